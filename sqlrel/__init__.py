@@ -1,0 +1,56 @@
+"""sqlrel learns from a multi-table database, and exports what it learned as SQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sqlrel.errors import SqlrelError, SqlrelWarning
+
+if TYPE_CHECKING:
+    from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
+    from sqlrel.estimators.database import connect
+    from sqlrel.estimators.feature_learner import FeatureLearner
+    from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
+    from sqlrel.estimators.loading import load
+    from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
+    from sqlrel.estimators.task import Task
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoostedTreesClassifier",
+    "BoostedTreesRegressor",
+    "FeatureLearner",
+    "ForestClassifier",
+    "ForestRegressor",
+    "RuleBoostClassifier",
+    "SqlrelError",
+    "SqlrelWarning",
+    "Task",
+    "connect",
+    "load",
+    "mine_rules",
+]
+
+# Imported on first use, so that the command line starts without DuckDB and scikit-learn.
+_MODULES = {
+    "BoostedTreesClassifier": "boosted_trees",
+    "BoostedTreesRegressor": "boosted_trees",
+    "FeatureLearner": "feature_learner",
+    "ForestClassifier": "forest",
+    "ForestRegressor": "forest",
+    "RuleBoostClassifier": "rules",
+    "Task": "task",
+    "connect": "database",
+    "load": "loading",
+    "mine_rules": "rules",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sqlrel' has no attribute {name!r}")
+    return getattr(import_module(f"sqlrel.estimators.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

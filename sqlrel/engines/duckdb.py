@@ -1,0 +1,160 @@
+"""Runs SQL on DuckDB. Work happens in sessions, whose temporary tables vanish with them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from sqlglot import ErrorLevel, exp
+
+from sqlrel.errors import SqlrelError
+from sqlrel.sql import nodes
+
+Connection = duckdb.DuckDBPyConnection
+
+# Errors that data, files or limits can cause. Any other is a fault of ours and keeps its traceback.
+_USER_ERRORS = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ConnectionException,
+    duckdb.ConversionException,
+    duckdb.InvalidInputException,
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+    duckdb.OutOfRangeException,
+    duckdb.PermissionException,
+    duckdb.SerializationException,
+)
+
+
+def to_text(statement: nodes.Node) -> str:
+    return statement.sql("duckdb", copy=False, unsupported_level=ErrorLevel.RAISE)
+
+
+@contextmanager
+def explaining(context: str) -> Iterator[None]:
+    """Turns DuckDB's errors into short ones of ours."""
+    try:
+        yield
+    except _USER_ERRORS as error:
+        raise SqlrelError(f"{context}: {str(error).strip().splitlines()[0]}") from None
+    except (RuntimeError, duckdb.InterruptException) as error:
+        if "interrupted" in str(error).lower():  # DuckDB swallows Ctrl-C during a query
+            raise KeyboardInterrupt from None
+        raise
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._n_temporary = 0
+
+    def run(self, statement: nodes.Node, context: str = "A query failed") -> None:
+        with explaining(context):
+            self.connection.execute(to_text(statement)).fetchall()
+
+    def fetch(self, query: exp.Query, context: str = "A query failed") -> pa.Table:
+        with explaining(context):
+            return self.connection.sql(to_text(query)).to_arrow_table()
+
+    def rows(self, query: exp.Query, context: str = "A query failed") -> list[tuple[Any, ...]]:
+        with explaining(context):
+            return self.connection.execute(to_text(query)).fetchall()
+
+    def materialise(self, query: exp.Query, context: str = "A query failed") -> str:
+        """Stores the query's rows in a temporary table, and returns its name."""
+        name = self._temporary_name()
+        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+        self.run(exp.Create(this=nodes.relation(name), kind="TABLE", expression=query, properties=temporary), context)
+        return name
+
+    def register(self, rows: pa.Table | pa.RecordBatchReader) -> str:
+        """Makes Arrow data readable under the name returned."""
+        name = self._temporary_name()
+        with explaining("Cannot read the frame"):
+            self.connection.register(name, rows)
+        return name
+
+    def drop(self, name: str) -> None:
+        self.run(exp.Drop(kind="TABLE", tables=[nodes.relation(name)]))
+
+    def _temporary_name(self) -> str:
+        self._n_temporary += 1
+        return f"__sqlrel_{self._n_temporary}"
+
+
+class Engine:
+    """A DuckDB database, and the way to open a private connection to it."""
+
+    def __init__(self, open_connection: Callable[[], Connection], version: Callable[[], object] | None) -> None:
+        self._open_connection = open_connection
+        self._version = version
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with explaining("Cannot open the database"):
+            connection = self._open_connection()
+        try:
+            yield Session(connection)
+        finally:
+            connection.close()
+
+    def version(self) -> object:
+        """A value that stays equal only while the data stays the same."""
+        return self._version() if self._version else object()
+
+
+def _new_database(limits: Mapping[str, str]) -> Connection:
+    with explaining("threads or memory_limit is not valid"):
+        connection = duckdb.connect(config={"autoinstall_known_extensions": "false", **limits})
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+def memory_engine(limits: Mapping[str, str]) -> Engine:
+    """An empty database of our own, for sources that are copied in and do not change afterwards."""
+    return Engine(_new_database(limits).cursor, version=lambda: 0)
+
+
+def file_engine(path: Path, limits: Mapping[str, str]) -> Engine:
+    """A file, attached read-only and only during a session, so that between calls others can write to it."""
+
+    def open_connection() -> Connection:
+        connection = _new_database(limits)
+        try:
+            connection.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS source (READ_ONLY, TYPE duckdb)")
+        except duckdb.ResourceInUseException:
+            connection.close()
+            return duckdb.connect(path)  # this process has the file open for writing: share that instance
+        connection.execute("USE source")
+        return connection
+
+    def version() -> object:
+        files = (path, path.with_name(f"{path.name}.wal"))
+        return [(file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists()]
+
+    return Engine(open_connection, version)
+
+
+def borrowed_engine(owner: Connection) -> Engine:
+    """The user's own connection, read through cursors so that its settings and transaction stay untouched."""
+    with explaining("Cannot read the connection"):
+        [(database, schema)] = owner.execute("SELECT current_database(), current_schema()").fetchall()
+        listed = owner.execute("SELECT table_name FROM information_schema.tables WHERE table_catalog = 'temp'")
+        # A cursor cannot see its owner's temporary tables and registered frames, so those are copied.
+        private = {
+            name: owner.sql(to_text(exp.select(exp.Star()).from_(nodes.relation(name)))).to_arrow_table()
+            for (name,) in listed.fetchall()
+        }
+
+    def open_connection() -> Connection:
+        cursor = owner.cursor()
+        cursor.execute(f"USE {to_text(nodes.relation(schema, namespace=database))}")
+        cursor.execute("SET SESSION TimeZone = 'UTC'; SET enable_progress_bar = false")
+        for name, rows in private.items():
+            cursor.register(name, rows)
+        return cursor
+
+    return Engine(open_connection, version=None)

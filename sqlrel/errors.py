@@ -1,0 +1,45 @@
+"""Errors and warnings that a user can cause, and help with wording them."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class SqlrelError(ValueError):
+    """Base of every error a user can cause. It is a ValueError, as scikit-learn expects of bad input."""
+
+
+class SqlrelWarning(UserWarning):
+    """Something in the data or the schema that may make a result misleading."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SqlrelWarning, stacklevel=3)
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The likely fix for a misspelled name, or else the choices."""
+    choices = sorted(known)
+    by_case = {choice.casefold(): choice for choice in choices}
+    if close := difflib.get_close_matches(str(name).casefold(), by_case, n=1):
+        return f"did you mean {by_case[close[0]]!r}?"
+    if not choices:
+        return "there are none."
+    return "choose from " + ", ".join(map(repr, choices[:12])) + (", ..." if len(choices) > 12 else ".")
+
+
+def resolve_name(name: object, known: Iterable[str], missing: str) -> str:
+    """The stored spelling of a name, which may be typed in another letter case, as in SQL."""
+    choices = list(known)
+    if name in choices:
+        return str(name)
+    matches = [choice for choice in choices if choice.casefold() == str(name).casefold()]
+    if len(matches) != 1:
+        raise SqlrelError(f"{missing} {name!r}; {suggest(name, choices)}")
+    return matches[0]
+
+
+def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    known = list(choices)
+    if not isinstance(value, str) or value not in known:
+        raise SqlrelError(f"{option} cannot be {value!r}; {suggest(value, known)}")

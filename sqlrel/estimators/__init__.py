@@ -1,0 +1,1 @@
+"""The scikit-learn face: connect, Task, the estimators and load."""

@@ -1,0 +1,155 @@
+"""What to predict, for which rows, as of when."""
+
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from sqlrel.errors import SqlrelError, suggest
+from sqlrel.estimators.database import Database
+from sqlrel.schema.file import TaskSettings
+from sqlrel.schema.merge import time_column
+from sqlrel.schema.problem import Problem, define_problem
+from sqlrel.schema.tables import Table, Type
+from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
+from sqlrel.sql import nodes
+from sqlrel.sql.target import columns_read, parse_target
+
+
+class Task:
+    """A table with a row per example, the target to predict, and the column that holds each example's cutoff.
+
+    What is None comes from the schema file's `[task]`; `cutoff=False` turns the cutoff off.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        table: str | None = None,
+        target: str | None = None,
+        cutoff: str | bool | None = None,
+        inclusive: bool | None = None,
+    ) -> None:
+        if not isinstance(db, Database):
+            raise SqlrelError(f"A Task needs a database from sqlrel.connect(), not a {type(db).__name__}.")
+        self._db = db
+        self._problem = _define(db, TaskSettings(table, target, cutoff, inclusive))
+
+    @classmethod
+    def _of(cls, db: Database, problem: Problem) -> "Task":
+        task = cls.__new__(cls)
+        task._db, task._problem = db, problem
+        return task
+
+    @property
+    def db(self) -> Database:
+        return self._db
+
+    @property
+    def table(self) -> str:
+        return self._problem.table
+
+    @property
+    def target(self) -> str | None:
+        return self._problem.target
+
+    @property
+    def cutoff(self) -> str | None:
+        return self._problem.cutoff
+
+    @property
+    def inclusive(self) -> bool:
+        return self._problem.inclusive
+
+    def examples(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The labelled rows without their outcome columns, in a canonical order, and their labels."""
+        if self.target is None:
+            raise SqlrelError("The task has no target. Pass target= (--target), or set it in the schema file's [task].")
+        table = self._db.schema.table(self.table)
+        label = parse_target(table, self.target)
+        labelled = nodes.all_of([nodes.is_known(label), _is_finite_if_real(label)])
+        rows = self._read(table, label, labelled)
+        if not rows.num_rows:
+            raise SqlrelError(f"Table {self.table!r} has no row where the target {self.target!r} is known.")
+        frame = to_pandas(rows)
+        return frame.iloc[:, :-1], frame.iloc[:, -1].rename(self.target)
+
+    def _rows(self, table: Table | None = None) -> pd.DataFrame:
+        """All rows of the example table, or of another of its shape, labelled or not."""
+        return to_pandas(self._read(table or self._db.schema.table(self.table), None, None))
+
+    def _read(self, table: Table, label: nodes.Node | None, where: nodes.Node | None) -> pa.Table:
+        names = [name for name in table.column_names if name not in self._problem.outcome]
+        columns = list(nodes.columns_of("t", names).values()) + ([] if label is None else [label])
+        leading = [name for name in self._problem.examples.key if name in names]
+        sortable = [name for name in sorted(names) if table.column(name).type is not Type.OTHER]
+        order = [nodes.column("t", name) for name in dict.fromkeys([*leading, *sortable])] + columns[len(names) :]
+        query = nodes.select(
+            {f"c{i}": column for i, column in enumerate(columns)},
+            nodes.stored(table, "t"),
+            where=where,
+            order=[nodes.ordered(node) for node in order],
+        )
+        with self._db._engine.session() as session:
+            rows = session.fetch(query, f"Cannot read the examples in {table.name!r}")
+        return rows.rename_columns(names + ["\0label"] * (label is not None))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Task(table={self.table!r}, target={self.target!r}, cutoff={self.cutoff!r})"
+
+
+def _is_finite_if_real(label: nodes.Node) -> nodes.Node:
+    is_float = nodes.binary(nodes.call("typeof", label), "=", nodes.literal("DOUBLE"))
+    is_single = nodes.binary(nodes.call("typeof", label), "=", nodes.literal("FLOAT"))
+    finite = nodes.call("isfinite", nodes.try_double(label))
+    return nodes.when(nodes.any_of([is_float, is_single]), finite, nodes.literal(True))
+
+
+def to_pandas(rows: pa.Table) -> pd.DataFrame:
+    """A frame that gives the same values back: integers with NULLs do not become floats."""
+    columns = {}
+    for name, values in zip(rows.column_names, rows.columns, strict=True):
+        if pa.types.is_decimal(values.type) and values.type.scale > 0:
+            values = values.cast(pa.string()).cast(pa.float64())
+        elif pa.types.is_dictionary(values.type):
+            values = values.cast(values.type.value_type)
+        if pa.types.is_integer(values.type) and values.null_count:
+            nullable = pd.UInt64Dtype() if pa.types.is_uint64(values.type) else pd.Int64Dtype()
+            columns[name] = values.to_pandas(types_mapper=lambda _, dtype=nullable: dtype)
+        else:
+            columns[name] = values.to_pandas(date_as_object=False)
+    return pd.DataFrame(columns, index=pd.RangeIndex(rows.num_rows))
+
+
+def _define(db: Database, given: TaskSettings) -> Problem:
+    defaults = db._settings.task
+    name = given.table or defaults.table
+    if name is None:
+        raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
+    table = db.schema.table(name)
+    target = given.target or defaults.target
+    cutoff = defaults.cutoff if given.cutoff is None else given.cutoff
+    if not isinstance(target, str | None):
+        raise SqlrelError(f"target must be a column name or a SQL expression, not {target!r}.")
+    if not isinstance(cutoff, str | None) and cutoff is not False:
+        raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {cutoff!r}.")
+    cutoff = time_column(table, cutoff, "cutoff") if isinstance(cutoff, str) else None
+    inclusive = bool(defaults.inclusive if given.inclusive is None else given.inclusive)
+
+    read = columns_read(parse_target(table, target)) if target else set()
+    outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
+    if defaults.outcome is not None and db.schema.table(defaults.table or name) == table:
+        # The list describes the file's own target; the columns of any other target stay hidden too.
+        is_files_target = defaults.target in (None, target)
+        outcome = set(table.spelled(defaults.outcome)) | (set() if is_files_target else outcome)
+
+    schema = db._check_keys(db.schema.keeping(db.schema.connected_to(table.name)))
+    problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))
+    with db._engine.session() as session:
+        warn_of_unmatched_rows(session, problem.schema, (table.name, cutoff) if cutoff else None)
+        if cutoff and not inclusive:
+            warn_of_rows_at_cutoff(session, problem.schema, table.name, cutoff)
+    return problem

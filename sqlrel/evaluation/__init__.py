@@ -1,0 +1,1 @@
+"""Plans grouped queries, runs them, and returns features as columns."""

@@ -1,0 +1,1 @@
+"""Clauses, aggregates, refinement and wording: frozen values, no SQL, no I/O."""

@@ -1,0 +1,1 @@
+"""The miner, AdaBoost, the forest and gradient boosting: arrays in, plain models out."""

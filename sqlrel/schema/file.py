@@ -1,0 +1,165 @@
+"""Reads a schema file into plain settings, without yet comparing them with a database."""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlrel.errors import SqlrelError, suggest
+from sqlrel.files import PathLike, read_text
+
+FORMAT_VERSION = 1
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+
+
+@dataclass(frozen=True)
+class Delay:
+    amount: float
+    has_unit: bool  # with a unit the amount is in seconds; without, in the time column's own unit
+
+
+@dataclass(frozen=True)
+class LinkSettings:
+    columns: tuple[str, ...]
+    to: str
+    to_columns: tuple[str, ...] | None = None
+    at_cutoff: bool = False
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    key: tuple[str, ...] | None = None
+    time: str | bool | None = None
+    links: tuple[LinkSettings, ...] | None = None
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    symmetric: tuple[str, ...] = ()
+    late: Mapping[str, str | Delay] = field(default_factory=dict)
+    planned: tuple[str, ...] = ()
+    skip: bool = False
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    table: str | None = None
+    target: str | None = None
+    cutoff: str | bool | None = None
+    inclusive: bool | None = None
+    outcome: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class SchemaFile:
+    name: str = "the schema"
+    task: TaskSettings = TaskSettings()
+    tables: Mapping[str, TableSettings] = field(default_factory=dict)
+
+
+Reader = Callable[[Any, str], Any]
+
+
+def read_schema_file(path: PathLike) -> SchemaFile:
+    try:
+        document = tomllib.loads(read_text(path, "schema file"))
+    except tomllib.TOMLDecodeError as error:
+        raise SqlrelError(f'{path} is not valid TOML: {error}. Text needs straight quotes: key = "id".') from None
+    try:
+        found = _section(document, "", {"format_version": _version, "task": _task, "tables": _tables})
+    except SqlrelError as error:
+        raise SqlrelError(f"{path}: {error}") from None
+    return SchemaFile(str(path), found.get("task", TaskSettings()), found.get("tables", {}))
+
+
+def _section(value: Any, where: str, readers: Mapping[str, Reader], required: tuple[str, ...] = ()) -> dict[str, Any]:
+    entries = _mapping(value, where)
+    for option in entries:
+        if option not in readers:
+            raise SqlrelError(f"{where or 'the top level'} has no option {option!r}; {suggest(option, readers)}")
+    for option in required:
+        if option not in entries:
+            raise SqlrelError(f"{where} needs {option} = ...")
+    return {option: readers[option](entry, f"{where}.{option}".lstrip(".")) for option, entry in entries.items()}
+
+
+def _expect(holds: bool, value: Any, where: str, wanted: str) -> Any:
+    if not holds:
+        raise SqlrelError(f"{where} must be {wanted}, not {value!r}.")
+    return value
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    return _expect(isinstance(value, dict), value, where, "a table of options")
+
+
+def _version(value: Any, where: str) -> int:
+    return _expect(value == FORMAT_VERSION, value, where, f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)")
+
+
+def _text(value: Any, where: str) -> str:
+    return _expect(isinstance(value, str), value, where, "text in quotes")
+
+
+def _flag(value: Any, where: str) -> bool:
+    return _expect(isinstance(value, bool), value, where, "true or false")
+
+
+def _name_or_false(value: Any, where: str) -> str | bool:
+    return _expect(isinstance(value, str) or value is False, value, where, "a column name or false")
+
+
+def _names(value: Any, where: str) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    _expect(all(isinstance(name, str) for name in names), value, where, "a column name or a list of them")
+    _expect(len(set(names)) == len(names), value, where, "a list without repeats")
+    return tuple(names)
+
+
+def _delay(value: Any, where: str) -> Delay:
+    if type(value) in (int, float) and 0 <= value < math.inf:
+        return Delay(float(value), has_unit=False)
+    match = re.fullmatch(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_SECONDS)})s?\s*", str(value).lower())
+    _expect(match is not None, value, where, 'a length in seconds, minutes, hours, days or weeks, such as "7 days"')
+    assert match is not None
+    return Delay(float(match[1]) * _SECONDS[match[2]], has_unit=True)
+
+
+def _late(value: Any, where: str) -> dict[str, str | Delay]:
+    return {
+        column: entry
+        if isinstance(entry, str)
+        else _section(entry, f"{where}.{column}", {"after": _delay}, ("after",))["after"]
+        for column, entry in _mapping(value, where).items()
+    }
+
+
+def _links(value: Any, where: str) -> tuple[LinkSettings, ...]:
+    _expect(isinstance(value, list), value, where, 'a list, such as [{ columns = "account_id", to = "account" }]')
+    readers: dict[str, Reader] = {"columns": _names, "to": _text, "to_columns": _names, "at_cutoff": _flag}
+    return tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
+
+
+def _tables(value: Any, where: str) -> dict[str, TableSettings]:
+    readers: dict[str, Reader] = {
+        **dict.fromkeys(("key", "categorical", "numeric", "ignore", "symmetric", "planned"), _names),
+        "time": _name_or_false,
+        "links": _links,
+        "late": _late,
+        "skip": _flag,
+    }
+    entries = _mapping(value, where).items()
+    return {name: TableSettings(**_section(entry, f"{where}.{name}", readers)) for name, entry in entries}
+
+
+def _task(value: Any, where: str) -> TaskSettings:
+    readers: dict[str, Reader] = {
+        "table": _text,
+        "target": _text,
+        "cutoff": _name_or_false,
+        "inclusive": _flag,
+        "outcome": _names,
+    }
+    return TaskSettings(**_section(value, where, readers))

@@ -1,0 +1,156 @@
+"""A task's definition together with the part of the schema that it may read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sqlrel.errors import warn
+from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that gives a feature its meaning. In `schema` every column has its kind, and forbidden links are gone."""
+
+    schema: Schema
+    table: str
+    target: str | None = None
+    cutoff: str | None = None
+    inclusive: bool = False
+    outcome: tuple[str, ...] = ()  # never readable on the example's own row
+
+    @property
+    def examples(self) -> Table:
+        return self.schema.table(self.table)
+
+    @property
+    def has_calendar(self) -> bool:
+        """Whether the cutoff is a date or timestamp, so that lengths of time are in days."""
+        return self.cutoff is not None and self.examples.column(self.cutoff).type.is_moment
+
+    @cached_property
+    def example_identity(self) -> tuple[str, ...]:
+        """The columns on which a stored row must equal a row of X to be that example."""
+        table = self.examples
+        if table.key and set(table.symmetric) <= set(table.key):
+            return table.key
+        links = (name for link in self.schema.links_from(self.table) for name in link.columns)
+        names = {*links, *table.symmetric, *([self.cutoff] if self.cutoff else [])}
+        return tuple(sorted(names - set(self.outcome)))
+
+    @cached_property
+    def timed_tables(self) -> frozenset[str]:
+        """Tables whose rows a cutoff can hide: by their own time, or by that of a row they reference."""
+        timed = {table.name for table in self.schema.tables if table.time and self.cutoff}
+        while inheriting := {link.table for link in self.schema.links if link.to in timed} - timed:
+            timed |= inheriting
+        return frozenset(timed)
+
+    def is_one_to_one(self, link: Link) -> bool:
+        table = self.schema.table(link.table)
+        return bool(table.key) and set(table.key) <= set(link.columns) and not table.symmetric
+
+
+def define_problem(
+    schema: Schema, table: str, target: str | None, cutoff: str | None, inclusive: bool, outcome: tuple[str, ...]
+) -> Problem:
+    if cutoff:
+        schema = _date_recurring_examples(schema, table, cutoff)
+        schema = _drop_incomparable_times(schema, table, cutoff)
+    schema = Schema(tuple(_with_kinds(schema, each) for each in schema.tables), schema.links)
+    schema = _hide_outcomes(schema, table, outcome, has_cutoff=cutoff is not None)
+    problem = Problem(schema.keeping(schema.connected_to(table)), table, target, cutoff, inclusive, outcome)
+    _warn_of_undated_tables(problem)
+    return problem
+
+
+def _date_recurring_examples(schema: Schema, name: str, cutoff: str) -> Schema:
+    """An entity's later examples are its future, so a table of recurring examples is dated by its cutoff."""
+    table = schema.table(name)
+    recurs = not table.key or cutoff in table.key
+    return schema.with_table(replace(table, time=cutoff)) if recurs and not (table.time or table.static) else schema
+
+
+def _drop_incomparable_times(schema: Schema, name: str, cutoff: str) -> Schema:
+    calendar = schema.table(name).column(cutoff).type.is_moment
+    reason = f"cannot be compared with the cutoff {name}.{cutoff}, as one is a number and the other a date"
+    dropped = set()
+    for table in map(schema.table, sorted(schema.connected_to(name))):
+        if table.time and table.column(table.time).type.is_moment != calendar:
+            if table.name == name:
+                table = replace(table.with_column(replace(table.column(table.time), kind=Kind.NONE)), time=cutoff)
+            else:
+                warn(f"Table {table.name!r} is left out, with undated tables that reference it: its time {reason}.")
+                dropped.add(table.name)
+                continue
+        for column in table.columns:
+            reveal = table.column(column.late.column) if column.late and column.late.column else None
+            if (column.type.is_moment and not calendar) or (reveal and reveal.type.is_moment != calendar):
+                if column.kind is not Kind.NONE:
+                    warn(f"{table.name}.{column.name} is left out: its time {reason}.")
+                table = table.with_column(replace(column, kind=Kind.NONE, late=None))
+                schema = replace(schema, links=tuple(k for k in schema.links if not _uses(k, table.name, column.name)))
+        schema = schema.with_table(table)
+    while inheriting := {
+        link.table
+        for link in schema.links
+        if link.to in dropped and link.table not in {name, *dropped} and not schema.table(link.table).time
+    }:
+        dropped |= inheriting
+    return schema.keeping(set(schema.table_names) - dropped)
+
+
+def _uses(link: Link, table: str, column: str) -> bool:
+    return (link.table == table and column in link.columns) or (link.to == table and column in link.to_columns)
+
+
+def _with_kinds(schema: Schema, table: Table) -> Table:
+    def kind_of(column: Column) -> Kind:
+        if column.kind is not None:
+            return column.kind
+        joins = any(_uses(link, table.name, column.name) for link in schema.links)
+        if joins or table.key == (column.name,) or column.type is Type.OTHER:
+            return Kind.NONE
+        if column.type.is_moment:
+            return Kind.MOMENT
+        return Kind.NUMBER if column.type.is_number else Kind.CATEGORY
+
+    return replace(table, columns=tuple(replace(column, kind=kind_of(column)) for column in table.columns))
+
+
+def _hide_outcomes(schema: Schema, name: str, outcome: tuple[str, ...], has_cutoff: bool) -> Schema:
+    """Hides the outcome columns, the base columns behind them, and every view's column that reads those."""
+    hidden = {(name, column) for column in outcome}
+    for column in map(schema.table(name).column, outcome):
+        hidden.update(origin for origin in column.origins if not _is_structure(schema, name, *origin))
+    links = schema.links
+    for table in schema.tables:
+        for column in table.columns:
+            is_outcome = (table.name, column.name) in hidden or not hidden.isdisjoint(column.origins)
+            if is_outcome and not (column.late and has_cutoff and (table.name == name or table.time)):
+                schema = schema.with_table(schema.table(table.name).with_column(replace(column, kind=Kind.NONE)))
+                links = tuple(link for link in links if not _uses(link, table.name, column.name))
+    return replace(schema, links=links)
+
+
+def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
+    """Whether a base column behind a view's outcome only says which rows the view gathered."""
+    if name not in schema.table_names:
+        return False
+    shown = {origin for key in schema.table(view).key for origin in schema.table(view).column(key).origins}
+    return schema.table(name).key == (column,) or (name, column) in shown
+
+
+def _warn_of_undated_tables(problem: Problem) -> None:
+    if not problem.cutoff:
+        return
+    links = problem.schema.links
+    looked_up = {problem.table}
+    while parents := {link.to for link in links if link.table in looked_up} - looked_up:
+        looked_up |= parents
+    to_many = {link.table for link in links if not problem.is_one_to_one(link)}
+    for table in map(problem.schema.table, sorted(to_many - looked_up)):
+        if not table.time and not table.static:
+            warn(
+                f"Table {table.name!r} has no time column, so rows added after a cutoff may be visible. "
+                'In the schema file give it time = "COLUMN", time = false if it never changes, or skip = true.'
+            )

@@ -1,0 +1,1 @@
+"""Brings relations in, with the keys and links that they declare."""

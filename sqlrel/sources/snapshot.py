@@ -1,0 +1,47 @@
+"""Saves a database's tables to a temporary file, for another process to open."""
+
+import tempfile
+from pathlib import Path
+
+import duckdb
+from sqlglot import exp
+
+from sqlrel.engines.duckdb import Engine, Session, to_text
+from sqlrel.schema.tables import Schema
+from sqlrel.sql import nodes
+
+
+class Snapshots:
+    """A snapshot is reused while the data stays the same, and deleted with this object."""
+
+    def __init__(self) -> None:
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._files: dict[str, Path] = {}
+
+    def take(self, engine: Engine, schema: Schema) -> Path:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="sqlrel-")
+        with engine.session() as session:
+            fingerprint = repr([_fingerprint(session, nodes.stored(table, "t")) for table in schema.tables])
+            if fingerprint not in self._files:
+                file = Path(self._folder.name, f"{len(self._files)}.duckdb")
+                file.unlink(missing_ok=True)
+                _write(session, schema, file)
+                self._files[fingerprint] = file
+        return self._files[fingerprint]
+
+
+def _fingerprint(session: Session, table: exp.Table) -> object:
+    digest = exp.Sum(this=nodes.call("hash", exp.Columns(this=exp.Star(), unpack=True)))
+    return session.rows(nodes.select({"n": nodes.count_rows(), "digest": digest}, table))
+
+
+def _write(session: Session, schema: Schema, file: Path) -> None:
+    with duckdb.connect(file) as copy:
+        target = Session(copy)
+        for table in schema.tables:
+            if table.namespace:
+                copy.execute(f"CREATE SCHEMA IF NOT EXISTS {to_text(nodes.name(table.namespace))}")
+            everything = exp.select(exp.Star())
+            reader = session.connection.sql(to_text(everything.from_(nodes.stored(table)))).to_arrow_reader()
+            query = everything.from_(nodes.relation(target.register(reader)))
+            target.run(exp.Create(this=nodes.stored(table), kind="TABLE", expression=query))
