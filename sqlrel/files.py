@@ -1,10 +1,13 @@
 """Reading and writing the user's files."""
 
+import codecs
+import io
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from charset_normalizer import from_bytes
 
@@ -12,17 +15,30 @@ from sqlrel.errors import SqlrelError
 
 PathLike = str | os.PathLike[str]
 
+_SAMPLE_BYTES = 1 << 23
+
+
+def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None = None) -> IO[str]:
+    """A stream of text with plain line ends and no byte-order mark. Bytes that are not text raise UnicodeError."""
+    if encoding is None:
+        with open_bytes() as stream:
+            sample = stream.read(_SAMPLE_BYTES)
+        if len(sample) == _SAMPLE_BYTES:
+            sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # whole characters only
+        # Western text is too short to tell its code page from a dozen others, so only these compete.
+        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        encoding = match.encoding if match else "utf-8"
+    return io.TextIOWrapper(open_bytes(), "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
+
 
 def read_text(path: PathLike, what: str) -> str:
     try:
-        content = Path(path).expanduser().read_bytes()
+        with open_text(lambda: Path(path).expanduser().open("rb")) as text:
+            return text.read()
     except OSError as error:
         raise SqlrelError(f"Cannot read the {what} {path}: {error.strerror}.") from None
-    # Western text is too short to tell its code page from a dozen others, so only these compete.
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None:
-        raise SqlrelError(f"The {what} {path} is not text. Check the path, or save the file as UTF-8.")
-    return str(decoded)
+    except UnicodeError:
+        raise SqlrelError(f"The {what} {path} is not text. Check the path, or save the file as UTF-8.") from None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from sqlrel.errors import SqlrelError, suggest
 from sqlrel.files import PathLike, read_text
 
 FORMAT_VERSION = 1
+EXCEL_DAYS = "excel"  # in place of a date format: the day numbers that spreadsheets store
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
 
@@ -41,6 +42,12 @@ class TableSettings:
     late: Mapping[str, str | Delay] = field(default_factory=dict)
     planned: tuple[str, ...] = ()
     skip: bool = False
+    # How to read a text file or a sheet.
+    header_row: int | None = None  # False if there is none
+    encoding: str | None = None
+    decimal: str | None = None
+    dates: Mapping[str, str] = field(default_factory=dict)
+    text: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,16 +149,50 @@ def _links(value: Any, where: str) -> tuple[LinkSettings, ...]:
     return tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
 
 
+def _header_row(value: Any, where: str) -> int:
+    holds = value is False or (type(value) is int and value >= 1)
+    return _expect(holds, value, where, "a row's number, counted from 1, or false")
+
+
+def _encoding(value: Any, where: str) -> str:
+    try:
+        "a".encode(_text(value, where))
+    except (LookupError, UnicodeError):
+        _expect(False, value, where, 'the name of an encoding, such as "cp1250"')
+    return value
+
+
+def _decimal(value: Any, where: str) -> str:
+    return _expect(value in (".", ","), value, where, '"." or ","')
+
+
+def _dates(value: Any, where: str) -> dict[str, str]:
+    _expect(isinstance(value, dict), value, where, 'columns with their formats, such as { day = "%d/%m/%Y" }')
+    for column, form in value.items():
+        holds = form == EXCEL_DAYS or (isinstance(form, str) and re.search("%-?[Yy]", form) is not None)
+        _expect(holds, form, f"{where}.{column}", f'a format with a year, such as "%d/%m/%Y", or "{EXCEL_DAYS}"')
+    return value
+
+
 def _tables(value: Any, where: str) -> dict[str, TableSettings]:
     readers: dict[str, Reader] = {
-        **dict.fromkeys(("key", "categorical", "numeric", "ignore", "symmetric", "planned"), _names),
+        **dict.fromkeys(("key", "categorical", "numeric", "ignore", "symmetric", "planned", "text"), _names),
         "time": _name_or_false,
         "links": _links,
         "late": _late,
         "skip": _flag,
+        "header_row": _header_row,
+        "encoding": _encoding,
+        "decimal": _decimal,
+        "dates": _dates,
     }
-    entries = _mapping(value, where).items()
-    return {name: TableSettings(**_section(entry, f"{where}.{name}", readers)) for name, entry in entries}
+    tables: dict[str, TableSettings] = {}
+    for name, entry in _mapping(value, where).items():
+        tables[name] = settings = TableSettings(**_section(entry, f"{where}.{name}", readers))
+        listed = [{column.casefold() for column in columns} for columns in (settings.text, settings.numeric)]
+        if both := {column.casefold() for column in settings.dates} & (listed[0] | listed[1]):
+            raise SqlrelError(f"{where}.{name} lists {min(both)!r} under dates and under text or numeric; keep one.")
+    return tables
 
 
 def _task(value: Any, where: str) -> TaskSettings:

@@ -1,0 +1,101 @@
+"""Finds the row of column names among the first rows of a file or sheet."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlrel.errors import warn
+from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.values import MISSING
+
+HEAD_ROWS = 200
+
+_MAX_ROWS_ABOVE = 30
+_NUMBER_OR_DATE = re.compile(r"[-+(\u2212$€£]*\d[-+\d.,:/TZ\s]*(?:[eE][-+]?\d+)?[)%$€£]*")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # its first line, or its row of the sheet, counted from 1
+    last: int  # a quoted line break makes a row span lines
+    cells: Sequence[str]
+
+    @cached_property
+    def filled(self) -> set[int]:
+        return {i for i, cell in enumerate(self.cells) if cell.strip()}
+
+    @cached_property
+    def figures(self) -> set[int]:
+        return {i for i in self.filled if _NUMBER_OR_DATE.fullmatch(self.cells[i].strip())}
+
+    @cached_property
+    def words(self) -> set[int]:
+        return {i for i in self.filled - self.figures if self.cells[i].strip().lower() not in MISSING}
+
+
+def find_header(target: Target, head: Sequence[Row]) -> Row:
+    """For a table that has no header, an empty row above the first."""
+    rows = [row for row in head if row.filled]
+    if not rows:
+        raise target.refusal(f"it is empty. Export it again, or set skip = true {target.section}.")
+    given = target.settings.header_row
+    if given is False:
+        return Row(0, 0, [""] * len(rows[0].cells))
+    if given:
+        if header := next((row for row in rows if row.number == given), None):
+            return header
+        raise target.refusal(f"row {given} holds no column names. Correct header_row {target.section}.")
+    at = _guess(rows)
+    header, below = rows[at], rows[at + 1 :]
+    if header.figures and not _heads_figures(header, below):
+        raise target.refusal(
+            f"row {header.number} may be data, not column names: it holds {header.cells[min(header.figures)]!r}. "
+            f"Set header_row to the number of the row of names, or to false if there is none, {target.section}."
+        )
+    if at:
+        warn(
+            f"{target.origin}: row {header.number} is taken as the column names, and the rows above it are left out. "
+            f"To confirm or change that, set header_row {target.section}."
+        )
+    return header
+
+
+def _guess(rows: Sequence[Row]) -> int:
+    """The first row that spans the table, unless a later one is clearly the one that names its columns."""
+    used = set[int]().union(*(row.filled for row in rows))
+    candidates = range(min(len(rows), _MAX_ROWS_ABOVE))
+
+    def spans(row: Row) -> bool:
+        lacks_only_index = used - row.filled == {0}  # pandas leaves the first column unnamed
+        return 2 * len(row.filled) > len(used) or lacks_only_index
+
+    first = next((at for at in candidates if spans(rows[at])), 0)
+    for at in candidates[first + 1 :]:
+        row, fullest_above = rows[at], max(len(above.filled) for above in rows[:at])
+        is_set_apart = row.number > rows[at - 1].last + 1 and len(row.filled) == fullest_above
+        stands_out = len(row.filled) > fullest_above or is_set_apart
+        if stands_out and row.words == row.filled and _heads_figures(row, rows[at + 1 :]):
+            return at
+    return first
+
+
+def _heads_figures(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row has a word above a column of numbers or dates."""
+    return any(sum(i in other.figures for other in below) > sum(i in other.words for other in below) for i in row.words)
+
+
+def column_names(target: Target, cells: Sequence[str]) -> list[str]:
+    """Tidy names, which differ by more than letter case, as SQL needs."""
+    given = [unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split())) for cell in cells]
+    reserved = {name.casefold() for name in given}
+    names: dict[str, str] = {}
+    for position, wanted in enumerate(given, 1):
+        name = wanted or f"column_{position}"
+        while name.casefold() in names or (name != wanted and name.casefold() in reserved):
+            name = f"{name}_{position}"
+        if wanted and name != wanted:
+            warn(f"{target.origin} has several columns named {wanted!r}; column {position} is read as {name!r}.")
+        names[name.casefold()] = name
+    return list(names.values())

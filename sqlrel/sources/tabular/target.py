@@ -1,0 +1,43 @@
+"""The table that a file is copied into."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlrel.engines.duckdb import Session
+from sqlrel.errors import SqlrelError
+from sqlrel.schema.file import TableSettings
+from sqlrel.sql import nodes
+
+
+@dataclass(frozen=True)
+class Target:
+    session: Session
+    name: str
+    origin: str  # the file or sheet, as messages name it
+    settings: TableSettings
+
+    @property
+    def context(self) -> str:
+        return f"Cannot read {self.origin}"
+
+    @property
+    def section(self) -> str:
+        """Where the user writes this table's options."""
+        return f"under [tables.{toml_key(self.name)}] in the schema file"
+
+    def refusal(self, reason: str) -> SqlrelError:
+        return SqlrelError(f"{self.context}: {reason}")
+
+    def create(self, query: exp.Query) -> None:
+        self.session.run(exp.Create(this=nodes.relation(self.name), kind="TABLE", expression=query), self.context)
+
+
+def toml_text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
