@@ -1,7 +1,7 @@
 """Lays a schema file's settings over what a database declares."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
@@ -10,31 +10,59 @@ from sqlrel.schema.tables import Kind, Late, Link, Schema, Table, Type
 
 
 def merge(declared: Schema, file: SchemaFile) -> Schema:
-    """The schema to learn with. All the file's faults are reported together, one per table or link."""
+    """What the database declares and the file says, with nothing guessed."""
+    return merge_links(merge_tables(declared, file), file)
+
+
+def merge_tables(declared: Schema, file: SchemaFile) -> Schema:
+    """Applies all but the file's links, which may point at keys that are still to be guessed."""
+    tables = {table.name: table for table in declared.tables}
+    with _reporting_together(file) as noting_fault:
+        for name, settings in file.tables.items():
+            with noting_fault():
+                table = declared.table(name)
+                if settings.skip:
+                    tables.pop(table.name, None)
+                elif table.name in tables:
+                    tables[table.name] = _apply(tables[table.name], settings, file)
+    return replace(declared, tables=tuple(tables.values())).keeping(set(tables))
+
+
+def merge_links(schema: Schema, file: SchemaFile) -> Schema:
+    """Adds the file's links. Each replaces any that the database declares on the same columns."""
+    skipped = {name.casefold() for name, settings in file.tables.items() if settings.skip}
+    links, overridden = [], set()
+    with _reporting_together(file) as noting_fault:
+        for name, settings in table_settings(schema, file).items():
+            for entry in settings.links or ():
+                with noting_fault():
+                    overridden.add((name, frozenset(schema.table(name).spelled(entry.columns))))
+                    if entry.to in schema.table_names or entry.to.casefold() not in skipped:
+                        links.append(_link(schema, schema.table(name), entry))
+    kept = (link for link in schema.links if (link.table, frozenset(link.columns)) not in overridden)
+    return replace(schema, links=(*kept, *links))
+
+
+def table_settings(schema: Schema, file: SchemaFile) -> dict[str, TableSettings]:
+    """The file's entries for the tables that it keeps, under their stored names."""
+    return {schema.table(name).name: settings for name, settings in file.tables.items() if not settings.skip}
+
+
+@contextmanager
+def _reporting_together(file: SchemaFile) -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Gathers a fault per table or link into one error."""
     faults: list[str] = []
 
     @contextmanager
-    def noting_faults() -> Iterator[None]:
+    def noting_fault() -> Iterator[None]:
         try:
             yield
         except SqlrelError as error:
             faults.append(f"{file.name}: {error}")
 
-    schema = declared
-    described: dict[str, TableSettings] = {}
-    for name, settings in file.tables.items():
-        with noting_faults():
-            table = schema.table(name)
-            schema = schema.with_table(table if settings.skip else _apply(table, settings, file))
-            described[table.name] = settings
-    if not faults:  # links default to keys, so a fault above would echo here
-        for name, settings in described.items():
-            for entry in () if settings.skip else settings.links or ():
-                with noting_faults():
-                    schema = _add_link(schema, declared, schema.table(name), entry)
+    yield noting_fault
     if faults:
         raise SqlrelError("\n".join(faults))
-    return schema.keeping({name for name in schema.table_names if not described.get(name, TableSettings()).skip})
 
 
 def _apply(table: Table, settings: TableSettings, file: SchemaFile) -> Table:
@@ -91,7 +119,7 @@ def _late(table: Table, name: str, entry: str | Delay, file: SchemaFile) -> Late
     return Late(after=entry.amount)
 
 
-def _add_link(schema: Schema, declared: Schema, table: Table, entry: LinkSettings) -> Schema:
+def _link(schema: Schema, table: Table, entry: LinkSettings) -> Link:
     parent = schema.table(entry.to)
     columns = table.spelled(entry.columns)
     to_columns = parent.spelled(entry.to_columns or parent.key)
@@ -100,5 +128,4 @@ def _add_link(schema: Schema, declared: Schema, table: Table, entry: LinkSetting
         raise SqlrelError(f"{table.name} links to {parent.name}, which has no key. Give it one, or set to_columns.")
     if len(columns) != len(to_columns):
         raise SqlrelError(f"The link {link} needs as many columns on one side as on the other; set to_columns.")
-    overridden = [old for old in declared.links_from(table.name) if set(old.columns) == set(columns)]
-    return replace(schema, links=(*(old for old in schema.links if old not in overridden), link))
+    return link

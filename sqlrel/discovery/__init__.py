@@ -1,0 +1,1 @@
+"""Guesses keys, links, time columns and kinds of columns from names and data."""

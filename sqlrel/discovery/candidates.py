@@ -1,0 +1,114 @@
+"""Proposes, from names alone, the tables that a column may refer to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+
+from sqlrel.discovery.containment import Place
+from sqlrel.discovery.keys import may_identify
+from sqlrel.discovery.names import Marker, Name, endings, root, word_set
+from sqlrel.discovery.survey import Survey, is_view
+from sqlrel.schema.tables import Table, Type
+
+_SAME_TABLE_ROLES = word_set(
+    "parent manager mgr reports boss supervisor superior super mentor father mother spouse previous prev next "
+    "predecessor successor reply replaces duplicate referrer referred"
+)
+_PERSON_ROLES = word_set(
+    "by rep representative manager mgr owner author creator editor approver reviewer assignee assigned agent "
+    "salesperson clerk cashier buyer seller sender recipient receiver follower followee friend head director"
+)
+_PEOPLE = ("employee", "staff", "user", "person", "member")
+_GENERIC = word_set("name title description label type value text")
+
+
+class Fit(IntEnum):
+    """How well a column's name fits a table."""
+
+    NONE = 0
+    ROLE = 1
+    HINT = 2
+    PART = 3
+    KEY = 4
+    TABLE = 5
+
+    @property
+    def evidence(self) -> str:
+        return {
+            Fit.NONE: "the name says nothing, but the values are unlikely to agree by chance",
+            Fit.ROLE: "named for a role that such a row plays",
+            Fit.HINT: "the name resembles the table's",
+            Fit.PART: "the name ends in the table's or its key's",
+            Fit.KEY: "named as the key there",
+            Fit.TABLE: "named after the table",
+        }[self]
+
+
+class Candidates:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._targets = {table.name: self._targets_in(table) for table in survey.examined()}
+        self._by_name: dict[str, list[Place]] = defaultdict(list)
+        for table, column in self.targets():
+            name = survey.names.of(table, column)
+            if name.stem and not _GENERIC.issuperset(name.words):
+                self._by_name[root(name.words)].append((table, column))
+
+    def _targets_in(self, table: Table) -> list[str]:
+        """The key first, then other columns that links might point at if they prove unique."""
+        survey = self._survey
+        if is_view(table) and not survey.settings(table).key:
+            return []
+        targets = list(table.key) if len(table.key) == 1 else []
+        noun = root(survey.names.table_words(table.name))
+        for position, column in enumerate(table.columns):
+            name = survey.name(table, column.name)
+            if column.name in table.key or not may_identify(survey, table, column):
+                continue
+            is_alternative = survey.names.is_own(table.name, column.name) or root(name.stem[:1]) == noun
+            is_foreign = survey.names.other_tables_named_by(table.name, column.name)
+            if (name.marker and is_alternative and not is_foreign) or (
+                position == 0 and not table.key and not is_foreign
+            ):
+                targets.append(column.name)
+        return [name for name in targets if table.column(name).type in (Type.INTEGER, Type.TEXT, Type.REAL)]
+
+    def targets(self) -> list[Place]:
+        return [(table, column) for table, columns in self._targets.items() for column in columns]
+
+    def of(self, table: Table, column: str) -> dict[Place, Fit]:
+        fits: dict[Place, Fit] = {}
+        for place, fit in self._proposals(table, column):
+            if place != (table.name, column):
+                fits[place] = max(fit, fits.get(place, Fit.NONE))
+        return fits
+
+    def _proposals(self, table: Table, column: str) -> Iterator[tuple[Place, Fit]]:
+        name = self._survey.name(table, column)
+        is_count = name.marker is Marker.NONE and name.is_plural and table.column(column).type is not Type.TEXT
+        if not is_count:
+            for position, ending in enumerate(endings(name.words)):
+                for place in self._by_name.get(ending, ()):
+                    is_own = self._survey.names.is_own(*place)
+                    yield place, Fit.PART if position else Fit.TABLE if is_own and name.marker else Fit.KEY
+        for parent, fit in self._tables_for(table, name):
+            if fit is Fit.ROLE or not is_count:
+                yield from (((parent, target), fit) for target in self._targets.get(parent, ()))
+
+    def _tables_for(self, table: Table, name: Name) -> Iterator[tuple[str, Fit]]:
+        names = self._survey.names
+        for noun in dict.fromkeys([name.stem, name.noun]):
+            for position, ending in enumerate(endings(noun)):
+                is_whole = position == 0 and noun == name.stem
+                if len(ending) > 2 or (position == 0 and name.marker):
+                    yield from ((parent, Fit.TABLE if is_whole else Fit.PART) for parent in names.tables_called(ending))
+                if name.marker or (position == 0 and noun != name.stem and not name.stem[-1].isdigit()):
+                    yield from ((parent, Fit.HINT) for parent in names.tables_hinted_by(ending))
+        if name.noun:  # type_id in post means post_type
+            qualified = root(names.table_words(table.name) + name.noun)
+            yield from ((parent, Fit.TABLE if name.marker else Fit.PART) for parent in names.tables_called(qualified))
+        last = set(name.stem[-1:]) | set(name.noun[-1:])
+        if last & _SAME_TABLE_ROLES or name.stem[:1] == ("parent",):
+            yield table.name, Fit.ROLE
+        if last & _PERSON_ROLES:
+            yield from ((parent, Fit.ROLE) for noun in _PEOPLE for parent in names.tables_called(root([noun])))

@@ -1,0 +1,138 @@
+"""Measures how many of a column's values occur in another table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlrel.discovery.profile import Profile, as_number, as_text
+from sqlrel.schema.tables import Table, Type
+from sqlrel.sql import nodes
+
+Place = tuple[str, str]  # a table and one of its columns
+
+_PROBES_PER_COLUMN = 300
+_COLUMNS_PER_QUERY = 50
+_PLACEHOLDERS = ("", "0", "-1", "0.0", "-1.0")  # these often stand for "none", and then do not dangle
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Some of a column's distinct values."""
+
+    n_values: int
+    n_placeholders: int
+    n_numeric: int
+    n_distinct: int  # in the table's sample, of which these are a part
+
+
+@dataclass(frozen=True)
+class Containment:
+    n_found: int
+    n_values: int
+
+    @property
+    def share(self) -> float:
+        return self.n_found / self.n_values if self.n_values else 0.0
+
+    def __str__(self) -> str:
+        return f"{self.n_found:,} of {self.n_values:,} values tried are found there"
+
+
+class Probes:
+    """Values drawn from many columns, so that one pass over a key tries them all."""
+
+    def __init__(self, profile: Profile, columns: Sequence[tuple[Table, str]]) -> None:
+        self._profile = profile
+        self._places = [(table.name, name) for table, name in columns]
+        self._probes: dict[Place, Probe] = {}
+        drawn = [self._draw(number, *column) for number, column in enumerate(columns)]
+        self._table = profile.session.materialise(nodes.union_all(drawn[:_COLUMNS_PER_QUERY]))
+        for start in range(_COLUMNS_PER_QUERY, len(drawn), _COLUMNS_PER_QUERY):
+            more = nodes.union_all(drawn[start : start + _COLUMNS_PER_QUERY])
+            profile.session.run(exp.Insert(this=nodes.relation(self._table), expression=more))
+        measures = {
+            "n": nodes.count_rows(),
+            "n_placeholders": _n_placeholders(),
+            "n_numeric": nodes.call("count", _probed("number")),
+            "n_distinct": nodes.call("max", _probed("n_distinct")),
+        }
+        for number, *counts in profile.session.rows(self._by_column(measures, None)):
+            self._probes[self._places[number]] = Probe(*counts)
+
+    def _draw(self, number: int, table: Table, name: str) -> exp.Query:
+        value, type_ = nodes.column("t", name), table.column(name).type
+        query = nodes.select(
+            {
+                "place": nodes.literal(number),
+                "text": as_text(value),
+                "is_text": nodes.literal(type_ is Type.TEXT),
+                "number": as_number(value, type_),
+                "n_distinct": nodes.over(nodes.count_rows()),
+            },
+            self._profile.sample(table),
+            where=nodes.is_known(as_number(value, type_) if type_ is Type.REAL else value),
+            group=[value],
+            order=[nodes.ordered(nodes.call("hash", value)), nodes.ordered(value)],
+            limit=_PROBES_PER_COLUMN,
+        )
+        return exp.Subquery(this=query)
+
+    def _by_column(self, measures: dict[str, nodes.Node], where: nodes.Node | None) -> exp.Query:
+        place = _probed("place")
+        return nodes.select({"place": place, **measures}, nodes.relation(self._table, "p"), where=where, group=[place])
+
+    def of(self, place: Place) -> Probe:
+        return self._probes.get(place, Probe(0, 0, 0, 0))
+
+    def found_in(self, parent: Table, name: str) -> dict[Place, Containment]:
+        """Text meets text as text, and any other pair as numbers, as when a link is followed."""
+        key, type_ = nodes.column("t", name), parent.column(name).type
+        as_numbers = _is_among(_probed("number"), as_number(key, type_), parent)
+        conditions: list[nodes.Node | None] = [as_numbers]
+        if type_ is Type.TEXT:
+            conditions = [
+                nodes.all_of([nodes.negate(_probed("is_text")), as_numbers]),
+                nodes.all_of([_probed("is_text"), _is_among(_probed("text"), as_text(key), parent)]),
+            ]
+        measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
+        query = nodes.union_all([self._by_column(measures, condition) for condition in conditions])
+        found: dict[Place, Containment] = defaultdict(lambda: Containment(0, 0))
+        for number, n, n_placeholders in self._profile.rows(parent, query):
+            probe = self._probes[self._places[number]]
+            found[self._places[number]] = Containment(n, probe.n_values - probe.n_placeholders + n_placeholders)
+        return found
+
+
+def _probed(name: str) -> nodes.Node:
+    return nodes.column("p", name)
+
+
+def _n_placeholders() -> nodes.Node:
+    is_placeholder = exp.In(this=_probed("text"), expressions=[nodes.literal(text) for text in _PLACEHOLDERS])
+    return nodes.call("count", nodes.when(is_placeholder, nodes.literal(1)))
+
+
+def _is_among(value: nodes.Node, key: nodes.Node, parent: Table) -> nodes.Node:
+    return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, nodes.stored(parent, "t"))))
+
+
+def rows_found_in(
+    profile: Profile, child: Table, columns: Sequence[str], parent: Table, to_columns: Sequence[str]
+) -> Containment:
+    """The containment of several columns taken together."""
+    values = nodes.columns_of("t", columns)
+    known = nodes.all_of(map(nodes.is_known, values.values()))
+    tried = nodes.subquery(nodes.select(values, profile.sample(child), where=known, distinct=True), "t")
+    equalities = []
+    for near, far in zip(map(child.column, columns), map(parent.column, to_columns), strict=True):
+        left, right = nodes.column("t", near.name), nodes.column("parent", far.name)
+        if near.type is far.type is Type.TEXT:
+            left, right = as_text(left), as_text(right)
+        elif Type.TEXT in (near.type, far.type):
+            left, right = as_number(left, near.type), as_number(right, far.type)
+        equalities.append(nodes.binary(left, "=", right))
+    counts = {"n_found": nodes.call("count", nodes.column("parent", to_columns[0])), "n": nodes.count_rows()}
+    join = nodes.join(nodes.stored(parent, "parent"), nodes.all_of(equalities), left=True)
+    return Containment(*profile.rows(child, nodes.select(counts, tried, joins=[join]))[0])

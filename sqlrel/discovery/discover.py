@@ -1,0 +1,82 @@
+"""Completes a schema with what the names and the data suggest."""
+
+from collections.abc import Iterator
+
+from sqlrel.discovery.composite_links import guess_composite_links
+from sqlrel.discovery.findings import Discovery, Finding, Topic
+from sqlrel.discovery.keys import guess_keys
+from sqlrel.discovery.kinds import guess_kinds
+from sqlrel.discovery.links import guess_links
+from sqlrel.discovery.survey import Survey
+from sqlrel.discovery.times import guess_times
+from sqlrel.discovery.views import inherit_in_views
+from sqlrel.engines.duckdb import Session
+from sqlrel.schema.file import SchemaFile
+from sqlrel.schema.merge import merge_links
+from sqlrel.schema.tables import Column, Kind, Schema, Table, Type
+
+__all__ = ["Discovery", "discover"]
+
+_IN_FILE = "in the schema file"
+_IN_DATABASE = "declared by the database"
+
+
+def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discovery:
+    """Guesses what neither the database nor the schema file says. The whole calling order is:
+
+        discovery = discover(session, merge_tables(declared, settings), settings)
+
+    Keys are guessed first and the file's links merged next, so that they can point at a guessed key; then come
+    links, time columns and kinds. The result of `merge` serves as `schema` too, where the file needs no such key.
+    A task takes its schema from `discovery.schema_for(table)`, which adds the links of a view.
+    """
+    survey = Survey(session, schema, settings)
+    database_has_links = any(survey.settings(schema.table(link.table)).links is None for link in schema.links)
+    guess_keys(survey)
+    survey.set_links(merge_links(survey.schema, settings).links)
+    guess_links(survey, database_has_links)
+    guess_composite_links(survey, database_has_links)
+    guess_times(survey)
+    guess_kinds(survey)
+    view_links = inherit_in_views(survey)
+    return Discovery(survey.schema, _findings(survey), tuple(sorted(survey.ambiguities)), view_links)
+
+
+def _findings(survey: Survey) -> tuple[Finding, ...]:
+    """The guesses, and for all the rest where it comes from."""
+    guessed = {(found.table, found.topic, found.columns): found for found in survey.guessed}
+    referenced = {(link.to, name) for link in survey.schema.links for name in link.to_columns}
+    return tuple(
+        guessed.get((found.table, found.topic, found.columns), found)
+        for table in survey.tables.values()
+        for found in _as_given(survey, table, referenced)
+    )
+
+
+def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) -> Iterator[Finding]:
+    settings, links = survey.settings(table), sorted(survey.links[table.name])
+    if table.key:
+        yield Finding(table.name, Topic.KEY, table.key, False, _IN_DATABASE if settings.key is None else _IN_FILE)
+    in_file = {table.spelled(entry.columns) for entry in settings.links or ()}
+    for link in links:
+        yield Finding.of_link(link, False, _IN_FILE if link.columns in in_file else _IN_DATABASE)
+    if table.time or table.static:
+        yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, _IN_FILE)
+    linking = {name for link in links for name in link.columns}
+    listed = set(table.spelled((*settings.categorical, *settings.numeric, *settings.ignore)))
+    for column in table.columns:
+        joins = column.name in linking or table.key == (column.name,) or (table.name, column.name) in referenced
+        kind, evidence = _given_kind(column, joins)
+        yield Finding(
+            table.name, Topic.KIND, (column.name,), False, _IN_FILE if column.name in listed else evidence, kind
+        )
+
+
+def _given_kind(column: Column, joins: bool) -> tuple[str, str]:
+    if column.kind is not None:
+        return "ignored" if column.kind is Kind.NONE else column.kind.value, "as the column that it shows"
+    if joins:
+        return "identifier", "a key or a link"
+    if column.type is Type.OTHER:
+        return "ignored", "its type is not supported"
+    return "date" if column.type.is_moment else "number" if column.type.is_number else "category", "by its type"

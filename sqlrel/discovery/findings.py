@@ -1,0 +1,78 @@
+"""What discovery found, and on what evidence."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from sqlrel.schema.tables import Link, Schema
+
+_MAX_NAMES_IN_A_LINE = 6
+_MAX_AMBIGUITIES_SHOWN = 5
+
+
+class Topic(StrEnum):
+    KEY = "key"
+    LINK = "link"
+    TIME = "time"
+    KIND = "kind"
+
+
+@dataclass(frozen=True)
+class Finding:
+    table: str
+    topic: Topic
+    columns: tuple[str, ...]  # empty where a table is said to have no key or no time
+    guessed: bool
+    evidence: str
+    value: str = ""  # for a link, what it points at; for a kind, its name, such as "code"
+
+    @classmethod
+    def of_link(cls, link: Link, guessed: bool, evidence: str) -> "Finding":
+        return cls(link.table, Topic.LINK, link.columns, guessed, evidence, f"{link.to}({', '.join(link.to_columns)})")
+
+    @property
+    def subject(self) -> str:
+        names = ", ".join(self.columns)
+        return f"{self.table}.{names}" if len(self.columns) == 1 else f"{self.table}({names})"
+
+
+@dataclass(frozen=True, order=True)
+class Ambiguity:
+    """A question that the data does not settle. The message says what was done and how to decide otherwise."""
+
+    table: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Discovery:
+    schema: Schema
+    findings: tuple[Finding, ...] = ()
+    ambiguities: tuple[Ambiguity, ...] = ()
+    view_links: tuple[Link, ...] = ()  # not in `schema`: a view's links hold only while it is the example table
+
+    def schema_for(self, table: str) -> Schema:
+        """The schema for a task on this table or view."""
+        own = [link for link in self.view_links if link.table == table]
+        return replace(self.schema, links=(*self.schema.links, *own))
+
+    def guesses(self, tables: set[str]) -> list[str]:
+        """A few lines on what was guessed among these tables, and on what was ambiguous."""
+        guessed = [finding for finding in self.findings if finding.guessed and finding.table in tables]
+        listed = {
+            "keys": [found.subject for found in guessed if found.topic is Topic.KEY],
+            "links": [f"{found.subject} -> {found.value}" for found in guessed if found.topic is Topic.LINK]
+            + [str(link) for link in self.view_links if link.table in tables],
+            "time columns": [found.subject for found in guessed if found.topic is Topic.TIME],
+            "kinds": [f"{found.subject} ({found.value})" for found in guessed if found.topic is Topic.KIND],
+        }
+        lines = [f"Guessed {what}: {_shortened(names)}." for what, names in listed.items() if names]
+        unsure = [ambiguity.message for ambiguity in self.ambiguities if ambiguity.table in tables]
+        lines += unsure[:_MAX_AMBIGUITIES_SHOWN]
+        if n_more := len(unsure[_MAX_AMBIGUITIES_SHOWN:]):
+            lines.append(f"`sqlrel inspect` lists {n_more} more of these open questions.")
+        return lines
+
+
+def _shortened(names: list[str]) -> str:
+    n_more = len(names[_MAX_NAMES_IN_A_LINE:])
+    return ", ".join(names[:_MAX_NAMES_IN_A_LINE]) + (f" and {n_more} more" if n_more else "")

@@ -1,0 +1,114 @@
+"""Guesses which columns are not what their type suggests: codes, identifiers and free text."""
+
+from dataclasses import replace
+
+from sqlrel.discovery.findings import Finding, Topic
+from sqlrel.discovery.names import YEARS, Marker, Name, word_set
+from sqlrel.discovery.profile import Variety
+from sqlrel.discovery.survey import Survey
+from sqlrel.schema.tables import Column, Kind, Table, Type
+
+_CODES = word_set("type kind status category class code cd zip zipcode postcode gender sex color colour region")
+_CONTACTS = word_set("email mail phone telephone mobile fax url uri homepage website password hash token ssn isbn iban")
+_PROSE = word_set("text body comment comments note notes description message content review summary abstract about bio")
+_KINDS = {
+    "code": Kind.CATEGORY,
+    "category": Kind.CATEGORY,
+    "number": Kind.NUMBER,
+    "identifier": Kind.NONE,
+    "text": Kind.NONE,
+}
+_LOOKUP_ROWS = 200  # even the long descriptions in a table this small are categories of the rows that refer to it
+_PROSE_LENGTH = 50
+_FEW_VALUES = 20
+_LONG_NUMBER = 7
+
+_Guess = tuple[str, str]  # what the column is, and the evidence
+
+
+def guess_kinds(survey: Survey) -> None:
+    links = survey.schema.links
+    joined = {(link.table, name) for link in links for name in link.columns}
+    joined |= {(link.to, name) for link in links for name in link.to_columns}
+    referenced = {link.to for link in links}
+    by_guess = {(found.table, *found.columns) for found in survey.guessed if found.topic is Topic.LINK}
+    for table in survey.examined():
+        columns = [
+            column
+            for column in table.columns
+            if column.kind is None and table.key != (column.name,) and column.name != table.time
+        ]
+        suspects = [c for c in columns if (table.name, c.name) not in joined and _is_suspect(survey, table, c)]
+        varieties = survey.profile.varieties(
+            table, [c for c in suspects if not _is_code(survey.name(table, c.name), c)]
+        )
+        for column in columns:
+            name = survey.name(table, column.name)
+            if (table.name, column.name) in by_guess:
+                guess = _kind_of_natural_link(name, column)
+            elif column not in suspects:
+                continue
+            elif _is_code(name, column):
+                guess = "code", "a whole number, named as a code"
+            elif column.type is Type.TEXT:
+                guess = _kind_of_text(name, varieties[column.name], table.name in referenced)
+            else:
+                guess = _kind_of_number(name, varieties[column.name])
+            if guess:
+                changed = replace(column, kind=_KINDS[guess[0]])
+                survey.tables[table.name] = survey.tables[table.name].with_column(changed)
+                survey.guessed.append(Finding(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
+
+
+def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:
+    """Whether the column is worth a look. The more was said of a table, the less is guessed."""
+    name, settings = survey.name(table, column.name), survey.settings(table)
+    if column.type.is_number and name.marker is Marker.ID:
+        return True
+    if settings.key is not None and settings.links is not None:
+        return False
+    if column.type is Type.TEXT:
+        is_hinted = name.marker is Marker.ID or not (_CONTACTS | _PROSE).isdisjoint(name.words[-2:])
+        return is_hinted or not (survey.given.table(table.name).key or survey.given.links_from(table.name))
+    if column.type is not Type.INTEGER or name.is_measure:
+        return False
+    is_reference = not name.is_plural and bool(survey.names.other_tables_named_by(table.name, column.name))
+    return _is_code(name, column) or bool(name.marker) or is_reference or not _CONTACTS.isdisjoint(name.words[-1:])
+
+
+def _is_code(name: Name, column: Column) -> bool:
+    is_named_so = not _CODES.isdisjoint(name.words[-1:]) or "zip" in name.words
+    return column.type is Type.INTEGER and is_named_so and not name.is_measure
+
+
+def _kind_of_natural_link(name: Name, column: Column) -> _Guess | None:
+    """A guessed link must not cost a column that meant something by itself."""
+    if column.type is Type.TEXT and name.marker is not Marker.ID and not _CODES.isdisjoint(name.words[-1:]):
+        return "category", "a link, but also a category in itself"
+    if column.type.is_number and not YEARS.isdisjoint(name.stem[-1:]) and name.marker is Marker.NONE:
+        return "number", "a link, but also a year"
+    return None
+
+
+def _counted(variety: Variety) -> str:
+    return f"{variety.n_distinct:,} different values among {variety.n_known:,}"
+
+
+def _kind_of_number(name: Name, variety: Variety) -> _Guess | None:
+    if name.marker is Marker.ID:
+        return "code" if variety.repeats else "identifier", f"named as an identifier; {_counted(variety)}"
+    if variety.mean_length >= _LONG_NUMBER or (name.marker and variety.n_distinct == variety.n_known >= _FEW_VALUES):
+        return "identifier", f"named as a reference number; {_counted(variety)}"
+    return None
+
+
+def _kind_of_text(name: Name, variety: Variety, is_referenced: bool) -> _Guess | None:
+    if variety.repeats or variety.n_known < _FEW_VALUES:
+        return None
+    is_lookup = is_referenced and variety.n_known <= _LOOKUP_ROWS
+    if variety.mean_length >= _PROSE_LENGTH and not is_lookup and 10 * variety.n_distinct >= 9 * variety.n_known:
+        return "text", f"{variety.mean_length:.0f} characters on average; {_counted(variety)}"
+    is_named_so = name.marker is Marker.ID or not _CONTACTS.isdisjoint(name.words[-2:])
+    if is_named_so and 10 * variety.n_distinct >= 9 * variety.n_known:
+        return "identifier", f"named as an identifier or an address; {_counted(variety)}"
+    return None

@@ -1,0 +1,181 @@
+"""Reads the names of tables and columns as words, whatever their spelling convention."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from sqlrel.schema.tables import Table
+
+Words = tuple[str, ...]
+
+_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
+_GLUED = re.compile(r"(.{3,}?)(uuid|guid|id|key|code|number|date)")
+_ONE_WORD = re.compile(
+    r".*(aid|oid|acid|valid|solid|[lr]uid|quid|brid|grid|drid|rapid|lipid|humid|amid|covid|orchid|morbid|bid)"
+    r"|monkey|donkey|turkey|hockey|jockey|whiskey|update|candidate|mandate|validate|lastupdate"
+)
+_IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "indices": "index"}
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ID_ANYWHERE = word_set("id uuid guid uid")
+_ID_AT_THE_END = word_set("key sk")
+_NUMBERING_AT_THE_END = word_set("no nr nbr num number ref cd")
+_NUMBERING_AT_EITHER_END = word_set("code cod pk fk")
+_MARKERS = _ID_ANYWHERE | _ID_AT_THE_END | _NUMBERING_AT_THE_END | _NUMBERING_AT_EITHER_END
+_TABLE_NOISE = word_set("tbl tb t table dim fact fct stg raw ref lkp lookup data dataset master list")
+_MEASURES = word_set(
+    "n num count cnt total sum avg mean min max amount amt qty quantity price cost value score rate ratio pct percent "
+    "age size weight height length duration rank per"
+)
+DIRECTIONS = word_set("to from by via of a b src dst source target origin dest destination home away winner loser")
+YEARS = word_set("year yr season")
+
+
+class Marker(IntEnum):
+    """How plainly a name says that its column identifies something."""
+
+    NONE = 0
+    NUMBERING = 1  # order_no, country_code; but also line_number
+    ID = 2
+
+
+@dataclass(frozen=True)
+class Name:
+    words: Words  # without a prefix that all the table's columns share
+    marker: Marker
+    stem: Words  # the words for what it identifies: (owner, user) in OwnerUserId
+
+    @property
+    def is_measure(self) -> bool:
+        return self.marker is not Marker.ID and not _MEASURES.isdisjoint(self.stem)
+
+    @property
+    def is_plural(self) -> bool:
+        return bool(self.words) and _singular(self.words[-1]) != self.words[-1]
+
+    @property
+    def noun(self) -> Words:
+        """The stem without what tells two references to one table apart: (atom,) in atom1_id, (city,) in city_to."""
+        return tuple(word for word in self.stem if not word.isdigit() and word not in DIRECTIONS)
+
+
+def words_of(text: str) -> Words:
+    words: list[str] = []
+    for word in (part.casefold() for part in _BOUNDARY.split(text) if part):
+        glued = _GLUED.fullmatch(word)
+        words += glued.groups() if glued and not _ONE_WORD.fullmatch(word) else [word]
+    return tuple(words)
+
+
+def _singular(word: str) -> str:
+    is_plural = len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
+    return _IRREGULAR.get(word, word[:-1] if is_plural else word)
+
+
+def root(words: Iterable[str]) -> str:
+    """One spelling for singular and plural, glued and apart: movie and movies, OrderLines and orderline."""
+    glued = "".join(map(_singular, words))
+    return re.sub("i$", "y", glued.removesuffix("e")) if len(glued) > 2 else glued
+
+
+def endings(words: Words) -> list[str]:
+    """The roots of the words' tails, longest first."""
+    return [root(words[start:]) for start in range(len(words))]
+
+
+def _parse(words: Words) -> Name:
+    marker, stem = Marker.NONE, words
+    if at := [i for i, word in enumerate(words) if word in _ID_ANYWHERE]:
+        before = tuple(word for word in words[: at[0]] if word not in _MARKERS)
+        marker, stem = Marker.ID, before or words[at[0] + 1 :]
+    elif words and words[-1] in _MARKERS:
+        marker, stem = Marker.ID if words[-1] in _ID_AT_THE_END else Marker.NUMBERING, words[:-1]
+    elif words and words[0] in _NUMBERING_AT_EITHER_END:
+        marker, stem = Marker.NUMBERING, words[1:]
+    return Name(words, Marker.NONE if len(stem) == 1 and stem[0] in YEARS else marker, stem)
+
+
+def _shared_prefix(columns: Sequence[Words]) -> str | None:
+    """The letters that start every column's name, as in l_orderkey, l_quantity."""
+    firsts = {words[0] if len(words) > 1 and not words[1].isdigit() else "" for words in columns}
+    prefix = firsts.pop() if len(firsts) == 1 and len(columns) > 1 else ""
+    return prefix if 0 < len(prefix) <= 3 and prefix not in _MARKERS else None
+
+
+class Names:
+    """The names in one database, indexed so that finding a column's table takes no search."""
+
+    def __init__(self, tables: Sequence[Table], indexed: set[str]) -> None:
+        self._columns: dict[tuple[str, str], Name] = {}
+        self._aliases: dict[str, set[str]] = {}
+        self._called: dict[str, list[str]] = defaultdict(list)
+        self._hinted: dict[str, list[str]] = defaultdict(list)
+        spelled = {table.name: words_of(table.stored_name) for table in tables}
+        counts = Counter(word for name in indexed for word in {*spelled[name][:1], *spelled[name][-1:]})
+        whole = {root(spelled[name]) for name in indexed}
+        common = {word for word, n in counts.items() if n > max(1, len(indexed) / 2) and root([word]) not in whole}
+        self._words = {
+            name: tuple(word for word in words if word not in common and word not in _TABLE_NOISE) or words
+            for name, words in spelled.items()
+        }
+        for table in tables:
+            self._add(table, spelled[table.name])
+            if table.name in indexed:
+                self._index(table)
+
+    def _add(self, table: Table, spelled: Words) -> None:
+        columns = [words_of(name) for name in table.column_names]
+        prefix = _shared_prefix(columns)
+        for name, words in zip(table.column_names, columns, strict=True):
+            self._columns[table.name, name] = _parse(words[1:] if prefix else words)
+        self._aliases[table.name] = {root(spelled), root(self._words[table.name]), prefix or ""} - {""}
+
+    def _index(self, table: Table) -> None:
+        words = self._words[table.name]
+        for alias in sorted(self._aliases[table.name]):
+            self._called[alias].append(table.name)
+        glued = root(words)
+        initials = "".join(word[0] for word in words) if len(words) > 1 else ""
+        for hint in sorted({*endings(words), *(glued[:n] for n in range(3, len(glued))), initials} - {""}):
+            self._hinted[hint].append(table.name)
+
+    def of(self, table: str, column: str) -> Name:
+        return self._columns[table, column]
+
+    def table_words(self, table: str) -> Words:
+        return self._words[table]
+
+    def tables_called(self, noun: str) -> list[str]:
+        return self._called.get(noun, [])
+
+    def tables_hinted_by(self, noun: str) -> list[str]:
+        """Tables whose name the noun shortens (cust, or group for chem_group) or extends (transaction for trans)."""
+        shortened = [table for n in range(4, len(noun)) for table in self.tables_called(noun[:n])]
+        return self._hinted.get(noun, []) + shortened
+
+    def other_tables_named_by(self, table: str, column: str) -> list[str]:
+        noun = root(self.of(table, column).noun)
+        return [] if noun in self._aliases[table] else self.tables_called(noun)
+
+    def is_own(self, table: str, column: str) -> bool:
+        """Whether the column is named as its own table's identifier: id, or cust_id in customers."""
+        name = self.of(table, column)
+        noun = root(name.stem)
+        if noun in self._aliases[table]:
+            return name.marker is not Marker.NONE or not name.is_plural
+        if name.marker is Marker.NONE:
+            return False
+        if not name.stem:
+            return name.marker is Marker.ID or name.words[0] in _NUMBERING_AT_EITHER_END
+        return not self.tables_called(noun) and table in self._hinted.get(noun, ())
+
+    def extends(self, table: str, other: str) -> bool:
+        """Whether one table's name goes on from the other's, as user_profile does from users."""
+        words, start = self._words[table], self._words[other]
+        return len(words) > len(start) and root(words[: len(start)]) == root(start)

@@ -1,0 +1,81 @@
+"""The state that the steps of discovery share."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from sqlrel.discovery.findings import Ambiguity, Finding, Topic
+from sqlrel.discovery.names import Name, Names
+from sqlrel.discovery.profile import Profile
+from sqlrel.engines.duckdb import Session
+from sqlrel.errors import SqlrelError
+from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.schema.merge import table_settings
+from sqlrel.schema.tables import Link, Schema, Table
+from sqlrel.sql.target import columns_read, parse_target
+
+
+def is_view(table: Table) -> bool:
+    """Whether it repeats other tables of the database. A view straight over files counts as a table."""
+    return any(column.origins for column in table.columns)
+
+
+class Survey:
+    """A schema being completed, with a record of each guess and each open question."""
+
+    def __init__(self, session: Session, schema: Schema, file: SchemaFile) -> None:
+        self.given = schema
+        self.task = file.task
+        self.tables = {table.name: table for table in schema.tables}
+        self.links: dict[str, list[Link]] = {}
+        self.set_links(schema.links)
+        self.guessed: list[Finding] = []
+        self.ambiguities: list[Ambiguity] = []
+        self.profile = Profile(session)
+        self._settings = table_settings(schema, file)
+        self.file_has_links = any(settings.links for settings in self._settings.values())
+        wanted = (file.task.table or "").casefold()
+        self.task_table = next((name for name in self.tables if name.casefold() == wanted), None)
+        # Other views may be slow to run, and may sum up the future or the target.
+        self._examined = [
+            name
+            for name, table in self.tables.items()
+            if not is_view(table) or name in self._settings or name == self.task_table
+        ]
+        self.names = Names(schema.tables, set(self._examined))
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(tuple(self.tables.values()), tuple(link for links in self.links.values() for link in links))
+
+    def examined(self) -> list[Table]:
+        return [self.tables[name] for name in self._examined]
+
+    def settings(self, table: Table) -> TableSettings:
+        return self._settings.get(table.name, TableSettings())
+
+    def name(self, table: Table, column: str) -> Name:
+        return self.names.of(table.name, column)
+
+    def target_columns(self, table: Table) -> set[str]:
+        if table.name != self.task_table or not self.task.target:
+            return set()
+        try:
+            return columns_read(parse_target(table, self.task.target))
+        except SqlrelError:  # a Task may bring its own target, and reports a bad one
+            return set()
+
+    def set_links(self, links: tuple[Link, ...]) -> None:
+        self.links = defaultdict(list)
+        for link in links:
+            self.links[link.table].append(link)
+
+    def guess_key(self, table: str, key: tuple[str, ...], evidence: str) -> None:
+        self.tables[table] = replace(self.tables[table], key=key)
+        self.guessed.append(Finding(table, Topic.KEY, key, True, evidence))
+
+    def guess_link(self, link: Link, evidence: str) -> None:
+        self.links[link.table].append(link)
+        self.guessed.append(Finding.of_link(link, True, evidence))
+
+    def doubt(self, table: Table, message: str) -> None:
+        self.ambiguities.append(Ambiguity(table.name, message))

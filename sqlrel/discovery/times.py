@@ -1,0 +1,191 @@
+"""Guesses the column that says when each row became known."""
+
+import re
+from bisect import bisect
+from collections import Counter
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from sqlrel.discovery.findings import Finding, Topic
+from sqlrel.discovery.names import YEARS, Marker, root, word_set
+from sqlrel.discovery.profile import Spread
+from sqlrel.discovery.survey import Survey
+from sqlrel.schema.tables import Column, Table, Type
+
+_TIME_WORDS = word_set("date time datetime timestamp ts dt dat at on day utc")
+_PERSONAL = re.compile(r"birth|\b(dob|dod|bday|born|death|died|hire|founded|established|debut|final)")
+_MOVING = re.compile(
+    r"update|modif|\b(last|latest|edit|chang|refresh|sync|delet|due|deadline|expir|requir|expect|estimat|plan|sched"
+    r"|next|until|valid to|to date|thru|limit|commit date|renew|matur|churn|terminat|cancel)"
+)
+_CREATION = re.compile(
+    r"\b(creat|insert|added|record|logged|regist|signup|sign up|signed up|join|open|snapshot|as ?of)"
+)
+_EVENT = re.compile(r"\b(order|purchas|placed|start|begin|from|issu|post|publish|sent|submit|event|occur|trans|book)")
+_LATER = re.compile(r"\b(ship|deliver|recei|clos|resol|complet|finish|end|return|paid|approv|answer|settle|arriv)")
+_CALENDAR = -1
+_NUMBER_CLOCKS = (1e3, 1e4, 1e6, 1e8, 1e11)  # a count, a year, YYMMDD, YYYYMMDD, seconds, milliseconds
+_YEAR_RANGE = (1000, 2200)
+_SET_IT = 'In the schema file set time = "COLUMN", or time = false.'
+
+
+class Rank(IntEnum):
+    NEVER = 0
+    LATER = 1
+    UNKNOWN = 2
+    EVENT = 3
+    OWN = 4
+    CREATION = 5
+
+    @property
+    def evidence(self) -> str:
+        return {
+            Rank.LATER: "the table's only date",
+            Rank.UNKNOWN: "the earliest date that nearly every row has",
+            Rank.EVENT: "named for an event that starts a row",
+            Rank.OWN: "named as the row's own time",
+            Rank.CREATION: "named as the time at which a row is made",
+        }[self]
+
+
+@dataclass(frozen=True)
+class _Option:
+    column: str
+    rank: Rank
+    spread: Spread
+    clock: int  # only times on one clock can be compared
+
+
+def guess_times(survey: Survey) -> None:
+    undated = [
+        table for table in survey.examined() if not (table.time or table.static or _is_dated_by_cutoff(survey, table))
+    ]
+    options = {table.name: _options(survey, table) for table in undated}
+    clock = _main_clock(survey, options) if any(options.values()) else _CALENDAR
+    # A number beside a calendar is more often a model year than a time, and would put its table out of use.
+    usable = {
+        name: [o for o in found if o.clock == clock] or [o for o in found if o.clock == _CALENDAR]
+        for name, found in options.items()
+    }
+    children: dict[str, list[str]] = {}
+    for link in survey.schema.links:
+        children.setdefault(link.to, []).append(link.table)
+    for table in undated:
+        referring = [usable[child][0] for child in children.get(table.name, ()) if usable.get(child)]
+        # A date that starts only when the others are half over records a bulk load, and would hide every row.
+        history = [option for option in (*usable[table.name], *referring) if option.rank >= Rank.EVENT]
+        fitting = [
+            option
+            for option in usable[table.name]
+            if not any(_starts_late(option, other) for other in history if other is not option)
+        ]
+        if fitting:
+            _choose(survey, table, fitting)
+        else:
+            _report_unused(survey, table, options[table.name])
+
+
+def _starts_late(option: _Option, other: _Option) -> bool:
+    is_brief = option.spread.width < other.spread.width / 10
+    return option.clock == other.clock and is_brief and option.spread.low > other.spread.middle
+
+
+def _is_dated_by_cutoff(survey: Survey, table: Table) -> bool:
+    """A table of recurring examples takes its time from the task."""
+    if table.name != survey.task_table or not isinstance(survey.task.cutoff, str):
+        return False
+    return not table.key or survey.task.cutoff.casefold() in (name.casefold() for name in table.key)
+
+
+def _rank(survey: Survey, table: Table, column: Column) -> Rank:
+    name = survey.name(table, column.name)
+    text, subject = " ".join(name.words), [word for word in name.stem if word not in _TIME_WORDS | YEARS]
+    noun = root(survey.names.table_words(table.name)[-1:])
+    is_own = not subject or (len(subject) == 1 and len(subject[0]) > 3 and noun.startswith(root(subject)[:4]))
+    if column.late or column.planned or column.name in survey.target_columns(table):
+        return Rank.NEVER
+    if any(other.late and other.late.column == column.name for other in table.columns):
+        return Rank.NEVER
+    if is_own and (not subject or not _PERSONAL.search(text) or _PERSONAL.search(noun)):
+        return Rank.OWN
+    if _PERSONAL.search(text) or _MOVING.search(text):
+        return Rank.NEVER
+    for pattern, rank in ((_CREATION, Rank.CREATION), (_LATER, Rank.LATER), (_EVENT, Rank.EVENT)):
+        if pattern.search(text):
+            return rank
+    return Rank.UNKNOWN
+
+
+def _options(survey: Survey, table: Table) -> list[_Option]:
+    """The columns that could be the time, best first."""
+    options = []
+    n_dates = sum(column.type.is_moment for column in table.columns)
+    for column in table.columns:
+        name = survey.name(table, column.name)
+        is_year = not YEARS.isdisjoint(name.words)
+        is_stamp = name.marker is Marker.NONE and not _TIME_WORDS.isdisjoint(name.words)
+        if not (column.type.is_moment or (column.type.is_number and (is_year or is_stamp))):
+            continue
+        rank = _rank(survey, table, column)
+        if rank < (Rank.OWN if column.type.is_number else Rank.UNKNOWN if n_dates > 1 else Rank.LATER):
+            continue
+        spread, n_rows = survey.profile.spread(table, column.name), survey.profile.n_rows(table)
+        if spread.n_known < (0.5 if rank >= Rank.OWN else 0.95) * n_rows:
+            continue  # a row without its time is hidden
+        if column.type.is_moment:
+            options.append(_Option(column.name, rank, spread, _CALENDAR))
+        elif _counts_time(name.words, spread, is_year):
+            options.append(_Option(column.name, rank, spread, bisect(_NUMBER_CLOCKS, spread.high)))
+    return sorted(options, key=lambda o: (-o.rank, o.spread.low, o.spread.high, table.column_names.index(o.column)))
+
+
+def _counts_time(words: tuple[str, ...], spread: Spread, is_year: bool) -> bool:
+    if is_year:
+        return _YEAR_RANGE[0] <= spread.low and spread.high <= _YEAR_RANGE[1]
+    return "date" in words or "timestamp" in words or spread.low >= 1e8  # a small `time` is a duration
+
+
+def _main_clock(survey: Survey, options: dict[str, list[_Option]]) -> int:
+    """The clock of the task's cutoff, or else that of most tables."""
+
+    def clock_of(table: Table, name: str) -> int:
+        if table.column(name).type.is_moment:
+            return _CALENDAR
+        return bisect(_NUMBER_CLOCKS, survey.profile.spread(table, name).high)
+
+    if survey.task_table and isinstance(survey.task.cutoff, str):
+        table = survey.tables[survey.task_table]
+        for column in table.columns:
+            if column.name.casefold() == survey.task.cutoff.casefold() and column.type is not Type.OTHER:
+                return clock_of(table, column.name)
+    votes = Counter(clock for found in options.values() for clock in {option.clock for option in found})
+    votes.update(clock_of(table, table.time) for table in survey.examined() if table.time)
+    # Years adorn many a lookup table, so numbers need a clear majority.
+    return max(sorted(votes), key=lambda clock: votes[clock] * (2 if clock == _CALENDAR else 1))
+
+
+def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
+    best = options[0]
+    survey.tables[table.name] = replace(survey.tables[table.name], time=best.column)
+    evidence = f"{best.rank.evidence}; known in {best.spread.n_known:,} of {survey.profile.n_rows(table):,} rows"
+    survey.guessed.append(Finding(table.name, Topic.TIME, (best.column,), True, evidence))
+    if rivals := [option.column for option in options[1:] if option.rank >= min(best.rank, Rank.OWN)]:
+        survey.doubt(
+            table, f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. {_SET_IT}"
+        )
+
+
+def _report_unused(survey: Survey, table: Table, options: list[_Option]) -> None:
+    unused = [option.column for option in options]
+    for column in table.columns:
+        words = survey.name(table, column.name).words
+        is_settled = column.late or column.planned or column.kind or _PERSONAL.search(" ".join(words))
+        if column.type.is_moment and not is_settled and column.name not in unused:
+            unused.append(column.name)
+        elif column.type is Type.TEXT and not is_settled and words[-1:] in (("date",), ("timestamp",), ("at",)):
+            survey.doubt(table, f"{table.name}.{column.name} holds text, so it cannot be a time. Store it as a date.")
+    if unused:
+        survey.doubt(
+            table,
+            f"{table.name} is given no time: {' or '.join(unused)} may not say when a row became known. {_SET_IT}",
+        )
