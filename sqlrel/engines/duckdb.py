@@ -1,7 +1,8 @@
 """Runs SQL on DuckDB. Work happens in sessions, whose temporary tables vanish with them."""
 
+import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import duckdb
 import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
+from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
 from sqlrel.sql import nodes
 
@@ -77,6 +79,9 @@ class Session:
             self.connection.register(name, rows)
         return name
 
+    def unregister(self, name: str) -> None:
+        self.connection.unregister(name)
+
     def drop(self, name: str) -> None:
         self.run(exp.Drop(kind="TABLE", tables=[nodes.relation(name)]))
 
@@ -88,9 +93,15 @@ class Session:
 class Engine:
     """A DuckDB database, and the way to open a private connection to it."""
 
-    def __init__(self, open_connection: Callable[[], Connection], version: Callable[[], object] | None) -> None:
+    def __init__(
+        self,
+        open_connection: Callable[[], Connection],
+        version: Callable[[], object] | None,
+        scratch: ScratchFolder | None = None,
+    ) -> None:
         self._open_connection = open_connection
         self._version = version
+        self._scratch = scratch  # held so that the folder lasts as long as the data in it
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -106,29 +117,38 @@ class Engine:
         return self._version() if self._version else object()
 
 
-def _new_database(limits: Mapping[str, str]) -> Connection:
+def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connection:
+    # Each database gets a folder of its own, which DuckDB makes only when it spills.
+    spill = str(scratch.path / secrets.token_hex(8))
     with explaining("threads or memory_limit is not valid"):
-        connection = duckdb.connect(config={"autoinstall_known_extensions": "false", **limits})
+        connection = duckdb.connect(config={"autoinstall_known_extensions": "false", "temp_directory": spill, **limits})
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 
 
-def memory_engine(limits: Mapping[str, str]) -> Engine:
-    """An empty database of our own, for sources that are copied in and do not change afterwards."""
-    return Engine(_new_database(limits).cursor, version=lambda: 0)
+@contextmanager
+def memory_engine(limits: Mapping[str, str]) -> Iterator[Engine]:
+    """An empty database to copy a source into. It outlives the block, unless that fails: then nothing is left."""
+    with ExitStack() as on_failure:
+        scratch = ScratchFolder()
+        on_failure.callback(scratch.remove)
+        database = on_failure.enter_context(_new_database(limits, scratch))
+        yield Engine(database.cursor, version=lambda: scratch.path, scratch=scratch)
+        on_failure.pop_all()
 
 
 def file_engine(path: Path, limits: Mapping[str, str]) -> Engine:
     """A file, attached read-only and only during a session, so that between calls others can write to it."""
+    scratch = ScratchFolder()
 
     def open_connection() -> Connection:
-        connection = _new_database(limits)
+        connection = _new_database(limits, scratch)
         try:
-            connection.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS source (READ_ONLY, TYPE duckdb)")
+            connection.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
         except duckdb.ResourceInUseException:
             connection.close()
             return duckdb.connect(path)  # this process has the file open for writing: share that instance
-        connection.execute("USE source")
+        connection.execute("USE __sqlrel_file")
         return connection
 
     def version() -> object:

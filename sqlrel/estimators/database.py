@@ -1,34 +1,52 @@
 """`connect` and the database that it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from sqlrel.engines.duckdb import Engine, file_engine
-from sqlrel.errors import SqlrelError
+from sqlrel.engines.duckdb import file_engine
+from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
 from sqlrel.schema.file import SchemaFile, read_schema_file
 from sqlrel.schema.merge import merge
 from sqlrel.schema.tables import Schema
 from sqlrel.sources.integrity import check_keys
 from sqlrel.sources.snapshot import Snapshots
-from sqlrel.sources.source import open_source
+from sqlrel.sources.source import Source, open_source
 
 
 class Database:
     """A source and its schema. Make one with `connect`."""
 
-    def __init__(
-        self, engine: Engine, schema: Schema, settings: SchemaFile, limits: Mapping[str, str], file: Path | None
-    ) -> None:
-        self.schema = schema
-        self._engine = engine
+    def __init__(self, source: Source, settings: SchemaFile, limits: Mapping[str, str], starts: Sequence[str]) -> None:
         self._settings = settings
         self._limits = limits
-        self._file = file
+        self._starts = starts
+        self._added: tuple[str, ...] = ()
+        self._dialect = source.dialect
         self._snapshots = Snapshots()
+        self._adopt(source)
+
+    def _adopt(self, source: Source) -> None:
+        schema = merge(source.declared, source.settings)
+        self.schema = replace(schema, left_out=source.declared.left_out)
+        self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
+
+    def _include(self, names: Iterable[str]) -> None:
+        """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
+        missing = [name for name in names if self.schema.is_left_out(name)]
+        if missing and self._address:
+            # Everything is copied again, so that all tables still come from one moment.
+            added = (*self._added, *missing)
+            self._adopt(open_source(self._address, self._limits, self._settings, self._starts, added))
+            self._added = added
+            warn(
+                f"The database was copied again, as it is now, to include {', '.join(map(repr, missing))}. "
+                f"To copy it once, pass table={missing[0] if len(missing) == 1 else missing!r} to connect."
+            )
 
     def _check_keys(self, schema: Schema) -> Schema:
         """`check_keys`, run again only if the data may have changed."""
@@ -44,34 +62,53 @@ class Database:
     def __copy__(self) -> "Database":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
+        # What is kept is listed, so that the address and its password can never slip in.
+        kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect")
         file = self._file or self._snapshots.take(self._engine, self.schema)
-        return _reopen, (file, self.schema, self._settings, self._limits)
+        return {"_file": file, **{name: getattr(self, name) for name in kept}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        file: Path = state["_file"]
+        if not file.exists():
+            raise SqlrelError(
+                f"The pickled database {file} is gone. A pickle holds only a location or a temporary snapshot; "
+                "to keep a model, use model.save() and sqlrel.load()."
+            )
+        vars(self).update(state)
+        self._engine, self._address = file_engine(file, self._limits), None
+        self._snapshots, self._checked = Snapshots(), {}
 
     def __repr__(self) -> str:
         return f"<sqlrel database: {len(self.schema.tables)} tables, {len(self.schema.links)} links>"
 
 
-def _reopen(file: Path, schema: Schema, settings: SchemaFile, limits: Mapping[str, str]) -> Database:
-    if not file.exists():
-        raise SqlrelError(
-            f"The pickled database {file} is gone. A pickle holds only a location or a temporary snapshot; "
-            "to keep a model, use model.save() and sqlrel.load()."
-        )
-    return Database(file_engine(file, limits), schema, settings, limits, file)
-
-
 def connect(
-    source: Any, schema: PathLike | None = None, *, threads: int | None = None, memory_limit: str | None = None
+    source: Any,
+    schema: PathLike | None = None,
+    *,
+    table: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    memory_limit: str | None = None,
 ) -> Database:
     """Opens a database for reading.
 
-    `source` is a DuckDB file, an open DuckDB connection or a folder of Parquet files. `schema` is the path of a
-    schema file. `threads` and `memory_limit` (such as "4GB") bound DuckDB.
+    `source` is a DuckDB or SQLite file, a PostgreSQL or MySQL URL, a folder of Parquet or CSV files, a workbook, an
+    open DuckDB connection, or a dict of pandas, Polars or Arrow frames. `schema` is the path of a schema file.
+
+    `table` names the table or view of examples, or several; it defaults to the schema file's. From SQLite or a server,
+    only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound DuckDB.
     """
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise SqlrelError(f"threads must be a whole number of at least 1, not {threads!r}.")
     limits = {name: str(value) for name, value in (("threads", threads), ("memory_limit", memory_limit)) if value}
     settings = SchemaFile() if schema is None else read_schema_file(schema)
-    opened = open_source(source, limits)
-    return Database(opened.engine, merge(opened.declared, settings), settings, limits, opened.file)
+    starts = _table_names(settings.task.table if table is None else table)
+    return Database(open_source(source, limits, settings, starts), settings, limits, starts)
+
+
+def _table_names(table: object) -> tuple[str, ...]:
+    names = () if table is None else tuple(table) if isinstance(table, list | tuple) else (table,)
+    if not all(isinstance(name, str) for name in names):
+        raise SqlrelError(f"table must be a table's name or a list of names, not a {type(table).__name__}.")
+    return names

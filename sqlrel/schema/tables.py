@@ -1,11 +1,11 @@
 """A database's structure as frozen values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
-from sqlrel.errors import resolve_name
+from sqlrel.errors import SqlrelError, resolve_name
 
 
 class Type(StrEnum):
@@ -44,6 +44,35 @@ class Late:
     after: float = 0.0
 
 
+class Cleaning(StrEnum):
+    """What a copy does to a stored value. `sources/cleaning.py` spells each rule in the source's own SQL."""
+
+    TEXT = "text"  # cast to text, which also drops the padding of PostgreSQL's CHAR(n)
+    HEX = "hex"  # a binary key, as lower-case hexadecimal text
+    DOUBLE = "double"  # a 4-byte float, widened by the server so that no digit is lost in print
+    MONEY = "money"  # PostgreSQL's money, as a number
+    NOT_NAN = "not_nan"  # NaN among PostgreSQL's whole NUMERICs is NULL
+    PLUS_ZERO = "plus_zero"  # MySQL's BIT and YEAR, as a number
+    CALENDAR = "calendar"  # NULL unless a real day of the years 1 to 9999: infinity, BC, MySQL's zero dates
+    # The rest are SQLite's, where any column can hold anything. What a rule cannot read is NULL.
+    NUMBER = "number"  # numbers, and text that spells one
+    TRUTH = "truth"  # 0 and 1, and words such as 'true' and 'N', as 0 and 1
+    ISO_TIME = "iso_time"  # ISO 8601 text, as UTC text of one form: to the day for a DATE, else to the millisecond
+    UNIX_SECONDS = "unix_seconds"  # as ISO_TIME, and numbers count seconds since 1970
+    UNIX_MILLISECONDS = "unix_milliseconds"  # as ISO_TIME, and numbers count milliseconds since 1970
+    JULIAN_DAYS = "julian_days"  # as ISO_TIME, and numbers are Julian days
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How the database that a column was copied from holds it. SQL run there must repeat the cleaning."""
+
+    dialect: str  # "sqlite", "postgres" or "mysql"; the other fields say nothing about any other engine
+    declared: str  # the type there, in lower case, such as "character(5)"; MySQL's "timestamp" is read in UTC
+    cleaning: Cleaning | None = None  # None: the value is taken as it is
+    wide: bool = False  # some integers do not fit in 64 bits
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -52,6 +81,7 @@ class Column:
     late: Late | None = None
     planned: bool = False
     origins: tuple[tuple[str, str], ...] = ()  # for a view's column, the (table, column) pairs that it reads
+    storage: Storage | None = None  # None unless it was copied from SQLite or a server
 
 
 @dataclass(frozen=True)
@@ -109,6 +139,7 @@ class Schema:
 
     tables: tuple[Table, ...]
     links: tuple[Link, ...] = ()
+    left_out: tuple[str, ...] = field(default=(), compare=False)  # in the source, but not copied from it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tables", tuple(sorted(self.tables, key=lambda table: table.name)))
@@ -123,8 +154,14 @@ class Schema:
         return list(self._by_name)
 
     def table(self, name: str) -> Table:
-        found = self._by_name.get(name)
-        return found or self._by_name[resolve_name(name, self._by_name, "The database has no table")]
+        if found := self._by_name.get(name):
+            return found
+        if self.is_left_out(name):
+            raise SqlrelError(f"{name!r} was not copied from the database. Pass table={name!r} to connect (--table).")
+        return self._by_name[resolve_name(name, [*self._by_name, *self.left_out], "The database has no table")]
+
+    def is_left_out(self, name: str) -> bool:
+        return name not in self._by_name and any(other.casefold() == str(name).casefold() for other in self.left_out)
 
     def links_from(self, table: str) -> list[Link]:
         return [link for link in self.links if link.table == table]

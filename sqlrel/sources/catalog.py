@@ -1,14 +1,12 @@
 """Reads the tables, views, keys and links that a DuckDB database declares."""
 
-from collections import defaultdict
-from dataclasses import replace
-
 import sqlglot
 from sqlglot import exp
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.schema.tables import Column, Link, Schema, Table, Type
+from sqlrel.schema.tables import Column, Link, Schema, Type
 from sqlrel.sources.lineage import with_origins
+from sqlrel.sources.reader import assemble, full_name
 
 _TYPES = {
     **{f"{sign}{size}": Type.INTEGER for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")},
@@ -40,26 +38,20 @@ def type_of(duckdb_type: str) -> Type:
     return Type.OTHER if duckdb_type.endswith("]") else _TYPES.get(duckdb_type.split("(")[0], Type.OTHER)
 
 
-def _full_name(namespace: str | None, table: str) -> str:
-    return f"{namespace}.{table}" if namespace else table
-
-
 def _query(text: str) -> exp.Query:
     return sqlglot.parse_one(text, dialect="duckdb", into=exp.Select)
 
 
 def read_catalog(session: Session) -> Schema:
-    columns = defaultdict(list)
-    for namespace, table, column, duckdb_type in session.rows(_query(_COLUMNS)):
-        columns[namespace, table].append(Column(column, type_of(duckdb_type)))
-    schema = Schema(tuple(Table(_full_name(*at), tuple(found), namespace=at[0]) for at, found in columns.items()))
-    links = []
+    columns = [(at, table, Column(name, type_of(kind))) for at, table, name, kind in session.rows(_query(_COLUMNS))]
+    bare = assemble(columns, {}, ())
+    keys, links = {}, []
     for namespace, name, kind, names, parent_name, parent_names in session.rows(_query(_CONSTRAINTS)):
-        table = schema.table(_full_name(namespace, name))
+        table = bare.table(full_name(namespace, name))
         if kind == "PRIMARY KEY":
-            schema = schema.with_table(replace(table, key=table.spelled(names)))
+            keys[table.name] = table.spelled(names)
         elif kind == "FOREIGN KEY":
-            parent = schema.table(_full_name(namespace, parent_name))
+            parent = bare.table(full_name(namespace, parent_name))
             links.append(Link(table.name, table.spelled(names), parent.name, parent.spelled(parent_names)))
-    views = {_full_name(namespace, name): text for namespace, name, text in session.rows(_query(_VIEWS)) if text}
-    return with_origins(replace(schema, links=tuple(links)), views, "duckdb")
+    views = {full_name(namespace, name): text for namespace, name, text in session.rows(_query(_VIEWS)) if text}
+    return with_origins(assemble(columns, keys, links), views, "duckdb")

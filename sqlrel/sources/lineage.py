@@ -15,9 +15,11 @@ Origin = tuple[str, str]
 # Tracing is slow for the very wide views that hold exported models, which nobody learns from.
 _MAX_TRACED_CHARACTERS = 50_000
 
+_WITHOUT_QUOTES = str.maketrans("", "", "\"'`[]")
 
-def with_origins(schema: Schema, views: Mapping[str, str], dialect: str) -> Schema:
-    """`views` maps a view's name to its CREATE VIEW statement or its query."""
+
+def with_origins(schema: Schema, views: Mapping[str, str | None], dialect: str) -> Schema:
+    """`views` maps a view's name to its CREATE VIEW statement or its query, or to None if that is unknown."""
     direct: dict[Origin, set[Origin]] = {}
     for name, text in views.items():
         if name in schema.table_names:
@@ -33,21 +35,25 @@ def with_origins(schema: Schema, views: Mapping[str, str], dialect: str) -> Sche
     return schema
 
 
-def _trace(schema: Schema, view: Table, text: str, dialect: str) -> list[set[Origin]]:
-    known = {
-        (table.stored_name.lower(), c.name.lower()): set[Origin]() for table in schema.tables for c in table.columns
-    }
+def mentioned_tables(schema: Schema, text: str) -> list[Table]:
+    """Every table that the SQL reads, and perhaps a few more."""
+    plain = text.lower().translate(_WITHOUT_QUOTES)
+    return [table for table in schema.tables if table.stored_name.lower().translate(_WITHOUT_QUOTES) in plain]
+
+
+def _trace(schema: Schema, view: Table, text: str | None, dialect: str) -> list[set[Origin]]:
+    known: dict[Origin, set[Origin]] = {}
     layout: dict[str, dict[str, str]] = {}
-    for table in schema.tables:
-        for column in table.columns:
-            known[table.stored_name.lower(), column.name.lower()].add((table.name, column.name))
-            layout.setdefault(table.stored_name.lower(), {})[column.name.lower()] = "unknown"
-    traced = _leaves(text, layout, dialect) if len(text) <= _MAX_TRACED_CHARACTERS else []
+    for table in schema.tables if text is None else mentioned_tables(schema, text):
+        for column in table.columns if table.name != view.name else ():
+            stored = table.stored_name.lower(), column.name.lower()
+            known.setdefault(stored, set()).add((table.name, column.name))
+            layout.setdefault(stored[0], {})[stored[1]] = "unknown"
+    traced = _leaves(text, layout, dialect) if text and len(text) <= _MAX_TRACED_CHARACTERS else []
     if len(traced) == len(view.columns):
         return [{origin for leaf in leaves for origin in known.get(leaf, ())} for leaves in traced]
     # A view that cannot be traced is taken to read the columns of the same name in the tables that it mentions.
-    mentioned = [table for table in layout if table in text.lower()]
-    return [{o for table in mentioned for o in known.get((table, c.name.lower()), ())} for c in view.columns]
+    return [{o for table in layout for o in known.get((table, c.name.lower()), ())} for c in view.columns]
 
 
 def _leaves(text: str, layout: dict[str, dict[str, str]], dialect: str) -> list[set[Origin]]:
@@ -59,9 +65,9 @@ def _leaves(text: str, layout: dict[str, dict[str, str]], dialect: str) -> list[
             return []
         for identifier in query.find_all(exp.Identifier):
             identifier.set("this", identifier.name.lower())
-        for table in query.find_all(exp.Table):
-            table.set("db", None)
-            table.set("catalog", None)
+        for named in query.find_all(exp.Table, exp.Column):
+            named.set("db", None)
+            named.set("catalog", None)
         outputs = lineage(None, query, schema=layout, dialect=dialect)
     except (SqlglotError, RecursionError):
         return []

@@ -1,12 +1,12 @@
 """Saves a database's tables to a temporary file, for another process to open."""
 
-import tempfile
 from pathlib import Path
 
 import duckdb
 from sqlglot import exp
 
 from sqlrel.engines.duckdb import Engine, Session, to_text
+from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.schema.tables import Schema
 from sqlrel.sql import nodes
 
@@ -15,15 +15,15 @@ class Snapshots:
     """A snapshot is reused while the data stays the same, and deleted with this object."""
 
     def __init__(self) -> None:
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: ScratchFolder | None = None
         self._files: dict[str, Path] = {}
 
     def take(self, engine: Engine, schema: Schema) -> Path:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="sqlrel-")
+        self._folder = self._folder or ScratchFolder()
         with engine.session() as session:
             fingerprint = repr([_fingerprint(session, nodes.stored(table, "t")) for table in schema.tables])
             if fingerprint not in self._files:
-                file = Path(self._folder.name, f"{len(self._files)}.duckdb")
+                file = self._folder.path / f"{len(self._files)}.duckdb"
                 file.unlink(missing_ok=True)
                 _write(session, schema, file)
                 self._files[fingerprint] = file

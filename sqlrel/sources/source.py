@@ -1,43 +1,83 @@
 """Tells what kind of source the user gave, and opens it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlrel.engines.duckdb import Connection, Engine, borrowed_engine, file_engine, memory_engine
+from sqlrel.engines.duckdb import Connection, Engine, Session, borrowed_engine, file_engine, memory_engine
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Schema
+from sqlrel.sources.address import Address, find_address
 from sqlrel.sources.catalog import read_catalog
-from sqlrel.sources.parquet import copy_folder
+from sqlrel.sources.frames import copy_frames
+from sqlrel.sources.limits import check_size
+from sqlrel.sources.tabular import copy_files, is_tabular
+from sqlrel.sources.transfer import copy_database
 
 
 @dataclass(frozen=True)
 class Source:
     engine: Engine
     declared: Schema
+    settings: SchemaFile  # the schema file, as far as it speaks of what was brought in
     file: Path | None = None  # a DuckDB file that another process can open for itself
+    address: Address | None = None  # the SQLite file or the server that was copied
+
+    @property
+    def dialect(self) -> str:
+        """The SQL that runs where the data is kept. Files and frames count as DuckDB's."""
+        return self.address.dialect if self.address else "duckdb"
 
 
-def open_source(source: object, limits: Mapping[str, str]) -> Source:
-    file = None
+def open_source(
+    source: object, limits: Mapping[str, str], settings: SchemaFile, starts: Sequence[str], also: Sequence[str] = ()
+) -> Source:
+    """From SQLite or a server, only the tables that `starts` (with none, all tables) and `also` reach are copied."""
+    if address := source if isinstance(source, Address) else find_address(source):
+        with memory_engine(limits) as engine, engine.session() as session:
+            return Source(engine, *copy_database(session, address, settings, starts, also), address=address)
     if isinstance(source, Connection):
         if limits:
             raise SqlrelError("threads and memory_limit of an open connection are its owner's: SET them on it.")
-        engine = borrowed_engine(source)
-    elif not isinstance(source, str | os.PathLike):
-        raise SqlrelError(f"Cannot connect to a {type(source).__name__}. Give a path or an open DuckDB connection.")
-    elif (path := Path(source).expanduser()).is_dir():
-        engine = memory_engine(limits)
-        with engine.session() as session:
-            copy_folder(session, path)
-    elif path.is_file():
-        file = path.resolve()
-        engine = file_engine(file, limits)
-    else:
-        beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        return _described(borrowed_engine(source), settings)
+    if isinstance(source, Mapping):
+        return _copied(lambda session: copy_frames(session, source), limits, settings)
+    if not isinstance(source, str | os.PathLike):
         raise SqlrelError(
-            f"There is no file or folder {source}; {suggest(path.name, beside) if beside else 'check the path.'}"
+            f"Cannot connect to a {type(source).__name__}. Give a path, a database URL as text, "
+            'an open DuckDB connection, or frames by name: {"customer": frame}.'
         )
+    path = _existing(Path(source))
+    if is_tabular(path):
+        return _copied(lambda session: copy_files(session, path, settings), limits, settings)
+    return _described(file_engine(path.resolve(), limits), settings, path.resolve())
+
+
+def _existing(given: Path) -> Path:
+    path = given.expanduser()
+    try:
+        if path.exists():
+            return path
+        beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    except OSError as error:
+        raise SqlrelError(f"Cannot read {given}: {error.strerror}.") from None
+    raise SqlrelError(
+        f"There is no file or folder {given}; {suggest(path.name, beside) if beside else 'check the path.'}"
+    )
+
+
+def _copied(copy: Callable[[Session], None], limits: Mapping[str, str], settings: SchemaFile) -> Source:
+    with memory_engine(limits) as engine:
+        with engine.session() as session:
+            copy(session)
+        return _described(engine, settings)
+
+
+def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -> Source:
     with engine.session() as session:
-        return Source(engine, read_catalog(session), file)
+        declared = read_catalog(session)
+    skipped = {name.casefold() for name, entry in settings.tables.items() if entry.skip}
+    check_size({table.name: len(table.columns) for table in declared.tables if table.name.casefold() not in skipped})
+    return Source(engine, declared, settings, file)

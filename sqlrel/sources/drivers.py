@@ -1,0 +1,124 @@
+"""Opens DB-API connections to SQLite, PostgreSQL and MySQL. A driver's errors become short ones with no password."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from sqlrel.errors import SqlrelError, suggest
+from sqlrel.sources.address import Address
+
+_DRIVERS = {"sqlite": "sqlite3", "postgres": "psycopg", "mysql": "pymysql"}
+_CONNECT_SECONDS = 10
+_BUSY_SECONDS = 5.0
+
+
+def _is_true(text: str) -> bool:
+    return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+
+
+_MYSQL_OPTIONS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(("unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password"), str),
+    **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), _is_true),
+    **dict.fromkeys(("connect_timeout", "read_timeout"), int),
+    "charset": lambda _: "utf8mb4",  # any other would turn some letters into question marks
+}
+
+
+@contextmanager
+def open_connection(address: Address, *, writable: bool = False) -> Iterator[Any]:
+    """A connection in autocommit mode, closed after the block. Errors inside the block are translated too.
+
+    `writable` matters to SQLite alone: on a server, it is a transaction that is read-only.
+    """
+    with explaining(address, f"Cannot connect to {address}"):
+        if address.dialect == "sqlite":
+            connection = _open_sqlite(Path(address.database), writable)
+        else:
+            connection = _open_postgres(address) if address.dialect == "postgres" else _open_mysql(address)
+    with explaining(address, f"Cannot use {address}"), closing(connection):
+        yield connection
+
+
+@contextmanager
+def explaining(address: Address, context: str, remedy: str = "") -> Iterator[None]:
+    """Turns the driver's errors into ours."""
+    driver = _driver(address.dialect)
+    try:
+        yield
+    except (driver.Error, OSError, UnicodeError) as error:
+        # PyMySQL's errors are a number and a text.
+        said = str(error.args[-1] if len(error.args) == 2 else error).strip() or type(error).__name__
+        reason = address.scrub(said).splitlines()[0][:300].rstrip(".")
+        failure = SqlrelError(f"{context}: {reason}. {_remedy(reason) or remedy}".strip())
+        try:
+            raise failure from None
+        finally:
+            failure.__context__ = None  # the driver's error holds its connection, and so the password
+
+
+def _remedy(reason: str) -> str | None:
+    remedies = {
+        ("password", "access denied"): "Check the user, the password and their rights.",
+        ("refused", "resolve", "can't connect", "timeout expired"): "Check the host and port, and that it is running.",
+        ("is locked", "lock timeout", "lock wait"): "Another program is writing to it; try again when that is done.",
+        ("malformed", "not a database"): "The file is damaged, cut short or encrypted; copy it again.",
+        ("lost connection", "gone away", "terminating", "closed"): "The connection dropped; try again.",
+    }
+    return next((remedy for signs, remedy in remedies.items() if any(s in reason.lower() for s in signs)), None)
+
+
+def _driver(dialect: str) -> ModuleType:
+    try:
+        return import_module(_DRIVERS[dialect])
+    except ImportError:
+        raise SqlrelError(
+            f"A {dialect} database needs the {_DRIVERS[dialect]} driver. "
+            f'In your clone of sqlrel, run: pip install ".[{dialect}]"'
+        ) from None
+
+
+def _open_sqlite(path: Path, writable: bool) -> sqlite3.Connection:
+    if not path.is_file():
+        raise SqlrelError(f"There is no file {path}; check the path.")
+    uri = f"{path.as_uri()}?mode={'rw' if writable else 'ro'}"
+    return sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+
+
+def _open_postgres(address: Address) -> Any:
+    given = {"host": address.host, "port": address.port, "dbname": address.database, "user": address.user}
+    settings = {
+        "connect_timeout": _CONNECT_SECONDS,
+        "application_name": "sqlrel",
+        **{name: value for name, value in {**given, "password": address.password}.items() if value},
+        **address.options,
+        "client_encoding": "UTF8",
+    }
+    psycopg = _driver("postgres")
+    return psycopg.connect(psycopg.conninfo.make_conninfo(**settings), autocommit=True, prepare_threshold=None)
+
+
+def _open_mysql(address: Address) -> Any:
+    if not address.database:
+        raise SqlrelError(f"The URL names no database. Add one: {address}DATABASE")
+    settings: dict[str, object] = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4"}
+    for name, value in address.options.items():
+        if name not in _MYSQL_OPTIONS:
+            raise SqlrelError(f"A MySQL URL has no option {name!r}; {suggest(name, _MYSQL_OPTIONS)}")
+        try:
+            settings[name] = _MYSQL_OPTIONS[name](value)
+        except (KeyError, ValueError):
+            wanted = "a whole number of seconds" if _MYSQL_OPTIONS[name] is int else "true or false"
+            raise SqlrelError(f"The URL's option {name} must be {wanted}.") from None
+    return _driver("mysql").connect(
+        host=address.host or None,
+        port=address.port or 0,
+        database=address.database,
+        user=address.user or None,
+        password=address.password.encode(),  # PyMySQL would encode text as Latin-1
+        autocommit=True,
+        **settings,
+    )

@@ -1,0 +1,111 @@
+"""What a copy asks of each kind of database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import ErrorLevel, exp
+
+from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
+from sqlrel.sql import nodes
+
+_CELLS_PER_BATCH = 200_000
+INT64_MAX = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """All that a database declares, known before any row is read."""
+
+    schema: Schema
+    views: frozenset[str]
+    remote: frozenset[str]  # tables that, like views, are never read on a guess
+    broken: Mapping[str, str] = field(default_factory=dict)  # what cannot be read, and why
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the schema file and the links say of one table's columns."""
+
+    joining: frozenset[str] = frozenset()
+    numeric: frozenset[str] = frozenset()
+    text: frozenset[str] = frozenset()
+    ignored: frozenset[str] = frozenset()
+    parents: Mapping[str, Column] = field(default_factory=dict)  # for a link column, the settled one that it points at
+
+
+class Reader(ABC):
+    dialect: str
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Starts the read-only transaction in which all else happens."""
+
+    @abstractmethod
+    def catalog(self) -> Catalog: ...
+
+    @abstractmethod
+    def definition(self, view: Table) -> str | None:
+        """The view's SQL, or None where that is kept from us."""
+
+    @abstractmethod
+    def settle(self, table: Table, hints: Hints) -> Table:
+        """The table with the final type and cleaning of each column, which may take a look at the values."""
+
+    @abstractmethod
+    def batches(self, query: exp.Select) -> Generator[pa.Table, None, None]:
+        """The query's rows, a bounded number at a time, as values or text that DuckDB can cast."""
+
+    def text(self, query: exp.Query) -> str:
+        return query.sql(self.dialect, unsupported_level=ErrorLevel.RAISE)
+
+    def rows(self, query: exp.Query | str) -> list[tuple[Any, ...]]:
+        with closing(self.connection.cursor()) as cursor:
+            cursor.execute(query if isinstance(query, str) else self.text(query))
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def summarise(self, table: Table, aggregates: Mapping[str, nodes.Node]) -> dict[str, Any]:
+        """Each aggregate over the table, which they know as `t`, in one pass."""
+        if not aggregates:
+            return {}
+        named = {f"c{i}": aggregate for i, aggregate in enumerate(aggregates.values())}
+        [row] = self.rows(nodes.select(named, nodes.stored(table, "t")))
+        return dict(zip(aggregates, row, strict=True))
+
+
+def fetch_batches(cursor: Any, query: exp.Select, kind: pa.DataType | None) -> Generator[pa.Table, None, None]:
+    names = query.named_selects
+    while rows := cursor.fetchmany(_CELLS_PER_BATCH // len(names)):
+        yield pa.table([pa.array(values, kind) for values in zip(*rows, strict=True)], names=names)
+
+
+def retyped(column: Column, kind: Type, cleaning: Cleaning | None, wide: bool = False) -> Column:
+    assert column.storage
+    return replace(column, type=kind, storage=replace(column.storage, cleaning=cleaning, wide=wide))
+
+
+def full_name(namespace: str | None, table: str) -> str:
+    return f"{namespace}.{table}" if namespace else table
+
+
+def assemble(
+    columns: Iterable[tuple[str | None, str, Column]], keys: Mapping[str, Sequence[str]], links: Iterable[Link]
+) -> Schema:
+    """A schema from (namespace, table, column) rows, without keys and links on what is missing or hidden from us."""
+    grouped: dict[tuple[str | None, str], list[Column]] = {}
+    for namespace, name, column in columns:
+        grouped.setdefault((namespace, name), []).append(column)
+    tables = {full_name(*at): Table(full_name(*at), tuple(found), namespace=at[0]) for at, found in grouped.items()}
+
+    def has(name: str, wanted: Sequence[str]) -> bool:
+        return name in tables and set(wanted) <= set(tables[name].column_names)
+
+    keyed = {name: replace(tables[name], key=tuple(key)) for name, key in keys.items() if has(name, key)}
+    whole = (link for link in links if has(link.table, link.columns) and has(link.to, link.to_columns))
+    return Schema(tuple({**tables, **keyed}.values()), tuple(whole))

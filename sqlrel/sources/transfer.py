@@ -1,0 +1,175 @@
+"""Copies the tables that a task needs from SQLite or a server into DuckDB, in one read-only transaction."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sqlrel import progress
+from sqlrel.engines.duckdb import Session
+from sqlrel.errors import SqlrelError, resolve_name, warn
+from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.schema.tables import Column, Link, Schema, Table, Type
+from sqlrel.sources.address import Address
+from sqlrel.sources.cleaning import cleaned
+from sqlrel.sources.copying import check_table_names, create_table
+from sqlrel.sources.drivers import explaining, open_connection
+from sqlrel.sources.limits import check_size
+from sqlrel.sources.lineage import mentioned_tables, with_origins
+from sqlrel.sources.mysql import MysqlReader
+from sqlrel.sources.narrowing import described_tables, narrowed, without_unreadable
+from sqlrel.sources.postgres import PostgresReader
+from sqlrel.sources.reach import tables_to_copy
+from sqlrel.sources.reader import Catalog, Hints, Reader
+from sqlrel.sources.sqlite import SqliteReader
+from sqlrel.sql import nodes
+
+_READERS: dict[str, Callable[[object], Reader]] = {
+    "sqlite": SqliteReader,
+    "postgres": PostgresReader,
+    "mysql": MysqlReader,
+}
+
+Guard = Callable[[Table], AbstractContextManager[None]]
+
+
+def copy_database(
+    session: Session, address: Address, settings: SchemaFile, starts: Iterable[str], also: Iterable[str]
+) -> tuple[Schema, SchemaFile]:
+    """Copies what `starts` can reach (with none, every ordinary table), and what `also` can.
+
+    Returns the schema of the copy, and the schema file without what it says of anything else.
+    """
+
+    def reading(table: Table) -> AbstractContextManager[None]:
+        remedy = "To do without it, set skip = true on it in the schema file."
+        return explaining(address, f"Cannot read {table.name!r} from {address}", remedy)
+
+    with open_connection(address) as connection, explaining(address, f"Cannot read {address}"):
+        progress.report("Reading the schema")
+        reader = _READERS[address.dialect](connection)
+        reader.begin()
+        catalog = reader.catalog()
+        if not catalog.schema.tables:
+            raise SqlrelError(f"{address} has no table that can be read. Check its name, and the right to SELECT.")
+        described = described_tables(settings, catalog)
+        found = _choose(reader, catalog, described, list(starts), list(also))
+        for table in found.tables:
+            with reading(table):  # locks it, since a snapshot does not hide a later TRUNCATE or ALTER
+                reader.rows(nodes.select({"n": nodes.literal(1)}, nodes.stored(table), limit=0))
+        found = _settle(reader, found, described, reading)
+        schema = without_unreadable(found, described)
+        for table in schema.tables:
+            with reading(table):
+                _copy_table(session, reader, table)
+    left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
+    return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, found, schema)
+
+
+def _choose(
+    reader: Reader, catalog: Catalog, described: Mapping[str, TableSettings], starts: list[str], also: list[str]
+) -> Schema:
+    known = [*catalog.schema.table_names, *catalog.broken]
+    starts, also = (
+        [resolve_name(name, known, "The database has no table") for name in names] for names in (starts, also)
+    )
+    named = {*starts, *also, *(name for name, settings in described.items() if not settings.skip)}
+    for name in sorted(named):
+        if name in catalog.broken:
+            raise SqlrelError(f"Cannot read {name!r}: {catalog.broken[name]}. Repair it in the database.")
+        if name in described and described[name].skip:
+            raise SqlrelError(f"Table {name!r} is needed, but the schema file has skip = true on it. Remove that.")
+    linked = {
+        catalog.schema.table(link.to).name for name in named & set(described) for link in described[name].links or ()
+    }
+    definitions = _definitions(reader, catalog, (named | linked) & catalog.views)
+    catalog = replace(catalog, schema=with_origins(catalog.schema, definitions, reader.dialect))
+    names = tables_to_copy(catalog, described, starts) | (tables_to_copy(catalog, described, also) if also else set())
+    chosen = catalog.schema.keeping(names)
+    check_size({table.name: len(table.columns) for table in chosen.tables})
+    check_table_names(chosen.tables)
+    for name in sorted(name for name, text in definitions.items() if text is None):
+        warn(
+            f"The definition of the view {name!r} cannot be read, so an outcome is hidden behind it only where the "
+            "column has the same name. Grant SHOW VIEW, or list the columns behind it under ignore."
+        )
+    return chosen
+
+
+def _definitions(reader: Reader, catalog: Catalog, views: set[str]) -> dict[str, str | None]:
+    """The SQL of these views, and of those that they read."""
+    found: dict[str, str | None] = {}
+    while views:
+        found.update({name: reader.definition(catalog.schema.table(name)) for name in views})
+        behind = {table.name for name in views for table in mentioned_tables(catalog.schema, found[name] or "")}
+        views = (behind & catalog.views) - set(found)
+    return found
+
+
+def _settle(reader: Reader, schema: Schema, described: Mapping[str, TableSettings], reading: Guard) -> Schema:
+    links = [*schema.links, *_stated_links(schema, described)]
+    joining: dict[str, set[str]] = defaultdict(set)
+    for link in links:
+        joining[link.table].update(link.columns)
+        joining[link.to].update(link.to_columns)
+    hints = {t.name: _hints(t, described.get(t.name, TableSettings()), joining[t.name]) for t in schema.tables}
+    settled = {}
+    for done, table in enumerate(schema.tables):
+        progress.report("Checking column types", done, len(schema.tables))
+        with reading(table):
+            settled[table.name] = reader.settle(table, hints[table.name])
+    for link in links:
+        pairs = zip(link.columns, map(settled[link.to].column, link.to_columns), strict=True)
+        if unlike := {name: parent for name, parent in pairs if _differ(settled[link.table].column(name), parent)}:
+            hints[link.table] = replace(hints[link.table], parents={**hints[link.table].parents, **unlike})
+            with reading(table := schema.table(link.table)):
+                settled[table.name] = reader.settle(table, hints[table.name])
+    return replace(schema, tables=tuple(settled.values()))
+
+
+def _differ(one: Column, other: Column) -> bool:
+    families = {(column.type.is_number, column.type.is_moment) for column in (one, other)}
+    return len(families) > 1 and Type.OTHER not in (one.type, other.type)
+
+
+def _present(table: Table, names: Iterable[str]) -> tuple[str, ...]:
+    """The stored spelling of those names that exist. The others are reported when the schema file is merged."""
+    spellings = {name.casefold(): name for name in table.column_names}
+    return tuple(spellings[name.casefold()] for name in names if name.casefold() in spellings)
+
+
+def _stated_links(schema: Schema, described: Mapping[str, TableSettings]) -> Iterable[Link]:
+    tables = {table.name.casefold(): table for table in schema.tables}
+    for table in schema.tables:
+        for entry in described.get(table.name, TableSettings()).links or ():
+            if parent := tables.get(entry.to.casefold()):
+                key = described.get(parent.name, TableSettings()).key or parent.key
+                columns, to_columns = _present(table, entry.columns), _present(parent, entry.to_columns or key)
+                if len(columns) == len(to_columns):
+                    yield Link(table.name, columns, parent.name, to_columns)
+
+
+def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
+    return Hints(
+        joining=frozenset({*linking, *_present(table, settings.key or table.key)}),
+        numeric=frozenset(_present(table, settings.numeric)),
+        text=frozenset(_present(table, settings.text)),
+        ignored=frozenset(_present(table, settings.ignore)),
+    )
+
+
+def _copy_table(session: Session, reader: Reader, table: Table) -> None:
+    create_table(session, table)
+    values = {f"c{i}": cleaned(column, nodes.column("t", column.name)) for i, column in enumerate(table.columns)}
+    stage, n_rows = f"Copying {table.name}", 0
+    progress.report(stage)
+    with closing(reader.batches(nodes.select(values, nodes.stored(table, "t")))) as batches:
+        for batch in batches:
+            name = session.register(batch)
+            rows = nodes.select(nodes.columns_of("b", values), nodes.relation(name, "b"))
+            session.run(exp.Insert(this=nodes.stored(table), expression=rows), f"Cannot copy table {table.name!r}")
+            session.unregister(name)
+            n_rows += batch.num_rows
+            progress.report(stage, n_rows)
