@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from sqlrel.errors import SqlrelError
 
 PathLike = str | os.PathLike[str]
 
+# In order of preference. A table holds too little prose to tell code pages apart, or to rank these by how they read.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 1 << 23
 
 
@@ -25,9 +28,10 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None = None) 
             sample = stream.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # whole characters only
-        # Western text is too short to tell its code page from a dozen others, so only these compete.
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        encoding = match.encoding if match else "utf-8"
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+        if encoding is None:
+            raise UnicodeError
     return io.TextIOWrapper(open_bytes(), "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlglot import exp
 
 from sqlrel.errors import warn
+from sqlrel.sources.limits import check_size
 from sqlrel.sources.tabular.columns import typed_columns
 from sqlrel.sources.tabular.header import column_names
 from sqlrel.sources.tabular.numbers import MARKS, standard_spelling
@@ -24,6 +25,7 @@ def cell_names(width: int) -> list[str]:
 
 def stage(target: Target, source: Node, width: int) -> str:
     """Stores the tidied cells of the rows that are not empty. The source's alias is t."""
+    check_size({target.name: width})
     tidied = {name: _tidy(nodes.column("t", name)) for name in cell_names(width)}
     cells = nodes.columns_of("t", tidied)
     is_filled = nodes.binary(nodes.call("concat", *cells.values()), "<>", nodes.literal(""))

@@ -1,10 +1,10 @@
 """Gives each column of text cells the type that all its values fit."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from sqlglot import exp
 
-from sqlrel.errors import SqlrelError, resolve_name
+from sqlrel.errors import SqlrelError
 from sqlrel.sources.tabular.dates import date_option, date_readings, declared_reading, warn_of_dates_as_numbers
 from sqlrel.sources.tabular.numbers import MARKS, number_readings
 from sqlrel.sources.tabular.target import Target, toml_text
@@ -21,12 +21,10 @@ def typed_columns(
     """`usual_mark` settles numbers that nothing else does. The cells `with_points` surely have decimal points."""
     settings = target.settings
     names = [values.name for values in columns]
-
-    def spelled(listed: Iterable[str]) -> list[str]:
-        return [resolve_name(name, names, f"{target.origin} has no column") for name in listed]
-
-    formats = dict(zip(spelled(settings.dates), settings.dates.values(), strict=True))
-    text, numeric, ignored = spelled(settings.text), spelled(settings.numeric), spelled(settings.ignore)
+    formats = target.date_formats(names)
+    text, numeric, ignored = (
+        target.spelled(each, names) for each in (settings.text, settings.numeric, settings.ignore)
+    )
     times = {name.casefold() for name in (settings.time, *settings.late.values()) if isinstance(name, str)}
 
     def readings_of(values: Values) -> list[Reading]:
@@ -46,7 +44,8 @@ def typed_columns(
 
     found = [readings_of(values) for values in columns]
     # One file is written one way, so a column that can be read in only one way settles those that can in two.
-    shown = {readings[0].convention for readings in found if len(readings) == 1}
+    written = [readings for values, readings in zip(columns, found, strict=True) if values.stored not in with_points]
+    shown = {readings[0].convention for readings in written if len(readings) == 1}
     if shown.isdisjoint(MARKS):
         shown.add(usual_mark)
     typed, doubts = {}, []

@@ -45,6 +45,8 @@ def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
         body = Path(folder, "body.csv")
         with _reading(path, target) as text:
             lines = list(islice(text, HEAD_ROWS + (target.settings.header_row or 0)))
+            if lines and "\0" in lines[0]:  # a binary file, or UTF-16 without its byte-order mark
+                raise UnicodeError
             delimiter, head = _split(lines, target.settings.header_row)
             if may_be_prose and target.settings.header_row is None and _usual_width(head) < 2:
                 warn(f"{path} is left out, as it has no columns. If it is a table, set header_row {target.section}.")
@@ -73,7 +75,7 @@ def _reading(path: Path, target: Target) -> Iterator[IO[str]]:
     except UnicodeError:
         raise target.refusal(
             f"it is not text in {target.settings.encoding or 'one known encoding'}. Save it as UTF-8, or name its "
-            f'encoding, such as encoding = "cp1250", {target.section}.'
+            f'encoding, such as encoding = "cp1252", {target.section}.'
         ) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or "it is cut short or damaged. Copy or export it again"

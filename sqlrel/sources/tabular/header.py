@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlrel.errors import warn
@@ -36,7 +36,7 @@ class Row:
 
 
 def find_header(target: Target, head: Sequence[Row]) -> Row:
-    """For a table that has no header, an empty row above the first."""
+    """The data starts after its `last` line. A table that has no header gets an empty one above its first row."""
     rows = [row for row in head if row.filled]
     if not rows:
         raise target.refusal(f"it is empty. Export it again, or set skip = true {target.section}.")
@@ -45,7 +45,7 @@ def find_header(target: Target, head: Sequence[Row]) -> Row:
         return Row(0, 0, [""] * len(rows[0].cells))
     if given:
         if header := next((row for row in rows if row.number == given), None):
-            return header
+            return _with_units(target, header, rows)
         raise target.refusal(f"row {given} holds no column names. Correct header_row {target.section}.")
     at = _guess(rows)
     header, below = rows[at], rows[at + 1 :]
@@ -59,7 +59,22 @@ def find_header(target: Target, head: Sequence[Row]) -> Row:
             f"{target.origin}: row {header.number} is taken as the column names, and the rows above it are left out. "
             f"To confirm or change that, set header_row {target.section}."
         )
-    return header
+    return _with_units(target, header, rows)
+
+
+def _with_units(target: Target, header: Row, rows: Sequence[Row]) -> Row:
+    """Extends the header over a next row that has nothing but words, each above a column of numbers or dates."""
+    below = [row for row in rows if row.number > header.last]
+    if len(below) < 2 or len(header.filled) < 2 or below[0].figures or not below[0].words:
+        return header
+    units, *data = below
+    if not all(any(i in row.figures for row in data) and not any(i in row.words for row in data) for i in units.words):
+        return header
+    example = units.cells[min(units.words)]
+    if re.search(r"(?<!m)\d", example):  # a code such as A1, unlike m2
+        return header
+    warn(f"{target.origin}: row {units.number} is taken for units, such as {example!r}, and left out.")
+    return replace(header, last=units.last)
 
 
 def _guess(rows: Sequence[Row]) -> int:

@@ -12,6 +12,7 @@ from sqlrel import progress
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.sources.limits import check_size
 from sqlrel.sources.tabular import delimited, parquet, workbook
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sql import nodes
@@ -39,6 +40,7 @@ def copy_files(session: Session, path: Path, settings: SchemaFile) -> None:
         raise SqlrelError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from None
     if not tables:
         raise SqlrelError(f"{path} holds no tables. Name a folder of CSV, TSV or Parquet files, or a workbook.")
+    check_size(dict.fromkeys(tables.keys() - skipped, 0))
     faults = []
     for done, (folded, table) in enumerate(tables.items()):
         progress.report("Reading tables", done, len(tables))
@@ -56,13 +58,13 @@ def copy_files(session: Session, path: Path, settings: SchemaFile) -> None:
 
 
 def _find(path: Path, skipped: set[str]) -> Iterator[_Found]:
-    is_folder_of_tables = path.is_dir() and path.suffix.lower() not in parquet.SUFFIXES
+    is_folder_of_tables = path.is_dir() and not parquet.is_one_table(path)
     entries = sorted(path.iterdir()) if is_folder_of_tables else [path]
     for entry in entries:
         if is_folder_of_tables and entry.name.startswith((".", "~$")):  # hidden, or a lock file of Excel
             continue
         if parts := parquet.parts(entry):
-            yield _Found(parquet.stem(entry), str(entry), partial(parquet.copy_parts, entry, parts))
+            yield _Found(parquet.stem(entry.absolute()), str(entry), partial(parquet.copy_parts, entry, parts))
         elif entry.is_dir():
             continue
         elif name := delimited.stem(entry):

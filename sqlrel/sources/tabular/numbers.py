@@ -1,6 +1,7 @@
 """Reads a column of text as numbers."""
 
 import re
+from collections import Counter
 
 from sqlglot import exp
 
@@ -12,7 +13,7 @@ from sqlrel.sql.nodes import Node
 
 MARKS = (".", ",")
 
-_MINUS = "-\u2212"
+_MINUS = "\\-\u2212"
 _SPACES = " \u00a0\u202f"
 _GROUPING = f"{_SPACES}'\u2019"
 _CURRENCY = "$€£¥₹₽₩"
@@ -30,14 +31,19 @@ def number_readings(values: Values, marks: tuple[str, ...], forced: bool) -> lis
         return []
     if values.first_unlike(_SMALL_INTEGER) is None:
         return [Reading(nodes.when(matches(values.text, _SMALL_INTEGER), try_cast(values.text, exp.DType.BIGINT)))]
-    if not forced and values.first(matches(values.text, _CODE)) is not None:
-        return []
+    if not forced and (code := values.first(matches(values.text, _CODE))):
+        if values.first(matches(values.text, r"-?\d+[.,]\d+")):
+            _warn_of_text(values, f"{code!r} looks like a code")
+        return _as_digits(values)
     spellings = {mark: standard_spelling(values.text, mark, unit) for mark in MARKS}
     is_number = nodes.any_of(map(nodes.is_known, spellings.values())) if forced else None
     misfits = {mark: values.first(nodes.all_of([nodes.is_null(spellings[mark]), is_number])) for mark in marks}
     fitting = [mark for mark in marks if misfits[mark] is None]
     if not fitting:
-        _explain_misfit(values, misfits, forced)
+        reason = _misfit_reason(misfits)
+        if forced:
+            raise values.target.refusal(f"{values.name} is listed under numeric, but {reason}. Correct the file.")
+        _warn_of_text(values, reason)
         return []
     agree = len(fitting) == 2 and values.first(nodes.binary(spellings["."], "<>", spellings[","])) is None
     readings = []
@@ -47,10 +53,17 @@ def number_readings(values: Values, marks: tuple[str, ...], forced: bool) -> lis
         value = try_cast(spellings[mark], exp.DType.BIGINT if is_whole else exp.DType.DOUBLE)
         if is_whole and values.first(nodes.all_of([nodes.is_null(value), nodes.is_known(spellings[mark])])):
             if not forced:  # beyond 64 bits they are keys, which a double would merge
-                return []
+                return _as_digits(values)
             value = nodes.try_double(spellings[mark])
         readings.append(Reading(value, None if agree else mark))
     return readings
+
+
+def _as_digits(values: Values) -> list[Reading]:
+    """Among codes made of digits, as among numbers, NA is no value."""
+    if values.first_unlike(r"\d+") is not None:
+        return []
+    return [Reading(nodes.when(matches(values.text, r"\d+"), values.text))]
 
 
 def standard_spelling(text: Node, mark: str, unit: str = "") -> Node:
@@ -85,23 +98,20 @@ def _pattern(mark: str, unit: str) -> str:
 
 
 def _unit(values: Values) -> str:
-    """The first value's unit, which all others must then carry: 5 kg and 5 g are not the same number."""
-    found = _UNIT.search(values.sample[0]) if values.sample else None
-    return found[0] if found else ""
+    """The usual unit, which all values must then carry: 5 kg and 5 g are not the same number."""
+    units = Counter(found[0] if (found := _UNIT.search(text)) else "" for text in values.sample)
+    return max(units, key=units.__getitem__, default="")
 
 
-def _explain_misfit(values: Values, misfits: dict[str, str | None], forced: bool) -> None:
-    examples = list(dict.fromkeys(misfits.values()))
-    is_word = [example for example in examples if not re.fullmatch(r"[-\d.,]+", example or "")]
-    if forced or not is_word:
-        shown = " and ".join(map(repr, examples))
-        reason = f"{shown} cannot be read as numbers with one decimal mark"
-        if len(misfits) == 1:
-            reason = f"{shown} is not a number with the decimal mark {next(iter(misfits))!r}"
-    else:
-        reason = f"{is_word[0]!r} is not a number"
-    if forced:
-        raise values.target.refusal(f"{values.name} is listed under numeric, but {reason}. Correct the file.")
+def _misfit_reason(misfits: dict[str, str | None]) -> str:
+    """`misfits` has, for each decimal mark, a value that it does not fit."""
+    for text in misfits.values():
+        if not re.fullmatch(r"[-\d.,]+", text or ""):
+            return f"{text!r} is not a number"
+    return " and ".join(f"{text!r} is not a number with decimal mark {mark!r}" for mark, text in misfits.items())
+
+
+def _warn_of_text(values: Values, reason: str) -> None:
     listed = f"[{toml_text(values.name)}]"
     warn(
         f"{values.label} holds mostly numbers but is read as text: {reason}. Correct the file, or "

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sqlglot import exp
 
+from sqlrel.sources.limits import check_size
+from sqlrel.sources.tabular.dates import declared_reading
 from sqlrel.sources.tabular.target import Target
-from sqlrel.sources.tabular.values import table_function, texts
+from sqlrel.sources.tabular.values import Values, table_function, texts
 from sqlrel.sql import nodes
 
 SUFFIXES = frozenset({".parquet", ".pq"})
@@ -17,6 +19,11 @@ SUFFIXES = frozenset({".parquet", ".pq"})
 
 def stem(path: Path) -> str:
     return re.sub(r"(?i)(\.(snappy|gzip|gz|zstd|lz4))?\.(parquet|pq)$", "", path.name)
+
+
+def is_one_table(folder: Path) -> bool:
+    """Whether a folder is itself a table in parts, and not a folder of tables."""
+    return folder.suffix.lower() in SUFFIXES or any("=" in entry.name and parts(entry) for entry in folder.glob("*/"))
 
 
 def parts(path: Path) -> list[Path]:
@@ -43,7 +50,25 @@ def copy_parts(path: Path, files: list[Path], target: Target) -> None:
         union_by_name=nodes.literal(True),  # else later parts are cast to the first one's types, and rounded
         hive_partitioning=nodes.literal(any(path not in (file, file.parent) for file in files)),
     )
-    target.create(exp.select(exp.Star()).from_(source))
+    check_size({target.name: len(names)})
+    everything = exp.select(exp.Star()).from_(source)
+    if target.settings.dates or target.settings.text:
+        _create_converted(target, everything)
+    else:
+        target.create(everything)
+
+
+def _create_converted(target: Target, everything: exp.Select) -> None:
+    """Parquet has its types, so only the columns that the schema file lists change theirs."""
+    names = target.session.fetch(everything.limit(0), target.context).column_names
+    formats = target.date_formats(names)
+    columns = nodes.columns_of("t", names)
+    listed = [*formats, *target.spelled(target.settings.text, names)]
+    as_text = columns | {name: nodes.cast(columns[name], exp.DType.TEXT) for name in listed}
+    staged = target.session.materialise(nodes.select(as_text, nodes.subquery(everything, "t")), target.context)
+    dates = {name: declared_reading(Values(target, staged, name, name), form).value for name, form in formats.items()}
+    target.create(nodes.select(columns | dates, nodes.relation(staged, "t")))
+    target.session.drop(staged)
 
 
 def _column_names(file: Path, target: Target) -> list[str]:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.schema.file import TableSettings
 from sqlrel.sql import nodes
 
@@ -30,6 +31,13 @@ class Target:
 
     def refusal(self, reason: str) -> SqlrelError:
         return SqlrelError(f"{self.context}: {reason}")
+
+    def spelled(self, listed: Iterable[str], columns: Sequence[str]) -> list[str]:
+        """The file's spelling of the column names that an option lists."""
+        return [resolve_name(name, columns, f"{self.origin} has no column") for name in listed]
+
+    def date_formats(self, columns: Sequence[str]) -> dict[str, str]:
+        return dict(zip(self.spelled(self.settings.dates, columns), self.settings.dates.values(), strict=True))
 
     def create(self, query: exp.Query) -> None:
         self.session.run(exp.Create(this=nodes.relation(self.name), kind="TABLE", expression=query), self.context)

@@ -62,7 +62,7 @@ def copy_sheet(path: Path, name: str, target: Target) -> None:
     cells = pa.Table.from_batches([pa.record_batch(arrays, layout) for arrays in batches], layout)
     registered = target.session.register(cells)
     staged = stage(target, nodes.relation(registered, "t"), len(stored))
-    target.session.connection.unregister(registered)
+    target.session.unregister(registered)
     create_typed(target, staged, header.cells, with_points=with_points)
 
 
