@@ -103,11 +103,16 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
 
 
 def _version(value: Any, where: str) -> int:
-    return _expect(value == FORMAT_VERSION, value, where, f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)")
+    return _expect(
+        value is not True and value == FORMAT_VERSION,
+        value,
+        where,
+        f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)",
+    )
 
 
 def _text(value: Any, where: str) -> str:
-    return _expect(isinstance(value, str), value, where, "text in quotes")
+    return _expect(isinstance(value, str) and bool(value.strip()), value, where, "text in quotes")
 
 
 def _flag(value: Any, where: str) -> bool:
@@ -155,8 +160,9 @@ def _header_row(value: Any, where: str) -> int:
 
 
 def _encoding(value: Any, where: str) -> str:
+    name = _text(value, where)
     try:
-        "a".encode(_text(value, where))
+        "a".encode(name)
     except (LookupError, UnicodeError):
         _expect(False, value, where, 'the name of an encoding, such as "cp1250"')
     return value
@@ -171,6 +177,8 @@ def _dates(value: Any, where: str) -> dict[str, str]:
     for column, form in value.items():
         holds = form == EXCEL_DAYS or (isinstance(form, str) and re.search("%-?[Yy]", form) is not None)
         _expect(holds, form, f"{where}.{column}", f'a format with a year, such as "%d/%m/%Y", or "{EXCEL_DAYS}"')
+        lone_minute = "%M" in form and not re.search("%-?[HI]", form)
+        _expect(not lone_minute, form, f"{where}.{column}", "a format in which %m is the month and %M the minute")
     return value
 
 
@@ -188,6 +196,9 @@ def _tables(value: Any, where: str) -> dict[str, TableSettings]:
     }
     tables: dict[str, TableSettings] = {}
     for name, entry in _mapping(value, where).items():
+        for part, inner in _mapping(entry, f"{where}.{name}").items():
+            if part not in readers and isinstance(inner, dict) and readers.keys() & inner.keys():
+                raise SqlrelError(f'A table name with a dot needs quotes: [{where}."{name}.{part}"].')
         tables[name] = settings = TableSettings(**_section(entry, f"{where}.{name}", readers))
         listed = [{column.casefold() for column in columns} for columns in (settings.text, settings.numeric)]
         if both := {column.casefold() for column in settings.dates} & (listed[0] | listed[1]):
