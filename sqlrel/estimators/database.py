@@ -1,16 +1,16 @@
 """`connect` and the database that it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from sqlrel.discovery.discover import discover
 from sqlrel.engines.duckdb import file_engine
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
 from sqlrel.schema.file import SchemaFile, read_schema_file
-from sqlrel.schema.merge import merge
+from sqlrel.schema.merge import merge_tables
 from sqlrel.schema.tables import Schema
 from sqlrel.sources.integrity import check_keys
 from sqlrel.sources.snapshot import Snapshots
@@ -30,8 +30,9 @@ class Database:
         self._adopt(source)
 
     def _adopt(self, source: Source) -> None:
-        schema = merge(source.declared, source.settings)
-        self.schema = replace(schema, left_out=source.declared.left_out)
+        with source.engine.session() as session:
+            self._discovery = discover(session, merge_tables(source.declared, source.settings), source.settings)
+        self.schema = self._discovery.schema
         self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
 
@@ -64,7 +65,7 @@ class Database:
 
     def __getstate__(self) -> dict[str, Any]:
         # What is kept is listed, so that the address and its password can never slip in.
-        kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect")
+        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect")
         file = self._file or self._snapshots.take(self._engine, self.schema)
         return {"_file": file, **{name: getattr(self, name) for name in kept}}
 

@@ -38,14 +38,30 @@ def with_origins(schema: Schema, views: Mapping[str, str | None], dialect: str) 
 def mentioned_tables(schema: Schema, text: str) -> list[Table]:
     """Every table that the SQL reads, and perhaps a few more."""
     plain = text.lower().translate(_WITHOUT_QUOTES)
-    return [table for table in schema.tables if table.stored_name.lower().translate(_WITHOUT_QUOTES) in plain]
+    return [table for table in schema.tables if _occurs(table.stored_name, plain)]
+
+
+def _occurs(name: str, text: str) -> bool:
+    return name.lower().translate(_WITHOUT_QUOTES) in text
+
+
+def _candidates(schema: Schema, view: Table, text: str | None) -> list[Table]:
+    """The tables that a view may read. A bare name means one beside the view, if there is such a table."""
+    tables = [table for table in (schema.tables if text is None else mentioned_tables(schema, text)) if table != view]
+    near = {table.stored_name for table in tables if table.namespace in (None, view.namespace)}
+    plain = (text or "").lower().translate(_WITHOUT_QUOTES)
+    return [
+        table
+        for table in tables
+        if table.namespace in (None, view.namespace) or table.stored_name not in near or _occurs(table.name, plain)
+    ]
 
 
 def _trace(schema: Schema, view: Table, text: str | None, dialect: str) -> list[set[Origin]]:
     known: dict[Origin, set[Origin]] = {}
     layout: dict[str, dict[str, str]] = {}
-    for table in schema.tables if text is None else mentioned_tables(schema, text):
-        for column in table.columns if table.name != view.name else ():
+    for table in _candidates(schema, view, text):
+        for column in table.columns:
             stored = table.stored_name.lower(), column.name.lower()
             known.setdefault(stored, set()).add((table.name, column.name))
             layout.setdefault(stored[0], {})[stored[1]] = "unknown"

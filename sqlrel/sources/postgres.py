@@ -110,7 +110,7 @@ class PostgresReader(Reader):
         return table
 
     def batches(self, query: exp.Select) -> Generator[pa.Table, None, None]:
-        names = query.named_selects
+        names = [f"c{i}" for i in range(len(query.expressions))]
         header = ",".join(names).encode() + b"\n"  # so that a value that starts with a BOM keeps it
         with self.connection.cursor().copy(f"COPY ({self.text(query)}) TO STDOUT (FORMAT csv)") as copy:
             lines = bytearray(header)

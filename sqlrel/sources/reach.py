@@ -5,8 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from sqlrel.schema.file import TableSettings
-from sqlrel.schema.tables import Schema, Table
+from sqlrel.schema.tables import Schema
 from sqlrel.sources.reader import Catalog
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_IDENTIFYING = re.compile(r"id|key|sk$|code|no$|num|ref", re.IGNORECASE)
 
 
 def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], starts: Iterable[str]) -> set[str]:
@@ -19,7 +22,7 @@ def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], sta
     named = {*reached, *described, *(parent for _, parent in stated)}
     guessable = set(schema.table_names) - ((catalog.views | catalog.remote) - named) - skipped
     declared = [(link.table, link.to) for link in schema.links]
-    if not reached or not (declared or stated):
+    if not reached or not declared:  # where no link is declared, values alone can reveal one
         reached |= guessable
     neighbours = defaultdict(set)
     for one, other in (*declared, *stated, *_plausible_links(schema.keeping(guessable), described)):
@@ -38,31 +41,32 @@ def _stated_links(schema: Schema, described: Mapping[str, TableSettings]) -> Ite
 
 
 def _plausible_links(schema: Schema, described: Mapping[str, TableSettings]) -> Iterator[tuple[str, str]]:
-    """Pairs of tables between which discovery might find a link."""
-    parents = defaultdict(set)
+    """Pairs of tables between which names suggest a link. It must allow all that discovery would accept."""
+    by_stem, by_key = defaultdict(set), defaultdict(set)
     for table in schema.tables:
-        for word in _words_for(table, described.get(table.name, TableSettings())):
-            parents[word].add(table.name)
+        key = described.get(table.name, TableSettings()).key or table.key or table.column_names[:1]
+        for stem in _stems(table.stored_name):
+            by_stem[stem].add(table.name)
+        for name in {_letters(name) for name in key} - {"id"}:
+            by_key[name].add(table.name)
     linked = {(link.table, column) for link in schema.links for column in link.columns}
+    names = set(schema.table_names)
     for table in schema.tables:
         if described.get(table.name, TableSettings()).links is not None:
             continue
-        free = [column for column in table.columns if (table.name, column.name) not in linked]
-        found = {parent for column in free for word in _words_in(column.name) for parent in parents.get(word, ())}
-        found |= {origin for column in free for origin, _ in column.origins} & set(schema.table_names)
-        yield from ((table.name, parent) for parent in found)
+        for column in table.columns:
+            if (table.name, column.name) not in linked:
+                stems = _stems(column.name) if _IDENTIFYING.search(column.name) else ()
+                parents = by_key[_letters(column.name)].union(*(by_stem[stem] for stem in stems))
+                parents |= {origin for origin, _ in column.origins} & names
+                yield from ((table.name, parent) for parent in parents)
 
 
-def _words_for(table: Table, settings: TableSettings) -> set[str]:
-    """The words by which a column could point at the table."""
-    return {
-        word
-        for name in (table.stored_name, *(settings.key or table.key or table.column_names[:1]))
-        for word in _words_in(name)
-    }
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _words_in(name: str) -> set[str]:
-    """Stems, cut so short that `categories` meets `category_id` and `customers` meets `cust_no`."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", name)
-    return {word.lower()[:3] for word in words if word.lower() != "id"}
+def _stems(name: str) -> set[str]:
+    """The starts of its words, so short that `categories` meets `category_id` and `customers` meets `cust_id`."""
+    words = [word.casefold() for word in _WORD.findall(name)]
+    return {word.replace("people", "person").removesuffix("s")[:3] for word in words if word != "id"}

@@ -162,13 +162,13 @@ def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
 
 def _copy_table(session: Session, reader: Reader, table: Table) -> None:
     create_table(session, table)
-    values = {f"c{i}": cleaned(column, nodes.column("t", column.name)) for i, column in enumerate(table.columns)}
+    values = {column.name: cleaned(column, nodes.column("t", column.name)) for column in table.columns}
     stage, n_rows = f"Copying {table.name}", 0
     progress.report(stage)
     with closing(reader.batches(nodes.select(values, nodes.stored(table, "t")))) as batches:
         for batch in batches:
             name = session.register(batch)
-            rows = nodes.select(nodes.columns_of("b", values), nodes.relation(name, "b"))
+            rows = nodes.select(nodes.columns_of("b", batch.column_names), nodes.relation(name, "b"))
             session.run(exp.Insert(this=nodes.stored(table), expression=rows), f"Cannot copy table {table.name!r}")
             session.unregister(name)
             n_rows += batch.num_rows
