@@ -120,8 +120,11 @@ class Engine:
 def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connection:
     # Each database gets a folder of its own, which DuckDB makes only when it spills.
     spill = str(scratch.path / secrets.token_hex(8))
-    with explaining("threads or memory_limit is not valid"):
+    try:
         connection = duckdb.connect(config={"autoinstall_known_extensions": "false", "temp_directory": spill, **limits})
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0]
+        raise SqlrelError(f'threads or memory_limit (such as "4GB") is not valid: {reason}') from None
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 

@@ -1,5 +1,6 @@
 """Opens DB-API connections to SQLite, PostgreSQL and MySQL. A driver's errors become short ones with no password."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,14 @@ from sqlrel.sources.address import Address
 _DRIVERS = {"sqlite": "sqlite3", "postgres": "psycopg", "mysql": "pymysql"}
 _CONNECT_SECONDS = 10
 _BUSY_SECONDS = 5.0
+
+_REMEDIES = {
+    "password authentication|no password|access denied": "Check the user, the password and their rights.",
+    "connection refused|resolve host|can't connect|timeout expired": "Check the host and port, and that it is running.",
+    "is locked|lock timeout|lock wait": "Another program is writing to it; try again when that is done.",
+    "image is malformed|not a database": "The file is damaged, cut short or encrypted; copy it again.",
+    "(lost|terminating|closed the) connection|gone away|connection is": "The connection dropped; try again.",
+}
 
 
 def _is_true(text: str) -> bool:
@@ -61,14 +70,7 @@ def explaining(address: Address, context: str, remedy: str = "") -> Iterator[Non
 
 
 def _remedy(reason: str) -> str | None:
-    remedies = {
-        ("password", "access denied"): "Check the user, the password and their rights.",
-        ("refused", "resolve", "can't connect", "timeout expired"): "Check the host and port, and that it is running.",
-        ("is locked", "lock timeout", "lock wait"): "Another program is writing to it; try again when that is done.",
-        ("malformed", "not a database"): "The file is damaged, cut short or encrypted; copy it again.",
-        ("lost connection", "gone away", "terminating", "closed"): "The connection dropped; try again.",
-    }
-    return next((remedy for signs, remedy in remedies.items() if any(s in reason.lower() for s in signs)), None)
+    return next((remedy for signs, remedy in _REMEDIES.items() if re.search(signs, reason, re.IGNORECASE)), None)
 
 
 def _driver(dialect: str) -> ModuleType:

@@ -31,13 +31,20 @@ def copy_frames(session: Session, frames: Mapping[Any, Any]) -> None:
     check_table_names(Table(name, ()) for name in frames)
     for done, (name, frame) in enumerate(frames.items()):
         progress.report("Copying frames", done, len(frames))
-        rows = _from_pandas(name, frame) if isinstance(frame, pd.DataFrame) else pa.table(frame)
+        rows = _from_pandas(name, frame) if isinstance(frame, pd.DataFrame) else _from_stream(name, frame)
         _check_column_names(name, rows.column_names)
         copy_rows(session, name, _readable(name, rows), f"Cannot copy table {name!r}")
 
 
 def _is_pandas(frame: object) -> bool:
     return isinstance(frame, pd.DataFrame)
+
+
+def _from_stream(name: str, frame: Any) -> pa.Table:
+    try:
+        return pa.table(frame)
+    except pa.ArrowException as error:
+        raise SqlrelError(f"Cannot read table {name!r}: {error}. Cast or drop the column of that type.") from None
 
 
 def _from_pandas(name: str, frame: pd.DataFrame) -> pa.Table:
@@ -52,6 +59,8 @@ def _from_pandas(name: str, frame: pd.DataFrame) -> pa.Table:
 def _from_series(label: str, values: pd.Series) -> pa.Array:
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
+    elif isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.cat.categories, pd.IntervalIndex):
+        values = values.cat.rename_categories(str)  # the bins of pd.cut
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
@@ -80,14 +89,15 @@ def _readable(table: str, rows: pa.Table) -> pa.Table:
     """The rows in types that DuckDB reads for what they are."""
     columns = {}
     for name, values in zip(rows.column_names, rows.columns, strict=True):
-        if pa.types.is_dictionary(values.type):
-            values = values.cast(pa.dictionary(values.type.index_type, _plain(values.type.value_type)))
-            values = values.cast(values.type.value_type)
-        if isinstance(values.type, pa.BaseExtensionType) and values.type.extension_name != "arrow.uuid":
+        is_coded = pa.types.is_dictionary(values.type)
+        kind = values.type.value_type if is_coded else values.type
+        if isinstance(kind, pa.BaseExtensionType) and (is_coded or kind.extension_name != "arrow.uuid"):
             # DuckDB would see only what it is stored as, such as a bare count of months for a pandas Period.
-            warn(f"{table}.{name} ({values.type.extension_name}) is left out. Convert it to a date, number or text.")
-        else:
-            columns[name] = values.cast(_plain(values.type))
+            warn(f"{table}.{name} ({kind.extension_name}) is left out. Convert it to a date, number or text.")
+            continue
+        if is_coded:  # Arrow cannot decode string views directly
+            values = values.cast(pa.dictionary(values.type.index_type, _plain(kind)))
+        columns[name] = values.cast(_plain(kind))
     if not columns:
         raise SqlrelError(f"Table {table!r} has no column that sqlrel can read.")
     return pa.table(columns)

@@ -28,7 +28,7 @@ def without_unreadable(schema: Schema, described: Mapping[str, TableSettings]) -
         for column in table.columns:
             # DuckDB takes names that differ only in case for one name.
             has_twin = spellings[column.name.lower()] > 1
-            if column.type is not Type.OTHER and not has_twin:
+            if column.type is not Type.OTHER and column.name and not has_twin:
                 kept.append((table.namespace, table.stored_name, column))
             elif column.name.casefold() not in ignored:
                 dropped.append(f"{table.name}.{column.name} ({_reason(column, has_twin)})")
@@ -49,7 +49,7 @@ def _reason(column: Column, has_twin: bool) -> str:
     if has_twin:
         return "another name differs only in letter case"
     assert column.storage
-    return column.storage.declared or "blob"
+    return (column.storage.declared or "blob") if column.name else "it has no name"
 
 
 def narrowed(settings: SchemaFile, catalog: Catalog, chosen: Schema, copied: Schema) -> SchemaFile:

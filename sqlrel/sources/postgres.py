@@ -32,10 +32,11 @@ _TYPES: dict[str, tuple[Type, Cleaning | None]] = {
 }
 
 # SET LOCAL ends with the transaction, so a pooled connection goes back as it came.
+# Compiling the catalog queries just in time takes many times longer than running them.
 _BEGIN = """
     BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
     SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL TimeZone = 'UTC'; SET LOCAL extra_float_digits = 3;
-    SET LOCAL standard_conforming_strings = on; SET LOCAL lock_timeout = '30s'"""
+    SET LOCAL standard_conforming_strings = on; SET LOCAL lock_timeout = '30s'; SET LOCAL jit = off"""
 
 _RELATIONS = """
     SELECT c.oid, nullif(n.nspname, current_schema()), c.relname, c.relkind::text

@@ -38,6 +38,7 @@ def test_every_kind_of_frame_gives_the_same_table(make):
         (pl.DataFrame({"x": ["b", None]}, schema={"x": pl.Categorical}), "text", ["b", None]),
         (pd.DataFrame({"x": pd.array([2**62 + 1, None], "Int64")}), "integer", [2**62 + 1, None]),
         (pd.DataFrame({"x": np.array([0.5], "float16")}), "real", [0.5]),
+        (pd.DataFrame({"x": pd.cut([1, 5], [0, 2])}), "text", ["(0, 2]", None]),
         (pd.DataFrame({"x": [None]}), "text", [None]),
         (pd.DataFrame({"x": [[1]]}), "other", [[1]]),
         (pd.DataFrame({0: [1]}, index=pd.Index([7], name="x")), "integer", [7]),
@@ -69,6 +70,7 @@ def test_a_period_is_not_taken_for_a_number():
         ({"t": ROWS}, "'t' is a dict"),
         ({"t": pd.Series([1])}, "'t' is a Series"),
         ({"t": pl.LazyFrame(ROWS)}, "collect"),
+        ({"t": pl.DataFrame({"x": [1]}, schema={"x": pl.Int128})}, "Cannot read table 't'"),
         ({"t": pd.DataFrame()}, "at least one column"),
         ({"t": pd.DataFrame({"a": [1], "A": [2]})}, "2 columns named 'a'"),
         ({"t": pd.DataFrame(ROWS), "T": pd.DataFrame(ROWS)}, "'t' and 'T' apart"),
@@ -92,6 +94,11 @@ def test_a_copy_larger_than_memory_spills_and_is_cleaned_up(tmp_path, no_leftove
     assert copied(db, "t").num_rows == 100000
     del db
     gc.collect()
+
+
+def test_a_bad_memory_limit(no_leftovers):
+    with pytest.raises(SqlrelError, match='memory_limit .such as "4GB"'):
+        sqlrel.connect({"t": pa.table(ROWS)}, memory_limit="lots")
 
 
 def test_a_duckdb_file_may_have_a_schema_named_source(tmp_path):
