@@ -10,9 +10,9 @@ from sqlrel.discovery.names import Marker, Name, endings, root, word_set
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Table, Type
 
-_SAME_TABLE_ROLES = word_set(
-    "parent manager mgr reports boss supervisor superior super mentor father mother spouse previous prev next "
-    "predecessor successor reply replaces duplicate referrer referred"
+SUPERIORS = word_set("parent manager mgr reports boss supervisor superior")
+_SAME_TABLE_ROLES = SUPERIORS | word_set(
+    "super mentor father mother spouse previous prev next predecessor successor reply replaces duplicate referrer"
 )
 _PERSON_ROLES = word_set(
     "by rep representative manager mgr owner author creator editor approver reviewer assignee assigned agent "
@@ -48,6 +48,10 @@ class Candidates:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._targets = {table.name: self._targets_in(table) for table in survey.examined()}
+        self._references = {
+            table.name: {survey.name(table, name).words for name in table.column_names if table.key != (name,)}
+            for table in survey.examined()
+        }
         self._by_name: dict[str, list[Place]] = defaultdict(list)
         for table, column in self.targets():
             name = survey.names.of(table, column)
@@ -76,6 +80,15 @@ class Candidates:
     def targets(self) -> list[Place]:
         return [(table, column) for table, columns in self._targets.items() for column in columns]
 
+    def extended_by(self, table: Table) -> list[Place]:
+        """The keys of the tables whose names this one's goes on from."""
+        words = self._survey.names.table_words(table.name)
+        parents = [name for n in range(1, len(words)) for name in self._survey.names.tables_called(root(words[:n]))]
+        return [(parent, target) for parent in parents for target in self._targets[parent][:1]]
+
+    def bare_ids(self) -> list[Place]:
+        return [place for place in self.targets() if self._survey.names.of(*place).words == ("id",)]
+
     def of(self, table: Table, column: str) -> dict[Place, Fit]:
         fits: dict[Place, Fit] = {}
         for place, fit in self._proposals(table, column):
@@ -103,7 +116,9 @@ class Candidates:
                 if len(ending) > 2 or (position == 0 and name.marker):
                     yield from ((parent, Fit.TABLE if is_whole else Fit.PART) for parent in names.tables_called(ending))
                 if name.marker or (position == 0 and noun != name.stem and not name.stem[-1].isdigit()):
-                    yield from ((parent, Fit.HINT) for parent in names.tables_hinted_by(ending))
+                    # A table that carries the same reference is a sibling, as orderlines is with its order_id.
+                    hinted = names.tables_hinted_by(noun[position:])
+                    yield from ((parent, Fit.HINT) for parent in hinted if name.words not in self._references[parent])
         if name.noun:  # type_id in post means post_type
             qualified = root(names.table_words(table.name) + name.noun)
             yield from ((parent, Fit.TABLE if name.marker else Fit.PART) for parent in names.tables_called(qualified))

@@ -18,7 +18,7 @@ def guess_composite_links(survey: Survey, database_has_links: bool) -> None:
         if len(parent.key) > 1 and not is_view(parent):
             parents[_label(survey, parent, parent.key[-1])].append(parent)
     for table in survey.examined():
-        if survey.settings(table).links is not None or survey.given.links_from(table.name):
+        if survey.settings(table).links is not None or table.name in survey.declares_links:
             continue
         usable = [column.name for column in table.columns if column.kind is not Kind.NONE]
         labels = {_label(survey, table, name): name for name in reversed(usable)}

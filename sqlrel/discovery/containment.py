@@ -1,7 +1,7 @@
 """Measures how many of a column's values occur in another table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -14,6 +14,7 @@ Place = tuple[str, str]  # a table and one of its columns
 
 _PROBES_PER_COLUMN = 300
 _COLUMNS_PER_QUERY = 50
+_CONTEXT = "Cannot look for links (a table with links in the schema file is not searched)"
 _PLACEHOLDERS = ("", "0", "-1", "0.0", "-1.0")  # these often stand for "none", and then do not dangle
 
 
@@ -43,15 +44,21 @@ class Containment:
 class Probes:
     """Values drawn from many columns, so that one pass over a key tries them all."""
 
-    def __init__(self, profile: Profile, columns: Sequence[tuple[Table, str]]) -> None:
+    def __init__(self, profile: Profile, columns: Sequence[tuple[Table, str]], nameless: Mapping[Place, float]) -> None:
+        """Columns are tried against the keys that they are named for.
+
+        Those in `nameless` are also tried against all keys whose range is no wider than the number given there.
+        """
         self._profile = profile
         self._places = [(table.name, name) for table, name in columns]
+        self._numbers = {place: number for number, place in enumerate(self._places)}
+        self._nameless = nameless
         self._probes: dict[Place, Probe] = {}
         drawn = [self._draw(number, *column) for number, column in enumerate(columns)]
-        self._table = profile.session.materialise(nodes.union_all(drawn[:_COLUMNS_PER_QUERY]))
+        self._table = profile.materialise(nodes.union_all(drawn[:_COLUMNS_PER_QUERY]), _CONTEXT)
         for start in range(_COLUMNS_PER_QUERY, len(drawn), _COLUMNS_PER_QUERY):
             more = nodes.union_all(drawn[start : start + _COLUMNS_PER_QUERY])
-            profile.session.run(exp.Insert(this=nodes.relation(self._table), expression=more))
+            profile.session.run(exp.Insert(this=nodes.relation(self._table), expression=more), _CONTEXT)
         measures = {
             "n": nodes.count_rows(),
             "n_placeholders": _n_placeholders(),
@@ -67,6 +74,7 @@ class Probes:
             {
                 "place": nodes.literal(number),
                 "text": as_text(value),
+                "reach": nodes.double(nodes.literal(self._nameless.get((table.name, name)))),
                 "is_text": nodes.literal(type_ is Type.TEXT),
                 "number": as_number(value, type_),
                 "n_distinct": nodes.over(nodes.count_rows()),
@@ -86,7 +94,9 @@ class Probes:
     def of(self, place: Place) -> Probe:
         return self._probes.get(place, Probe(0, 0, 0, 0))
 
-    def found_in(self, parent: Table, name: str) -> dict[Place, Containment]:
+    def found_in(
+        self, parent: Table, name: str, named: Iterable[Place], width: float | None
+    ) -> dict[Place, Containment]:
         """Text meets text as text, and any other pair as numbers, as when a link is followed."""
         key, type_ = nodes.column("t", name), parent.column(name).type
         as_numbers = _is_among(_probed("number"), as_number(key, type_), parent)
@@ -97,12 +107,24 @@ class Probes:
                 nodes.all_of([_probed("is_text"), _is_among(_probed("text"), as_text(key), parent)]),
             ]
         measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
-        query = nodes.union_all([self._by_column(measures, condition) for condition in conditions])
+        numbers = [nodes.literal(self._numbers[place]) for place in named]
+        is_named = exp.In(this=_probed("place"), expressions=numbers) if numbers else None
+        is_in_reach = None if width is None else nodes.binary(_probed("reach"), ">=", nodes.literal(width))
+        is_tried = nodes.any_of([is_named, is_in_reach])
+        query = nodes.union_all([self._by_column(measures, nodes.all_of([is_tried, each])) for each in conditions])
         found: dict[Place, Containment] = defaultdict(lambda: Containment(0, 0))
         for number, n, n_placeholders in self._profile.rows(parent, query):
             probe = self._probes[self._places[number]]
             found[self._places[number]] = Containment(n, probe.n_values - probe.n_placeholders + n_placeholders)
         return found
+
+    def n_found_shifted(self, place: Place, step: float, parent: Table, name: str) -> int:
+        """A control: how many of the column's numbers are still found once each is moved by a step."""
+        key = as_number(nodes.column("t", name), parent.column(name).type)
+        is_found = _is_among(nodes.binary(_probed("number"), "+", nodes.literal(step)), key, parent)
+        is_drawn = nodes.binary(_probed("place"), "=", nodes.literal(self._numbers[place]))
+        query = self._by_column({"n": nodes.count_rows()}, nodes.all_of([is_drawn, is_found]))
+        return sum(n for _, n in self._profile.rows(parent, query))
 
 
 def _probed(name: str) -> nodes.Node:

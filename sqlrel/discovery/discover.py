@@ -13,7 +13,7 @@ from sqlrel.discovery.views import inherit_in_views
 from sqlrel.engines.duckdb import Session
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.merge import merge_links
-from sqlrel.schema.tables import Column, Kind, Schema, Table, Type
+from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 
 __all__ = ["Discovery", "discover"]
 
@@ -31,7 +31,7 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     A task takes its schema from `discovery.schema_for(table)`, which adds the links of a view.
     """
     survey = Survey(session, schema, settings)
-    database_has_links = any(survey.settings(schema.table(link.table)).links is None for link in schema.links)
+    database_has_links = any(not _is_in_file(survey, link) for link in schema.links)
     guess_keys(survey)
     survey.set_links(merge_links(survey.schema, settings).links)
     guess_links(survey, database_has_links)
@@ -39,7 +39,13 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     guess_times(survey)
     guess_kinds(survey)
     view_links = inherit_in_views(survey)
+    survey.profile.drop_temporary_tables()
     return Discovery(survey.schema, _findings(survey), tuple(sorted(survey.ambiguities)), view_links)
+
+
+def _is_in_file(survey: Survey, link: Link) -> bool:
+    table = survey.tables[link.table]
+    return any(table.spelled(entry.columns) == link.columns for entry in survey.settings(table).links or ())
 
 
 def _findings(survey: Survey) -> tuple[Finding, ...]:
@@ -57,9 +63,8 @@ def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) ->
     settings, links = survey.settings(table), sorted(survey.links[table.name])
     if table.key:
         yield Finding(table.name, Topic.KEY, table.key, False, _IN_DATABASE if settings.key is None else _IN_FILE)
-    in_file = {table.spelled(entry.columns) for entry in settings.links or ()}
     for link in links:
-        yield Finding.of_link(link, False, _IN_FILE if link.columns in in_file else _IN_DATABASE)
+        yield Finding.of_link(link, False, _IN_FILE if _is_in_file(survey, link) else _IN_DATABASE)
     if table.time or table.static:
         yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, _IN_FILE)
     linking = {name for link in links for name in link.columns}

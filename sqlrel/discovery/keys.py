@@ -24,25 +24,39 @@ def guess_keys(survey: Survey) -> None:
         if entry.to_columns is None
     }
     for table in survey.examined():
-        if table.key or survey.settings(table).key is not None:
+        if not survey.may_guess_key(table.name):
             continue
         is_needed = table.name.casefold() in referenced
         # Whoever described a table's links and gave it no key most likely meant that.
-        is_described = survey.settings(table).links is not None or bool(survey.links[table.name])
-        columns = [column for column in table.columns if column.name not in survey.target_columns(table)]
+        is_described = survey.settings(table).links is not None or table.name in survey.declares_links
+        columns = [column for column in table.columns if not survey.is_target(table, column.name)]
         own = _named_for_table(survey, table, columns)
-        options = _own_keys(survey, table, own)
-        found = next(options, None)
+        found = next(_own_keys(survey, table, own), None)
         if found is None and (is_needed or not is_described):
             found = next(_other_keys(survey, table, columns, is_needed), None) or _composite_key(survey, table, columns)
         if found:
             survey.guess_key(table.name, *found)
-        elif own and not is_described and survey.name(table, own[0]).marker is Marker.ID:
+        elif own and not is_described and _is_spoiled_key(survey, table, own[0]):
             survey.doubt(
                 table,
                 f"{table.name}.{own[0]} is named like a key, but its values repeat, so nothing can link to it. "
                 "Remove the duplicates, or set key in the schema file.",
             )
+
+
+def _is_spoiled_key(survey: Survey, table: Table, column: str) -> bool:
+    return survey.name(table, column).marker is Marker.ID and not repeats(survey, table, column)
+
+
+def repeats(survey: Survey, table: Table, column: str) -> bool:
+    return survey.profile.varieties(table, [table.column(column)])[column].repeats
+
+
+def is_one_to_one(survey: Survey, table: Table, column: str, parent: str) -> bool:
+    """Whether a reference is unique, in so many rows that chance would have repeated it."""
+    n, n_parents = survey.profile.n_rows(table), survey.profile.n_rows(survey.tables[parent])
+    is_no_accident = n == n_parents or n * n >= 2 * _MIN_EXPECTED_REPEATS * n_parents
+    return is_no_accident and not survey.is_target(table, column) and survey.profile.identifies_rows(table, (column,))
 
 
 def may_identify(survey: Survey, table: Table, column: Column) -> bool:
@@ -85,15 +99,13 @@ def _other_keys(
     profile = survey.profile
     for column in (column for column in columns if may_identify(survey, table, column)):
         name, key = survey.name(table, column.name), (column.name,)
-        parents = [survey.tables[parent] for parent in survey.names.other_tables_named_by(table.name, column.name)]
+        parents = survey.names.other_tables_named_by(table.name, column.name)
         is_own_code = name.marker is Marker.NUMBERING and survey.names.is_own(table.name, column.name) and name.stem
         if not (_leads(table, column) or is_own_code):
             continue
         if parents and not is_needed:
-            n, n_parents = profile.n_rows(table), profile.n_rows(parents[0])
-            is_no_accident = n == n_parents or n * n >= 2 * _MIN_EXPECTED_REPEATS * n_parents
-            if is_no_accident and profile.identifies_rows(table, key):
-                yield key, f"unique in {n:,} rows: at most one for each row of {parents[0].name}"
+            if is_one_to_one(survey, table, column.name, parents[0]):
+                yield key, f"unique: at most one row for each of {parents[0]}"
         elif name.marker is not Marker.NONE or is_needed:
             if profile.n_rows(table) and profile.identifies_rows(table, key):
                 yield key, f"looks like an identifier, and is unique in {profile.n_rows(table):,} rows"
@@ -123,13 +135,14 @@ def _composite_key(survey: Survey, table: Table, columns: list[Column]) -> tuple
             times.append(column.name)
         elif not may_identify(survey, table, column):
             continue
-        elif _SEQUENCES.intersection(name.words) or (name.marker and survey.names.is_own(table.name, column.name)):
+        elif _SEQUENCES.intersection(name.words):
             counters.append(column.name)
         elif name.marker or (not name.is_plural and survey.names.other_tables_named_by(table.name, column.name)):
             references.append(column.name)
+    references.sort(key=lambda name: not survey.names.is_own(table.name, name))
+    # The first unique combination wins, and two references are more often unique by chance than one and a counter.
     others = [*counters[:2], *times[:1]]
-    parts = [*references[:1], *others[: len(counters[:2])], *references[1 : _MAX_CANDIDATE_PARTS - len(others)]]
-    parts += times[:1]
+    parts = [*references[:1], *counters[:2], *references[1 : _MAX_CANDIDATE_PARTS - len(others)], *times[:1]]
     if not references or len(parts) < 2 or survey.profile.n_rows(table) < 2:
         return None
     if survey.profile.n_unique(table, tuple(parts)) is None:

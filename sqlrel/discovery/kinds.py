@@ -21,7 +21,7 @@ _KINDS = {
 _LOOKUP_ROWS = 200  # even the long descriptions in a table this small are categories of the rows that refer to it
 _PROSE_LENGTH = 50
 _FEW_VALUES = 20
-_LONG_NUMBER = 7
+_LONG_NUMBER = 1e6  # no line or round is numbered so high
 
 _Guess = tuple[str, str]  # what the column is, and the evidence
 
@@ -31,7 +31,8 @@ def guess_kinds(survey: Survey) -> None:
     joined = {(link.table, name) for link in links for name in link.columns}
     joined |= {(link.to, name) for link in links for name in link.to_columns}
     referenced = {link.to for link in links}
-    by_guess = {(found.table, *found.columns) for found in survey.guessed if found.topic is Topic.LINK}
+    guessed = {(found.table, found.columns) for found in survey.guessed if found.topic is Topic.LINK}
+    parents = {(link.table, *link.columns): link.to for link in links if (link.table, link.columns) in guessed}
     for table in survey.examined():
         columns = [
             column
@@ -44,8 +45,8 @@ def guess_kinds(survey: Survey) -> None:
         )
         for column in columns:
             name = survey.name(table, column.name)
-            if (table.name, column.name) in by_guess:
-                guess = _kind_of_natural_link(name, column)
+            if parent := parents.get((table.name, column.name)):
+                guess = _kind_of_natural_link(name, column, survey.profile.n_rows(survey.tables[parent]))
             elif column not in suspects:
                 continue
             elif _is_code(name, column):
@@ -53,7 +54,7 @@ def guess_kinds(survey: Survey) -> None:
             elif column.type is Type.TEXT:
                 guess = _kind_of_text(name, varieties[column.name], table.name in referenced)
             else:
-                guess = _kind_of_number(name, varieties[column.name])
+                guess = _kind_of_number(survey, table, column, varieties[column.name])
             if guess:
                 changed = replace(column, kind=_KINDS[guess[0]])
                 survey.tables[table.name] = survey.tables[table.name].with_column(changed)
@@ -69,7 +70,7 @@ def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:
         return False
     if column.type is Type.TEXT:
         is_hinted = name.marker is Marker.ID or not (_CONTACTS | _PROSE).isdisjoint(name.words[-2:])
-        return is_hinted or not (survey.given.table(table.name).key or survey.given.links_from(table.name))
+        return is_hinted or not (survey.given.table(table.name).key or table.name in survey.declares_links)
     if column.type is not Type.INTEGER or name.is_measure:
         return False
     is_reference = not name.is_plural and bool(survey.names.other_tables_named_by(table.name, column.name))
@@ -81,9 +82,9 @@ def _is_code(name: Name, column: Column) -> bool:
     return column.type is Type.INTEGER and is_named_so and not name.is_measure
 
 
-def _kind_of_natural_link(name: Name, column: Column) -> _Guess | None:
+def _kind_of_natural_link(name: Name, column: Column, n_parents: int) -> _Guess | None:
     """A guessed link must not cost a column that meant something by itself."""
-    if column.type is Type.TEXT and name.marker is not Marker.ID and not _CODES.isdisjoint(name.words[-1:]):
+    if column.type is Type.TEXT and name.marker is not Marker.ID and n_parents <= _LOOKUP_ROWS:
         return "category", "a link, but also a category in itself"
     if column.type.is_number and not YEARS.isdisjoint(name.stem[-1:]) and name.marker is Marker.NONE:
         return "number", "a link, but also a year"
@@ -94,10 +95,12 @@ def _counted(variety: Variety) -> str:
     return f"{variety.n_distinct:,} different values among {variety.n_known:,}"
 
 
-def _kind_of_number(name: Name, variety: Variety) -> _Guess | None:
+def _kind_of_number(survey: Survey, table: Table, column: Column, variety: Variety) -> _Guess | None:
+    name = survey.name(table, column.name)
     if name.marker is Marker.ID:
         return "code" if variety.repeats else "identifier", f"named as an identifier; {_counted(variety)}"
-    if variety.mean_length >= _LONG_NUMBER or (name.marker and variety.n_distinct == variety.n_known >= _FEW_VALUES):
+    is_unique = name.marker and variety.n_distinct == variety.n_known >= _FEW_VALUES
+    if is_unique or survey.profile.spread(table, column.name).high >= _LONG_NUMBER:
         return "identifier", f"named as a reference number; {_counted(variety)}"
     return None
 

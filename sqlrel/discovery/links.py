@@ -1,36 +1,20 @@
-"""Guesses links on one column. The less a name says, the more the values have to."""
+"""Chooses the columns worth trying as links."""
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass
+import sys
 
 from sqlrel.discovery.candidates import Candidates, Fit
-from sqlrel.discovery.containment import Containment, Place, Probes
-from sqlrel.discovery.keys import may_identify
+from sqlrel.discovery.containment import Place
+from sqlrel.discovery.judge import MIN_RANGE_COVERED, Judge
+from sqlrel.discovery.keys import may_identify, repeats
 from sqlrel.discovery.names import DIRECTIONS, Marker
 from sqlrel.discovery.survey import Survey
-from sqlrel.schema.tables import Column, Kind, Link, Table, Type
-
-# The share of a column's distinct values that must be found. Real links have dangling rows.
-_NEEDED = {Fit.TABLE: 0.5, Fit.KEY: 0.5, Fit.PART: 0.7, Fit.HINT: 0.9, Fit.ROLE: 0.9, Fit.NONE: 0.95}
-_NEEDED_OF_PLAIN_NUMBERS = 0.9
-_FEW_ROWS = 20
-_FEW_TEXTS = 5
-_MIN_RANGE_COVERED = 0.25
-_MIN_STANDARD_ERRORS = 4
-
-
-@dataclass(frozen=True)
-class _Option:
-    target: Place
-    fit: Fit
-    found: Containment
+from sqlrel.schema.tables import Column, Kind, Table, Type
 
 
 def guess_links(survey: Survey, database_has_links: bool) -> None:
     candidates = Candidates(survey)
     proposed: dict[Place, dict[Place, Fit]] = {}
-    by_values: set[Place] = set()
+    by_values: dict[Place, float] = {}
     for table in survey.examined():
         if survey.settings(table).links is not None:
             continue
@@ -49,12 +33,16 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
                     "table declares, so it is not followed. If it is one, add it to links in the schema file.",
                 )
                 continue
-            if not database_has_links and _may_refer_namelessly(survey, table, column):
-                by_values.add((table.name, column.name))
+            is_spoken_for = Fit.TABLE in fits.values() and column.type is not Type.TEXT
+            if not (database_has_links or is_spoken_for) and _may_refer_namelessly(survey, table, column):
+                if _is_row_number(survey, table, column):
+                    fits = dict.fromkeys(candidates.extended_by(table), Fit.NONE) | fits
+                else:
+                    by_values[table.name, column.name] = _reach(survey, table, column)
             if fits or (table.name, column.name) in by_values:
                 proposed[table.name, column.name] = fits
     if proposed and candidates.targets():
-        _Judge(survey, candidates, proposed, by_values).decide_all()
+        Judge(survey, candidates, proposed, by_values).decide_all()
 
 
 def _may_refer(survey: Survey, table: Table, column: Column) -> bool:
@@ -71,203 +59,27 @@ def _may_refer_namelessly(survey: Survey, table: Table, column: Column) -> bool:
     return column.type is Type.TEXT or name.marker is not Marker.NONE or not DIRECTIONS.isdisjoint(name.words[:1])
 
 
+def _is_row_number(survey: Survey, table: Table, column: Column) -> bool:
+    """Such a key lies within that of every longer table."""
+    if table.key != (column.name,) or column.type is Type.TEXT:
+        return False
+    spread = survey.profile.spread(table, column.name)
+    return spread.n_known >= 0.9 * spread.width
+
+
+def _reach(survey: Survey, table: Table, column: Column) -> float:
+    """The widest range of keys that the column could be said to spread over."""
+    if column.type is Type.TEXT:
+        return sys.float_info.max
+    return min(survey.profile.spread(table, column.name).width / MIN_RANGE_COVERED, sys.float_info.max)
+
+
 def _proposals(survey: Survey, candidates: Candidates, table: Table, column: str) -> dict[Place, Fit]:
     fits = candidates.of(table, column)
+    if survey.name(table, column).words == ("id",) and len(table.key) != 1 and repeats(survey, table, column):
+        return {target: Fit.HINT for target in candidates.bare_ids() if target[0] != table.name}
     if survey.names.is_own(table.name, column):  # it refers elsewhere only if it is named after that table too
         return {target: fit for target, fit in fits.items() if fit >= Fit.KEY and target[0] != table.name}
     if table.key == (column,):
         return {target: fit for target, fit in fits.items() if fit >= Fit.PART and target[0] != table.name}
     return fits
-
-
-class _Judge:
-    def __init__(
-        self, survey: Survey, candidates: Candidates, proposed: dict[Place, dict[Place, Fit]], by_values: set[Place]
-    ) -> None:
-        self._survey = survey
-        self._profile = survey.profile
-        self._proposed = proposed
-        self._probes = Probes(survey.profile, [(survey.tables[table], column) for table, column in proposed])
-        self._options: dict[Place, list[_Option]] = defaultdict(list)
-        self._borrowed: set[Place] = set()  # keys that are themselves links
-        naming: dict[Place, dict[Place, Fit]] = defaultdict(dict)
-        for place, fits in proposed.items():
-            for target, fit in fits.items():
-                naming[target][place] = fit
-        for target in candidates.targets():
-            parent = survey.tables[target[0]]
-            takes_any = by_values and (parent.key == target[1:] or (not parent.key and self._is_text(target)))
-            if naming[target] or takes_any:
-                found = self._probes.found_in(parent, target[1])
-                nameless = {place: Fit.NONE for place in found if takes_any and place in by_values and place != target}
-                for place, fit in (nameless | naming[target]).items():
-                    if fit or found[place].share >= _NEEDED[Fit.NONE]:
-                        self._options[place].append(_Option(target, fit, found[place]))
-
-    def _is_text(self, place: Place) -> bool:
-        return self._survey.tables[place[0]].column(place[1]).type is Type.TEXT
-
-    def _is_key(self, place: Place) -> bool:
-        return self._survey.tables[place[0]].key == place[1:]
-
-    def _n_rows(self, place: Place) -> int:
-        return self._profile.n_rows(self._survey.tables[place[0]])
-
-    def decide_all(self) -> None:
-        # Keys go first, to learn which tables only extend another and so make poor parents.
-        for place in sorted(self._proposed, key=lambda place: not self._is_key(place)):
-            self._decide(place)
-
-    def _decide(self, place: Place) -> None:
-        table, column = self._survey.tables[place[0]], place[1]
-        options = self._options[place]
-        top_fit = max((option.fit for option in options), default=Fit.NONE)
-        passing = [
-            option
-            for option in options
-            # A column named after one table is not given to another for the sake of its numbers.
-            if (option.fit >= min(top_fit, Fit.PART) or self._is_text(place) or top_fit < Fit.TABLE)
-            and self._is_convincing(place, option)
-            and self._is_unique(place, option.target)
-        ]
-        if not passing:
-            self._report_near_miss(place, options)
-            return
-        best = max(self._merit(place, option) for option in passing)
-        chosen, *rivals = [option for option in passing if self._merit(place, option) == best]
-        if rivals:
-            self._survey.doubt(
-                table,
-                f"{table.name}.{column} fits {_listed([chosen, *rivals])} equally well, so it is not linked. "
-                "Choose one under links in the schema file.",
-            )
-            return
-        parent, to_column = chosen.target
-        if self._is_key(place):
-            self._borrowed.add(place)
-        if not self._survey.tables[parent].key and self._survey.settings(self._survey.tables[parent]).key is None:
-            self._survey.guess_key(parent, (to_column,), f"unique, and {table.name}.{column} refers to it")
-        values = str(chosen.found) if chosen.found.n_values else "it has no values to try"
-        self._survey.guess_link(Link(table.name, (column,), parent, (to_column,)), f"{chosen.fit.evidence}; {values}")
-        close = [o for o in passing if o.target[0] != parent and self._merit(place, o)[:3] == best[:3]]
-        if close:
-            self._survey.doubt(
-                table,
-                f"{table.name}.{column} is linked to {parent}, but also fits {_listed(close)}. "
-                "To choose otherwise, set links in the schema file.",
-            )
-
-    def _merit(self, place: Place, option: _Option) -> tuple[float, ...]:
-        tables = self._survey.tables
-        is_near = tables[place[0]].namespace == tables[option.target[0]].namespace
-        words = self._survey.names.table_words(option.target[0])
-        return (
-            option.fit,
-            option.target not in self._borrowed,
-            len(words) if option.fit is Fit.PART else 0,  # media_type before type
-            round(option.found.share, 1),
-            is_near,
-            self._is_key(option.target),
-            option.fit is Fit.ROLE and option.target[0] != place[0] and len(words) == 1,
-            self._is_key(place) and self._n_rows(option.target),
-        )
-
-    def _is_unique(self, place: Place, target: Place) -> bool:
-        parent = self._survey.tables[target[0]]
-        is_cast = self._is_text(target) and not self._is_text(place)  # as numbers, "07" and "7" are one value
-        is_given = self._survey.given.table(parent.name).key == target[1:]
-        return (is_given and not is_cast) or self._profile.n_unique(parent, target[1:], is_cast) is not None
-
-    def _is_convincing(self, place: Place, option: _Option) -> bool:
-        probe, name = self._probes.of(place), self._survey.names.of(*place)
-        is_named_id = name.marker is Marker.ID and option.fit >= Fit.PART
-        if not self._may_point_at(place, option):
-            return False
-        if not probe.n_values:
-            return is_named_id and option.fit is Fit.TABLE
-        is_numeric = 2 * probe.n_numeric > probe.n_values
-        needed = _NEEDED[option.fit]
-        if is_numeric and name.marker is Marker.NONE and option.fit is not Fit.KEY:
-            needed = max(needed, _NEEDED_OF_PLAIN_NUMBERS)
-        if option.found.share < needed:
-            # The parent may hold only some of the things named, as a table of labelled customers does.
-            n_reached = option.found.share * probe.n_distinct
-            return is_named_id and option.fit is Fit.TABLE and n_reached >= max(self._n_rows(option.target) / 2, 2)
-        if option.fit is Fit.NONE:
-            return self._numbers_agree(place, option) if is_numeric else option.found.n_found >= _FEW_TEXTS
-        if not is_numeric or is_named_id or (option.fit >= Fit.KEY and name.marker):
-            return True
-        is_self_reference = option.target[0] == place[0] and probe.n_distinct > 2
-        return is_self_reference or self._n_rows(option.target) <= _FEW_ROWS or self._spans(place, option.target)
-
-    def _may_point_at(self, place: Place, option: _Option) -> bool:
-        """Of two tables that share an identifier, the lesser points at the greater, and never both ways."""
-        names, target = self._survey.names, option.target
-        is_shared = option.fit in (Fit.NONE, Fit.KEY) or names.is_own(*place)
-        table = self._survey.tables[place[0]]
-        leads = self._is_key(place) or (not table.key and table.columns[0].name == place[1])
-        if not (is_shared and leads) or self._profile.n_unique(table, place[1:]) is None:
-            return True
-
-        def standing(of: Place) -> tuple[object, ...]:
-            is_named = names.is_own(*of) and bool(names.of(*of).stem)
-            n_words, n_columns = len(names.table_words(of[0])), len(self._survey.tables[of[0]].columns)
-            return is_named, self._n_rows(of), -n_words, n_columns, of
-
-        return standing(target) > standing(place)
-
-    def _spans(self, place: Place, target: Place) -> bool:
-        """Small numbers lie among the first keys of any table; references spread over its range."""
-        near, far = (self._profile.spread(self._survey.tables[table], column) for table, column in (place, target))
-        return near.width >= _MIN_RANGE_COVERED * far.width
-
-    def _numbers_agree(self, place: Place, option: _Option) -> bool:
-        """Whether the numbers avoid the gaps among the keys, or use all the keys, too well for chance."""
-        n, n_keys = option.found.n_values, self._n_rows(option.target)
-        if n < _FEW_ROWS or not self._spans(place, option.target):
-            return False
-        near, far = (self._profile.spread(self._survey.tables[t], c) for t, c in (place, option.target))
-        density = min(far.n_known / far.width, 1.0)
-        if option.found.share - density > _MIN_STANDARD_ERRORS * math.sqrt(density * (1 - density) / n) > 0:
-            return True
-        n_distinct = self._probes.of(place).n_distinct
-        if option.target[0] == place[0] or (near.low, near.high) != (far.low, far.high) or n_distinct < 0.9 * n_keys:
-            return False
-        if self._is_key(place):  # two tables of equal length are numbered alike, related or not
-            is_linked_otherwise = any(
-                target[0] == option.target[0] and fit is Fit.TABLE
-                for column in self._survey.tables[place[0]].column_names
-                for target, fit in self._proposed.get((place[0], column), {}).items()
-            )
-            return self._survey.names.extends(place[0], option.target[0]) and not is_linked_otherwise
-        return n_distinct < near.n_known
-
-    def _report_near_miss(self, place: Place, options: list[_Option]) -> None:
-        table, column = self._survey.tables[place[0]], place[1]
-        if self._survey.name(table, column).marker is not Marker.ID or self._survey.names.is_own(*place):
-            return
-        named = [option for option in options if option.fit is Fit.TABLE and self._is_key(option.target)]
-        fitting = [
-            option
-            for option in options
-            if option.found.share >= _NEEDED[Fit.NONE] and self._is_key(option.target) and not self._is_key(place)
-        ]
-        if named:
-            reason = f"is named after {named[0].target[0]}, but "
-            if named[0].found.share >= _NEEDED[Fit.TABLE]:
-                reason += "the keys there repeat when read as numbers"
-            else:
-                reason += f"only {named[0].found}" if named[0].found.n_found else "none of its values is found there"
-        elif fitting := [option for option in fitting if self._spans(place, option.target)]:
-            reason = f"has values that fit {_listed(fitting)}, which may be chance"
-        else:
-            return
-        self._survey.doubt(
-            table,
-            f"{table.name}.{column} {reason}, so it is not linked. If it should be, set links in the schema file.",
-        )
-
-
-def _listed(options: list[_Option]) -> str:
-    names = [".".join(option.target) for option in options]
-    return " and ".join(names) if len(names) <= 3 else f"{', '.join(names[:3])} and {len(names) - 3} more"

@@ -28,10 +28,11 @@ _ID_AT_THE_END = word_set("key sk")
 _NUMBERING_AT_THE_END = word_set("no nr nbr num number ref cd")
 _NUMBERING_AT_EITHER_END = word_set("code cod pk fk")
 _MARKERS = _ID_ANYWHERE | _ID_AT_THE_END | _NUMBERING_AT_THE_END | _NUMBERING_AT_EITHER_END
-_TABLE_NOISE = word_set("tbl tb t table dim fact fct stg raw ref lkp lookup data dataset master list")
+_TABLE_NOISE = word_set("tbl tb t table dim fact fct stg raw ref lkp lookup data dataset master list header")
+_QUALIFIERS = word_set("typ kind group status category class rol lin item level")  # as roots
 _MEASURES = word_set(
     "n num count cnt total sum avg mean min max amount amt qty quantity price cost value score rate ratio pct percent "
-    "age size weight height length duration rank per"
+    "age size weight height length duration rank per is has"
 )
 DIRECTIONS = word_set("to from by via of a b src dst source target origin dest destination home away winner loser")
 YEARS = word_set("year yr season")
@@ -116,6 +117,7 @@ class Names:
         self._aliases: dict[str, set[str]] = {}
         self._called: dict[str, list[str]] = defaultdict(list)
         self._hinted: dict[str, list[str]] = defaultdict(list)
+        self._by_initial: dict[str, list[tuple[str, str]]] = defaultdict(list)
         spelled = {table.name: words_of(table.stored_name) for table in tables}
         counts = Counter(word for name in indexed for word in {*spelled[name][:1], *spelled[name][-1:]})
         whole = {root(spelled[name]) for name in indexed}
@@ -140,10 +142,13 @@ class Names:
         words = self._words[table.name]
         for alias in sorted(self._aliases[table.name]):
             self._called[alias].append(table.name)
-        glued = root(words)
+        first = root(words[:1]) if len(words) == 1 else ""  # order is no way to say order_item
         initials = "".join(word[0] for word in words) if len(words) > 1 else ""
-        for hint in sorted({*endings(words), *(glued[:n] for n in range(3, len(glued))), initials} - {""}):
+        typed = root(words[:-1]) if words[-1:] in (("type",), ("types",), ("codes",)) else ""
+        for hint in sorted({*endings(words), *(first[:n] for n in range(3, len(first))), initials, typed} - {""}):
             self._hinted[hint].append(table.name)
+        if first:
+            self._by_initial[first[0]].append((first, table.name))
 
     def of(self, table: str, column: str) -> Name:
         return self._columns[table, column]
@@ -154,10 +159,17 @@ class Names:
     def tables_called(self, noun: str) -> list[str]:
         return self._called.get(noun, [])
 
-    def tables_hinted_by(self, noun: str) -> list[str]:
-        """Tables whose name the noun shortens (cust, or group for chem_group) or extends (transaction for trans)."""
-        shortened = [table for n in range(4, len(noun)) for table in self.tables_called(noun[:n])]
-        return self._hinted.get(noun, []) + shortened
+    def tables_hinted_by(self, words: Words) -> list[str]:
+        """Tables whose name the words shorten (cust, dept, group for chem_group) or extend (transaction for trans)."""
+        noun = root(words)
+        tables = list(self._hinted.get(noun, ()))
+        if len(words) == 1:
+            starts = (noun[:n] for n in range(4, len(noun)) if noun[n:] not in _QUALIFIERS)
+            tables += [table for start in starts for table in self.tables_called(start)]
+        if re.fullmatch("[a-z]{2}[b-df-hj-np-tv-z]{1,3}", noun):
+            letters = re.compile(".*".join(noun))
+            tables += [table for name, table in self._by_initial.get(noun[0], ()) if letters.match(name)]
+        return tables
 
     def other_tables_named_by(self, table: str, column: str) -> list[str]:
         noun = root(self.of(table, column).noun)
@@ -173,7 +185,8 @@ class Names:
             return False
         if not name.stem:
             return name.marker is Marker.ID or name.words[0] in _NUMBERING_AT_EITHER_END
-        return not self.tables_called(noun) and table in self._hinted.get(noun, ())
+        hinted = [] if self.tables_called(noun) else self.tables_hinted_by(name.stem)
+        return table in hinted and len(self._words[table]) == min(len(self._words[other]) for other in hinted)
 
     def extends(self, table: str, other: str) -> bool:
         """Whether one table's name goes on from the other's, as user_profile does from users."""

@@ -68,6 +68,7 @@ def _context(table: Table) -> str:
 class Profile:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._temporary: list[str] = []
         self._n_rows: dict[str, int] = {}
         self._samples: dict[str, str] = {}
         self._spreads: dict[tuple[str, str], Spread] = {}
@@ -75,6 +76,15 @@ class Profile:
 
     def rows(self, table: Table, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.session.rows(query, _context(table))
+
+    def materialise(self, query: exp.Query, context: str) -> str:
+        self._temporary.append(self.session.materialise(query, context))
+        return self._temporary[-1]
+
+    def drop_temporary_tables(self) -> None:
+        while self._temporary:
+            self.session.drop(self._temporary.pop())
+        self._samples.clear()
 
     def n_rows(self, table: Table) -> int:
         if table.name not in self._n_rows:
@@ -90,9 +100,7 @@ class Profile:
         if step > 1 and table.name not in self._samples:
             columns = nodes.columns_of("t", (c.name for c in table.columns if c.type is not Type.OTHER))
             chosen = _one_in(step, list(columns.values())[:_HASHED_COLUMNS])
-            name = self.session.materialise(
-                nodes.select(columns, nodes.stored(table, "t"), where=chosen), _context(table)
-            )
+            name = self.materialise(nodes.select(columns, nodes.stored(table, "t"), where=chosen), _context(table))
             # Equal rows are taken or left together, so a table of few different rows may give next to none.
             is_fair = self._count(table, nodes.relation(name)) >= SAMPLE_ROWS / 2
             self._samples[table.name] = name if is_fair else ""

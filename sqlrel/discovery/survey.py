@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 from sqlrel.discovery.findings import Ambiguity, Finding, Topic
 from sqlrel.discovery.names import Name, Names
@@ -28,6 +29,7 @@ class Survey:
         self.tables = {table.name: table for table in schema.tables}
         self.links: dict[str, list[Link]] = {}
         self.set_links(schema.links)
+        self.declares_links = set(self.links)
         self.guessed: list[Finding] = []
         self.ambiguities: list[Ambiguity] = []
         self.profile = Profile(session)
@@ -45,7 +47,8 @@ class Survey:
 
     @property
     def schema(self) -> Schema:
-        return Schema(tuple(self.tables.values()), tuple(link for links in self.links.values() for link in links))
+        links = tuple(link for links in self.links.values() for link in links)
+        return replace(self.given, tables=tuple(self.tables.values()), links=links)
 
     def examined(self) -> list[Table]:
         return [self.tables[name] for name in self._examined]
@@ -56,11 +59,15 @@ class Survey:
     def name(self, table: Table, column: str) -> Name:
         return self.names.of(table.name, column)
 
-    def target_columns(self, table: Table) -> set[str]:
-        if table.name != self.task_table or not self.task.target:
+    def is_target(self, table: Table, column: str) -> bool:
+        return table.name == self.task_table and column in self._target_columns
+
+    @cached_property
+    def _target_columns(self) -> set[str]:
+        if not (self.task_table and self.task.target):
             return set()
         try:
-            return columns_read(parse_target(table, self.task.target))
+            return columns_read(parse_target(self.tables[self.task_table], self.task.target))
         except SqlrelError:  # a Task may bring its own target, and reports a bad one
             return set()
 
@@ -68,6 +75,9 @@ class Survey:
         self.links = defaultdict(list)
         for link in links:
             self.links[link.table].append(link)
+
+    def may_guess_key(self, name: str) -> bool:
+        return not self.tables[name].key and self.settings(self.tables[name]).key is None
 
     def guess_key(self, table: str, key: tuple[str, ...], evidence: str) -> None:
         self.tables[table] = replace(self.tables[table], key=key)

@@ -71,7 +71,11 @@ def guess_times(survey: Survey) -> None:
     for link in survey.schema.links:
         children.setdefault(link.to, []).append(link.table)
     for table in undated:
-        referring = [usable[child][0] for child in children.get(table.name, ()) if usable.get(child)]
+        referring = [
+            option
+            for child in (children.get(table.name, ()) if usable[table.name] else ())
+            for option in usable.get(child, [])[:1] or _given_time(survey, survey.given.table(child))
+        ]
         # A date that starts only when the others are half over records a bulk load, and would hide every row.
         history = [option for option in (*usable[table.name], *referring) if option.rank >= Rank.EVENT]
         fitting = [
@@ -83,6 +87,19 @@ def guess_times(survey: Survey) -> None:
             _choose(survey, table, fitting)
         else:
             _report_unused(survey, table, options[table.name])
+
+
+def _given_time(survey: Survey, table: Table) -> list[_Option]:
+    if not table.time:
+        return []
+    spread = survey.profile.spread(table, table.time)
+    return [_Option(table.time, Rank.CREATION, spread, _clock(survey, table, table.time))]
+
+
+def _clock(survey: Survey, table: Table, name: str) -> int:
+    if table.column(name).type.is_moment:
+        return _CALENDAR
+    return bisect(_NUMBER_CLOCKS, survey.profile.spread(table, name).high)
 
 
 def _starts_late(option: _Option, other: _Option) -> bool:
@@ -102,7 +119,7 @@ def _rank(survey: Survey, table: Table, column: Column) -> Rank:
     text, subject = " ".join(name.words), [word for word in name.stem if word not in _TIME_WORDS | YEARS]
     noun = root(survey.names.table_words(table.name)[-1:])
     is_own = not subject or (len(subject) == 1 and len(subject[0]) > 3 and noun.startswith(root(subject)[:4]))
-    if column.late or column.planned or column.name in survey.target_columns(table):
+    if column.late or column.planned or survey.is_target(table, column.name):
         return Rank.NEVER
     if any(other.late and other.late.column == column.name for other in table.columns):
         return Rank.NEVER
@@ -132,10 +149,8 @@ def _options(survey: Survey, table: Table) -> list[_Option]:
         spread, n_rows = survey.profile.spread(table, column.name), survey.profile.n_rows(table)
         if spread.n_known < (0.5 if rank >= Rank.OWN else 0.95) * n_rows:
             continue  # a row without its time is hidden
-        if column.type.is_moment:
-            options.append(_Option(column.name, rank, spread, _CALENDAR))
-        elif _counts_time(name.words, spread, is_year):
-            options.append(_Option(column.name, rank, spread, bisect(_NUMBER_CLOCKS, spread.high)))
+        if column.type.is_moment or _counts_time(name.words, spread, is_year):
+            options.append(_Option(column.name, rank, spread, _clock(survey, table, column.name)))
     return sorted(options, key=lambda o: (-o.rank, o.spread.low, o.spread.high, table.column_names.index(o.column)))
 
 
@@ -147,19 +162,13 @@ def _counts_time(words: tuple[str, ...], spread: Spread, is_year: bool) -> bool:
 
 def _main_clock(survey: Survey, options: dict[str, list[_Option]]) -> int:
     """The clock of the task's cutoff, or else that of most tables."""
-
-    def clock_of(table: Table, name: str) -> int:
-        if table.column(name).type.is_moment:
-            return _CALENDAR
-        return bisect(_NUMBER_CLOCKS, survey.profile.spread(table, name).high)
-
     if survey.task_table and isinstance(survey.task.cutoff, str):
         table = survey.tables[survey.task_table]
         for column in table.columns:
             if column.name.casefold() == survey.task.cutoff.casefold() and column.type is not Type.OTHER:
-                return clock_of(table, column.name)
+                return _clock(survey, table, column.name)
     votes = Counter(clock for found in options.values() for clock in {option.clock for option in found})
-    votes.update(clock_of(table, table.time) for table in survey.examined() if table.time)
+    votes.update(_clock(survey, table, table.time) for table in survey.examined() if table.time)
     # Years adorn many a lookup table, so numbers need a clear majority.
     return max(sorted(votes), key=lambda clock: votes[clock] * (2 if clock == _CALENDAR else 1))
 
@@ -179,10 +188,10 @@ def _report_unused(survey: Survey, table: Table, options: list[_Option]) -> None
     unused = [option.column for option in options]
     for column in table.columns:
         words = survey.name(table, column.name).words
-        is_settled = column.late or column.planned or column.kind or _PERSONAL.search(" ".join(words))
-        if column.type.is_moment and not is_settled and column.name not in unused:
+        is_named_so = words[-1:] in (("date",), ("timestamp",), ("at",)) and column.kind is None
+        if column.type.is_moment and _rank(survey, table, column) and column.name not in unused:
             unused.append(column.name)
-        elif column.type is Type.TEXT and not is_settled and words[-1:] in (("date",), ("timestamp",), ("at",)):
+        elif column.type is Type.TEXT and is_named_so and _rank(survey, table, column):
             survey.doubt(table, f"{table.name}.{column.name} holds text, so it cannot be a time. Store it as a date.")
     if unused:
         survey.doubt(

@@ -25,7 +25,8 @@ def merge_tables(declared: Schema, file: SchemaFile) -> Schema:
                     tables.pop(table.name, None)
                 elif table.name in tables:
                     tables[table.name] = _apply(tables[table.name], settings, file)
-    return replace(declared, tables=tuple(tables.values())).keeping(set(tables))
+    links = tuple(link for link in declared.links if link.table in tables and link.to in tables)
+    return replace(declared, tables=tuple(tables.values()), links=links)
 
 
 def merge_links(schema: Schema, file: SchemaFile) -> Schema:

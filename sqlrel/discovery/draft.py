@@ -1,0 +1,69 @@
+"""Turns what was found into a schema file for the user to edit."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from sqlrel.discovery.findings import Discovery, Finding, Topic
+from sqlrel.discovery.survey import is_view
+from sqlrel.schema.file import LinkSettings, SchemaFile, TableSettings
+from sqlrel.schema.tables import Kind, Link, Schema, Table
+from sqlrel.schema.writer import schema_file_text
+
+_HEADING = (
+    "A schema file for sqlrel. Check each guess, edit freely, and pass the file with --schema.",
+    "Columns under categorical, numeric or ignore are used as that says, and the others as their type suggests.",
+    "skip = true leaves a table out.",
+)
+_LISTS = {Kind.CATEGORY: "categorical", Kind.NUMBER: "numeric", Kind.NONE: "ignore"}
+_OPTIONS = {Topic.KEY: "key", Topic.LINK: "links", Topic.TIME: "time"}
+_UNDATED = 'No time. Set time = "COLUMN" if one says when a row became known, or time = false if rows never change.'
+
+
+def draft_schema_file(discovery: Discovery, given: SchemaFile) -> str:
+    """All that the given file says, and each guess with its evidence. It reads back as the same schema."""
+    schema = discovery.schema
+    stored = {name.casefold(): name for name in schema.table_names}
+    entries = {
+        name if name in schema.table_names else stored.get(name.casefold(), name): settings
+        for name, settings in given.tables.items()
+    }
+    guesses: dict[str, list[Finding]] = defaultdict(list)
+    for finding in discovery.findings:
+        if finding.guessed:
+            guesses[finding.table].append(finding)
+    comments: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for ambiguity in discovery.ambiguities:
+        comments[ambiguity.table, "key"].append(f"CHECK: {ambiguity.message}")
+    for table in schema.tables:
+        # An entry would make a view part of every task.
+        if is_view(table) and table.name not in entries and not guesses[table.name]:
+            continue
+        entries[table.name] = _completed(schema, table, entries.get(table.name, TableSettings()), guesses[table.name])
+        for finding in guesses[table.name]:
+            option = _OPTIONS.get(finding.topic) or _list_of(table, finding)
+            comments[table.name, option].append(f"guessed, {', '.join(finding.columns)}: {finding.evidence}")
+        if not (table.time or table.static) and any(column.type.is_moment for column in table.columns):
+            comments[table.name, "time"].append(_UNDATED)
+    return schema_file_text(replace(given, tables=entries), _HEADING, comments)
+
+
+def _list_of(table: Table, finding: Finding) -> str:
+    kind = table.column(finding.columns[0]).kind
+    assert kind
+    return _LISTS[kind]
+
+
+def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Finding]) -> TableSettings:
+    settings = replace(given, key=table.key, time=table.time or given.time)
+    if given.links is None:
+        settings = replace(settings, links=tuple(_entry(schema, link) for link in schema.links_from(table.name)))
+    for finding in guesses:
+        if finding.topic is Topic.KIND:
+            option = _list_of(table, finding)
+            settings = replace(settings, **{option: (*getattr(settings, option), *finding.columns)})  # type: ignore[arg-type]
+    return settings
+
+
+def _entry(schema: Schema, link: Link) -> LinkSettings:
+    to_columns = None if link.to_columns == schema.table(link.to).key else link.to_columns
+    return LinkSettings(link.columns, link.to, to_columns, link.at_cutoff)
