@@ -18,7 +18,7 @@ from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 __all__ = ["Discovery", "discover"]
 
 _IN_FILE = "in the schema file"
-_IN_DATABASE = "declared by the database"
+_IN_DATABASE = "in the database"
 
 
 def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discovery:
@@ -28,7 +28,7 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
 
     Keys are guessed first and the file's links merged next, so that they can point at a guessed key; then come
     links, time columns and kinds. The result of `merge` serves as `schema` too, where the file needs no such key.
-    A task takes its schema from `discovery.schema_for(table)`, which adds the links of a view.
+    A task takes its schema from `discovery.schema_for(table, cutoff, target_columns)`.
     """
     survey = Survey(session, schema, settings)
     database_has_links = any(not _is_in_file(survey, link) for link in schema.links)

@@ -1,5 +1,6 @@
 """What discovery found, and on what evidence."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -50,10 +51,18 @@ class Discovery:
     ambiguities: tuple[Ambiguity, ...] = ()
     view_links: tuple[Link, ...] = ()  # not in `schema`: a view's links hold only while it is the example table
 
-    def schema_for(self, table: str) -> Schema:
-        """The schema for a task on this table or view."""
-        own = [link for link in self.view_links if link.table == table]
-        return replace(self.schema, links=(*self.schema.links, *own))
+    def schema_for(self, name: str, cutoff: str | None = None, target_columns: Collection[str] = ()) -> Schema:
+        """The schema for a task on this table or view, without the guesses that the task shows to be unsafe."""
+        table = self.schema.table(name)
+        guessed = {found.topic for found in self.findings if found.guessed and found.table == table.name}
+        outcome = {column for column in target_columns if column != cutoff}
+        if Topic.KEY in guessed and len(table.key) > 1 and outcome.intersection(table.key):
+            table = replace(table, key=())  # parts of a key are never hidden as outcomes
+        recurs = cutoff is not None and (not table.key or cutoff in table.key)
+        if Topic.TIME in guessed and (recurs or table.time in outcome):
+            table = replace(table, time=cutoff)  # under any earlier time, an entity's later examples would show
+        own = [link for link in self.view_links if link.table == table.name]
+        return replace(self.schema.with_table(table), links=(*self.schema.links, *own))
 
     def guesses(self, tables: set[str]) -> list[str]:
         """A few lines on what was guessed among these tables, and on what was ambiguous."""

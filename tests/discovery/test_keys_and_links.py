@@ -111,6 +111,7 @@ def test_a_unique_measurement_is_no_key(columns):
 def test_the_target_is_no_part_of_a_key(tmp_path):
     connection = database({"tags": (100, "i // 10 photo_id, i % 10 label_id")})
     assert keys(discovered(connection)) == {"tags": "photo_id+label_id"}
+    assert discovered(connection).schema_for("tags", None, {"label_id"}).table("tags").key == ()
     settings = settings_from(tmp_path, '[task]\ntable = "tags"\ntarget = "label_id = 3"')
     assert keys(discovered(connection, settings)) == {"tags": ""}
 

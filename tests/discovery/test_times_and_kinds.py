@@ -114,3 +114,11 @@ def test_a_described_table_keeps_its_kinds_but_for_numeric_ids(tmp_path):
     settings = settings_from(tmp_path, '[tables.t]\nkey = "id"\nlinks = []\nnumeric = ["level_id"]')
     kinds = [column.kind for column in discovered(connection, settings).schema.table("t").columns]
     assert kinds == [None, None, Kind.CATEGORY, Kind.NUMBER]
+
+
+def test_recurring_examples_are_dated_by_their_cutoff_whatever_was_guessed():
+    discovery = discovered(
+        database({"t": (30, dates("created_at seen")), "u": (30, f"i id, {dates('created_at seen')}")})
+    )
+    assert times(discovery) == {"t": "created_at", "u": "created_at"}
+    assert [discovery.schema_for(name, "seen").table(name).time for name in "tu"] == ["seen", "created_at"]

@@ -1,0 +1,96 @@
+"""`sqlrel inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from sqlrel.cli import options
+from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.errors import SqlrelError
+
+
+def inspect(
+    source: options.Source,
+    schema: options.SchemaFile = None,
+    write: Annotated[Path | None, Option("--write", metavar="FILE", help="Write an editable schema file.")] = None,
+    force: Annotated[bool, Option("--force", help="Let --write replace an existing file.")] = False,
+    mermaid: Annotated[bool, Option("--mermaid", help="Print only the diagram.")] = False,
+    as_json: options.Json = False,
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+) -> None:
+    """Show tables, keys, links and time columns, each declared or guessed."""
+    if mermaid and as_json:
+        raise SqlrelError("Choose one of --mermaid and --json. The JSON holds the diagram too.")
+    options.check_output(write, source, schema)
+    if write and write.expanduser().exists() and not force:
+        raise SqlrelError(f"{write} exists. Name another file, or pass --force to replace it.")
+
+    from sqlrel.discovery.draft import draft_schema_file
+    from sqlrel.discovery.overview import overview
+    from sqlrel.estimators.database import connect
+    from sqlrel.files import write_text
+
+    with working() as warned:
+        db = connect(source, schema, threads=threads, memory_limit=memory_limit)
+        with db._engine.session() as session:
+            shown = overview(session, db._discovery)
+    if write:
+        write_text(write, draft_schema_file(db._discovery, db._settings))
+    if as_json:
+        show_json({**shown, "warnings": [*warned, *shown["warnings"]]})
+    elif mermaid:
+        say(shown["mermaid"])
+    else:
+        _show(shown)
+    if write:
+        say(f"Wrote {write}. Check its guesses, then pass it with --schema.", error=True)
+
+
+def _show(shown: dict[str, Any]) -> None:
+    tables = shown["tables"]
+    sizes = [
+        (each["name"], "view" if each["is_view"] else f"{each['rows']:,}", len(each["columns"])) for each in tables
+    ]
+    show_table(["Table", "Rows", "Columns"], sizes, right=[1, 2])
+    for heading, topic in (("Key", "key"), ("Time", "time")):
+        _show_facts(
+            [heading], [([_label(each["name"], each[topic]["columns"])], each[topic]) for each in tables if each[topic]]
+        )
+    _show_facts(
+        ["Link", "To"],
+        [
+            ([_label(link["table"], link["columns"]), _label(link["to"], link["to_columns"])], link)
+            for link in shown["links"]
+        ],
+    )
+    _show_facts(
+        ["Column", "Kind"],
+        [
+            ([_label(each["name"], [column["name"]]), column["kind"]], column)
+            for each in tables
+            for column in each["columns"]
+            if column["status"] == "guessed" or column["kind"] == "ignored"
+        ],
+    )
+    questions = [ambiguity["message"] for ambiguity in shown["ambiguities"]]
+    for heading, lines in (("Open questions", questions), ("Warnings", shown["warnings"])):
+        if lines:
+            say(f"\n{heading}", style="bold")
+            for line in lines:
+                say(f"- {line}")
+    say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
+    say(shown["mermaid"])
+
+
+def _label(table: str, columns: list[str]) -> str:
+    return f"{table}({', '.join(columns)})" if columns else f"{table}: none"
+
+
+def _show_facts(headers: list[str], facts: list[tuple[list[str], dict[str, Any]]]) -> None:
+    if facts:
+        say()
+        show_table(
+            [*headers, "Status", "Evidence"], [[*cells, fact["status"], fact["evidence"]] for cells, fact in facts]
+        )
