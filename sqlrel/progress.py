@@ -21,3 +21,11 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def within(job: str) -> Iterator[None]:
+    """Names the larger job that the stages reported meanwhile belong to."""
+    outer = _listener.get() or (lambda *_: None)
+    with listening(lambda stage, done, total: outer(f"{job}: {stage[:1].lower()}{stage[1:]}", done, total)):
+        yield

@@ -167,6 +167,12 @@ def over(function: Node, partition: Sequence[Node] = (), order: Sequence[exp.Ord
     return exp.Window(this=function, partition_by=list(partition), order=order_by)
 
 
+def running_sum(node: Node, partition: Sequence[Node], order: Sequence[exp.Ordered]) -> Node:
+    window = over(exp.Sum(this=node), partition, order)
+    window.set("spec", exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="CURRENT ROW"))
+    return window
+
+
 def join(source: Node, on: Node | None, left: bool = False) -> exp.Join:
     return exp.Join(this=source, on=on or literal(True), side="LEFT" if left else None)
 

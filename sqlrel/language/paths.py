@@ -1,0 +1,139 @@
+"""Which paths a schema offers, and what is known of a path or a value before any row is read."""
+
+from collections.abc import Iterator
+
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Calendar,
+    Day,
+    Field,
+    Holds,
+    Path,
+    Ratio,
+    Recency,
+    Step,
+    Value,
+)
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Column, Kind, Table, Type
+
+
+def is_to_one(problem: Problem, step: Step) -> bool:
+    return step.up or problem.is_one_to_one(step.link)
+
+
+def is_oriented(problem: Problem, step: Step) -> bool:
+    """Whether the step sees each row of a symmetric table in both directions."""
+    return not step.up and bool(problem.schema.table(step.target).symmetric)
+
+
+def enters_by_an_end(problem: Problem, step: Step) -> bool:
+    ends = problem.schema.table(step.target).symmetric
+    return not step.up and not set(ends).isdisjoint(step.link.columns)
+
+
+def repeats_rows(problem: Problem, path: Path) -> bool:
+    """Whether several routes along the path can end at one row."""
+    fanned_out = False
+    for step in path:
+        if fanned_out and step.up:
+            return True
+        if is_oriented(problem, step) and (fanned_out or not enters_by_an_end(problem, step)):
+            return True
+        fanned_out = fanned_out or not is_to_one(problem, step)
+    return False
+
+
+def n_leading_lookups(problem: Problem, path: Path) -> int:
+    """How many steps only find the row at which the aggregation starts."""
+    return next((i for i, step in enumerate(path) if not is_to_one(problem, step)), len(path) - 1)
+
+
+def end_of(problem: Problem, path: Path, start: str | None = None) -> Table:
+    return problem.schema.table(path[-1].target if path else start or problem.table)
+
+
+def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
+    """The steps that can follow a path from the example, but for those that only go back or mirror another."""
+    here = end_of(problem, path)
+    for link in problem.schema.links:
+        at_an_end = not set(link.columns).isdisjoint(problem.schema.table(link.table).symmetric)
+        for step in (Step(link, True, at_an_end), Step(link, False, at_an_end)):
+            if step.source != here.name:
+                continue
+            if not path and not set(step.source_columns).isdisjoint(problem.outcome):
+                continue
+            if path and step.link == path[-1].link and step.up != path[-1].up and is_to_one(problem, step):
+                continue
+            if not _mirrors_another(problem, step):
+                yield step
+
+
+def _mirrors_another(problem: Problem, step: Step) -> bool:
+    """Both ends of a symmetric table lead to the same rows, so it is entered by its first end only."""
+    ends = problem.schema.table(step.target).symmetric
+    if step.up or not ends or ends[1] not in step.link.columns:
+        return False
+    mirrored = tuple(ends[0] if name == ends[1] else name for name in step.link.columns)
+    return any(link.columns == mirrored and link.to == step.source for link in problem.schema.links_from(step.target))
+
+
+def lookups(problem: Problem, path: Path, max_length: int) -> list[Path]:
+    """The chains of to-one steps from the end of a path, shortest first, starting with the empty one."""
+    chains: list[Path] = [()]
+    for chain in chains:
+        if len(chain) < max_length:
+            chains += [(*chain, step) for step in next_steps(problem, path + chain) if is_to_one(problem, step)]
+    return chains
+
+
+def depth_of(problem: Problem, path: Path) -> int:
+    """The to-many steps of a path. Lookups are free, and so is a link table that the path crosses."""
+    return sum(
+        not is_to_one(problem, step) and not (is_link_table(problem, step.target) and i + 1 < len(path))
+        for i, step in enumerate(path)
+    )
+
+
+def is_link_table(problem: Problem, name: str) -> bool:
+    has_features = any(column.kind is not Kind.NONE for column in problem.schema.table(name).columns)
+    return not has_features and len(problem.schema.links_from(name)) > 1
+
+
+def column_of(problem: Problem, table: str, value: Field | Age | Day) -> Column:
+    return end_of(problem, value.via, table).column(value.column)
+
+
+def is_category(problem: Problem, table: str, value: Value) -> bool:
+    """Whether the value, of a row of `table`, is a category rather than a number. A link's column is one."""
+    if isinstance(value, Field):
+        return column_of(problem, table, value).kind is not Kind.NUMBER
+    if isinstance(value, Aggregate) and FUNCTIONS[value.function].picks and value.of is not None:
+        return is_category(problem, value.clause[-1 - value.back].step.target, value.of)
+    return False
+
+
+def is_whole(problem: Problem, table: str, value: Value) -> bool:
+    """Whether the value is a whole number on any data."""
+    if isinstance(value, Field):
+        return column_of(problem, table, value).type is Type.INTEGER
+    if isinstance(value, Age | Calendar):
+        types = {problem.examples.column(problem.cutoff or "").type}
+        if isinstance(value, Calendar):
+            return types != {Type.REAL}
+        types.add(column_of(problem, table, value).type)
+        return Type.DATE in types or types == {Type.INTEGER}
+    if isinstance(value, Aggregate) and value.of is not None and not FUNCTIONS[value.function].whole:
+        keeps_whole = FUNCTIONS[value.function].picks or value.function == "sum"
+        return keeps_whole and is_whole(problem, value.clause[-1 - value.back].step.target, value.of)
+    return isinstance(value, Aggregate | Day | Holds | Recency)
+
+
+def is_exact(value: Value) -> bool:
+    """Whether every engine computes the same double, in whatever order it reads the rows."""
+    if isinstance(value, Aggregate):
+        function = FUNCTIONS[value.function]
+        return function.whole or (function.picks and value.of is not None and is_exact(value.of))
+    return not isinstance(value, Ratio)

@@ -1,0 +1,223 @@
+"""The refinement operator that all learners share: what may be tested, aggregated and added to a clause."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from sqlrel.language.candidates import Bias
+from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, next_steps
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Attribute,
+    Calendar,
+    Condition,
+    Day,
+    Field,
+    Holds,
+    Literal,
+    Own,
+    Path,
+    Ratio,
+    Recency,
+    Test,
+    Value,
+    over,
+)
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Kind, Type
+
+EXAMPLE_LOOKUPS = 3  # to-one steps from the example
+ROW_LOOKUPS = 2  # to-one steps from any other row
+_MAX_NESTED_COLUMNS = 4
+_MAX_COMPARED_COLUMNS = 6
+
+
+def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | Age | Day]:
+    """The readable columns of the row at the end of a path, and of the rows that it looks up."""
+    values: list[Field | Age | Day] = []
+    for via in lookups(problem, path, max_lookups):
+        reached = path + via
+        table = problem.schema.table(reached[-1].target if reached else problem.table)
+        for column in sorted(table.columns, key=lambda column: column.name):
+            if column.kind is Kind.NONE or (not reached and column.name in (*problem.outcome, problem.cutoff)):
+                continue
+            if problem.cutoff and (column.kind is Kind.MOMENT or column.name == table.time):
+                values.append(Age(column.name, via, problem.has_calendar))
+            else:
+                values.append(Day(column.name, via) if column.kind is Kind.MOMENT else Field(column.name, via))
+    return values
+
+
+def example_values(problem: Problem, bias: Bias) -> list[Value]:
+    values: list[Value] = list(row_values(problem, (), EXAMPLE_LOOKUPS))
+    if bias.rich and problem.has_calendar:
+        is_date = problem.examples.column(problem.cutoff or "").type is Type.DATE
+        values += map(Calendar, ("year", "month", "day", "weekday", *(() if is_date else ("hour",))))
+    elif bias.rich and problem.cutoff:
+        values.append(Calendar("value"))
+    return values
+
+
+def own_age(problem: Problem, path: Path) -> Age | None:
+    """The age of the rows at the end of a path, if they have a time of their own."""
+    time = problem.schema.table(path[-1].target).time
+    return Age(time, in_days=problem.has_calendar) if time and problem.cutoff else None
+
+
+def attributes(
+    problem: Problem, bias: Bias, path: Path, affordable: Collection[Path], own: list[Field]
+) -> list[Attribute]:
+    """All that a condition on the path's rows may test. `own` are the example's fields to compare with."""
+    found = []
+    for position, step in enumerate(path):
+        if is_to_one(problem, step):
+            continue
+        reached = path[: position + 1]
+        values: list[Value] = list(row_values(problem, reached, ROW_LOOKUPS))
+        if bias.rich:
+            values += _comparisons(problem, reached, own)
+        found += [Attribute(position, value) for value in values]
+    last = len(path) - 1
+    if bias.rich and own_age(problem, path):
+        found.append(Attribute(last, Recency()))
+    if bias.rich and bias.nested:
+        found += [Attribute(last, value) for value in _nested(problem, path, affordable)]
+    return found
+
+
+def _nested(problem: Problem, path: Path, affordable: Collection[Path]) -> Iterator[Aggregate]:
+    for via in lookups(problem, path, 1):
+        for step in next_steps(problem, path + via):
+            onward = (*via, step)
+            if is_to_one(problem, step) or not _is_affordable(problem, path, onward, affordable):
+                continue
+            yield over(onward)
+            values = () if via else row_values(problem, path + onward, 0)
+            numbers = [v for v in values if isinstance(v, Field) and not is_category(problem, step.target, v)]
+            for value in numbers[:_MAX_NESTED_COLUMNS]:
+                yield from (over(onward, function, Attribute(0, value)) for function in ("sum", "max"))
+
+
+def _is_affordable(problem: Problem, path: Path, onward: Path, affordable: Collection[Path]) -> bool:
+    ends = problem.schema.table(path[-1].target).symmetric
+    if is_oriented(problem, path[-1]) and onward[0].up and ends[0] in onward[0].link.columns:
+        # Paths leave a symmetric row by its second end only; by the first they are as large.
+        mirrored = tuple(ends[1] if name == ends[0] else name for name in onward[0].link.columns)
+        onward = (replace(onward[0], link=replace(onward[0].link, columns=mirrored)), *onward[1:])
+    return path + onward in affordable
+
+
+def _comparisons(problem: Problem, path: Path, own: list[Field]) -> Iterator[Holds]:
+    """A row's numbers against the example's, and its categories and links against those of the same name or parent."""
+    table = path[-1].target
+    fields = [value for value in row_values(problem, path, ROW_LOOKUPS) if isinstance(value, Field)]
+    own_numbers = [field for field in own if not is_category(problem, problem.table, field)]
+    numbers = [field for field in fields if not is_category(problem, table, field)]
+    for i, field in enumerate(numbers):
+        for j, other in enumerate(own_numbers):
+            is_near = max(i, j) < _MAX_COMPARED_COLUMNS and not other.via
+            if is_near or (field.column == other.column and not field.via):
+                yield Holds(Test(field, ">", Own(other)))
+                yield Holds(Test(field, "<=", Own(other)))
+    own_categories = [field for field in own if field not in own_numbers]
+    for field in (field for field in fields if field not in numbers):
+        column = column_of(problem, table, field)
+        for j, other in enumerate(own_categories):
+            is_near = j < _MAX_COMPARED_COLUMNS and not other.via and column.type is Type.TEXT
+            if column_of(problem, problem.table, other).type is column.type and (
+                is_near or field.column == other.column
+            ):
+                yield Holds(Test(field, "=", Own(other)))
+    for field, parent in _references(problem, path):
+        for other, own_parent in _references(problem, ()):
+            same_type = column_of(problem, table, field).type is column_of(problem, problem.table, other).type
+            if parent == own_parent and same_type and not column_of(problem, table, field).type.is_moment:
+                yield Holds(Test(field, "=", Own(other)))
+
+
+def _references(problem: Problem, path: Path) -> Iterator[tuple[Field, tuple[str, ...]]]:
+    """The single-column links of a row and of those it looks up, each with what it points at."""
+    for via in lookups(problem, path, 1):
+        for step in next_steps(problem, path + via):
+            if step.up and len(step.link.columns) == 1:
+                yield Field(step.link.columns[0], via), (step.target, *step.link.to_columns)
+
+
+def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attribute]) -> list[Aggregate]:
+    """The aggregates with no conditions over the attributes that vary."""
+    last, table = len(path) - 1, path[-1].target
+    timed = bias.rich and own_age(problem, path) is not None
+    found = [over(path)]
+    for step in next_steps(problem, path) if bias.rich else ():
+        if step.up and step.target != problem.table:
+            found.append(over((*path, step)))  # how many different rows these refer to
+    for attribute in varying:
+        position, value = attribute
+        if isinstance(value, Recency | Holds):
+            continue
+        if value == own_age(problem, path[: position + 1]):
+            if bias.rich and (position == last or not timed):
+                found += [over(path, function, attribute) for function in ("min", "max")]
+            if timed and position == last and problem.has_calendar:
+                found.append(over(path, "count_distinct", Attribute(last, Day(problem.schema.table(table).time or ""))))
+        elif position == last:
+            found += [over(path, function, attribute) for function in _functions(problem, bias, table, value, timed)]
+    return found
+
+
+def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bool) -> list[str]:
+    if is_category(problem, table, value):
+        return ["count_distinct", "mode", *(["latest"] if timed else [])]
+    if isinstance(value, Age | Day):
+        return ["min", "max"]
+    if isinstance(value, Field) and value.via:
+        return ["sum", "avg", "min", "max", *(["latest"] if timed else [])]
+    return ["sum", "avg", "min", "max", *(["stddev"] if bias.rich else []), *(["latest", "trend"] if timed else [])]
+
+
+def refined(feature: Value, condition: Condition) -> Value:
+    """The feature with one more condition on the rows that it aggregates."""
+    if isinstance(feature, Ratio):
+        return Ratio(feature.numerator.where(condition), feature.denominator.where(condition))
+    if isinstance(feature, Holds):
+        return Holds(replace(feature.test, value=refined(feature.test.value, condition)))
+    assert isinstance(feature, Aggregate)
+    return feature.where(condition)
+
+
+def extensions(aggregate: Aggregate, paths: Collection[Path]) -> list[Aggregate]:
+    """A count or an existence test with one more link from any of its rows, which keep their conditions.
+
+    The new literal comes last. Those after the row that it leaves from become a branch of that row.
+    """
+    if aggregate.of is not None or any(isinstance(test.value, Recency) for _, test in aggregate.conditions):
+        return []
+    found = []
+    for path in paths:
+        shared = next((i for i, (a, b) in enumerate(zip(path, aggregate.path, strict=False)) if a != b), None)
+        shared = min(len(path), len(aggregate.path)) if shared is None else shared
+        onward = path[shared:]
+        if not onward or sum(not step.up for step in onward) != 1 or all(step.up for step in path[:shared]):
+            continue
+        kept = list(aggregate.clause[:shared])
+        if rest := aggregate.clause[shared:]:
+            branch = Aggregate("instances" if aggregate.function == "instances" else "exists", rest)
+            kept[-1] = Literal(kept[-1].step, (*kept[-1].conditions, Test(branch, ">", 0)))
+        found.append(Aggregate(aggregate.function, (*kept, *map(Literal, onward))))
+    return found
+
+
+def regroupings(aggregate: Aggregate) -> list[Aggregate]:
+    """An aggregate over two to-many steps, taken per row of the first: "orders with such an item" for "such items"."""
+    downs = [i for i, literal in enumerate(aggregate.clause) if not literal.step.up]
+    if len(downs) < 2 or aggregate.back or any(isinstance(test.value, Recency) for _, test in aggregate.conditions):
+        return []
+    split = downs[-2] + 1
+    outer, inner = aggregate.clause[:split], replace(aggregate, clause=aggregate.clause[split:])
+    if inner.function not in ("count", "sum", "avg", "min", "max"):
+        return []
+    found = [Aggregate(function, outer, inner) for function in ("avg", "max", "min")]
+    if inner.function == "count":
+        tests = [*(Test(inner, ">", n) for n in range(3)), Test(inner, "<=", 0)]
+        found += [Aggregate("count", outer).where(Condition(split - 1, test)) for test in tests]
+    return found

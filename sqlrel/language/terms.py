@@ -1,0 +1,249 @@
+"""The language: values that a row has, tests on them, and aggregates over the rows that links lead to.
+
+A feature is a value of the example's row. An aggregate's clause is a chain of literals, and it branches through
+its conditions: a test on a nested aggregate is a semi-join, and a test on a looked-up column is a to-one branch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.schema.tables import Link
+
+Constant = str | int | float
+
+OPERATORS = ("=", ">", "<=", "within", "missing")
+CALENDAR_PARTS = ("year", "month", "day", "weekday", "hour", "value")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One link, followed up to the referenced row or down to the rows that reference this one."""
+
+    link: Link
+    up: bool
+    at_an_end: bool = field(default=False, compare=False)  # of a symmetric row; it changes only the wording
+
+    @property
+    def source(self) -> str:
+        return self.link.table if self.up else self.link.to
+
+    @property
+    def target(self) -> str:
+        return self.link.to if self.up else self.link.table
+
+    @property
+    def source_columns(self) -> tuple[str, ...]:
+        return self.link.columns if self.up else self.link.to_columns
+
+    @property
+    def target_columns(self) -> tuple[str, ...]:
+        return self.link.to_columns if self.up else self.link.columns
+
+
+Path = tuple[Step, ...]
+
+
+class Value:
+    """Something that a row has one of: a number or a category, or NULL."""
+
+    def __str__(self) -> str:
+        from sqlrel.language.wording import describe
+
+        return describe(self)
+
+
+@dataclass(frozen=True)
+class Field(Value):
+    """A column of the row, or of the one row that the to-one steps `via` lead to."""
+
+    column: str
+    via: Path = ()
+
+
+@dataclass(frozen=True)
+class Age(Value):
+    """The time from a date column to the cutoff: in days, or else in the unit of a numeric cutoff."""
+
+    column: str
+    via: Path = ()
+    in_days: bool = True
+
+
+@dataclass(frozen=True)
+class Day(Value):
+    """A date column as days since 1970-01-01."""
+
+    column: str
+    via: Path = ()
+
+
+@dataclass(frozen=True)
+class Calendar(Value):
+    """A part of the cutoff in UTC (Monday is weekday 1), or the value of a numeric cutoff."""
+
+    part: str
+
+    def __post_init__(self) -> None:
+        _require(self.part in CALENDAR_PARTS, f"unknown calendar part {self.part!r}")
+
+
+@dataclass(frozen=True)
+class Recency(Value):
+    """The place of a clause's last row among all its rows, whatever the conditions: 1 for the latest."""
+
+
+@dataclass(frozen=True)
+class Own:
+    """The example's value of a field, to compare another row's with."""
+
+    field: Field
+
+
+@dataclass(frozen=True)
+class Test:
+    """A comparison, which NULL fails unless it asks for "missing". "within" is a time window on an `Age`."""
+
+    __test__ = False  # not a pytest class
+
+    value: Value
+    operator: str
+    operand: Constant | Own | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.operator in OPERATORS, f"unknown operator {self.operator!r}")
+        _require((self.operand is None) == (self.operator == "missing"), "only 'missing' takes no operand")
+        _require(self.operator == "=" or not isinstance(self.operand, str), "text has no order")
+        _require(self.operator != "within" or isinstance(self.value, Age), "only an age has a window")
+
+    @property
+    def is_about_time(self) -> bool:
+        return self.operator == "within" or isinstance(self.value, Recency)
+
+    def implies(self, other: "Test") -> bool:
+        mine, theirs = self.operand, other.operand
+        if self.value != other.value or not isinstance(mine, int | float) or not isinstance(theirs, int | float):
+            return self == other
+        if other.operator == ">":
+            return (self.operator == ">" and mine >= theirs) or (self.operator == "=" and mine > theirs)
+        if other.operator == "=":
+            return self == other
+        return mine <= theirs and (self.operator == other.operator or (self.operator, other.operator) == ("=", "<="))
+
+    def __str__(self) -> str:
+        from sqlrel.language.wording import describe_test
+
+        return describe_test(self)
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A step and conditions on the rows that it reaches, in one spelling: sorted, and none implied by another."""
+
+    step: Step
+    conditions: tuple[Test, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.conditions) > 1:
+            tests = set(self.conditions)
+            needed = [test for test in tests if not any(other.implies(test) for other in tests - {test})]
+            object.__setattr__(self, "conditions", tuple(sorted(needed, key=repr)))
+
+
+class Attribute(NamedTuple):
+    """A value of the row at one position in a clause."""
+
+    position: int
+    value: Value
+
+
+class Condition(NamedTuple):
+    position: int
+    test: Test
+
+    @property
+    def attribute(self) -> Attribute:
+        """The one column that decides the condition."""
+        return Attribute(self.position, Holds(self.test) if isinstance(self.test.operand, Own) else self.test.value)
+
+
+@dataclass(frozen=True)
+class Aggregate(Value):
+    """A function over the rows of the clause's last literal, each counted once however many routes reach it.
+
+    `of` is read `back` literals before the last. "instances" counts the routes instead, and multiplies them by
+    each nested "instances" that a condition tests: the ground instantiations of a branching clause.
+    """
+
+    function: str
+    clause: tuple[Literal, ...]
+    of: Value | None = None
+    back: int = 0
+
+    def __post_init__(self) -> None:
+        _require(self.function in FUNCTIONS, f"unknown aggregate {self.function!r}")
+        _require(0 <= self.back < len(self.clause), "an aggregate needs a clause")
+        _require(self.of is not None or not FUNCTIONS[self.function].takes, f"{self.function} needs a value")
+
+    @property
+    def path(self) -> Path:
+        return tuple(literal.step for literal in self.clause)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [Condition(i, test) for i, literal in enumerate(self.clause) for test in literal.conditions]
+
+    @property
+    def measure(self) -> Attribute | None:
+        return None if self.of is None else Attribute(len(self.clause) - 1 - self.back, self.of)
+
+    def where(self, condition: Condition) -> "Aggregate":
+        clause = list(self.clause)
+        literal = clause[condition.position]
+        clause[condition.position] = Literal(literal.step, (*literal.conditions, condition.test))
+        return replace(self, clause=tuple(clause))
+
+    def without(self, condition: Condition) -> "Aggregate":
+        clause = list(self.clause)
+        literal = clause[condition.position]
+        clause[condition.position] = Literal(literal.step, tuple(t for t in literal.conditions if t != condition.test))
+        return replace(self, clause=tuple(clause))
+
+
+@dataclass(frozen=True)
+class Holds(Value):
+    """1 if the test holds, else 0."""
+
+    test: Test
+
+
+@dataclass(frozen=True)
+class Ratio(Value):
+    """A share of rows, or a recent window against a longer one. NULL where the denominator is 0."""
+
+    numerator: Aggregate
+    denominator: Aggregate
+
+
+def over(path: Path, function: str = "count", measure: Attribute | None = None) -> Aggregate:
+    """The aggregate with no conditions."""
+    clause = tuple(map(Literal, path))
+    if measure is None:
+        return Aggregate(function, clause)
+    return Aggregate(function, clause, measure.value, len(path) - 1 - measure.position)
+
+
+def aggregates_in(value: Value) -> Iterator[Aggregate]:
+    """The outermost aggregates that a value is computed from."""
+    if isinstance(value, Aggregate):
+        yield value
+    elif isinstance(value, Holds):
+        yield from aggregates_in(value.test.value)
+    elif isinstance(value, Ratio):
+        yield from (value.numerator, value.denominator)
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)

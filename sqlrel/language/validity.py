@@ -1,0 +1,58 @@
+"""Checks that a feature from outside, such as a model file's, has a meaning under a task."""
+
+from collections.abc import Iterator
+
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.paths import column_of, is_category, is_to_one
+from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Own, Path, Ratio, Recency, Test, Value
+from sqlrel.schema.problem import Problem
+
+
+def check_feature(problem: Problem, feature: Value) -> None:
+    """Raises ValueError, with the reason."""
+    for fault in _faults(problem, problem.table, feature, is_last=False):
+        raise ValueError(fault)
+    if is_category(problem, problem.table, feature):
+        raise ValueError("a feature is not a number")
+
+
+def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterator[str]:
+    if isinstance(value, Age | Calendar | Recency) and not problem.cutoff:
+        yield "a feature needs a cutoff, and the task has none"
+    match value:
+        case Field() | Age() | Day():
+            yield from _path_faults(table, value.via)
+            column = column_of(problem, table, value)
+            if not all(is_to_one(problem, step) for step in value.via):
+                yield f"{column.name!r} is looked up through a to-many link"
+            if isinstance(value, Age | Day) and not (column.type.is_moment or column.type.is_number):
+                yield f"{column.name!r} is not a time"
+        case Recency() if not (is_last and problem.schema.table(table).time):
+            yield "only the dated rows at the end of a clause have a recency"
+        case Holds(test):
+            yield from _test_faults(problem, table, test, is_last=False)
+        case Ratio(numerator, denominator):
+            for part in (numerator, denominator):
+                yield from _faults(problem, table, part, is_last=False)
+        case Aggregate():
+            yield from _path_faults(table, value.path)
+            last = len(value.clause) - 1
+            for position, test in value.conditions:
+                yield from _test_faults(problem, value.path[position].target, test, position == last)
+            if measure := value.measure:
+                yield from _faults(problem, value.path[measure.position].target, measure.value, is_last=False)
+            if FUNCTIONS[value.function].timed:
+                yield from _faults(problem, value.path[-1].target, Recency(), is_last=True)
+
+
+def _test_faults(problem: Problem, table: str, test: Test, is_last: bool) -> Iterator[str]:
+    yield from _faults(problem, table, test.value, is_last)
+    if isinstance(test.operand, Own):
+        yield from _faults(problem, problem.table, test.operand.field, is_last=False)
+
+
+def _path_faults(table: str, path: Path) -> Iterator[str]:
+    for step in path:
+        if step.source != table:
+            yield f"the link {step.link} does not start at {table!r}"
+        table = step.target

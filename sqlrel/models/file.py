@@ -1,0 +1,83 @@
+"""The model file: JSON with a format version, holding no rows, credentials or SQL that loading would run."""
+
+import dataclasses
+import json
+
+import numpy as np
+
+from sqlrel.errors import SqlrelError
+from sqlrel.files import PathLike, read_text, write_text
+from sqlrel.language.validity import check_feature
+from sqlrel.models.codec import decode, encode
+from sqlrel.models.model import Model
+from sqlrel.models.trees import LEAF, Tree
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Link
+
+FORMAT_VERSION = 1
+
+
+def write_model(model: Model, path: PathLike) -> None:
+    document = {
+        "format_version": FORMAT_VERSION,
+        **encode(model, {Link: model.problem.schema.links, Problem: [model.problem]}),
+    }
+    document["problem"] = encode(model.problem, {})
+    write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+
+
+def read_model(path: PathLike) -> Model:
+    try:
+        document = json.loads(read_text(path, "model file"))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise SqlrelError(
+            f"{path} is not a model file, or is cut short ({error}). Give the file that `sqlrel learn --out` wrote."
+        ) from None
+    version = document.pop("format_version", None) if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise SqlrelError(f"{path} is not a model file: it has no valid format_version. Make one with `sqlrel learn`.")
+    if version > FORMAT_VERSION:
+        raise SqlrelError(
+            f"{path} has format_version {version}, but this sqlrel reads up to {FORMAT_VERSION}. Upgrade sqlrel."
+        )
+    try:
+        problem = decode(Problem, document.get("problem"), {})
+        model = decode(Model, {**document, "problem": 0}, {Link: problem.schema.links, Problem: [problem]})
+        _check(model)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise SqlrelError(f"The model file {path} is damaged: {error}. Restore it, or learn the model again.") from None
+    return model
+
+
+def _check(model: Model) -> None:
+    problem, ensemble = model.problem, model.ensemble
+    for table in problem.schema.tables:
+        table.spelled(filter(None, (*table.key, table.time, *table.symmetric)))
+    problem.examples.spelled(filter(None, (problem.cutoff, *problem.outcome)))
+    for link in problem.schema.links:
+        problem.schema.table(link.table).spelled(link.columns)
+        problem.schema.table(link.to).spelled(link.to_columns)
+    for feature in ensemble.features:
+        check_feature(problem, feature)
+    n_outputs = len(model.classes) if len(model.classes) > 2 else 1
+    if (
+        len(ensemble.base) != n_outputs
+        or len(ensemble.importances) != len(ensemble.features)
+        or len(model.classes) == 1
+    ):
+        raise ValueError("its classes, features and scores do not match")
+    if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):
+        raise ValueError("a tree's nodes do not fit together")
+
+
+def _is_sound(tree: Tree, n_features: int, n_outputs: int) -> bool:
+    n = len(tree.feature)
+    shapes = {field.name: getattr(tree, field.name).shape for field in dataclasses.fields(tree)}
+    if not n or shapes != {**dict.fromkeys(shapes, (n,)), "value": (n, n_outputs)}:
+        return False
+    if (tree.feature.dtype.kind, tree.left.dtype.kind, tree.missing_right.dtype.kind) != ("i", "i", "b"):
+        return False
+    inner = np.flatnonzero(tree.feature != LEAF)
+    children = np.sort(np.concatenate([tree.left[inner], tree.left[inner] + 1]))
+    in_range = (tree.feature >= LEAF) & (tree.feature < n_features)
+    return bool(in_range.all() and (tree.left[inner] > inner).all() and np.array_equal(children, np.arange(1, n)))

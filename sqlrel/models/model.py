@@ -1,0 +1,67 @@
+"""What every learner produces: features, and trees over them whose leaves add up to a score."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from sqlrel.language.terms import Path, Value
+from sqlrel.models.trees import Tree
+from sqlrel.schema.problem import Problem
+
+Label = bool | int | float | str
+Option = bool | int | float | str | None
+
+# Trees are added in groups: engines limit how deep an expression nests. Python adds in the same order,
+# so that both get the same double and break a tie between classes alike.
+TREES_PER_GROUP = 25
+MAX_MARGIN = 700.0  # exp overflows soon after
+
+
+class Output(StrEnum):
+    """How scores become predictions. Two classes have one score, that of the second."""
+
+    SUM = "sum"
+    MEAN = "mean"  # of the trees: a number, or probabilities
+    LOGISTIC = "logistic"  # each class against the rest, then normalised
+    SOFTMAX = "softmax"
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    features: tuple[Value, ...]
+    importances: tuple[float, ...]
+    trees: tuple[Tree, ...] = ()
+    base: tuple[float, ...] = (0.0,)
+    output: Output = Output.SUM
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """Example by output, from values that are feature by example."""
+        total = np.tile(np.array(self.base), (values.shape[1], 1))
+        for start in range(0, len(self.trees), TREES_PER_GROUP):
+            total += sum(tree.value[tree.leaves_of(values)] for tree in self.trees[start : start + TREES_PER_GROUP])
+        return total / len(self.trees) if self.output is Output.MEAN else total
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        return to_probabilities(self.scores(values), self.output)
+
+
+def to_probabilities(scores: np.ndarray, output: Output) -> np.ndarray:
+    if output is Output.LOGISTIC:
+        scores = 1 / (1 + np.exp(-scores.clip(-MAX_MARGIN, MAX_MARGIN)))
+    elif output is Output.SOFTMAX:
+        scores = np.exp(scores.clip(-MAX_MARGIN, MAX_MARGIN))
+    if scores.shape[1] == 1:
+        return np.column_stack([1 - scores[:, 0], scores[:, 0]])
+    return scores if output is Output.MEAN else scores / scores.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    estimator: str
+    problem: Problem
+    ensemble: Ensemble
+    classes: tuple[Label, ...] = ()  # none for a regressor
+    hubs: tuple[Path, ...] = ()
+    options: dict[str, Option] = field(default_factory=dict)
+    measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score

@@ -1,0 +1,141 @@
+"""Compiles values of the language to SQL: one grouped pass per path, joined back to the rows that asked."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.paths import n_leading_lookups, repeats_rows
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Attribute,
+    Calendar,
+    Day,
+    Field,
+    Holds,
+    Own,
+    Path,
+    Ratio,
+    Recency,
+    Value,
+    aggregates_in,
+)
+from sqlrel.language.totals import has_totals
+from sqlrel.schema.tables import Type
+from sqlrel.sql import nodes
+from sqlrel.sql.fields import read_calendar, read_field
+from sqlrel.sql.functions import Routes, aggregate_routes, attributes_of, compare
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.running_totals import join_running_totals
+from sqlrel.sql.scope import NestedScope, Row, Scope
+
+
+def compile_values(scope: Scope, row: Row, values: Sequence[Value]) -> list[Node]:
+    """An expression for each value of the row. The joins that they need are added to the scope."""
+    statement = scope.statement
+    groups: dict[tuple[Path, int, bool], list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value)):
+        path = aggregate.path
+        positions = [each.position for each in attributes_of(statement.problem, aggregate)]
+        start = min([n_leading_lookups(statement.problem, path), *positions])
+        as_totals = row.is_example and path in statement.hubs and has_totals(statement.problem, aggregate)
+        groups[path, start, as_totals].append(aggregate)
+    results: dict[Aggregate, Node] = {}
+    for (path, start, as_totals), aggregates in groups.items():
+        if as_totals:
+            results |= join_running_totals(scope, aggregates, _join_excluded)
+        else:
+            results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
+    return [_expression(scope, row, value, results) for value in values]
+
+
+def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Aggregate, Node]) -> Node:
+    match value:
+        case Field() | Age() | Day():
+            return read_field(scope, row, value)
+        case Calendar():
+            return read_calendar(scope, value)
+        case Aggregate():
+            return aggregates[value]
+        case Ratio(numerator, denominator):
+            return nodes.divide(aggregates[numerator], aggregates[denominator])
+        case Holds(test):
+            own = None
+            if isinstance(operand := test.operand, Own):
+                own = scope.from_example(lambda outermost: read_field(outermost, outermost.example, operand.field))
+            tested = _expression(scope, row, test.value, aggregates)
+            return nodes.indicator(compare(tested, test, scope.statement.problem.inclusive, own))
+    raise ValueError(f"{value!r} has no meaning here")
+
+
+class PathScope(NestedScope):
+    """The routes along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
+
+    def __init__(self, outer: Scope, row: Row, path: Path, start: int, only_excluded: bool = False) -> None:
+        super().__init__(outer, outer.look_up(row, path[:start]), path[-1].target)
+        self.path = path
+        self.rows: dict[int, Row] = {}
+        row = self.start
+        for name in path[start].source_columns:
+            self.require(row.raw(name))
+        for position in range(start, len(path)):
+            row = self.rows[position] = self.follow(row, path[position], only_excluded)
+
+    def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
+        """Each attribute's expression, and the last row's identity where routes can repeat it."""
+        wanted = list(dict.fromkeys(attributes))
+        last = len(self.path) - 1
+        recency = Attribute(last, Recency())
+        found: dict[Attribute, Node] = {}
+        for position, row in self.rows.items():
+            here = [attribute for attribute in wanted if attribute.position == position and attribute != recency]
+            found.update(zip(here, compile_values(self, row, [each.value for each in here]), strict=True))
+        identity = self.rows[last].identity() if repeats_rows(self.statement.problem, self.path) else []
+        if recency in wanted:
+            found[recency] = self._recency(self.rows[last], identity)
+        return {attribute: found[attribute] for attribute in wanted}, identity
+
+    def _recency(self, row: Row, identity: list[Node]) -> Node:
+        """Ties in time go to the higher key, or with no key to the higher values of the columns known by then."""
+        table = row.table
+        if table.symmetric:
+            tie_break = row.identity()
+        elif table.key and not table.null_keys:
+            tie_break = [row.raw(name) for name in table.key]
+        else:
+            columns = map(table.column, self.statement.used_columns(table))
+            tie_break = [
+                read_field(self, row, Age(column.name) if column.type.is_moment else Field(column.name))
+                for column in columns
+                if column.name != table.time and column.type is not Type.OTHER
+            ]
+        order = [nodes.ordered(node, descending=True) for node in (row.raw(table.time or ""), *tie_break, *identity)]
+        # Built last, as it must be partitioned by every parameter that the other attributes ask for.
+        return nodes.over(exp.DenseRank() if identity else exp.RowNumber(), list(self.keys().values()), order)
+
+
+def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:
+    statement, subject = scope.statement, scope.path[-1].target
+    attributes, identity = scope.read(each for a in aggregates for each in attributes_of(statement.problem, a))
+    scope.close()
+    columns = {attribute: f"a{i + 1}" for i, attribute in enumerate(attributes)}
+    rows = {f"row{i + 1}": node for i, node in enumerate(identity)}
+    query = scope.select({**scope.keys(), **rows, **{columns[each]: node for each, node in attributes.items()}})
+    routes = Routes(statement.add(subject, "rows", query), tuple(scope.keys()), columns, tuple(rows))
+    named = {f"v{i + 1}": aggregate for i, aggregate in enumerate(aggregates)}
+    grouped = statement.add(subject, "totals", aggregate_routes(statement, routes, named))
+    scope.join_back(grouped)
+    return {aggregate: _or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
+
+
+def _or_empty(node: Node, aggregate: Aggregate) -> Node:
+    empty = FUNCTIONS[aggregate.function].empty
+    return node if empty is None else nodes.double(nodes.coalesce(node, empty))
+
+
+def _join_excluded(scope: Scope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:
+    """The aggregates over just the rows that their path must not return to."""
+    path = aggregates[0].path
+    return _join_aggregates(PathScope(scope, scope.example, path, len(path) - 1, only_excluded=True), aggregates)

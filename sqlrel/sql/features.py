@@ -1,0 +1,43 @@
+"""A SELECT of features for the rows of a relation shaped like the example table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlrel.language.paths import is_category
+from sqlrel.language.terms import Path, Value
+from sqlrel.schema.problem import Problem
+from sqlrel.sql import nodes
+from sqlrel.sql.compiler import compile_values
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.scope import Scope, example_scope
+from sqlrel.sql.statement import Statement
+
+
+def select_features(
+    scope: Scope, carried: Mapping[str, Node], features: Mapping[str, Value], only_if: Node | None = None
+) -> exp.Select:
+    """The carried columns, then each feature: a double, unless it is a category."""
+    problem = scope.statement.problem
+    columns = dict(carried)
+    compiled = compile_values(scope, scope.example, list(features.values()))
+    for (name, feature), node in zip(features.items(), compiled, strict=True):
+        is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
+        typed = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
+        columns[name] = nodes.when(only_if, typed)
+    return scope.select(columns)
+
+
+@dataclass(frozen=True)
+class Reads:
+    own: set[str]  # columns of the example's row
+    stored: set[tuple[str, str]]  # (table, column) pairs in the database
+
+
+def columns_read(problem: Problem, hubs: Collection[Path], features: Sequence[Value]) -> Reads:
+    statement = Statement(problem, hubs=hubs)
+    own = {problem.cutoff} if problem.cutoff else set()
+    scope = example_scope(statement, "examples", own)
+    compile_values(scope, scope.example, features)
+    return Reads(own, statement.reads)

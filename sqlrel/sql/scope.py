@@ -1,0 +1,273 @@
+"""One SELECT's joins: following links from row to row, under the rules of time and of not going back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqlrel.language.paths import is_oriented
+from sqlrel.language.terms import Path, Step
+from sqlrel.schema.tables import Link, Table
+from sqlrel.sql import nodes
+from sqlrel.sql.clock import Moment
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.statement import Statement
+
+
+@dataclass(eq=False)
+class Row:
+    """A row as one SELECT sees it. `raw` reads a column with no regard to when it becomes known."""
+
+    table: Table
+    raw: Callable[[str], Node]
+    identity: Callable[[], list[Node]]
+    previous: "Row | None" = None
+    is_example: bool = False
+    anchored: bool = False  # reached by at_cutoff links alone
+    lookups: dict[Step, "Row"] = field(default_factory=dict)
+
+
+@dataclass
+class Parameter:
+    name: str
+    outer: Node
+    matches_null: bool = True
+
+
+class Scope:
+    """A nested scope reads the rows around it through parameters, and is computed once per distinct set of them.
+
+    So nothing is correlated, and examples that share a parent and a cutoff share the work.
+    """
+
+    def __init__(self, statement: Statement, source: Node, example: Row) -> None:
+        self.statement = statement
+        self.source = source
+        self.example = example
+        self.joins: list[exp.Join] = []
+        self.filters: list[Node | None] = []
+        self.results: list[exp.Join] = []  # joins to finished aggregates, on which no other join depends
+
+    def select(self, columns: dict[str, Node]) -> exp.Select:
+        return nodes.select(columns, self.source, joins=self.joins + self.results, where=nodes.all_of(self.filters))
+
+    def joins_for(self, needed: Iterable[Node]) -> list[exp.Join]:
+        """The joins without the lookups that these expressions do not read."""
+        aliases = _aliases_in([*needed, *filter(None, self.filters)])
+        kept: list[exp.Join] = []
+        for join in reversed(self.joins):
+            if not join.side or join.this.alias in aliases:
+                kept.insert(0, join)
+                aliases |= _aliases_in([join.args["on"]])
+        return kept
+
+    def from_example(self, read: Callable[["Scope"], Node]) -> Node:
+        """Something that is computed next to the example's own row."""
+        return read(self)
+
+    def cutoff(self) -> Node:
+        return self.example.raw(self.statement.problem.cutoff or "")
+
+    def is_known(self, row: Row, name: str) -> Node | None:
+        """When a late column has become known."""
+        late = row.table.column(name).late
+        if late is None or not self.statement.problem.cutoff:
+            return None
+        reveal = self.reveal(row, name)
+        return self.statement.clock.has_passed(reveal, self.cutoff()) if reveal else nodes.literal(False)
+
+    def reveal(self, row: Row, name: str) -> Moment | None:
+        problem, late = self.statement.problem, row.table.column(name).late
+        assert late is not None
+        time = late.column or row.table.time or (problem.cutoff if row.table.name == problem.table else None)
+        return Moment(row.raw(time), row.table.column(time).type, late.after) if time else None
+
+    def follow(self, row: Row, step: Step, only_excluded: bool = False) -> Row:
+        """Joins the visible rows that a step leads to; or those among them that it must not return to."""
+        reached, source = self.open(step, row)
+        excluded = self.is_excluded(reached)
+        allowed = excluded if only_excluded else _unless(excluded)
+        self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
+        self.filters.append(self._is_visible(reached, step))
+        return reached
+
+    def look_up(self, row: Row, via: Path) -> Row:
+        """The row that to-one steps lead to. Where there is none, or it is hidden, its columns are NULL."""
+        for step in via:
+            if step not in row.lookups:
+                reached, source = self.open(step, row)
+                dated = reached.table.time is not None
+                on = [self.matches(row, step, reached), _unless(self.is_excluded(reached))]
+                on.append(self._is_visible(reached, step) if dated else None)
+                self.joins.append(nodes.join(source, nodes.all_of(on), left=True))
+                if not dated and (visible := self._is_visible(reached, step)) is not None:
+                    reached.raw = _guarded(reached.raw, visible)
+                row.lookups[step] = reached
+            row = row.lookups[step]
+        return row
+
+    def open(self, step: Step, previous: Row | None) -> tuple[Row, exp.Table]:
+        """A fresh alias of the step's target, not yet joined."""
+        statement = self.statement
+        table = statement.problem.schema.table(step.target)
+        alias = statement.alias(table.stored_name)
+        oriented = is_oriented(statement.problem, step)
+        source = nodes.relation(statement.oriented(table), alias) if oriented else nodes.stored(table, alias)
+
+        def raw(name: str) -> Node:
+            statement.reads.add((table.name, name))
+            return nodes.column(alias, name)
+
+        def identity() -> list[Node]:
+            if table.key and not table.null_keys and not table.symmetric:
+                return [raw(name) for name in table.key]
+            if not oriented:  # numbering sorts the table, so it is swapped in only when asked for
+                if table.symmetric:
+                    return [raw(name) for name in table.key or step.target_columns]
+                source.set("this", nodes.name(statement.numbered(table)))
+                source.set("db", None)
+            return [nodes.column(alias, statement.own_column(table, "row_number"))]
+
+        anchored = previous is not None and previous.anchored and step.link.at_cutoff
+        return Row(table, raw, identity, previous, anchored=anchored), source
+
+    def matches(self, row: Row, step: Step, reached: Row) -> Node | None:
+        parts: list[Node | None] = []
+        for here, there in zip(step.source_columns, step.target_columns, strict=True):
+            near, far = row.table.column(here), reached.table.column(there)
+            key = self.statement.dialect.key
+            parts.append(nodes.binary(key(reached.raw(there), far, near), "=", key(row.raw(here), near, far)))
+            parts += [self.is_known(row, here), self.is_known(reached, there)]
+        return nodes.all_of(parts)
+
+    def is_excluded(self, row: Row) -> Node | None:
+        """Whether the row is the example, or the one from which the path had arrived."""
+        came_from = row.previous.previous if row.previous else None
+        returns = None
+        if came_from and not came_from.is_example and came_from.table.name == row.table.name:
+            returns = self._is_same(row, came_from)
+        return nodes.any_of([self._is_example(row), returns])
+
+    def _is_same(self, row: Row, other: Row) -> Node | None:
+        if not row.table.symmetric:
+            return nodes.all_of(nodes.binary(a, "=", b) for a, b in zip(row.identity(), other.identity(), strict=True))
+        return _equal_either_way(row, other, row.table.key or self.statement.used_columns(row.table), "same")
+
+    def _is_example(self, row: Row) -> Node | None:
+        problem = self.statement.problem
+        if row.table.name != problem.table or not problem.example_identity:
+            return None
+        operator = "=" if problem.example_identity == problem.examples.key else "same"
+        return _equal_either_way(row, self.example, problem.example_identity, operator)
+
+    def _is_visible(self, row: Row, arrival: Step, chain: tuple[Link, ...] = ()) -> Node | None:
+        """By the row's own time, or else by the rows that it references, following no link twice."""
+        problem, table = self.statement.problem, row.table
+        if table.name not in problem.timed_tables:
+            return None
+        if table.time:
+            moment = Moment(row.raw(table.time), table.column(table.time).type)
+            return self.statement.clock.has_passed(moment, self.cutoff(), inclusive=row.anchored)
+        parts = []
+        for link in problem.schema.links_from(table.name):
+            if link.to in problem.timed_tables and link not in chain and (arrival.up or link != arrival.link):
+                step = Step(link, True)
+                parent, source = self.open(step, row)
+                self.joins.append(nodes.join(source, self.matches(row, step, parent), left=True))
+                if (visible := self._is_visible(parent, step, (*chain, link))) is not None:
+                    dangles = nodes.is_null(parent.raw(link.to_columns[0]))
+                    parts.append(nodes.any_of([dangles, visible, self._is_example(parent)]))
+        return nodes.all_of(parts)
+
+
+class NestedScope(Scope):
+    def __init__(self, outer: Scope, row: Row, subject: str) -> None:
+        self.outer = outer
+        self.name = outer.statement.reserve(subject, "keys")
+        self.parameters: dict[Node, Parameter] = {}
+        super().__init__(outer.statement, nodes.relation(self.name), self._imported(outer.example))
+        self.start = self._imported(row)
+
+    def from_example(self, read: Callable[[Scope], Node]) -> Node:
+        return self._parameter(self.outer.from_example(read), "own")
+
+    def cutoff(self) -> Node:
+        return self.require(super().cutoff())
+
+    def require(self, parameter: Node) -> Node:
+        """Marks a parameter without which no row can match, so that it is joined back by plain equality."""
+        next(each for each in self.parameters.values() if each.name == parameter.name).matches_null = False
+        return parameter
+
+    def keys(self, relation: str | None = None) -> dict[str, Node]:
+        return nodes.columns_of(relation or self.name, [parameter.name for parameter in self.parameters.values()])
+
+    def close(self, extra: dict[str, Node] | None = None) -> None:
+        """Defines the distinct parameters, and `extra` aggregates over the outer rows that share them."""
+        outer, values = self.outer, list(self.parameters)
+        columns = {**{parameter.name: parameter.outer for parameter in self.parameters.values()}, **(extra or {})}
+        query = nodes.select(
+            columns,
+            outer.source,
+            joins=outer.joins_for(values),
+            where=nodes.all_of(outer.filters),
+            group=values if extra else (),
+            distinct=not extra,
+        )
+        self.statement.define(self.name, query)
+
+    def join_back(self, relation: str) -> None:
+        """Gives each outer row the row of `relation` that has its parameters."""
+        on = [
+            nodes.binary(nodes.column(relation, each.name), "same" if each.matches_null else "=", each.outer)
+            for each in self.parameters.values()
+        ]
+        self.outer.results.append(nodes.join(nodes.relation(relation), nodes.all_of(on), left=True))
+
+    def _parameter(self, outer: Node, hint: str) -> Node:
+        if outer not in self.parameters:
+            self.parameters[outer] = Parameter(self.statement.key_name(hint, len(self.parameters)), outer)
+        return nodes.column(self.name, self.parameters[outer].name)
+
+    def _imported(self, row: Row) -> Row:
+        return Row(
+            row.table,
+            lambda name: self._parameter(row.raw(name), name),
+            lambda: [self._parameter(part, "row") for part in row.identity()],
+            self._imported(row.previous) if row.previous else None,
+            row.is_example,
+            row.anchored,
+        )
+
+
+def example_scope(statement: Statement, relation: str, used: set[str] | None = None) -> Scope:
+    """The outermost scope, over a relation shaped like the example table. `used` collects the columns read."""
+
+    def raw(name: str) -> Node:
+        if used is not None:
+            used.add(name)
+        return nodes.column(relation, name)
+
+    example = Row(statement.problem.examples, raw, list, is_example=True, anchored=True)
+    return Scope(statement, nodes.relation(relation), example)
+
+
+def _equal_either_way(row: Row, other: Row, names: Iterable[str], operator: str) -> Node | None:
+    ends = row.table.symmetric
+    spellings = [{}, {ends[0]: ends[1], ends[1]: ends[0]}] if ends else [{}]
+    return nodes.any_of(
+        nodes.all_of(nodes.binary(row.raw(name), operator, other.raw(swap.get(name, name))) for name in names)
+        for swap in spellings
+    )
+
+
+def _unless(condition: Node | None) -> Node | None:
+    return None if condition is None else nodes.negate(nodes.coalesce(condition, False))
+
+
+def _guarded(raw: Callable[[str], Node], visible: Node) -> Callable[[str], Node]:
+    return lambda name: nodes.when(visible, raw(name))
+
+
+def _aliases_in(expressions: Iterable[Node]) -> set[str]:
+    return {column.table for node in expressions for column in node.find_all(exp.Column)}
