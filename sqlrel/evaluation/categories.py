@@ -1,0 +1,74 @@
+"""Chooses which of a column's categories are worth a test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlrel.language.terms import Constant
+
+MAX_CATEGORIES = 48
+_N_COMMONEST = 16
+_FREE_TEXT_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Examples, or sets of them that see the same rows."""
+
+    size: np.ndarray  # examples in each
+    entities: np.ndarray  # entities in each, where one with several examples is split evenly among them
+    signal: np.ndarray | None  # group by output: the sum of centred targets. None keeps the search class-blind
+
+    def merged(self, group_of: np.ndarray, n_groups: int) -> "Groups":
+        def total(weights: np.ndarray) -> np.ndarray:
+            return np.bincount(group_of, weights, minlength=n_groups)
+
+        signal = None if self.signal is None else np.column_stack([total(output) for output in self.signal.T])
+        return Groups(total(self.size), total(self.entities), signal)
+
+
+def choose_categories(values: pa.ChunkedArray, group: np.ndarray, groups: Groups) -> tuple[list[Constant], bool]:
+    """The categories to test, and whether the column is one of identifiers or free text.
+
+    Each (value, group) pair occurs once. A value that one entity alone has says nothing of others, and is dropped.
+    Of too many others, the commonest are kept and those most related to the target.
+    """
+    known = pc.is_valid(values).to_numpy()
+    values, group = values.drop_null(), group[known]
+    distinct = pc.unique(values).sort()
+    if not len(distinct):
+        return [], False
+    code = pc.index_in(values, distinct).to_numpy()
+    order = np.lexsort((group, code))  # sums of floats must not depend on the order in which rows arrived
+    per_value = Groups(
+        groups.size[group[order]],
+        groups.entities[group[order]],
+        None if groups.signal is None else groups.signal[group[order]],
+    ).merged(code[order], len(distinct))
+    shared = np.flatnonzero(per_value.entities > 1.001)
+    if len(distinct) > MAX_CATEGORIES and (
+        _is_free_text(distinct) or per_value.size[shared].sum() < 0.1 * per_value.size.sum()
+    ):
+        return [], True
+    if len(shared) > MAX_CATEGORIES:
+        by_count = shared[np.argsort(-per_value.size[shared], kind="stable")]
+        rest = by_count[_N_COMMONEST:]
+        if per_value.signal is not None:
+            size = per_value.size[rest]
+            relevance = (per_value.signal[rest] ** 2).sum(axis=1) / (size * (1 - size / groups.size.sum()) + 1)
+            rest = rest[np.argsort(-relevance, kind="stable")]
+        shared = np.sort(np.concatenate([by_count[:_N_COMMONEST], rest[: MAX_CATEGORIES - _N_COMMONEST]]))
+    return [_constant(value) for value in distinct.take(shared).to_pylist()], False
+
+
+def _is_free_text(distinct: pa.Array) -> bool:
+    is_text = pa.types.is_string(distinct.type) or pa.types.is_large_string(distinct.type)
+    return is_text and pc.mean(pc.utf8_length(distinct)).as_py() > _FREE_TEXT_LENGTH
+
+
+def _constant(value: object) -> Constant:
+    if isinstance(value, str) or (isinstance(value, float) and not (value.is_integer() and abs(value) < 2**53)):
+        return value
+    return int(value)  # type: ignore[call-overload]

@@ -1,0 +1,129 @@
+"""AdaBoost over mined rules, after Jiang and Colton: a round picks a rule, a threshold on its count and a sign."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import njit
+
+from sqlrel import progress
+from sqlrel.language.candidates import Block
+from sqlrel.language.terms import Aggregate, Value
+from sqlrel.learners.folds import inner_folds
+from sqlrel.learners.growing import Fitted, Grown, assemble
+from sqlrel.learners.pool import Pool
+from sqlrel.models.model import Ensemble, Output
+from sqlrel.models.trees import LEAF
+
+MAX_ROUNDS = 200
+_N_FOLDS = 5
+_MIN_ERROR = 1e-4  # a perfect rule would otherwise get an infinite vote
+
+
+@dataclass(frozen=True)
+class _Stump:
+    column: int
+    cut: int
+    vote: float  # for the positive class where the count is over the cut, against it elsewhere
+
+    def votes(self, pool: Pool) -> np.ndarray:
+        return np.where(pool.bins[self.column] > self.cut, self.vote, -self.vote)
+
+
+def as_truth(counts: Block) -> Block:
+    """The paper's first conversion: whether a rule has any instantiation."""
+
+    def feature(i: int) -> Value:
+        counted = counts.feature(i)
+        return replace(counted, function="exists") if isinstance(counted, Aggregate) else counted
+
+    return replace(counts, values=np.minimum(counts.values, 1), feature=feature)
+
+
+@njit(cache=True, nogil=True)
+def _best_stumps(bins: np.ndarray, n_bins: np.ndarray, signed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column of `signed` (example by problem): the column, cut and signed edge of the best stump."""
+    n, n_problems = signed.shape
+    columns, cuts, edges = np.full(n_problems, -1), np.zeros(n_problems, np.int64), np.zeros(n_problems)
+    total = signed.sum(axis=0)
+    histogram, above = np.zeros((256, n_problems)), np.zeros(n_problems)
+    for j in range(len(bins)):
+        for i in range(n):
+            at = bins[j, i]
+            if at:  # most counts are 0, and bin 0 is never above a cut
+                for k in range(n_problems):
+                    histogram[at, k] += signed[i, k]
+        above[:] = 0.0
+        for cut in range(n_bins[j] - 2, -1, -1):
+            for k in range(n_problems):
+                above[k] += histogram[cut + 1, k]
+                histogram[cut + 1, k] = 0.0
+                edge = 2 * above[k] - total[k]
+                if abs(edge) > abs(edges[k]) + 1e-12:
+                    columns[k], cuts[k], edges[k] = j, cut, edge
+    return columns, cuts, edges
+
+
+def _rounds(pool: Pool, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -> Iterator[list[_Stump | None]]:
+    """Boosts several problems (the columns of `signs` and `weights`) side by side; None once one has ended."""
+    weights = weights / weights.sum(axis=0)
+    ended = np.zeros(signs.shape[1], dtype=bool)
+    for _ in range(n_rounds):
+        stumps: list[_Stump | None] = []
+        found = _best_stumps(pool.bins, pool.n_bins, np.ascontiguousarray(signs * weights))
+        for k, (column, cut, edge) in enumerate(zip(*(each.tolist() for each in found), strict=True)):
+            if ended[k] or abs(edge) < 1e-9:
+                stumps.append(None)
+                continue
+            error = (1 - abs(edge)) / 2
+            ended[k] = error < 1e-12
+            error = max(error, _MIN_ERROR)
+            stump = _Stump(column, cut, float(np.sign(edge) * np.log((1 - error) / error) / 2))
+            weights[:, k] *= np.exp(-signs[:, k] * stump.votes(pool))
+            weights[:, k] /= weights[:, k].sum()
+            stumps.append(stump)
+        if not any(stumps):
+            return
+        yield stumps
+
+
+def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> int:
+    """The number of rounds with the least held-out error, averaged over nearby rounds as one alone is noise."""
+    n_outputs = targets.shape[1]
+    labels = targets.argmax(axis=1) if n_outputs > 1 else targets[:, 0].astype(int)
+    held_out = inner_folds(labels, _N_FOLDS, random)
+    signs = np.tile(2 * targets - 1, len(held_out))
+    training = np.repeat(np.column_stack([weights * ~fold for fold in held_out]), n_outputs, axis=1)
+    margins = np.zeros(targets.shape)
+    errors: list[float] = []
+    for stumps in _rounds(pool, signs, training, MAX_ROUNDS):
+        progress.report("Choosing the number of rounds", len(errors), MAX_ROUNDS)
+        for k, stump in enumerate(stumps):
+            if stump:
+                margins[:, k % n_outputs] += stump.votes(pool) * held_out[k // n_outputs]
+        predicted = margins.argmax(axis=1) if n_outputs > 1 else margins[:, 0] > 0
+        errors.append(weights @ (predicted != labels))
+    smoothed = [np.mean(errors[n * 2 // 3 : n * 3 // 2 + 1]) for n in range(len(errors))]
+    return 1 + int(np.argmin(smoothed)) if smoothed else 1
+
+
+def fit_adaboost(pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds: int) -> Ensemble:
+    """`targets` is example by output, 1 or 0. Votes for one test are merged into one stump."""
+    n_outputs = targets.shape[1]
+    votes: dict[tuple[int, int], np.ndarray] = {}
+    for done, stumps in enumerate(_rounds(pool, 2 * targets - 1, np.tile(weights[:, None], n_outputs), n_rounds)):
+        progress.report("Boosting", done, n_rounds)
+        for k, stump in enumerate(stumps):
+            if stump:
+                votes.setdefault((stump.column, stump.cut), np.zeros(n_outputs))[k] += stump.vote
+    fitted = []
+    for (column, cut), vote in votes.items():
+        above = pool.bins[column] > cut
+        structure = ([column, LEAF, LEAF], [cut, 0, 0], [False] * 3, [1, 0, 0], [np.abs(vote).sum() + 1e-12, 0, 0])
+        # Twice AdaBoost's margin estimates the log-odds.
+        value = np.array([0 * vote, -2 * vote, 2 * vote])
+        fitted.append(
+            Fitted(Grown(1, *map(np.array, structure)), value, np.array([0, weights @ ~above, weights @ above]))
+        )
+    prior = np.average(targets, axis=0, weights=weights).clip(1e-9, 1 - 1e-9)
+    return assemble(pool, fitted, np.zeros(n_outputs) if fitted else np.log(prior / (1 - prior)), Output.LOGISTIC)

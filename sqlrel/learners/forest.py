@@ -1,0 +1,141 @@
+"""The first-order random forest of Van Assche, Vens, Blockeel and Dzeroski."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlrel import progress
+from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
+from sqlrel.learners.growing import Candidates, Fitted, Limits, assemble, grow
+from sqlrel.learners.pool import Pool
+from sqlrel.learners.space import Space, windowed
+from sqlrel.models.model import Ensemble, Output
+
+# New families per level, for the features that the most examples are under. Those without one cost far more.
+_FAMILIES_PER_LEVEL = 16
+_LISTED_PER_LEVEL = 1
+_MAX_FAMILY_EXAMPLES = 400_000  # families times examples, over the whole fit
+
+
+class TildeCandidates:
+    """At each node: the regular tests, and the refinements of what was tested on the way to it.
+
+    An existence test is refined below its yes-branch only, where its variables are bound: "has an order, and that
+    order is large". With refined aggregates, an aggregate is refined below both its branches.
+    """
+
+    def __init__(self, space: Space, pool: Pool, aggregates: str, n_trees: int) -> None:
+        self._space, self._pool, self._refines_aggregates = space, pool, aggregates == "refined"
+        self._columns = [_regular_tests(space, pool, aggregates)]
+        self._ranges: dict[int, tuple[int, int]] = {}  # by the column whose refinements they are
+        self._size = len(self._columns[0])
+        self._open: list[tuple[int, ...]] = [()] * n_trees
+        self._budget = max(_FAMILIES_PER_LEVEL, _MAX_FAMILY_EXAMPLES // space.n_examples)
+        self._level = 0
+
+    def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self._level += 1
+        progress.report("Growing trees, by level", self._level)
+        demand: Counter[int] = Counter()
+        for columns, size in zip(self._open, sizes.tolist(), strict=True):
+            for column in columns:
+                demand[column] += size * (column not in self._ranges)
+        self._refine([column for column, size in demand.most_common() if size >= self._space.n_examples / 4])
+        ranges, starts = [], [0]
+        for columns in self._open:
+            ranges += [(0, len(self._columns[0])), *(self._ranges[each] for each in columns if each in self._ranges)]
+            starts.append(len(ranges))
+        return np.concatenate(self._columns), np.array(ranges), np.array(starts)
+
+    def descend(self, split_nodes: np.ndarray, columns: np.ndarray) -> None:
+        children = []
+        for node, column in zip(split_nodes.tolist(), columns.tolist(), strict=True):
+            inherited, feature = self._open[node], self._pool.feature(column)
+            extended = inherited if column in inherited else (*inherited, column)
+            if _is_existence(feature):
+                children += [inherited, extended]
+            else:
+                children += [extended if self._refines_aggregates and any(aggregates_in(feature)) else inherited] * 2
+        self._open = children
+
+    def _refine(self, wanted: list[int]) -> None:
+        space, pool = self._space, self._pool
+        cheap = [column for column in wanted if space.has_family(pool.feature(column))]
+        costly = [column for column in wanted if column not in cheap]
+        chosen = (cheap[:_FAMILIES_PER_LEVEL] + costly[:_LISTED_PER_LEVEL])[: self._budget]
+        self._budget -= len(chosen)
+        parents: dict[Value, list[int]] = defaultdict(list)
+        found: dict[int, list[np.ndarray]] = {column: [np.empty(0, dtype=np.int64)] for column in chosen}
+        n_listed = 0
+        for column in chosen:
+            feature = pool.feature(column)
+            parents[feature].append(column)
+            # Lookahead: a further link comes with each condition on its rows, as alone it seldom tells anything.
+            for longer in space.extensions(feature) if isinstance(feature, Aggregate) else ():
+                if space.has_family(longer) or (n_listed := n_listed + 1) <= _LISTED_PER_LEVEL:
+                    parents[longer].append(column)
+        for block in space.refine(list(parents)):
+            columns = pool.add(block)
+            for column in parents[block.parent] if block.parent else ():
+                found[column].append(columns)
+        for column, parts in found.items():
+            self._columns.append(np.unique(np.concatenate(parts)))
+            self._ranges[column] = self._size, self._size + len(self._columns[-1])
+            self._size += len(self._columns[-1])
+
+
+def _is_existence(feature: Value) -> bool:
+    return isinstance(feature, Aggregate) and feature.function == "exists"
+
+
+def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
+    links = [over(path, "exists") for path in space.paths]
+    columns = [pool.add(space.direct), pool.add(space.evaluate(links))]
+    if aggregates != "none":
+        columns.append(pool.add(space.summaries))
+    counts = [over(path) for path in space.paths] if aggregates == "refined" else []
+    columns += map(pool.add, space.refine([*links, *counts]))
+    if aggregates == "refined":
+        columns += map(pool.add, windowed(space))
+    return np.unique(np.concatenate(columns))
+
+
+@dataclass(frozen=True)
+class Forest:
+    ensemble: Ensemble
+    out_of_bag: np.ndarray  # example by output; NaN for an example that every tree was grown on
+
+
+def fit_forest(
+    pool: Pool,
+    candidates: Candidates,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    n_trees: int,
+    limits: Limits,
+    bootstrap: bool,
+    random: np.random.Generator,
+) -> Forest:
+    """`targets` is example by output: a number, or 1 and 0 for classes."""
+    n = len(targets)
+    draws = [np.bincount(random.integers(n, size=n), minlength=n) if bootstrap else np.ones(n) for _ in range(n_trees)]
+    samples = [np.flatnonzero(drawn) for drawn in draws]
+    centred = np.column_stack([np.ones(n), targets - targets.mean(axis=0)])
+    stats = np.concatenate(
+        [(centred * (drawn * weights)[:, None])[rows] for drawn, rows in zip(draws, samples, strict=True)]
+    )
+    grown = grow(pool, samples, stats, candidates, limits, random)
+
+    n_nodes = len(grown.column)
+    value, weight = np.zeros((n_nodes, targets.shape[1])), np.zeros(n_nodes)
+    held_out, n_votes = np.zeros(targets.shape), np.zeros(n)
+    for tree, drawn in enumerate(draws):
+        reached, leaf_of = np.unique(grown.leaves(pool, tree), return_inverse=True)
+        weight[reached] = np.bincount(leaf_of, drawn * weights)
+        for output, target in enumerate(targets.T):
+            value[reached, output] = np.bincount(leaf_of, drawn * weights * target) / weight[reached]
+        held_out += value[reached[leaf_of]] * (drawn == 0)[:, None]
+        n_votes += drawn == 0
+    ensemble = assemble(pool, [Fitted(grown, value, weight)], np.zeros(targets.shape[1]), Output.MEAN)
+    return Forest(ensemble, held_out / np.where(n_votes, n_votes, np.nan)[:, None])

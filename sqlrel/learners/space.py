@@ -1,0 +1,35 @@
+"""All that a learner knows of the database."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from sqlrel.language.candidates import Block
+from sqlrel.language.terms import Aggregate, Path, Value
+
+
+class Space(Protocol):
+    n_examples: int
+    paths: list[Path]
+    direct: Block  # the columns of the example and of the rows that it references
+
+    @property
+    def summaries(self) -> Block:
+        """The aggregates with no conditions."""
+
+    def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
+        """The aggregate with one more link."""
+
+    def has_family(self, feature: Value) -> bool:
+        """Whether the feature is cheap to refine."""
+
+    def evaluate(self, features: Sequence[Value]) -> Block: ...
+
+    def refine(self, features: Sequence[Value], only_time: bool = False, shares: bool = True) -> Iterator[Block]:
+        """Each feature with one more condition, in one or more blocks that name it as their parent."""
+
+
+def windowed(space: Space) -> Iterator[Block]:
+    """The summaries of values over each window of time, where that is cheap."""
+    summaries = map(space.summaries.feature, range(len(space.summaries)))
+    measured = [each for each in summaries if isinstance(each, Aggregate) and each.of]
+    return space.refine([each for each in measured if space.has_family(each) or each.function in ("sum", "avg")], True)
