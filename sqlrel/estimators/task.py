@@ -10,7 +10,7 @@ from sqlrel.estimators.database import Database
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
 from sqlrel.schema.problem import Problem, define_problem
-from sqlrel.schema.tables import Table, Type
+from sqlrel.schema.tables import Kind, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.sql import nodes
 from sqlrel.sql.target import columns_read, parse_target
@@ -74,9 +74,15 @@ class Task:
         frame = to_pandas(rows)
         return frame.iloc[:, :-1], frame.iloc[:, -1].rename(self.target)
 
-    def _rows(self, table: Table | None = None) -> pd.DataFrame:
-        """All rows of the example table, or of another of its shape, labelled or not."""
-        return to_pandas(self._read(table or self._db.schema.table(self.table), None, None))
+    def _rows(self) -> pa.Table:
+        """All rows of the example table, labelled or not."""
+        return self._read(self._db.schema.table(self.table), None, None)
+
+    def _has_categorical_target(self) -> bool:
+        columns = self._db.schema.table(self.table).columns
+        return any(
+            column.kind is Kind.CATEGORY and column.name.casefold() == str(self.target).casefold() for column in columns
+        )
 
     def _read(self, table: Table, label: nodes.Node | None, where: nodes.Node | None) -> pa.Table:
         names = [name for name in table.column_names if name not in self._problem.outcome]
@@ -129,6 +135,7 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     name = given.table or defaults.table
     if name is None:
         raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
+    db._include([name])
     table = db.schema.table(name)
     target = given.target or defaults.target
     cutoff = defaults.cutoff if given.cutoff is None else given.cutoff

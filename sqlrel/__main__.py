@@ -1,0 +1,3 @@
+from sqlrel.cli.main import main
+
+main()

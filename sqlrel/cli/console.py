@@ -1,0 +1,80 @@
+"""Printing and progress. Names and values from a database are shown as text, never read as markup or escapes."""
+
+import json
+import math
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from sqlrel import progress
+from sqlrel.errors import SqlrelWarning
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(_CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text)), style=style)
+
+
+def say(text: object = "", style: str = "", error: bool = False) -> None:
+    Console(stderr=error, soft_wrap=True).print(plain(text, style))
+
+
+def show_table(headers: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> None:
+    """`right` lists the columns to align right."""
+    table = Table(box=None, header_style="bold", pad_edge=False, padding=(0, 2, 0, 0))
+    for i, header in enumerate(headers):
+        table.add_column(plain(header), justify="right" if i in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console()
+    if not console.is_terminal:  # a file or a pipe has no width to wrap at
+        console.width = 100_000
+    with console.capture() as captured:
+        console.print(table)
+    sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def show_json(document: Any) -> None:
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: strict(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [strict(each) for each in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(strict(document), indent=2, default=str))
+
+
+@contextmanager
+def working() -> Iterator[list[str]]:
+    """Shows progress on a terminal, and each of our warnings once. Yields the list that collects those."""
+    console = Console(stderr=True, soft_wrap=True)
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    seen: list[str] = []
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as bars:
+        bar = bars.add_task("Starting", total=None)
+
+        def show_progress(stage: str, done: int, total: int | None) -> None:
+            bars.tasks[0].total = total  # update() cannot unset it
+            bars.update(bar, description=plain(stage).plain, completed=done)
+
+        def show_warning(message: Warning | str, *_: Any) -> None:
+            if str(message) not in seen:
+                seen.append(str(message))
+                console.print(Text.assemble(("warning: ", "yellow"), plain(message)))
+
+        with warnings.catch_warnings(), progress.listening(show_progress):
+            warnings.simplefilter("always", SqlrelWarning)
+            warnings.showwarning = show_warning  # type: ignore[assignment]
+            yield seen

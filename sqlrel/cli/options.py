@@ -1,0 +1,54 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sqlrel.errors import SqlrelError
+
+Source = Annotated[
+    str, Argument(help="A DuckDB or SQLite file, a folder of Parquet or CSV files, a workbook, or a database URL.")
+]
+ModelFile = Annotated[Path, Argument(help="A model file written by learn.")]
+SchemaFile = Annotated[Path | None, Option("--schema", help="A schema file; it adds to what the database declares.")]
+Table = Annotated[str | None, Option("--table", help="The table or view with a row per example.")]
+Target = Annotated[str | None, Option("--target", help="The column to predict, or a SQL expression over the table.")]
+Cutoff = Annotated[str | None, Option("--cutoff", help="The column with each example's time; later rows are hidden.")]
+NoCutoff = Annotated[bool, Option("--no-cutoff", help="Turn the schema file's cutoff off.")]
+Inclusive = Annotated[
+    bool | None, Option("--inclusive/--exclusive", help="Whether rows dated at the cutoff are visible.")
+]
+Learner = Annotated[str, Option("--learner", help="boosting, forest or rules.")]
+Regression = Annotated[
+    bool | None, Option("--regression/--classification", help="By default a number with over ten values is regressed.")
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of the learner, such as n_estimators=33.")
+]
+Seed = Annotated[int, Option("--seed", min=0, help="The same data and seed give the same model.")]
+Folds = Annotated[int | None, Option("--folds", min=2, help="Cross-validate over this many random folds.")]
+Split = Annotated[
+    str | None,
+    Option(
+        "--split", metavar="COLUMN", help="Hold out by a column: its value 'test', its latest dates, or each value."
+    ),
+]
+ScoredTable = Annotated[str | None, Option("--table", help="Score another table of the example table's shape.")]
+ScoredCutoff = Annotated[str | None, Option("--cutoff", help="Score another moment: a column, a constant or 'now'.")]
+Threads = Annotated[int | None, Option("--threads", min=1, help="How many threads DuckDB may use.")]
+MemoryLimit = Annotated[str | None, Option("--memory-limit", help="How much memory DuckDB may use, such as 4GB.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def check_output(path: Path | None, *inputs: str | Path | None) -> None:
+    """Refuses, before any work is done, a path that cannot be written or that would replace an input."""
+    if path is None:
+        return
+    target = path.expanduser().resolve()
+    if target.is_dir() or not target.parent.is_dir():
+        fault = "it is a folder" if target.is_dir() else f"there is no folder {path.parent}"
+        raise SqlrelError(f"Cannot write {path}: {fault}. Name a file in a folder that exists.")
+    for given in (Path(each).expanduser().resolve() for each in inputs if each):
+        if target == given or (target.parent == given and target.exists() and target.suffix != ".json"):
+            raise SqlrelError(f"Writing {path} would replace one of this command's inputs. Name another file.")

@@ -1,0 +1,66 @@
+"""From options to a task and an estimator."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sqlrel
+from sqlrel.errors import SqlrelError, check_choice, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ESTIMATORS = {
+    "boosting": ("BoostedTreesClassifier", "BoostedTreesRegressor"),
+    "forest": ("ForestClassifier", "ForestRegressor"),
+    "rules": ("RuleBoostClassifier", None),
+}
+
+
+def check_learner(learner: str) -> None:
+    check_choice("--learner", learner, _ESTIMATORS)
+
+
+def open_task(
+    source: str,
+    schema: Path | None,
+    table: str | None,
+    target: str | None,
+    cutoff: str | None,
+    no_cutoff: bool,
+    inclusive: bool | None,
+    threads: int | None,
+    memory_limit: str | None,
+) -> "sqlrel.Task":
+    if cutoff and no_cutoff:
+        raise SqlrelError("Give --cutoff or --no-cutoff, not both.")
+    db = sqlrel.connect(source, schema, table=table, threads=threads, memory_limit=memory_limit)
+    return sqlrel.Task(db, table, target, False if no_cutoff else cutoff, inclusive)
+
+
+def make_estimator(
+    task: "sqlrel.Task", y: "pd.Series", learner: str, regression: bool | None, settings: list[str] | None, seed: int
+) -> Any:
+    from sqlrel.estimators.inputs import looks_like_classes
+
+    if regression is None:
+        regression = not (looks_like_classes(y, len(y)) or task._has_categorical_target())
+    name = _ESTIMATORS[learner][regression]
+    if name is None:
+        raise SqlrelError(
+            "Rules predict classes, and the target is a number. Use another learner, or --classification."
+        )
+    estimator = getattr(sqlrel, name)(task, random_state=seed)
+    known = [option for option in estimator.get_params() if option != "task"]
+    for setting in settings or ():
+        option, equals, text = setting.partition("=")
+        if not equals:
+            raise SqlrelError(f"--set takes NAME=VALUE, such as max_depth=3, not {setting!r}.")
+        if option not in known:
+            raise SqlrelError(f"--set: {name} has no option {option!r}; {suggest(option, known)}")
+        try:
+            value = json.loads({"none": "null"}.get(text.lower(), text.lower())) if option != "aggregates" else text
+        except json.JSONDecodeError:
+            value = text
+        estimator.set_params(**{option: value})
+    return estimator

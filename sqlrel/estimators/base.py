@@ -1,0 +1,174 @@
+"""What all estimators share: fitting around a learner, features, predictions, SQL and the model file."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.estimators import inputs
+from sqlrel.estimators.binding import with_checked_keys
+from sqlrel.estimators.deployment import Deployable
+from sqlrel.estimators.task import Task
+from sqlrel.estimators.workbench import Workbench, input_columns, make_random, opened
+from sqlrel.evaluation.examples import load_examples, require_columns, take_rows
+from sqlrel.evaluation.features import as_numbers, compute
+from sqlrel.files import PathLike
+from sqlrel.language.candidates import MAX_DEPTH, Bias
+from sqlrel.language.terms import Value
+from sqlrel.learners.boosting import Labels
+from sqlrel.models.file import write_model
+from sqlrel.models.model import Ensemble, Label, Model, Option
+from sqlrel.models.text import model_text
+from sqlrel.sql.export import feature_names
+from sqlrel.sql.features import Reads, columns_read
+
+_BATCH_VALUES = 30_000_000  # examples times features computed at once
+
+
+class _NotFitted(SqlrelError, NotFittedError):
+    pass
+
+
+def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
+    inputs.check_whole("max_depth", max_depth, 0, MAX_DEPTH)
+    check_choice("language", language, ("rich", "papers"))
+    return Bias(max_depth, rich=language == "rich", **rest)
+
+
+class Estimator(Deployable, BaseEstimator):
+    task: Task
+    random_state: Any
+
+    def _bias(self) -> Bias:
+        """Checks the options, and returns those that bound the language."""
+        raise NotImplementedError
+
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        """The classes, if any, and the targets as example by output."""
+        raise NotImplementedError
+
+    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        """The model, and what was measured on the way."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from rows shaped like the example table, and their labels."""
+        if not isinstance(self.task, Task):
+            raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
+        bias, random = self._bias(), make_random(self.random_state)
+        rows = inputs.read_x(X, input_columns(self.task))
+        if not rows.num_rows:
+            raise SqlrelError("X has no rows to learn from.")
+        classes, targets = self._read_labels(y, rows.num_rows)
+        weights = inputs.read_weights(sample_weight, rows.num_rows)
+        kept = np.flatnonzero(weights)
+        with opened(self.task, take_rows(rows, kept)) as examples:
+            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), examples.cutoff_order())
+            bench = Workbench(examples, bias, labels, random)
+            ensemble, measures = self._learn(bench, labels, bool(classes))
+            bench.warn_of_leaks(bench.space.evaluate(ensemble.features[:3]))
+        if not ensemble.features:
+            warn(_why_nothing(bench))
+        hubs = tuple(bench.plan.hubs)
+        self._adopt(Model(type(self).__name__, examples.problem, ensemble, classes, hubs, self._options(), measures))
+        return self
+
+    def _adopt(self, model: Model) -> None:
+        self._model = model
+        self._reads: Reads = columns_read(model.problem, model.hubs, model.ensemble.features)
+        self.features_: list[Value] = list(model.ensemble.features)
+        self.feature_importances_ = np.array(model.ensemble.importances)
+        if model.classes:
+            self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)
+        for name, value in model.measures.items():
+            setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
+
+    def _options(self) -> dict[str, Option]:
+        def plain(value: object) -> Option:
+            if isinstance(value, bool | np.bool_):
+                return bool(value)
+            if isinstance(value, Real):
+                return int(value) if isinstance(value, Integral) else float(value)
+            return value if isinstance(value, str) else None
+
+        return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise _NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
+        return self._model
+
+    def _values(self, X: Any) -> np.ndarray:
+        """The model's features, feature by example."""
+        model = self._fitted()
+        if self.task is None:
+            raise SqlrelError("This model was loaded without a database. Pass one: sqlrel.load(path, db).")
+        features = model.ensemble.features
+        rows = inputs.read_x(X, self._reads.own)
+        require_columns(model.problem, self._reads.own, inputs.column_names(X))
+        if not rows.num_rows or not features:
+            return np.empty((len(features), rows.num_rows))
+        problem = with_checked_keys(model.problem, self._reads, self.task.db)
+        size = rows.num_rows if model.hubs else max(1000, _BATCH_VALUES // len(features))
+        batches = []
+        for start in range(0, rows.num_rows, size):
+            with self.task.db._engine.session() as session:
+                examples = load_examples(session, problem, rows.slice(start, size))
+                batches.append(as_numbers(compute(examples, model.hubs, features), len(examples)))
+        return np.hstack(batches)
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        """The features that the model uses, a column each, as its features view has them."""
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(self._values(X).T, columns=feature_names(self._fitted()), index=index)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(feature_names(self._fitted()), dtype=object)
+
+    def to_text(self, max_trees: int | None = None) -> str:
+        """The model in plain English."""
+        return model_text(self._fitted(), max_trees)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model file. An older file is replaced only once the new one is whole."""
+        write_model(self._fitted(), path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _why_nothing(bench: Workbench) -> str:
+    if not len(bench.space.direct) and not bench.space.paths:
+        reason = "the examples have no usable column, and no link leads to rows that they can see"
+    else:
+        reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"
+    return f"The model learned nothing, and predicts the same for every row: {reason}."
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        return inputs.read_classes(y, n)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._fitted().ensemble.probabilities(self._values(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class Regressor(RegressorMixin, Estimator):
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        return (), inputs.read_numbers(y, n)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._fitted().ensemble.scores(self._values(X))[:, 0]

@@ -1,0 +1,103 @@
+"""Gradient-boosted trees that search the language."""
+
+from typing import Any
+
+from sqlrel.errors import check_choice
+from sqlrel.estimators import inputs
+from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
+from sqlrel.estimators.task import Task
+from sqlrel.estimators.workbench import Workbench
+from sqlrel.language.candidates import Bias
+from sqlrel.learners.boosting import Labels, choose_rounds, default_pace, fit_boosting
+from sqlrel.learners.growing import MAX_TREE_DEPTH
+from sqlrel.learners.losses import AbsoluteError, LogLoss, Loss
+from sqlrel.learners.search import Search
+from sqlrel.models.model import Ensemble
+
+_LOSSES = {"squared_error": Loss, "absolute_error": AbsoluteError}
+
+
+class _BoostedTrees(Estimator):
+    def __init__(
+        self,
+        task: Task,
+        *,
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        n_features: int = 150,
+        max_depth: int = 2,
+        max_tree_depth: int | None = None,
+        min_samples_leaf: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.task = task
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.n_features = n_features
+        self.max_depth = max_depth
+        self.max_tree_depth = max_tree_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.random_state = random_state
+
+    def _loss(self, n_outputs: int) -> Loss:
+        return LogLoss(n_outputs)
+
+    def _bias(self) -> Bias:
+        inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
+        inputs.check_share("learning_rate", self.learning_rate, also=(None,))
+        inputs.check_whole("n_features", self.n_features, 1)
+        inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
+        inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
+        return make_bias(self.max_depth, "rich")
+
+    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        loss = self._loss(labels.targets.shape[1])
+        found = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random).run()
+        pool = bench.pool_of(found[: self.n_features], 64)
+        pace = default_pace(len(labels), self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
+        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, pace, bench.random)
+        ensemble = fit_boosting(pool, labels, loss, pace, n_trees, bench.random)
+        return ensemble, {"n_estimators": float(len(ensemble.trees))}
+
+
+class BoostedTreesClassifier(Classifier, _BoostedTrees):
+    """Boosting finds up to `n_features` features, refining those that help, then fits trees on them.
+
+    Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
+    """
+
+
+class BoostedTreesRegressor(Regressor, _BoostedTrees):
+    """`BoostedTreesClassifier` for a numeric target. `loss` is "squared_error" or "absolute_error"."""
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        loss: str = "squared_error",
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        n_features: int = 150,
+        max_depth: int = 2,
+        max_tree_depth: int | None = None,
+        min_samples_leaf: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.loss = loss
+        super().__init__(
+            task,
+            n_estimators=n_estimators,
+            learning_rate=learning_rate,
+            n_features=n_features,
+            max_depth=max_depth,
+            max_tree_depth=max_tree_depth,
+            min_samples_leaf=min_samples_leaf,
+            random_state=random_state,
+        )
+
+    def _bias(self) -> Bias:
+        check_choice("loss", self.loss, _LOSSES)
+        return super()._bias()
+
+    def _loss(self, n_outputs: int) -> Loss:
+        return _LOSSES[self.loss]()

@@ -1,0 +1,62 @@
+"""Learned features for any other model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+
+from sqlrel.errors import SqlrelError
+from sqlrel.estimators import inputs
+from sqlrel.estimators.base import Estimator, make_bias
+from sqlrel.estimators.task import Task
+from sqlrel.estimators.workbench import Workbench
+from sqlrel.language.candidates import Bias
+from sqlrel.learners.boosting import Labels
+from sqlrel.learners.losses import LogLoss, Loss
+from sqlrel.learners.search import Search
+from sqlrel.models.model import Ensemble, Label
+from sqlrel.sql.scored_rows import Cutoff
+
+
+class FeatureLearner(TransformerMixin, Estimator):
+    """A transformer with the `n_features` best features, none nearly a copy of another. NULL comes as NaN.
+
+    It gives fewer where the database has no more that differ. A target of whole numbers with at most ten values
+    is taken as classes.
+    """
+
+    def __init__(self, task: Task, *, n_features: int = 50, max_depth: int = 2, random_state: Any = None) -> None:
+        self.task = task
+        self.n_features = n_features
+        self.max_depth = max_depth
+        self.random_state = random_state
+
+    def _bias(self) -> Bias:
+        inputs.check_whole("n_features", self.n_features, 1)
+        return make_bias(self.max_depth, "rich")
+
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
+
+    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        n_outputs = labels.targets.shape[1]
+        loss = LogLoss(n_outputs) if classify else Loss()
+        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random)
+        search.run()
+        features, importances = search.least_redundant(self.n_features)
+        return Ensemble(features, importances, base=(0.0,) * n_outputs), {}
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        # Defined here, as scikit-learn's set_output wraps only a transformer's own method.
+        return super().transform(X)
+
+    def to_sql(
+        self, dialect: str = "duckdb", what: str = "features", table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        if what == "predictions":
+            raise SqlrelError('A FeatureLearner makes no predictions. Use what="features".')
+        return super().to_sql(dialect, what, table, cutoff)
+
+    def to_text(self, max_trees: int | None = None) -> str:
+        return "\n".join(map(str, self._fitted().ensemble.features))

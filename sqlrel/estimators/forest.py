@@ -1,0 +1,101 @@
+"""First-order random forests."""
+
+from typing import Any
+
+import numpy as np
+
+from sqlrel.errors import check_choice
+from sqlrel.estimators import inputs
+from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
+from sqlrel.estimators.task import Task
+from sqlrel.estimators.workbench import Workbench
+from sqlrel.language.candidates import Bias
+from sqlrel.learners.boosting import Labels
+from sqlrel.learners.forest import Forest, TildeCandidates, fit_forest
+from sqlrel.learners.growing import MAX_TREE_DEPTH, Candidates, Limits, SameEverywhere
+from sqlrel.learners.pool import Pool
+from sqlrel.learners.splitting import SQRT
+from sqlrel.models.model import Ensemble, Output, to_probabilities
+
+_FEATURES_FOR_ALL_EXAMPLES = 200  # of those that a forest on a sample finds
+_EXAMPLES_PER_LEAF_ROW = 500  # keeps a tree to a few hundred leaves, which SQL can hold
+
+
+class _Forest(Estimator):
+    def __init__(
+        self,
+        task: Task,
+        *,
+        n_estimators: int = 100,
+        max_features: float | str = 0.1,
+        aggregates: str = "refined",
+        max_depth: int = 2,
+        max_tree_depth: int = 16,
+        min_samples_leaf: int | None = None,
+        bootstrap: bool = True,
+        language: str = "rich",
+        random_state: Any = None,
+    ) -> None:
+        self.task = task
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.aggregates = aggregates
+        self.max_depth = max_depth
+        self.max_tree_depth = max_tree_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.bootstrap = bootstrap
+        self.language = language
+        self.random_state = random_state
+
+    def _bias(self) -> Bias:
+        inputs.check_whole("n_estimators", self.n_estimators, 1)
+        inputs.check_share("max_features", self.max_features, also=("sqrt",))
+        inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH)
+        inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
+        check_choice("aggregates", self.aggregates, ("none", "simple", "refined"))
+        return make_bias(self.max_depth, self.language, nested=self.aggregates == "refined")
+
+    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        def grow(pool: Pool, candidates: Candidates, labels: Labels, n_trees: int) -> Forest:
+            least = 1 if classify or len(labels) < 50 else 3
+            min_rows = self.min_samples_leaf or max(least, len(labels) // _EXAMPLES_PER_LEAF_ROW)
+            share = SQRT if self.max_features == "sqrt" else float(self.max_features)
+            limits = Limits(self.max_tree_depth, min_rows, share)
+            return fit_forest(
+                pool, candidates, labels.targets, labels.weights, n_trees, limits, self.bootstrap, bench.random
+            )
+
+        space = bench.open_space()
+        pool = Pool(space.n_examples)
+        n_trees = min(self.n_estimators, 20) if bench.is_sampled else self.n_estimators
+        forest = grow(
+            pool, TildeCandidates(space, pool, self.aggregates, n_trees), labels.take(bench.searched), n_trees
+        )
+        if bench.is_sampled:
+            pool = bench.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
+            forest = grow(pool, SameEverywhere(np.arange(len(pool))), labels, self.n_estimators)
+        return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)
+
+
+def _out_of_bag_score(predicted: np.ndarray, labels: Labels, classify: bool) -> dict[str, float]:
+    known = ~np.isnan(predicted[:, 0])
+    predicted, targets, weights = predicted[known], labels.targets[known], labels.weights[known]
+    if not known.any() or not (classify or np.ptp(targets)):
+        return {}
+    if classify:
+        guess, truth = (to_probabilities(each, Output.MEAN).argmax(axis=1) for each in (predicted, targets))
+        return {"oob_score": float(np.average(guess == truth, weights=weights))}
+    deviations = targets - np.average(targets, axis=0, weights=weights)
+    return {"oob_score": float(1 - weights @ (targets - predicted)[:, 0] ** 2 / (weights @ deviations[:, 0] ** 2))}
+
+
+class ForestClassifier(Classifier, _Forest):
+    """Bagged relational trees. Each node tries a random share `max_features` of its tests.
+
+    `aggregates` is "none" (existence tests only), "simple" (also aggregates with no conditions) or "refined".
+    After `fit`, `oob_score_` is the out-of-bag accuracy.
+    """
+
+
+class ForestRegressor(Regressor, _Forest):
+    """`ForestClassifier` for a numeric target; `oob_score_` is the out-of-bag R²."""

@@ -1,0 +1,125 @@
+"""Checks what users pass to an estimator: X, y, weights and options."""
+
+from collections.abc import Collection
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sqlrel.errors import SqlrelError
+from sqlrel.models.model import Label
+
+MAX_CLASSES = 200
+
+
+def read_x(X: Any, wanted: Collection[str]) -> pa.Table:
+    """Those of the wanted columns that X has. The others are never converted, so they may hold anything."""
+    if not isinstance(X, pd.DataFrame):
+        if not hasattr(X, "__arrow_c_stream__") or isinstance(X, pd.Series):
+            raise SqlrelError(
+                "X must be a pandas, Polars or Arrow table with the example table's columns, "
+                f"not a {type(X).__name__}. task.examples() gives one."
+            )
+        X = pa.table(X)
+    names = column_names(X)
+    present = [name for name in names if name in wanted]
+    for name in (name for name in present if names.count(name) > 1):
+        raise SqlrelError(f"X has more than one column {name!r}. Keep one.")
+    if not present:
+        return pa.table({"": pa.nulls(len(X))}).select([])
+    return pa.table({name: _column(name, X[name]) for name in present})
+
+
+def column_names(X: Any) -> list[str]:
+    return list(X.column_names if hasattr(type(X), "column_names") else X.columns)
+
+
+def _column(name: str, values: Any) -> pa.ChunkedArray:
+    try:
+        column = (
+            values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([pa.array(values, from_pandas=True)])
+        )
+    except (pa.ArrowException, OverflowError) as error:
+        raise SqlrelError(f"Column {name!r} of X must hold values of one type: {error}") from None
+    plain = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_string_view(plain):  # Polars' text, which Arrow cannot select rows of
+        return pa.chunked_array([pa.array(column.to_pylist(), pa.large_string())])
+    return column.cast(plain)
+
+
+def _read_y(y: Any, n: int) -> pd.Series:
+    if y is None:
+        raise SqlrelError("fit needs labels: X, y = task.examples(), then fit(X, y).")
+    array = np.asarray(y)
+    if array.shape not in ((n,), (n, 1)):
+        raise SqlrelError(f"y must have one label for each of the {n:,} rows of X, but its shape is {array.shape}.")
+    labels = pd.Series(array.ravel())
+    if missing := int(labels.isna().sum()):
+        raise SqlrelError(f"y is missing in {missing:,} rows. Leave those out, as task.examples() does.")
+    if labels.dtype == object and all(isinstance(label, Decimal) for label in labels):
+        labels = labels.map(lambda label: int(label) if label == int(label) else float(label))
+    return labels.infer_objects()
+
+
+def looks_like_classes(y: Any, n: int) -> bool:
+    labels = _read_y(y, n)
+    if labels.dtype.kind not in "iuf":
+        return True
+    return labels.nunique() <= 2 or (labels.nunique() <= 10 and bool((labels % 1 == 0).all()))
+
+
+def read_numbers(y: Any, n: int) -> np.ndarray:
+    """A numeric target, example by output."""
+    labels = _read_y(y, n)
+    if labels.dtype.kind not in "biuf":
+        raise SqlrelError(f"A regressor needs numbers, but y holds {labels.iloc[0]!r}. Use a classifier.")
+    if not np.isfinite(numbers := labels.to_numpy(float)).all():
+        raise SqlrelError("y holds an infinite value. Leave those rows out, as task.examples() does.")
+    return numbers[:, None]
+
+
+def read_classes(y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The sorted classes, and targets of 1 and 0: a column per class, or for two classes just the second's."""
+    labels = _read_y(y, n)
+    kinds = {type(label) for label in labels.drop_duplicates().tolist()}
+    if len(kinds) > 1 or not kinds <= {bool, int, float, str}:
+        raise SqlrelError(f"Classes must be all text, all numbers or all booleans, but y holds {labels.iloc[0]!r}.")
+    codes, classes = pd.factorize(labels, sort=True)
+    if len(classes) < 2:
+        raise SqlrelError(
+            f"Every label is {classes.tolist()[0]!r}, and a classifier needs two classes. Check the target."
+        )
+    has_fractions = kinds == {float} and not all(label.is_integer() for label in classes)
+    if len(classes) > MAX_CLASSES or (len(classes) > 2 and has_fractions) or len(classes) > max(20, n / 3):
+        fix = "Group them into fewer." if kinds == {str} else "Use a regressor (--regression) to predict a number."
+        raise SqlrelError(f"The target has {len(classes):,} different values, and does not look like classes. {fix}")
+    return tuple(classes.tolist()), np.eye(len(classes))[codes][:, int(len(classes) == 2) :]
+
+
+def read_weights(sample_weight: Any, n: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n)
+    weights = np.asarray(sample_weight, dtype=float)
+    weights = np.full(n, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n,) or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise SqlrelError(f"sample_weight must be {n:,} finite numbers, none negative and not all zero.")
+    return weights
+
+
+def check_whole(option: str, value: object, least: int, most: int | None = None, also: tuple[object, ...] = ()) -> None:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if value not in also and not (is_whole and least <= int(value) <= (most or int(value))):  # type: ignore[call-overload]
+        bounds = f"from {least} to {most}" if most else f"of at least {least}"
+        raise SqlrelError(f"{option} must be a whole number {bounds}{_or(also)}, not {value!r}.")
+
+
+def check_share(option: str, value: object, also: tuple[object, ...] = ()) -> None:
+    if value not in also and not (isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1):
+        raise SqlrelError(f"{option} must be a share above 0 and at most 1{_or(also)}, not {value!r}.")
+
+
+def _or(also: tuple[object, ...]) -> str:
+    return "".join(f", or {each!r}" for each in also)

@@ -1,0 +1,44 @@
+"""Opens a model file as a fitted estimator."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlrel.errors import SqlrelError
+from sqlrel.estimators.binding import bind
+from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
+from sqlrel.estimators.database import Database
+from sqlrel.estimators.feature_learner import FeatureLearner
+from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
+from sqlrel.estimators.rules import RuleBoostClassifier
+from sqlrel.estimators.task import Task
+from sqlrel.files import PathLike
+from sqlrel.models.file import read_model
+from sqlrel.sql.features import columns_read
+
+_ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        BoostedTreesClassifier,
+        BoostedTreesRegressor,
+        FeatureLearner,
+        ForestClassifier,
+        ForestRegressor,
+        RuleBoostClassifier,
+    )
+}
+
+
+def load(path: PathLike, db: Database | None = None) -> Any:
+    """The estimator that was saved, ready to predict from `db`. With no database it can still be read and exported."""
+    if not isinstance(db, Database | None):
+        raise SqlrelError(f"load needs a database from sqlrel.connect(), not a {type(db).__name__}.")
+    model = read_model(path)
+    kind = _ESTIMATORS.get(model.estimator)
+    if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
+        raise SqlrelError(f"{path} holds a kind of {model.estimator} that this sqlrel does not know. Upgrade sqlrel.")
+    if db is not None:
+        reads = columns_read(model.problem, model.hubs, model.ensemble.features)
+        model = replace(model, problem=bind(model.problem, reads, db))
+    estimator = kind(Task._of(db, model.problem) if db else None, **model.options)
+    estimator._adopt(model)
+    return estimator

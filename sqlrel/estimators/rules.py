@@ -1,0 +1,150 @@
+"""Boosted descriptive ILP, and its miner on its own."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.estimators import inputs
+from sqlrel.estimators.base import Classifier, make_bias
+from sqlrel.estimators.task import Task
+from sqlrel.estimators.workbench import Workbench, input_columns, opened
+from sqlrel.language.candidates import Bias
+from sqlrel.language.terms import Test
+from sqlrel.learners.adaboost import as_truth, choose_rounds, fit_adaboost
+from sqlrel.learners.boosting import Labels
+from sqlrel.learners.miner import Rule, mine
+from sqlrel.learners.pool import Pool
+from sqlrel.models.model import Ensemble, Label, Model
+from sqlrel.models.text import split_test
+
+MAX_CONDITIONS = 8
+_MINER_THRESHOLDS = 6
+_MAX_COUNTS = 30_000_000  # rules times examples
+_RULES_AT_ONCE = 250
+
+
+@dataclass(frozen=True)
+class Vote:
+    """A boosted rule: where its test holds it adds `weight` to a class's log-odds, and elsewhere takes it away."""
+
+    test: Test
+    label: Label
+    weight: float
+
+    def __str__(self) -> str:
+        return f"{self.weight:+.2f} for {self.label} if {self.test}"
+
+
+def _miner_bias(max_depth: int, max_conditions: int, min_support: float, max_rules: int, language: str) -> Bias:
+    inputs.check_whole("max_conditions", max_conditions, 0, MAX_CONDITIONS)
+    inputs.check_whole("max_rules", max_rules, 1)
+    if isinstance(min_support, Integral):
+        inputs.check_whole("min_support", min_support, 1)
+    else:
+        inputs.check_share("min_support", min_support)
+    return make_bias(max_depth, language, n_thresholds=_MINER_THRESHOLDS)
+
+
+def _support(min_support: float, n_examples: int, n_searched: int) -> int:
+    """A whole number counts examples, and a fraction is their share."""
+    share = min_support / n_examples if isinstance(min_support, Integral) else min_support
+    return max(1, math.ceil(share * n_searched - 1e-9))
+
+
+def mine_rules(
+    task: Task,
+    max_depth: int = 2,
+    max_conditions: int = 3,
+    min_support: float = 0.05,
+    *,
+    max_rules: int = 5000,
+    language: str = "rich",
+) -> list[Rule]:
+    """The clauses that at least `min_support` examples satisfy, simplest first. No label is read.
+
+    `min_support` is a number of examples or, as a fraction, their share. Each rule has its `support`.
+    """
+    if not isinstance(task, Task):
+        raise SqlrelError("The first argument of mine_rules must be a sqlrel.Task.")
+    bias = _miner_bias(max_depth, max_conditions, min_support, max_rules, language)
+    rows = inputs.read_x(task._rows(), input_columns(task))
+    if not rows.num_rows:
+        raise SqlrelError(f"Table {task.table!r} has no rows.")
+    with opened(task, rows) as examples:
+        bench, n = Workbench(examples, bias, None, np.random.default_rng(0)), len(examples)
+        rules, _ = mine(bench.open_space(), max_conditions, _support(min_support, n, len(bench.searched)), max_rules)
+        if not bench.is_sampled:
+            return rules
+        recounted: list[Rule] = []
+        for start in range(0, len(rules), _RULES_AT_ONCE):
+            features = [rule.feature for rule in rules[start : start + _RULES_AT_ONCE]]
+            supports = np.count_nonzero(bench.on_all_examples(features).values, axis=1)
+            recounted += map(Rule, features, supports.tolist())
+        return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
+
+
+class RuleBoostClassifier(Classifier):
+    """AdaBoost over the rules of `mine_rules`, whose options it takes.
+
+    With `conversion="count"` a rule is tested by how many instantiations it has, with "truth" by whether it has any.
+    `n_rounds=1` gives the best single rule. After `fit`, `rules_` lists the rules with their votes.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        conversion: str = "count",
+        n_rounds: int | str = "cv",
+        max_depth: int = 2,
+        max_conditions: int = 3,
+        min_support: float = 0.05,
+        max_rules: int = 5000,
+        language: str = "rich",
+        random_state: Any = None,
+    ) -> None:
+        self.task = task
+        self.conversion = conversion
+        self.n_rounds = n_rounds
+        self.max_depth = max_depth
+        self.max_conditions = max_conditions
+        self.min_support = min_support
+        self.max_rules = max_rules
+        self.language = language
+        self.random_state = random_state
+
+    def _bias(self) -> Bias:
+        check_choice("conversion", self.conversion, ("count", "truth"))
+        inputs.check_whole("n_rounds", self.n_rounds, 1, also=("cv",))
+        return _miner_bias(self.max_depth, self.max_conditions, self.min_support, self.max_rules, self.language)
+
+    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        space = bench.open_space(class_blind=True)
+        support = _support(self.min_support, len(labels), space.n_examples)
+        _, counts = mine(space, self.max_conditions, support, min(self.max_rules, _MAX_COUNTS // space.n_examples))
+        pool = Pool(space.n_examples)
+        pool.add(as_truth(counts) if self.conversion == "truth" else counts)
+        if bench.is_sampled:
+            sample = labels.take(bench.searched)
+            pool = bench.pool_of(fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE).features)
+        if isinstance(n_rounds := self.n_rounds, str):
+            n_rounds = choose_rounds(pool, labels.targets, labels.weights, bench.random)
+        return fit_adaboost(pool, labels.targets, labels.weights, n_rounds), {"n_rounds": float(n_rounds)}
+
+    def _adopt(self, model: Model) -> None:
+        super()._adopt(model)
+        ensemble = model.ensemble
+        self.rules_ = [
+            Vote(split_test(ensemble.features, stump, 0), label, weight)
+            for stump in ensemble.trees
+            for label, weight in zip(model.classes[-len(ensemble.base) :], stump.value[-1].tolist(), strict=True)
+            if weight
+        ]
+
+    def to_text(self, max_trees: int | None = None) -> str:
+        self._fitted()
+        return "\n".join(map(str, self.rules_[:max_trees]))
