@@ -13,7 +13,8 @@ Words = tuple[str, ...]
 _BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
 _GLUED = re.compile(r"(.{3,}?)(uuid|guid|id|key|code|number|date)")
 _ONE_WORD = re.compile(
-    r".*(aid|oid|acid|valid|solid|[lr]uid|quid|brid|grid|drid|rapid|lipid|humid|amid|covid|orchid|morbid|bid)"
+    r".*(paid|acid|valid|solid|fluid|liquid|hybrid|grid|lipid|humid|pyramid|covid|morbid)|medicaid|madrid|rapid|orchid"
+    r"|(av|thyr|ster|aster|andr|centr|sigm|opi|alkal|flavon|flavan|ellips)oid"
     r"|monkey|donkey|turkey|hockey|jockey|whiskey|update|candidate|mandate|validate|lastupdate"
 )
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "indices": "index"}
@@ -122,10 +123,10 @@ class Names:
         counts = Counter(word for name in indexed for word in {*spelled[name][:1], *spelled[name][-1:]})
         whole = {root(spelled[name]) for name in indexed}
         common = {word for word, n in counts.items() if n > max(1, len(indexed) / 2) and root([word]) not in whole}
-        self._words = {
-            name: tuple(word for word in words if word not in common and word not in _TABLE_NOISE) or words
-            for name, words in spelled.items()
-        }
+        self._words: dict[str, Words] = {}
+        for name, words in spelled.items():
+            bare = tuple(word for word in words if word not in common and word not in _TABLE_NOISE)
+            self._words[name] = bare if bare and root(bare) not in whole else words  # user_data is not users
         for table in tables:
             self._add(table, spelled[table.name])
             if table.name in indexed:

@@ -230,3 +230,10 @@ def test_tables_of_one_name_in_two_schemas_link_within_their_own():
         for name in ("east", "west")
     )
     assert links(discovered(database({}, script))) == {"east.sale.shop_id>east.shop", "west.sale.shop_id>west.shop"}
+
+
+@pytest.mark.parametrize("noun", ["job", "video", "area", "user"])
+def test_a_table_keeps_its_name_when_another_adds_a_filler_word(noun):
+    tables = {f"{noun}s": (50, "i id"), f"{noun}_data": (90, f"i id, pick(50, 1) {noun}id")}
+    tables["clicks"] = (90, f"i id, pick(50, 2) {noun}id")
+    assert links(discovered(database(tables))) == {f"{noun}_data.{noun}id>{noun}s", f"clicks.{noun}id>{noun}s"}
