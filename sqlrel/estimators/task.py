@@ -147,13 +147,15 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     inclusive = bool(defaults.inclusive if given.inclusive is None else given.inclusive)
 
     read = columns_read(parse_target(table, target)) if target else set()
+    whole = db._discovery.schema_for(table.name, cutoff, read)
+    table = whole.table(table.name)
     outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
-    if defaults.outcome is not None and db.schema.table(defaults.table or name) == table:
+    if defaults.outcome is not None and (defaults.table or name).casefold() == table.name.casefold():
         # The list describes the file's own target; the columns of any other target stay hidden too.
         is_files_target = defaults.target in (None, target)
         outcome = set(table.spelled(defaults.outcome)) | (set() if is_files_target else outcome)
 
-    schema = db._check_keys(db.schema.keeping(db.schema.connected_to(table.name)))
+    schema = db._check_keys(whole.keeping(whole.connected_to(table.name)))
     problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))
     with db._engine.session() as session:
         warn_of_unmatched_rows(session, problem.schema, (table.name, cutoff) if cutoff else None)
