@@ -1,0 +1,130 @@
+"""A synthetic shop database with a planted churn rule, at any size.
+
+    store <- customer <- purchase      a few customers make most purchases, and a few stores have most customers
+                      <- ticket        its resolution is unknown until it is closed
+                      <- checkup       the examples: a customer, a cutoff, and whether the customer then left
+
+Purchases and tickets go on after the last cutoff, as they do in a live database.
+"""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+WINDOW_DAYS = 90
+PLANTED_RULE = f"at least 2 purchases with delivery = 'late' in the last {WINDOW_DAYS} days"
+
+SCHEMA = """\
+[task]
+table = "checkup"
+target = "churned"
+cutoff = "as_of"
+
+[tables.store]
+key = "store_id"
+time = false
+
+[tables.customer]
+key = "customer_id"
+time = "joined_on"
+links = [{ columns = "store_id", to = "store" }]
+
+[tables.purchase]
+key = "purchase_id"
+time = "bought_on"
+links = [{ columns = "customer_id", to = "customer" }]
+
+[tables.ticket]
+key = "ticket_id"
+time = "opened_on"
+links = [{ columns = "customer_id", to = "customer" }]
+late = { resolution = "closed_on" }
+
+[tables.checkup]
+key = ["customer_id", "as_of"]
+time = "as_of"
+links = [{ columns = "customer_id", to = "customer" }]
+"""
+
+_OPENING_DAY = np.datetime64("2023-01-01")
+_DAYS_BEFORE_CUTOFFS = 365
+_DAYS_BETWEEN_CUTOFFS = 30
+_DAYS_AFTER_CUTOFFS = 90
+
+
+def generate_shop(
+    n_customers: int = 2000,
+    purchases_per_customer: int = 30,
+    n_stores: int = 20,
+    n_cutoffs: int = 1,
+    noise: float = 0.05,
+    seed: int = 0,
+) -> dict[str, pa.Table]:
+    """The tables by name. `n_cutoffs` is per customer, and `noise` is the share of labels that defy the rule."""
+    random = np.random.default_rng(seed)
+    n_days = _DAYS_BEFORE_CUTOFFS + n_cutoffs * _DAYS_BETWEEN_CUTOFFS + _DAYS_AFTER_CUTOFFS
+    customers = np.arange(n_customers)
+
+    def pick(values: list[str], n: int) -> pa.Array:
+        return pa.array(values).take(random.integers(len(values), size=n))
+
+    def skewed(n_parents: int, n: int) -> np.ndarray:
+        popularity = random.lognormal(size=n_parents)
+        return random.choice(n_parents, n, p=popularity / popularity.sum())
+
+    store = {"store_id": np.arange(n_stores), "region": pick(["north", "south", "east", "west"], n_stores)}
+    customer = {
+        "customer_id": customers,
+        "store_id": skewed(n_stores, n_customers),
+        "joined_on": _OPENING_DAY - random.integers(1, 1000, n_customers),
+        "plan": pick(["basic", "plus", "business"], n_customers),
+    }
+
+    n_purchases = n_customers * purchases_per_customer
+    buyer, bought = skewed(n_customers, n_purchases), random.integers(n_days, size=n_purchases)
+    is_late = random.random(n_purchases) < 0.2
+    purchase = {
+        "purchase_id": np.arange(n_purchases),
+        "customer_id": buyer,
+        "bought_on": _OPENING_DAY + bought,
+        "amount": random.lognormal(3.5, 0.8, n_purchases).round(2),
+        "channel": pick(["web", "app", "phone"], n_purchases),
+        "delivery": pa.array(["on time", "late"]).take(is_late.astype(np.int8)),
+    }
+
+    n_tickets = 2 * n_customers
+    opened = _OPENING_DAY + random.integers(n_days, size=n_tickets)
+    ticket = {
+        "ticket_id": np.arange(n_tickets),
+        "customer_id": skewed(n_customers, n_tickets),
+        "opened_on": opened,
+        "topic": pick(["billing", "product", "account"], n_tickets),
+        "closed_on": opened + random.integers(1, 60, n_tickets),
+        "resolution": pick(["solved", "refunded", "dropped"], n_tickets),
+    }
+
+    checked = np.repeat(customers, n_cutoffs)
+    first_cutoff = _DAYS_BEFORE_CUTOFFS + random.integers(_DAYS_BETWEEN_CUTOFFS, size=n_customers)
+    cutoff = (first_cutoff[:, None] + _DAYS_BETWEEN_CUTOFFS * np.arange(n_cutoffs)).ravel()
+    # With all customers' days laid end to end, a window's count is the distance between two binary searches.
+    late_days, now = np.sort((buyer * n_days + bought)[is_late]), checked * n_days + cutoff
+    n_late = np.searchsorted(late_days, now) - np.searchsorted(late_days, now - WINDOW_DAYS)
+    churned = (n_late >= 2) ^ (random.random(len(checked)) < noise)
+    checkup = {"customer_id": checked, "as_of": _OPENING_DAY + cutoff, "churned": churned}
+
+    tables = {"store": store, "customer": customer, "purchase": purchase, "ticket": ticket, "checkup": checkup}
+    return {name: pa.table(columns) for name, columns in tables.items()}
+
+
+def write_shop(folder: Path, tables: dict[str, pa.Table]) -> tuple[Path, Path]:
+    """Writes shop.duckdb and its schema file shop.toml, replacing older ones, and returns their paths."""
+    folder.mkdir(parents=True, exist_ok=True)
+    database, schema = folder / "shop.duckdb", folder / "shop.toml"
+    database.unlink(missing_ok=True)
+    with duckdb.connect(database) as connection:
+        for name, rows in tables.items():
+            connection.from_arrow(rows).create(name)
+    schema.write_text(SCHEMA)
+    return database, schema
