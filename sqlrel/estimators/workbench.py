@@ -20,9 +20,11 @@ from sqlrel.learners.leaks import near_copies
 from sqlrel.learners.pool import Pool
 from sqlrel.sql.statement import Statement
 
-# The search runs on as many examples as have this many routes, within these bounds.
-_SEARCH_ROUTES = 1_000_000
-_SEARCH_EXAMPLES = (3_000, 20_000)
+# The search runs on a sample: as many examples as have the fewer routes, or a share of them all if that is more,
+# but never so many as to have the most routes.
+_SEARCH_ROUTES = (400_000, 4_000_000)
+_SEARCH_SHARE = 0.1
+_SEARCH_EXAMPLES = (2_500, 20_000)
 
 
 class Workbench:
@@ -31,7 +33,8 @@ class Workbench:
         self.examples, self.random = examples, random
         self.plan = plan_paths(examples, bias)
         routes = sum(self.plan.routes[path] for path in self.plan.joined)
-        size = int(np.clip(_SEARCH_ROUTES / max(routes, 1), *_SEARCH_EXAMPLES))
+        size = np.clip(_SEARCH_SHARE * len(examples), *(budget / max(routes, 1) for budget in _SEARCH_ROUTES))
+        size = int(np.clip(size, *_SEARCH_EXAMPLES))
         self.searched = _sample(len(examples), size, labels, random)
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()

@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlrel.evaluation.examples import Examples
 from sqlrel.language.terms import Constant
 
 MAX_CATEGORIES = 48
 _N_COMMONEST = 16
+_MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
 _FREE_TEXT_LENGTH = 60
 
 
@@ -27,6 +29,17 @@ class Groups:
 
         signal = None if self.signal is None else np.column_stack([total(output) for output in self.signal.T])
         return Groups(total(self.size), total(self.entities), signal)
+
+
+def entity_shares(examples: Examples) -> np.ndarray:
+    """Per example, 1 over the number of examples of its entity, which may recur with several cutoffs."""
+    problem = examples.problem
+    names = [name for name in problem.example_identity if name != problem.cutoff and name in examples.rows.column_names]
+    if not names or not problem.cutoff:
+        return np.ones(len(examples))
+    entity = examples.rows.select(names).to_pandas().groupby(names, dropna=False, sort=False).ngroup().to_numpy()
+    sizes = np.bincount(entity)
+    return 1 / sizes[entity] if len(sizes) >= _MIN_ENTITIES else np.ones(len(examples))
 
 
 def choose_categories(values: pa.ChunkedArray, group: np.ndarray, groups: Groups) -> tuple[list[Constant], bool]:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from sqlrel.evaluation.ladders import Shape
+from sqlrel.evaluation.roll_up import ADD, GREATEST, LEAST, RollUp
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language.paths import repeats_rows
-from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Field
+from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Day, Field
 from sqlrel.sql import families
 from sqlrel.sql.families import Statistic
 from sqlrel.sql.functions import branches_of
@@ -22,18 +22,15 @@ _STATISTICS = {
     "max": ("max",),
     "stddev": ("known", "sum", "squares", "min", "max"),
 }
-_COMBINE = {"min": np.fmin, "max": np.fmax}
 _MAX_CELLS = 8_000_000  # in one query's result
 
 
 def has_family(stored: StoredPath, aggregate: Aggregate) -> bool:
+    """Of an aggregate that the stored path holds."""
     if aggregate.function not in _STATISTICS or branches_of(aggregate):
         return False
-    needed = [*(condition.attribute for condition in aggregate.conditions), *filter(None, [aggregate.measure])]
-    if not set(needed) <= set(stored.attributes):
-        return False
     of = aggregate.of
-    is_same_on_every_route = of is None or (isinstance(of, Field | Age) and not of.via and not aggregate.back)
+    is_same_on_every_route = of is None or (isinstance(of, Field | Age | Day) and not of.via and not aggregate.back)
     return is_same_on_every_route or not repeats_rows(stored.problem, stored.path)
 
 
@@ -47,7 +44,7 @@ def refine_all(
         shared = aggregate.clause if only_time else aggregate.measure
         batches[_once_per(stored, aggregate), shared].append(aggregate)
     n_codes = stored.n_time_conditions if only_time else len(stored.conditions)
-    size = max(8 if only_time else 1, _MAX_CELLS // ((n_codes + 1) * stored.n_contexts))
+    size = max(64 if only_time else 1, _MAX_CELLS // ((n_codes + 1) * stored.n_contexts))
     for batch in batches.values():
         for start in range(0, len(batch), size):
             yield from _refine_batch(stored, batch[start : start + size], only_time)
@@ -76,63 +73,24 @@ def _refine_batch(
         )
     )
     once_per = _once_per(stored, batch[0])
-    query = families.cells(stored.routes, clauses, statistics, once_per, only_time, stored.problem.inclusive)
-    clause_of, contexts, codes, *columns = (column.to_numpy() for column in stored.session.fetch(query).columns)
-
+    query = families.cells(stored.coded, clauses, statistics, once_per, only_time, stored.problem.inclusive)
+    clause_of, names, codes, *columns = (column.to_numpy() for column in stored.session.fetch(query).columns)
     n_ladders = stored.n_time_ladders if only_time else len(stored.ladders)
-    listed = np.array([0, *(code for ladder in stored.codes[:n_ladders] for code in ladder)])
-    place = np.zeros(listed[-1] + 1, dtype=np.intp)
-    place[listed] = np.arange(len(listed))
-    bins = (
-        place[codes]
-        if not once_per
-        else np.where(codes < 0, place[-1 - codes.clip(max=-1)] + len(listed), place[codes.clip(0)])
-    )
-    cell_of = bins * stored.n_contexts + stored.context_of_example[contexts]
+    roll_up = RollUp(stored.ladders[:n_ladders], stored.codes[:n_ladders])
+    under, over = roll_up.place(codes, has_extremes=bool(once_per))
+    contexts = stored.context_of[names]
+
+    @lru_cache(maxsize=8)
+    def total(clause: int, measure: Attribute | None, name: str) -> np.ndarray:
+        mine = np.flatnonzero(clause_of == clause) if clauses[1:] else slice(None)
+        column = columns[1 + statistics.index(_statistic(stored, name, measure)) if measure and name != "n" else 0]
+        how = {"min": LEAST, "max": GREATEST}.get(name, ADD)
+        return roll_up.totals(under[mine], over[mine], contexts[mine], column[mine], stored.n_contexts, how)
 
     for aggregate in batch:
-        mine = np.flatnonzero(clause_of == clauses.index(aggregate.conditions)) if clauses[1:] else slice(None)
-
-        def total(name: str, aggregate: Aggregate = aggregate, mine: np.ndarray | slice = mine) -> np.ndarray:
-            which = (
-                1 + statistics.index(_statistic(stored, name, aggregate.measure))
-                if aggregate.measure and name != "n"
-                else 0
-            )
-            cells = np.full(
-                (len(listed) * (2 if once_per else 1), stored.n_contexts), np.nan if name in _COMBINE else 0.0
-            )
-            values = columns[which][mine]
-            cells.ravel()[cell_of[mine]] = values if name in (*_COMBINE, "n") else np.nan_to_num(values)
-            return _accumulate(
-                stored, n_ladders, cells[: len(listed)], cells[-len(listed) :], _COMBINE.get(name, np.add)
-            )
-
-        values = _finish(stored, aggregate, cache(total))
-        yield (
-            aggregate,
-            values
-            if stored.n_contexts == len(stored.context_of_example)
-            else values.take(stored.context_of_example, axis=1),
-        )
-
-
-def _accumulate(
-    stored: StoredPath, n_ladders: int, lowest: np.ndarray, highest: np.ndarray, combine: np.ufunc
-) -> np.ndarray:
-    """From totals per bin to totals per condition, in the order of `Ladder.conditions`."""
-    parts, start = [lowest[:1]], 1
-    for ladder in stored.ladders[:n_ladders]:
-        end = start + len(ladder.tests)
-        if ladder.shape is Shape.EACH:
-            parts.append(lowest[start:end])
-        elif ladder.shape is Shape.WINDOWS:
-            parts.append(combine.accumulate(lowest[start:end]))
-        else:
-            parts.append(combine.accumulate(lowest[start : end - 1]))
-            parts.append(combine.accumulate(highest[end - 1 : start : -1])[::-1])
-        start = end
-    return np.concatenate(parts)
+        values = _finish(stored, aggregate, partial(total, clauses.index(aggregate.conditions), aggregate.measure))
+        is_per_example = stored.n_contexts == len(stored.context_of)
+        yield aggregate, values if is_per_example else values.take(stored.context_of, axis=1)
 
 
 def _finish(stored: StoredPath, aggregate: Aggregate, total: Callable[[str], np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from sqlrel.language.candidates import Bias
-from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, next_steps
+from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -69,20 +69,27 @@ def attributes(
 ) -> list[Attribute]:
     """All that a condition on the path's rows may test. `own` are the example's fields to compare with."""
     found = []
+    last, is_direct = len(path) - 1, n_leading_lookups(problem, path) == len(path) - 1
     for position, step in enumerate(path):
         if is_to_one(problem, step):
             continue
         reached = path[: position + 1]
-        values: list[Value] = list(row_values(problem, reached, ROW_LOOKUPS))
-        if bias.rich:
-            values += _comparisons(problem, reached, own)
+        # Longer paths have many more routes and seldom need as many columns, so they look less far.
+        max_lookups = ROW_LOOKUPS if is_direct or _starts_at_example(problem, path, position) else 1
+        values: list[Value] = list(row_values(problem, reached, max_lookups))
+        if bias.rich and position == last:
+            values += _comparisons(problem, reached, own, max_lookups)
         found += [Attribute(position, value) for value in values]
-    last = len(path) - 1
     if bias.rich and own_age(problem, path):
         found.append(Attribute(last, Recency()))
     if bias.rich and bias.nested:
         found += [Attribute(last, value) for value in _nested(problem, path, affordable)]
     return found
+
+
+def _starts_at_example(problem: Problem, path: Path, position: int) -> bool:
+    """Whether the position is the path's last, and the path only descends once it has started to."""
+    return position == len(path) - 1 and not any(step.up for step in path[n_leading_lookups(problem, path) :])
 
 
 def _nested(problem: Problem, path: Path, affordable: Collection[Path]) -> Iterator[Aggregate]:
@@ -107,15 +114,15 @@ def _is_affordable(problem: Problem, path: Path, onward: Path, affordable: Colle
     return path + onward in affordable
 
 
-def _comparisons(problem: Problem, path: Path, own: list[Field]) -> Iterator[Holds]:
+def _comparisons(problem: Problem, path: Path, own: list[Field], max_lookups: int) -> Iterator[Holds]:
     """A row's numbers against the example's, and its categories and links against those of the same name or parent."""
     table = path[-1].target
-    fields = [value for value in row_values(problem, path, ROW_LOOKUPS) if isinstance(value, Field)]
+    fields = [value for value in row_values(problem, path, max_lookups) if isinstance(value, Field)]
     own_numbers = [field for field in own if not is_category(problem, problem.table, field)]
     numbers = [field for field in fields if not is_category(problem, table, field)]
     for i, field in enumerate(numbers):
         for j, other in enumerate(own_numbers):
-            is_near = max(i, j) < _MAX_COMPARED_COLUMNS and not other.via
+            is_near = max(i, j) < _MAX_COMPARED_COLUMNS and not other.via and not field.via
             if is_near or (field.column == other.column and not field.via):
                 yield Holds(Test(field, ">", Own(other)))
                 yield Holds(Test(field, "<=", Own(other)))
@@ -143,14 +150,25 @@ def _references(problem: Problem, path: Path) -> Iterator[tuple[Field, tuple[str
                 yield Field(step.link.columns[0], via), (step.target, *step.link.to_columns)
 
 
+def counted(problem: Problem, bias: Bias, path: Path) -> list[Attribute]:
+    """What is never tested, but whose different values are counted: the rows referred to, and the days."""
+    if not bias.rich:
+        return []
+    values: list[Value] = [
+        Field(step.link.to_columns[0], (step,))
+        for step in next_steps(problem, path)
+        if step.up and len(step.link.columns) == 1 and not step.at_an_end
+    ]
+    if (age := own_age(problem, path)) and problem.has_calendar:
+        values.append(Day(age.column))
+    return [Attribute(len(path) - 1, value) for value in values]
+
+
 def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attribute]) -> list[Aggregate]:
     """The aggregates with no conditions over the attributes that vary."""
     last, table = len(path) - 1, path[-1].target
     timed = bias.rich and own_age(problem, path) is not None
-    found = [over(path)]
-    for step in next_steps(problem, path) if bias.rich else ():
-        if step.up and step.target != problem.table:
-            found.append(over((*path, step)))  # how many different rows these refer to
+    found = [over(path), *(over(path, "count_distinct", attribute) for attribute in counted(problem, bias, path))]
     for attribute in varying:
         position, value = attribute
         if isinstance(value, Recency | Holds):
@@ -158,8 +176,6 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
         if value == own_age(problem, path[: position + 1]):
             if bias.rich and (position == last or not timed):
                 found += [over(path, function, attribute) for function in ("min", "max")]
-            if timed and position == last and problem.has_calendar:
-                found.append(over(path, "count_distinct", Attribute(last, Day(problem.schema.table(table).time or ""))))
         elif position == last:
             found += [over(path, function, attribute) for function in _functions(problem, bias, table, value, timed)]
     return found
@@ -167,11 +183,11 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
 
 def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bool) -> list[str]:
     if is_category(problem, table, value):
-        return ["count_distinct", "mode", *(["latest"] if timed else [])]
+        return ["count_distinct", "mode", *(["latest"] if timed else [])] if len(getattr(value, "via", ())) < 2 else []
     if isinstance(value, Age | Day):
         return ["min", "max"]
     if isinstance(value, Field) and value.via:
-        return ["sum", "avg", "min", "max", *(["latest"] if timed else [])]
+        return ["sum", "avg", "min", "max", *(["latest"] if timed else [])] if len(value.via) == 1 else ["avg"]
     return ["sum", "avg", "min", "max", *(["stddev"] if bias.rich else []), *(["latest", "trend"] if timed else [])]
 
 

@@ -203,7 +203,9 @@ def _aggregate(aggregate: Aggregate) -> str:
         return f"{'days' if of.in_days else 'time'} since the {which} {_owned(of.via, of.column)} of {rows}"
     if isinstance(of, Day) and aggregate.function == "count_distinct":
         return f"number of days with {rows}"
-    if isinstance(of, Aggregate):
+    if isinstance(of, Field) and of.via and (of.column,) == of.via[-1].target_columns:
+        value = _plural(_singular(of.via[-1]))
+    elif isinstance(of, Aggregate):
         value = f"({describe(of)})"
         if aggregate.function != "latest":
             return (

@@ -13,7 +13,7 @@ from sqlrel.learners.space import Space, windowed
 from sqlrel.models.model import Ensemble, Output
 
 # New families per level, for the features that the most examples are under. Those without one cost far more.
-_FAMILIES_PER_LEVEL = 16
+_FAMILIES_PER_LEVEL = 6
 _LISTED_PER_LEVEL = 1
 _MAX_FAMILY_EXAMPLES = 400_000  # families times examples, over the whole fit
 

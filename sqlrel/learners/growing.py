@@ -73,7 +73,7 @@ def grow(
     random: np.random.Generator,
 ) -> Grown:
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
-    rows = np.concatenate(samples).astype(np.int32)
+    rows = np.concatenate(samples).astype(np.uint32)
     ends = np.cumsum([len(sample) for sample in samples])
     spans = np.column_stack([np.concatenate([[0], ends[:-1]]), ends])
     levels: list[tuple[np.ndarray, ...]] = []

@@ -9,7 +9,7 @@ import numpy as np
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import threshold_between
 from sqlrel.language.terms import Value
-from sqlrel.learners.binning import bin_block
+from sqlrel.learners.binning import bin_block, extremes
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,9 @@ class Pool:
     def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
         binned = bin_block(block, self._max_bins)
-        width = binned.n_bins.max(initial=0)
-        source = _Source(
-            block.feature, block.whole, block.noise, binned.lowest[:, :width].copy(), binned.highest[:, :width].copy()
-        )
+        values = np.ascontiguousarray(block.values, dtype=np.float64)
+        bounds = extremes(values, binned.bins, int(binned.n_bins.max(initial=0)))
+        source = _Source(block.feature, block.whole, block.noise, *bounds)
         start, columns, fresh = len(self), [], []
         for i in np.flatnonzero(binned.n_bins > 1).tolist():
             column = self._by_digest.setdefault(blake2b(binned.bins[i].data, digest_size=12).digest(), len(self))

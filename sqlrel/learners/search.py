@@ -17,7 +17,7 @@ from sqlrel.learners.selection import least_redundant
 from sqlrel.learners.space import Space, windowed
 from sqlrel.learners.splitting import root_gains
 
-_SCORING_BINS = 32
+_SCORING_BINS = 16
 _MAX_CONDITIONS = 4
 _N_WINNERS = 12
 _SHARE = 0.2

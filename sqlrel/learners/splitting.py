@@ -39,12 +39,13 @@ def _best_split(
     `stats` is row by (weight, gradients...). `histogram` and `counts` are scratch, zero before and after.
     """
     width = stats.shape[1]
-    if width == 2:
+    if width == 2:  # flat arrays and unsigned indices spare the hottest loop its address arithmetic
+        cells, pairs = histogram.ravel(), stats.ravel()
         for i in range(len(rows)):
-            at = column[rows[i]]
-            counts[at] += 1
-            histogram[at, 0] += stats[i, 0]
-            histogram[at, 1] += stats[i, 1]
+            cell, pair = np.uint64(column[rows[i]]), np.uint64(2 * i)
+            counts[cell] += 1
+            cells[cell + cell] += pairs[pair]
+            cells[cell + cell + np.uint64(1)] += pairs[pair + np.uint64(1)]
     else:
         for i in range(len(rows)):
             at = column[rows[i]]
@@ -209,7 +210,7 @@ def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows
     """Per column, the gain of its best split of all examples."""
     width = stats.shape[1]
     histogram, counts = np.zeros((MISSING + 1, width)), np.zeros(MISSING + 1, np.int64)
-    left, total, rows = np.zeros(width), stats.sum(axis=0), np.arange(len(stats)).astype(np.int32)
+    left, total, rows = np.zeros(width), stats.sum(axis=0), np.arange(len(stats)).astype(np.uint32)
     gains = np.zeros(len(bins))
     for j in range(len(bins)):
         score, _, _ = _best_split(bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left)

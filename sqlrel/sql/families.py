@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Attribute, Condition, Path
+from sqlrel.language.terms import Aggregate, Attribute, Condition, Path
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import PathScope
-from sqlrel.sql.functions import Routes
+from sqlrel.sql.functions import Routes, aggregate_routes
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
@@ -48,6 +48,11 @@ def path_queries(
     first = nodes.over(exp.Min(this=position), list(scope.parameters))
     contexts = nodes.select({CONTEXT: first}, outer.source, joins=outer.joins, order=[nodes.ordered(position)])
     return PathQueries(query, statement.finish(contexts), columns, tuple(rows))
+
+
+def aggregates(statement: Statement, routes: Routes, wanted: Sequence[Aggregate]) -> exp.Select:
+    """The context, then each aggregate, for the contexts that have routes."""
+    return statement.finish(aggregate_routes(statement, routes, {f"v{i}": each for i, each in enumerate(wanted)}))
 
 
 def count_up_to(query: exp.Select, limit: int) -> exp.Select:
@@ -150,7 +155,10 @@ def cells(
     code = nodes.column("t", "code")
     if once_per:
         keys = nodes.columns_of("t", [CONTEXT, "clause"])
-        extremes = _unnest([exp.Min(this=code), nodes.binary(nodes.literal(-1), "-", exp.Max(this=code))])
+        highest = nodes.binary(nodes.literal(-1), "-", exp.Max(this=code))
+        rung = exp.Mod(this=exp.Max(this=code), expression=nodes.literal(SLOT_SIZE))
+        is_above_a_rung = nodes.binary(rung, ">", nodes.literal(0))
+        extremes = _unnest([exp.Min(this=code), nodes.when(is_above_a_rung, highest)])
         slot = exp.IntDiv(this=code, expression=nodes.literal(SLOT_SIZE))
         source = nodes.select(
             {**keys, **{name: exp.Max(this=nodes.column("t", name)) for name in measures}, "code": extremes},
