@@ -1,8 +1,7 @@
 """Runs SQL on DuckDB. Work happens in sessions, whose temporary tables vanish with them."""
 
-import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -94,23 +93,17 @@ class Engine:
     """A DuckDB database, and the way to open a private connection to it."""
 
     def __init__(
-        self,
-        open_connection: Callable[[], Connection],
-        version: Callable[[], object] | None,
-        scratch: ScratchFolder | None = None,
+        self, open_connection: Callable[[], AbstractContextManager[Connection]], version: Callable[[], object] | None
     ) -> None:
         self._open_connection = open_connection
         self._version = version
-        self._scratch = scratch  # held so that the folder lasts as long as the data in it
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with explaining("Cannot open the database"):
-            connection = self._open_connection()
-        try:
+        with ExitStack() as stack:
+            with explaining("Cannot open the database"):
+                connection = stack.enter_context(self._open_connection())
             yield Session(connection)
-        finally:
-            connection.close()
 
     def version(self) -> object:
         """A value that stays equal only while the data stays the same."""
@@ -118,8 +111,7 @@ class Engine:
 
 
 def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connection:
-    # Each database gets a folder of its own, which DuckDB makes only when it spills.
-    spill = str(scratch.path / secrets.token_hex(8))
+    spill = str(scratch.path)  # by default DuckDB would spill into the working directory
     try:
         connection = duckdb.connect(config={"autoinstall_known_extensions": "false", "temp_directory": spill, **limits})
     except duckdb.Error as error:
@@ -133,26 +125,27 @@ def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connecti
 def memory_engine(limits: Mapping[str, str]) -> Iterator[Engine]:
     """An empty database to copy a source into. It outlives the block, unless that fails: then nothing is left."""
     with ExitStack() as on_failure:
-        scratch = ScratchFolder()
-        on_failure.callback(scratch.remove)
+        scratch = on_failure.enter_context(ScratchFolder())
         database = on_failure.enter_context(_new_database(limits, scratch))
-        yield Engine(database.cursor, version=lambda: scratch.path, scratch=scratch)
+        # Through `version` the engine holds the folder, which so lasts as long as the data in it.
+        yield Engine(database.cursor, version=lambda: scratch.path)
         on_failure.pop_all()
 
 
 def file_engine(path: Path, limits: Mapping[str, str]) -> Engine:
     """A file, attached read-only and only during a session, so that between calls others can write to it."""
-    scratch = ScratchFolder()
 
-    def open_connection() -> Connection:
-        connection = _new_database(limits, scratch)
-        try:
-            connection.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
-        except duckdb.ResourceInUseException:
-            connection.close()
-            return duckdb.connect(path)  # this process has the file open for writing: share that instance
-        connection.execute("USE __sqlrel_file")
-        return connection
+    @contextmanager
+    def open_connection() -> Iterator[Connection]:
+        with ScratchFolder() as scratch, _new_database(limits, scratch) as own, ExitStack() as stack:
+            try:
+                own.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
+                own.execute("USE __sqlrel_file")
+                connection = own
+            except duckdb.ResourceInUseException:
+                # This process has the file open for writing: share that instance.
+                connection = stack.enter_context(duckdb.connect(path))
+            yield connection
 
     def version() -> object:
         files = (path, path.with_name(f"{path.name}.wal"))

@@ -8,11 +8,17 @@ from pathlib import Path
 
 
 class ScratchFolder:
-    """It is removed by `remove`, when this object is collected, or when Python exits."""
+    """It is removed at the end of a `with` block, when this object is collected, or when Python exits."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="sqlrel-"))
-        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+        self._remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+    def __enter__(self) -> "ScratchFolder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._remove()
 
 
 def _remove(path: Path, owner: int) -> None:

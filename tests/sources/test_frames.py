@@ -97,11 +97,11 @@ def test_a_copy_larger_than_memory_spills_and_is_cleaned_up(tmp_path, no_leftove
 
 
 def test_a_bad_memory_limit(no_leftovers):
-    with pytest.raises(SqlrelError, match='memory_limit .such as "4GB"'):
+    with pytest.raises(SqlrelError, match=r'memory_limit \(such as "4GB"'):
         sqlrel.connect({"t": pa.table(ROWS)}, memory_limit="lots")
 
 
-def test_a_duckdb_file_may_have_a_schema_named_source(tmp_path):
+def test_a_duckdb_file_may_have_a_schema_named_source(tmp_path, no_leftovers):
     with duckdb.connect(tmp_path / "a.db") as connection:
         connection.execute("CREATE SCHEMA source; CREATE TABLE source.t AS SELECT 1 AS x")
     assert values(sqlrel.connect(tmp_path / "a.db"), "source.t", "x") == [1]

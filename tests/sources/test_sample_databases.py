@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
+from sqlrel.cli.main import main
 from sqlrel.schema.file import SchemaFile
 from sqlrel.sources.source import open_source
 from tests.datasets import require
@@ -12,8 +14,8 @@ from tests.sources.copies import connect_quietly, copied
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 SAMPLES = {
-    "chinook": ("Chinook_Sqlite.sqlite", "Track", "GenreId = 1", None, 3503),
-    "northwind": ("northwind.sqlite", "Orders", "ShippedDate > RequiredDate", "OrderDate", 809),
+    "chinook": ("Chinook_Sqlite.sqlite", "Track", ["--target", "GenreId = 1"], 3503),
+    "northwind": ("northwind.sqlite", "Products", ["--target", "UnitPrice > 20"], 77),
 }
 
 
@@ -46,3 +48,22 @@ def test_the_three_copies_are_equal(sample):
     for other in others:
         assert other.schema.links == first.schema.links
         assert contents(other) == contents(first)
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as ended:
+        main([str(argument) for argument in arguments])
+    assert ended.value.code == 0
+
+
+def test_one_command_learns_the_same_from_each(sample, tmp_path):
+    name, sources = sample
+    _, table, task, n_rows = SAMPLES[name]
+    small = ["--no-score", "--set", "n_estimators=5", "--set", "max_depth=1", "--set", "n_features=10"]
+    model, out, scores = tmp_path / "model.json", tmp_path / "scores.csv", []
+    for source in sources:
+        run("learn", source, "--table", table, *task, *small, "--out", model)
+        run("predict", model, source, "--out", out)
+        scores.append(pd.read_csv(out))
+    assert len(scores[0]) == n_rows and scores[0].iloc[:, -1].nunique() > 1
+    assert scores[1].equals(scores[0]) and scores[2].equals(scores[0])

@@ -170,10 +170,23 @@ def test_what_was_left_out_is_brought_in_or_explained(tmp_path):
     with pytest.raises(SqlrelError, match="Pass table='weather' to connect"):
         sqlrel.Task(pickle.loads(pickle.dumps(db)), "weather", "rain")
     with pytest.warns(SqlrelWarning, match="copied again"):
-        db._include(["customer", "churn"])
-        db._include(["weather"])
-    assert list(sqlrel.Task(db, "churn", "label").examples()[1]) == [0, 1]
-    assert values(db, "weather", "rain") == [0.5]
+        churn, weather = sqlrel.Task(db, "churn", "label"), sqlrel.Task(db, "weather", "rain")
+    assert (list(churn.examples()[1]), list(weather.examples()[1])) == ([0, 1], [0.5])
+
+
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+def test_a_model_of_a_view_loads_without_its_schema_file(tmp_path):
+    rows = """WITH RECURSIVE n(i) AS (SELECT 3 UNION ALL SELECT i + 1 FROM n WHERE i < 60)
+        INSERT INTO customer SELECT i, i % 2 FROM n;
+        INSERT INTO purchase SELECT id, id, 10 * gone FROM customer"""
+    path = sqlite_file(tmp_path, f"{SHOP}; {rows}")
+    settings = """task = { table = "churn", target = "label" }
+        tables.churn.links = [{ columns = "customer_id", to = "customer" }]"""
+    task = sqlrel.Task(sqlrel.connect(path, schema_file(tmp_path, settings)))
+    X, y = task.examples()
+    sqlrel.BoostedTreesClassifier(task, n_estimators=5, random_state=0).fit(X, y).save(tmp_path / "model.json")
+    model = sqlrel.load(tmp_path / "model.json", connect_quietly(path))
+    assert list(model.predict(X)) == list(y)
 
 
 @pytest.mark.parametrize(
