@@ -1,6 +1,8 @@
 """Errors and warnings that a user can cause, and help with wording them."""
 
 import difflib
+import inspect
+import traceback
 import warnings
 from collections.abc import Iterable
 
@@ -14,7 +16,10 @@ class SqlrelWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, SqlrelWarning, stacklevel=3)
+    """Attributes the warning to the caller's own line, however deep in sqlrel it arose."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    level = next((i for i, name in enumerate(modules, start=1) if name.partition(".")[0] != __package__), 1)
+    warnings.warn(message, SqlrelWarning, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

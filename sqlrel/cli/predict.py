@@ -25,8 +25,10 @@ def predict(
     """Score every row of the example table, or of another."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        from sqlrel.estimators.scoring import score_table, write_csv, write_scores
+        from sqlrel.estimators.scoring import check_format, score_table, write_csv, write_scores
 
+        if out:
+            check_format(out)
         start = sqlrel.load(model_file)._fitted().problem.table
         starts = [start, table] if table else start
         db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)

@@ -11,9 +11,10 @@ from sklearn.base import clone, is_classifier
 from sqlrel import progress
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.estimators.task import Task
-from sqlrel.learners.folds import inner_folds, latest
+from sqlrel.learners.folds import inner_folds
 
 _MAX_FOLDS = 100
+_HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,12 @@ def _entities_recur(task: Task, X: pd.DataFrame) -> bool:
 
 
 def _by_time(X: pd.DataFrame, column: str) -> Splits | None:
-    held_out = latest(pd.factorize(X[column], sort=True)[0], 0.2)
-    if held_out is None:
+    """Holds out the latest examples, as near to a fifth as whole times allow. None if all have one time."""
+    ranks = pd.factorize(X[column], sort=True)[0]
+    later = 1 - np.cumsum(np.bincount(ranks[ranks >= 0]))[:-1] / len(ranks)
+    if not len(later):
         return None
+    held_out = ranks > np.abs(np.log(later / _HELD_OUT_SHARE)).argmin()
     first = str(X[column][held_out].min()).removesuffix(" 00:00:00")
     return Splits(f"the {held_out.sum():,} examples with {column} from {first} on", [(~held_out, held_out)])
 
@@ -79,7 +83,7 @@ def _by_column(task: Task, X: pd.DataFrame, column: str) -> Splits:
     if column == task.cutoff or values.dtype.kind == "M":
         if splits := _by_time(X, column):
             return splits
-        raise SqlrelError(f"--split: {column!r} has too few different times to hold out the latest. Use --folds.")
+        raise SqlrelError(f"--split: {column!r} has only one time, so none is the latest. Use --folds.")
     is_link = any(column in link.columns for link in task._problem.schema.links_from(task.table))
     hidden = None if is_link else column  # a link is needed for joining, and is no feature anyway
     words = values.astype(str).str.strip().str.lower().to_numpy()

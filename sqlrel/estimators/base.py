@@ -60,7 +60,10 @@ class Estimator(Deployable, BaseEstimator):
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         bias, random = self._bias(), make_random(self.random_state)
-        rows = inputs.read_x(X, input_columns(self.task))
+        X, readable = inputs.as_table(X), input_columns(self.task)
+        # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
+        require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
+        rows = inputs.read_x(X, readable)
         if not rows.num_rows:
             raise SqlrelError("X has no rows to learn from.")
         classes, targets = self._read_labels(y, rows.num_rows)
@@ -78,14 +81,16 @@ class Estimator(Deployable, BaseEstimator):
         return self
 
     def _adopt(self, model: Model) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found
+            delattr(self, name)
+        for name, value in model.measures.items():
+            setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
         self._reads: Reads = columns_read(model.problem, model.hubs, model.ensemble.features)
         self.features_: list[Value] = list(model.ensemble.features)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)
-        for name, value in model.measures.items():
-            setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
 
     def _options(self) -> dict[str, Option]:
         def plain(value: object) -> Option:
@@ -107,13 +112,16 @@ class Estimator(Deployable, BaseEstimator):
         model = self._fitted()
         if self.task is None:
             raise SqlrelError("This model was loaded without a database. Pass one: sqlrel.load(path, db).")
-        features = model.ensemble.features
+        features, X = model.ensemble.features, inputs.as_table(X)
         rows = inputs.read_x(X, self._reads.own)
         require_columns(model.problem, self._reads.own, inputs.column_names(X))
         if not rows.num_rows or not features:
             return np.empty((len(features), rows.num_rows))
         problem = with_checked_keys(model.problem, self._reads, self.task.db)
         size = rows.num_rows if model.hubs else max(1000, _BATCH_VALUES // len(features))
+        if problem.cutoff and rows.num_rows > size:  # so that a refusal counts rows over all of X
+            with self.task.db._engine.session() as session:
+                load_examples(session, problem, rows.select([problem.cutoff]))
         batches = []
         for start in range(0, rows.num_rows, size):
             with self.task.db._engine.session() as session:

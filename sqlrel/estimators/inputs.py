@@ -15,15 +15,20 @@ from sqlrel.models.model import Label
 MAX_CLASSES = 200
 
 
-def read_x(X: Any, wanted: Collection[str]) -> pa.Table:
+def as_table(X: Any) -> pd.DataFrame | pa.Table:
+    if isinstance(X, pd.DataFrame):
+        return X
+    # A single column can be streamed too, but has a dtype or a type of its own.
+    if not hasattr(X, "__arrow_c_stream__") or hasattr(type(X), "dtype") or isinstance(X, pa.ChunkedArray):
+        raise SqlrelError(
+            "X must be a pandas, Polars or Arrow table with the example table's columns, "
+            f"not a {type(X).__name__}. task.examples() gives one."
+        )
+    return pa.table(X)
+
+
+def read_x(X: pd.DataFrame | pa.Table, wanted: Collection[str]) -> pa.Table:
     """Those of the wanted columns that X has. The others are never converted, so they may hold anything."""
-    if not isinstance(X, pd.DataFrame):
-        if not hasattr(X, "__arrow_c_stream__") or isinstance(X, pd.Series):
-            raise SqlrelError(
-                "X must be a pandas, Polars or Arrow table with the example table's columns, "
-                f"not a {type(X).__name__}. task.examples() gives one."
-            )
-        X = pa.table(X)
     names = column_names(X)
     present = [name for name in names if name in wanted]
     for name in (name for name in present if names.count(name) > 1):
@@ -33,8 +38,15 @@ def read_x(X: Any, wanted: Collection[str]) -> pa.Table:
     return pa.table({name: _column(name, X[name]) for name in present})
 
 
-def column_names(X: Any) -> list[str]:
-    return list(X.column_names if hasattr(type(X), "column_names") else X.columns)
+def column_names(X: pd.DataFrame | pa.Table) -> list[str]:
+    return list(X.column_names if isinstance(X, pa.Table) else X.columns)
+
+
+def in_another_case(X: pd.DataFrame | pa.Table, wanted: Collection[str]) -> list[str]:
+    """The wanted columns that X has only in another letter case."""
+    names = column_names(X)
+    folded = {str(name).casefold() for name in names}
+    return [name for name in wanted if name not in names and name.casefold() in folded]
 
 
 def _column(name: str, values: Any) -> pa.ChunkedArray:
@@ -47,13 +59,15 @@ def _column(name: str, values: Any) -> pa.ChunkedArray:
     plain = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if pa.types.is_string_view(plain):  # Polars' text, which Arrow cannot select rows of
         return pa.chunked_array([pa.array(column.to_pylist(), pa.large_string())])
-    return column.cast(plain)
+    return column.cast(pa.string() if pa.types.is_decimal256(plain) else plain)  # too wide for DuckDB's decimals
 
 
 def _read_y(y: Any, n: int) -> pd.Series:
     if y is None:
         raise SqlrelError("fit needs labels: X, y = task.examples(), then fit(X, y).")
     array = np.asarray(y)
+    if array.dtype.kind == "U" and not all(isinstance(label, str) for label in np.asarray(y, dtype=object).flat):
+        array = np.asarray(y, dtype=object)  # NumPy would make 1 and "1" the same class
     if array.shape not in ((n,), (n, 1)):
         raise SqlrelError(f"y must have one label for each of the {n:,} rows of X, but its shape is {array.shape}.")
     labels = pd.Series(array.ravel())
@@ -86,7 +100,8 @@ def read_classes(y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
     labels = _read_y(y, n)
     kinds = {type(label) for label in labels.drop_duplicates().tolist()}
     if len(kinds) > 1 or not kinds <= {bool, int, float, str}:
-        raise SqlrelError(f"Classes must be all text, all numbers or all booleans, but y holds {labels.iloc[0]!r}.")
+        found = " and ".join(sorted(kind.__name__ for kind in kinds))
+        raise SqlrelError(f"Classes must be all text, all numbers or all booleans, but y holds {found} values.")
     codes, classes = pd.factorize(labels, sort=True)
     if len(classes) < 2:
         raise SqlrelError(
@@ -102,7 +117,10 @@ def read_classes(y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
 def read_weights(sample_weight: Any, n: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n)
-    weights = np.asarray(sample_weight, dtype=float)
+    try:
+        weights = np.asarray(sample_weight, dtype=float)
+    except (TypeError, ValueError):
+        weights = np.array(np.nan)
     weights = np.full(n, weights) if weights.ndim == 0 else weights
     if weights.shape != (n,) or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
         raise SqlrelError(f"sample_weight must be {n:,} finite numbers, none negative and not all zero.")
@@ -111,14 +129,24 @@ def read_weights(sample_weight: Any, n: int) -> np.ndarray:
 
 def check_whole(option: str, value: object, least: int, most: int | None = None, also: tuple[object, ...] = ()) -> None:
     is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if value not in also and not (is_whole and least <= int(value) <= (most or int(value))):  # type: ignore[call-overload]
+    if not _is_one_of(value, also) and not (is_whole and least <= int(value) <= (most or int(value))):  # type: ignore[call-overload]
         bounds = f"from {least} to {most}" if most else f"of at least {least}"
         raise SqlrelError(f"{option} must be a whole number {bounds}{_or(also)}, not {value!r}.")
 
 
 def check_share(option: str, value: object, also: tuple[object, ...] = ()) -> None:
-    if value not in also and not (isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1):
+    is_share = isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1
+    if not is_share and not _is_one_of(value, also):
         raise SqlrelError(f"{option} must be a share above 0 and at most 1{_or(also)}, not {value!r}.")
+
+
+def check_flag(option: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise SqlrelError(f"{option} must be True or False, not {value!r}.")
+
+
+def _is_one_of(value: object, words: tuple[object, ...]) -> bool:
+    return isinstance(value, str | None) and value in words
 
 
 def _or(also: tuple[object, ...]) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.errors import SqlrelError
+from sqlrel.estimators.base import Classifier, Regressor
 from sqlrel.estimators.binding import bind
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
 from sqlrel.estimators.database import Database
@@ -12,7 +13,8 @@ from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
 from sqlrel.estimators.rules import RuleBoostClassifier
 from sqlrel.estimators.task import Task
 from sqlrel.files import PathLike
-from sqlrel.models.file import read_model
+from sqlrel.models.file import damaged, read_model
+from sqlrel.models.model import Output
 from sqlrel.sql.features import columns_read
 
 _ESTIMATORS: dict[str, Any] = {
@@ -36,6 +38,11 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     kind = _ESTIMATORS.get(model.estimator)
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
         raise SqlrelError(f"{path} holds a kind of {model.estimator} that this sqlrel does not know. Upgrade sqlrel.")
+    output = model.ensemble.output
+    if issubclass(kind, Classifier) and (not model.classes or output is Output.SUM):
+        raise damaged(path, "its classifier gives no probabilities")
+    if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN)):
+        raise damaged(path, "its regressor gives probabilities")
     if db is not None:
         reads = columns_read(model.problem, model.hubs, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))

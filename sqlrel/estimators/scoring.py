@@ -46,9 +46,12 @@ def score_table(estimator: Estimator, name: str | None, cutoff: Cutoff | None) -
     return pa.table({**{key: rows[key] for key in keys}, **outputs})
 
 
-def write_scores(scores: pa.Table, path: Path) -> None:
+def check_format(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise SqlrelError(f"Cannot tell what to write to {path}. End its name in .csv or .parquet.")
+
+
+def write_scores(scores: pa.Table, path: Path) -> None:
     with replacing(path) as draft:
         if path.suffix.lower() == ".parquet":
             pq.write_table(scores, draft)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.estimators.database import Database
+from sqlrel.estimators.inputs import check_flag
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
 from sqlrel.schema.problem import Problem, define_problem
@@ -97,7 +98,8 @@ class Task:
             order=[nodes.ordered(node) for node in order],
         )
         with self._db._engine.session() as session:
-            rows = session.fetch(query, f"Cannot read the examples in {table.name!r}")
+            with_target = "" if label is None else f" with the target {self.target!r}"
+            rows = session.fetch(query, f"Cannot read the examples in {table.name!r}{with_target}")
         return rows.rename_columns(names + ["\0label"] * (label is not None))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
@@ -131,6 +133,14 @@ def to_pandas(rows: pa.Table) -> pd.DataFrame:
 
 
 def _define(db: Database, given: TaskSettings) -> Problem:
+    for option, wanted, value in (
+        ("table", "the name of a table or view", given.table),
+        ("target", "a column name or a SQL expression", given.target),
+    ):
+        if value is not None and not (isinstance(value, str) and value.strip()):
+            raise SqlrelError(f"{option} must be {wanted}, not {value!r}.")
+    if given.inclusive is not None:
+        check_flag("inclusive", given.inclusive)
     defaults = db._settings.task
     name = given.table or defaults.table
     if name is None:
@@ -139,8 +149,6 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     table = db.schema.table(name)
     target = given.target or defaults.target
     cutoff = defaults.cutoff if given.cutoff is None else given.cutoff
-    if not isinstance(target, str | None):
-        raise SqlrelError(f"target must be a column name or a SQL expression, not {target!r}.")
     if not isinstance(cutoff, str | None) and cutoff is not False:
         raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {cutoff!r}.")
     cutoff = time_column(table, cutoff, "cutoff") if isinstance(cutoff, str) else None
@@ -154,6 +162,8 @@ def _define(db: Database, given: TaskSettings) -> Problem:
         # The list describes the file's own target; the columns of any other target stay hidden too.
         is_files_target = defaults.target in (None, target)
         outcome = set(table.spelled(defaults.outcome)) | (set() if is_files_target else outcome)
+        if cutoff in outcome:
+            raise SqlrelError(f"[task] outcome lists {cutoff!r}, but every example needs its cutoff. Take it out.")
 
     schema = db._check_keys(whole.keeping(whole.connected_to(table.name)))
     problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))

@@ -15,7 +15,9 @@ from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.statement import Statement
 
+_WHOLE_NUMBER = r"^\s*[-+]?\d+(\.0*)?\s*$"
 _CASTS = {
+    Type.INTEGER: exp.DType.BIGINT,
     Type.REAL: exp.DType.DOUBLE,
     Type.BOOLEAN: exp.DType.BOOLEAN,
     Type.TEXT: exp.DType.TEXT,
@@ -84,7 +86,7 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
     number = Statement(problem).own_column(table, "example")
     numbered = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), number: np.arange(rows.num_rows)})
     source = nodes.relation(session.register(numbered), "x")
-    typed = {name: _typed(table.column(name), rows.schema.field(name).type) for name in rows.column_names}
+    typed = {name: _typed(table.column(name), rows[name]) for name in rows.column_names}
     query = nodes.select({**typed, number: nodes.column("x", number)}, source)
     try:
         relation = session.materialise(query, "X does not fit the example table")
@@ -93,30 +95,65 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
             context = f"Column {name!r} of X must be of type {table.column(name).type}"
             session.rows(nodes.select({"n": exp.Count(this=node)}, source), context)
         raise
-    if problem.cutoff in rows.column_names:
-        _refuse_null_cutoffs(problem, rows[problem.cutoff])
-    return Examples(session, problem, rows, relation, number)
+    examples = Examples(session, problem, rows, relation, number)
+    if problem.cutoff and problem.cutoff in rows.column_names:
+        _refuse_null_cutoffs(examples, problem.cutoff)
+    return examples
 
 
-def _typed(column: Column, given: pa.DataType) -> nodes.Node:
-    node = nodes.column("x", column.name)
-    is_text = pa.types.is_string(given) or pa.types.is_large_string(given) or pa.types.is_string_view(given)
+def _typed(column: Column, values: pa.ChunkedArray) -> nodes.Node:
+    node, given = nodes.column("x", column.name), values.type
     if column.type is Type.OTHER:
         return node
+    if values.null_count == len(values):  # a frame has to guess the type of a column with no values
+        return nodes.cast(exp.Null(), _CASTS[column.type])
+    if fault := _misreading(column, values):
+        raise SqlrelError(f"Column {column.name!r} of X must be of type {column.type}, but {fault}.")
     if column.type is Type.INTEGER:
         # Casting 2.5 to an integer would round it silently.
-        if pa.types.is_floating(given) or (is_text and column.kind is Kind.NUMBER):
+        may_have_fractions = pa.types.is_floating(given) or (pa.types.is_decimal(given) and given.scale > 0)
+        if may_have_fractions or (_is_text(given) and column.kind is Kind.NUMBER):
             return nodes.when(nodes.call("isfinite", nodes.double(node)), nodes.double(node))
         return node if pa.types.is_integer(given) else nodes.cast(node, exp.DType.INT128)
-    if column.type.is_moment and is_text:
+    if column.type.is_moment and _is_text(given):
         node = nodes.cast(node, exp.DType.TIMESTAMPTZ)  # a cast straight to a timestamp would drop "+02:00"
     return nodes.cast(node, _CASTS[column.type])
 
 
-def _refuse_null_cutoffs(problem: Problem, cutoffs: pa.ChunkedArray) -> None:
-    missing = np.flatnonzero(pc.is_null(cutoffs, nan_is_null=True).to_numpy())
-    if len(missing):
+def _misreading(column: Column, values: pa.ChunkedArray) -> str | None:
+    """Why a cast that succeeds would not give the values meant."""
+    given = values.type
+    is_number = pa.types.is_integer(given) or pa.types.is_floating(given) or pa.types.is_decimal(given)
+    if column.type is Type.TEXT:
+        if is_number or pa.types.is_boolean(given) or pa.types.is_timestamp(given) or pa.types.is_nested(given):
+            return f"it holds {given} values, whose spelling is lost, as with 007 and 7. Read it as text"
+    elif column.type is Type.BOOLEAN and is_number:
+        if not set(pc.unique(values).to_pylist()) <= {0, 1, None}:
+            return "it holds numbers other than 0 and 1. Compare it with a threshold first"
+    elif column.type is Type.INTEGER and column.kind is not Kind.NUMBER:  # a key or a code, matched exactly
+        if pa.types.is_floating(given):
+            floats = values.to_numpy()
+            if (np.abs(floats[np.isfinite(floats)]) >= 2 ** (np.finfo(floats.dtype).nmant + 1)).any():
+                return "it holds floats too large to be exact. Read it as integers, such as pandas' Int64"
+        elif _is_text(given) and not pc.all(pc.match_substring_regex(values, _WHOLE_NUMBER)).as_py():
+            return "it holds text that is not a whole number"
+    return None
+
+
+def _is_text(given: pa.DataType) -> bool:
+    return pa.types.is_string(given) or pa.types.is_large_string(given)
+
+
+def _refuse_null_cutoffs(examples: Examples, cutoff: str) -> None:
+    number = nodes.column("t", examples.number)
+    query = nodes.select(
+        {"n": nodes.count_rows(), "first": exp.Min(this=number)},
+        nodes.relation(examples.relation, "t"),
+        where=nodes.negate(nodes.coalesce(nodes.call("isfinite", nodes.column("t", cutoff)), False)),
+    )
+    [(n_missing, first)] = examples.session.rows(query)
+    if n_missing:
         raise SqlrelError(
-            f"The cutoff {problem.table}.{problem.cutoff} is NULL in {len(missing):,} of the examples, first in row "
-            f"{missing[0] + 1}. Fill it in or leave those rows out: without a cutoff, the future cannot be hidden."
+            f"The cutoff {examples.problem.table}.{cutoff} is NULL or infinite in {n_missing:,} of the examples, first "
+            f"in row {first + 1}. Fill it in or leave those rows out: without a cutoff, the future cannot be hidden."
         )

@@ -9,7 +9,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.files import PathLike, read_text, write_text
 from sqlrel.language.validity import check_feature
 from sqlrel.models.codec import decode, encode
-from sqlrel.models.model import Model
+from sqlrel.models.model import Model, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
@@ -27,9 +27,10 @@ def write_model(model: Model, path: PathLike) -> None:
 
 
 def read_model(path: PathLike) -> Model:
+    text = read_text(path, "model file")
     try:
-        document = json.loads(read_text(path, "model file"))
-    except (json.JSONDecodeError, RecursionError) as error:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise SqlrelError(
             f"{path} is not a model file, or is cut short ({error}). Give the file that `sqlrel learn --out` wrote."
         ) from None
@@ -44,9 +45,13 @@ def read_model(path: PathLike) -> Model:
         problem = decode(Problem, document.get("problem"), {})
         model = decode(Model, {**document, "problem": 0}, {Link: problem.schema.links, Problem: [problem]})
         _check(model)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise SqlrelError(f"The model file {path} is damaged: {error}. Restore it, or learn the model again.") from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise damaged(path, str(error)) from None
     return model
+
+
+def damaged(path: PathLike, fault: str) -> SqlrelError:
+    return SqlrelError(f"The model file {path} is damaged: {fault.rstrip('.?')}. Restore it, or learn the model again.")
 
 
 def _check(model: Model) -> None:
@@ -57,15 +62,21 @@ def _check(model: Model) -> None:
     for link in problem.schema.links:
         problem.schema.table(link.table).spelled(link.columns)
         problem.schema.table(link.to).spelled(link.to_columns)
+        if not 0 < len(link.columns) == len(link.to_columns):
+            raise ValueError(f"the two sides of the link {link} do not match")
     for feature in ensemble.features:
         check_feature(problem, feature)
     n_outputs = len(model.classes) if len(model.classes) > 2 else 1
-    if (
-        len(ensemble.base) != n_outputs
-        or len(ensemble.importances) != len(ensemble.features)
-        or len(model.classes) == 1
-    ):
+    if len(ensemble.base) != n_outputs or len(ensemble.importances) != len(ensemble.features):
         raise ValueError("its classes, features and scores do not match")
+    if (
+        len(model.classes) == 1
+        or len(set(map(type, model.classes))) > 1
+        or len(set(model.classes)) < len(model.classes)
+    ):
+        raise ValueError("its classes are not two or more different values of one type")
+    if ensemble.output is Output.MEAN and not ensemble.trees:
+        raise ValueError("it has no trees")
     if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):
         raise ValueError("a tree's nodes do not fit together")
 

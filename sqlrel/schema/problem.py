@@ -143,12 +143,9 @@ def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
 def _warn_of_undated_tables(problem: Problem) -> None:
     if not problem.cutoff:
         return
-    links = problem.schema.links
-    looked_up = {problem.table}
-    while parents := {link.to for link in links if link.table in looked_up} - looked_up:
-        looked_up |= parents
-    to_many = {link.table for link in links if not problem.is_one_to_one(link)}
-    for table in map(problem.schema.table, sorted(to_many - looked_up)):
+    # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
+    to_many = {link.table for link in problem.schema.links if not problem.is_one_to_one(link)}
+    for table in map(problem.schema.table, sorted(to_many)):
         if not table.time and not table.static:
             warn(
                 f"Table {table.name!r} has no time column, so rows added after a cutoff may be visible. "

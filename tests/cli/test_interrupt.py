@@ -1,0 +1,26 @@
+"""Ctrl-C, sent to a real process."""
+
+import signal
+import subprocess
+import sys
+
+from tests.estimators.support import run_sql
+
+
+def test_ctrl_c_exits_quietly_and_leaves_the_source_and_the_older_model(run, tmp_path):
+    run_sql("calls.duckdb", "INSERT INTO call VALUES (0, NULL)")  # its warning shows that the work has begun
+    (tmp_path / "model.json").write_text("older")
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    line = "learn calls.duckdb --schema calls.toml --table visit --cutoff day --folds 100 --out model.json"
+    with subprocess.Popen(
+        [sys.executable, "-m", "sqlrel", *line.split()],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell makes its background jobs ignore the signal, and a child inherits that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stderr.readline().startswith("warning:")
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
