@@ -3,12 +3,19 @@ BIN := .venv/bin
 
 .PHONY: demo test lint clean
 
-.venv/installed: pyproject.toml
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+
+# The demo needs none of the drivers and tools, which are far larger than sqlrel's own dependencies.
+.venv/runnable: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-demo: .venv/installed
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/runnable
+
+demo: .venv/runnable
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/installed
