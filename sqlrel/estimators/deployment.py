@@ -1,14 +1,22 @@
-"""A fitted estimator's SQL."""
+"""A fitted estimator's SQL and views."""
 
+import re
 from dataclasses import replace
+from typing import Any
 
-from sqlrel.errors import check_choice
+from sqlrel.deployment.queries import all_queries, dialect_named, makes_predictions, one_query
+from sqlrel.deployment.targets import dialect_of, open_target
+from sqlrel.deployment.views import View, create_views, name_views
+from sqlrel.errors import SqlrelError
 from sqlrel.estimators.task import Task
+from sqlrel.estimators.verification import place_of, verify_sql
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Table
-from sqlrel.sql.dialect import DUCKDB
-from sqlrel.sql.export import export_query
-from sqlrel.sql.scored_rows import Cutoff
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.export import Scored
+from sqlrel.sql.scored_rows import Cutoff, names_a_column
+
+PREFIX = "sqlrel_"
 
 
 class Deployable:
@@ -24,18 +32,71 @@ class Deployable:
 
         `cutoff` scores another moment: a column, a constant or "now".
         """
-        check_choice("dialect", dialect, ("duckdb",))
-        check_choice("what", what, ("predictions", "features"))
-        return DUCKDB.text(export_query(self._fitted(), DUCKDB, what, self._scored_table(table), cutoff), pretty=True)
+        return one_query(self._fitted(), dialect_named(dialect), what, self._scored(table, cutoff)).text
 
-    def _scored_table(self, name: str | None) -> Table:
-        """With no database at hand, another table is taken to have the example table's columns."""
-        examples = self._fitted().problem.examples
+    def to_entity_sql(
+        self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
+        model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
+        usual = "predictions" if makes_predictions(model) else "features"
+        return one_query(model, dialect_named(dialect), usual if what is None else what, scored).text
+
+    def create_views(
+        self,
+        target: Any = None,
+        *,
+        prefix: str = PREFIX,
+        schema: str | None = None,
+        table: str | None = None,
+        cutoff: Cutoff | None = None,
+        verify: bool = False,
+    ) -> list[str]:
+        """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
+
+        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
+        the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
+        agrees with Python on a sample of rows.
+        """
+        place = self._connected_place() if target is None else target
+        views = self._views(dialect_of(place), prefix, schema, table, cutoff)
+        if verify:
+            verify_sql(self, place, self._scored(table, cutoff))
+        with open_target(place) as opened:
+            create_views(opened, views)
+        return [str(view) for view in views]
+
+    def _views(
+        self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
+    ) -> list[View]:
+        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
+
+    def _connected_place(self) -> object:
+        self._fitted()
+        if self.task is None or (place := place_of(self.task.db)) is None:
+            raise SqlrelError(
+                "This model is not connected to a database that can hold views. Name one: create_views(URL or file)."
+            )
+        return place
+
+    def _scored(self, name: str | None, cutoff: Cutoff | None) -> Scored:
+        problem = self._fitted().problem
         if name is None:
-            return examples
+            return Scored(problem.examples, cutoff)
+        if not isinstance(name, str) or not name:
+            raise SqlrelError(f"table must be the name of a table, not {name!r}.")
         if self.task is not None:
             self.task.db._include([name])
-            if name.casefold() in map(str.casefold, self.task.db.schema.table_names):
-                return self.task.db.schema.table(name)
-        namespace, _, _ = name.rpartition(".")
-        return replace(examples, name=name, namespace=namespace or None)
+        for schema in (problem.schema, *([self.task.db.schema] if self.task else [])):
+            if name.casefold() in map(str.casefold, schema.table_names):
+                return Scored(schema.table(name), cutoff)
+        return Scored(self._assumed_table(name, cutoff), cutoff)
+
+    def _assumed_table(self, name: str, cutoff: Cutoff | None) -> Table:
+        """A table that is not at hand is taken to have the example table's columns, and one that `cutoff` names."""
+        problem = self._fitted().problem
+        table = replace(problem.examples, name=name, namespace=name.rpartition(".")[0] or None)
+        is_name = isinstance(cutoff, str) and cutoff != "now" and re.match(r"[^\W\d]", cutoff)
+        if is_name and problem.cutoff and not names_a_column(table, cutoff):
+            return replace(table, columns=(*table.columns, replace(table.column(problem.cutoff), name=str(cutoff))))
+        return table

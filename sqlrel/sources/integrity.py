@@ -8,6 +8,7 @@ from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Link, Schema, Table
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB
 
 
 def check_keys(session: Session, schema: Schema) -> Schema:
@@ -66,9 +67,12 @@ def warn_of_rows_at_cutoff(session: Session, schema: Schema, name: str, cutoff: 
 
 
 def _parent_join(schema: Schema, link: Link) -> exp.Join:
-    pairs = zip(link.columns, link.to_columns, strict=True)
-    on = nodes.all_of(nodes.binary(nodes.column("t", a), "=", nodes.column("parent", b)) for a, b in pairs)
-    return nodes.join(nodes.stored(schema.table(link.to), "parent"), on, left=True)
+    child, parent = schema.table(link.table), schema.table(link.to)
+    on = nodes.all_of(
+        DUCKDB.links(nodes.column("t", a), child.column(a), nodes.column("parent", b), parent.column(b))
+        for a, b in zip(link.columns, link.to_columns, strict=True)
+    )
+    return nodes.join(nodes.stored(parent, "parent"), on, left=True)
 
 
 def _count(session: Session, table: Table, where: nodes.Node | None, *joins: exp.Join) -> int:

@@ -74,7 +74,10 @@ class PathScope(NestedScope):
     """The routes along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
 
     def __init__(self, outer: Scope, row: Row, path: Path, start: int, only_excluded: bool = False) -> None:
-        super().__init__(outer, outer.look_up(row, path[:start]), path[-1].target)
+        row = outer.look_up(row, path[:start])
+        # What many examples share whatever their cutoff is worth computing once, even if no filter then reaches it.
+        is_timed = any(step.target in outer.statement.problem.timed_tables for step in path[start:])
+        super().__init__(outer, row, path[-1].target, per_entity=is_timed or not row.is_shared)
         self.path = path
         self.rows: dict[int, Row] = {}
         row = self.start
@@ -120,12 +123,16 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     statement, subject = scope.statement, scope.path[-1].target
     attributes, identity = scope.read(each for a in aggregates for each in attributes_of(statement.problem, a))
     scope.close()
-    columns = {attribute: f"a{i + 1}" for i, attribute in enumerate(attributes)}
     rows = {f"row{i + 1}": node for i, node in enumerate(identity)}
+    taken = [*scope.keys(), *rows]
+    columns = dict(zip(attributes, statement.column_names([a.value for a in attributes], "a", taken), strict=True))
     query = scope.select({**scope.keys(), **rows, **{columns[each]: node for each, node in attributes.items()}})
-    routes = Routes(statement.add(subject, "rows", query), tuple(scope.keys()), columns, tuple(rows))
-    named = {f"v{i + 1}": aggregate for i, aggregate in enumerate(aggregates)}
-    grouped = statement.add(subject, "totals", aggregate_routes(statement, routes, named))
+    way = " > ".join([scope.path[0].source, *(step.target for step in scope.path)])
+    relation = statement.add(subject, "rows", statement.dialect.computed_once(query), f"The rows along {way}")
+    routes = Routes(relation, tuple(scope.keys()), columns, tuple(rows))
+    named = dict(zip(statement.column_names(aggregates, "v", [*taken, *columns.values()]), aggregates, strict=True))
+    totals = statement.described(aggregate_routes(statement, routes, named), named)
+    grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
     return {aggregate: _or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
 

@@ -1,27 +1,93 @@
-"""The expressions that engines spell differently, as DuckDB spells them. Another dialect overrides its differences."""
+"""What engines spell differently, as DuckDB spells it. Each module in `dialects` overrides its engine's differences."""
+
+import sys
+from collections.abc import Callable
+from datetime import datetime
 
 from sqlglot import ErrorLevel, exp
 
-from sqlrel.schema.tables import Column, Type
+from sqlrel.schema.tables import Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
 
 MICROS_PER_DAY = 86_400_000_000
+# The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
+NUMBER_PATTERN = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
+
+Cleaner = Callable[[Column, Node], Node]
 
 
 class Dialect:
     name = "duckdb"
+    title = "DuckDB"
     max_name_length = 63  # PostgreSQL's, so that a feature has one name on every engine
+    max_columns = sys.maxsize  # in one SELECT
+    max_joins = sys.maxsize
+    max_steps = sys.maxsize  # in one WITH
+    max_case_depth = 100
+    max_written_splits = sys.maxsize  # beyond it, trees are stored as arrays and walked
+    two_pass: frozenset[str] = frozenset()  # the aggregate functions that the engine lacks
+    materialises: bool | None = None  # how to mark a step that several others read; None leaves it to the engine
+    pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
+
+    def __init__(self, clean: Cleaner = lambda _, stored: stored) -> None:
+        """`clean` repeats what was done to a column when it was copied from this kind of database."""
+        self._clean = clean
 
     def text(self, statement: Node, pretty: bool = False) -> str:
         return statement.sql(self.name, copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
+
+    def string(self, text: str) -> str | None:
+        """The literal for text that plain quoting would not bring to the engine intact."""
+        return None
+
+    def identifier(self, name: exp.Identifier | exp.Column) -> str | None:
+        """The same for a name."""
+        return None
+
+    def column_name(self, wanted: str) -> str:
+        return wanted
+
+    def parameter(self, number: int) -> Node:
+        return exp.Var(this=f"${number}")
+
+    def computed_once(self, query: exp.Select) -> exp.Select:
+        """Keeps the engine from copying the query's expressions to every place that reads their columns."""
+        return query
+
+    # Values
+
+    def storage(self, column: Column) -> Storage | None:
+        """How this engine holds the column, if the model was learned from it."""
+        return column.storage if column.storage and column.storage.dialect == self.name else None
+
+    def cleaned(self, stored: Node, column: Column) -> Node:
+        return self._clean(column, stored) if self.storage(column) else stored
+
+    def read(self, stored: Node, column: Column) -> Node:
+        """A stored value as it was learned from, in a form that compares and sorts as in DuckDB.
+
+        The other methods take values in this form.
+        """
+        return stored
+
+    def real(self, number: float) -> Node:
+        """A double, in as few characters as the engine allows."""
+        return nodes.literal(number).this
 
     def number(self, node: Node, column: Column) -> Node:
         """A finite double, or NULL."""
         if column.type in (Type.INTEGER, Type.BOOLEAN):
             return nodes.double(node)
-        value = nodes.double(node) if column.type is Type.REAL else nodes.try_double(node)
+        return self.finite(nodes.double(node) if column.type is Type.REAL else self.parse(node, nodes.DOUBLE))
+
+    def finite(self, value: Node) -> Node:
         return nodes.when(nodes.call("isfinite", value), value)
+
+    def parse(self, text: Node, to: str) -> Node:
+        """The number that the text spells, or NULL."""
+        is_plain = nodes.negate(nodes.call("contains", text, nodes.literal("_")))  # DuckDB alone reads 1_000
+        return nodes.when(is_plain, exp.TryCast(this=text, to=exp.DataType.build(to)))
 
     def category(self, node: Node, column: Column) -> Node:
         """Text or a number that compares exactly."""
@@ -29,13 +95,31 @@ class Dialect:
             return nodes.case([(node, nodes.literal("true")), (nodes.negate(node), nodes.literal("false"))])
         if column.type is Type.REAL:
             return self.number(node, column)
-        return nodes.cast(node, exp.DType.TEXT) if column.type is Type.TEXT else node
+        return self.as_text(node) if column.type is Type.TEXT else node
+
+    def as_text(self, node: Node) -> Node:
+        return nodes.cast(node, exp.DType.TEXT)
+
+    # Joins
 
     def key(self, node: Node, column: Column, other: Column) -> Node:
         """One side of a link, made comparable with the other: text is read as a number where it meets one."""
         if column.type is Type.TEXT and other.type.is_number:
-            return exp.TryCast(this=node, to=exp.DataType.build("DECIMAL(38, 9)"))
+            return self.parse(self.as_text(node), nodes.DECIMAL)
         return node
+
+    def finds(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
+        """Whether a stored column equals a value read from `other`, in a form that can use the column's index."""
+        return self.links(self.read(stored, column), column, value, other)
+
+    def links(self, node: Node, column: Column, value: Node, other: Column) -> Node:
+        return nodes.binary(self.key(node, column, other), "=", self.key(value, other, column))
+
+    def same(self, left: Node, right: Node) -> Node:
+        """Equal or both NULL, for two values of one type, in a form that the engine can join by."""
+        return nodes.binary(left, "same", right)
+
+    # Time
 
     def micros(self, node: Node, type: Type) -> Node:
         """Whole microseconds since 1970 in UTC."""
@@ -53,6 +137,34 @@ class Dialect:
         in_utc = nodes.call("make_timestamp", self.micros(node, type)) if type is Type.ZONED else node
         return nodes.call("isodow" if part == "weekday" else part, in_utc)
 
+    def now(self) -> Node:
+        """The present, as a zoned timestamp."""
+        return exp.CurrentTimestamp()
+
+    def timestamp(self, moment: datetime) -> Node:
+        return nodes.cast(nodes.literal(moment.isoformat(" ")), exp.DType.TIMESTAMP)
+
+    def convert(self, node: Node, given: Type, wanted: Type) -> Node:
+        """A moment as another type. It goes through UTC, whatever the time zone of the connection that runs it."""
+        if given is Type.ZONED and wanted is not Type.ZONED:
+            node = nodes.call("timezone", nodes.literal("UTC"), node)
+        elif wanted is Type.ZONED and given is not Type.ZONED:
+            return nodes.call("timezone", nodes.literal("UTC"), nodes.cast(node, exp.DType.TIMESTAMP))
+        return nodes.cast(node, exp.DType.DATE) if wanted is Type.DATE else node
+
+    def shown(self, node: Node, type: Type) -> Node:
+        """A value as the engine's users would expect it in a result."""
+        return node
+
+    # Aggregates
+
+    def greatest(self, values: list[Node]) -> Node:
+        """Of values that are either all known or all NULL."""
+        return nodes.call("greatest", *values)
+
+    def average(self, value: Node) -> Node:
+        return exp.Avg(this=value)
+
     def mode(self, value: Node) -> Node:
         """The commonest value, and of several the lowest."""
         return nodes.call("mode", exp.Order(this=value, expressions=[nodes.ordered(value)]))
@@ -62,10 +174,27 @@ class Dialect:
         return nodes.call("arg_min", value, recency)
 
     def stddev(self, value: Node) -> Node:
-        return exp.StddevSamp(this=value)
+        return nodes.call("stddev_samp", value)
 
     def slope(self, value: Node, time: Node) -> Node:
         return nodes.call("regr_slope", value, time)
+
+
+class Foreign(Dialect):
+    """What the engines other than DuckDB have in common."""
+
+    def finite(self, value: Node) -> Node:
+        # Where NaN exists, it is greater than every number.
+        return nodes.when(nodes.binary(exp.Abs(this=value), "<=", self.real(sys.float_info.max)), value)
+
+    def as_text(self, node: Node) -> Node:
+        return node  # `read` has seen to it
+
+    def average(self, value: Node) -> Node:
+        return exp.Avg(this=nodes.double(value))  # of integers it would be a rounded decimal
+
+    def mode(self, value: Node) -> Node:
+        return exp.WithinGroup(this=nodes.call("mode"), expression=exp.Order(expressions=[nodes.ordered(value)]))
 
 
 DUCKDB = Dialect()

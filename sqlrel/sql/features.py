@@ -15,18 +15,19 @@ from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
 
 
-def select_features(
-    scope: Scope, carried: Mapping[str, Node], features: Mapping[str, Value], only_if: Node | None = None
-) -> exp.Select:
-    """The carried columns, then each feature: a double, unless it is a category."""
+def select_features(scope: Scope, carried: Mapping[str, Node], features: Mapping[str, Value]) -> exp.Select:
+    return scope.select({**carried, **feature_columns(scope, features)})
+
+
+def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, Node]:
+    """Each feature is a double, unless it is a category."""
     problem = scope.statement.problem
-    columns = dict(carried)
+    columns = {}
     compiled = compile_values(scope, scope.example, list(features.values()))
     for (name, feature), node in zip(features.items(), compiled, strict=True):
         is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
-        typed = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
-        columns[name] = nodes.when(only_if, typed)
-    return scope.select(columns)
+        columns[name] = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
+    return columns
 
 
 @dataclass(frozen=True)

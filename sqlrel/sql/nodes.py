@@ -13,6 +13,8 @@ from sqlrel.schema.tables import Table
 Node = exp.Expr
 Scalar = str | int | float | bool | None
 
+DOUBLE, DECIMAL = "DOUBLE", "DECIMAL(38, 9)"
+
 
 def name(text: str) -> exp.Identifier:
     return exp.Identifier(this=text, quoted=True)
@@ -54,6 +56,11 @@ def literal(value: Scalar) -> Node:
 
 def cast(node: Node, to: exp.DType) -> Node:
     return exp.Cast(this=node, to=exp.DataType(this=to))
+
+
+def cast_as(node: Node, type: str) -> Node:
+    """A cast to a type by the name that the engine knows it by."""
+    return exp.Tag(prefix="CAST(", this=node, postfix=f" AS {type})")
 
 
 def double(node: Node) -> Node:
@@ -158,8 +165,8 @@ def count_distinct(node: Node) -> Node:
     return exp.Count(this=exp.Distinct(expressions=[node]))
 
 
-def ordered(node: Node, descending: bool = False) -> exp.Ordered:
-    return exp.Ordered(this=node, desc=descending or None, nulls_first=False)
+def ordered(node: Node, descending: bool = False, nulls_first: bool = False) -> exp.Ordered:
+    return exp.Ordered(this=node, desc=descending or None, nulls_first=nulls_first)
 
 
 def over(function: Node, partition: Sequence[Node] = (), order: Sequence[exp.Ordered] = ()) -> Node:
@@ -200,6 +207,10 @@ def select(
         limit=exp.Limit(expression=literal(limit)) if limit is not None else None,
         distinct=exp.Distinct() if distinct else None,
     )
+
+
+def everything(source: Node) -> exp.Select:
+    return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source))
 
 
 def _named(node: Node, alias: str) -> Node:

@@ -78,18 +78,20 @@ def _join_totals(outer: Scope, parts: list[Aggregate], timing: Timing) -> dict[A
     asking.close()
 
     distinct = nodes.select(nodes.columns_of(asking.name, parent_keys), asking.source, distinct=True)
-    parents = statement.add(step.target, "parents", distinct)
+    parents = statement.add(step.target, "parents", distinct, f"The rows of {step.source} that the examples ask about")
     scope, row = _rows_of(outer, parents, dict(zip(step.source_columns, parent_keys, strict=True)), step)
-    amounts = {f"v{i + 1}": _amount(scope, row, part) for i, part in enumerate(parts)}
+    names = statement.column_names(parts, "v", [*asking.keys(), "starts", "stops", "cutoff", "tick", "turn"])
+    amounts = {name: _amount(scope, row, part) for name, part in zip(names, parts, strict=True)}
     keys = nodes.columns_of(parents, parent_keys)
     if cutoff is None:
         sums: dict[str, Node] = {name: exp.Sum(this=amount) for name, amount in amounts.items()}
         query = nodes.select({**keys, **sums}, scope.source, joins=scope.joins, group=list(keys.values()))
     else:
         changes = scope.select({**keys, **_ticks(scope, row, timing), **amounts})
-        events = _events(asking, statement.add(step.target, "changes", changes), parent_keys, list(amounts), timing)
+        name = statement.add(step.target, "changes", changes, f"What each row of {step.target} adds, and when")
+        events = _events(asking, name, parent_keys, list(amounts), timing)
         query = _read_totals(asking, events, parent_keys, list(amounts))
-    totals = statement.add(step.target, "totals", query)
+    totals = statement.add(step.target, "totals", query, f"The totals of {step.target} per {step.source}")
     asking.join_back(totals)
     return {
         part: nodes.double(nodes.coalesce(nodes.column(totals, name), 0))
@@ -125,7 +127,7 @@ def _ticks(scope: Scope, row: Row, timing: Timing) -> dict[str, Node]:
     moment = Moment(row.raw(time.name), time.type)
     starts = [clock.tick(each) for each in (moment, *(scope.reveal(row, name) for name in late)) if each]
     scope.filters += map(nodes.is_known, starts)
-    start = starts[0] if len(starts) == 1 else exp.Greatest(this=starts[0], expressions=starts[1:], ignore_nulls=True)
+    start = starts[0] if len(starts) == 1 else scope.statement.dialect.greatest(starts)
     if window is None:
         return {"starts": start}
     stop = clock.tick(replace(moment, delay=window * 86400 if time.type.is_moment else window))
@@ -146,12 +148,13 @@ def _events(asking: NestedScope, changes: str, parent_keys: list[str], amounts: 
         for name in amounts:
             columns[name] = nodes.binary(nodes.literal(sign), "*", exp.Sum(this=nodes.column(changes, name)))
         queries.append(nodes.select(columns, nodes.relation(changes), group=list(at.values())))
-    return statement.add(changes, "and_cutoffs", nodes.union_all(queries))
+    return statement.add(changes, "and_cutoffs", nodes.union_all(queries), "The changes, with the cutoffs among them")
 
 
 def _read_totals(asking: NestedScope, events: str, parent_keys: list[str], amounts: list[str]) -> exp.Select:
     keys = nodes.columns_of(events, parent_keys)
-    order = [nodes.ordered(nodes.column(events, name)) for name in ("tick", "turn")]
+    # Only a NULL cutoff has no tick, and it adds nothing; MySQL cannot put it last.
+    order = [nodes.ordered(nodes.column(events, name), nulls_first=True) for name in ("tick", "turn")]
     so_far = {name: nodes.running_sum(nodes.column(events, name), list(keys.values()), order) for name in amounts}
     cutoff = asking.cutoff().name
     columns = {**keys, cutoff: nodes.column(events, "cutoff"), **so_far}

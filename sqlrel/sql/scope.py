@@ -24,6 +24,8 @@ class Row:
     previous: "Row | None" = None
     is_example: bool = False
     anchored: bool = False  # reached by at_cutoff links alone
+    stored: Callable[[str], Node] | None = None  # a column before the dialect reads it, for joins to use its index
+    is_shared: bool = False  # many examples can reach it
     lookups: dict[Step, "Row"] = field(default_factory=dict)
 
 
@@ -44,6 +46,7 @@ class Scope:
         self.statement = statement
         self.source = source
         self.example = example
+        self.entity: list[Node] = []  # the example's key, where steps are grouped by it so that filters reach them
         self.joins: list[exp.Join] = []
         self.filters: list[Node | None] = []
         self.results: list[exp.Join] = []  # joins to finished aggregates, on which no other join depends
@@ -114,9 +117,12 @@ class Scope:
         oriented = is_oriented(statement.problem, step)
         source = nodes.relation(statement.oriented(table), alias) if oriented else nodes.stored(table, alias)
 
-        def raw(name: str) -> Node:
+        def stored(name: str) -> Node:
             statement.reads.add((table.name, name))
             return nodes.column(alias, name)
+
+        def raw(name: str) -> Node:
+            return stored(name) if oriented else statement.dialect.read(stored(name), table.column(name))
 
         def identity() -> list[Node]:
             if table.key and not table.null_keys and not table.symmetric:
@@ -129,14 +135,21 @@ class Scope:
             return [nodes.column(alias, statement.own_column(table, "row_number"))]
 
         anchored = previous is not None and previous.anchored and step.link.at_cutoff
-        return Row(table, raw, identity, previous, anchored=anchored), source
+        is_shared = step.up or (previous is not None and previous.is_shared)
+        row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared)
+        if not oriented:
+            row.stored = stored
+            statement.searches.add((table.name, step.target_columns))
+        return row, source
 
     def matches(self, row: Row, step: Step, reached: Row) -> Node | None:
         parts: list[Node | None] = []
         for here, there in zip(step.source_columns, step.target_columns, strict=True):
             near, far = row.table.column(here), reached.table.column(there)
-            key = self.statement.dialect.key
-            parts.append(nodes.binary(key(reached.raw(there), far, near), "=", key(row.raw(here), near, far)))
+            if reached.stored:
+                parts.append(self.statement.dialect.finds(reached.stored(there), far, row.raw(here), near))
+            else:
+                parts.append(self.statement.dialect.links(reached.raw(there), far, row.raw(here), near))
             parts += [self.is_known(row, here), self.is_known(reached, there)]
         return nodes.all_of(parts)
 
@@ -181,12 +194,14 @@ class Scope:
 
 
 class NestedScope(Scope):
-    def __init__(self, outer: Scope, row: Row, subject: str) -> None:
+    def __init__(self, outer: Scope, row: Row, subject: str, per_entity: bool = False) -> None:
         self.outer = outer
         self.name = outer.statement.reserve(subject, "keys")
         self.parameters: dict[Node, Parameter] = {}
         super().__init__(outer.statement, nodes.relation(self.name), self._imported(outer.example))
         self.start = self._imported(row)
+        if per_entity:
+            self.entity = [self.require(self._parameter(part, part.name)) for part in outer.entity]
 
     def from_example(self, read: Callable[[Scope], Node]) -> Node:
         return self._parameter(self.outer.from_example(read), "own")
@@ -214,14 +229,13 @@ class NestedScope(Scope):
             group=values if extra else (),
             distinct=not extra,
         )
-        self.statement.define(self.name, query)
+        self.statement.define(self.name, query, "What the next steps depend on, once each", shared=bool(self.entity))
 
     def join_back(self, relation: str) -> None:
         """Gives each outer row the row of `relation` that has its parameters."""
-        on = [
-            nodes.binary(nodes.column(relation, each.name), "same" if each.matches_null else "=", each.outer)
-            for each in self.parameters.values()
-        ]
+        same = self.statement.dialect.same
+        pairs = [(nodes.column(relation, each.name), each) for each in self.parameters.values()]
+        on = [same(key, each.outer) if each.matches_null else nodes.binary(key, "=", each.outer) for key, each in pairs]
         self.outer.results.append(nodes.join(nodes.relation(relation), nodes.all_of(on), left=True))
 
     def _parameter(self, outer: Node, hint: str) -> Node:
@@ -237,6 +251,7 @@ class NestedScope(Scope):
             self._imported(row.previous) if row.previous else None,
             row.is_example,
             row.anchored,
+            is_shared=row.is_shared,
         )
 
 

@@ -1,23 +1,31 @@
 """A query under construction: its named steps, and the relations that several of them share."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from sqlrel.language.terms import Path
+from sqlrel.language.terms import Path, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Clock
 from sqlrel.sql.dialect import DUCKDB, Dialect
-from sqlrel.sql.names import Names
+from sqlrel.sql.names import Names, identifier
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.printing import commented
 
 
 class Statement:
-    """`hubs` are the paths whose aggregates are kept as running totals; the values are the same either way."""
+    """`hubs` are the paths whose aggregates are kept as running totals; the values are the same either way.
 
-    def __init__(self, problem: Problem, dialect: Dialect = DUCKDB, hubs: Collection[Path] = ()) -> None:
+    A `readable` statement has comments and descriptive column names, which take time to make.
+    """
+
+    def __init__(
+        self, problem: Problem, dialect: Dialect = DUCKDB, hubs: Collection[Path] = (), readable: bool = False
+    ) -> None:
+        self.readable = readable
         self.problem = problem
         self.dialect = dialect
         self.hubs = hubs
@@ -25,6 +33,9 @@ class Statement:
         self.clock = Clock(dialect, cutoff_type, problem.inclusive)
         self.names = Names(dialect.max_name_length, taken=[table.stored_name for table in problem.schema.tables])
         self.reads: set[tuple[str, str]] = set()  # the stored (table, column) pairs that the query reads
+        self.searches: set[tuple[str, tuple[str, ...]]] = set()  # the tables that it joins, and by which columns
+        self._notes: dict[str, str] = {}
+        self._shared: set[str] = set()
         self._prepared: dict[tuple[str, str], str] = {}
         self._first: dict[str, exp.Query] = {}
         self._steps: dict[str, exp.Query | None] = {}
@@ -43,18 +54,62 @@ class Statement:
         self._steps[name] = None
         return name
 
-    def define(self, name: str, query: exp.Query) -> str:
-        self._steps[name] = query
+    def define(self, name: str, query: exp.Query, note: str = "", shared: bool = False) -> str:
+        """`shared` marks a step that comes straight from the examples, and that several others read."""
+        self._steps[name], self._notes[name] = query, note
+        if shared:
+            self._shared.add(name)
         return name
 
-    def add(self, subject: str, role: str, query: exp.Query) -> str:
-        return self.define(self.reserve(subject, role), query)
+    def add(self, subject: str, role: str, query: exp.Query, note: str = "") -> str:
+        return self.define(self.reserve(subject, role), query, note)
+
+    def column_names(self, values: Sequence[Value], stem: str, taken: Iterable[str]) -> list[str]:
+        if not self.readable:
+            return [f"{stem}{i + 1}" for i in range(len(values))]
+        names = Names(self.dialect.max_name_length, taken)
+        return [names.unique(identifier(str(value), self.dialect.max_name_length)) for value in values]
+
+    def described(self, query: exp.Select, values: Mapping[str, Value]) -> exp.Select:
+        """The query with a comment over each of these columns."""
+        if self.readable:
+            columns = [
+                commented(str(values[column.alias_or_name]), column) if column.alias_or_name in values else column
+                for column in query.expressions
+            ]
+            query.set("expressions", columns)
+        return query
 
     def finish(self, query: exp.Select) -> exp.Select:
-        steps = {**self._first, **self._steps}.items()
-        ctes = [exp.CTE(this=step, alias=exp.TableAlias(this=nodes.name(name))) for name, step in steps]
+        steps = {name: self._noted(name, step) for name, step in {**self._first, **self._steps}.items()}
+        if len(steps) > self.dialect.max_steps:
+            self._inline(steps, query)
+        ctes = [
+            exp.CTE(
+                this=step,
+                alias=exp.TableAlias(this=nodes.name(name)),
+                materialized=self.dialect.materialises if name in self._shared else None,
+            )
+            for name, step in steps.items()
+        ]
         query.set("with_", exp.With(expressions=ctes) if ctes else None)
         return query
+
+    def _noted(self, name: str, step: Node | None) -> Node:
+        assert step is not None
+        return commented(self._notes[name], step) if self.readable and self._notes[name] else step
+
+    def _inline(self, steps: dict[str, Node], query: exp.Select) -> None:
+        """Turns the least read steps into subqueries, until one WITH can hold the rest."""
+        readers: dict[str, list[exp.Table]] = {name: [] for name in steps}
+        for table in (table for step in (*steps.values(), query) for table in step.find_all(exp.Table)):
+            readers.get(table.name, []).append(table)
+        candidates = sorted(set(steps) - self._shared, key=lambda name: (len(readers[name]), name))
+        for name in candidates[: len(steps) - self.dialect.max_steps]:
+            subquery = exp.Subquery(this=steps.pop(name))
+            for table in readers[name]:
+                table.set("alias", table.args.get("alias") or exp.TableAlias(this=nodes.name(name)))
+                table.set("this", subquery)
 
     def own_column(self, table: Table, hint: str) -> str:
         """A name for a column that we add to a table's rows."""
@@ -64,22 +119,23 @@ class Statement:
         """The table with a column "row_number" that tells its rows apart, for want of a key."""
         if ("numbered", table.name) not in self._prepared:
             columns = nodes.columns_of("t", self.used_columns(table))
-            number = nodes.over(exp.RowNumber(), order=[nodes.ordered(column) for column in columns.values()])
+            number = nodes.over(exp.RowNumber(), order=[nodes.ordered(each) for each in self._read(table).values()])
             query = nodes.select({**columns, self.own_column(table, "row_number"): number}, nodes.stored(table, "t"))
-            self._prepare("numbered", table, query)
+            self._prepare("numbered", table, query, "with a number for each row, as it has no key")
         return self._prepared["numbered", table.name]
 
     def oriented(self, table: Table) -> str:
-        """A symmetric table with each row in both directions, under one "row_number"."""
+        """A symmetric table with each row in both directions, under one "row_number". Its values are already read."""
         if ("both_ways", table.name) not in self._prepared:
             row_number = self.own_column(table, "row_number")
-            once = self._prepare("once", table, self._without_twins(table, row_number))
+            once = self._prepare("once", table, self._without_twins(table, row_number), "without reverse twins")
             forward = nodes.columns_of("t", [*self.used_columns(table), row_number])
             a, b = table.symmetric
             is_loop = nodes.binary(forward[a], "same", forward[b])
             source = nodes.relation(once, "t")
             backward = nodes.select({**forward, a: forward[b], b: forward[a]}, source, where=nodes.negate(is_loop))
-            self._prepare("both_ways", table, nodes.union_all([nodes.select(forward, source), backward]))
+            both = nodes.union_all([nodes.select(forward, source), backward])
+            self._prepare("both_ways", table, both, "with each row in both directions")
         return self._prepared["both_ways", table.name]
 
     def used_columns(self, table: Table) -> list[str]:
@@ -95,9 +151,13 @@ class Statement:
                 names.update([column.name, column.late.column if column.late else None])
         return sorted((name for name in names if name), key=lambda name: (name not in table.key, name))
 
+    def _read(self, table: Table) -> dict[str, Node]:
+        stored = nodes.columns_of("t", self.used_columns(table))
+        return {name: self.dialect.read(node, table.column(name)) for name, node in stored.items()}
+
     def _without_twins(self, table: Table, row_number: str) -> exp.Select:
         """Of rows that are equal but for direction and key, keeps those in the direction that has more."""
-        columns = nodes.columns_of("t", self.used_columns(table))
+        columns = self._read(table)
         a, b = (columns[end] for end in table.symmetric)
         surrogate = table.key if len(table.key) == 1 else ()
         rest = [node for name, node in columns.items() if name not in (*table.symmetric, *surrogate)]
@@ -109,13 +169,14 @@ class Statement:
             nodes.indicator(forward), "=", nodes.indicator(nodes.binary(votes, ">=", nodes.literal(0)))
         )
         marked = nodes.select({**columns, kept: nodes.indicator(is_kept)}, nodes.stored(table, "t"))
+        columns = nodes.columns_of("t", columns)
         number = nodes.over(exp.RowNumber(), order=[nodes.ordered(column) for column in columns.values()])
         where = nodes.binary(nodes.column("t", kept), "=", nodes.literal(1))
         return nodes.select({**columns, row_number: number}, nodes.subquery(marked, "t"), where=where)
 
-    def _prepare(self, role: str, table: Table, query: exp.Query) -> str:
+    def _prepare(self, role: str, table: Table, query: exp.Query, note: str) -> str:
         name = self._prepared[role, table.name] = self.names.unique(f"{_stem(table.name)}_{role}")
-        self._first[name] = query
+        self._first[name], self._notes[name] = query, f"{table.name}, {note}"
         self.reads.update((table.name, column) for column in self.used_columns(table))
         return name
 

@@ -1,0 +1,1 @@
+"""The engines other than DuckDB, each as a list of differences."""

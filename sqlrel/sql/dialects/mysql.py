@@ -1,0 +1,92 @@
+"""MariaDB, in forms that Oracle's MySQL 8 documents too. Text is read as bytes, and a zoned time as one in UTC."""
+
+import re
+import sys
+from datetime import datetime
+
+from sqlglot import exp
+
+from sqlrel.schema.tables import Cleaning, Column, Type
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import NUMBER_PATTERN, Foreign
+from sqlrel.sql.nodes import Node, binary, call, literal
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Mysql(Foreign):
+    name = "mysql"
+    title = "MySQL"
+    max_columns = 2500
+    max_joins = 60
+    max_steps = 64
+    two_pass = frozenset({"mode", "latest", "trend"})
+
+    def string(self, text: str) -> str | None:
+        # What these characters mean depends on the client's character set, or on the SQL mode.
+        return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[^ -~]|\\", text) else None
+
+    def column_name(self, wanted: str) -> str:
+        return re.sub(r"[^\x01-\uffff]|\s$", "_", wanted)
+
+    def parameter(self, number: int) -> Node:
+        return exp.Var(this="?")
+
+    def computed_once(self, query: exp.Select) -> exp.Select:
+        query.set("limit", exp.Limit(expression=literal(2**63 - 1)))
+        return query
+
+    def read(self, stored: Node, column: Column) -> Node:
+        if column.type is Type.ZONED:
+            # A TIMESTAMP is shown in the connection's zone, but this function takes the stored instant.
+            seconds = exp.Nullif(this=call("unix_timestamp", stored), expression=literal(0))
+            micros = binary(seconds, "*", literal(1_000_000))
+            return call("timestampadd", exp.Var(this="MICROSECOND"), micros, self.timestamp(_EPOCH))
+        node = self.cleaned(stored, column)
+        # The two servers share no collation that tells 'a' from 'a '.
+        return nodes.cast_as(_utf8(node), "BINARY") if column.type is Type.TEXT else node
+
+    def finite(self, value: Node) -> Node:
+        return value
+
+    def parse(self, text: Node, to: str) -> Node:
+        size = exp.Abs(this=nodes.double(text))
+        fits = binary(size, "<", self.real(sys.float_info.max if to == nodes.DOUBLE else 1e29))
+        is_number = call("regexp_instr", _utf8(text), literal(NUMBER_PATTERN))
+        return nodes.when(binary(is_number, "=", literal(1)), nodes.when(fits, nodes.cast_as(text, to)))
+
+    def finds(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
+        exact = super().finds(stored, column, value, other)
+        mine, theirs = self.storage(column), self.storage(other)
+        if mine and mine.cleaning is Cleaning.HEX:
+            is_hex = theirs and theirs.cleaning is Cleaning.HEX
+            return binary(stored, "=", call("unhex", value)) if is_hex else exact
+        if column.type is Type.TEXT and other.type is Type.TEXT and not (mine and mine.cleaning):
+            near = exp.Collate(this=_utf8(value), expression=exp.Var(this="utf8mb4_bin"))
+            return exp.And(this=binary(stored, "=", near), expression=exact)  # the first lets an index be used
+        return exact
+
+    def micros(self, node: Node, type: Type) -> Node:
+        return call("timestampdiff", exp.Var(this="MICROSECOND"), literal("1970-01-01"), node)
+
+    def day(self, node: Node, type: Type) -> Node:
+        return call("datediff", node, literal("1970-01-01"))
+
+    def calendar(self, part: str, node: Node, type: Type) -> Node:
+        return binary(call(part, node), "+", literal(1)) if part == "weekday" else call(part, node)
+
+    def now(self) -> Node:
+        return call("utc_timestamp", literal(6))
+
+    def timestamp(self, moment: datetime) -> Node:
+        return nodes.cast_as(literal(moment.isoformat(" ")), "DATETIME(6)")
+
+    def convert(self, node: Node, given: Type, wanted: Type) -> Node:
+        return nodes.cast(node, exp.DType.DATE) if wanted is Type.DATE else node
+
+    def stddev(self, value: Node) -> Node:
+        return super().stddev(nodes.double(value))
+
+
+def _utf8(node: Node) -> Node:
+    return exp.Tag(prefix="CONVERT(", this=node, postfix=" USING utf8mb4)")

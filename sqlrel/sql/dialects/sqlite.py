@@ -1,0 +1,121 @@
+"""SQLite has no types for time, so a moment is read as microseconds since 1970."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from sqlglot import exp
+
+from sqlrel.schema.tables import Cleaning, Column, Storage, Type
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import MICROS_PER_DAY, Foreign
+from sqlrel.sql.nodes import Node, binary, call, literal
+
+_JULIAN_EPOCH = 2440587.5
+_MILLION = 1_000_000
+_FORMATS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "weekday": "%w"}
+
+
+class Sqlite(Foreign):
+    name = "sqlite"
+    title = "SQLite"
+    max_columns = 2000
+    max_joins = 63
+    max_case_depth = 10  # its parser's stack is short
+    two_pass = frozenset({"mode", "latest", "stddev", "trend"})
+    materialises = True  # which also makes all steps agree on what "now" is
+
+    def string(self, text: str) -> str | None:
+        # Its shell drops a carriage return at the end of a line.
+        return f"CAST(x'{text.encode().hex()}' AS TEXT)" if "\0" in text or "\r" in text else None
+
+    def parameter(self, number: int) -> Node:
+        return exp.Var(this=f"?{number}")
+
+    def computed_once(self, query: exp.Select) -> exp.Select:
+        query.set("limit", exp.Limit(expression=literal(-1)))
+        query.set("offset", exp.Offset(expression=literal(0)))
+        return query
+
+    def read(self, stored: Node, column: Column) -> Node:
+        if column.type.is_moment:
+            if self.storage(column):
+                return self._millis(self.cleaned(stored, column))
+            return self._micros_of_text(stored, column.type)
+        if column.type is Type.TEXT:
+            text = self.cleaned(stored, column)
+            return exp.Collate(this=text, expression=exp.Var(this="BINARY"))
+        if column.type is Type.BOOLEAN:
+            return self._as(Cleaning.TRUTH, stored, column)
+        return self.cleaned(stored, column)
+
+    def _as(self, rule: Cleaning, stored: Node, column: Column) -> Node:
+        return self._clean(replace(column, storage=Storage(self.name, "", rule)), stored)
+
+    def _seconds(self, text: Node) -> Node:
+        """Right to a few hundredths of a millisecond."""
+        return binary(binary(call("julianday", text), "-", self.real(_JULIAN_EPOCH)), "*", literal(86400))
+
+    def _millis(self, text: Node) -> Node:
+        return binary(_whole(binary(self._seconds(text), "*", literal(1000))), "*", literal(1000))
+
+    def _micros_of_text(self, text: Node, type: Type) -> Node:
+        """SQLite's own functions stop at milliseconds, so the fraction of a second is read apart."""
+        if type is Type.DATE:
+            return self._millis(call("date", text))
+        has_fraction = binary(call("substr", text, literal(20), literal(1)), "=", literal("."))
+        fraction = nodes.when(has_fraction, nodes.double(call("substr", text, literal(20))), literal(0))
+        whole = binary(_whole(binary(self._seconds(text), "-", fraction)), "*", literal(_MILLION))
+        return binary(whole, "+", _whole(binary(fraction, "*", literal(_MILLION))))
+
+    def number(self, node: Node, column: Column) -> Node:
+        if column.type.is_number and not self.storage(column):
+            # Any column can hold text, and an import leaves '' where a number is missing.
+            return self.finite(self._as(Cleaning.NUMBER, node, replace(column, type=Type.REAL)))
+        return super().number(node, column)
+
+    def parse(self, text: Node, to: str) -> Node:
+        return self._as(Cleaning.NUMBER, text, Column("", Type.REAL if to == nodes.DOUBLE else Type.INTEGER))
+
+    def as_text(self, node: Node) -> Node:
+        return nodes.cast(node, exp.DType.TEXT)
+
+    def micros(self, node: Node, type: Type) -> Node:
+        return node
+
+    def day_of_micros(self, micros: Node) -> Node:
+        # Not every build has floor. Division rounds towards 0, so it counts from before the year 1.
+        shifted = binary(micros, "+", literal(_MILLION * MICROS_PER_DAY))
+        days = exp.Div(this=exp.Paren(this=shifted), expression=literal(MICROS_PER_DAY), typed=True)
+        return binary(days, "-", literal(_MILLION))
+
+    def calendar(self, part: str, node: Node, type: Type) -> Node:
+        number = nodes.cast(self._formatted(_FORMATS[part], node), exp.DType.INT)
+        return nodes.coalesce(exp.Nullif(this=number, expression=literal(0)), 7) if part == "weekday" else number
+
+    def _formatted(self, form: str, micros: Node) -> Node:
+        midnight = binary(self.day_of_micros(micros), "*", literal(MICROS_PER_DAY))
+        # Whole milliseconds, or the last moment of a day would be rounded into the next.
+        rest = exp.Mod(this=exp.Paren(this=binary(micros, "-", midnight)), expression=literal(1000))
+        seconds = nodes.divide(binary(micros, "-", rest), literal(_MILLION))
+        return call("strftime", literal(form), seconds, literal("unixepoch"))
+
+    def now(self) -> Node:
+        return self._millis(literal("now"))
+
+    def timestamp(self, moment: datetime) -> Node:
+        return literal((moment - datetime(1970, 1, 1)) // timedelta(microseconds=1))
+
+    def convert(self, node: Node, given: Type, wanted: Type) -> Node:
+        return binary(self.day_of_micros(node), "*", literal(MICROS_PER_DAY)) if wanted is Type.DATE else node
+
+    def shown(self, node: Node, type: Type) -> Node:
+        if not type.is_moment:
+            return node
+        return self._formatted("%Y-%m-%d" if type is Type.DATE else "%Y-%m-%d %H:%M:%f", node)
+
+    def greatest(self, values: list[Node]) -> Node:
+        return call("max", *values)
+
+
+def _whole(number: Node) -> Node:
+    return nodes.cast(call("round", number), exp.DType.INT)

@@ -1,0 +1,36 @@
+"""SQL for people to read, in which users' text is never anything but text."""
+
+import re
+
+from sqlglot import exp
+
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.nodes import Node
+
+
+def comment(text: str) -> str:
+    """One line that no engine or client ends early, continues, or substitutes in."""
+    line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    line = re.sub(r"(\$(?=\{)|\*(?=/)|/(?=\*))", r"\1 ", line)
+    return f"-- {line}." if line.endswith("\\") else f"-- {line}".rstrip()
+
+
+def commented(text: str, node: Node) -> Node:
+    return exp.Tag(prefix=f"{comment(text)}\n", this=node, postfix="")
+
+
+def printed(dialect: Dialect, statement: Node) -> str:
+    """The statement's text. It respells strings and names in place, so the tree is of no use afterwards."""
+
+    def respelled(child: object) -> object:
+        spelling = None
+        if isinstance(child, exp.Identifier | exp.Column):
+            spelling = dialect.identifier(child)
+        elif isinstance(child, exp.Literal) and child.is_string:
+            spelling = dialect.string(child.name)
+        return exp.Var(this=spelling) if spelling else child
+
+    for node in [node for node in statement.walk() if not isinstance(node, exp.Column)]:
+        for key, child in node.args.items():
+            node.args[key] = list(map(respelled, child)) if isinstance(child, list) else respelled(child)
+    return dialect.text(statement, pretty=True)

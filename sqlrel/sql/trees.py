@@ -1,0 +1,125 @@
+"""The sum of a model's trees as a SQL expression over its features."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError
+from sqlrel.models.model import TREES_PER_GROUP, Ensemble
+from sqlrel.models.trees import LEAF, Tree
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.nodes import Node, binary, call
+
+# More than this nobody reads, so a tree takes one line and its features get short names.
+MAX_READABLE_SPLITS = 1000
+
+
+def n_splits(ensemble: Ensemble) -> int:
+    return sum(len(tree.feature) // 2 for tree in ensemble.trees)
+
+
+def tree_groups(ensemble: Ensemble) -> list[range]:
+    """The trees that are added together first. With the same order of additions, SQL rounds as Python does."""
+    trees = range(len(ensemble.trees))
+    return [trees[start : start + TREES_PER_GROUP] for start in trees[::TREES_PER_GROUP]]
+
+
+def features_tested(ensemble: Ensemble, groups: Sequence[range]) -> list[int]:
+    return sorted({int(i) for group in groups for tree in group for i in ensemble.trees[tree].feature} - {LEAF})
+
+
+def add_trees(
+    dialect: Dialect, ensemble: Ensemble, groups: Sequence[range], features: Mapping[int, Node], output: int, to: Node
+) -> Node:
+    """`to` plus what these trees give for one output."""
+    size = n_splits(ensemble)
+    if size > dialect.max_written_splits:
+        return _walked(ensemble, groups, features, output, to)
+
+    def written(number: int) -> Node:
+        node = _Cases(dialect, ensemble.trees[number], features, output).subtree(0)
+        if size > MAX_READABLE_SPLITS:
+            node = exp.Var(this=dialect.text(node))
+        return exp.Tag(prefix=f"-- Tree {number + 1}\n", this=node, postfix="")
+
+    terms = ([written(i) for i in group if ensemble.trees[i].value[:, output].any()] for group in groups)
+    return nodes.total([to, *(nodes.total(group) for group in terms if group)])
+
+
+class _Cases:
+    """A tree as CASE. The simpler side of a split goes in THEN, and a chain of ELSEs is one flat CASE.
+
+    So a tree nests no deeper than the logarithm of its number of leaves.
+    """
+
+    def __init__(self, dialect: Dialect, tree: Tree, features: Mapping[int, Node], output: int) -> None:
+        self.dialect, self.tree, self.features, self.output = dialect, tree, features, output
+        self.nesting = [0] * len(tree.feature)
+        for node in np.flatnonzero(tree.feature != LEAF)[::-1]:
+            simpler, other = sorted(self.nesting[tree.left[node] : tree.left[node] + 2])
+            self.nesting[node] = max(simpler + 1, other)
+        if self.nesting[0] > dialect.max_case_depth:
+            raise SqlrelError(
+                f"A tree with {len(tree.feature) // 2 + 1:,} leaves nests deeper than {dialect.title} can parse. "
+                "Learn the model with a lower max_tree_depth."
+            )
+
+    def subtree(self, node: int) -> Node:
+        tree, branches = self.tree, []
+        while tree.feature[node] != LEAF:
+            left = int(tree.left[node])
+            with_nulls, without = (left + 1, left) if tree.missing_right[node] else (left, left + 1)
+            then, otherwise = sorted((without, with_nulls), key=self.nesting.__getitem__)
+            feature, threshold = self.features[tree.feature[node]], self.dialect.real(float(tree.threshold[node]))
+            test = binary(feature, "<=" if then == left else ">", threshold)
+            if then == with_nulls:
+                test = exp.Or(this=test, expression=nodes.is_null(feature))
+            branches.append((test, self.subtree(then)))
+            node = otherwise
+        return nodes.case(branches, self.dialect.real(float(tree.value[node, self.output])))
+
+
+def _walked(ensemble: Ensemble, groups: Sequence[range], features: Mapping[int, Node], output: int, to: Node) -> Node:
+    """For Spark: all nodes in a few constant arrays, and a loop that walks them. A leaf leads to itself."""
+    trees = {i: ensemble.trees[i] for group in groups for i in group}
+    roots = dict(zip(trees, np.cumsum([0, *(len(tree.feature) for tree in trees.values())]).tolist(), strict=False))
+    feature = np.concatenate([tree.feature for tree in trees.values()])
+    is_leaf = feature == LEAF
+    row, total, group, root, node = (exp.Var(this=name) for name in ("this_row", "total", "trees", "root", "node"))
+
+    def at(index: Node, kind: str, parts: Sequence[np.ndarray], leaves: object = None) -> Node:
+        items = np.concatenate(parts) if leaves is None else np.where(is_leaf, leaves, np.concatenate(parts))  # type: ignore[call-overload]
+        text = ",".join(map(repr, items.tolist())).replace("inf", "Infinity")
+        return call(
+            "get", nodes.cast_as(call("split", nodes.literal(text), nodes.literal(",")), f"ARRAY<{kind}>"), index
+        )
+
+    def fold(items: Node, start: Node, so_far: Node, item: Node, step: Node) -> Node:
+        return call("aggregate", items, start, exp.Lambda(this=step, expressions=[so_far, item]))
+
+    value = call("get", row, at(node, "INT", [np.searchsorted(list(features), feature)]))
+    is_over = binary(value, ">", at(node, "DOUBLE", [tree.threshold for tree in trees.values()], np.inf))
+    if_missing = at(node, "INT", [tree.missing_right.astype(int) for tree in trees.values()], 0)
+    left = at(node, "INT", [tree.left + roots[i] for i, tree in trees.items()], np.arange(len(feature)))
+    child = binary(left, "+", call("coalesce", nodes.cast(is_over, exp.DType.INT), if_missing))
+    levels = call("sequence", nodes.literal(1), nodes.literal(max(map(_depth, trees.values()))))
+    leaf = fold(levels, root, node, exp.Var(this="level"), child)
+    amount = at(leaf, "DOUBLE", [tree.value[:, output] for tree in trees.values()])
+    subtotal = exp.Var(this="subtotal")
+    of_group = fold(group, nodes.literal(0.0), subtotal, root, binary(subtotal, "+", amount))
+    all_roots = call("array", *(call("array", *(nodes.literal(roots[i]) for i in each)) for each in groups))
+    score = fold(all_roots, to, total, group, binary(total, "+", of_group))
+    # Passed as an argument, the features are gathered once and not at every node.
+    scores = call(
+        "transform", call("array", call("array", *features.values())), exp.Lambda(this=score, expressions=[row])
+    )
+    return call("get", scores, nodes.literal(0))
+
+
+def _depth(tree: Tree) -> int:
+    depths = np.zeros(len(tree.feature), dtype=int)
+    for node in np.flatnonzero(tree.feature != LEAF):
+        depths[tree.left[node] : tree.left[node] + 2] = depths[node] + 1
+    return int(depths.max())
