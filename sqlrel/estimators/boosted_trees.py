@@ -1,6 +1,9 @@
 """Gradient-boosted trees that search the language."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from sqlrel.errors import check_choice
 from sqlrel.estimators import inputs
@@ -24,8 +27,8 @@ class _BoostedTrees(Estimator):
         *,
         n_estimators: int | None = None,
         learning_rate: float | None = None,
-        n_features: int = 150,
-        max_depth: int = 2,
+        n_features: int = 250,
+        max_depth: int = 3,
         max_tree_depth: int | None = None,
         min_samples_leaf: int | None = None,
         random_state: Any = None,
@@ -52,11 +55,16 @@ class _BoostedTrees(Estimator):
 
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets.shape[1])
-        found = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random).run()
-        pool = bench.pool_of(found[: self.n_features], 64)
-        pace = default_pace(len(labels), self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, pace, bench.random)
-        ensemble = fit_boosting(pool, labels, loss, pace, n_trees, bench.random)
+        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, not bench.is_sampled)
+        if bench.is_sampled:
+            pool = bench.pool_of(search.ranked()[: self.n_features])
+            merit = search.merit().sum() * 0.5 ** np.arange(1.0, len(pool) + 1)
+        else:
+            pool, merit = search.pool, search.merit()
+        pace = default_pace(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
+        pace = replace(pace, max_columns=self.n_features)
+        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, pace, merit, bench.random)
+        ensemble = fit_boosting(pool, labels, loss, pace, merit, n_trees, bench.random)
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 
@@ -77,8 +85,8 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
         loss: str = "squared_error",
         n_estimators: int | None = None,
         learning_rate: float | None = None,
-        n_features: int = 150,
-        max_depth: int = 2,
+        n_features: int = 250,
+        max_depth: int = 3,
         max_tree_depth: int | None = None,
         min_samples_leaf: int | None = None,
         random_state: Any = None,

@@ -26,7 +26,7 @@ class FeatureLearner(TransformerMixin, Estimator):
     is taken as classes.
     """
 
-    def __init__(self, task: Task, *, n_features: int = 50, max_depth: int = 2, random_state: Any = None) -> None:
+    def __init__(self, task: Task, *, n_features: int = 50, max_depth: int = 3, random_state: Any = None) -> None:
         self.task = task
         self.n_features = n_features
         self.max_depth = max_depth
@@ -42,8 +42,7 @@ class FeatureLearner(TransformerMixin, Estimator):
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
-        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random)
-        search.run()
+        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, keep_all=False)
         features, importances = search.least_redundant(self.n_features)
         return Ensemble(features, importances, base=(0.0,) * n_outputs), {}
 

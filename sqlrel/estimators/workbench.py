@@ -11,7 +11,7 @@ from sqlrel import progress
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.task import Task
 from sqlrel.evaluation.examples import Examples, load_examples
-from sqlrel.evaluation.planner import plan_paths
+from sqlrel.evaluation.planner import MIN_SEARCHED_EXAMPLES, plan_paths
 from sqlrel.evaluation.space import Space
 from sqlrel.language.candidates import Bias, Block
 from sqlrel.language.terms import Value
@@ -24,7 +24,7 @@ from sqlrel.sql.statement import Statement
 # but never so many as to have the most routes.
 _SEARCH_ROUTES = (400_000, 4_000_000)
 _SEARCH_SHARE = 0.1
-_SEARCH_EXAMPLES = (2_500, 20_000)
+_SEARCH_EXAMPLES = (MIN_SEARCHED_EXAMPLES, 20_000)
 
 
 class Workbench:
@@ -33,8 +33,8 @@ class Workbench:
         self.examples, self.random = examples, random
         self.plan = plan_paths(examples, bias)
         routes = sum(self.plan.routes[path] for path in self.plan.joined)
-        size = np.clip(_SEARCH_SHARE * len(examples), *(budget / max(routes, 1) for budget in _SEARCH_ROUTES))
-        size = int(np.clip(size, *_SEARCH_EXAMPLES))
+        fewest, most = (budget / max(routes, 1) for budget in _SEARCH_ROUTES)
+        size = int(np.clip(np.clip(_SEARCH_SHARE * len(examples), fewest, most), *_SEARCH_EXAMPLES))
         self.searched = _sample(len(examples), size, labels, random)
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()

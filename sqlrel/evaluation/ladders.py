@@ -1,7 +1,9 @@
 """Finds the constants of a path's conditions, from the rows that the training examples can see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from sqlrel.sql.functions import Routes
 _PROFILED_ROUTES = 50_000
 _LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
 _MAX_EQUALITIES = 12
+_FINER = 8
 
 
 class Shape(Enum):
@@ -48,6 +51,7 @@ class Spread:
     median: float
     magnitude: float  # of nearly all values, outliers aside
     is_positive: bool
+    finer: Callable[[], list[int | float]]  # many more thresholds than its ladder has
 
 
 @dataclass
@@ -73,7 +77,8 @@ def profile_routes(
                 quantiles = np.searchsorted(np.cumsum(n), np.array([0.01, 0.5, 0.99]) * n.sum()).clip(max=len(n) - 1)
                 low, median, high = values[quantiles]
                 magnitude = max(abs(low), abs(high)) or np.abs(values).max()
-                profile.spreads[attribute] = Spread(float(median), float(magnitude), bool(values[0] >= 0))
+                finer = cache(partial(_thresholds, problem, path, attribute, values, n, _FINER * bias.n_thresholds))
+                profile.spreads[attribute] = Spread(float(median), float(magnitude), bool(values[0] >= 0), finer)
             varies = len(values) > 1 or (len(values) == 1 and has_nulls)
         else:
             pairs = session.fetch(families.category_contexts(routes, attribute))
@@ -125,13 +130,20 @@ def _number_ladders(
     if value == own_age(problem, path[: position + 1]):
         lengths = constants.windows(values, counts, problem.has_calendar) if bias.rich else []
         return [Ladder(position, [Test(value, "within", w) for w in lengths], Shape.WINDOWS)] if lengths else []
-    whole = is_whole(problem, path[position].target, value)
-    noise = 0.0 if is_exact(value) else constants.noise_of(np.abs(values).max())
-    rungs = constants.ladder(values, counts, bias.n_thresholds, whole, noise)
+    rungs = _thresholds(problem, path, attribute, values, counts, bias.n_thresholds)
     if not rungs:
         return []
     tests = [*(Test(value, "<=", rung) for rung in rungs), Test(value, ">", rungs[-1])]
     ladders = [Ladder(position, tests, Shape.THRESHOLDS)]
-    if whole and not noise and 2 < len(values) <= _MAX_EQUALITIES and isinstance(value, Field | Aggregate):
+    is_count = is_whole(problem, path[position].target, value) and is_exact(value)
+    if is_count and 2 < len(values) <= _MAX_EQUALITIES and isinstance(value, Field | Aggregate):
         ladders.append(Ladder(position, [Test(value, "=", int(each)) for each in values[1:-1]], Shape.EACH))
     return ladders
+
+
+def _thresholds(
+    problem: Problem, path: Path, attribute: Attribute, values: np.ndarray, counts: np.ndarray, n: int
+) -> list[int | float]:
+    whole = is_whole(problem, path[attribute.position].target, attribute.value)
+    noise = 0.0 if is_exact(attribute.value) else constants.noise_of(np.abs(values).max())
+    return constants.ladder(values, counts, n, whole, noise)

@@ -9,19 +9,23 @@ from sqlrel.errors import warn
 from sqlrel.evaluation.examples import Examples
 from sqlrel.language.candidates import Bias
 from sqlrel.language.paths import depth_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
-from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS
+from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
 from sqlrel.language.terms import Path
 from sqlrel.language.totals import path_has_totals
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import families, nodes
 from sqlrel.sql.statement import Statement
 
-MAX_PATHS = 48
-_MAX_PATHS_SIZED = 200
+MAX_PATHS = 64
+MIN_SEARCHED_EXAMPLES = 2_500
+_MAX_SIZED_DETOURS = 40
 _SAMPLE = 256
 # A path may have this many routes: a floor, plus some per example, plus some per stored row at its end.
-_DIRECT_BUDGET = (1_000_000, 256, 4)
-_INDIRECT_BUDGET = (200_000, 32, 4)
+_DIRECT_ROUTES = (1_000_000, 256, 4)
+_DETOUR_ROUTES = (200_000, 64, 4)
+# Detours multiply with every link in a schema, so all of them share this many routes times columns in a search.
+_DETOUR_CELLS = 6_000_000
+_FIXED_ROUTES = 10_000  # what preparing a path costs, however few routes it has
 
 
 @dataclass
@@ -35,27 +39,40 @@ class Plan:
 
 
 def plan_paths(examples: Examples, bias: Bias) -> Plan:
-    problem, plan = examples.problem, Plan()
-    sample = examples.take(evenly(len(examples), _SAMPLE))
-    too_large: list[Path] = []
-    waiting = list(_onward(problem, bias, ()))
-    for _ in range(_MAX_PATHS_SIZED):
-        if not waiting or len(plan.routes) == MAX_PATHS:
-            break
-        path = waiting.pop(0)
-        routes, fits = _size(examples, sample, path)
-        if not fits and not path_has_totals(problem, path):
-            too_large.append(path)
-        elif routes:
-            plan.routes[path] = routes / len(examples)
-            if fits:
-                waiting += _onward(problem, bias, path)
-            else:
+    """Takes the paths level by level, and on each level the detours last, cheapest first."""
+    problem, plan, sizer = examples.problem, Plan(), _Sizer(examples)
+    left_out: list[Path] = []
+    cells, n_detours = float(_DETOUR_CELLS), 0
+    level = list(_onward(problem, bias, ()))
+    while level:
+        sized: list[tuple[float, Path, float]] = []
+        for path in level:
+            is_detour = _is_detour(problem, path)
+            n_detours += is_detour
+            if len(plan.routes) + len(sized) >= MAX_PATHS or (is_detour and n_detours > _MAX_SIZED_DETOURS):
+                left_out.append(path)
+                continue
+            routes, fits = sizer.routes_per_example(path, _DETOUR_ROUTES if is_detour else _DIRECT_ROUTES)
+            if not fits and path_has_totals(problem, path):
                 plan.hubs.append(path)
-    if too_large:
-        warn(f"Left out, as they reach too many rows per example: {_listed(too_large)}.")
-    if waiting:
-        warn(f"Only the {len(plan.routes)} shortest paths are searched, not {_listed(waiting)}. Skip some tables.")
+                sized.append((0.0, path, routes))
+            elif not fits:
+                left_out.append(path)
+            elif routes:
+                searched = routes * min(len(examples), MIN_SEARCHED_EXAMPLES) + _FIXED_ROUTES
+                sized.append(
+                    (is_detour * searched * max(1, len(attributes(problem, bias, path, (), []))), path, routes)
+                )
+        level = []
+        for cost, path, routes in sorted(sized, key=lambda each: each[0]):
+            if cost > cells:
+                left_out.append(path)
+                continue
+            cells -= cost
+            plan.routes[path] = routes
+            level += [] if path in plan.hubs else _onward(problem, bias, path)
+    if left_out:
+        warn(f"Left out, as they reach too many rows to search: {_listed(left_out)}.")
     return plan
 
 
@@ -66,7 +83,13 @@ def evenly(n: int, size: int) -> np.ndarray:
 
 def _listed(paths: list[Path]) -> str:
     names = list(dict.fromkeys(" > ".join(step.target for step in path) for path in paths))
-    return "; ".join(names[:3]) + (f" and {len(names) - 3} more paths" if names[3:] else "")
+    return "; ".join(names[:3]) + (f"; and {len(names) - 3} more" if names[3:] else "")
+
+
+def _is_detour(problem: Problem, path: Path) -> bool:
+    """Whether a path with several to-many steps, or a long way to its first, leaves the example's own rows."""
+    start = n_leading_lookups(problem, path)
+    return any(step.up for step in path[start:]) or (start > 1 and (start > 2 or start < len(path) - 1))
 
 
 def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:
@@ -82,25 +105,34 @@ def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:
                 yield (*path, *via, step)
 
 
-def _size(examples: Examples, sample: Examples, path: Path) -> tuple[float, bool]:
-    """An estimate of the routes of all examples, and whether that is within the budget."""
-    problem, session = examples.problem, examples.session
+class _Sizer:
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+        self._sample = examples.take(evenly(len(examples), _SAMPLE))
+        self._scales: dict[object, float] = {}
 
-    def queries(rows: Examples) -> families.PathQueries:
+    def routes_per_example(self, path: Path, budget: tuple[int, int, int]) -> tuple[float, bool]:
+        """An estimate, and whether it is within the budget. Counting stops once it is not."""
+        examples, session = self._examples, self._examples.session
+        queries = self._queries(self._sample, path)
+        scale = 1.0 if self._sample is examples else self._scale(path, queries)
+        stored = nodes.select({"n": nodes.count_rows()}, nodes.stored(examples.problem.schema.table(path[-1].target)))
+        limit = budget[0] + budget[1] * len(examples) + budget[2] * session.rows(stored)[0][0]
+        [(counted,)] = session.rows(families.count_up_to(queries.rows, int(limit / scale) + 1))
+        if not counted and self._sample is not examples:  # rare rows may have missed the sample
+            [(counted,)] = session.rows(families.count_up_to(self._queries(examples, path).rows, 1))
+        return counted * scale / len(examples), counted * scale <= limit
+
+    def _scale(self, path: Path, sampled: families.PathQueries) -> float:
+        """Examples that share a context share its routes, so sizes grow with contexts."""
+        if sampled.keys not in self._scales:
+            everyone = self._queries(self._examples, path)
+            few, many = (len(self._examples.session.fetch(each.contexts)[0].unique()) for each in (sampled, everyone))
+            self._scales[sampled.keys] = many / few
+        return self._scales[sampled.keys]
+
+    def _queries(self, rows: Examples, path: Path) -> families.PathQueries:
         used: set[str] = set()
-        built = families.path_queries(Statement(problem), rows.relation, rows.number, path, (), used)
+        built = families.path_queries(Statement(rows.problem), rows.relation, rows.number, path, (), used)
         rows.require(used)
         return built
-
-    def n_contexts(rows: Examples) -> int:
-        return len(np.unique(session.fetch(queries(rows).contexts)[0].to_numpy()))
-
-    scale = 1.0 if sample is examples else n_contexts(examples) / n_contexts(sample)
-    is_direct = n_leading_lookups(problem, path) == len(path) - 1
-    floor, per_example, per_row = _DIRECT_BUDGET if is_direct else _INDIRECT_BUDGET
-    stored = nodes.select({"n": nodes.count_rows()}, nodes.stored(problem.schema.table(path[-1].target)))
-    budget = floor + per_example * len(examples) + per_row * session.rows(stored)[0][0]
-    [(counted,)] = session.rows(families.count_up_to(queries(sample).rows, int(budget / scale) + 1))
-    if not counted and sample is not examples:  # rare rows may have missed the sample
-        [(counted,)] = session.rows(families.count_up_to(queries(examples).rows, 1))
-    return counted * scale, counted * scale <= budget

@@ -1,6 +1,8 @@
 """A feature's one-condition refinements: all of them from its family, or else a sample of them by name."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from sqlrel.language.refinement import refined
 from sqlrel.language.terms import Aggregate, Condition, Ratio, Value, aggregates_in
 
 _LISTED_CONDITIONS = 32  # besides the windows
+_NEARBY = 7
 
 
 def family_blocks(
@@ -62,6 +65,18 @@ def listed_refinements(
     if shares and isinstance(feature, Aggregate) and feature.function == "count":
         found += [_share(feature, condition) for condition in (*windows, *others)]
     return found
+
+
+def retuned(stored: StoredPath, aggregate: Aggregate) -> Iterator[Aggregate]:
+    """The aggregate with one threshold moved, in finer steps than its family takes."""
+    for condition in aggregate.conditions:
+        position, test = condition
+        spread = stored.profile.spreads.get(condition.attribute)
+        if spread and test.operator in (">", "<=") and isinstance(test.operand, int | float) and not test.is_about_time:
+            finer = spread.finer()
+            at = bisect_left(finer, test.operand)
+            for constant in finer[max(0, at - _NEARBY) : at + _NEARBY + 1]:
+                yield aggregate.without(condition).where(Condition(position, replace(test, operand=constant)))
 
 
 def _share(whole: Aggregate, condition: Condition) -> Ratio:

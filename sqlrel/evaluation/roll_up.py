@@ -34,7 +34,7 @@ class RollUp:
         self._inheritance = np.array(inheritance, dtype=np.int64).reshape(-1, 2)
 
     def place(self, codes: np.ndarray, has_extremes: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's two rows, -1 for none. With extremes, a negative code is a row's highest and any other its lowest."""
+        """Each cell's two rows, or -1. With extremes, a negative code is a row's highest and any other its lowest."""
         if not has_extremes:
             return self._under[codes], self._over[codes]
         is_highest = codes < 0

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,7 @@ from sqlrel.evaluation.examples import Examples
 from sqlrel.evaluation.families import has_family
 from sqlrel.evaluation.features import as_numbers, compute
 from sqlrel.evaluation.planner import Plan, evenly
-from sqlrel.evaluation.refining import divide, family_blocks, listed_refinements
+from sqlrel.evaluation.refining import divide, family_blocks, listed_refinements, retuned
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language import refinement
 from sqlrel.language.candidates import Bias, Block
@@ -24,6 +25,8 @@ from sqlrel.language.terms import Age, Aggregate, Day, Field, Holds, Path, Ratio
 from sqlrel.language.totals import has_totals, value_has_totals
 
 _HUB_PROFILE_ROUTES = 40_000
+_PLAIN = ("count", "sum", "avg", "min", "max")
+_MAX_OTHER_FUNCTIONS = 25
 
 
 class Space:
@@ -59,6 +62,17 @@ class Space:
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         return refinement.extensions(aggregate, self._plan.joined)
+
+    def variants(self, aggregate: Aggregate) -> list[Aggregate]:
+        """Aggregates that are no longer: with a threshold moved, a condition dropped, or another function."""
+        stored = self._stored.get(aggregate.path)
+        if stored is None or not aggregate.conditions:
+            return []
+        summaries = refinement.summaries(self.problem, self._bias, stored.path, stored.profile.varying)
+        plain = [each for each in summaries if each.function in _PLAIN and not getattr(each.of, "via", ())]
+        found = [*map(aggregate.without, aggregate.conditions), *retuned(stored, aggregate)]
+        found += [replace(each, clause=aggregate.clause) for each in plain[:_MAX_OTHER_FUNCTIONS]]
+        return [each for each in found if self._is_affordable(each)]
 
     def has_family(self, feature: Value) -> bool:
         """Whether all the feature's refinements come from a shared grouped query, and so are cheap."""

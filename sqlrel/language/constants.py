@@ -33,10 +33,13 @@ def round_between(low: float, high: float) -> float:
     return middle
 
 
-def threshold_between(below: float, above: float, whole: bool, noise: float) -> int | float:
-    """A constant t with below <= t < above, for the test "value > t". `noise` is 0 for exact values."""
+def threshold_between(below: float, above: float, whole: bool, noise: float, margin: float = 0.237) -> int | float:
+    """A constant t with below <= t < above, for the test "value > t". `noise` is 0 for exact values.
+
+    It keeps the share `margin` of the gap clear at each end, an odd one so that no round number falls on its border.
+    """
     below, above = float(below), float(above)
-    margin = 0.237 * above - 0.237 * below
+    margin = margin * above - margin * below
     if whole and not noise and max(abs(below), abs(above)) < 2**53:
         low, high = math.ceil(below + margin - 1), math.floor(above - margin)
         return math.floor(round_between(max(low, below), max(min(high, above - 1), below)))
@@ -58,7 +61,8 @@ def ladder(values: np.ndarray, counts: np.ndarray, n_rungs: int, whole: bool, no
     stretches = np.unique(np.searchsorted(share_below, borders).clip(max=len(gaps) - 1))
     rungs: list[int | float] = []
     for first, last in zip(stretches, [*(stretches[1:] - 1), stretches[-1]], strict=True):
-        rung = threshold_between(values[gaps[first]], values[gaps[last] + 1], whole, noise)
+        low, high = values[gaps[first]], values[gaps[last] + 1]
+        rung = threshold_between(low, high, whole, noise, margin=0.237 if first == last else 1e-4)
         if not rungs or rung > rungs[-1]:
             rungs.append(rung)
     return rungs

@@ -139,12 +139,16 @@ def _owned(via: Path, noun: str) -> str:
 
 
 def _singular(step: Step) -> str:
-    return (step.up and _role(step)) or step.target + (f" (as {_role(step)})" if _role(step) else "")
+    noun = re.sub(r"(?<=[^aeiou])ies$", "y", step.target) if step.target.endswith("ies") else step.target
+    noun = re.sub(r"(?<=[a-z]{2}[^sui])s$", "", noun)
+    return (step.up and _role(step)) or noun + (f" (as {_role(step)})" if _role(step) else "")
 
 
 def _plural(name: str) -> str:
     if name.lower().endswith("child"):
         return f"{name}ren"
+    if name.endswith("us"):
+        return f"{name}es"
     if not re.search(r"[a-rt-z]$", name):
         return name if name.lower().endswith("s") else f"{name} rows"
     if re.search(r"[^aeiou]y$", name):

@@ -1,6 +1,6 @@
 """Gradient-boosted trees over a pool of columns, and the choice of how many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,14 +10,17 @@ from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, gr
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
 from sqlrel.models.model import Ensemble
+from sqlrel.models.trees import LEAF
 
-MAX_ROUNDS = 600
+MIN_ROUNDS, MAX_ROUNDS = 60, 500
+_TOLERANCE = 5e-4  # of the first tree's held-out loss: a smaller gain is not worth more trees
+_MIN_HELD_OUT = 250  # fewer of the latest examples cannot tell when to stop, so folds are used in their place
+_ENOUGH_HELD_OUT = 1000
 _ROW_SHARE = 0.7
-_L2 = 1.0
-_SHARE = 0.2
-_MIN_ROUNDS = 30
-_TOLERANCE = 1e-3
-_MIN_HELD_OUT = 250  # fewer examples than this cannot tell when to stop, so folds are used in their place
+_TRIED = 2.0  # a node tries this many times the square root of the number of columns
+_FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
+_L2 = 5.0
+_THINNING = 3
 
 
 @dataclass(frozen=True)
@@ -37,29 +40,40 @@ class Labels:
 class Pace:
     learning_rate: float
     limits: Limits
-    row_share: float = 0.7
+    max_columns: int | None = None
 
 
 def default_pace(
-    n_examples: int, learning_rate: float | None = None, max_depth: int | None = None, min_rows: int | None = None
+    labels: Labels, learning_rate: float | None = None, max_depth: int | None = None, min_rows: int | None = None
 ) -> Pace:
-    """Fills in what is None. More examples bear deeper trees, and need longer steps to be fitted in as many."""
-    size = np.log10(n_examples)
+    """Fills in what is None. More examples bear deeper trees and finer cuts, and need longer steps."""
+    size, n_outputs = np.log10(len(labels)), labels.targets.shape[1]
+    # The classes share each tree, so it needs more leaves to tell more of them apart.
+    depth = round(np.interp(size, (4, 5.5), (3, 6))) + int(np.log2(n_outputs))
     limits = Limits(
-        max_depth or int(np.clip(size + 1.5, 4, 6)),
-        min_rows or int(np.clip(np.sqrt(n_examples) / 4, 1, 50)),
-        share=_SHARE,
-        l2=_L2,
+        max_depth or min(depth, 7),
+        min_rows or int(np.clip(np.sqrt(len(labels)) / 4, 1, 50)),
+        l2=min(_L2, len(labels) / 40) / n_outputs,
+        thinning=round(np.interp(size, (4, 5), (_THINNING, 0))),
     )
-    return Pace(learning_rate or float(np.interp(size, (4, 5.5), (0.04, 0.1))), limits, _ROW_SHARE)
+    return Pace(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
 
 
 class Booster:
-    """Boosts on the examples in `training`, and keeps the scores of all."""
+    """Boosts on the examples in `training`, and keeps the scores of all.
 
-    def __init__(self, pool: Pool, labels: Labels, loss: Loss, pace: Pace, training: np.ndarray | None = None) -> None:
-        self._pool, self._labels, self._loss, self._pace = pool, labels, loss, pace
+    Each node tries a few columns at random. That steadies the trees, but would bury one decisive column among
+    thousands, so `merit` (per column, adding up to at most 1) hands out extra tickets.
+    """
+
+    def __init__(
+        self, pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, training: np.ndarray | None = None
+    ) -> None:
+        self._pool, self._labels, self._loss, self._pace, self._merit = pool, labels, loss, pace, merit
         self._training = np.arange(len(labels)) if training is None else np.flatnonzero(training)
+        self._used: set[int] = set()
+        self._is_full = False
+        self._offer(np.arange(len(merit)))
         self.base = loss.base(labels.targets[self._training], labels.weights[self._training])
         self.scores = np.tile(self.base, (len(labels), 1))
         self.trees: list[Fitted] = []
@@ -69,16 +83,18 @@ class Booster:
         gradient, curvature = self._loss.gradients(self._labels.targets[rows], self.scores[rows])
         return np.column_stack([curvature.mean(axis=1), gradient]) * self._labels.weights[rows, None]
 
-    def add_tree(self, columns: np.ndarray, random: np.random.Generator) -> None:
+    def add_tree(self, random: np.random.Generator) -> None:
         labels, pace, training = self._labels, self._pace, self._training
-        rows = training[random.random(len(training)) < pace.row_share] if len(training) > 20 else training
-        grown = grow(self._pool, [rows], self.stats(rows), SameEverywhere(columns), pace.limits, random)
+        self._keep_within_max_columns()
+        rows = training[random.random(len(training)) < _ROW_SHARE] if len(training) > 20 else training
+        grown = grow(self._pool, [rows], self.stats(rows), self._candidates, self._limits, random)
         leaves, n_nodes = grown.leaves(self._pool, 0), len(grown.column)
         at, weights = leaves[training], labels.weights[training]
         steps = self._loss.steps(at, n_nodes, labels.targets[training], self.scores[training], weights, pace.limits.l2)
         value = pace.learning_rate * steps
         self.scores += value[leaves]
         self.trees.append(Fitted(grown, value, np.bincount(at, weights, n_nodes)))
+        self._used.update(grown.column[grown.column != LEAF].tolist())
 
     def gains(self) -> np.ndarray:
         return sum((tree.grown.gains(len(self._pool)) for tree in self.trees), np.zeros(len(self._pool)))
@@ -86,34 +102,51 @@ class Booster:
     def loss_on(self, rows: np.ndarray) -> float:
         return self._labels.weights[rows] @ self._loss.of(self._labels.targets[rows], self.scores[rows])
 
+    def _offer(self, columns: np.ndarray) -> None:
+        tickets = np.repeat(columns, 1 + (self._merit[columns] * _FAVOURED * len(columns)).astype(int))
+        self._candidates = SameEverywhere(tickets)
+        self._limits = replace(self._pace.limits, share=min(1.0, _TRIED / np.sqrt(max(len(tickets), 1))))
 
-def choose_rounds(pool: Pool, labels: Labels, loss: Loss, pace: Pace, random: np.random.Generator) -> int:
+    def _keep_within_max_columns(self) -> None:
+        """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""
+        most = self._pace.max_columns
+        if most and not self._is_full and len(self._used) + 2**self._limits.max_depth > most:
+            unused = (column for column in np.argsort(-self._merit, kind="stable").tolist() if column not in self._used)
+            self._offer(np.array(sorted([*self._used, *unused][:most]), dtype=np.int64))
+            self._is_full = True
+
+
+def choose_rounds(
+    pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, random: np.random.Generator
+) -> int:
     """The number of trees with the least loss on the latest examples or, with no time or few examples, on folds."""
     held_out = latest(labels.times, 0.2) if labels.times is not None else None
     if held_out is not None and held_out.sum() >= _MIN_HELD_OUT:
         folds = [held_out]
     else:
         strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
-        folds = inner_folds(strata, 5, random)[: -(-5 * 4 * _MIN_HELD_OUT // len(labels))]
-    boosters = [Booster(pool, labels, loss, pace, ~fold) for fold in folds]
-    columns, losses = np.arange(len(pool)), []
+        folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
+    if len(labels) < 2:
+        return 1
+    boosters = [Booster(pool, labels, loss, pace, merit, ~fold) for fold in folds]
+    losses = []
     for done in range(MAX_ROUNDS):
         progress.report("Choosing the number of trees", done)
         for booster in boosters:
-            booster.add_tree(columns, random)
+            booster.add_tree(random)
         losses.append(sum(booster.loss_on(fold) for booster, fold in zip(boosters, folds, strict=True)))
-        # The earliest round that is as good as any: further trees would only lengthen the model.
         best = int(np.argmax(np.array(losses) <= min(losses) + _TOLERANCE * losses[0]))
         if done - best > max(30, best // 4):
             break
-    return max(int((best + 1) * 1.1), _MIN_ROUNDS)
+    # The final trees see more examples than these did, and so can go on for longer.
+    return int(np.clip(1.25 * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
 
 
 def fit_boosting(
-    pool: Pool, labels: Labels, loss: Loss, pace: Pace, n_rounds: int, random: np.random.Generator
+    pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, n_rounds: int, random: np.random.Generator
 ) -> Ensemble:
-    booster, columns = Booster(pool, labels, loss, pace), np.arange(len(pool))
+    booster = Booster(pool, labels, loss, pace, merit)
     for done in range(n_rounds if len(pool) else 0):
         progress.report("Boosting", done, n_rounds)
-        booster.add_tree(columns, random)
+        booster.add_tree(random)
     return assemble(pool, booster.trees, booster.base, loss.output)

@@ -18,8 +18,9 @@ MAX_TREE_DEPTH = 64
 class Limits:
     max_depth: int
     min_rows: int
-    share: float  # of a node's candidates that it tries, or splitting.SQRT
+    share: float = 1.0  # of a node's candidates that it tries, or splitting.SQRT
     l2: float = 0.0
+    thinning: int = 0  # a node tries each cut with chance 1 / 2**thinning, which smooths an ensemble
 
 
 class Candidates(Protocol):
@@ -84,7 +85,17 @@ def grow(
             offered = candidates.offer(spans[:, 1] - spans[:, 0])
             seeds = random.integers(2**63, size=len(spans), dtype=np.uint64)
             column, cut, missing_right, gain = find_splits(
-                pool.bins, pool.n_bins, rows, stats, spans, *offered, seeds, limits.share, limits.min_rows, limits.l2
+                pool.bins,
+                pool.n_bins,
+                rows,
+                stats,
+                spans,
+                *offered,
+                seeds,
+                limits.share,
+                limits.min_rows,
+                limits.l2,
+                limits.thinning,
             )
         else:
             column, cut = np.full(len(spans), LEAF), np.zeros(len(spans), dtype=np.int64)

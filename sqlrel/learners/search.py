@@ -1,6 +1,6 @@
 """Searches the language by boosting: families are scored against the gradients, and the winners are refined."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from sqlrel import progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in, over
-from sqlrel.learners.binning import bin_block
+from sqlrel.learners.binning import Binned, bin_block
 from sqlrel.learners.boosting import Booster, Labels, Pace, default_pace
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
@@ -17,114 +17,185 @@ from sqlrel.learners.selection import least_redundant
 from sqlrel.learners.space import Space, windowed
 from sqlrel.learners.splitting import root_gains
 
-_SCORING_BINS = 16
+_MAX_STEPS = 4
 _MAX_CONDITIONS = 4
-_N_WINNERS = 12
-_SHARE = 0.2
-_RATE = 0.15
-_LAST_RATE = 0.08
-_LAST_TREES = 100
-_KEPT_PER_FAMILY = 6
-_KEPT_WINDOWS = 1
+_WINNERS_PER_STEP = 10
+_LISTED_PER_STEP = 2  # of the winners with no family, which cost far more to refine
+_SCORING_BINS = 16
+
+_MAX_COLUMNS, _MAX_CELLS = 12_000, 30_000_000
 _KEPT_PER_PATH = 24
-_TREES_PER_STEP = 20
-_N_STEPS = 4
+_KEPT_WINDOWS = 1
+_KEPT_PER_FAMILY = 4
+# The best of hundreds of refinements always beats its parent by luck. To be kept it must beat it by this factor,
+# and by this much on a chi-squared scale; or explain as much of what the trees still miss.
+_MIN_IMPROVEMENT = 1.15
+_MIN_EVIDENCE = 12.0
+_MIN_NEW_EVIDENCE = 18.0
+
+_STEP_TREES, _STEP_RATE = 15, 0.2
+_LAST_TREES, _LAST_RATE = 100, 0.08
+_N_MERITED, _SHARPNESS, _PER_CONDITION, _DECISIVENESS = 50, 32, 0.97, 3
+_N_VARIED = 2
 
 
 class Search:
-    def __init__(self, space: Space, labels: Labels, loss: Loss, random: np.random.Generator) -> None:
-        pace = default_pace(len(labels))
-        self._space, self._labels, self._loss, self._pace, self._random = space, labels, loss, pace, random
+    """Fills `pool`. With `keep_all`, one-condition features are not thinned out first, which costs accuracy on few
+    examples, and buys speed when the best are computed for more examples anyway."""
+
+    def __init__(self, space: Space, labels: Labels, loss: Loss, random: np.random.Generator, keep_all: bool) -> None:
+        self._space, self._labels, self._loss, self._random = space, labels, loss, random
+        self._limits = default_pace(labels).limits
         self.pool = Pool(space.n_examples)
         self._refined: set[Value] = set()
-        self._at_start = Booster(self.pool, labels, loss, pace).stats()
+        self._alone = np.empty(0)
+        self._at_start = Booster(self.pool, labels, loss, Pace(0.0, self._limits), self._alone).stats()
+        self._varied: set[Aggregate] = set()
+        self._keep_all = keep_all
+        self._run()
 
-    def run(self) -> list[Value]:
+    def merit(self) -> np.ndarray:
+        """Per column, a share that goes to the simplest of the best, and only where those decide nearly alone."""
+        alone = self._evidence_alone()
+        merit = np.zeros(len(alone))
+        best = np.argsort(-alone, kind="stable")[:_N_MERITED]
+        if len(best) and alone[best[0]] > 0:
+            lengths = [sum(len(each.conditions) for each in aggregates_in(self.pool.feature(i))) for i in best.tolist()]
+            lead = (alone[best] / alone[best[0]] * _PER_CONDITION ** np.array(lengths)) ** _SHARPNESS
+            explained = min(alone[best[0]] / len(self._labels), 1.0)
+            merit[best] = lead / lead.sum() * explained**_DECISIVENESS
+        return merit
+
+    def ranked(self) -> list[Value]:
         """The features that boosting finds a use for, the most useful first."""
+        gains = self._boost(_LAST_TREES, _LAST_RATE).gains()
+        return [
+            self.pool.feature(each) for each in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist()
+        ]
+
+    def least_redundant(self, n: int) -> tuple[tuple[Value, ...], tuple[float, ...]]:
+        """The best features that do not repeat one another, with their shares of the gain."""
+        pool, gains = self.pool, self._boost(_LAST_TREES, _LAST_RATE).gains()
+        order = np.lexsort((-self._evidence_alone(), -gains))
+        chosen = order[least_redundant(pool.bins[order], n)]
+        return tuple(map(pool.feature, chosen.tolist())), tuple((gains[chosen] / (gains[chosen].sum() or 1)).tolist())
+
+    def _run(self) -> None:
         space, pool = self._space, self.pool
-        n_steps = _N_STEPS
-        progress.report("Searching features", 0, n_steps + 1)
+        progress.report("Searching features", 0, _MAX_STEPS + 1)
         pool.add(space.direct)
         pool.add(space.summaries)
         counts = [over(path) for path in space.paths]
         self._refined.update(counts)
-        booster = self._boost(_TREES_PER_STEP, _RATE)
-        self._admit(space.refine(counts), booster, _KEPT_PER_PATH)
-        self._admit(windowed(space), booster, _KEPT_WINDOWS)
-        for step in range(n_steps):
-            progress.report("Searching features", step + 1, n_steps + 1)
-            booster = self._boost(_TREES_PER_STEP, _RATE)
-            winners = self._winners(booster)
-            self._admit(space.refine(winners), booster, _KEPT_PER_FAMILY)
-            regrouped = [
-                each for winner in winners[:4] if isinstance(winner, Aggregate) for each in regroupings(winner)
-            ]
-            self._admit([space.evaluate(regrouped)], booster, _KEPT_PER_FAMILY)
-        gains = self._importances = self._boost(_LAST_TREES, _LAST_RATE).gains()
-        return [
-            pool.feature(column) for column in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist()
-        ]
+        now = self._boost(_STEP_TREES, _STEP_RATE).stats()
+        for blocks, n_kept in ((space.refine(counts), _KEPT_PER_PATH), (windowed(space), _KEPT_WINDOWS)):
+            for block in blocks:
+                if self._has_room(block):
+                    pool.add(block)
+                else:
+                    self._admit(block, now, n_kept)
+        for step in range(_MAX_STEPS):
+            progress.report("Searching features", step + 1, _MAX_STEPS + 1)
+            size = len(pool)
+            self._refine_winners(self._boost(_STEP_TREES, _STEP_RATE))
+            if len(pool) == size and step:
+                break
 
-    def least_redundant(self, n: int) -> tuple[tuple[Value, ...], tuple[float, ...]]:
-        """After `run`: the best features that do not repeat one another, with their shares of the gain."""
-        pool = self.pool
-        order = np.lexsort((-self._gains(pool.bins, pool.n_bins, self._at_start), -self._importances))
-        chosen = order[least_redundant(pool.bins[order], n)]
-        gains = self._importances[chosen]
-        return tuple(map(pool.feature, chosen.tolist())), tuple((gains / (gains.sum() or 1)).tolist())
+    def _has_room(self, block: Block) -> bool:
+        return self._keep_all and len(self.pool) + len(block) <= min(_MAX_COLUMNS, _MAX_CELLS / len(self._labels))
+
+    def _vary_the_best(self, now: np.ndarray) -> None:
+        alone = self._evidence_alone()
+        for column in np.argsort(-alone, kind="stable")[:_N_VARIED].tolist():
+            aggregate = next(aggregates_in(self.pool.feature(column)), None)
+            if aggregate and aggregate not in self._varied:
+                self._varied.add(aggregate)
+                self._admit(
+                    self._space.evaluate(self._space.variants(aggregate)), now, _KEPT_PER_FAMILY, 0.99 * alone[column]
+                )
 
     def _boost(self, n_trees: int, rate: float) -> Booster:
         """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
-        limits = replace(self._pace.limits, max_depth=min(self._pace.limits.max_depth, 4), share=_SHARE)
-        booster = Booster(self.pool, self._labels, self._loss, Pace(rate, limits))
+        booster = Booster(
+            self.pool, self._labels, self._loss, Pace(rate, replace(self._limits, thinning=1)), self.merit()
+        )
         for _ in range(n_trees):
-            booster.add_tree(np.arange(len(self.pool)), self._random)
+            booster.add_tree(self._random)
         return booster
 
-    def _gains(self, bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray) -> np.ndarray:
-        return root_gains(bins, n_bins, stats, self._pace.limits.min_rows, self._pace.limits.l2)
+    def _evidence(self, columns: Binned | Pool, stats: np.ndarray) -> np.ndarray:
+        """Each column's best split of the gradients, in units of what a split by chance gains."""
+        dispersion = (stats[:, 1:] ** 2).sum() / stats[:, 0].sum()
+        gains = root_gains(columns.bins, columns.n_bins, stats, self._limits.min_rows, self._limits.l2)
+        return gains / dispersion if dispersion else gains
 
-    def _admit(self, blocks: Iterable[Block], booster: Booster, n_kept: int) -> None:
-        """Adds each block's best at explaining the target, and its best at explaining what the trees still miss."""
-        now = booster.stats()
-        for block in blocks:
-            binned = bin_block(block, _SCORING_BINS)
-            ranked = [
-                np.argsort(-self._gains(binned.bins, binned.n_bins, stats), kind="stable")
-                for stats in (self._at_start, now)
-            ]
-            self.pool.add(block.take(np.unique([order[:n_kept] for order in ranked])))
+    def _evidence_alone(self) -> np.ndarray:
+        fresh = Binned(self.pool.bins[len(self._alone) :], self.pool.n_bins[len(self._alone) :])
+        self._alone = np.concatenate([self._alone, self._evidence(fresh, self._at_start)])
+        return self._alone
 
-    def _winners(self, booster: Booster) -> list[Value]:
-        """The features to refine next: in turns, those that the trees use most and those that they still lack."""
-        pool, space = self.pool, self._space
-        scores = (
-            booster.gains(),
-            self._gains(pool.bins, pool.n_bins, self._at_start),
-            self._gains(pool.bins, pool.n_bins, booster.stats()),
-        )
-        orders = [np.argsort(-score, kind="stable") for score in scores]
-        winners: list[Value] = []
+    def _admit(self, block: Block, now: np.ndarray, n_kept: int, to_beat: float | None = None) -> None:
+        """Adds the block's best at explaining the target, and its best at explaining what the trees still miss."""
+        binned = bin_block(block, _SCORING_BINS)
+        kept = []
+        bars = (0.0, 0.0) if to_beat is None else (to_beat, _MIN_NEW_EVIDENCE)
+        for stats, bar in zip((self._at_start, now), bars, strict=True):
+            evidence = self._evidence(binned, stats)
+            best = np.argsort(-evidence, kind="stable")[:n_kept]
+            kept.append(best[evidence[best] > bar])
+        if len(chosen := np.unique(np.concatenate(kept))):
+            self.pool.add(block.take(chosen))
+
+    def _refine_winners(self, booster: Booster) -> None:
+        """Takes in turns the features that the trees use most, that they still lack, and that tell most alone."""
+        pool, space, now = self.pool, self._space, booster.stats()
+        alone = self._evidence_alone()
+        orders = [np.argsort(-score, kind="stable") for score in (alone, booster.gains(), self._evidence(pool, now))]
+        bars: dict[Value | None, float] = {}
+        regrouped: list[Aggregate] = []
         n_listed = 0
-        for column in np.column_stack([orders[0], orders[2], orders[1]]).ravel().tolist():
-            for feature in self._leads(pool.feature(column)):
-                if feature not in self._refined and (space.has_family(feature) or (n_listed := n_listed + 1) <= 2):
-                    self._refined.add(feature)
-                    winners.append(feature)
-            if len(winners) >= _N_WINNERS:
+        for column in np.column_stack(orders).ravel().tolist():
+            feature = pool.feature(column)
+            for lead, is_longer in self._leads(feature):
+                if lead in self._refined or not (
+                    space.has_family(lead) or (n_listed := n_listed + 1) <= _LISTED_PER_STEP
+                ):
+                    continue
+                self._refined.add(lead)
+                bars[lead] = (
+                    max(alone[column] * _MIN_IMPROVEMENT, alone[column] + _MIN_EVIDENCE)
+                    if is_longer
+                    else alone[column] * 1.02
+                )
+                if lead == feature and isinstance(feature, Aggregate):
+                    regrouped += regroupings(feature)
+            if len(bars) >= _WINNERS_PER_STEP:
                 break
-        return winners
+        for block in space.refine([lead for lead in bars if lead is not None]):
+            self._admit(block, now, _KEPT_PER_FAMILY, bars[block.parent])
+            if self._has_room(block) and isinstance(block.parent, Aggregate) and _counts_by_category(block.parent):
+                # Such counts are few enough to keep them all, which unlike picking the best cannot overfit.
+                pool.add(block.take(np.flatnonzero([_counts_by_category(block.feature(i)) for i in range(len(block))])))
+        self._admit(space.evaluate(regrouped[:21]), now, _KEPT_PER_FAMILY, min(bars.values(), default=0.0))
+        self._vary_the_best(now)
 
-    def _leads(self, feature: Value) -> list[Value]:
-        """What is worth refining, given that this feature is useful."""
-        parts = list(aggregates_in(feature))
-        if not parts or len(parts[0].conditions) > _MAX_CONDITIONS:
-            return []
-        # A full clause is refined from each of its shorter forms, so that a constant chosen early can change.
-        shorter = (
-            [parts[0].without(condition) for condition in parts[0].conditions] if len(parts[0].conditions) > 1 else []
-        )
-        leads: list[Value] = [feature] if len(parts[0].conditions) < _MAX_CONDITIONS else []
-        if isinstance(feature, Ratio):
-            leads.append(feature.numerator)
-        return [*leads, *self._space.extensions(parts[0])[:1], *shorter]
+    def _leads(self, feature: Value) -> Iterator[tuple[Value, bool]]:
+        """What is worth refining given that this feature is useful, and whether that makes it longer."""
+        if (aggregate := next(aggregates_in(feature), None)) is None:
+            return
+        conditions = aggregate.conditions
+        if len(conditions) < _MAX_CONDITIONS:
+            yield feature, True
+            if isinstance(feature, Ratio):
+                yield aggregate, True
+            yield from ((longer, True) for longer in self._space.extensions(aggregate)[:1])
+        # Refining each shorter form lets a constant that was chosen early be chosen again.
+        if len(conditions) > 1:
+            yield from ((aggregate.without(condition), False) for condition in conditions)
+
+
+def _counts_by_category(feature: Value) -> bool:
+    aggregate = next(aggregates_in(feature), None)
+    if aggregate is None or aggregate.function != "count":
+        return False
+    return all(test.operator == "=" for _, test in aggregate.conditions)

@@ -19,6 +19,9 @@ class Space(Protocol):
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         """The aggregate with one more link."""
 
+    def variants(self, aggregate: Aggregate) -> list[Aggregate]:
+        """Aggregates that are no longer: with a threshold moved, a condition dropped, or another function."""
+
     def has_family(self, feature: Value) -> bool:
         """Whether the feature is cheap to refine."""
 

@@ -12,6 +12,7 @@ from numba import njit
 from sqlrel.learners.binning import MISSING
 
 SQRT = -1.0  # as a share: the square root of the number of candidates
+_ALL_CUTS = np.uint64(2**64 - 1)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -33,6 +34,7 @@ def _best_split(
     histogram: np.ndarray,
     counts: np.ndarray,
     left: np.ndarray,
+    open_cuts: np.uint64,
 ) -> tuple[float, int, bool]:
     """The highest sum(G^2) / (W + l2) over both sides, the last bin on the left, and where missing values go.
 
@@ -58,7 +60,8 @@ def _best_split(
     for at in range(n_bins):
         if counts[at] == 0:
             continue
-        for missing_left in range(2 if n_missing and previous >= 0 else 1 if previous >= 0 else 0):
+        is_open = previous >= 0 and (open_cuts >> np.uint64(at & 63)) & np.uint64(1) != 0
+        for missing_left in range((2 if n_missing else 1) if is_open else 0):
             n = n_left + missing_left * n_missing
             if n < min_rows or len(rows) - n < min_rows:
                 continue
@@ -100,6 +103,7 @@ def find_splits(
     share: float,
     min_rows: float,
     l2: float,
+    thinning: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per node: the column to split on (-1 for none), the last bin on the left, where missing goes, and the gain.
 
@@ -146,8 +150,12 @@ def find_splits(
                 offset -= my_ranges[which, 1] - my_ranges[which, 0]
                 which += 1
             column = candidates[my_ranges[which, 0] + offset]
+            open_cuts = _ALL_CUTS
+            if n_bins[column] > 4:
+                for draw in range(thinning):
+                    open_cuts &= _mix(seeds[node] + np.uint64(2 + tried * thinning + draw))
             score, cut, right = _best_split(
-                bins[column], n_bins[column], mine, my_stats, total, min_rows, l2, histogram, counts, left
+                bins[column], n_bins[column], mine, my_stats, total, min_rows, l2, histogram, counts, left, open_cuts
             )
             gain = score - unsplit
             # Of equal splits the earliest column wins, as it is the simplest.
@@ -213,6 +221,8 @@ def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows
     left, total, rows = np.zeros(width), stats.sum(axis=0), np.arange(len(stats)).astype(np.uint32)
     gains = np.zeros(len(bins))
     for j in range(len(bins)):
-        score, _, _ = _best_split(bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left)
+        score, _, _ = _best_split(
+            bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left, _ALL_CUTS
+        )
         gains[j] = max(score - (total[1:] ** 2).sum() / (total[0] + l2), 0.0)
     return gains

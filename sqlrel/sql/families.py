@@ -31,13 +31,15 @@ class PathQueries:
     contexts: exp.Select  # per example, in order, its context
     columns: dict[Attribute, str]
     identity: tuple[str, ...]
+    keys: object  # equal for paths that have the same contexts
 
 
 def path_queries(
     statement: Statement, examples: str, number: str, path: Path, attributes: Sequence[Attribute], used: set[str]
 ) -> PathQueries:
     outer = example_scope(statement, examples, used)
-    scope = PathScope(outer, outer.example, path, n_leading_lookups(statement.problem, path))
+    start = n_leading_lookups(statement.problem, path)
+    scope = PathScope(outer, outer.example, path, start)
     found, identity = scope.read(attributes)
     position = nodes.column(examples, number)
     scope.close({CONTEXT: exp.Min(this=position)})
@@ -47,7 +49,7 @@ def path_queries(
     query = statement.finish(scope.select({CONTEXT: nodes.column(scope.name, CONTEXT), **rows, **values}))
     first = nodes.over(exp.Min(this=position), list(scope.parameters))
     contexts = nodes.select({CONTEXT: first}, outer.source, joins=outer.joins, order=[nodes.ordered(position)])
-    return PathQueries(query, statement.finish(contexts), columns, tuple(rows))
+    return PathQueries(query, statement.finish(contexts), columns, tuple(rows), (path[:start], *scope.parameters))
 
 
 def aggregates(statement: Statement, routes: Routes, wanted: Sequence[Aggregate]) -> exp.Select:
