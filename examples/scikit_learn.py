@@ -9,11 +9,11 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 import sqlrel
 
 with TemporaryDirectory() as folder:
-    database, schema = write_shop(Path(folder), generate_shop(n_customers=300))
+    database, schema = write_shop(Path(folder), generate_shop(n_customers=250))
     task = sqlrel.Task(sqlrel.connect(database, schema=schema))
     X, y = task.examples()  # X holds only the checkups' own columns; the forest reads the rest from the database
 
-    forest = sqlrel.ForestClassifier(task, n_estimators=10, max_depth=1, random_state=0)
+    forest = sqlrel.ForestClassifier(task, n_estimators=5, max_depth=1, random_state=0)
     print(f"AUC: {cross_val_score(forest, X, y, cv=2, scoring='roc_auc').mean():.3f}")
 
     search = GridSearchCV(forest, {"aggregates": ["none", "refined"]}, cv=2, scoring="roc_auc").fit(X, y)

@@ -4,12 +4,14 @@ import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from warnings import catch_warnings
 
 from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.setup import check_learner, make_estimator, open_task
+from sqlrel.errors import SqlrelWarning
 
 if TYPE_CHECKING:
     from sqlrel import Task
@@ -50,7 +52,9 @@ def learn(
         model = make_estimator(task, y, learner, regression, settings, seed)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
         model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
-        assessment = assess(model, X, y, splits) if score and splits else None
+        # The fit on all examples has warned already, and each split would say the same in other words.
+        with catch_warnings(action="ignore", category=SqlrelWarning):
+            assessment = assess(model, X, y, splits) if score and splits else None
         if out:
             model.save(out)
     features = [
@@ -95,7 +99,10 @@ def evaluate(
     memory_limit: o.MemoryLimit = None,
     as_json: o.Json = False,
 ) -> None:
-    """Score a learner on held-out examples: by time where entities recur, else on five folds."""
+    """Score a learner on held-out examples.
+
+    They are the latest where entities recur with several cutoffs, and else each of five folds.
+    """
     check_learner(learner)
     with working() as warnings:
         from sqlrel.estimators.assessment import assess, make_splits

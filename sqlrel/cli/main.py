@@ -1,40 +1,19 @@
-"""The `sqlrel` command."""
+"""The `sqlrel` command: how it starts and how it ends."""
 
 import sys
-from typing import Annotated
 
-import typer
-
-import sqlrel
-from sqlrel.cli.console import say
-from sqlrel.cli.export import export
-from sqlrel.cli.inspect import inspect
-from sqlrel.cli.learn import evaluate, learn
-from sqlrel.cli.mine import mine
-from sqlrel.cli.predict import predict
 from sqlrel.errors import SqlrelError
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (inspect, learn, evaluate, mine, predict, export):
-    app.command()(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"sqlrel {sqlrel.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
-    """Learn from a multi-table database, and export the result as SQL."""
 
 
 def main(arguments: list[str] | None = None) -> None:
     try:
+        # Imported here, so that Ctrl-C during the imports is quiet too.
+        from sqlrel.cli.app import app
+        from sqlrel.cli.console import say
+
         app(arguments, prog_name="sqlrel")
     except SqlrelError as error:
         say(f"error: {error}", error=True)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

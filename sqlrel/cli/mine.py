@@ -26,7 +26,10 @@ def mine(
     memory_limit: o.MemoryLimit = None,
     as_json: o.Json = False,
 ) -> None:
-    """List the patterns that many examples share, simplest first, without looking at any label."""
+    """List the patterns that many examples share.
+
+    The simplest come first. No label is read.
+    """
     with working() as warnings:
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
         support = int(min_support) if min_support.is_integer() else min_support

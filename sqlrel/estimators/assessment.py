@@ -12,6 +12,7 @@ from sqlrel import progress
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.estimators.task import Task
 from sqlrel.learners.folds import inner_folds
+from sqlrel.schema.problem import Problem
 
 _MAX_FOLDS = 100
 _HELD_OUT_SHARE = 0.2
@@ -41,6 +42,10 @@ def make_splits(
     if folds and column:
         raise SqlrelError("Give --folds or --split, not both.")
     if column:
+        if column.casefold() in map(str.casefold, task._problem.outcome):
+            raise SqlrelError(
+                f"--split: {column!r} is part of the outcome. Split by a column that is known beforehand."
+            )
         return _by_column(task, X, resolve_name(column, X.columns, f"--split: table {task.table!r} has no column"))
     if not folds and task.cutoff and _entities_recur(task, X) and (splits := _by_time(X, task.cutoff)):
         return splits
@@ -84,8 +89,7 @@ def _by_column(task: Task, X: pd.DataFrame, column: str) -> Splits:
         if splits := _by_time(X, column):
             return splits
         raise SqlrelError(f"--split: {column!r} has only one time, so none is the latest. Use --folds.")
-    is_link = any(column in link.columns for link in task._problem.schema.links_from(task.table))
-    hidden = None if is_link else column  # a link is needed for joining, and is no feature anyway
+    hidden = None if column in _joining_columns(task._problem) else column
     words = values.astype(str).str.strip().str.lower().to_numpy()
     if "test" in words and len(set(words)) > 1:
         training = words == "train" if "train" in words else words != "test"
@@ -94,6 +98,12 @@ def _by_column(task: Task, X: pd.DataFrame, column: str) -> Splits:
         raise SqlrelError(f"--split: {column!r} must hold 'train' and 'test', dates, or 2 to {_MAX_FOLDS} fold names.")
     masks = [(words != word, words == word) for word in sorted(set(words))]
     return Splits(f"{len(masks)} folds given by {column}", masks, hidden)
+
+
+def _joining_columns(problem: Problem) -> set[str]:
+    """The columns that X cannot do without."""
+    sides = [side for link in problem.schema.links for side in ((link.table, link.columns), (link.to, link.to_columns))]
+    return {*problem.example_identity, *(name for table, names in sides if table == problem.table for name in names)}
 
 
 def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Assessment:

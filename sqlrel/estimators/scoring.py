@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.task import read_column
 from sqlrel.files import replacing
-from sqlrel.schema.tables import Type
+from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.export import carried_columns, prediction_names
 from sqlrel.sql.scored_rows import Cutoff, scored_rows
@@ -28,7 +29,7 @@ def score_table(estimator: Estimator, name: str | None, cutoff: Cutoff | None) -
     names = [*keys, *sorted(estimator._reads.own - set(keys))] or table.column_names[:1]
     sortable = [each for each in names if model.problem.examples.column(each).type is not Type.OTHER]
     query = nodes.select(
-        nodes.columns_of("t", names),
+        {column.name: _read(column, table) for column in map(model.problem.examples.column, names)},
         nodes.subquery(scored_rows(model.problem, table, cutoff, names), "t"),
         order=[nodes.ordered(nodes.column("t", each)) for each in sortable],
     )
@@ -46,6 +47,12 @@ def score_table(estimator: Estimator, name: str | None, cutoff: Cutoff | None) -
     return pa.table({**{key: rows[key] for key in keys}, **outputs})
 
 
+def _read(column: Column, table: Table) -> nodes.Node:
+    """A scored table may hold as text what the example table holds as dates."""
+    is_text = column.name in table.column_names and not table.column(column.name).type.is_moment
+    return nodes.column("t", column.name) if is_text else read_column(column)
+
+
 def check_format(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise SqlrelError(f"Cannot tell what to write to {path}. End its name in .csv or .parquet.")
@@ -54,7 +61,10 @@ def check_format(path: Path) -> None:
 def write_scores(scores: pa.Table, path: Path) -> None:
     with replacing(path) as draft:
         if path.suffix.lower() == ".parquet":
-            pq.write_table(scores, draft)
+            try:
+                pq.write_table(scores, draft)
+            except pa.ArrowNotImplementedError as error:
+                raise SqlrelError(f"Cannot write {path}: {error}. Write CSV, or give the table a key.") from None
         else:
             with draft.open("w", encoding="utf-8", newline="") as file:
                 write_csv(scores, file)

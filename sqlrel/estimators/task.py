@@ -11,7 +11,7 @@ from sqlrel.estimators.inputs import check_flag
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
 from sqlrel.schema.problem import Problem, define_problem
-from sqlrel.schema.tables import Kind, Table, Type
+from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.sql import nodes
 from sqlrel.sql.target import columns_read, parse_target
@@ -87,7 +87,7 @@ class Task:
 
     def _read(self, table: Table, label: nodes.Node | None, where: nodes.Node | None) -> pa.Table:
         names = [name for name in table.column_names if name not in self._problem.outcome]
-        columns = list(nodes.columns_of("t", names).values()) + ([] if label is None else [label])
+        columns = [read_column(table.column(name)) for name in names] + ([] if label is None else [label])
         leading = [name for name in self._problem.examples.key if name in names]
         sortable = [name for name in sorted(names) if table.column(name).type is not Type.OTHER]
         order = [nodes.column("t", name) for name in dict.fromkeys([*leading, *sortable])] + columns[len(names) :]
@@ -107,6 +107,12 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task(table={self.table!r}, target={self.target!r}, cutoff={self.cutoff!r})"
+
+
+def read_column(column: Column) -> nodes.Node:
+    """A column of the table `t`. An infinite date is NULL, as a frame would turn it into a real one."""
+    node = nodes.column("t", column.name)
+    return nodes.when(nodes.call("isfinite", node), node) if column.type.is_moment else node
 
 
 def _is_finite_if_real(label: nodes.Node) -> nodes.Node:

@@ -123,12 +123,23 @@ def _hide_outcomes(schema: Schema, name: str, outcome: tuple[str, ...], has_cuto
     for column in map(schema.table(name).column, outcome):
         hidden.update(origin for origin in column.origins if not _is_structure(schema, name, *origin))
     links = schema.links
+    shown = {
+        origin for column in schema.table(name).columns if column.name not in outcome for origin, _ in column.origins
+    }
+    history = []
     for table in schema.tables:
         for column in table.columns:
             is_outcome = (table.name, column.name) in hidden or not hidden.isdisjoint(column.origins)
             if is_outcome and not (column.late and has_cutoff and (table.name == name or table.time)):
                 schema = schema.with_table(schema.table(table.name).with_column(replace(column, kind=Kind.NONE)))
                 links = tuple(link for link in links if not _uses(link, table.name, column.name))
+                if table.time not in (None, column.name) and table.name not in {name, *shown} and not column.origins:
+                    history.append(f"{table.name}.{column.name}")
+    if history and has_cutoff:
+        warn(
+            f"The view {name!r} computes its target from {', '.join(history)}, so no feature reads that, even in rows "
+            f"before the cutoff. If the target comes from later rows alone, store {name!r} as a table and use that."
+        )
     return replace(schema, links=links)
 
 

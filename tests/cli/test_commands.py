@@ -105,6 +105,16 @@ def test_predict_and_export_score_another_table_and_moment(run):
         assert in_sql.p_True.tolist() == pytest.approx([row["p_True"] for row in rows])
 
 
+def test_a_keyless_table_is_scored_with_all_its_columns_whatever_their_types(run):
+    odd = "[i] AS list, 'infinity'::DATE AS until, INTERVAL 1 DAY AS wait, i % 2 AS x, i % 2 AS y"
+    run_sql("calls.duckdb", f"CREATE TABLE t AS SELECT {odd} FROM range(20) t(i)")
+    run(LEARN, "--table", "t", "--target", "y")
+    rows = run("predict model.json calls.duckdb --json").json["predictions"]
+    assert list(rows[0]) == ["list", "until", "wait", "x", "prediction", "p_0", "p_1"]
+    assert all(row["prediction"] == row["x"] == row["list"][0] % 2 and row["until"] is None for row in rows)
+    assert "Write CSV" in run("predict model.json calls.duckdb --out scores.parquet").err
+
+
 def test_text_that_a_spreadsheet_would_run_is_quoted_in_csv_alone(run):
     run(LEARN, "--target", "kind")
     assert run("predict model.json calls.duckdb").out.splitlines()[1].startswith("0,'=a,")
@@ -141,6 +151,7 @@ def test_names_are_printed_as_text(run):
         (f"learn {SOURCE} --out none/model.json", "no folder none"),
         (f"evaluate {SOURCE} --folds 99", "too few"),
         (f"evaluate {SOURCE} --folds 2 --split part", "not both"),
+        (f"evaluate {SOURCE} --split left_us", "part of the outcome"),
         (f"evaluate {SOURCE} --split prt", "did you mean 'part'"),
         (f"evaluate {SOURCE} --target id>=0", "two classes"),
         (f"mine {SOURCE} --min-support 0", "min_support"),

@@ -47,6 +47,12 @@ def test_validation_rows_are_neither_trained_on_nor_scored(calls):
     assert (set(X.part[training]), set(X.part[held_out])) == ({"train"}, {"test"})
 
 
+def test_a_column_that_joins_can_name_the_folds(run):
+    run_sql("calls.duckdb", "DELETE FROM call WHERE person > 3; DELETE FROM visit WHERE person > 3")
+    run_sql("calls.duckdb", "DELETE FROM person WHERE id > 3")
+    assert len(run(f"{EVALUATE} --split id --json").json["per_split"]) == 4
+
+
 def test_the_split_column_is_no_feature(run):
     run_sql("calls.duckdb", "UPDATE person SET fold = left_us::INT; DELETE FROM call")
     learn = EVALUATE.replace("evaluate", "learn").replace("rules", "forest").replace("n_rounds=1", "n_estimators=9")

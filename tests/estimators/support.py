@@ -16,10 +16,10 @@ CLASSES, THREE_CLASSES, NUMBER = "churned", "mood", "spend"
 SHOP_SCHEMA = SCHEMA.replace('cutoff = "as_of"', 'cutoff = "as_of"\noutcome = ["churned", "mood", "spend"]')
 
 _SMALL = {
-    "ForestClassifier": {"n_estimators": 3},
-    "ForestRegressor": {"n_estimators": 3},
-    "BoostedTreesClassifier": {"n_estimators": 4, "n_features": 12},
-    "BoostedTreesRegressor": {"n_estimators": 4, "n_features": 12},
+    "ForestClassifier": {"n_estimators": 3, "max_tree_depth": 3},
+    "ForestRegressor": {"n_estimators": 3, "max_tree_depth": 3},
+    "BoostedTreesClassifier": {"n_estimators": 4, "n_features": 8},
+    "BoostedTreesRegressor": {"n_estimators": 4, "n_features": 8},
     "RuleBoostClassifier": {"n_rounds": 6, "max_rules": 300, "max_conditions": 2},
     "FeatureLearner": {"n_features": 10},
 }

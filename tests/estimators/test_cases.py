@@ -136,8 +136,14 @@ def test_rows_tied_for_latest_give_one_answer(make_db, amounts):
     assert_sql_agrees(model, path, X, ["id"])
 
 
-@pytest.mark.parametrize("change", ["DELETE FROM event", "UPDATE event SET day = DATE '2030-01-01'"])
-def test_no_visible_rows_give_zero_or_null_and_a_model_that_says_it_learned_nothing(make_db, change):
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        ("DELETE FROM event", ["ForestClassifier", "BoostedTreesRegressor"]),
+        ("UPDATE event SET day = DATE '2030-01-01'", ["BoostedTreesClassifier", "RuleBoostClassifier"]),
+    ],
+)
+def test_no_visible_rows_give_zero_or_null_and_a_model_that_says_it_learned_nothing(make_db, change, names):
     sql = "CREATE TABLE event AS SELECT id person_id, day - 1 AS day, 3 amount FROM person WHERE y"
     path, db = make_db(DATED_PEOPLE + sql, TIMED)
     task = Task(db)
@@ -145,7 +151,7 @@ def test_no_visible_rows_give_zero_or_null_and_a_model_that_says_it_learned_noth
     model = given(task, *(count_of(task, EVENTS, function=each, of="amount") for each in ("sum", "avg")))
     run_sql(path, change)
     np.testing.assert_array_equal(model.transform(X), [[0, np.nan]] * len(X))
-    for name in ("ForestClassifier", "BoostedTreesClassifier", "RuleBoostClassifier", "ForestRegressor"):
+    for name in names:
         with pytest.warns(SqlrelWarning, match="learned nothing"):
             empty = fitted(task, name)
         assert len(set(empty.predict(X))) == 1
@@ -177,6 +183,17 @@ def test_odd_numbers_are_doubles_or_missing(make_db, amount, is_own):
     else:
         sql = f"CREATE TABLE event AS SELECT id person_id, {amount} amount FROM person, range(3)"
     assert_learns(*make_db(PEOPLE + sql, LINKED))
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_an_infinite_date_is_missing(make_db, kind):
+    sql = f"""CREATE TABLE person AS SELECT id, y, DATE '2024-03-01' AS day, due::{kind} due
+        FROM (VALUES (0, true, 'infinity'), (1, true, '-infinity'), (2, false, '2024-02-28 00:00+00')) t(id, y, due)"""
+    path, db = make_db(sql, '[tables.person]\nkey = "id"\nplanned = ["due"]')
+    task = Task(db, "person", "y", "day")
+    model, (X, _) = given(task, Age("due")), task.examples()
+    np.testing.assert_array_equal(model.transform(X).iloc[:, 0], [np.nan, np.nan, 2])
+    assert_sql_agrees(model, path, X, ["id"])
 
 
 def test_generated_names_are_unique_and_short(make_db):

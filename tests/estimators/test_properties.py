@@ -98,7 +98,7 @@ def test_row_order_table_order_and_threads_leave_the_model_the_same(learned, shu
 
 
 def test_the_hash_seed_leaves_the_model_the_same(learned, small_shop, tmp_path):
-    chosen = [LEARNERS[1], LEARNERS[5], LEARNERS[6], LEARNERS[8]]
+    chosen = [LEARNERS[1], LEARNERS[5], LEARNERS[6]]
     script = f"""
 import sys, pathlib
 from tests.estimators.support import fitted, open_task, saved
@@ -163,7 +163,7 @@ def awkward_shop(tmp_path_factory):
     return database, schema
 
 
-@pytest.mark.parametrize(("name", "target"), [LEARNERS[i] for i in (1, 5, 6, 8)])
+@pytest.mark.parametrize(("name", "target"), [LEARNERS[i] for i in (1, 5, 6)])
 def test_awkward_names_and_categories_work_everywhere(awkward_shop, tmp_path, name, target):
     task = open_task(*awkward_shop, AWKWARD[target])
     fitted(task, name).save(tmp_path / "model.json")

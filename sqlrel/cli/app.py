@@ -1,0 +1,29 @@
+"""The commands, under one root."""
+
+from typing import Annotated
+
+import typer
+
+import sqlrel
+from sqlrel.cli.export import export
+from sqlrel.cli.inspect import inspect
+from sqlrel.cli.learn import evaluate, learn
+from sqlrel.cli.mine import mine
+from sqlrel.cli.predict import predict
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (inspect, learn, evaluate, mine, predict, export):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sqlrel {sqlrel.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Learn from a multi-table database, and export the result as SQL."""
