@@ -35,7 +35,12 @@ def _shows(survey: Survey, view: Table, column: Column, table: str, name: str) -
     """Whether the view's column is that column, perhaps renamed, and not something computed from it."""
     is_id = survey.name(view, column.name).marker is Marker.ID
     is_same_type = survey.tables[table].column(name).type is column.type
-    return is_same_type and (is_id or name.casefold() == column.name.casefold())
+    # A key under its table's name, as in "account.id AS account", is one too.
+    names_a_parent = any(
+        column.name.casefold() in (to.casefold(), to.casefold().removesuffix("s"))
+        for to, _ in _targets(survey, survey.tables[table], name)
+    )
+    return is_same_type and (is_id or names_a_parent or name.casefold() == column.name.casefold())
 
 
 def _targets(survey: Survey, table: Table, name: str) -> list[tuple[str, str]]:

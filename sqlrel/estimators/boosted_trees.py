@@ -3,15 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from sqlrel.errors import check_choice
 from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
 from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench
 from sqlrel.language.candidates import Bias
-from sqlrel.learners.boosting import Labels, choose_rounds, default_pace, fit_boosting
+from sqlrel.learners.boosting import Labels, choose_rounds, default_pace, first_merit, fit_boosting
 from sqlrel.learners.growing import MAX_TREE_DEPTH
 from sqlrel.learners.losses import AbsoluteError, LogLoss, Loss
 from sqlrel.learners.search import Search
@@ -56,13 +54,10 @@ class _BoostedTrees(Estimator):
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets.shape[1])
         search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, not bench.is_sampled)
-        if bench.is_sampled:
-            pool = bench.pool_of(search.ranked()[: self.n_features])
-            merit = search.merit().sum() * 0.5 ** np.arange(1.0, len(pool) + 1)
-        else:
-            pool, merit = search.pool, search.merit()
+        pool = bench.pool_of(search.ranked()[: self.n_features]) if bench.is_sampled else search.pool
         pace = default_pace(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
         pace = replace(pace, max_columns=self.n_features)
+        merit = first_merit(pool, labels, loss, pace)
         n_trees = self.n_estimators or choose_rounds(pool, labels, loss, pace, merit, bench.random)
         ensemble = fit_boosting(pool, labels, loss, pace, merit, n_trees, bench.random)
         return ensemble, {"n_estimators": float(len(ensemble.trees))}

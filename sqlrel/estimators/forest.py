@@ -27,7 +27,7 @@ class _Forest(Estimator):
         task: Task,
         *,
         n_estimators: int = 100,
-        max_features: float | str = 0.1,
+        max_features: float | str = "sqrt",
         aggregates: str = "refined",
         max_depth: int = 2,
         max_tree_depth: int = 16,
@@ -52,13 +52,16 @@ class _Forest(Estimator):
         inputs.check_share("max_features", self.max_features, also=("sqrt",))
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH)
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
+        inputs.check_flag("bootstrap", self.bootstrap)
         check_choice("aggregates", self.aggregates, ("none", "simple", "refined"))
         return make_bias(self.max_depth, self.language, nested=self.aggregates == "refined")
 
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         def grow(pool: Pool, candidates: Candidates, labels: Labels, n_trees: int) -> Forest:
-            least = 1 if classify or len(labels) < 50 else 3
-            min_rows = self.min_samples_leaf or max(least, len(labels) // _EXAMPLES_PER_LEAF_ROW)
+            n = len(labels)
+            min_rows = self.min_samples_leaf or max(
+                1, int(n**0.5 / (8 if classify else 4)), n // _EXAMPLES_PER_LEAF_ROW
+            )
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
             limits = Limits(self.max_tree_depth, min_rows, share)
             return fit_forest(

@@ -59,8 +59,9 @@ def listed_refinements(
         weights = np.array([4.0 if condition.test.operator == "=" else 1.0 for condition in others])
         picked = random.choice(len(others), _LISTED_CONDITIONS, replace=False, p=weights / weights.sum())
         others = [others[i] for i in np.sort(picked)]
-    if any(part.function == "latest" for part in aggregates_in(feature)):
-        windows = []  # the latest of the last few rows is the latest
+    first = next(aggregates_in(feature))
+    if first.function == "latest" or any(test.is_about_time for _, test in first.conditions):
+        windows = []  # they would say little, and on a hub each is a pass of its own
     found = [refined(feature, condition) for condition in (*windows, *others)]
     if shares and isinstance(feature, Aggregate) and feature.function == "count":
         found += [_share(feature, condition) for condition in (*windows, *others)]

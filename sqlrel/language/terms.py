@@ -6,7 +6,7 @@ its conditions: a test on a nested aggregate is a semi-join, and a test on a loo
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.schema.tables import Link
@@ -52,6 +52,10 @@ class Value:
         from sqlrel.language.wording import describe
 
         return describe(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows the wording; `repr` gives the structure."""
+        printer.text(f"<{self}>")
 
 
 @dataclass(frozen=True)
@@ -242,6 +246,18 @@ def aggregates_in(value: Value) -> Iterator[Aggregate]:
         yield from aggregates_in(value.test.value)
     elif isinstance(value, Ratio):
         yield from (value.numerator, value.denominator)
+
+
+def length_of(value: Value) -> int:
+    """How much a reader must take in: the conditions, aggregated values and divisions, at every level."""
+    if isinstance(value, Ratio):
+        return 1 + length_of(value.numerator)
+    if isinstance(value, Holds):
+        return length_of(value.test.value)
+    if not isinstance(value, Aggregate):
+        return 0
+    parts = [test.value for _, test in value.conditions] + ([] if value.of is None else [value.of])
+    return sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
 
 
 def _require(holds: bool, fault: str) -> None:

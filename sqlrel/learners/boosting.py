@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import progress
+from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.folds import inner_folds, latest
 from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, grow
 from sqlrel.learners.losses import Loss
@@ -21,6 +22,7 @@ _TRIED = 2.0  # a node tries this many times the square root of the number of co
 _FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
 _L2 = 5.0
 _THINNING = 3
+_DISCOUNT = 0.97  # so that of near copies the shortest is used
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ def default_pace(
         min_rows or int(np.clip(np.sqrt(len(labels)) / 4, 1, 50)),
         l2=min(_L2, len(labels) / 40) / n_outputs,
         thinning=round(np.interp(size, (4, 5), (_THINNING, 0))),
+        discount=_DISCOUNT,
     )
     return Pace(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
 
@@ -116,18 +119,27 @@ class Booster:
             self._is_full = True
 
 
+def first_stats(pool: Pool, labels: Labels, loss: Loss, pace: Pace) -> np.ndarray:
+    """The weights and gradients before any tree."""
+    return Booster(pool, labels, loss, pace, np.zeros(len(pool))).stats()
+
+
+def first_merit(pool: Pool, labels: Labels, loss: Loss, pace: Pace) -> np.ndarray:
+    return merit_of(pool, evidence(pool, first_stats(pool, labels, loss, pace), pace.limits), pace.limits)
+
+
 def choose_rounds(
     pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, random: np.random.Generator
 ) -> int:
     """The number of trees with the least loss on the latest examples or, with no time or few examples, on folds."""
+    if len(labels) < 2 or not len(pool):
+        return 1
     held_out = latest(labels.times, 0.2) if labels.times is not None else None
     if held_out is not None and held_out.sum() >= _MIN_HELD_OUT:
         folds = [held_out]
     else:
         strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
         folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
-    if len(labels) < 2:
-        return 1
     boosters = [Booster(pool, labels, loss, pace, merit, ~fold) for fold in folds]
     losses = []
     for done in range(MAX_ROUNDS):

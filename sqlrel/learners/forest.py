@@ -12,10 +12,12 @@ from sqlrel.learners.pool import Pool
 from sqlrel.learners.space import Space, windowed
 from sqlrel.models.model import Ensemble, Output
 
-# New families per level, for the features that the most examples are under. Those without one cost far more.
+# Families are made for the features that the most examples are under: this many per level, and over a whole fit
+# one for every second tree, but never so many that times the examples they pass the last limit.
 _FAMILIES_PER_LEVEL = 6
-_LISTED_PER_LEVEL = 1
-_MAX_FAMILY_EXAMPLES = 400_000  # families times examples, over the whole fit
+_LISTED_PER_LEVEL = 1  # of the features that have no family, and so cost far more
+_MIN_FAMILIES = 12
+_MAX_FAMILY_EXAMPLES = 200_000
 
 
 class TildeCandidates:
@@ -31,7 +33,7 @@ class TildeCandidates:
         self._ranges: dict[int, tuple[int, int]] = {}  # by the column whose refinements they are
         self._size = len(self._columns[0])
         self._open: list[tuple[int, ...]] = [()] * n_trees
-        self._budget = max(_FAMILIES_PER_LEVEL, _MAX_FAMILY_EXAMPLES // space.n_examples)
+        self._budget = max(_MIN_FAMILIES, min(n_trees // 2, _MAX_FAMILY_EXAMPLES // space.n_examples))
         self._level = 0
 
     def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

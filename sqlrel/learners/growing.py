@@ -21,6 +21,7 @@ class Limits:
     share: float = 1.0  # of a node's candidates that it tries, or splitting.SQRT
     l2: float = 0.0
     thinning: int = 0  # a node tries each cut with chance 1 / 2**thinning, which smooths an ensemble
+    discount: float = 1.0  # on a split's gain, for each unit of its feature's length
 
 
 class Candidates(Protocol):
@@ -87,6 +88,7 @@ def grow(
             column, cut, missing_right, gain = find_splits(
                 pool.bins,
                 pool.n_bins,
+                pool.lengths,
                 rows,
                 stats,
                 spans,
@@ -96,6 +98,7 @@ def grow(
                 limits.min_rows,
                 limits.l2,
                 limits.thinning,
+                limits.discount,
             )
         else:
             column, cut = np.full(len(spans), LEAF), np.zeros(len(spans), dtype=np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import threshold_between
-from sqlrel.language.terms import Value
+from sqlrel.language.terms import Value, length_of
 from sqlrel.learners.binning import bin_block, extremes
 
 
@@ -24,12 +24,13 @@ class _Source:
 
 
 class Pool:
-    """A column that splits the examples exactly as an earlier one does is that earlier, simpler one."""
+    """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
     def __init__(self, n_examples: int, max_bins: int = 64) -> None:
         self._max_bins = max_bins
         self._bins = np.empty((256, n_examples), dtype=np.uint8)
         self._n_bins = np.empty(256, dtype=np.int64)
+        self._lengths = np.empty(256, dtype=np.int64)
         self._origins: list[tuple[_Source, int]] = []
         self._by_digest: dict[bytes, int] = {}
         self._features: dict[int, Value] = {}
@@ -46,25 +47,45 @@ class Pool:
     def n_bins(self) -> np.ndarray:
         return self._n_bins[: len(self)]
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return self._lengths[: len(self)]
+
     def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
         binned = bin_block(block, self._max_bins)
         values = np.ascontiguousarray(block.values, dtype=np.float64)
         bounds = extremes(values, binned.bins, int(binned.n_bins.max(initial=0)))
         source = _Source(block.feature, block.whole, block.noise, *bounds)
-        start, columns, fresh = len(self), [], []
+        self._make_room(len(block))
+        family_length = length_of(block.feature(0)) if block.parent and len(block) else None
+        columns = []
         for i in np.flatnonzero(binned.n_bins > 1).tolist():
             column = self._by_digest.setdefault(blake2b(binned.bins[i].data, digest_size=12).digest(), len(self))
+            length = family_length or length_of(block.feature(i))
             if column == len(self):
                 self._origins.append((source, i))
-                fresh.append(i)
+                self._bins[column], self._n_bins[column], self._lengths[column] = (
+                    binned.bins[i],
+                    binned.n_bins[i],
+                    length,
+                )
+            elif length < self._lengths[column]:
+                self._origins[column], self._lengths[column] = (source, i), length
+                self._features.pop(column, None)
             columns.append(column)
-        if len(self) > len(self._bins):
-            self._bins = np.resize(self._bins[: max(start, 1)], (len(self) * 3 // 2, self._bins.shape[1]))
-            self._n_bins = np.resize(self._n_bins, len(self._bins))
-        self._bins[start : len(self)] = binned.bins[fresh]
-        self._n_bins[start : len(self)] = binned.n_bins[fresh]
         return np.unique(np.array(columns, dtype=np.int64))
+
+    def _make_room(self, n_columns: int) -> None:
+        if len(self) + n_columns > len(self._bins):
+            size = max(len(self) + n_columns, len(self) * 3 // 2)
+            bins = np.empty((size, self._bins.shape[1]), dtype=np.uint8)
+            bins[: len(self)] = self.bins
+            self._bins, self._n_bins, self._lengths = (
+                bins,
+                np.resize(self._n_bins, size),
+                np.resize(self._lengths, size),
+            )
 
     def feature(self, column: int) -> Value:
         if column not in self._features:

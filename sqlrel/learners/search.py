@@ -10,12 +10,12 @@ from sqlrel.language.candidates import Block
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in, over
 from sqlrel.learners.binning import Binned, bin_block
-from sqlrel.learners.boosting import Booster, Labels, Pace, default_pace
+from sqlrel.learners.boosting import Booster, Labels, Pace, default_pace, first_stats
+from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
 from sqlrel.learners.selection import least_redundant
 from sqlrel.learners.space import Space, windowed
-from sqlrel.learners.splitting import root_gains
 
 _MAX_STEPS = 4
 _MAX_CONDITIONS = 4
@@ -35,7 +35,6 @@ _MIN_NEW_EVIDENCE = 18.0
 
 _STEP_TREES, _STEP_RATE = 15, 0.2
 _LAST_TREES, _LAST_RATE = 100, 0.08
-_N_MERITED, _SHARPNESS, _PER_CONDITION, _DECISIVENESS = 50, 32, 0.97, 3
 _N_VARIED = 2
 
 
@@ -49,22 +48,10 @@ class Search:
         self.pool = Pool(space.n_examples)
         self._refined: set[Value] = set()
         self._alone = np.empty(0)
-        self._at_start = Booster(self.pool, labels, loss, Pace(0.0, self._limits), self._alone).stats()
+        self._at_start = first_stats(self.pool, labels, loss, default_pace(labels))
         self._varied: set[Aggregate] = set()
         self._keep_all = keep_all
         self._run()
-
-    def merit(self) -> np.ndarray:
-        """Per column, a share that goes to the simplest of the best, and only where those decide nearly alone."""
-        alone = self._evidence_alone()
-        merit = np.zeros(len(alone))
-        best = np.argsort(-alone, kind="stable")[:_N_MERITED]
-        if len(best) and alone[best[0]] > 0:
-            lengths = [sum(len(each.conditions) for each in aggregates_in(self.pool.feature(i))) for i in best.tolist()]
-            lead = (alone[best] / alone[best[0]] * _PER_CONDITION ** np.array(lengths)) ** _SHARPNESS
-            explained = min(alone[best[0]] / len(self._labels), 1.0)
-            merit[best] = lead / lead.sum() * explained**_DECISIVENESS
-        return merit
 
     def ranked(self) -> list[Value]:
         """The features that boosting finds a use for, the most useful first."""
@@ -111,27 +98,25 @@ class Search:
             if aggregate and aggregate not in self._varied:
                 self._varied.add(aggregate)
                 self._admit(
-                    self._space.evaluate(self._space.variants(aggregate)), now, _KEPT_PER_FAMILY, 0.99 * alone[column]
+                    self._space.evaluate(self._space.variants(aggregate)), now, _KEPT_PER_FAMILY, 0.95 * alone[column]
                 )
 
     def _boost(self, n_trees: int, rate: float) -> Booster:
         """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
         booster = Booster(
-            self.pool, self._labels, self._loss, Pace(rate, replace(self._limits, thinning=1)), self.merit()
+            self.pool,
+            self._labels,
+            self._loss,
+            Pace(rate, replace(self._limits, thinning=1)),
+            merit_of(self.pool, self._evidence_alone(), self._limits),
         )
         for _ in range(n_trees):
             booster.add_tree(self._random)
         return booster
 
-    def _evidence(self, columns: Binned | Pool, stats: np.ndarray) -> np.ndarray:
-        """Each column's best split of the gradients, in units of what a split by chance gains."""
-        dispersion = (stats[:, 1:] ** 2).sum() / stats[:, 0].sum()
-        gains = root_gains(columns.bins, columns.n_bins, stats, self._limits.min_rows, self._limits.l2)
-        return gains / dispersion if dispersion else gains
-
     def _evidence_alone(self) -> np.ndarray:
         fresh = Binned(self.pool.bins[len(self._alone) :], self.pool.n_bins[len(self._alone) :])
-        self._alone = np.concatenate([self._alone, self._evidence(fresh, self._at_start)])
+        self._alone = np.concatenate([self._alone, evidence(fresh, self._at_start, self._limits)])
         return self._alone
 
     def _admit(self, block: Block, now: np.ndarray, n_kept: int, to_beat: float | None = None) -> None:
@@ -140,9 +125,9 @@ class Search:
         kept = []
         bars = (0.0, 0.0) if to_beat is None else (to_beat, _MIN_NEW_EVIDENCE)
         for stats, bar in zip((self._at_start, now), bars, strict=True):
-            evidence = self._evidence(binned, stats)
-            best = np.argsort(-evidence, kind="stable")[:n_kept]
-            kept.append(best[evidence[best] > bar])
+            scores = evidence(binned, stats, self._limits)
+            best = np.argsort(-scores, kind="stable")[:n_kept]
+            kept.append(best[scores[best] > bar])
         if len(chosen := np.unique(np.concatenate(kept))):
             self.pool.add(block.take(chosen))
 
@@ -150,7 +135,9 @@ class Search:
         """Takes in turns the features that the trees use most, that they still lack, and that tell most alone."""
         pool, space, now = self.pool, self._space, booster.stats()
         alone = self._evidence_alone()
-        orders = [np.argsort(-score, kind="stable") for score in (alone, booster.gains(), self._evidence(pool, now))]
+        orders = [
+            np.argsort(-score, kind="stable") for score in (alone, booster.gains(), evidence(pool, now, self._limits))
+        ]
         bars: dict[Value | None, float] = {}
         regrouped: list[Aggregate] = []
         n_listed = 0

@@ -1,6 +1,7 @@
 """All that a learner knows of the database."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Protocol
 
 from sqlrel.language.candidates import Block
@@ -34,5 +35,10 @@ class Space(Protocol):
 def windowed(space: Space) -> Iterator[Block]:
     """The summaries of values over each window of time, where that is cheap."""
     summaries = map(space.summaries.feature, range(len(space.summaries)))
-    measured = [each for each in summaries if isinstance(each, Aggregate) and each.of]
+    measured = [each for each in summaries if isinstance(each, Aggregate) and each.of and _only_descends(each.path)]
     return space.refine([each for each in measured if space.has_family(each) or each.function in ("sum", "avg")], True)
+
+
+def _only_descends(path: Path) -> bool:
+    """After its first to-many step. On other paths windows are left to the refinement of what proves useful."""
+    return not any(before.up < after.up for before, after in pairwise(path))

@@ -93,6 +93,7 @@ def _best_split(
 def find_splits(
     bins: np.ndarray,
     n_bins: np.ndarray,
+    lengths: np.ndarray,
     rows: np.ndarray,
     stats: np.ndarray,
     spans: np.ndarray,
@@ -104,6 +105,7 @@ def find_splits(
     min_rows: float,
     l2: float,
     thinning: int,
+    discount: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per node: the column to split on (-1 for none), the last bin on the left, where missing goes, and the gain.
 
@@ -157,7 +159,7 @@ def find_splits(
             score, cut, right = _best_split(
                 bins[column], n_bins[column], mine, my_stats, total, min_rows, l2, histogram, counts, left, open_cuts
             )
-            gain = score - unsplit
+            gain = (score - unsplit) * discount ** lengths[column]
             # Of equal splits the earliest column wins, as it is the simplest.
             if gain > gains[node] + tie or (gain > gains[node] - tie and column < columns[node]):
                 columns[node], cuts[node], missing_right[node], gains[node] = column, cut, right, gain

@@ -10,7 +10,7 @@ from sqlrel.sources.reader import assemble, full_name
 
 _TYPES = {
     **{f"{sign}{size}": Type.INTEGER for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")},
-    **dict.fromkeys(("HUGEINT", "UHUGEINT", "BIGNUM"), Type.INTEGER),
+    **dict.fromkeys(("HUGEINT", "UHUGEINT"), Type.INTEGER),
     **dict.fromkeys(("FLOAT", "DOUBLE", "DECIMAL"), Type.REAL),
     **dict.fromkeys(("VARCHAR", "ENUM", "UUID"), Type.TEXT),
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), Type.TIMESTAMP),
