@@ -100,12 +100,14 @@ class Statement:
         return commented(self._notes[name], step) if self.readable and self._notes[name] else step
 
     def _inline(self, steps: dict[str, Node], query: exp.Select) -> None:
-        """Turns the least read steps into subqueries, until one WITH can hold the rest."""
+        """Turns steps into subqueries: those read once, and then the least read until one WITH holds the rest."""
         readers: dict[str, list[exp.Table]] = {name: [] for name in steps}
         for table in (table for step in (*steps.values(), query) for table in step.find_all(exp.Table)):
             readers.get(table.name, []).append(table)
         candidates = sorted(set(steps) - self._shared, key=lambda name: (len(readers[name]), name))
-        for name in candidates[: len(steps) - self.dialect.max_steps]:
+        for name in candidates:
+            if len(readers[name]) > 1 and len(steps) <= self.dialect.max_steps:
+                break
             subquery = exp.Subquery(this=steps.pop(name))
             for table in readers[name]:
                 table.set("alias", table.args.get("alias") or exp.TableAlias(this=nodes.name(name)))

@@ -16,6 +16,7 @@ _NAIVE = "TIMESTAMP_NTZ"
 class Spark(Foreign):
     name = "spark"
     title = "Spark"
+    max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
 
     def string(self, text: str) -> str | None:

@@ -70,7 +70,8 @@ class Sqlite(Foreign):
     def number(self, node: Node, column: Column) -> Node:
         if column.type.is_number and not self.storage(column):
             # Any column can hold text, and an import leaves '' where a number is missing.
-            return self.finite(self._as(Cleaning.NUMBER, node, replace(column, type=Type.REAL)))
+            number = self._as(Cleaning.NUMBER, node, replace(column, type=Type.REAL))
+            return self.finite(number) if column.type is Type.REAL else number
         return super().number(node, column)
 
     def parse(self, text: Node, to: str) -> Node:

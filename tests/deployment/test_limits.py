@@ -1,0 +1,78 @@
+"""Models that are wider, deeper or join more than an engine allows in one step."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sqlrel
+from sqlrel.deployment.queries import DIALECTS
+from sqlrel.language.terms import Field, Holds, Step, Test, over
+from sqlrel.models.model import Output
+from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
+from tests.deployment.awkward import random_ensemble
+from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
+from tests.deployment.engines import IS_FULL
+
+pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+
+
+def assert_predicts_alike(engine, model):
+    values = model._values(model.task._rows())
+    assert_predictions(*by_key(engine.query(model.to_sql(engine.dialect))), model._fitted(), values)
+
+
+def test_deep_trees(engine, tmp_path):
+    model = club_on(engine, tmp_path, few_features)
+    assert_predicts_alike(engine, estimator_of(model.task, model.features_, n_trees=30, depth=60, chain=True))
+
+
+@pytest.mark.parametrize("name", ["postgres", *["sqlite"] * IS_FULL])
+def test_more_features_than_a_select_has_columns(name, new_database, tmp_path):
+    engine, tables = new_database(name), {"item": pa.table({"id": range(6), "x": [0, 500, 900, 1400, 2099, None]})}
+    engine.load(tables)
+    task, n = sqlrel.Task(sqlrel.connect(tables), "item"), DIALECTS[name].max_columns + 300
+    model = estimator_of(task, [Holds(Test(Field("x"), ">", i)) for i in range(n)], n_trees=n // 13, depth=5)
+    with pytest.raises(sqlrel.SqlrelError, match=f"{n:,} features are more than"):
+        model.to_sql(engine.dialect, "features")
+
+    assert len(np.unique([tree.feature for tree in model._fitted().ensemble.trees])) > DIALECTS[name].max_columns
+    assert model.create_views(engine.place) == ["sqlrel_features", "sqlrel_features_2", "sqlrel_predictions"]
+    assert_views_agree(engine, model)
+
+
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "mariadb"])
+def test_more_paths_than_a_select_has_joins(name, new_database, tmp_path):
+    children = {f"child{i}": pa.table({"ref": [j * i % 5 for j in range(9)]}) for i in range(70)}
+    engine, tables = new_database(name), {"item": pa.table({"id": range(5)}), **children}
+    engine.load(tables)
+    links = "".join(f'[tables.{child}]\nlinks = [{{ columns = "ref", to = "item" }}]\n' for child in children)
+    (tmp_path / "star.toml").write_text(f'[tables.item]\nkey = "id"\n{links}')
+    task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "star.toml"), "item")
+    model = estimator_of(task, [over((Step(link, up=False),)) for link in task.db.schema.links], n_trees=30, depth=4)
+    model.create_views(engine.place)
+    assert_views_agree(engine, model)
+
+
+def test_what_an_engine_cannot_hold_is_refused_by_name(tmp_path):
+    task = club_task(tmp_path, club_tables())
+    model = estimator_of(task, few_features(task))
+    values = model._values(task._rows())
+    full = random_ensemble(random.Random(0), model.features_, np.nan_to_num(values), 1, Output.MEAN, 1, 11)
+    model._adopt(replace(model._fitted(), ensemble=full))
+    with pytest.raises(sqlrel.SqlrelError, match="2,048 leaves nests deeper than SQLite"):
+        model.to_sql("sqlite")
+    path = model.features_[0].path
+    model = estimator_of(task, [Holds(Test(replace(over(path), function="mode", of=Field("kind")), "=", "a\0b"))])
+    with pytest.raises(sqlrel.SqlrelError, match="PostgreSQL's text cannot hold"):
+        model.to_sql("postgres")
+
+
+def test_the_deepest_nesting_that_sqlite_is_given_runs(new_database, tmp_path):
+    engine = new_database("sqlite")
+    model = club_on(engine, tmp_path, few_features)
+    model = estimator_of(model.task, model.features_, n_trees=2, depth=10)
+    model.create_views(engine.place, verify=True)
+    assert_views_agree(engine, model)
