@@ -59,11 +59,9 @@ class _Forest(Estimator):
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         def grow(pool: Pool, candidates: Candidates, labels: Labels, n_trees: int) -> Forest:
             n = len(labels)
-            min_rows = self.min_samples_leaf or max(
-                1, int(n**0.5 / (8 if classify else 4)), n // _EXAMPLES_PER_LEAF_ROW
-            )
+            min_rows = self.min_samples_leaf or max(1, int(n**0.5 / 3 - 1), n // _EXAMPLES_PER_LEAF_ROW)
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
-            limits = Limits(self.max_tree_depth, min_rows, share)
+            limits = Limits(self.max_tree_depth, min_rows, share, entropy=classify)
             return fit_forest(
                 pool, candidates, labels.targets, labels.weights, n_trees, limits, self.bootstrap, bench.random
             )

@@ -14,7 +14,7 @@ from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench, input_columns, opened
 from sqlrel.language.candidates import Bias
 from sqlrel.language.terms import Test
-from sqlrel.learners.adaboost import as_truth, choose_rounds, fit_adaboost
+from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.learners.pool import Pool
@@ -91,7 +91,8 @@ class RuleBoostClassifier(Classifier):
     """AdaBoost over the rules of `mine_rules`, whose options it takes.
 
     With `conversion="count"` a rule is tested by how many instantiations it has, with "truth" by whether it has any.
-    `n_rounds=1` gives the best single rule. After `fit`, `rules_` lists the rules with their votes.
+    `n_rounds=1` gives the best single rule. `learning_rate=1` and `max_features=1`, the share of rules tried in a
+    round, give the paper's undamped AdaBoost. After `fit`, `rules_` lists the rules with their votes.
     """
 
     def __init__(
@@ -100,6 +101,8 @@ class RuleBoostClassifier(Classifier):
         *,
         conversion: str = "count",
         n_rounds: int | str = "cv",
+        learning_rate: float = 0.5,
+        max_features: float | None = None,
         max_depth: int = 2,
         max_conditions: int = 3,
         min_support: float = 0.05,
@@ -110,6 +113,8 @@ class RuleBoostClassifier(Classifier):
         self.task = task
         self.conversion = conversion
         self.n_rounds = n_rounds
+        self.learning_rate = learning_rate
+        self.max_features = max_features
         self.max_depth = max_depth
         self.max_conditions = max_conditions
         self.min_support = min_support
@@ -120,6 +125,8 @@ class RuleBoostClassifier(Classifier):
     def _bias(self) -> Bias:
         check_choice("conversion", self.conversion, ("count", "truth"))
         inputs.check_whole("n_rounds", self.n_rounds, 1, also=("cv",))
+        inputs.check_share("learning_rate", self.learning_rate)
+        inputs.check_share("max_features", self.max_features, also=(None,))
         return _miner_bias(self.max_depth, self.max_conditions, self.min_support, self.max_rules, self.language)
 
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
@@ -128,12 +135,13 @@ class RuleBoostClassifier(Classifier):
         _, counts = mine(space, self.max_conditions, support, min(self.max_rules, _MAX_COUNTS // space.n_examples))
         pool = Pool(space.n_examples)
         pool.add(as_truth(counts) if self.conversion == "truth" else counts)
+        damping = Damping(self.learning_rate, self.max_features, bench.random)
         if bench.is_sampled:
             sample = labels.take(bench.searched)
-            pool = bench.pool_of(fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE).features)
+            pool = bench.pool_of(fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping).features)
         if isinstance(n_rounds := self.n_rounds, str):
-            n_rounds = choose_rounds(pool, labels.targets, labels.weights, bench.random)
-        return fit_adaboost(pool, labels.targets, labels.weights, n_rounds), {"n_rounds": float(n_rounds)}
+            n_rounds = choose_rounds(pool, labels.targets, labels.weights, damping)
+        return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)

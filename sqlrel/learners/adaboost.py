@@ -30,6 +30,19 @@ class _Stump:
         return np.where(pool.bins[self.column] > self.cut, self.vote, -self.vote)
 
 
+@dataclass(frozen=True)
+class Damping:
+    """Shorter steps and a random share of the rules per round, against overfitting. The paper has 1 for both."""
+
+    learning_rate: float
+    share: float | None  # None for the square root of the number of rules, doubled
+    random: np.random.Generator
+
+    def draw(self, n_rules: int) -> np.ndarray:
+        size = 2 * n_rules**0.5 if self.share is None else self.share * n_rules
+        return self.random.choice(n_rules, min(n_rules, int(np.ceil(size))), replace=False)
+
+
 def as_truth(counts: Block) -> Block:
     """The paper's first conversion: whether a rule has any instantiation."""
 
@@ -41,13 +54,15 @@ def as_truth(counts: Block) -> Block:
 
 
 @njit(cache=True, nogil=True)
-def _best_stumps(bins: np.ndarray, n_bins: np.ndarray, signed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _best_stumps(
+    bins: np.ndarray, n_bins: np.ndarray, tried: np.ndarray, signed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each column of `signed` (example by problem): the column, cut and signed edge of the best stump."""
     n, n_problems = signed.shape
     columns, cuts, edges = np.full(n_problems, -1), np.zeros(n_problems, np.int64), np.zeros(n_problems)
     total = signed.sum(axis=0)
     histogram, above = np.zeros((256, n_problems)), np.zeros(n_problems)
-    for j in range(len(bins)):
+    for j in tried:
         for i in range(n):
             at = bins[j, i]
             if at:  # most counts are 0, and bin 0 is never above a cut
@@ -64,13 +79,19 @@ def _best_stumps(bins: np.ndarray, n_bins: np.ndarray, signed: np.ndarray) -> tu
     return columns, cuts, edges
 
 
-def _rounds(pool: Pool, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -> Iterator[list[_Stump | None]]:
+def _rounds(
+    pool: Pool, signs: np.ndarray, weights: np.ndarray, n_rounds: int, damping: Damping
+) -> Iterator[list[_Stump | None]]:
     """Boosts several problems (the columns of `signs` and `weights`) side by side; None once one has ended."""
     weights = weights / weights.sum(axis=0)
     ended = np.zeros(signs.shape[1], dtype=bool)
-    for _ in range(n_rounds):
+    tried, best = np.arange(len(pool)), np.empty(0, dtype=np.int64)
+    for done in range(n_rounds):
         stumps: list[_Stump | None] = []
-        found = _best_stumps(pool.bins, pool.n_bins, np.ascontiguousarray(signs * weights))
+        found = _best_stumps(pool.bins, pool.n_bins, tried, np.ascontiguousarray(signs * weights))
+        # The first round sees every rule, and its winners stay in the draw.
+        best = best if done else found[0][found[0] >= 0]
+        tried = np.union1d(best, damping.draw(len(pool)))
         for k, (column, cut, edge) in enumerate(zip(*(each.tolist() for each in found), strict=True)):
             if ended[k] or abs(edge) < 1e-9:
                 stumps.append(None)
@@ -78,40 +99,47 @@ def _rounds(pool: Pool, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -
             error = (1 - abs(edge)) / 2
             ended[k] = error < 1e-12
             error = max(error, _MIN_ERROR)
-            stump = _Stump(column, cut, float(np.sign(edge) * np.log((1 - error) / error) / 2))
+            stump = _Stump(column, cut, float(damping.learning_rate * np.sign(edge) * np.log((1 - error) / error) / 2))
             weights[:, k] *= np.exp(-signs[:, k] * stump.votes(pool))
             weights[:, k] /= weights[:, k].sum()
             stumps.append(stump)
-        if not any(stumps):
+        if ended.all() and not any(stumps):
             return
         yield stumps
 
 
-def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> int:
-    """The number of rounds with the least held-out error, averaged over nearby rounds as one alone is noise."""
+def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, damping: Damping) -> int:
+    """The most rounds whose held-out error, averaged over nearby rounds, is within half a standard error of the least.
+
+    The least error itself is mostly luck, and stopping too early costs AdaBoost more than going on.
+    """
     n_outputs = targets.shape[1]
     labels = targets.argmax(axis=1) if n_outputs > 1 else targets[:, 0].astype(int)
-    held_out = inner_folds(labels, _N_FOLDS, random)
+    held_out = inner_folds(labels, _N_FOLDS, damping.random)
     signs = np.tile(2 * targets - 1, len(held_out))
     training = np.repeat(np.column_stack([weights * ~fold for fold in held_out]), n_outputs, axis=1)
     margins = np.zeros(targets.shape)
     errors: list[float] = []
-    for stumps in _rounds(pool, signs, training, MAX_ROUNDS):
+    for stumps in _rounds(pool, signs, training, MAX_ROUNDS, damping):
         progress.report("Choosing the number of rounds", len(errors), MAX_ROUNDS)
         for k, stump in enumerate(stumps):
             if stump:
                 margins[:, k % n_outputs] += stump.votes(pool) * held_out[k // n_outputs]
         predicted = margins.argmax(axis=1) if n_outputs > 1 else margins[:, 0] > 0
         errors.append(weights @ (predicted != labels))
-    smoothed = [np.mean(errors[n * 2 // 3 : n * 3 // 2 + 1]) for n in range(len(errors))]
-    return 1 + int(np.argmin(smoothed)) if smoothed else 1
+    if not errors:
+        return 1
+    smoothed = np.array([np.mean(errors[n // 2 : 2 * n + 1]) for n in range(len(errors))])
+    return 1 + int(np.flatnonzero(smoothed <= smoothed.min() + np.sqrt(smoothed.min()) / 2)[-1])
 
 
-def fit_adaboost(pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds: int) -> Ensemble:
+def fit_adaboost(pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds: int, damping: Damping) -> Ensemble:
     """`targets` is example by output, 1 or 0. Votes for one test are merged into one stump."""
     n_outputs = targets.shape[1]
     votes: dict[tuple[int, int], np.ndarray] = {}
-    for done, stumps in enumerate(_rounds(pool, 2 * targets - 1, np.tile(weights[:, None], n_outputs), n_rounds)):
+    for done, stumps in enumerate(
+        _rounds(pool, 2 * targets - 1, np.tile(weights[:, None], n_outputs), n_rounds, damping)
+    ):
         progress.report("Boosting", done, n_rounds)
         for k, stump in enumerate(stumps):
             if stump:

@@ -123,9 +123,9 @@ def fit_forest(
     n = len(targets)
     draws = [np.bincount(random.integers(n, size=n), minlength=n) if bootstrap else np.ones(n) for _ in range(n_trees)]
     samples = [np.flatnonzero(drawn) for drawn in draws]
-    centred = np.column_stack([np.ones(n), targets - targets.mean(axis=0)])
+    per_example = np.column_stack([np.ones(n), targets if limits.entropy else targets - targets.mean(axis=0)])
     stats = np.concatenate(
-        [(centred * (drawn * weights)[:, None])[rows] for drawn, rows in zip(draws, samples, strict=True)]
+        [(per_example * (drawn * weights)[:, None])[rows] for drawn, rows in zip(draws, samples, strict=True)]
     )
     grown = grow(pool, samples, stats, candidates, limits, random)
 

@@ -22,6 +22,7 @@ class Limits:
     l2: float = 0.0
     thinning: int = 0  # a node tries each cut with chance 1 / 2**thinning, which smooths an ensemble
     discount: float = 1.0  # on a split's gain, for each unit of its feature's length
+    entropy: bool = False
 
 
 class Candidates(Protocol):
@@ -99,6 +100,7 @@ def grow(
                 limits.l2,
                 limits.thinning,
                 limits.discount,
+                limits.entropy,
             )
         else:
             column, cut = np.full(len(spans), LEAF), np.zeros(len(spans), dtype=np.int64)

@@ -1,7 +1,8 @@
 """Finds the best split of each node from histograms.
 
 A row has a gradient per output and one weight. A split's gain is the rise in sum(G^2) / (W + l2): that is the
-fall in squared error, the fall in Gini impurity for one-hot targets, and a Newton step's gain in boosting.
+fall in squared error, and a Newton step's gain in boosting. With `entropy`, gradients are class weights instead,
+and the gain is the information gain, as in Tilde.
 """
 
 import math
@@ -22,6 +23,16 @@ def _mix(seed: np.uint64) -> np.uint64:
     return seed ^ (seed >> np.uint64(31))
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_output: bool) -> float:
+    """One output's part in the score of one side of a split."""
+    if not entropy:
+        return gradient * gradient / (weight + l2)
+    part = gradient * math.log(gradient / weight) if gradient > 1e-12 * weight else 0.0
+    rest = weight - gradient  # a single output stands for two classes
+    return part + (rest * math.log(rest / weight) if is_only_output and rest > 1e-12 * weight else 0.0)
+
+
 @njit(cache=True, nogil=True)
 def _best_split(
     column: np.ndarray,
@@ -35,8 +46,9 @@ def _best_split(
     counts: np.ndarray,
     left: np.ndarray,
     open_cuts: np.uint64,
+    entropy: bool,
 ) -> tuple[float, int, bool]:
-    """The highest sum(G^2) / (W + l2) over both sides, the last bin on the left, and where missing values go.
+    """The highest score over both sides, the last bin on the left, and where missing values go.
 
     `stats` is row by (weight, gradients...). `histogram` and `counts` are scratch, zero before and after.
     """
@@ -54,7 +66,7 @@ def _best_split(
             counts[at] += 1
             for k in range(width):
                 histogram[at, k] += stats[i, k]
-    best, best_bin, best_right = -1.0, -1, False
+    best, best_bin, best_right = -np.inf, -1, False
     n_missing, n_left, previous = counts[MISSING], 0, -1
     left[:] = 0.0
     for at in range(n_bins):
@@ -69,12 +81,11 @@ def _best_split(
             other = total[0] - weight
             if min(weight, other) <= 1e-12 * total[0]:
                 continue
-            squares_left = squares_right = 0.0
+            score = 0.0
             for k in range(1, width):
                 gradient = left[k] + missing_left * histogram[MISSING, k]
-                squares_left += gradient * gradient
-                squares_right += (total[k] - gradient) ** 2
-            score = squares_left / (weight + l2) + squares_right / (other + l2)
+                score += _merit(gradient, weight, l2, entropy, width == 2)
+                score += _merit(total[k] - gradient, other, l2, entropy, width == 2)
             if score > best:
                 # Across bins that are empty here, cut in the middle. Unseen NULLs follow the heavier side.
                 best, best_bin = score, (previous + at - 1) // 2
@@ -106,6 +117,7 @@ def find_splits(
     l2: float,
     thinning: int,
     discount: float,
+    entropy: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per node: the column to split on (-1 for none), the last bin on the left, where missing goes, and the gain.
 
@@ -135,7 +147,9 @@ def find_splits(
             or squares / total[0] >= impurity * (1 - 1e-10)
         ):
             continue
-        unsplit = squares / (total[0] + l2)
+        unsplit = 0.0
+        for k in range(1, width):
+            unsplit += _merit(total[k], total[0], l2, entropy, width == 2)
         wanted = math.ceil(math.sqrt(n_candidates) if share == SQRT else share * n_candidates)
         # A stride with no common factor visits the candidates in a scrambled order without listing them.
         position = np.int64(_mix(seeds[node]) % np.uint64(n_candidates))
@@ -157,7 +171,18 @@ def find_splits(
                 for draw in range(thinning):
                     open_cuts &= _mix(seeds[node] + np.uint64(2 + tried * thinning + draw))
             score, cut, right = _best_split(
-                bins[column], n_bins[column], mine, my_stats, total, min_rows, l2, histogram, counts, left, open_cuts
+                bins[column],
+                n_bins[column],
+                mine,
+                my_stats,
+                total,
+                min_rows,
+                l2,
+                histogram,
+                counts,
+                left,
+                open_cuts,
+                entropy,
             )
             gain = (score - unsplit) * discount ** lengths[column]
             # Of equal splits the earliest column wins, as it is the simplest.
@@ -224,7 +249,7 @@ def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows
     gains = np.zeros(len(bins))
     for j in range(len(bins)):
         score, _, _ = _best_split(
-            bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left, _ALL_CUTS
+            bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left, _ALL_CUTS, False
         )
         gains[j] = max(score - (total[1:] ** 2).sum() / (total[0] + l2), 0.0)
     return gains
