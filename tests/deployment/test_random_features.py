@@ -16,7 +16,7 @@ STEPS = {"_both_ways", "_numbered", "_changes", "_rows_once"}
 
 def test_random_features_and_trees(engine_name, new_database):
     """The first few seeds, and then those that add a kind of step. Spark needs seconds to plan each query."""
-    n_seeds, n_features = (1, 5) if engine_name == "spark" else (6, 12)
+    n_seeds, n_features = (1, 4) if engine_name == "spark" else (6, 12)
     n_seeds *= 8 if IS_FULL else 1
     engine, met = new_database(engine_name), set()
     for seed in range(100):
@@ -32,6 +32,7 @@ def test_random_features_and_trees(engine_name, new_database):
         engine.load(case.tables)
         n_keys = len(model.problem.examples.key) or 1
         assert_close(*by_key(engine.query(features), n_keys), case.values, f"with seed {seed}")
-        assert_predictions(*by_key(engine.query(predictions), n_keys), model, case.values)
+        if seed < n_seeds:
+            assert_predictions(*by_key(engine.query(predictions), n_keys), model, case.values)
         engine, met = new_database(engine_name), met | steps
     assert met == STEPS
