@@ -101,7 +101,7 @@ class RuleBoostClassifier(Classifier):
         *,
         conversion: str = "count",
         n_rounds: int | str = "cv",
-        learning_rate: float = 0.5,
+        learning_rate: float = 0.3,
         max_features: float | None = None,
         max_depth: int = 2,
         max_conditions: int = 3,

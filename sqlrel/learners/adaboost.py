@@ -1,5 +1,6 @@
 """AdaBoost over mined rules, after Jiang and Colton: a round picks a rule, a threshold on its count and a sign."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Value
 from sqlrel.learners.folds import inner_folds
 from sqlrel.learners.growing import Fitted, Grown, assemble
+from sqlrel.learners.miner import intricacy
 from sqlrel.learners.pool import Pool
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
@@ -35,12 +37,16 @@ class Damping:
     """Shorter steps and a random share of the rules per round, against overfitting. The paper has 1 for both."""
 
     learning_rate: float
-    share: float | None  # None for the square root of the number of rules, doubled
+    share: float | None  # None for three times the square root of the number of rules
     random: np.random.Generator
 
-    def draw(self, n_rules: int) -> np.ndarray:
-        size = 2 * n_rules**0.5 if self.share is None else self.share * n_rules
-        return self.random.choice(n_rules, min(n_rules, int(np.ceil(size))), replace=False)
+    def draws(self, pool: Pool) -> Iterator[np.ndarray]:
+        """Rules with thresholds or several links abound and are alike, so each of them is drawn less often."""
+        n = len(pool)
+        size = min(n, math.ceil(3 * n**0.5 if self.share is None else self.share * n))
+        chances = np.array([4.0 ** -intricacy(pool.feature(column)) for column in range(n)])
+        while True:
+            yield np.arange(n) if size == n else self.random.choice(n, size, replace=False, p=chances / chances.sum())
 
 
 def as_truth(counts: Block) -> Block:
@@ -86,12 +92,13 @@ def _rounds(
     weights = weights / weights.sum(axis=0)
     ended = np.zeros(signs.shape[1], dtype=bool)
     tried, best = np.arange(len(pool)), np.empty(0, dtype=np.int64)
+    draws = damping.draws(pool)
     for done in range(n_rounds):
         stumps: list[_Stump | None] = []
         found = _best_stumps(pool.bins, pool.n_bins, tried, np.ascontiguousarray(signs * weights))
         # The first round sees every rule, and its winners stay in the draw.
         best = best if done else found[0][found[0] >= 0]
-        tried = np.union1d(best, damping.draw(len(pool)))
+        tried = np.union1d(best, next(draws))
         for k, (column, cut, edge) in enumerate(zip(*(each.tolist() for each in found), strict=True)):
             if ended[k] or abs(edge) < 1e-9:
                 stumps.append(None)

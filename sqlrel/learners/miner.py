@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 
 import numpy as np
@@ -34,15 +35,17 @@ class _Found:
     rule: Rule
     counts: np.ndarray
 
-    @property
-    def priority(self) -> tuple[int, int, int]:
-        """Short clauses first, then those with few thresholds, which abound and are alike, then frequent ones."""
-        feature = self.rule.feature
-        if not isinstance(feature, Aggregate):
-            return 0, 0, -self.rule.support
-        tests = [test for _, test in feature.conditions]
-        n_thresholds = sum(test.operator != "=" or isinstance(test.value, Aggregate) for test in tests)
-        return sum(not step.up for step in feature.path) + n_thresholds, n_thresholds, -self.rule.support
+    @cached_property
+    def priority(self) -> tuple[int, int]:
+        return intricacy(self.rule.feature), -self.rule.support
+
+
+def intricacy(rule: Value) -> int:
+    """A clause's further to-many links, and its conditions other than that a column equals a category."""
+    if not isinstance(rule, Aggregate):
+        return 0
+    n_thresholds = sum(test.operator != "=" or isinstance(test.value, Aggregate) for _, test in rule.conditions)
+    return max(sum(not step.up for step in rule.path) - 1, 0) + n_thresholds
 
 
 def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) -> tuple[list[Rule], Block]:
