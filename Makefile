@@ -19,7 +19,7 @@ demo: .venv/runnable
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
