@@ -32,15 +32,21 @@ _KEPT_PER_FAMILY = 4
 _MIN_IMPROVEMENT = 1.15
 _MIN_EVIDENCE = 12.0
 _MIN_NEW_EVIDENCE = 18.0
+_MIN_IMPROVEMENT_AT_EQUAL_LENGTH = 1.02
+_NEARLY_AS_GOOD = 0.95  # enough for a variant, which may be shorter
 
 _STEP_TREES, _STEP_RATE = 15, 0.2
 _LAST_TREES, _LAST_RATE = 100, 0.08
 _N_VARIED = 2
+_MAX_REGROUPED = 21
 
 
 class Search:
-    """Fills `pool`. With `keep_all`, one-condition features are not thinned out first, which costs accuracy on few
-    examples, and buys speed when the best are computed for more examples anyway."""
+    """Fills `pool` with candidate features.
+
+    With `keep_all`, one-condition features all go in while there is room. Picking the best of them first is faster,
+    but overfits unless the picks are then judged on more examples.
+    """
 
     def __init__(self, space: Space, labels: Labels, loss: Loss, random: np.random.Generator, keep_all: bool) -> None:
         self._space, self._labels, self._loss, self._random = space, labels, loss, random
@@ -97,19 +103,13 @@ class Search:
             aggregate = next(aggregates_in(self.pool.feature(column)), None)
             if aggregate and aggregate not in self._varied:
                 self._varied.add(aggregate)
-                self._admit(
-                    self._space.evaluate(self._space.variants(aggregate)), now, _KEPT_PER_FAMILY, 0.95 * alone[column]
-                )
+                variants = self._space.evaluate(self._space.variants(aggregate))
+                self._admit(variants, now, _KEPT_PER_FAMILY, _NEARLY_AS_GOOD * alone[column])
 
     def _boost(self, n_trees: int, rate: float) -> Booster:
         """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
-        booster = Booster(
-            self.pool,
-            self._labels,
-            self._loss,
-            Pace(rate, replace(self._limits, thinning=1)),
-            merit_of(self.pool, self._evidence_alone(), self._limits),
-        )
+        merit = merit_of(self.pool, self._evidence_alone(), self._limits)
+        booster = Booster(self.pool, self._labels, self._loss, Pace(rate, replace(self._limits, thinning=1)), merit)
         for _ in range(n_trees):
             booster.add_tree(self._random)
         return booster
@@ -132,39 +132,45 @@ class Search:
             self.pool.add(block.take(chosen))
 
     def _refine_winners(self, booster: Booster) -> None:
-        """Takes in turns the features that the trees use most, that they still lack, and that tell most alone."""
-        pool, space, now = self.pool, self._space, booster.stats()
+        now = booster.stats()
+        bars, winners = self._choose_winners(booster.gains(), now)
+        for block in self._space.refine(list(bars)):
+            parent = block.parent
+            assert parent is not None
+            self._admit(block, now, _KEPT_PER_FAMILY, bars[parent])
+            if self._has_room(block) and isinstance(parent, Aggregate) and _counts_by_category(parent):
+                # Such counts are few enough to keep them all, which unlike picking the best cannot overfit.
+                kept = [_counts_by_category(block.feature(i)) for i in range(len(block))]
+                self.pool.add(block.take(np.flatnonzero(kept)))
+        regrouped = [each for winner in winners for each in regroupings(winner)][:_MAX_REGROUPED]
+        self._admit(self._space.evaluate(regrouped), now, _KEPT_PER_FAMILY, min(bars.values(), default=0.0))
+        self._vary_the_best(now)
+
+    def _choose_winners(self, used: np.ndarray, now: np.ndarray) -> tuple[dict[Value, float], list[Aggregate]]:
+        """What to refine, each with the evidence that a refinement must beat; and those of them that won themselves.
+
+        It takes in turns the features that tell most alone, that the trees use most, and that they still lack.
+        """
         alone = self._evidence_alone()
-        orders = [
-            np.argsort(-score, kind="stable") for score in (alone, booster.gains(), evidence(pool, now, self._limits))
-        ]
-        bars: dict[Value | None, float] = {}
-        regrouped: list[Aggregate] = []
+        orders = [np.argsort(-score, kind="stable") for score in (alone, used, evidence(self.pool, now, self._limits))]
+        bars: dict[Value, float] = {}
+        winners: list[Aggregate] = []
         n_listed = 0
         for column in np.column_stack(orders).ravel().tolist():
-            feature = pool.feature(column)
+            feature = self.pool.feature(column)
+            bar_for_longer = max(alone[column] * _MIN_IMPROVEMENT, alone[column] + _MIN_EVIDENCE)
             for lead, is_longer in self._leads(feature):
-                if lead in self._refined or not (
-                    space.has_family(lead) or (n_listed := n_listed + 1) <= _LISTED_PER_STEP
-                ):
+                is_listed = not self._space.has_family(lead)
+                if lead in self._refined or (is_listed and n_listed == _LISTED_PER_STEP):
                     continue
+                n_listed += is_listed
                 self._refined.add(lead)
-                bars[lead] = (
-                    max(alone[column] * _MIN_IMPROVEMENT, alone[column] + _MIN_EVIDENCE)
-                    if is_longer
-                    else alone[column] * 1.02
-                )
+                bars[lead] = bar_for_longer if is_longer else alone[column] * _MIN_IMPROVEMENT_AT_EQUAL_LENGTH
                 if lead == feature and isinstance(feature, Aggregate):
-                    regrouped += regroupings(feature)
+                    winners.append(feature)
             if len(bars) >= _WINNERS_PER_STEP:
                 break
-        for block in space.refine([lead for lead in bars if lead is not None]):
-            self._admit(block, now, _KEPT_PER_FAMILY, bars[block.parent])
-            if self._has_room(block) and isinstance(block.parent, Aggregate) and _counts_by_category(block.parent):
-                # Such counts are few enough to keep them all, which unlike picking the best cannot overfit.
-                pool.add(block.take(np.flatnonzero([_counts_by_category(block.feature(i)) for i in range(len(block))])))
-        self._admit(space.evaluate(regrouped[:21]), now, _KEPT_PER_FAMILY, min(bars.values(), default=0.0))
-        self._vary_the_best(now)
+        return bars, winners
 
     def _leads(self, feature: Value) -> Iterator[tuple[Value, bool]]:
         """What is worth refining given that this feature is useful, and whether that makes it longer."""

@@ -94,3 +94,29 @@ def test_what_a_search_is_offered_equals_the_twin(seed):
     aggregates = [each for each in children if isinstance(each, Aggregate)]
     longer = [each for child in aggregates for each in (*space.extensions(child)[:1], *regroupings(child)[:2])]
     check([space.evaluate(longer), *space.refine(children)])
+
+
+def test_no_construct_reads_a_row_after_the_cutoff():
+    n_changed_without_cutoff = 0
+    for seed in range(400, 425):
+        world = make_world(seed)
+        problem, example = world.problem, world.examples[0]
+        if not problem.cutoff:
+            continue
+        clock, altered = Twin(problem, world.tables, example), dict(world.tables)
+        for table in (each for each in problem.schema.tables if each.time):
+            altered[table.name] = [
+                {**row, "x": 123.0, "n": 77, "word": "future"} if row["at"] is None or clock.age(row["at"]) < 0 else row
+                for row in world.tables[table.name]
+            ]
+        features = Features(problem, seed).draw(20)
+        rows = world.arrow(problem.table).slice(0, 1)
+        before, after = (
+            compute(load_examples(Session(each.connection()), problem, rows), (), features)
+            for each in (world, replace(world, tables=altered))
+        )
+        assert before == after
+        late = {**example, "at": 99 if isinstance(example["at"], int) else example["at"].replace(year=2030)}
+        twins = [Twin(problem, tables, late) for tables in (world.tables, altered)]
+        n_changed_without_cutoff += sum(twins[0].feature(each) != twins[1].feature(each) for each in features)
+    assert n_changed_without_cutoff > 10
