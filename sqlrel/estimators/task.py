@@ -10,7 +10,7 @@ from sqlrel.estimators.database import Database
 from sqlrel.estimators.inputs import check_flag
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
-from sqlrel.schema.problem import Problem, define_problem
+from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.sql import nodes
@@ -157,6 +157,7 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     cutoff = defaults.cutoff if given.cutoff is None else given.cutoff
     if not isinstance(cutoff, str | None) and cutoff is not False:
         raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {cutoff!r}.")
+    is_cutoff_forgotten = cutoff is None and target is not None
     cutoff = time_column(table, cutoff, "cutoff") if isinstance(cutoff, str) else None
     inclusive = bool(defaults.inclusive if given.inclusive is None else given.inclusive)
 
@@ -173,6 +174,8 @@ def _define(db: Database, given: TaskSettings) -> Problem:
 
     schema = db._check_keys(whole.keeping(whole.connected_to(table.name)))
     problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))
+    if is_cutoff_forgotten:
+        warn_of_missing_cutoff(problem)
     with db._engine.session() as session:
         warn_of_unmatched_rows(session, problem.schema, (table.name, cutoff) if cutoff else None)
         if cutoff and not inclusive:

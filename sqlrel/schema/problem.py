@@ -162,3 +162,14 @@ def _warn_of_undated_tables(problem: Problem) -> None:
                 f"Table {table.name!r} has no time column, so rows added after a cutoff may be visible. "
                 'In the schema file give it time = "COLUMN", time = false if it never changes, or skip = true.'
             )
+
+
+def warn_of_missing_cutoff(problem: Problem) -> None:
+    dated = [f"{t.name}.{t.time}" for t in problem.schema.tables if t.time and t.name != problem.table]
+    if dated:
+        column = problem.examples.time or "COLUMN"
+        warn(
+            f"There are dated tables ({', '.join(dated[:4])}{', ...' if dated[4:] else ''}) but no cutoff, so features "
+            f"may count rows from after the outcome. Name the time of prediction with --cutoff {column} (cutoff=), "
+            "or confirm with --no-cutoff (cutoff=False)."
+        )
