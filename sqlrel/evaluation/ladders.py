@@ -19,7 +19,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.sql import families
 from sqlrel.sql.functions import Routes
 
-_PROFILED_ROUTES = 50_000
+_PROFILED_ROUTES, _PROFILED_VALUES = 50_000, 1_500_000
 _LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
 _MAX_EQUALITIES = 12
 _FINER = 8
@@ -105,7 +105,7 @@ def _number_counts(
     if not attributes:
         return {}
     [(n_routes, n_contexts)] = session.rows(families.route_counts(routes))
-    share = max(_PROFILED_ROUTES / max(n_routes, 1), 200 / max(n_contexts, 1))
+    share = max(min(_PROFILED_ROUTES, _PROFILED_VALUES / len(attributes)) / max(n_routes, 1), 200 / max(n_contexts, 1))
     rows: pa.Table = session.fetch(families.number_counts(routes, attributes, share))
     which, values, counts = (column.to_numpy() for column in rows.columns)
     found = {}

@@ -18,7 +18,7 @@ from sqlrel.sql.statement import Statement
 
 MAX_PATHS = 64
 MIN_SEARCHED_EXAMPLES = 2_500
-_MAX_SIZED_DETOURS = 40
+_MAX_DETOURS, _MAX_SIZED_DETOURS = 12, 40
 _SAMPLE = 256
 # A path may have this many routes: a floor, plus some per example, plus some per stored row at its end.
 _DIRECT_ROUTES = (1_000_000, 256, 4)
@@ -65,7 +65,7 @@ def plan_paths(examples: Examples, bias: Bias) -> Plan:
                 )
         level = []
         for cost, path, routes in sorted(sized, key=lambda each: each[0]):
-            if cost > cells:
+            if cost > cells or (cost and sum(_is_detour(problem, each) for each in plan.routes) == _MAX_DETOURS):
                 left_out.append(path)
                 continue
             cells -= cost
@@ -89,7 +89,12 @@ def _listed(paths: list[Path]) -> str:
 def _is_detour(problem: Problem, path: Path) -> bool:
     """Whether a path with several to-many steps, or a long way to its first, leaves the example's own rows."""
     start = n_leading_lookups(problem, path)
-    return any(step.up for step in path[start:]) or (start > 1 and (start > 2 or start < len(path) - 1))
+    passes_other_examples = any(step.target == problem.table for step in path[:-1])
+    return (
+        passes_other_examples
+        or any(step.up for step in path[start:])
+        or (start > 1 and (start > 2 or start < len(path) - 1))
+    )
 
 
 def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:

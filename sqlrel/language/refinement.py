@@ -29,6 +29,7 @@ from sqlrel.schema.tables import Kind, Type
 EXAMPLE_LOOKUPS = 3  # to-one steps from the example
 ROW_LOOKUPS = 2  # to-one steps from any other row
 _MAX_NESTED_COLUMNS = 4
+_MAX_SHARED_COLUMNS = 30  # of rows that many examples share through a parent; beyond it they look less far
 _MAX_COMPARED_COLUMNS = 6
 
 
@@ -76,6 +77,10 @@ def attributes(
         reached = path[: position + 1]
         # Longer paths have many more routes and seldom need as many columns, so they look less far.
         max_lookups = ROW_LOOKUPS if is_direct or _starts_at_example(problem, path, position) else 1
+        if path[0].up and len(row_values(problem, reached, max_lookups)) > _MAX_SHARED_COLUMNS:
+            max_lookups = int(
+                len(row_values(problem, reached, 1)) <= _MAX_SHARED_COLUMNS or step.target != problem.table
+            )
         values: list[Value] = list(row_values(problem, reached, max_lookups))
         if bias.rich and position == last:
             values += _comparisons(problem, reached, own, max_lookups)
