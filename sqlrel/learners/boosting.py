@@ -108,7 +108,11 @@ class Booster:
     def _offer(self, columns: np.ndarray) -> None:
         tickets = np.repeat(columns, 1 + (self._merit[columns] * _FAVOURED * len(columns)).astype(int))
         self._candidates = SameEverywhere(tickets)
-        self._limits = replace(self._pace.limits, share=min(1.0, _TRIED / np.sqrt(max(len(tickets), 1))))
+        n_tickets = max(len(tickets), 1)
+        n_tried = min(n_tickets, _TRIED * np.sqrt(n_tickets))
+        # Among few columns, skipping most cuts would often leave a node with none.
+        thinning = int(np.clip(np.log2(n_tried) - 1, 0, self._pace.limits.thinning))
+        self._limits = replace(self._pace.limits, share=min(1.0, _TRIED / np.sqrt(n_tickets)), thinning=thinning)
 
     def _keep_within_max_columns(self) -> None:
         """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""

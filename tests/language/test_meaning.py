@@ -69,7 +69,7 @@ SHOP = world_of(
             (4, 1, 30, march(19)),
             (5, 1, 999, march(20)),
         ],
-        Table("item", columns(order_id=INT, colour=Type.TEXT)): [
+        Table("item", columns(order_id=INT, colour=Type.TEXT), static=True): [
             (1, "red"),
             (1, "red"),
             (1, "blue"),

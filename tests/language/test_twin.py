@@ -98,7 +98,7 @@ def test_what_a_search_is_offered_equals_the_twin(seed):
 
 def test_no_construct_reads_a_row_after_the_cutoff():
     n_changed_without_cutoff = 0
-    for seed in range(400, 425):
+    for seed in range(400, 440):
         world = make_world(seed)
         problem, example = world.problem, world.examples[0]
         if not problem.cutoff:
@@ -116,7 +116,7 @@ def test_no_construct_reads_a_row_after_the_cutoff():
             for each in (world, replace(world, tables=altered))
         )
         assert before == after
-        late = {**example, "at": 99 if isinstance(example["at"], int) else example["at"].replace(year=2030)}
+        late = {**example, "at": 99 if isinstance(example["at"], int) else example["at"].replace(year=2028)}
         twins = [Twin(problem, tables, late) for tables in (world.tables, altered)]
         n_changed_without_cutoff += sum(twins[0].feature(each) != twins[1].feature(each) for each in features)
     assert n_changed_without_cutoff > 10

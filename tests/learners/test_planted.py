@@ -87,3 +87,11 @@ def test_identifiers_and_free_text_are_left_out_by_name():
         model = sqlrel.ForestClassifier(task, n_estimators=5, random_state=0).fit(*task.examples())
     assert model.features_
     assert not any("ref" in str(feature) or "body" in str(feature) for feature in model.features_)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_tree_finds_the_cut_in_the_only_column(seed):
+    size = np.arange(120) % 8
+    task = planted.make_task({"box": {"size": size}}, size > 4)
+    model = sqlrel.BoostedTreesClassifier(task, n_estimators=1, random_state=seed).fit(*task.examples())
+    assert "size is over 4?" in model.to_text()
