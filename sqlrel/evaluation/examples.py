@@ -1,7 +1,7 @@
 """Brings the rows of X into a session, typed as the example table's columns are."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -36,16 +36,27 @@ class Examples:
     rows: pa.Table
     relation: str
     number: str
+    oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
 
     def __len__(self) -> int:
         return self.rows.num_rows
 
     def take(self, positions: np.ndarray) -> "Examples":
-        return (
-            self
-            if len(positions) == len(self)
-            else load_examples(self.session, self.problem, take_rows(self.rows, positions))
-        )
+        if len(positions) == len(self):
+            return self
+        taken = load_examples(self.session, self.problem, take_rows(self.rows, positions))
+        return replace(taken, oriented=self.oriented)
+
+    def search_statement(self) -> Statement:
+        """For the many queries of a search, which would each sort the symmetric tables again."""
+        statement = Statement(self.problem)
+        for table in (each for each in self.problem.schema.tables if each.symmetric):
+            if table.name not in self.oriented:
+                once = Statement(self.problem)
+                everything = exp.select(exp.Star()).from_(nodes.relation(once.oriented(table)))
+                self.oriented[table.name] = self.session.materialise(once.finish(everything))
+            statement.read_oriented_from(table.name, self.oriented[table.name])
+        return statement
 
     def cutoff_order(self) -> np.ndarray | None:
         """Numbers that sort as the examples' cutoffs do."""

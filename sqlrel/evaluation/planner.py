@@ -14,7 +14,6 @@ from sqlrel.language.terms import Path
 from sqlrel.language.totals import path_has_totals
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import families, nodes
-from sqlrel.sql.statement import Statement
 
 MAX_PATHS = 64
 MIN_SEARCHED_EXAMPLES = 2_500
@@ -138,6 +137,6 @@ class _Sizer:
 
     def _queries(self, rows: Examples, path: Path) -> families.PathQueries:
         used: set[str] = set()
-        built = families.path_queries(Statement(rows.problem), rows.relation, rows.number, path, (), used)
+        built = families.path_queries(rows.search_statement(), rows.relation, rows.number, path, (), used)
         rows.require(used)
         return built

@@ -32,7 +32,7 @@ class StoredPath:
     ) -> None:
         self.session, self.problem, self.path = examples.session, examples.problem, path
         used: set[str] = set()
-        statement = Statement(self.problem)
+        statement = examples.search_statement()
         queries = families.path_queries(statement, examples.relation, examples.number, path, [*tested, *counted], used)
         examples.require(used)
         # A context is named after its first example, so this also maps a context's name to its place.

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Path, Value
+from sqlrel.language.terms import Aggregate, Path, Ratio, Value, aggregates_in
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
+from sqlrel.sql.functions import attributes_of
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
@@ -40,5 +41,16 @@ def columns_read(problem: Problem, hubs: Collection[Path], features: Sequence[Va
     statement = Statement(problem, hubs=hubs)
     own = {problem.cutoff} if problem.cutoff else set()
     scope = example_scope(statement, "examples", own)
-    compile_values(scope, scope.example, features)
+    compile_values(scope, scope.example, _witnesses(problem, features))
     return Reads(own, statement.reads)
+
+
+def _witnesses(problem: Problem, features: Sequence[Value]) -> list[Value]:
+    """A few of the features that read all that the rest do, as most differ only in their constants."""
+    first: dict[object, Value] = {}
+    for feature in features:
+        parts = list(aggregates_in(feature))
+        reads = [(part.path, each) for part in parts for each in (None, *attributes_of(problem, part))]
+        for read in reads if isinstance(feature, Aggregate | Ratio) else [feature]:
+            first.setdefault(read, feature)
+    return list(dict.fromkeys(first.values()))

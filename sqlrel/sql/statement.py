@@ -140,6 +140,10 @@ class Statement:
             self._prepare("both_ways", table, both, "with each row in both directions")
         return self._prepared["both_ways", table.name]
 
+    def read_oriented_from(self, table: str, relation: str) -> None:
+        """Takes the rows of `oriented` from a table that already holds them."""
+        self._prepared["both_ways", table] = relation
+
     def used_columns(self, table: Table) -> list[str]:
         """The columns that any clause can read, in an order that the stored one does not affect."""
         names = {*table.key, *table.symmetric, table.time}
