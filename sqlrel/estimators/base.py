@@ -12,6 +12,7 @@ from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.estimators import inputs
 from sqlrel.estimators.binding import with_checked_keys
 from sqlrel.estimators.deployment import Deployable
+from sqlrel.estimators.explaining import Explainable
 from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench, input_columns, make_random, opened
 from sqlrel.evaluation.examples import load_examples, require_columns, take_rows
@@ -22,7 +23,6 @@ from sqlrel.language.terms import Value
 from sqlrel.learners.boosting import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
-from sqlrel.models.text import model_text
 from sqlrel.sql.export import feature_names
 from sqlrel.sql.features import Reads, columns_read
 
@@ -39,7 +39,7 @@ def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
     return Bias(max_depth, rich=language == "rich", **rest)
 
 
-class Estimator(Deployable, BaseEstimator):
+class Estimator(Deployable, Explainable, BaseEstimator):
     task: Task
     random_state: Any
 
@@ -136,10 +136,6 @@ class Estimator(Deployable, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(feature_names(self._fitted()), dtype=object)
-
-    def to_text(self, max_trees: int | None = None) -> str:
-        """The model in plain English."""
-        return model_text(self._fitted(), max_trees)
 
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""

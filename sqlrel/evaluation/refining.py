@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from sqlrel.evaluation.blocks import BlockMaker
-from sqlrel.evaluation.families import refine_all
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import noise_of
@@ -33,7 +32,9 @@ def family_blocks(
 
     ratios = [feature for feature in features if isinstance(feature, Ratio)]
     parts: dict[Aggregate, np.ndarray] = {}
-    for aggregate, values in refine_all(stored, [part for each in features for part in aggregates_in(each)], only_time):
+    for aggregate, values in stored.routes.refine(
+        [part for each in features for part in aggregates_in(each)], only_time
+    ):
         if any(aggregate in (ratio.numerator, ratio.denominator) for ratio in ratios):
             parts[aggregate] = values
         if aggregate not in features:

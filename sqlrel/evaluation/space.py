@@ -12,8 +12,8 @@ from sqlrel import progress
 from sqlrel.errors import warn
 from sqlrel.evaluation.blocks import BlockMaker, equals
 from sqlrel.evaluation.categories import Groups, entity_shares
+from sqlrel.evaluation.engine_routes import EngineRoutes
 from sqlrel.evaluation.examples import Examples
-from sqlrel.evaluation.families import has_family
 from sqlrel.evaluation.features import as_numbers, compute
 from sqlrel.evaluation.planner import Plan, evenly
 from sqlrel.evaluation.refining import divide, family_blocks, listed_refinements, retuned
@@ -78,7 +78,7 @@ class Space:
         """Whether all the feature's refinements come from a shared grouped query, and so are cheap."""
         if isinstance(feature, Holds) or not self._is_stored(feature):
             return False
-        return all(has_family(self._stored[part.path], part) for part in aggregates_in(feature))
+        return all(self._stored[part.path].routes.has_family(part) for part in aggregates_in(feature))
 
     def evaluate(self, features: Sequence[Value]) -> Block:
         columns = self._compute(features)
@@ -112,7 +112,7 @@ class Space:
             by_path[part.path].append(part)
         columns: dict[Value, pa.ChunkedArray] = {}
         for path, parts in by_path.items():
-            columns.update(zip(parts, self._stored[path].aggregate(parts), strict=True))
+            columns.update(zip(parts, self._stored[path].routes.aggregate(parts), strict=True))
         for feature in stored:
             if isinstance(feature, Ratio):
                 parts_of_ratio = as_numbers([columns[feature.numerator], columns[feature.denominator]], self.n_examples)
@@ -129,20 +129,21 @@ class Space:
             return False
         parts = list(aggregates_in(feature))
         joined = (part.path in self._stored and part.path not in self._plan.hubs for part in parts)
-        return bool(parts) and all(joined) and all(self._stored[part.path].holds(part) for part in parts)
+        return bool(parts) and all(joined) and all(self._stored[part.path].routes.holds(part) for part in parts)
 
     def _store(self, path: Path) -> StoredPath:
         problem, examples, groups = self.problem, self._examples, self._groups
         own = [value for value in self._own if isinstance(value, Field)]
         tested = refinement.attributes(problem, self._bias, path, self._plan.joined, own)
         if path not in self._plan.hubs:
-            return StoredPath(examples, self._bias, path, tested, refinement.counted(problem, self._bias, path), groups)
+            routes = EngineRoutes(examples, path, [*tested, *refinement.counted(problem, self._bias, path)])
+            return StoredPath(routes, self._bias, tested, groups)
         # A few examples' rows give a hub's constants; running totals give its values.
         age = refinement.own_age(problem, path)
         tested = [each for each in tested if each.value == age or value_has_totals(problem, path, each.value)]
         chosen = evenly(len(examples), int(np.clip(_HUB_PROFILE_ROUTES / self._plan.routes[path], 8, 64)))
         groups = Groups(np.ones(len(chosen)), np.full(len(chosen), 2.0), None)
-        return StoredPath(examples.take(chosen), self._bias, path, tested, [], groups)
+        return StoredPath(EngineRoutes(examples.take(chosen), path, tested), self._bias, tested, groups)
 
     def _warn_of_identifiers(self) -> None:
         found = [(self.problem.table, value) for value in self._maker.identifiers]

@@ -1,0 +1,74 @@
+"""A path's rows for the examples of a search, joined once per fit and then asked many questions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sqlrel.evaluation.examples import Examples
+from sqlrel.evaluation.ladders import Ladder
+from sqlrel.language.paths import repeats_rows
+from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Path
+from sqlrel.sql import families
+from sqlrel.sql.functions import attributes_of, branches_of
+
+NumberCounts = tuple[np.ndarray, np.ndarray, bool]  # the sorted values, how often each occurs, and whether any is NULL
+
+_PROFILED_ROUTES, _PROFILED_VALUES = 50_000, 1_500_000
+_WITH_FAMILIES = ("exists", "count", "instances", "count_distinct", "sum", "avg", "min", "max", "stddev")
+
+
+class RouteStore(ABC):
+    """Examples with the same parent and cutoff have the same routes: they share a context."""
+
+    def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute]) -> None:
+        self.session, self.problem, self.path = examples.session, examples.problem, path
+        used: set[str] = set()
+        statement = examples.search_statement()
+        self._queries = families.path_queries(statement, examples.relation, examples.number, path, attributes, used)
+        examples.require(used)
+        # A context is named after its first example, so this also maps a context's name to its place.
+        names, self.context_of = np.unique(
+            self.session.fetch(self._queries.contexts)[0].to_numpy(), return_inverse=True
+        )
+        self.n_contexts = len(names)
+
+    def holds(self, aggregate: Aggregate) -> bool:
+        return all(attribute in self._queries.columns for attribute in attributes_of(self.problem, aggregate))
+
+    def has_family(self, aggregate: Aggregate) -> bool:
+        """Whether `refine` takes an aggregate that the store holds."""
+        if aggregate.function not in _WITH_FAMILIES or branches_of(aggregate):
+            return False
+        of = aggregate.of
+        is_same_on_every_route = of is None or (isinstance(of, Field | Age | Day) and not of.via and not aggregate.back)
+        return is_same_on_every_route or not repeats_rows(self.problem, self.path)
+
+    @abstractmethod
+    def number_counts(self, attributes: Sequence[Attribute]) -> dict[Attribute, NumberCounts]:
+        """Over the contexts that `families.in_sample` picks for the `profiled_share`."""
+
+    @abstractmethod
+    def categories(self, attributes: Sequence[Attribute]) -> dict[Attribute, tuple[pa.ChunkedArray, np.ndarray]]:
+        """Per attribute, the distinct pairs of a value and a context."""
+
+    @abstractmethod
+    def set_ladders(self, ladders: list[Ladder], centres: dict[Attribute, float]) -> None:
+        """Fixes the conditions for `refine`, those of time first. Squares are taken around the centres."""
+
+    @abstractmethod
+    def aggregate(self, aggregates: Sequence[Aggregate]) -> list[pa.ChunkedArray]:
+        """Each aggregate's value by example."""
+
+    @abstractmethod
+    def refine(self, aggregates: Sequence[Aggregate], only_time: bool) -> Iterator[tuple[Aggregate, np.ndarray]]:
+        """For each aggregate its values by example: unrefined in row 0, then under each of the ladders' conditions."""
+
+    def by_example(self, values: np.ndarray) -> np.ndarray:
+        return values if self.n_contexts == len(self.context_of) else values.take(self.context_of, axis=-1)
+
+
+def profiled_share(n_attributes: int, n_routes: int, n_contexts_with_routes: int) -> float:
+    routes = min(_PROFILED_ROUTES, _PROFILED_VALUES / n_attributes)
+    return max(routes / max(n_routes, 1), 200 / max(n_contexts_with_routes, 1))
