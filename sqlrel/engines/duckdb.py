@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
+from sqlrel.budget import Budget
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
 from sqlrel.sql import nodes
@@ -28,6 +29,7 @@ _USER_ERRORS = (
     duckdb.PermissionException,
     duckdb.SerializationException,
 )
+_RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
 
 
 def to_text(statement: nodes.Node) -> str:
@@ -84,6 +86,10 @@ class Session:
     def drop(self, name: str) -> None:
         self.run(exp.Drop(kind="TABLE", tables=[nodes.relation(name)]))
 
+    def budget(self) -> Budget:
+        """Arrays may use as many threads and as much memory as the engine."""
+        return Budget(*self.connection.execute(_RESOURCES).fetchall()[0])
+
     def _temporary_name(self) -> str:
         self._n_temporary += 1
         return f"__sqlrel_{self._n_temporary}"
@@ -118,6 +124,8 @@ def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connecti
         reason = str(error).splitlines()[0]
         raise SqlrelError(f'threads or memory_limit (such as "4GB") is not valid: {reason}') from None
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # The other half is for the arrays of a fit.
+    connection.execute(f"SET memory_limit = '{Session(connection).budget().memory // 2}B'")
     return connection
 
 
