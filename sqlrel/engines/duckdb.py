@@ -1,4 +1,4 @@
-"""Runs SQL on DuckDB. Work happens in sessions, whose temporary tables vanish with them."""
+"""Runs SQL on DuckDB."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -10,9 +10,11 @@ import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
 from sqlrel.budget import Budget
+from sqlrel.engines import base
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -49,7 +51,10 @@ def explaining(context: str) -> Iterator[None]:
         raise
 
 
-class Session:
+class Session(base.Session):
+    dialect = DUCKDB
+    is_local = True
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._n_temporary = 0
@@ -67,14 +72,12 @@ class Session:
             return self.connection.execute(to_text(query)).fetchall()
 
     def materialise(self, query: exp.Query, context: str = "A query failed") -> str:
-        """Stores the query's rows in a temporary table, and returns its name."""
         name = self._temporary_name()
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
         self.run(exp.Create(this=nodes.relation(name), kind="TABLE", expression=query, properties=temporary), context)
         return name
 
     def register(self, rows: pa.Table | pa.RecordBatchReader) -> str:
-        """Makes Arrow data readable under the name returned."""
         name = self._temporary_name()
         with explaining("Cannot read the frame"):
             self.connection.register(name, rows)
@@ -95,7 +98,7 @@ class Session:
         return f"__sqlrel_{self._n_temporary}"
 
 
-class Engine:
+class Engine(base.Engine):
     """A DuckDB database, and the way to open a private connection to it."""
 
     def __init__(
@@ -112,7 +115,6 @@ class Engine:
             yield Session(connection)
 
     def version(self) -> object:
-        """A value that stays equal only while the data stays the same."""
         return self._version() if self._version else object()
 
 

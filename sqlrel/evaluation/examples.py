@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.language.terms import Path
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
@@ -47,12 +48,15 @@ class Examples:
         taken = load_examples(self.session, self.problem, take_rows(self.rows, positions))
         return replace(taken, oriented=self.oriented)
 
+    def statement(self, hubs: Collection[Path] = ()) -> Statement:
+        return Statement(self.problem, self.session.dialect, hubs)
+
     def search_statement(self) -> Statement:
         """For the many queries of a search, which would each sort the symmetric tables again."""
-        statement = Statement(self.problem)
+        statement = self.statement()
         for table in (each for each in self.problem.schema.tables if each.symmetric):
             if table.name not in self.oriented:
-                once = Statement(self.problem)
+                once = self.statement()
                 everything = exp.select(exp.Star()).from_(nodes.relation(once.oriented(table)))
                 self.oriented[table.name] = self.session.materialise(once.finish(everything))
             statement.read_oriented_from(table.name, self.oriented[table.name])
