@@ -26,6 +26,15 @@ class Splits:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """What was predicted for one split's held-out examples: numbers, or a probability for each of `sorted_classes`."""
+
+    truth: np.ndarray  # numbers, or positions among the classes
+    predicted: np.ndarray
+    baseline: np.ndarray
+
+
+@dataclass(frozen=True)
 class Assessment:
     """Means over the splits; NaN for a metric that none of them defines."""
 
@@ -107,27 +116,39 @@ def _joining_columns(problem: Problem) -> set[str]:
 
 
 def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Assessment:
+    return score_trials(splits.method, run_trials(estimator, X, y, splits))
+
+
+def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> list[Trial]:
+    """Fits a copy of the estimator for each split."""
     X = X.drop(columns=splits.column) if splits.column else X
-    scores, baselines = [], []
+    trials = []
     for done, (training, held_out) in enumerate(splits.masks):
         with progress.within(f"Split {done + 1} of {len(splits.masks)}"):
             seen, truth = y[training], y[held_out].to_numpy()
             if is_classifier(estimator):
-                classes = np.array(sorted(y.unique().tolist()), dtype=y.to_numpy().dtype)
+                classes = sorted_classes(y)
                 prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
                 shares = prior.copy()
                 if seen.nunique() > 1:  # with one class to learn from, the prior is the model
                     model = clone(estimator).fit(X[training], seen)
                     shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
-                scores.append(_class_metrics(np.searchsorted(classes, truth), shares))
-                baselines.append(_class_metrics(np.searchsorted(classes, truth), prior))
+                trials.append(Trial(np.searchsorted(classes, truth), shares, prior))
             else:
                 predicted = clone(estimator).fit(X[training], seen).predict(X[held_out])
-                scores.append(_number_metrics(truth.astype(float), predicted))
-                baselines.append(_number_metrics(truth.astype(float), np.full(len(truth), float(seen.mean()))))
-    return Assessment(
-        splits.method, pd.DataFrame(scores).mean().to_dict(), pd.DataFrame(baselines).mean().to_dict(), scores
-    )
+                trials.append(Trial(truth.astype(float), predicted, np.full(len(truth), float(seen.mean()))))
+    return trials
+
+
+def sorted_classes(y: pd.Series) -> np.ndarray:
+    return np.array(sorted(y.unique().tolist()), dtype=y.to_numpy().dtype)
+
+
+def score_trials(method: str, trials: list[Trial]) -> Assessment:
+    measure = _class_metrics if trials[0].predicted.ndim == 2 else _number_metrics
+    scores = [measure(trial.truth, trial.predicted) for trial in trials]
+    baselines = [measure(trial.truth, trial.baseline) for trial in trials]
+    return Assessment(method, pd.DataFrame(scores).mean().to_dict(), pd.DataFrame(baselines).mean().to_dict(), scores)
 
 
 def _class_metrics(truth: np.ndarray, shares: np.ndarray) -> dict[str, float]:
