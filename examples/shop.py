@@ -7,7 +7,9 @@
 Purchases and tickets go on after the last cutoff, as they do in a live database.
 """
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -60,7 +62,8 @@ def generate_shop(
     n_stores: int = 20,
     n_cutoffs: int = 1,
     noise: float = 0.05,
-    seed: int = 0,
+    seed: int | tuple[int, int] = 0,
+    late_share: float = 0.2,
 ) -> dict[str, pa.Table]:
     """The tables by name. `n_cutoffs` is per customer, and `noise` is the share of labels that defy the rule."""
     random = np.random.default_rng(seed)
@@ -84,7 +87,7 @@ def generate_shop(
 
     n_purchases = n_customers * purchases_per_customer
     buyer, bought = skewed(n_customers, n_purchases), random.integers(n_days, size=n_purchases)
-    is_late = random.random(n_purchases) < 0.2
+    is_late = random.random(n_purchases) < late_share
     purchase = {
         "purchase_id": np.arange(n_purchases),
         "customer_id": buyer,
@@ -118,13 +121,42 @@ def generate_shop(
     return {name: pa.table(columns) for name, columns in tables.items()}
 
 
-def write_shop(folder: Path, tables: dict[str, pa.Table]) -> tuple[Path, Path]:
-    """Writes shop.duckdb and its schema file shop.toml, replacing older ones, and returns their paths."""
+def generate_batches(n_customers: int, batch_size: int, seed: int = 0, **shape: Any) -> Iterator[dict[str, pa.Table]]:
+    """A shop too large for memory, `batch_size` customers at a time. `shape` holds options of `generate_shop`."""
+    n_before = dict.fromkeys(("customer", "purchase", "ticket"), 0)
+    for start in range(0, n_customers, batch_size):
+        tables = generate_shop(min(batch_size, n_customers - start), seed=(seed, start), **shape)
+        # Numbered by size, the same stores are the hubs of every batch.
+        stores = tables["customer"]["store_id"].to_numpy()
+        rank = np.argsort(np.argsort(-np.bincount(stores), kind="stable"))
+        tables["customer"] = _replaced(tables["customer"], "store_id", rank[stores])
+        if start:
+            del tables["store"]
+        for owner, offset in n_before.items():
+            n_before[owner] += len(tables[owner])
+            for name, rows in tables.items():
+                if (key := f"{owner}_id") in rows.column_names:
+                    tables[name] = _replaced(rows, key, rows[key].to_numpy() + offset)
+        yield tables
+
+
+def _replaced(rows: pa.Table, column: str, values: np.ndarray) -> pa.Table:
+    return rows.set_column(rows.column_names.index(column), column, pa.array(values))
+
+
+def write_shop(folder: Path, tables: dict[str, pa.Table] | Iterable[dict[str, pa.Table]]) -> tuple[Path, Path]:
+    """Writes the tables, or batches of them, to shop.duckdb with its schema file shop.toml, and returns both paths.
+
+    Older files are replaced. The schema file comes last, so it marks a whole database.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     database, schema = folder / "shop.duckdb", folder / "shop.toml"
+    schema.unlink(missing_ok=True)
     database.unlink(missing_ok=True)
-    with duckdb.connect(database) as connection:
-        for name, rows in tables.items():
-            connection.from_arrow(rows).create(name)
+    with duckdb.connect(database, config={"memory_limit": "1GB"}) as connection:
+        for number, batch in enumerate([tables] if isinstance(tables, dict) else tables):
+            for name, rows in batch.items():
+                relation = connection.from_arrow(rows)
+                relation.insert_into(name) if number else relation.create(name)
     schema.write_text(SCHEMA)
     return database, schema

@@ -1,0 +1,78 @@
+"""Synthetic shops of any size, generated once and kept: `python -m benchmarks.shops --customers 250000 ...`."""
+
+import argparse
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlrel
+from benchmarks.tasks import ROOT, PublicTask
+from examples.shop import generate_batches, write_shop
+
+FOLDER = Path(os.environ.get("SQLREL_SHOPS", ROOT / "build" / "shops"))
+
+_PURCHASES_PER_BATCH = 4_000_000
+# The same at every size, so that the planted rule holds for about half of the examples.
+_LATE_PURCHASES_PER_CUSTOMER = 15
+
+
+@dataclass(frozen=True)
+class Shop:
+    customers: int
+    purchases: int  # per customer, on average
+    cutoffs: int = 1  # per customer
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.customers * self.cutoffs:,} examples over {self.customers * self.purchases:,} purchases"
+
+    def files(self) -> tuple[Path, Path]:
+        """The database and its schema file, generated unless they exist."""
+        folder = FOLDER / f"{self.customers}x{self.purchases}x{self.cutoffs}-seed{self.seed}"
+        if (folder / "shop.toml").exists() and (folder / "shop.duckdb").exists():
+            return folder / "shop.duckdb", folder / "shop.toml"
+        batches = generate_batches(
+            self.customers,
+            batch_size=max(1, _PURCHASES_PER_BATCH // self.purchases),
+            seed=self.seed,
+            purchases_per_customer=self.purchases,
+            n_cutoffs=self.cutoffs,
+            late_share=min(0.5, _LATE_PURCHASES_PER_CUSTOMER / self.purchases),
+        )
+        return write_shop(folder, batches)
+
+    def open(self, threads: int | None = None, memory_limit: str | None = None) -> PublicTask:
+        """Every tenth customer is held out, with all of that customer's cutoffs."""
+        warnings.simplefilter("ignore", sqlrel.SqlrelWarning)
+        task = sqlrel.Task(sqlrel.connect(*self.files(), threads=threads, memory_limit=memory_limit))
+        X, y = task.examples()
+        held_out = (X.customer_id % 10 == 0).to_numpy()
+        return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
+
+
+MEDIUM = Shop(customers=20_000, purchases=75)
+LARGE = Shop(customers=250_000, purchases=400, cutoffs=4)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def add_size_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--customers", type=positive, default=LARGE.customers)
+    parser.add_argument("--purchases", type=positive, default=LARGE.purchases, help="per customer, on average")
+    parser.add_argument("--cutoffs", type=positive, default=LARGE.cutoffs, help="per customer")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_size_options(parser)
+    parser.add_argument("--seed", type=int, default=0)
+    print(*Shop(**vars(parser.parse_args())).files(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
