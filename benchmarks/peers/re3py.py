@@ -1,21 +1,14 @@
-"""Cross-validate re3py's relational random forest on the atoms and bonds of mutagenesis.
+"""Ten folds of re3py's relational random forest on the atoms and bonds of mutagenesis.
 
-Run it in an environment of its own, which needs `pip install re3py==0.36` and no other pin:
-
-    python benchmarks/re3py_forest.py FOLDER [--trees 33] [--folds 10]
-
-FOLDER holds molecule.csv, atom.csv, bond.csv and folds.csv. The output is one line of JSON: the mean accuracy
-over the folds, and the CPU seconds of fitting and predicting.
+The folder holds molecule.csv, atom.csv, bond.csv and folds.csv.
 """
 
-import argparse
 import contextlib
 import csv
 import io
-import json
 import statistics
+import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,6 +16,8 @@ from re3py.data.data_and_statistics import Dataset
 from re3py.learners.core.heuristic import HeuristicGini
 from re3py.learners.random_forest import RandomForest
 from re3py.utilities.cross_validation import create_folds
+
+from benchmarks.meter import hand_back, timing
 
 # No relation has over three arguments, because re3py indexes no wider ones. An "old" argument is bound, a "new"
 # one is aggregated over, and a "c" one is tried with each constant.
@@ -101,26 +96,14 @@ def accuracy(train: Dataset, test: Dataset, trees: int) -> float:
     return statistics.fmean(forest.predict(example) == example.get_target() for example in test)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--trees", type=int, default=33)
-    parser.add_argument("--folds", type=int, help="score only this many of the folds, from the first (default: all)")
-    args = parser.parse_args()
-    if args.trees < 1 or (args.folds is not None and args.folds < 1):
-        parser.error("--trees and --folds must be at least 1")
-
+def main(folder: Path, trees: int) -> None:
     with contextlib.redirect_stdout(io.StringIO()):  # re3py prints a line per node.
-        try:
-            splits = list(create_folds(read_dataset(args.folder), example_ids=read_folds(args.folder)))
-        except OSError as error:
-            parser.error(f"{error.filename}: {error.strerror}")
+        splits = list(create_folds(read_dataset(folder), example_ids=read_folds(folder)))
         # re3py's cache of feature values holds no labels, so it stays warm from fold to fold.
-        start = time.process_time()
-        scores = [accuracy(train, test, args.trees) for train, test in splits[: args.folds]]
-        seconds = time.process_time() - start
-    print(json.dumps({"accuracy": round(statistics.fmean(scores), 4), "cpu_seconds": round(seconds, 2)}))
+        with timing() as cost:
+            scores = [accuracy(train, test, trees) for train, test in splits]
+    hand_back(statistics.fmean(scores), cost)
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,82 @@
+"""Learns and scores a shop of 100M rows and 1M examples under a memory limit: `python -m benchmarks.large`."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from benchmarks.contestant import LEARNERS, make_model
+from benchmarks.markdown import header, row, verdict
+from benchmarks.meter import hand_back, timing
+from benchmarks.processes import RunFailed, measure
+from benchmarks.shops import Shop, add_size_options, positive
+from examples.shop import PLANTED_RULE, WINDOW_DAYS
+from sqlrel.language.terms import Age, Aggregate, Field, Test, Value
+
+MAX_MINUTES, MAX_GIGABYTES = 20, 6
+
+
+def is_planted(feature: Value) -> bool:
+    """Whether it is the very count that the rule tests."""
+    planted = {Test(Field("delivery"), "=", "late"), Test(Age("bought_on"), "within", WINDOW_DAYS)}
+    return (
+        isinstance(feature, Aggregate)
+        and feature.function in ("count", "instances")
+        and [step.target for step in feature.path] == ["customer", "purchase"]
+        and {condition.test for condition in feature.conditions} == planted
+    )
+
+
+def learn_and_score(shop: dict[str, int], learner: str, threads: int, memory_limit: str) -> None:
+    with timing() as cost:
+        with timing() as connecting:
+            public = Shop(**shop).open(threads, memory_limit)
+        [(train, test)] = public.splits
+        with timing() as fitting:
+            model = make_model(learner, public.task).fit(public.X[train], public.y[train])
+        with timing() as scoring:
+            risk = model.predict_proba(public.X)[:, 1]
+    best = model.features_[model.feature_importances_.argmax()]
+    hand_back(
+        roc_auc_score(public.y[test], risk[test]),
+        cost,
+        accuracy=accuracy_score(public.y[test], risk[test] > 0.5),
+        steps={"connect": connecting.wall, "fit": fitting.wall, "score all examples": scoring.wall},
+        best=str(best),
+        found=is_planted(best),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_size_options(parser)
+    parser.add_argument("--learner", choices=LEARNERS, default="boosting")
+    parser.add_argument("--threads", type=positive, default=2)
+    parser.add_argument("--memory-limit", default="4GB")
+    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)  # marks the measured process
+    options = parser.parse_args()
+    if options.job:
+        learn_and_score(**options.job)
+        return
+    shop = Shop(options.customers, options.purchases, options.cutoffs)
+    shop.files()
+    job = {"shop": asdict(shop), **{name: vars(options)[name] for name in ("learner", "threads", "memory_limit")}}
+    try:
+        result = measure(sys.executable, "benchmarks.large", "--job", json.dumps(job), threads=options.threads)
+    except RunFailed as error:
+        sys.exit(f"{error}.")
+    minutes, gigabytes = result["wall"] / 60, result["peak"] / 1e9
+    print(f"{shop}, with {options.learner}, {options.threads} threads and memory_limit={options.memory_limit}.")
+    header("Measure", "Result", "Target")
+    row("Wall minutes", f"{minutes:.1f}", verdict(f"under {MAX_MINUTES}", minutes < MAX_MINUTES))
+    row("Wall seconds by step", ", ".join(f"{step} {seconds:.0f}" for step, seconds in result["steps"].items()), "")
+    row("CPU minutes", f"{result['cpu'] / 60:.1f}", "")
+    row("Peak resident GB", f"{gigabytes:.2f}", verdict(f"under {MAX_GIGABYTES}", gigabytes < MAX_GIGABYTES))
+    row("Held-out AUC and accuracy", f"{result['score']:.3f}, {result['accuracy']:.3f}", "the noise allows about .95")
+    row("Most important feature", result["best"], verdict(PLANTED_RULE, result["found"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+"""Prints the benchmarks' tables, a row at a time."""
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def header(*titles: str) -> None:
+    print()
+    row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'missed'}"

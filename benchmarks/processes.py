@@ -1,0 +1,78 @@
+"""Runs a contestant in a process and an environment of its own, and watches its memory. Linux only."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchmarks.tasks import ROOT
+
+ENVIRONMENTS = Path(os.environ.get("SQLREL_PEERS", ROOT / "build" / "peers"))
+PINS = {
+    "featuretools": ("featuretools==1.31.0", "pandas==2.3.3", "setuptools==80.10.2", "lightgbm", "pyarrow"),
+    "khiops": ("khiops==11.0.1.1", "khiops-core==11.0.1", "scikit-learn==1.8.0", "pyarrow"),
+    "re3py": ("re3py==0.36",),
+}
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_POLL_SECONDS = 0.05
+
+Result = dict[str, Any]
+
+
+class RunFailed(Exception):
+    """A measured process ended badly, and has printed why."""
+
+
+def peer_python(peer: str) -> Path:
+    """The interpreter of the peer's environment, which is made unless it holds these pins already."""
+    folder, pins = ENVIRONMENTS.resolve() / peer, "\n".join(PINS[peer])
+    python, installed = folder / "bin" / "python", folder / "pins.txt"
+    if not installed.exists() or installed.read_text() != pins:
+        print(f"Installing {peer} in {folder}", file=sys.stderr)
+        install = [python, "-m", "pip", "install", "--quiet", *PINS[peer]]
+        for command in ([sys.executable, "-m", "venv", folder], install):
+            if subprocess.run(command, stdout=sys.stderr).returncode:
+                raise RunFailed(f"{peer} cannot be installed in {folder}")
+        installed.write_text(pins)
+    return python
+
+
+def measure(python: Path | str, module: str, *arguments: object, threads: int) -> Result:
+    """What the module hands back, plus `peak`: the most resident bytes of the process and its descendants together."""
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
+        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"PYTHONWARNINGS": "ignore"}
+        environment |= {"PATH": f"{Path(python).parent}:{os.environ['PATH']}", "TMPDIR": scratch}
+        command = [python, "-m", module, *map(str, arguments)]
+        with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output) as process:
+            peak = 0
+            while process.returncode is None:
+                peak = max(peak, _peak_bytes(process.pid))
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+        if process.returncode:
+            raise RunFailed(f"{module} ended with status {process.returncode}")
+        output.seek(0)
+        return {**json.loads(output.readlines()[-1]), "peak": peak}
+
+
+def measure_sqlrel(threads: int = 1, **job: object) -> Result:
+    """`job` holds the arguments of `benchmarks.contestant.run`. A run that had to compile kernels is repeated."""
+    arguments = (sys.executable, "benchmarks.contestant", json.dumps({"threads": threads, **job}))
+    result = measure(*arguments, threads=threads)
+    return measure(*arguments, threads=threads) if result["compiled"] else result
+
+
+def _peak_bytes(pid: int) -> int:
+    """The kernel's high-water marks, so that a peak between two polls counts too."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text().splitlines()
+        children = " ".join(file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    except OSError:  # it has just ended
+        return 0
+    own = next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), 0)
+    return own + sum(_peak_bytes(int(child)) for child in children)

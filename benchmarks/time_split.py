@@ -1,0 +1,97 @@
+"""Counts sqlrel's queries and splits its CPU time by sampling stacks, with no help from the package. Linux only."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+from unittest import mock
+
+from benchmarks.meter import Cost, timing
+from sqlrel.engines.duckdb import Session
+
+ENGINE, OTHER = "engine", "other"
+# A sample goes to the innermost frame that is in one of these packages.
+_PACKAGES = {
+    "sqlglot.": "SQL building",
+    "sqlrel.sql.": "SQL building",
+    "sqlrel.engines.": ENGINE,
+    "sqlrel.evaluation.": "features in memory",
+    "sqlrel.learners.": "tree growing",
+}
+PARTS = (*dict.fromkeys(_PACKAGES.values()), OTHER)
+
+_DOORS = ("run", "fetch", "rows", "stream")
+_SAMPLE_SECONDS = 0.005
+# Python's default of 5 ms would hold most samples back until the next query or kernel, and so credit those.
+_SWITCH_SECONDS = 0.0002
+
+
+def _part(frame: FrameType | None) -> str:
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        for package, part in _PACKAGES.items():
+            if module.startswith(package):
+                return part
+        frame = frame.f_back
+    return OTHER
+
+
+def _cpu_of(thread: threading.Thread) -> float:
+    # The id of the thread's CPU clock. Unlike pthread_getcpuclockid, it is safe once the thread has ended.
+    return time.clock_gettime((~(thread.native_id or 0) << 3) | 6)
+
+
+class _Sampler(threading.Thread):
+    """Gives the CPU time that each Python thread used since the last sample to the part that it is in now."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.seconds: Counter[str] = Counter()
+        self.stopping = threading.Event()
+        self.own_seconds = 0.0
+        self._seen = {thread: _cpu_of(thread) for thread in threading.enumerate()}
+
+    def run(self) -> None:
+        last_part: dict[threading.Thread, str] = {}
+        while not self.stopping.wait(_SAMPLE_SECONDS):
+            frames = sys._current_frames()
+            for thread in threading.enumerate():
+                if thread is not self and thread.native_id and thread.ident in frames:
+                    part = _part(frames[thread.ident])
+                    if part == OTHER and thread is not threading.main_thread():
+                        part = last_part.get(thread, OTHER)  # a worker that has gone idle
+                    last_part[thread] = part
+                    with suppress(OSError):
+                        now = _cpu_of(thread)
+                        self.seconds[part] += now - self._seen.get(thread, 0.0)
+                        self._seen[thread] = now
+            del frames  # or their arrays would outlive their functions
+        self.own_seconds = time.thread_time()
+
+
+@contextmanager
+def profiling() -> Iterator[Cost]:
+    """`timing`, with the queries and the parts filled in. The sampler's own CPU time is left out."""
+    doors: list[str] = []
+
+    def counted(name: str) -> object:
+        door = getattr(Session, name)
+        return lambda *arguments, **options: doors.append(name) or door(*arguments, **options)
+
+    with ExitStack() as stack:
+        for name in filter(vars(Session).__contains__, _DOORS):
+            stack.enter_context(mock.patch.object(Session, name, counted(name)))
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        cost = stack.enter_context(timing())
+        sampler = _Sampler()
+        sampler.start()
+        stack.callback(sampler.join)
+        stack.callback(sampler.stopping.set)
+        yield cost
+    cost.cpu -= sampler.own_seconds
+    cost.queries, cost.parts = len(doors), {part: sampler.seconds[part] for part in PARTS}
+    cost.parts[ENGINE] += max(0.0, cost.cpu - sampler.seconds.total())  # DuckDB's threads run no Python
