@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
+    from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
     from sqlrel.estimators.task import Task
 
 __version__ = "0.1.0"
@@ -25,6 +26,8 @@ __all__ = [
     "RuleBoostClassifier",
     "SqlrelError",
     "SqlrelWarning",
+    "SummaryClassifier",
+    "SummaryRegressor",
     "Task",
     "connect",
     "load",
@@ -39,6 +42,8 @@ _MODULES = {
     "ForestClassifier": "forest",
     "ForestRegressor": "forest",
     "RuleBoostClassifier": "rules",
+    "SummaryClassifier": "summary",
+    "SummaryRegressor": "summary",
     "Task": "task",
     "connect": "database",
     "load": "loading",

@@ -5,14 +5,16 @@ from typing import Annotated
 import typer
 
 import sqlrel
+from sqlrel.cli.explain import explain
 from sqlrel.cli.export import export
 from sqlrel.cli.inspect import inspect
 from sqlrel.cli.learn import evaluate, learn
 from sqlrel.cli.mine import mine
 from sqlrel.cli.predict import predict
+from sqlrel.cli.summarize import summarize
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (inspect, learn, evaluate, mine, predict, export):
+for command in (inspect, learn, evaluate, mine, predict, explain, summarize, export):
     app.command()(command)
 
 

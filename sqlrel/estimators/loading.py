@@ -11,6 +11,7 @@ from sqlrel.estimators.database import Database
 from sqlrel.estimators.feature_learner import FeatureLearner
 from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
 from sqlrel.estimators.rules import RuleBoostClassifier
+from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
 from sqlrel.estimators.task import Task
 from sqlrel.files import PathLike
 from sqlrel.models.file import damaged, read_model
@@ -26,6 +27,8 @@ _ESTIMATORS: dict[str, Any] = {
         ForestClassifier,
         ForestRegressor,
         RuleBoostClassifier,
+        SummaryClassifier,
+        SummaryRegressor,
     )
 }
 

@@ -1,9 +1,11 @@
 """Features and tests in plain English."""
 
+import math
 import re
 from datetime import date, timedelta
 
 from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.ranges import Range
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -55,6 +57,21 @@ def describe_test(test: Test) -> str:
         assert isinstance(value, Aggregate)
         return f"has {_so_many(test, value)}"
     return f"{describe(value)} is {_comparison(test).removeprefix('= ')}"
+
+
+def describe_range(span: Range) -> str:
+    bounds = [(">", span.low), ("<=", span.high)]
+    tests = [Test(span.value, operator, bound) for operator, bound in bounds if math.isfinite(bound)]
+    return " and ".join(map(describe_test, tests)) + " or missing" * span.or_missing
+
+
+def describe_value(feature: Value, number: float) -> str:
+    """That a feature has this value, as a statement."""
+    if math.isnan(number):
+        return describe_test(Test(feature, "missing"))
+    if isinstance(feature, Holds) or (isinstance(feature, Aggregate) and feature.function == "exists"):
+        return describe_test(Test(feature, ">" if number else "<=", 0))
+    return describe_test(Test(feature, "=", float(f"{number:.6g}")))
 
 
 def describe_number(number: float) -> str:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import Aggregate, Holds, Test, Value
+from sqlrel.language.notation import rule_clause
+from sqlrel.language.ranges import Range, simplified
+from sqlrel.language.terms import Test, Value
 from sqlrel.language.wording import describe_number
 from sqlrel.models.model import Model, Output
+from sqlrel.models.rule_trees import branch_at, leaf_rules
 from sqlrel.models.trees import LEAF, Tree
 
 
@@ -27,24 +29,54 @@ def model_text(model: Model, max_trees: int | None = None) -> str:
     return "\n".join(lines)
 
 
+def model_clauses(model: Model, max_trees: int | None = None) -> str:
+    """`tree_1(X, amounts...)` for each leaf, with an amount per output."""
+    ensemble = model.ensemble
+    scored = ", ".join(map(repr, model.classes[-len(ensemble.base) :]))
+    combined = "mean" if ensemble.output is Output.MEAN else "sum"
+    lines = [
+        f"% The score{f' of {scored}' * bool(scored)} is base plus the {combined} of the trees; a missing leaf is 0.",
+        rule_clause("base", _amounts(ensemble.base), ()),
+    ]
+    for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
+        for leaf, conditions in leaf_rules(ensemble.features, tree):
+            if tree.value[leaf].any():
+                lines.append(rule_clause(f"tree_{number}", _amounts(tree.value[leaf].tolist()), conditions))
+    return "\n".join(lines)
+
+
+def _amounts(values: Sequence[float]) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]
+
+
 def _lines(features: Sequence[Value], tree: Tree, leaf: Callable[[np.ndarray], str]) -> Iterator[str]:
-    waiting = [(0, "  ", "")]
+    """Leaves out a question that the answers above it settle, or whose answer changes nothing that is shown."""
+    outcomes = _outcomes(tree, leaf)
+    waiting: list[tuple[int, str, str, tuple[Range, ...]]] = [(0, "  ", "", ())]
     while waiting:
-        node, indent, answer = waiting.pop()
-        if tree.feature[node] == LEAF:
-            yield f"{indent}{answer}{leaf(tree.value[node])}"
+        node, indent, answer, known = waiting.pop()
+        if outcomes[node] is not None:
+            yield f"{indent}{answer}{outcomes[node]}"
             continue
-        test = split_test(features, tree, node)
-        or_missing = " or missing" if tree.missing_right[node] and _may_be_missing(test.value) else ""
-        yield f"{indent}{answer}{test}{or_missing}?"
-        deeper = indent + "  "
-        waiting += [(tree.left[node], deeper, "no: "), (tree.left[node] + 1, deeper, "yes: ")]
+        sides = [branch_at(tree, node, right).range(features) for right in (False, True)]
+        settled = [right for right, side in enumerate(sides) if any(each.implies(side) for each in known)]
+        if settled:
+            waiting.append((tree.left[node] + settled[0], indent, answer, known))
+            continue
+        yield f"{indent}{answer}{sides[True]}?"
+        for right, word in enumerate(("no: ", "yes: ")):
+            waiting.append((tree.left[node] + right, indent + "  ", word, simplified([*known, sides[right]])))
 
 
-def _may_be_missing(feature: Value) -> bool:
-    return (
-        FUNCTIONS[feature.function].empty is None if isinstance(feature, Aggregate) else not isinstance(feature, Holds)
-    )
+def _outcomes(tree: Tree, leaf: Callable[[np.ndarray], str]) -> list[str | None]:
+    """For each node, the text that all leaves below it share, if they do."""
+    outcomes: list[str | None] = [None] * len(tree.feature)
+    for node in reversed(range(len(outcomes))):
+        if tree.feature[node] == LEAF:
+            outcomes[node] = leaf(tree.value[node])
+        elif outcomes[tree.left[node]] == outcomes[tree.left[node] + 1]:
+            outcomes[node] = outcomes[tree.left[node]]
+    return outcomes
 
 
 def _leaf(model: Model, value: np.ndarray) -> str:

@@ -1,0 +1,138 @@
+"""`sqlrel explain`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import sqlrel
+from sqlrel.cli import options as o
+from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.errors import SqlrelError, suggest
+
+if TYPE_CHECKING:
+    from sqlrel.estimators.evidence import Evidence
+    from sqlrel.estimators.explanation import Explanation, Reason
+
+ReadingSchema = Annotated[Path | None, Option("--schema", help="Needed only for its options on reading files.")]
+
+
+def explain(
+    model_file: o.ModelFile,
+    source: o.Source,
+    example: Annotated[
+        list[str], Option(metavar="KEY", help="The example's key, or COLUMN=VALUE. Repeat it for several columns.")
+    ],
+    schema: ReadingSchema = None,
+    table: o.ScoredTable = None,
+    cutoff: o.ScoredCutoff = None,
+    label: Annotated[str | None, Option(help="The class whose score to explain.")] = None,
+    top: Annotated[int, Option(min=0, help="How many leading features to show, with their evidence.")] = 5,
+    rows: Annotated[int, Option(min=0, help="How many rows of evidence to show for each.")] = 5,
+    sql: Annotated[bool, Option("--sql", help="Also print the query that returns each feature's rows.")] = False,
+    dialect: Annotated[str, Option(help="Of that query: duckdb, sqlite, postgres, mysql or spark.")] = "duckdb",
+    threads: o.Threads = None,
+    memory_limit: o.MemoryLimit = None,
+    as_json: o.Json = False,
+) -> None:
+    """Say why one example got its score, down to the rows."""
+    with working() as warnings:
+        from sqlrel.deployment.queries import dialect_named
+        from sqlrel.estimators.picking import pick_examples
+
+        dialect_named(dialect)
+        model = open_model(model_file, source, schema, table, threads, memory_limit)
+        X, identifying = pick_examples(model, example, table, cutoff)
+        explanations = list(model.explain(X, _class_named(model, label)))
+        keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
+        found = [[(r, each.evidence(r)) for r in each.reasons[:top] if r.contribution] for each in explanations]
+    accounts = list(zip(keys, explanations, found, strict=True))
+    if as_json:
+        show_json({"examples": [_document(*account, rows, dialect) for account in accounts], "warnings": warnings})
+        return
+    for i, (key, explanation, leading) in enumerate(accounts):
+        named = ", ".join(f"{name} = {_cell(value)}" for name, value in key.items())
+        say("\n" * bool(i) + _line(f"{table or model.task.table} with {named}"), "bold")
+        _show_sum(explanation, model.task.target, top)
+        for reason, evidence in leading if rows or sql else ():
+            _show_evidence(reason, evidence, rows)
+            if sql:
+                say(f"\n{evidence.to_sql(dialect)};")
+
+
+def open_model(
+    model_file: Path, source: str, schema: Path | None, table: str | None, threads: int | None, memory_limit: str | None
+) -> Any:
+    start = sqlrel.load(model_file)._fitted().problem.table
+    starts = [start, table] if table else start
+    return sqlrel.load(
+        model_file, sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
+    )
+
+
+def _class_named(model: Any, text: str | None) -> Any:
+    classes = {str(label): label for label in model._fitted().classes}
+    if text is None or not classes:
+        return text
+    matches = [name for name in classes if name == text] or [name for name in classes if name.lower() == text.lower()]
+    if len(matches) != 1:
+        raise SqlrelError(f"--label: the model has no class {text!r}; {suggest(text, classes)}")
+    return classes[matches[0]]
+
+
+def _document(
+    key: dict[str, Any], explanation: "Explanation", leading: list[tuple["Reason", "Evidence"]], n: int, dialect: str
+) -> dict[str, Any]:
+    reasons: list[dict[str, Any]] = [
+        {"feature": str(each.feature), "value": each.value, "contribution": each.contribution, "text": str(each)}
+        for each in explanation.reasons
+    ]
+    for reason, (_, evidence) in zip(reasons, leading, strict=False):
+        shown = evidence.rows.head(n).astype(object)
+        reason["evidence"] = {
+            **{name: getattr(evidence, name) for name in ("table", "measure", "part")},
+            "n_rows": len(evidence.rows),
+            "rows": shown.where(shown.notna(), None).to_dict("records"),
+            "sql": evidence.to_sql(dialect),
+        }
+    fields = ("prediction", "label", "probability", "scale", "base", "score")
+    return {"example": key, **{name: getattr(explanation, name) for name in fields}, "reasons": reasons}
+
+
+def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
+    label, prediction = explanation.label, explanation.prediction
+    if explanation.probability is None:
+        say(_line(f"Predicted {target}: {_cell(prediction)}"))
+    else:
+        say(_line(f"Predicted {target}: {prediction}. The probability of {label} is {explanation.probability:.1%}."))
+    say()
+    effect = "the prediction" if label is None else f"the chance of {label}"
+    lines = [(amount, _line(text)) for amount, text in explanation._ledger(top)]
+    show_table(["points", _line(f"reason (a plus raises {effect})")], lines, right=[0])
+
+
+def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None:
+    rows, n = evidence.rows, len(evidence.rows)
+    say("\n" + _line(reason), "bold")
+    counted = f"{n:,} row{'s' * (n != 1)} of {evidence.table}" if n else f"no row of {evidence.table}"
+    marked = f", {int(rows[evidence.part].sum()):,} of them in the share" if evidence.part and n else ""
+    say(_line(f"From {counted}{marked}" + (f"; the first {n_shown}:" if 0 < n_shown < n else ".")))
+    if n and n_shown:
+        shown = rows.head(n_shown)
+        numeric = [i for i, dtype in enumerate(shown.dtypes) if dtype.kind in "iuf"]
+        shown = shown.astype(object).where(shown.notna(), None)
+        cells = [[_line(_cell(value)) for value in row] for row in shown.itertuples(index=False)]
+        show_table([_line(name) for name in shown.columns], cells, numeric)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if hasattr(value, "isoformat"):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value)
+
+
+def _line(text: object) -> str:
+    """A line break in a value would pass for a line of ours."""
+    return str(text).replace("\n", "\\n")

@@ -1,0 +1,183 @@
+"""Distils a model into a few rules whose amounts add up to a score.
+
+The rules are fitted to the model's predictions, which are smoother than the labels, and are made of its own splits.
+Each is found by beam search, for the most that it can add once all amounts are fitted again.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlrel.language.terms import length_of
+from sqlrel.models.model import Ensemble, Output, to_probabilities
+from sqlrel.models.rule_trees import Branch, branch_at, rule_tree
+from sqlrel.models.trees import LEAF
+
+_MAX_SPLITS = 600
+_MAX_EXAMPLES = 10_000
+_BEAM = 5
+_RIDGE = 1.0  # in examples; it keeps the amount of a rule with few or pure examples finite
+_MIN_SUPPORT = 0.01
+_MIN_GAIN = 0.005  # of what there is to explain
+_CONDITION_DISCOUNT = 0.85  # on a rule's gain, for each further condition
+_LENGTH_DISCOUNT = 0.98  # and for each unit of its features' lengths
+
+_Rule = tuple[int, ...]  # positions among the candidate branches
+
+
+def distil(model: Ensemble, values: np.ndarray, classify: bool, max_rules: int, max_conditions: int) -> Ensemble:
+    """A tree per rule, the weightiest first. `values` is the model's features by example."""
+    n = values.shape[1]
+    searched = values
+    if n > _MAX_EXAMPLES:
+        searched = values[:, np.random.default_rng(0).choice(n, _MAX_EXAMPLES, replace=False)]
+    targets = model.probabilities(searched)[:, -len(model.base) :] if classify else model.scores(searched)
+    output = Output.SUM if not classify else Output.LOGISTIC if len(model.base) == 1 else Output.SOFTMAX
+    search = _Search(model, searched, targets, output, max_conditions)
+    rules = search.best_rules(max_rules)
+    amounts = search.fit(rules).amounts
+    branches = [[search.branches[i] for i in rule] for rule in rules]
+    return _assemble(model, values, branches, amounts, output)
+
+
+def _main_splits(model: Ensemble) -> list[Branch]:
+    """The splits that move the model's scores most."""
+    moved: dict[Branch, float] = defaultdict(float)
+    for tree in model.trees:
+        inner = np.flatnonzero(tree.feature != LEAF)
+        children = tree.left[inner, None] + [0, 1]
+        spread = (tree.weight[children] * ((tree.value[children] - tree.value[inner, None]) ** 2).sum(axis=2)).sum(1)
+        for node, amount in zip(inner.tolist(), spread.tolist(), strict=True):
+            moved[branch_at(tree, node, True)] += amount
+    return sorted(moved, key=lambda split: -moved[split])[:_MAX_SPLITS]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    design: np.ndarray  # example by rule, after a column of ones
+    amounts: np.ndarray  # column of the design by output
+    residuals: np.ndarray
+    curvature: np.ndarray
+    loss: float
+
+
+class _Search:
+    def __init__(
+        self, model: Ensemble, values: np.ndarray, targets: np.ndarray, output: Output, max_conditions: int
+    ) -> None:
+        splits = _main_splits(model)
+        self.branches = [*splits, *(split._replace(right=False) for split in splits)]
+        self.targets, self.output, self.max_conditions = targets, output, max_conditions
+        self.rights = np.array([split.holds(values) for split in splits], dtype=float).reshape(-1, len(targets))
+        lengths = np.array([length_of(model.features[branch.feature]) for branch in self.branches])
+        self.discounts = _CONDITION_DISCOUNT * _LENGTH_DISCOUNT**lengths
+
+    def best_rules(self, max_rules: int) -> list[_Rule]:
+        """Adds rules one by one, and then looks for a better one in each one's place."""
+        rules: list[_Rule] = []
+        fit = self.fit(rules)
+        least = _MIN_GAIN * fit.loss + 1e-12 * float(np.square(self.targets).sum())
+        while len(rules) < max_rules and (found := self._best_addition(fit)):
+            if (extended := self.fit([*rules, found])).loss > fit.loss - least:
+                break
+            rules, fit = [*rules, found], extended
+        for rule in list(rules):
+            rules.remove(rule)
+            fit = self.fit(rules)
+            rivals = [rule, *filter(None, [self._best_addition(fit)])]
+            gains = {each: fit.loss - self.fit([*rules, each]).loss for each in rivals}
+            best = max(rivals, key=lambda each: gains[each] * self.discounts[list(each)].prod())
+            if gains[best] > least:
+                rules.append(best)
+        return rules
+
+    def covers(self, rule: _Rule) -> np.ndarray:
+        covered = np.ones(len(self.targets))
+        for is_left, split in (divmod(i, len(self.rights)) for i in rule):
+            covered *= 1 - self.rights[split] if is_left else self.rights[split]
+        return covered
+
+    def fit(self, rules: Sequence[_Rule]) -> _Fit:
+        """The best amounts for these rules, by Newton's method on each output. A step that overshoots is halved."""
+        design = np.column_stack([self.covers(rule) for rule in [(), *rules]])
+        fit = self._evaluate(design, np.zeros((design.shape[1], self.targets.shape[1])))
+        for _ in range(50):
+            gradients = design.T @ fit.residuals - self._ridge(design) @ fit.amounts
+            steps = [
+                np.linalg.solve((design.T * curvature) @ design + self._ridge(design), gradient)
+                for curvature, gradient in zip(fit.curvature.T, gradients.T, strict=True)
+            ]
+            tries = (self._evaluate(design, fit.amounts + np.column_stack(steps) / 2**i) for i in range(6))
+            better = next((each for each in tries if each.loss < fit.loss * (1 - 1e-6)), None)
+            if better is None:
+                break
+            fit = better
+        return fit
+
+    def _ridge(self, design: np.ndarray) -> np.ndarray:
+        return np.diag([1e-9, *[_RIDGE * (1 if self.output is Output.SUM else 0.25)] * (design.shape[1] - 1)])
+
+    def _evaluate(self, design: np.ndarray, amounts: np.ndarray) -> _Fit:
+        """The loss is 0 where the scores give the targets."""
+        scores, penalty = design @ amounts, float((amounts * (self._ridge(design) @ amounts))[1:].sum()) / 2
+        if self.output is Output.SUM:
+            residuals = self.targets - scores
+            return _Fit(design, amounts, residuals, np.ones_like(scores), float((residuals**2).sum()) / 2 + penalty)
+        shares, wanted = to_probabilities(scores, self.output), to_probabilities(self.targets, Output.MEAN)
+        loss = float((wanted * np.log(wanted.clip(1e-300) / shares.clip(1e-300))).sum())
+        shares = shares[:, -scores.shape[1] :]
+        return _Fit(design, amounts, self.targets - shares, shares * (1 - shares) + 1e-9, loss + penalty)
+
+    def _best_addition(self, fit: _Fit) -> _Rule:
+        """The empty rule if none gains anything."""
+        beam: list[_Rule] = [()]
+        best: tuple[float, _Rule] = (0.0, ())
+        for _ in range(self.max_conditions):
+            found: dict[frozenset[int], tuple[float, _Rule]] = {}
+            for rule in beam:
+                merits = self._gains(fit, self.covers(rule)) * self.discounts * self.discounts[list(rule)].prod()
+                for i in np.argsort(-merits.astype(np.float32), kind="stable")[: 2 * _BEAM].tolist():
+                    if merits[i] > 0:
+                        found.setdefault(frozenset((*rule, i)), (float(merits[i]), (*rule, i)))
+            ranked = sorted(found.values(), key=lambda each: -np.float32(each[0]))
+            best = max([best, *ranked[:1]], key=lambda each: each[0])
+            beam = [rule for _, rule in ranked[: 2 * _BEAM]]
+        rule = best[1]
+        if len(rule) == 1 and self.covers(rule).mean() > 0.5:  # either side says the same, and the smaller is sharper
+            return ((rule[0] + len(self.rights)) % len(self.branches),)
+        return rule
+
+    def _gains(self, fit: _Fit, covered: np.ndarray) -> np.ndarray:
+        """For each branch, what the examples that it leaves of `covered` would gain as one more rule."""
+        weighted = fit.design * fit.curvature.mean(axis=1, keepdims=True)
+        columns = np.column_stack([np.ones(len(covered)), weighted, fit.residuals]) * covered[:, None]
+        right = self.rights @ columns
+        sums = np.vstack([right, columns.sum(axis=0) - right])
+        counts, overlaps, pulls = np.split(sums, [1, 1 + weighted.shape[1]], axis=1)
+        # What the other rules can already express is no gain.
+        gram = fit.design.T @ weighted + self._ridge(fit.design)
+        own = overlaps[:, 0] - (overlaps * np.linalg.solve(gram, overlaps.T).T).sum(axis=1)
+        gains = (pulls**2).sum(axis=1) / (own.clip(0) + _RIDGE * (1 if self.output is Output.SUM else 0.25))
+        least = max(2, _MIN_SUPPORT * len(covered))
+        return gains * ((counts[:, 0] >= least) & (counts[:, 0] < covered.sum()))
+
+
+def _assemble(
+    model: Ensemble, values: np.ndarray, rules: list[list[Branch]], amounts: np.ndarray, output: Output
+) -> Ensemble:
+    """A model with just the features that the rules test."""
+    shares = [np.all([branch.holds(values) for branch in rule], axis=0).mean() for rule in rules]
+    sway = [float(np.abs(amount).sum() * (p * (1 - p)) ** 0.5) for amount, p in zip(amounts[1:], shares, strict=True)]
+    importances: dict[int, float] = defaultdict(float)
+    for rule, amount in zip(rules, sway, strict=True):
+        for branch in rule:
+            importances[branch.feature] += amount / len(rule) / sum(sway)
+    used = sorted(importances, key=lambda feature: -importances[feature])
+    trees = [
+        rule_tree([b._replace(feature=used.index(b.feature)) for b in rules[i]], amounts[i + 1], values[used])
+        for i in np.argsort(np.negative(sway), kind="stable")
+    ]
+    features = tuple(model.features[i] for i in used)
+    return Ensemble(features, tuple(importances[i] for i in used), tuple(trees), tuple(amounts[0].tolist()), output)
