@@ -1,7 +1,6 @@
 """The databases that views are created in, and what must be asked of each."""
 
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -11,6 +10,7 @@ from typing import Any
 import duckdb
 
 from sqlrel.deployment.queries import DIALECTS
+from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Connection, Engine, borrowed_engine
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.tables import Table
@@ -151,7 +151,7 @@ class SparkTarget(Target):
     dialect = DIALECTS["spark"]
 
     def run(self, sql: str, context: str) -> Rows:
-        with _explaining(sys.modules["pyspark.errors"].PySparkException, context):
+        with spark.explaining(context):
             return [tuple(row) for row in self.connection.sql(sql).collect()]
 
     def definition(self, name: str, schema: str | None) -> str | None:
@@ -179,14 +179,10 @@ class SparkTarget(Target):
 _DRIVER_TARGETS: dict[str, type[Target]] = {"sqlite": SqliteTarget, "postgres": PostgresTarget, "mysql": MysqlTarget}
 
 
-def is_spark(place: object) -> bool:
-    return type(place).__name__ == "SparkSession"
-
-
 def dialect_of(place: object) -> Dialect:
     if address := _address(place):
         return DIALECTS[address.dialect]
-    return DIALECTS["spark" if is_spark(place) else "duckdb"]
+    return DIALECTS["spark" if spark.is_spark(place) else "duckdb"]
 
 
 @contextmanager
@@ -194,7 +190,7 @@ def open_target(place: object) -> Iterator[Target]:
     if address := _address(place):
         with open_connection(address, writable=True) as connection:
             yield _DRIVER_TARGETS[address.dialect](connection, address)
-    elif is_spark(place):
+    elif spark.is_spark(place):
         yield SparkTarget(place, "the Spark session")
     elif isinstance(place, Connection | Engine):
         with (place if isinstance(place, Engine) else borrowed_engine(place)).session() as session:

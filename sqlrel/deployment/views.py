@@ -10,11 +10,8 @@ from sqlrel.deployment.queries import Query
 from sqlrel.deployment.targets import Target
 from sqlrel.errors import SqlrelError
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.dialect import MARK, Dialect
 from sqlrel.sql.printing import printed
-
-# It is an alias, as that is the one mark that every engine keeps in a view's definition.
-MARK = "made_by_sqlrel"
 
 
 @dataclass(frozen=True)

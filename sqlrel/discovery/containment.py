@@ -49,16 +49,18 @@ class Probes:
 
         Those in `nameless` are also tried against all keys whose range is no wider than the number given there.
         """
-        self._profile = profile
+        self._profile, self._dialect = profile, profile.dialect
         self._places = [(table.name, name) for table, name in columns]
         self._numbers = {place: number for number, place in enumerate(self._places)}
         self._nameless = nameless
         self._probes: dict[Place, Probe] = {}
         drawn = [self._draw(number, *column) for number, column in enumerate(columns)]
-        self._table = profile.materialise(nodes.union_all(drawn[:_COLUMNS_PER_QUERY]), _CONTEXT)
-        for start in range(_COLUMNS_PER_QUERY, len(drawn), _COLUMNS_PER_QUERY):
-            more = nodes.union_all(drawn[start : start + _COLUMNS_PER_QUERY])
-            profile.session.run(exp.Insert(this=nodes.relation(self._table), expression=more), _CONTEXT)
+        batches = [
+            profile.materialise(nodes.union_all(drawn[start : start + _COLUMNS_PER_QUERY]), _CONTEXT)
+            for start in range(0, len(drawn), _COLUMNS_PER_QUERY)
+        ]
+        parts = [nodes.everything(nodes.relation(name)) for name in batches]
+        self._table = profile.materialise(nodes.union_all(parts), _CONTEXT) if parts[1:] else batches[0]
         measures = {
             "n": nodes.count_rows(),
             "n_placeholders": _n_placeholders(),
@@ -70,19 +72,19 @@ class Probes:
 
     def _draw(self, number: int, table: Table, name: str) -> exp.Query:
         value, type_ = nodes.column("t", name), table.column(name).type
+        known = nodes.is_known(as_number(self._dialect, value, type_) if type_ is Type.REAL else value)
+        distinct = nodes.select({name: value}, self._profile.sample(table), where=known, distinct=True)
         query = nodes.select(
             {
                 "place": nodes.literal(number),
                 "text": as_text(value),
                 "reach": nodes.double(nodes.literal(self._nameless.get((table.name, name)))),
                 "is_text": nodes.literal(type_ is Type.TEXT),
-                "number": as_number(value, type_),
+                "number": as_number(self._dialect, value, type_),
                 "n_distinct": nodes.over(nodes.count_rows()),
             },
-            self._profile.sample(table),
-            where=nodes.is_known(as_number(value, type_) if type_ is Type.REAL else value),
-            group=[value],
-            order=[nodes.ordered(nodes.call("hash", value)), nodes.ordered(value)],
+            nodes.subquery(distinct, "t"),
+            order=[nodes.ordered(self._dialect.hash([value])), nodes.ordered(value)],
             limit=_PROBES_PER_COLUMN,
         )
         return exp.Subquery(this=query)
@@ -99,7 +101,7 @@ class Probes:
     ) -> dict[Place, Containment]:
         """Text meets text as text, and any other pair as numbers, as when a link is followed."""
         key, type_ = nodes.column("t", name), parent.column(name).type
-        as_numbers = _is_among(_probed("number"), as_number(key, type_), parent)
+        as_numbers = _is_among(_probed("number"), as_number(self._dialect, key, type_), parent)
         conditions: list[nodes.Node | None] = [as_numbers]
         if type_ is Type.TEXT:
             conditions = [
@@ -120,7 +122,7 @@ class Probes:
 
     def n_found_shifted(self, place: Place, step: float, parent: Table, name: str) -> int:
         """A control: how many of the column's numbers are still found once each is moved by a step."""
-        key = as_number(nodes.column("t", name), parent.column(name).type)
+        key = as_number(self._dialect, nodes.column("t", name), parent.column(name).type)
         is_found = _is_among(nodes.binary(_probed("number"), "+", nodes.literal(step)), key, parent)
         is_drawn = nodes.binary(_probed("place"), "=", nodes.literal(self._numbers[place]))
         query = self._by_column({"n": nodes.count_rows()}, nodes.all_of([is_drawn, is_found]))
@@ -153,7 +155,7 @@ def rows_found_in(
         if near.type is far.type is Type.TEXT:
             left, right = as_text(left), as_text(right)
         elif Type.TEXT in (near.type, far.type):
-            left, right = as_number(left, near.type), as_number(right, far.type)
+            left, right = as_number(profile.dialect, left, near.type), as_number(profile.dialect, right, far.type)
         equalities.append(nodes.binary(left, "=", right))
     counts = {"n_found": nodes.call("count", nodes.column("parent", to_columns[0])), "n": nodes.count_rows()}
     join = nodes.join(nodes.stored(parent, "parent"), nodes.all_of(equalities), left=True)

@@ -10,7 +10,7 @@ from sqlrel.discovery.links import guess_links
 from sqlrel.discovery.survey import Survey
 from sqlrel.discovery.times import guess_times
 from sqlrel.discovery.views import inherit_in_views
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.merge import merge_links
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type

@@ -8,7 +8,7 @@ from sqlrel.discovery.diagram import mermaid
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.profile import Profile
 from sqlrel.discovery.survey import is_view
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.schema.tables import Link, Schema, Table
 from sqlrel.sources.integrity import check_keys, warn_of_unmatched_rows

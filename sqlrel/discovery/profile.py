@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import Dialect
 
 SAMPLE_ROWS = 100_000
 _HASHED_COLUMNS = 6
@@ -48,16 +49,16 @@ def as_text(node: nodes.Node) -> nodes.Node:
     return nodes.cast(node, exp.DType.VARCHAR)
 
 
-def as_number(node: nodes.Node, type_: Type) -> nodes.Node:
+def as_number(dialect: Dialect, node: nodes.Node, type_: Type) -> nodes.Node:
     """A finite double, or NULL."""
     if type_.is_moment:
-        return nodes.call("epoch", node)
-    number = nodes.try_double(as_text(node) if type_ is Type.TEXT else node)
-    return number if type_ is Type.INTEGER else nodes.when(nodes.call("isfinite", number), number)
+        return nodes.divide(dialect.micros(node, type_), nodes.literal(1_000_000))
+    number = dialect.try_double(as_text(node)) if type_ is Type.TEXT else nodes.double(node)
+    return number if type_ is Type.INTEGER else dialect.finite(number)
 
 
-def _one_in(n: int, values: Sequence[nodes.Node]) -> nodes.Node:
-    remainder = exp.Mod(this=nodes.call("hash", *values), expression=nodes.literal(n))
+def _one_in(dialect: Dialect, n: int, values: list[nodes.Node]) -> nodes.Node:
+    remainder = exp.Mod(this=dialect.hash(values), expression=nodes.literal(n))
     return nodes.binary(remainder, "=", nodes.literal(0))
 
 
@@ -67,7 +68,7 @@ def _context(table: Table) -> str:
 
 class Profile:
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, self.dialect = session, session.dialect
         self._temporary: list[str] = []
         self._n_rows: dict[str, int] = {}
         self._samples: dict[str, str] = {}
@@ -99,7 +100,7 @@ class Profile:
         step = self.n_rows(table) // SAMPLE_ROWS
         if step > 1 and table.name not in self._samples:
             columns = nodes.columns_of("t", (c.name for c in table.columns if c.type is not Type.OTHER))
-            chosen = _one_in(step, list(columns.values())[:_HASHED_COLUMNS])
+            chosen = _one_in(self.dialect, step, list(columns.values())[:_HASHED_COLUMNS])
             name = self.materialise(nodes.select(columns, nodes.stored(table, "t"), where=chosen), _context(table))
             # Equal rows are taken or left together, so a table of few different rows may give next to none.
             is_fair = self._count(table, nodes.relation(name)) >= SAMPLE_ROWS / 2
@@ -112,15 +113,18 @@ class Profile:
         if (table.name, names, as_numbers) not in self._unique:
             values = [nodes.column("t", name) for name in names]
             if as_numbers:
-                values = [as_number(value, table.column(name).type) for name, value in zip(names, values, strict=True)]
+                values = [
+                    as_number(self.dialect, value, table.column(name).type)
+                    for name, value in zip(names, values, strict=True)
+                ]
             step = self.n_rows(table) // SAMPLE_ROWS
             # Equal values hash alike, so a slice by hash shows most failures at a fraction of the cost.
-            fails_early = step > 1 and self._n_unique(table, values, _one_in(step, values)) is None
+            fails_early = step > 1 and self._n_unique(table, values, _one_in(self.dialect, step, values)) is None
             self._unique[table.name, names, as_numbers] = None if fails_early else self._n_unique(table, values, None)
         return self._unique[table.name, names, as_numbers]
 
     def _n_unique(self, table: Table, values: list[nodes.Node], where: nodes.Node | None) -> int | None:
-        row = values[0] if len(values) == 1 else nodes.call("row", *values)
+        row = values[0] if len(values) == 1 else self.dialect.record(values)
         counts = {"n": nodes.count_rows(), "n_distinct": nodes.count_distinct(row)}
         known = nodes.all_of([*map(nodes.is_known, values), where])
         [(n, n_distinct)] = self.rows(table, nodes.select(counts, nodes.stored(table, "t"), where=known))
@@ -131,7 +135,7 @@ class Profile:
 
     def spread(self, table: Table, name: str) -> Spread:
         if (table.name, name) not in self._spreads:
-            value = as_number(nodes.column("t", name), table.column(name).type)
+            value = as_number(self.dialect, nodes.column("t", name), table.column(name).type)
             measures = {function: nodes.call(function, value) for function in ("count", "min", "max")}
             [(n, low, high)] = self.rows(table, nodes.select(measures, nodes.stored(table, "t")))
             self._spreads[table.name, name] = Spread(n, low or 0.0, high or 0.0)

@@ -7,7 +7,7 @@ from functools import cached_property
 from sqlrel.discovery.findings import Ambiguity, Finding, Topic
 from sqlrel.discovery.names import Name, Names
 from sqlrel.discovery.profile import Profile
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.merge import table_settings

@@ -1,14 +1,23 @@
 """What every engine offers. Work happens in sessions, whose temporary tables vanish with them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel.budget import Budget
+from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
+
+
+class Count(NamedTuple):
+    """Asks how many rows a query has."""
+
+    query: exp.Select
+    context: str
 
 
 class Session(ABC):
@@ -16,6 +25,36 @@ class Session(ABC):
 
     dialect: Dialect
     is_local: bool  # whether the engine runs in this process, so that fetching rows is cheap
+
+    @property
+    def local(self) -> "Session":
+        """A DuckDB session in this process, for work on rows that are already here."""
+        return self
+
+    def adopt(self, name: str) -> str:
+        """The name here of a temporary table of `local`."""
+        return name
+
+    def fetch_alike(self, queries: Sequence[exp.Select]) -> list[pa.Table]:
+        """The results of queries that have the same columns, from one query."""
+        if len(queries) == 1:
+            return [self.fetch(queries[0])]
+        numbered = [
+            nodes.select(
+                {"part": nodes.literal(i), **nodes.columns_of("t", query.named_selects)}, nodes.subquery(query, "t")
+            )
+            for i, query in enumerate(queries)
+        ]
+        rows = self.fetch(nodes.union_all(numbered))
+        parts = rows["part"].to_numpy()
+        return [rows.filter(parts == i).drop_columns("part") for i in range(len(queries))]
+
+    def counts(self, questions: Sequence[Count]) -> list[int]:
+        """Where queries are slow to start, these are asked together."""
+        return [
+            self.rows(nodes.select({"n": nodes.count_rows()}, nodes.subquery(query, "counted")), context)[0][0]
+            for query, context in questions
+        ]
 
     @abstractmethod
     def fetch(self, query: exp.Query, context: str = "A query failed") -> pa.Table: ...
@@ -41,6 +80,8 @@ class Session(ABC):
 
 
 class Engine(ABC):
+    dialect: Dialect
+
     @abstractmethod
     def session(self) -> AbstractContextManager[Session]: ...
 

@@ -101,6 +101,8 @@ class Session(base.Session):
 class Engine(base.Engine):
     """A DuckDB database, and the way to open a private connection to it."""
 
+    dialect = DUCKDB
+
     def __init__(
         self, open_connection: Callable[[], AbstractContextManager[Connection]], version: Callable[[], object] | None
     ) -> None:

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from sqlrel.discovery.discover import discover
-from sqlrel.engines.duckdb import file_engine
+from sqlrel.engines import spark
+from sqlrel.engines.duckdb import Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
 from sqlrel.schema.file import SchemaFile, read_schema_file
 from sqlrel.schema.merge import merge_tables
-from sqlrel.schema.tables import Schema
+from sqlrel.schema.tables import Schema, Table
 from sqlrel.sources.integrity import check_keys
 from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
+from sqlrel.sources.spark_catalog import describe
 
 
 class Database:
@@ -33,11 +35,15 @@ class Database:
         with source.engine.session() as session:
             self._discovery = discover(session, merge_tables(source.declared, source.settings), source.settings)
         self.schema = self._discovery.schema
-        self._engine, self._file, self._address = source.engine, source.file, source.address
+        self._engine: Any = source.engine
+        self._file, self._address = source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
 
     def _include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
+        if isinstance(self._engine, spark.Engine):
+            self._include_from_spark(self._engine, names)
+            return
         missing = [name for name in names if self.schema.is_left_out(name)]
         if missing and self._address:
             # Everything is copied again, so that all tables still come from one moment.
@@ -48,6 +54,25 @@ class Database:
                 f"The database was copied again, as it is now, to include {', '.join(map(repr, missing))}. "
                 f"To copy it once, pass table={missing[0] if len(missing) == 1 else missing!r} to connect."
             )
+
+    def _include_from_spark(self, engine: spark.Engine, names: Iterable[str]) -> None:
+        """Tables of other databases, and those made since `connect`."""
+        known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
+        if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
+            added = (*self._added, *missing)
+            self._adopt(open_source(engine.owner, self._limits, self._settings, self._starts, added))
+            self._added = added
+
+    def _find(self, name: str) -> Table | None:
+        """A table to score, which needs no key or link."""
+        if isinstance(self._engine, spark.Engine):
+            with self._engine.session() as session:
+                entry = describe(session, name)
+            if entry:
+                return entry.table
+        else:
+            self._include([name])
+        return self.schema.table(name) if name.casefold() in map(str.casefold, self.schema.table_names) else None
 
     def _check_keys(self, schema: Schema) -> Schema:
         """`check_keys`, run again only if the data may have changed."""
@@ -64,6 +89,11 @@ class Database:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
+        if not isinstance(self._engine, Engine):
+            raise SqlrelError(
+                "A task on Spark cannot be pickled, as its session lives in this process. Leave n_jobs at 1, or run "
+                'it under joblib.parallel_config("threading"). To keep a model, use model.save().'
+            )
         # What is kept is listed, so that the address and its password can never slip in.
         kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect")
         file = self._file or self._snapshots.take(self._engine, self.schema)
@@ -95,10 +125,11 @@ def connect(
     """Opens a database for reading.
 
     `source` is a DuckDB or SQLite file, a PostgreSQL or MySQL URL, a folder of Parquet or CSV files, a workbook, an
-    open DuckDB connection, or a dict of pandas, Polars or Arrow frames. `schema` is the path of a schema file.
+    open DuckDB connection, a Spark session, or a dict of pandas, Polars or Arrow frames. `schema` is the path of a
+    schema file.
 
     `table` names the table or view of examples, or several; it defaults to the schema file's. From SQLite or a server,
-    only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound DuckDB.
+    only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound the work in this process.
     """
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise SqlrelError(f"threads must be a whole number of at least 1, not {threads!r}.")

@@ -5,22 +5,31 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.deployment.queries import all_queries, dialect_named, makes_predictions, one_query
+from sqlrel.deployment.score_table import write_table
 from sqlrel.deployment.targets import dialect_of, open_target
 from sqlrel.deployment.views import View, create_views, name_views
+from sqlrel.engines import spark
 from sqlrel.errors import SqlrelError
+from sqlrel.estimators.binding import with_checked_keys
 from sqlrel.estimators.task import Task
 from sqlrel.estimators.verification import place_of, verify_sql
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Table
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.export import Scored
+from sqlrel.sql.features import Reads
 from sqlrel.sql.scored_rows import Cutoff, names_a_column
 
 PREFIX = "sqlrel_"
 
 
+def _usual_output(model: Model) -> str:
+    return "predictions" if makes_predictions(model) else "features"
+
+
 class Deployable:
     task: Task
+    _reads: Reads
 
     def _fitted(self) -> Model:
         raise NotImplementedError
@@ -39,8 +48,7 @@ class Deployable:
     ) -> str:
         """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
         model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
-        usual = "predictions" if makes_predictions(model) else "features"
-        return one_query(model, dialect_named(dialect), usual if what is None else what, scored).text
+        return one_query(model, dialect_named(dialect), _usual_output(model) if what is None else what, scored).text
 
     def create_views(
         self,
@@ -66,6 +74,21 @@ class Deployable:
             create_views(opened, views)
         return [str(view) for view in views]
 
+    def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
+        """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.
+
+        It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
+        """
+        model, engine = self._fitted(), self.task.db._engine if self.task else None
+        if not isinstance(engine, spark.Engine):
+            raise SqlrelError(
+                "write_table needs a model that is connected to Spark: sqlrel.load(path, sqlrel.connect(spark)). "
+                "Elsewhere, use create_views or predict."
+            )
+        scored = self._scored(table, cutoff)
+        model = replace(model, problem=with_checked_keys(model.problem, self._reads, self.task.db))
+        write_table(engine, name, one_query(model, dialect_named("spark"), _usual_output(model), scored))
+
     def _views(
         self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
     ) -> list[View]:
@@ -85,12 +108,10 @@ class Deployable:
             return Scored(problem.examples, cutoff)
         if not isinstance(name, str) or not name:
             raise SqlrelError(f"table must be the name of a table, not {name!r}.")
-        if self.task is not None:
-            self.task.db._include([name])
-        for schema in (problem.schema, *([self.task.db.schema] if self.task else [])):
-            if name.casefold() in map(str.casefold, schema.table_names):
-                return Scored(schema.table(name), cutoff)
-        return Scored(self._assumed_table(name, cutoff), cutoff)
+        if name.casefold() in map(str.casefold, problem.schema.table_names):
+            return Scored(problem.schema.table(name), cutoff)
+        found = self.task.db._find(name) if self.task else None
+        return Scored(found or self._assumed_table(name, cutoff), cutoff)
 
     def _assumed_table(self, name: str, cutoff: Cutoff | None) -> Table:
         """A table that is not at hand is taken to have the example table's columns, and one that `cutoff` names."""

@@ -5,16 +5,21 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from sqlrel.engines.base import Count
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.estimators.database import Database
-from sqlrel.estimators.inputs import check_flag
+from sqlrel.estimators.inputs import check_flag, check_whole
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
 from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.target import columns_read, parse_target
+
+MAX_COLLECTED = 1_000_000  # examples that leave a cluster without `sample`
 
 
 class Task:
@@ -62,14 +67,20 @@ class Task:
     def inclusive(self) -> bool:
         return self._problem.inclusive
 
-    def examples(self) -> tuple[pd.DataFrame, pd.Series]:
-        """The labelled rows without their outcome columns, in a canonical order, and their labels."""
+    def examples(self, sample: int | None = None, *, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+        """The labelled rows without their outcome columns, in a canonical order, and their labels.
+
+        With `sample`, at most that many: the engine draws them at random, and the same ones for one `random_state`.
+        """
         if self.target is None:
             raise SqlrelError("The task has no target. Pass target= (--target), or set it in the schema file's [task].")
+        if sample is not None:
+            check_whole("sample", sample, 1)
+        check_whole("random_state", random_state, 0)
         table = self._db.schema.table(self.table)
         label = parse_target(table, self.target)
-        labelled = nodes.all_of([nodes.is_known(label), _is_finite_if_real(label)])
-        rows = self._read(table, label, labelled)
+        labelled = nodes.all_of([nodes.is_known(label), _is_finite_if_real(self._db._engine.dialect, label)])
+        rows = self._read(table, label, labelled, None if sample is None else Sample(int(sample), int(random_state)))
         if not rows.num_rows:
             raise SqlrelError(f"Table {self.table!r} has no row where the target {self.target!r} is known.")
         frame = to_pandas(rows)
@@ -77,7 +88,7 @@ class Task:
 
     def _rows(self) -> pa.Table:
         """All rows of the example table, labelled or not."""
-        return self._read(self._db.schema.table(self.table), None, None)
+        return self._read(self._db.schema.table(self.table), None, None, None)
 
     def _has_categorical_target(self) -> bool:
         columns = self._db.schema.table(self.table).columns
@@ -85,21 +96,32 @@ class Task:
             column.kind is Kind.CATEGORY and column.name.casefold() == str(self.target).casefold() for column in columns
         )
 
-    def _read(self, table: Table, label: nodes.Node | None, where: nodes.Node | None) -> pa.Table:
+    def _read(
+        self, table: Table, label: nodes.Node | None, where: nodes.Node | None, sample: Sample | None
+    ) -> pa.Table:
+        dialect = self._db._engine.dialect
         names = [name for name in table.column_names if name not in self._problem.outcome]
-        columns = [read_column(table.column(name)) for name in names] + ([] if label is None else [label])
+        columns = [read_column(table.column(name), dialect) for name in names] + ([] if label is None else [label])
         leading = [name for name in self._problem.examples.key if name in names]
         sortable = [name for name in sorted(names) if table.column(name).type is not Type.OTHER]
-        order = [nodes.column("t", name) for name in dict.fromkeys([*leading, *sortable])] + columns[len(names) :]
-        query = nodes.select(
-            {f"c{i}": column for i, column in enumerate(columns)},
-            nodes.stored(table, "t"),
-            where=where,
-            order=[nodes.ordered(node) for node in order],
-        )
+        order = [
+            dialect.read(nodes.column("t", name), table.column(name)) for name in dict.fromkeys(leading + sortable)
+        ]
+        order += columns[len(names) :]
+        source: nodes.Node = nodes.stored(table, "t")
+        if sample:
+            identity = [table.column(name) for name in leading or sortable]
+            source = nodes.subquery(sampled(dialect, table, where, identity, order, sample), "t")
+        outputs = {f"c{i}": column for i, column in enumerate(columns)}
+        query = nodes.select(outputs, source, where=where, order=[nodes.ordered(node) for node in order])
+        with_target = "" if label is None else f" with the target {self.target!r}"
+        context = f"Cannot read the examples in {table.name!r}{with_target}"
         with self._db._engine.session() as session:
-            with_target = "" if label is None else f" with the target {self.target!r}"
-            rows = session.fetch(query, f"Cannot read the examples in {table.name!r}{with_target}")
+            if not sample and not session.is_local:
+                first = nodes.select({"one": nodes.literal(1)}, source, where=where, limit=MAX_COLLECTED + 1)
+                if session.counts([Count(first, context)])[0] > MAX_COLLECTED:
+                    raise _too_many(table, is_labelled=label is not None)
+            rows = session.fetch(query, context)
         return rows.rename_columns(names + ["\0label"] * (label is not None))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
@@ -109,17 +131,21 @@ class Task:
         return f"Task(table={self.table!r}, target={self.target!r}, cutoff={self.cutoff!r})"
 
 
-def read_column(column: Column) -> nodes.Node:
+def _too_many(table: Table, is_labelled: bool) -> SqlrelError:
+    way = "Draw a sample on the cluster: task.examples(sample=100_000)" if is_labelled else "Use a view of some of them"
+    return SqlrelError(f"Table {table.name!r} has over {MAX_COLLECTED:,} examples, too many for the driver. {way}.")
+
+
+def read_column(column: Column, dialect: Dialect = DUCKDB) -> nodes.Node:
     """A column of the table `t`. An infinite date is NULL, as a frame would turn it into a real one."""
-    node = nodes.column("t", column.name)
-    return nodes.when(nodes.call("isfinite", node), node) if column.type.is_moment else node
+    node = dialect.read(nodes.column("t", column.name), column)
+    return dialect.finite_moment(node) if column.type.is_moment else node
 
 
-def _is_finite_if_real(label: nodes.Node) -> nodes.Node:
-    is_float = nodes.binary(nodes.call("typeof", label), "=", nodes.literal("DOUBLE"))
-    is_single = nodes.binary(nodes.call("typeof", label), "=", nodes.literal("FLOAT"))
-    finite = nodes.call("isfinite", nodes.try_double(label))
-    return nodes.when(nodes.any_of([is_float, is_single]), finite, nodes.literal(True))
+def _is_finite_if_real(dialect: Dialect, label: nodes.Node) -> nodes.Node:
+    type_name = nodes.call("upper", nodes.call("typeof", label))
+    is_real = nodes.any_of(nodes.binary(type_name, "=", nodes.literal(name)) for name in ("DOUBLE", "FLOAT"))
+    return nodes.when(is_real, nodes.is_known(dialect.finite(dialect.try_double(label))), nodes.literal(True))
 
 
 def to_pandas(rows: pa.Table) -> pd.DataFrame:

@@ -13,7 +13,8 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel.deployment.queries import Query, all_queries
-from sqlrel.deployment.targets import Target, is_spark, located, open_target
+from sqlrel.deployment.targets import Target, located, open_target
+from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.binding import bind
@@ -24,7 +25,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sources.source import open_source
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.export import Scored, feature_names, stored_keys
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
@@ -36,9 +37,11 @@ TOLERANCE = 1e-9
 
 def place_of(db: Database) -> object:
     """Where the database keeps its tables; None for a copy of files or frames, and for a pickled copy."""
+    if isinstance(db._engine, spark.Engine):
+        return db._engine.owner
     if db._address or db._dialect != "duckdb":
         return db._address
-    is_borrowed = db._engine._version is None
+    is_borrowed = isinstance(db._engine, Engine) and db._engine._version is None
     return db._engine if is_borrowed else db._file
 
 
@@ -69,7 +72,7 @@ def verify_sql(estimator: Any, place: object, scored: Scored) -> None:
 
 def _reading(estimator: Any, place: object, scored: Table) -> Any:
     """The estimator, reading what the target holds now."""
-    if is_spark(place) or isinstance(place, Engine):
+    if spark.is_spark(place) or isinstance(place, Engine):
         if estimator.task is None:
             raise SqlrelError("To verify on Spark, load the model with a database that holds the same rows.")
         return estimator
@@ -98,14 +101,15 @@ def _with_zones_of(db: Database, problem: Problem) -> Problem:
 def _sample(live: Any, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
     """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
     problem, needed = live._fitted().problem, sorted(live._reads.own)
-    own = scored_columns(problem, DUCKDB, scored.table, scored.cutoff, needed)
-    keys = [_comparable(DUCKDB, nodes.column("t", column.name), column) for column in columns.values()]
+    dialect = live.task.db._engine.dialect
+    own = scored_columns(problem, dialect, scored.table, scored.cutoff, needed)
+    keys = [_comparable(dialect, nodes.column("t", column.name), column) for column in columns.values()]
     selected = [*keys, *own.values(), nodes.literal(0)]
     query = nodes.select(
         {f"c{i}": node for i, node in enumerate(selected)},
         nodes.stored(scored.table, "t"),
         where=nodes.is_known(own[problem.cutoff]) if problem.cutoff else None,
-        order=[nodes.ordered(nodes.call("hash", *selected))],
+        order=[nodes.ordered(dialect.hash(selected))],
         limit=SAMPLE_SIZE,
     )
     with live.task.db._engine.session() as session:

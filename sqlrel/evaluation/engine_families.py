@@ -1,11 +1,12 @@
 """Evaluates every one-condition refinement of many aggregates, with one grouped query per batch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
+import pyarrow as pa
 
 from sqlrel.evaluation.ladders import Ladder, timed
 from sqlrel.evaluation.roll_up import ADD, GREATEST, LEAST, RollUp
@@ -23,7 +24,9 @@ _STATISTICS = {
     "max": ("max",),
     "stddev": ("known", "sum", "squares", "min", "max"),
 }
-_MAX_CELLS = 8_000_000  # in one query's result
+_MAX_VALUES = 48_000_000  # in one query's result
+_OTHER_COLUMNS = 4  # of a result, beside the statistics
+_PASSES_PER_QUERY = 12
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,73 @@ class CodedRoutes:
     centres: dict[Attribute, float]
 
 
+@dataclass(frozen=True)
+class _Pass:
+    """Aggregates that one grouped pass over the routes answers: it gives each statistic for each clause."""
+
+    aggregates: Sequence[Aggregate]
+    clauses: list[list[Condition]]
+    statistics: list[Statistic]
+
+    @property
+    def n_values(self) -> int:
+        """In its result, for each context and code."""
+        return len(self.clauses) * (len(self.statistics) + _OTHER_COLUMNS)
+
+
 def refine_all(
     coded: CodedRoutes, aggregates: Sequence[Aggregate], only_time: bool
 ) -> Iterator[tuple[Aggregate, np.ndarray]]:
-    batches: dict[object, list[Aggregate]] = defaultdict(list)
+    session, inclusive = coded.store.session, coded.store.problem.inclusive
+    n_codes = sum(len(ladder.conditions()) for ladder in (timed(coded.ladders) if only_time else coded.ladders))
+    room = _MAX_VALUES // ((n_codes + 1) * coded.store.n_contexts)
+    passes = _passes(coded, aggregates, only_time, room)
+    for batch in ([each] for each in passes) if session.is_local else _batches(passes, room):
+        queries = [
+            families.cells(
+                coded.routes, each.clauses, each.statistics, _once_per(coded, each.aggregates[0]), only_time, inclusive
+            )
+            for each in batch
+        ]
+        for each, cells in zip(batch, session.fetch_alike(queries), strict=True):
+            yield from _refinements(coded, each, cells, only_time)
+
+
+def _passes(coded: CodedRoutes, aggregates: Sequence[Aggregate], only_time: bool, room: int) -> Iterator[_Pass]:
+    groups: dict[object, list[Aggregate]] = defaultdict(list)
     for aggregate in dict.fromkeys(aggregates):
         # Windows have few codes, so many measures share a pass; otherwise many clauses with one measure do.
+        # On a cluster all do, as a pass costs more than the statistics that some of its clauses have no use for.
         shared = aggregate.clause if only_time else aggregate.measure
-        batches[_once_per(coded, aggregate), shared].append(aggregate)
-    n_codes = sum(len(ladder.conditions()) for ladder in (timed(coded.ladders) if only_time else coded.ladders))
-    size = max(64 if only_time else 1, _MAX_CELLS // ((n_codes + 1) * coded.store.n_contexts))
-    for batch in batches.values():
-        for start in range(0, len(batch), size):
-            yield from _refine_batch(coded, batch[start : start + size], only_time)
+        groups[_once_per(coded, aggregate), shared if coded.store.session.is_local else None].append(aggregate)
+    for first, *rest in groups.values():
+        current = _extended(coded, _Pass([], [], []), first)
+        for aggregate in rest:
+            wider = _extended(coded, current, aggregate)
+            if wider.n_values > max(room, current.n_values):
+                yield current
+                wider = _extended(coded, _Pass([], [], []), aggregate)
+            current = wider
+        yield current
+
+
+def _extended(coded: CodedRoutes, before: _Pass, aggregate: Aggregate) -> _Pass:
+    measure, conditions = aggregate.measure, aggregate.conditions
+    needed = [_statistic(coded, name, measure) for name in _STATISTICS[aggregate.function] if measure]
+    clauses = before.clauses + [conditions] * (conditions not in before.clauses)
+    return _Pass([*before.aggregates, aggregate], clauses, list(dict.fromkeys(before.statistics + needed)))
+
+
+def _batches(passes: Iterable[_Pass], room: int) -> Iterator[list[_Pass]]:
+    """Passes whose results have the same columns, and together fit in the room."""
+    by_width: dict[int, list[_Pass]] = defaultdict(list)
+    for each in passes:
+        batch = by_width[len(each.statistics)]
+        if batch and (len(batch) == _PASSES_PER_QUERY or sum(other.n_values for other in (*batch, each)) > room):
+            yield batch.copy()
+            batch.clear()
+        batch.append(each)
+    yield from by_width.values()
 
 
 def _once_per(coded: CodedRoutes, aggregate: Aggregate) -> tuple[str, ...]:
@@ -60,20 +117,11 @@ def _statistic(coded: CodedRoutes, name: str, measure: Attribute) -> Statistic:
     return Statistic(name, measure, coded.centres.get(measure, 0.0) if name == "squares" else 0.0)
 
 
-def _refine_batch(
-    coded: CodedRoutes, batch: Sequence[Aggregate], only_time: bool
+def _refinements(
+    coded: CodedRoutes, answered: _Pass, cells: pa.Table, only_time: bool
 ) -> Iterator[tuple[Aggregate, np.ndarray]]:
-    clauses: list[list[Condition]] = []
-    for aggregate in batch:
-        clauses += [aggregate.conditions] * (aggregate.conditions not in clauses)
-    statistics = list(
-        dict.fromkeys(
-            _statistic(coded, name, a.measure) for a in batch if a.measure for name in _STATISTICS[a.function]
-        )
-    )
-    once_per = _once_per(coded, batch[0])
-    query = families.cells(coded.routes, clauses, statistics, once_per, only_time, coded.store.problem.inclusive)
-    clause_of, names, codes, *columns = (column.to_numpy() for column in coded.store.session.fetch(query).columns)
+    clauses, statistics, once_per = answered.clauses, answered.statistics, _once_per(coded, answered.aggregates[0])
+    clause_of, names, codes, *columns = (column.to_numpy() for column in cells.columns)
     n_ladders = len(timed(coded.ladders) if only_time else coded.ladders)
     roll_up = RollUp(coded.ladders[:n_ladders], coded.codes[:n_ladders])
     under, over = roll_up.place(codes, has_extremes=bool(once_per))
@@ -86,7 +134,7 @@ def _refine_batch(
         how = {"min": LEAST, "max": GREATEST}.get(name, ADD)
         return roll_up.totals(under[mine], over[mine], contexts[mine], column[mine], coded.store.n_contexts, how)
 
-    for aggregate in batch:
+    for aggregate in answered.aggregates:
         values = _finish(coded, aggregate, partial(total, clauses.index(aggregate.conditions), aggregate.measure))
         yield aggregate, coded.store.by_example(values)
 

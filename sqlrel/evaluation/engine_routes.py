@@ -17,6 +17,8 @@ from sqlrel.sql import families
 from sqlrel.sql.functions import Routes
 from sqlrel.sql.statement import Statement
 
+_CATEGORIES_PER_QUERY = 16
+
 
 class EngineRoutes(RouteStore):
     def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute]) -> None:
@@ -40,14 +42,22 @@ class EngineRoutes(RouteStore):
         return found
 
     def categories(self, attributes: Sequence[Attribute]) -> dict[Attribute, tuple[pa.ChunkedArray, np.ndarray]]:
-        found = {each: self.session.fetch(families.category_contexts(self._routes, each)) for each in attributes}
-        return {each: (pairs["value"], self.context_of[pairs[0].to_numpy()]) for each, pairs in found.items()}
+        found, size = {}, 1 if self.session.is_local else _CATEGORIES_PER_QUERY
+        for start in range(0, len(attributes), size):
+            batch = attributes[start : start + size]
+            names, which, *columns = self.session.fetch(families.category_contexts(self._routes, batch)).columns
+            contexts = self.context_of[names.to_numpy()]
+            for i, (attribute, values) in enumerate(zip(batch, columns, strict=True)):
+                mine = np.flatnonzero(which.to_numpy() == i)
+                found[attribute] = values.take(mine), contexts[mine]
+        return found
 
     def set_ladders(self, ladders: list[Ladder], centres: dict[Attribute, float]) -> None:
         self._ladders, self._centres = ladders, centres
 
     def aggregate(self, aggregates: Sequence[Aggregate]) -> list[pa.ChunkedArray]:
-        contexts, *columns = self.session.fetch(families.aggregates(Statement(self.problem), self._routes, aggregates))
+        statement = Statement(self.problem, self.session.dialect)
+        contexts, *columns = self.session.fetch(families.aggregates(statement, self._routes, aggregates)).columns
         row_of_context = np.full(self.n_contexts, -1)
         row_of_context[self.context_of[contexts.to_numpy()]] = np.arange(len(contexts))
         rows = pa.array(row_of_context[self.context_of], mask=row_of_context[self.context_of] < 0)

@@ -37,6 +37,7 @@ class Examples:
     rows: pa.Table
     relation: str
     number: str
+    local_relation: str  # the same rows in `session.local`
     oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
 
     def __len__(self) -> int:
@@ -68,9 +69,8 @@ class Examples:
             return None
         rank = nodes.over(exp.DenseRank(), order=[nodes.ordered(nodes.column("t", self.problem.cutoff))])
         order = [nodes.ordered(nodes.column("t", self.number))]
-        return self.session.fetch(nodes.select({"rank": rank}, nodes.relation(self.relation, "t"), order=order))[
-            0
-        ].to_numpy()
+        query = nodes.select({"rank": rank}, nodes.relation(self.local_relation, "t"), order=order)
+        return self.session.local.fetch(query)[0].to_numpy()
 
     def require(self, names: Collection[str]) -> None:
         require_columns(self.problem, names, self.rows.column_names)
@@ -96,24 +96,23 @@ def require_columns(problem: Problem, needed: Collection[str], present: Collecti
 
 
 def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Examples:
-    """`rows` has only columns of the example table."""
-    table = problem.examples
+    """`rows` has only columns of the example table. They are checked and typed here, whichever engine gets them."""
+    table, local = problem.examples, session.local
     number = Statement(problem).own_column(table, "example")
     numbered = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), number: np.arange(rows.num_rows)})
-    source = nodes.relation(session.register(numbered), "x")
+    source = nodes.relation(local.register(numbered), "x")
     typed = {name: _typed(table.column(name), rows[name]) for name in rows.column_names}
     query = nodes.select({**typed, number: nodes.column("x", number)}, source)
     try:
-        relation = session.materialise(query, "X does not fit the example table")
+        relation = local.materialise(query, "X does not fit the example table")
     except SqlrelError:
         for name, node in typed.items():  # finds the culprit
             context = f"Column {name!r} of X must be of type {table.column(name).type}"
-            session.rows(nodes.select({"n": exp.Count(this=node)}, source), context)
+            local.rows(nodes.select({"n": exp.Count(this=node)}, source), context)
         raise
-    examples = Examples(session, problem, rows, relation, number)
     if problem.cutoff and problem.cutoff in rows.column_names:
-        _refuse_null_cutoffs(examples, problem.cutoff)
-    return examples
+        _refuse_null_cutoffs(Examples(local, problem, rows, relation, number, relation), problem.cutoff)
+    return Examples(session, problem, rows, session.adopt(relation), number, relation)
 
 
 def _typed(column: Column, values: pa.ChunkedArray) -> nodes.Node:

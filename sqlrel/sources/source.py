@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlrel.engines import base, spark
 from sqlrel.engines.duckdb import Connection, Engine, Session, borrowed_engine, file_engine, memory_engine
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.schema.file import SchemaFile
@@ -13,13 +14,14 @@ from sqlrel.sources.address import Address, find_address
 from sqlrel.sources.catalog import read_catalog
 from sqlrel.sources.frames import copy_frames
 from sqlrel.sources.limits import check_size
+from sqlrel.sources.spark_catalog import read_spark_catalog
 from sqlrel.sources.tabular import copy_files, is_tabular
 from sqlrel.sources.transfer import copy_database
 
 
 @dataclass(frozen=True)
 class Source:
-    engine: Engine
+    engine: base.Engine
     declared: Schema
     settings: SchemaFile  # the schema file, as far as it speaks of what was brought in
     file: Path | None = None  # a DuckDB file that another process can open for itself
@@ -28,6 +30,8 @@ class Source:
     @property
     def dialect(self) -> str:
         """The SQL that runs where the data is kept. Files and frames count as DuckDB's."""
+        if isinstance(self.engine, spark.Engine):
+            return "spark"
         return self.address.dialect if self.address else "duckdb"
 
 
@@ -35,6 +39,8 @@ def open_source(
     source: object, limits: Mapping[str, str], settings: SchemaFile, starts: Sequence[str], also: Sequence[str] = ()
 ) -> Source:
     """From SQLite or a server, only the tables that `starts` (with none, all tables) and `also` reach are copied."""
+    if spark.is_spark(source):
+        return _on_spark(spark.Engine(source, limits), settings, [*starts, *also])
     if address := source if isinstance(source, Address) else find_address(source):
         with memory_engine(limits) as engine, engine.session() as session:
             return Source(engine, *copy_database(session, address, settings, starts, also), address=address)
@@ -47,7 +53,7 @@ def open_source(
     if not isinstance(source, str | os.PathLike):
         raise SqlrelError(
             f"Cannot connect to a {type(source).__name__}. Give a path, a database URL as text, "
-            'an open DuckDB connection, or frames by name: {"customer": frame}.'
+            'an open DuckDB connection, a Spark session, or frames by name: {"customer": frame}.'
         )
     path = _existing(Path(source))
     if is_tabular(path):
@@ -78,6 +84,21 @@ def _copied(copy: Callable[[Session], None], limits: Mapping[str, str], settings
 def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -> Source:
     with engine.session() as session:
         declared = read_catalog(session)
-    skipped = {name.casefold() for name, entry in settings.tables.items() if entry.skip}
+    return _checked(Source(engine, declared, settings, file))
+
+
+def _on_spark(engine: spark.Engine, settings: SchemaFile, named: Sequence[str]) -> Source:
+    parents = [link.to for entry in settings.tables.values() for link in entry.links or ()]
+    with engine.session() as session:
+        declared = read_spark_catalog(session, [*named, *settings.tables, *parents], _skipped(settings))
+    return _checked(Source(engine, declared, settings))
+
+
+def _skipped(settings: SchemaFile) -> set[str]:
+    return {name.casefold() for name, entry in settings.tables.items() if entry.skip}
+
+
+def _checked(source: Source) -> Source:
+    declared, skipped = source.declared, _skipped(source.settings)
     check_size({table.name: len(table.columns) for table in declared.tables if table.name.casefold() not in skipped})
-    return Source(engine, declared, settings, file)
+    return source

@@ -13,6 +13,8 @@ from sqlrel.sql.nodes import Node
 MICROS_PER_DAY = 86_400_000_000
 # The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
 NUMBER_PATTERN = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
+# In a view it is an alias, as that is the one mark that every engine keeps in a definition.
+MARK = "made_by_sqlrel"
 
 Cleaner = Callable[[Column, Node], Node]
 
@@ -100,6 +102,17 @@ class Dialect:
     def as_text(self, node: Node) -> Node:
         return nodes.cast(node, exp.DType.TEXT)
 
+    def try_double(self, node: Node) -> Node:
+        """A value of any type as a double, or NULL."""
+        return nodes.try_double(node)
+
+    def hash(self, values: list[Node]) -> Node:
+        """A whole number that is the same on every run, though not on every engine."""
+        return nodes.call("hash", *values)
+
+    def record(self, values: list[Node]) -> Node:
+        return nodes.call("row", *values)
+
     # Joins
 
     def key(self, node: Node, column: Column, other: Column) -> Node:
@@ -124,6 +137,9 @@ class Dialect:
     def micros(self, node: Node, type: Type) -> Node:
         """Whole microseconds since 1970 in UTC."""
         return nodes.call("epoch_us", node)
+
+    def finite_moment(self, node: Node) -> Node:
+        return nodes.when(nodes.call("isfinite", node), node)
 
     def day_of_micros(self, micros: Node) -> Node:
         day = exp.Floor(this=nodes.divide(micros, nodes.literal(MICROS_PER_DAY)))
@@ -162,6 +178,10 @@ class Dialect:
         """Of values that are either all known or all NULL."""
         return nodes.call("greatest", *values)
 
+    def count_distinct(self, value: Node) -> Node:
+        """Over one example's rows, beside many other aggregates."""
+        return nodes.count_distinct(value)
+
     def average(self, value: Node) -> Node:
         return exp.Avg(this=value)
 
@@ -186,6 +206,9 @@ class Foreign(Dialect):
     def finite(self, value: Node) -> Node:
         # Where NaN exists, it is greater than every number.
         return nodes.when(nodes.binary(exp.Abs(this=value), "<=", self.real(sys.float_info.max)), value)
+
+    def finite_moment(self, node: Node) -> Node:
+        return node
 
     def as_text(self, node: Node) -> Node:
         return node  # `read` has seen to it

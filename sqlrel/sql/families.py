@@ -21,6 +21,7 @@ from sqlrel.sql.statement import Statement
 # A code is slot * SLOT_SIZE + rung. The rungs of a slot are ordered; a category has a slot to itself.
 SLOT_SIZE = 64
 CONTEXT = "context"
+_PAIR = ("attribute", "value")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def in_sample(position: Node, share: float) -> Node | None:
 
 
 def _unnest(items: Sequence[Node]) -> Node:
-    return nodes.call("unnest", exp.Array(expressions=list(items)))
+    return exp.Explode(this=exp.Array(expressions=list(items)))
 
 
 def _grouped(
@@ -88,19 +89,33 @@ def route_counts(routes: Routes) -> exp.Select:
 
 def number_counts(routes: Routes, attributes: Sequence[Attribute], share: float) -> exp.Select:
     """How often each value of each numeric attribute occurs."""
-    stacked = {
-        "attribute": _unnest([nodes.literal(i) for i in range(len(attributes))]),
-        "value": _unnest([nodes.double(routes.read(attribute)) for attribute in attributes]),
-    }
+    pairs = [
+        _record({"attribute": nodes.literal(i), "value": nodes.double(routes.read(attribute))})
+        for i, attribute in enumerate(attributes)
+    ]
     where = in_sample(nodes.column(routes.name, CONTEXT), share)
-    source = nodes.select(stacked, nodes.relation(routes.name), where=where)
-    return _grouped(source, list(stacked), {"n": nodes.count_rows()})
+    stacked = nodes.select({"pair": _unnest(pairs)}, nodes.relation(routes.name), where=where)
+    parts = {name: exp.Dot(this=nodes.column("t", "pair"), expression=nodes.name(name)) for name in _PAIR}
+    return _grouped(nodes.select(parts, nodes.subquery(stacked, "t")), _PAIR, {"n": nodes.count_rows()})
 
 
-def category_contexts(routes: Routes, attribute: Attribute) -> exp.Select:
-    """The categories that occur in each context."""
-    keys = {CONTEXT: nodes.column(routes.name, CONTEXT), "value": routes.read(attribute)}
-    return nodes.select(keys, nodes.relation(routes.name), distinct=True)
+def _record(fields: dict[str, Node]) -> Node:
+    named = [exp.PropertyEQ(this=nodes.name(name), expression=node) for name, node in fields.items()]
+    return exp.Struct(expressions=named)
+
+
+def category_contexts(routes: Routes, attributes: Sequence[Attribute]) -> exp.Select:
+    """The categories that occur in each context. As types differ, each attribute has a column, NULL in others' rows."""
+    numbers = [nodes.literal(i) for i in range(len(attributes))]
+    carried = nodes.columns_of(routes.name, [CONTEXT, *(routes.columns[each] for each in attributes)])
+    which = _unnest(numbers) if numbers[1:] else numbers[0]
+    stacked = nodes.select({**carried, "attribute": which}, nodes.relation(routes.name))
+    keys = nodes.columns_of(routes.name, [CONTEXT, "attribute"])
+    values = {
+        f"value{i}": nodes.when(nodes.binary(keys["attribute"], "=", numbers[i]), routes.read(attribute))
+        for i, attribute in enumerate(attributes)
+    }
+    return nodes.select({**keys, **values}, nodes.subquery(stacked, routes.name), distinct=True)
 
 
 Coding = Sequence[tuple[Condition, int]]  # a row gets the code of the first condition that it meets
@@ -150,7 +165,7 @@ def cells(
     marked = {**nodes.columns_of(table, [*carried, codes]), "clause": _unnest(marks) if marks[1:] else marks[0]}
     present = nodes.all_of(nodes.is_known(nodes.column("t", name)) for name in ("clause", *once_per))
     source = nodes.select(
-        {**nodes.columns_of("t", [*carried, "clause"]), "code": nodes.call("unnest", nodes.column("t", codes))},
+        {**nodes.columns_of("t", [*carried, "clause"]), "code": exp.Explode(this=nodes.column("t", codes))},
         nodes.subquery(nodes.select(marked, nodes.relation(table)), "t"),
         where=present,
     )

@@ -13,6 +13,10 @@ _EPOCH = datetime(1970, 1, 1)
 _NAIVE = "TIMESTAMP_NTZ"
 
 
+def _try_cast(node: Node, to: str) -> Node:
+    return exp.TryCast(this=node, to=exp.DataType.build(to), safe=True)  # without `safe`, sqlglot prints CAST
+
+
 class Spark(Foreign):
     name = "spark"
     title = "Spark"
@@ -36,7 +40,16 @@ class Spark(Foreign):
 
     def parse(self, text: Node, to: str) -> Node:
         pattern = literal(NUMBER_PATTERN.replace("[[:space:]]", r"\s"))  # alone, the cast would read '1d' and '1f'
-        return nodes.when(call("regexp_like", text, pattern), exp.TryCast(this=text, to=exp.DataType.build(to)))
+        return nodes.when(call("regexp_like", text, pattern), _try_cast(text, to))
+
+    def try_double(self, node: Node) -> Node:
+        return _try_cast(nodes.cast(node, exp.DType.TEXT), nodes.DOUBLE)  # from some types, even trying is an error
+
+    def hash(self, values: list[Node]) -> Node:
+        return call("xxhash64", *values)
+
+    def record(self, values: list[Node]) -> Node:
+        return call("struct", *values)
 
     def micros(self, node: Node, type: Type) -> Node:
         if type is Type.ZONED:
@@ -69,6 +82,10 @@ class Spark(Foreign):
             since = nodes.cast_as(seconds, "INTERVAL SECOND")
             node = binary(self.timestamp(_EPOCH), "+", since)
         return nodes.cast_as(node, "DATE" if wanted is Type.DATE else _NAIVE)
+
+    def count_distinct(self, value: Node) -> Node:
+        # For each COUNT(DISTINCT), Spark would pass another copy of every row through all the other aggregates.
+        return call("size", call("collect_set", value))
 
     def latest(self, value: Node, recency: Node) -> Node:
         return call("min_by", value, nodes.when(nodes.is_known(value), recency))
