@@ -1,5 +1,6 @@
 """Why a model gave each example its score."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,13 +18,14 @@ from sqlrel.estimators.evidence import Evidence, find_evidence
 from sqlrel.evaluation.examples import require_columns
 from sqlrel.language.terms import Value
 from sqlrel.language.validity import check_feature
-from sqlrel.language.wording import describe_number, describe_value
+from sqlrel.language.wording import describe_source, describe_value
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_probabilities
 from sqlrel.sql.export import feature_names
 from sqlrel.sql.features import columns_read
 
 _N_SHOWN = 5
+_N_GROUPS = 3
 
 
 @dataclass(frozen=True)
@@ -61,20 +63,26 @@ class Explanation:
 
     def _ledger(self, n_reasons: int) -> list[tuple[str, str]]:
         """The sum as lines of an amount and what it is for."""
-
-        def shown(number: float, signed: bool = True) -> str:
-            return "+" * (signed and number >= 0) + describe_number(round(number, decimals) + 0.0)
-
-        largest = max([abs(reason.contribution) for reason in self.reasons[:1]], default=0) or 1
-        decimals = max(0, 2 - int(np.floor(np.log10(largest))))
         reasons = [reason for reason in self.reasons if reason.contribution]
-        lines = [(shown(self.base, False), "before anything is known of the example")]
-        lines += [(shown(reason.contribution), str(reason)) for reason in reasons[:n_reasons]]
-        if rest := reasons[n_reasons:]:
-            others = f"{len(rest):,} other feature{'s' * (len(rest) > 1)}"
-            lines.append((shown(sum(reason.contribution for reason in rest)), others))
+        largest = abs(reasons[0].contribution) if reasons else 1
+        decimals = max(0, 2 - math.floor(math.log10(largest)))
+        lines = [(f"{self.base:,.{decimals}f}", "the average example")]
+        leading = [(reason.contribution, str(reason)) for reason in reasons[:n_reasons]]
+        lines += [(f"{amount:+,.{decimals}f}", text) for amount, text in (*leading, *_grouped(reasons[n_reasons:]))]
         total = "the prediction" if self.label is None else f"the {self.scale} of {self.label}"
-        return [*lines, (shown(self.score, False), f"in all: {total}")]
+        return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
+
+
+def _grouped(reasons: list[Reason]) -> Iterator[tuple[float, str]]:
+    """Many small reasons can outweigh the leading ones, so they are added up by the rows that they read."""
+    by_source: dict[str, list[float]] = {}
+    for reason in reasons:
+        by_source.setdefault(f" of {describe_source(reason.feature)}", []).append(reason.contribution)
+    groups = sorted(by_source.items(), key=lambda group: -abs(sum(group[1])))
+    rest = [amount for _, amounts in groups[_N_GROUPS:] for amount in amounts]
+    for source, amounts in (*groups[:_N_GROUPS], ("", rest)):
+        if amounts:
+            yield sum(amounts), f"{len(amounts):,} other feature{'s' * (len(amounts) > 1)}{source}"
 
 
 class Explanations:

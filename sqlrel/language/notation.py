@@ -10,6 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from sqlrel.language.nouns import role_of
+from sqlrel.language.quantities import describe_number
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import (
     Age,
@@ -156,8 +158,6 @@ class _Writer:
 
 def _link_name(step: Step) -> str:
     """The table reached, with the link's role where two links could be meant."""
-    from sqlrel.language.wording import _role as role_of
-
     role = role_of(step)
     return step.target if not role else role if step.up else f"{step.target}_as_{role}"
 
@@ -178,7 +178,7 @@ def _constant(constant: Constant) -> str:
     if isinstance(constant, bool):
         return str(constant).lower()
     if not isinstance(constant, str):
-        return f"{constant:.15g}"
+        return str(constant) if isinstance(constant, int) else describe_number(constant).replace(",", "")
     if re.fullmatch(r"[a-z][A-Za-z0-9_]*", constant):
         return constant
     quoted = constant.replace("\\", "\\\\").replace("'", "\\'")

@@ -1,16 +1,27 @@
-"""Features and tests in plain English."""
+"""Features and tests in plain English. Tables and columns keep their names, so that a reader can look them up."""
 
 import math
 import re
-from datetime import date, timedelta
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import TypeGuard
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.ranges import Range
+from sqlrel.language.nouns import noun_of, owner_of, plural, role_of, singular, with_article
+from sqlrel.language.quantities import (
+    describe_constant,
+    describe_count,
+    describe_length,
+    describe_number,
+    is_date,
+    is_share,
+)
+from sqlrel.language.ranges import Range, may_be_missing, selects_within
 from sqlrel.language.terms import (
     Age,
     Aggregate,
     Calendar,
-    Constant,
     Day,
     Field,
     Holds,
@@ -22,235 +33,332 @@ from sqlrel.language.terms import (
     Step,
     Test,
     Value,
+    aggregates_in,
+    over,
 )
 
-_UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
+_KIND_COLUMNS = ("type", "kind", "category", "status")  # whose value can stand before the noun: "fee payments"
+_SIZE_COLUMN = "amount"  # which goes without saying: "payments over 5,000"
+_PLAIN_WORD = re.compile(r"(?!(true|false|yes|none|null|other|missing|last|the|all|any|same)$)[a-z]{3,}")
+
+Clause = tuple[Literal, ...]
 
 
-def describe(value: Value) -> str:
-    match value:
-        case Field(column, via):
-            return _owned(via, column)
-        case Age(column, via, in_days):
-            return f"{'days' if in_days else 'time'} since {_owned(via, column)}"
-        case Day(column, via):
-            return _owned(via, column)
-        case Calendar(part):
-            return "the cutoff" if part == "value" else f"{part} of the cutoff"
-        case Recency():
-            return "place from the latest"
-        case Holds(test):
-            return describe_test(test)
-        case Ratio():
-            return _ratio(value)
-        case Aggregate():
-            return _aggregate(value)
-    raise TypeError(value)
+def describe(value: Value, example: str | None = None) -> str:
+    """`example` is the example table, which a value of another table's rows does not tell."""
+    return _writer(value, example).value(value)
 
 
 def describe_test(test: Test) -> str:
     """The test as a statement."""
-    value = test.value
-    if isinstance(value, Holds) or (isinstance(value, Aggregate) and value.function == "exists"):
-        return describe(value) if test.operator == ">" else _denied(value)
-    if _counts_rows(value) and test.operator != "missing" and not isinstance(test.operand, Own):
-        assert isinstance(value, Aggregate)
-        return f"has {_so_many(test, value)}"
-    return f"{describe(value)} is {_comparison(test).removeprefix('= ')}"
+    return _writer(test.value).statement([test])
 
 
 def describe_range(span: Range) -> str:
+    if span.is_empty and span.or_missing:
+        return describe_test(Test(span.value, "missing"))
     bounds = [(">", span.low), ("<=", span.high)]
     tests = [Test(span.value, operator, bound) for operator, bound in bounds if math.isfinite(bound)]
-    return " and ".join(map(describe_test, tests)) + " or missing" * span.or_missing
+    return _writer(span.value).statement(tests) + " or missing" * span.or_missing
 
 
 def describe_value(feature: Value, number: float) -> str:
     """That a feature has this value, as a statement."""
     if math.isnan(number):
         return describe_test(Test(feature, "missing"))
-    if isinstance(feature, Holds) or (isinstance(feature, Aggregate) and feature.function == "exists"):
+    if _is_truth(feature):
         return describe_test(Test(feature, ">" if number else "<=", 0))
-    return describe_test(Test(feature, "=", float(f"{number:.6g}")))
+    if _counts_rows(feature):
+        return describe_test(Test(feature, "=", number))
+    digits = 3 if isinstance(feature, Ratio) else 4
+    rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
+    return f"{describe(feature)} is {describe_constant(feature, rounded)}"
 
 
-def describe_number(number: float) -> str:
-    text = f"{number:,.8g}" if abs(number) < 1e8 else f"{number:,.0f}" if abs(number) < 1e18 else f"{number:.8g}"
-    # Thresholds on sums sit a hair above a round number, which for 0 would show.
-    return "0" if 0 < number < 1e-7 and re.fullmatch(r"1e-\d+", text) else text
+def describe_source(feature: Value) -> str:
+    """The rows that a feature reads, before any condition."""
+    if aggregate := next(aggregates_in(feature), None):
+        return _writer(feature).rows(over(aggregate.path).clause)
+    via = getattr(feature.test.value if isinstance(feature, Holds) else feature, "via", ())
+    return f"the {owner_of(via)}" if via else "the example itself"
 
 
-def _denied(value: Holds | Aggregate) -> str:
-    if isinstance(value, Aggregate):
-        return f"has no {_rows(value.clause)}"
-    if value.test.operator == "missing":
-        return f"{describe(value.test.value)} is known"
-    if value.test.operator == "=" and not _counts_rows(value.test.value):
-        return f"{describe(value.test.value)} is not {_operand(value.test)}"
-    return f"not ({describe(value)})"
+def _writer(value: Value, example: str | None = None) -> "_Writer":
+    return _Writer(singular(example or next((each.path[0].source for each in aggregates_in(value)), "example")))
 
 
-def _counts_rows(value: Value) -> bool:
+def _is_truth(value: Value) -> bool:
+    return isinstance(value, Holds) or (isinstance(value, Aggregate) and value.function == "exists")
+
+
+def _counts_rows(value: Value) -> TypeGuard[Aggregate]:
     return isinstance(value, Aggregate) and value.function in ("exists", "count", "instances") and value.of is None
 
 
-def _so_many(test: Test, counted: Aggregate, arrival: Step | None = None) -> str:
-    rows = _rows(counted.clause, arrival)
-    if test.operand == 0:
-        return rows if test.operator == ">" else f"no {rows}"
-    bound = {">": "more than", "<=": "at most", "=": "exactly"}[test.operator]
-    return f"{bound} {_operand(test)} {rows}"
+def _bounds_a_count(test: Test) -> bool:
+    return _counts_rows(test.value) and isinstance(test.operand, int | float)
 
 
-def _operand(test: Test) -> str:
-    operand = test.operand
-    if isinstance(operand, Own):
-        return f"this example's {describe(operand.field)}"
-    assert operand is not None
-    if isinstance(_innermost(test.value), Day) and not isinstance(operand, str) and -719162 <= operand < 2932896:
-        return str(date(1970, 1, 1) + timedelta(days=operand))
-    return _constant(operand, grouped=test.operator != "=")
+def _owned(via: Path, column: str) -> str:
+    """A row that is named after its one column is not named twice, as in "status's status"."""
+    if via and column.lower() == noun_of(via[-1]).lower():
+        return _owned(via[:-1], column)
+    return f"{owner_of(via)}'s {column}" if via else column
 
 
-def _innermost(value: Value) -> Value:
-    picks = isinstance(value, Aggregate) and FUNCTIONS[value.function].picks
-    return _innermost(value.of) if picks and isinstance(value, Aggregate) and value.of else value
+def _leading_lookups(clause: Clause) -> Path:
+    return tuple(literal.step for literal in takewhile(lambda each: each.step.up and not each.conditions, clause[:-1]))
 
 
-def _constant(constant: Constant, grouped: bool) -> str:
-    if isinstance(constant, str):
-        return constant if re.fullmatch(r"\w[\w.+-]*", constant) and constant != "missing" else repr(constant)
-    return describe_number(constant) if grouped and not 1000 <= constant < 2200 else f"{constant:.15g}"
+def _is_direct(clause: Clause) -> bool:
+    """Whether its rows belong straight to the example, or to one row that the example references."""
+    return len(_leading_lookups(clause)) == len(clause) - 1
 
 
-def _comparison(test: Test) -> str:
-    if test.operator == "missing":
-        return "missing"
-    if isinstance(_innermost(test.value), Day) and test.operator != "=":
-        return f"{'after' if test.operator == '>' else 'on or before'} {_operand(test)}"
-    return {"=": "=", ">": "over", "<=": "at most", "within": "within"}[test.operator] + f" {_operand(test)}"
+def _by_value(tests: Sequence[Test]) -> list[list[Test]]:
+    """The tests, with a value's lower and upper bound together, in that order."""
+    groups: dict[object, list[Test]] = {}
+    for test in tests:
+        is_bound = test.operator in (">", "<=") and not isinstance(test.operand, Own)
+        groups.setdefault(test.value if is_bound else test, []).append(test)
+    return [sorted(group, key=lambda test: test.operator != ">") for group in groups.values()]
 
 
-def _length(window: float, in_days: bool) -> str:
-    if not in_days:
-        return f"{describe_number(window)} time units"
-    for unit, days in _UNITS:
-        if window >= days and abs(window / days - (n := round(window / days))) < 1e-9:
-            return unit if n == 1 else f"{n} {unit}s"
-    return f"{describe_number(window)} days"
-
-
-def _role(step: Step) -> str | None:
-    """What the link's column calls the referenced row, where that says more than the table's name."""
-    link = step.link
-    if step.at_an_end and not step.up:
-        return None
-    own = [name for name, target in zip(link.columns, link.to_columns, strict=True) if name.lower() != target.lower()]
-    role = re.sub(r"(?i)[_ ]?(id|key|code|no)$", "", own[-1]) if own else ""
-    table = link.to.lower()
-    return role if role and role.lower() not in (table, table.removesuffix("s"), table.removesuffix("es")) else None
-
-
-def _owned(via: Path, noun: str) -> str:
-    return "".join(f"{_singular(step)}'s " for step in via) + noun
-
-
-def _singular(step: Step) -> str:
-    noun = re.sub(r"(?<=[^aeiou])ies$", "y", step.target) if step.target.endswith("ies") else step.target
-    noun = re.sub(r"(?<=[a-z]{2}[^sui])s$", "", noun)
-    return (step.up and _role(step)) or noun + (f" (as {_role(step)})" if _role(step) else "")
-
-
-def _plural(name: str) -> str:
-    if name.lower().endswith("child"):
-        return f"{name}ren"
-    if name.endswith("us"):
-        return f"{name}es"
-    if not re.search(r"[a-rt-z]$", name):
-        return name if name.lower().endswith("s") else f"{name} rows"
-    if re.search(r"[^aeiou]y$", name):
-        return f"{name[:-1]}ies"
-    return name + ("es" if re.search(r"(x|ch|sh)$", name) else "s")
-
-
-def _rows(clause: tuple[Literal, ...], arrival: Step | None = None) -> str:
-    """The rows of a clause, from its last literal back to its first."""
-    phrase = owners = ""
-    for i, literal in enumerate(clause):
-        step = literal.step
-        if step.up and not literal.conditions and i + 1 < len(clause):
-            owners += f"{_singular(step)}'s "
-        else:
-            other = "other " if arrival and arrival.source == step.target and not step.up else ""
-            noun = _plural(_singular(step) if step.up else step.target)
-            role = f" (as {_role(step)})" if _role(step) and not step.up else ""
-            selected = f"{owners}{other}{noun}{role}{_conditions(literal)}"
-            phrase = f"{selected}{',' if literal.conditions else ''} of {phrase}" if phrase else selected
-            owners = ""
-        arrival = step
-    return phrase
-
-
-def _conditions(literal: Literal) -> str:
-    plain = [_condition(test, literal.step) for test in literal.conditions if not test.is_about_time]
-    timed = [_time_condition(test) for test in literal.conditions if test.is_about_time]
-    return (" with " + " and ".join(plain) if plain else "") + "".join(f" {text}" for text in timed)
-
-
-def _condition(test: Test, arrival: Step) -> str:
+def _split_owner(test: Test) -> tuple[Path, Test]:
+    """The looked-up row that a test is about, and the test as that row sees it."""
     value = test.value
-    if not isinstance(value, Aggregate):
-        return f"{describe(value)} {_comparison(test)}"
-    nested = bool(value.conditions) or len(value.clause) > 1
-    if _counts_rows(value) and test.operator != "missing":
-        text = _so_many(test, value, arrival)
-        return f"({text})" if nested else text
-    return f"({describe(value)}) {_comparison(test)}"
+    if isinstance(value, Field | Age | Day) and value.via and not isinstance(test.operand, Own):
+        owner = value.via[:-1] if value.column.lower() == noun_of(value.via[-1]).lower() else value.via
+        return owner, replace(test, value=replace(value, via=()))
+    if _counts_rows(value) and _bounds_a_count(test) and _is_direct(value.clause):
+        return value.path[:-1], replace(test, value=replace(value, clause=value.clause[-1:]))
+    return (), test
 
 
-def _time_condition(test: Test) -> str:
-    if isinstance(test.value, Age) and isinstance(test.operand, int | float):
-        subject = f"with {_owned(test.value.via, test.value.column)} " if test.value.via else ""
-        return f"{subject}in the last {_length(test.operand, test.value.in_days)}"
+def _adjective(test: Test, table: str) -> str | None:
+    if not (isinstance(test.value, Field) and not test.value.via and isinstance(test.operand, str)):
+        return None
+    is_kind = test.value.column.lower().removeprefix(singular(table).lower()).lstrip("_") in _KIND_COLUMNS
+    return test.operand if is_kind and _PLAIN_WORD.fullmatch(test.operand) else None
+
+
+def _is_size(test: Test) -> bool:
+    is_bound = test.operator in (">", "<=") and not isinstance(test.operand, Own)
     return (
-        f"among the last {_operand(test)}" if test.operator == "<=" else f"{describe(test.value)} {_comparison(test)}"
+        is_bound and isinstance(test.value, Field) and not test.value.via and test.value.column.lower() == _SIZE_COLUMN
     )
 
 
-def _aggregate(aggregate: Aggregate) -> str:
-    rows, of = _rows(aggregate.clause), aggregate.of
-    if isinstance(of, Age) and aggregate.function in ("min", "max"):
-        which = "latest" if aggregate.function == "min" else "first"
-        return f"{'days' if of.in_days else 'time'} since the {which} {_owned(of.via, of.column)} of {rows}"
-    if isinstance(of, Day) and aggregate.function == "count_distinct":
-        return f"number of days with {rows}"
-    if isinstance(of, Field) and of.via and (of.column,) == of.via[-1].target_columns:
-        value = _plural(_singular(of.via[-1]))
-    elif isinstance(of, Aggregate):
-        value = f"({describe(of)})"
-        if aggregate.function != "latest":
-            return (
-                FUNCTIONS[aggregate.function]
-                .phrase.replace(" of {rows}", " over {rows}")
-                .format(rows=rows, value=value)
-            )
-    else:
-        value = describe(of) if of else ""
-    return FUNCTIONS[aggregate.function].phrase.format(rows=rows, value=value)
+def _when(tests: Sequence[Test]) -> str:
+    """Windows and places from the latest."""
+    parts = []
+    for test in sorted(tests, key=lambda test: isinstance(test.value, Recency)):
+        value, operand = test.value, test.operand
+        if isinstance(value, Age) and isinstance(operand, int | float):
+            subject = f"with {_owned(value.via, value.column)} " if value.via else ""
+            parts.append(f"{subject}in the last {describe_length(operand, value.in_days).removeprefix('1 ')}")
+        elif test.operator == "<=" and isinstance(operand, int | float):
+            parts.append(f"among the last {describe_number(operand)}")
+        else:
+            parts.append(f"with {_Writer('example').condition([test])}")
+    return " and ".join(parts)
 
 
-def _ratio(ratio: Ratio) -> str:
-    part, whole = ratio.numerator, ratio.denominator
-    extra = [condition for condition in part.conditions if condition not in whole.conditions]
-    if not (extra and part.path == whole.path and (part.function, part.measure) == (whole.function, whole.measure)):
-        return f"({describe(part)}) divided by ({describe(whole)})"
-    if all(test.is_about_time for _, test in extra):
-        recent = " ".join(_time_condition(test) for _, test in extra)
-        if part.function == "count":
-            return f"share of {_rows(whole.clause)} that are {recent}"
-        return f"{describe(whole)}: those {recent} against all"
-    last = len(part.clause) - 1
-    if part.function == "count" and all(position == last and not test.is_about_time for position, test in extra):
-        selected = " and ".join(_condition(test, part.clause[last].step) for _, test in extra)
-        return f"share of {_rows(whole.clause)} that have {selected}"
-    return f"{describe(part)}, as a share of {_rows(whole.clause) if part.function == 'count' else describe(whole)}"
+def _ago(test: Test, age: float, in_days: bool) -> str:
+    if age >= 0:
+        return f"{'more than' if test.operator == '>' else 'at most'} {describe_length(age, in_days)} ago"
+    return f"{'less than' if test.operator == '>' else 'at least'} {describe_length(-age, in_days)} ahead"
+
+
+@dataclass(frozen=True)
+class _Writer:
+    example: str  # what the example is called
+
+    def value(self, value: Value) -> str:
+        match value:
+            case Field(column, via) | Day(column, via):
+                return _owned(via, column)
+            case Age(column, via, in_days):
+                return f"{'days' if in_days else 'time'} since {_owned(via, column)}"
+            case Calendar(part):
+                return "the cutoff" if part == "value" else f"{part} of the cutoff"
+            case Recency():
+                return "place from the latest"
+            case Holds(test):
+                return self.statement([test])
+            case Ratio():
+                return self._ratio(value)
+            case Aggregate(function="exists"):
+                return self.statement([Test(value, ">", 0)])
+            case Aggregate():
+                return self._aggregate(value)
+        raise TypeError(value)
+
+    def statement(self, tests: Sequence[Test]) -> str:
+        """One test, or a lower and an upper bound on one value."""
+        first, value = tests[0], tests[0].value
+        if isinstance(value, Holds):
+            return self.statement([value.test]) if first.operator == ">" else self._denial(value.test)
+        if not (_counts_rows(value) and _bounds_a_count(first)):
+            return f"{self.value(value)} is {self._comparisons(tests)}"
+        owner = _leading_lookups(value.clause)
+        subject = owner_of(owner) if owner else singular(value.path[0].source)
+        return f"the {subject} has {self._so_many(tests, value.clause[len(owner) :], owner)}"
+
+    def _denial(self, test: Test) -> str:
+        if test.operator == "missing":
+            return f"{self.value(test.value)} is known"
+        if test.operator in (">", "<=") and not isinstance(test.operand, Own):
+            opposite = replace(test, operator="<=" if test.operator == ">" else ">")
+            return self.statement([opposite]) + " or missing" * may_be_missing(test.value)
+        return f"{self.value(test.value)} is not {self._comparisons([test])}"
+
+    def _comparisons(self, tests: Sequence[Test]) -> str:
+        def comparison(test: Test) -> str:
+            if test.operand is None:
+                return "missing"
+            words = {">": "after ", "<=": "on or before "} if is_date(test.value) else {">": "over ", "<=": "at most "}
+            relation = {**words, "=": "", "within": "within "}[test.operator]
+            if isinstance(test.operand, Own):
+                return f"{relation or 'equal to '}this {self.example}'s {self.value(test.operand.field)}"
+            return relation + describe_constant(test.value, test.operand, exact=test.operator == "=")
+
+        return " and ".join(map(comparison, tests))
+
+    def _so_many(self, tests: Sequence[Test], clause: Clause, arrival: Path) -> str:
+        count, is_one = describe_count(tests)
+        return f"{count} {self.rows(clause, arrival, is_one, counted=True)}".lstrip()
+
+    def rows(self, clause: Clause, arrival: Path = (), is_one: bool = False, counted: bool = False) -> str:
+        """The rows of a clause, from its last literal back to its first. `arrival` is the way to the first."""
+        owner = _leading_lookups(clause)
+        steps = (*arrival, *(literal.step for literal in clause))
+        has_one_test = sum(len(literal.conditions) for literal in clause) == 1
+        phrase, joint = "", "of"
+        for i, literal in list(enumerate(clause))[len(owner) :]:
+            before, is_last = steps[: len(arrival) + i], i == len(clause) - 1
+            if phrase and not is_last and (sibling := self._sibling_joint(literal, clause[i + 1].step)):
+                joint = sibling
+                continue
+            latest = ""
+            if is_last and has_one_test and not counted and (n := self._last_few(literal)):
+                latest, is_one, literal = "latest " if n == 1 else f"last {n:,} ", n == 1, Literal(literal.step)
+            selected = latest + self._selected(literal, before, is_one and is_last, is_other=joint != "following")
+            if not phrase and owner:
+                phrase = f"the {owner_of(owner)}'s {selected}"
+            else:
+                selected = "the " * bool(latest) + selected
+                phrase = f"{selected}{',' * bool(literal.conditions)} {joint} {phrase}" if phrase else selected
+            joint = "of"
+        return phrase
+
+    @staticmethod
+    def _sibling_joint(literal: Literal, onward: Step) -> str | None:
+        """How to say that a path goes up to a row only to come down to other rows of the same table."""
+        step = literal.step
+        if not step.up or literal.conditions or onward.up or onward.target != step.source:
+            return None
+        if step.at_an_end and onward.at_an_end:
+            return "following" if step.link != onward.link else f"sharing the {noun_of(step)} of"
+        return f"sharing {with_article(noun_of(step))} with" if step.link == onward.link else None
+
+    @staticmethod
+    def _last_few(literal: Literal) -> int:
+        """How many of the latest rows the literal keeps, if it does nothing else."""
+        match literal.conditions:
+            case [Test(Recency(), "<=", int() | float() as n)] if n >= 1:
+                return int(n)
+        return 0
+
+    def _selected(self, literal: Literal, before: Path, is_one: bool = False, is_other: bool = True) -> str:
+        """A literal's rows: "other fee payments over 5,000 with late delivery in the last 90 days"."""
+        step, tests = literal.step, list(literal.conditions)
+        returns = bool(before) and before[-1].source == step.target and not step.up
+        noun = noun_of(step) if step.up else singular(step.target) if is_one else step.target
+        words = ["other"] * (returns and is_other)
+        if kind := next((test for test in tests if _adjective(test, step.target)), None):
+            words.append(str(kind.operand))
+            tests.remove(kind)
+        words.append(noun if is_one else plural(noun))
+        if role_of(step) and not step.up and not (returns and before[-1] == Step(step.link, True)):
+            words.append(f"(as {role_of(step)})")
+        for size in _by_value([test for test in tests if _is_size(test)]):
+            words.append("of " * (size[0].operator == "<=") + self._comparisons(size))
+        return " ".join(words) + self._qualifiers([test for test in tests if not _is_size(test)], step)
+
+    def _qualifiers(self, tests: Sequence[Test], step: Step) -> str:
+        by_owner: dict[Path, list[Test]] = {(): []}
+        for owner, test in (_split_owner(test) for test in tests if not test.is_about_time):
+            by_owner.setdefault(owner, []).append(test)
+        have = {
+            owner: " and ".join(self.condition(group, (step, *owner)) for group in _by_value(owned))
+            for owner, owned in by_owner.items()
+        }
+        whose = " and ".join(sorted(f"whose {owner_of(owner)} has {text}" for owner, text in have.items() if owner))
+        parts = (have[()] and f"with {have[()]}", _when([test for test in tests if test.is_about_time]), whose)
+        return "".join(f" {part}" for part in parts if part)
+
+    def condition(self, tests: Sequence[Test], arrival: Path = ()) -> str:
+        """What a row has, to follow "with" or "has"."""
+        test, value, operand = tests[0], tests[0].value, tests[0].operand
+        if _counts_rows(value) and _bounds_a_count(test):
+            text = self._so_many(tests, value.clause, arrival)
+            return f"({text})" if value.conditions or len(value.clause) > 1 else text
+        if isinstance(value, Age) and not isinstance(operand, Own) and test.operator != "=":
+            ages = [_ago(each, each.operand, value.in_days) for each in tests if isinstance(each.operand, int | float)]
+            return f"{_owned(value.via, value.column)} {' and '.join(ages) or 'missing'}"
+        name = f"({self.value(value)})" if isinstance(value, Aggregate | Ratio | Holds) else self.value(value)
+        if isinstance(operand, Own) and test.operator == "=" and name == self.value(operand.field):
+            return f"the same {name} as this {self.example}"
+        if isinstance(operand, str) and _PLAIN_WORD.fullmatch(operand) and re.fullmatch("[a-z]+", name):
+            return f"{operand} {name}" if name != "name" else f"name {operand}"
+        return f"{name} {self._comparisons(tests)}"
+
+    def _aggregate(self, aggregate: Aggregate) -> str:
+        rows, of, function = self.rows(aggregate.clause), aggregate.of, aggregate.function
+        phrase, measure = FUNCTIONS[function].phrase, aggregate.measure
+        if measure is None or of is None:
+            return phrase.format(rows=rows)
+        if aggregate.back and isinstance(of, Field | Age | Day):  # named as if the last row looked it up
+            of = replace(of, via=(aggregate.path[measure.position], *of.via))
+        if isinstance(of, Age) and function in ("min", "max"):
+            which = "latest" if function == "min" else "first"
+            return f"{'days' if of.in_days else 'time'} since the {which} {_owned(of.via, of.column)} of {rows}"
+        if isinstance(of, Day) and function == "count_distinct":
+            return f"number of days with {rows}"
+        value = self.value(of)
+        if isinstance(of, Field) and function == "count_distinct":
+            is_key = of.via and (of.column,) == of.via[-1].target_columns
+            is_word = re.fullmatch("[a-z]{3,}", of.column)
+            value = plural(owner_of(of.via)) if is_key else plural(value) if is_word else f"{value} values"
+        elif isinstance(of, Aggregate) or (isinstance(of, Field | Age | Day) and of.via):
+            if isinstance(of, Field) and " " in value:
+                value = f"{of.column} of the {owner_of(of.via)}"
+            elif isinstance(of, Aggregate) and (of.of or of.conditions or function.startswith("count")):
+                value = f"({value})"
+            phrase = phrase.replace(" of {rows}", " across {rows}")
+        return phrase.format(rows=rows, value=value)
+
+    def _ratio(self, ratio: Ratio) -> str:
+        part, whole = ratio.numerator, ratio.denominator
+        extra = [condition for condition in part.conditions if condition not in whole.conditions]
+        if not (extra and part.function == whole.function and selects_within(part, whole)):
+            return f"({self.value(part)}) divided by ({self.value(whole)})"
+        last, tests, all_rows = len(part.clause) - 1, [test for _, test in extra], self.rows(whole.clause)
+        positions, is_recent = {position for position, _ in extra}, all(test.is_about_time for test in tests)
+        if not is_share(ratio):
+            if not is_recent or any(test.is_about_time for _, test in whole.conditions):
+                return f"{self.value(part)}, relative to {self.value(whole)}"
+            return f"{self.value(part)}, relative to all time"
+        step = part.path[last]
+        if positions == {last} and is_recent and _is_direct(whole.clause):
+            return f"share of {all_rows} that are {_when(tests)}"
+        if positions == {last} and _is_direct(whole.clause) and not whole.conditions:
+            return f"share of {all_rows}{re.sub('^ with ', ' that have ', self._qualifiers(tests, step))}"
+        if positions == {last}:
+            return f"share of {self._selected(Literal(step, tuple(tests)), ())}, among {all_rows}"
+        through = part.path[extra[0].position]
+        if len(positions) > 1 or [each.target for each in part.path].count(through.target) > 1:
+            return f"share of {self.rows(part.clause)}, among {all_rows}"
+        selected = self._selected(Literal(through, tuple(tests)), ())
+        return f"share reached through {selected}, among {all_rows}"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqlrel.language.quantities import describe_number
 from sqlrel.language.ranges import Range
-from sqlrel.language.wording import describe_number
 from sqlrel.models.model import Label, Model, Output
 from sqlrel.models.rule_trees import rule_of
 

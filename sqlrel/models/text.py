@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from sqlrel.language.notation import rule_clause
+from sqlrel.language.quantities import describe_number
 from sqlrel.language.ranges import Range, simplified
 from sqlrel.language.terms import Test, Value
-from sqlrel.language.wording import describe_number
 from sqlrel.models.model import Model, Output
 from sqlrel.models.rule_trees import branch_at, leaf_rules
 from sqlrel.models.trees import LEAF, Tree

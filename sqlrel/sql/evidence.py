@@ -10,6 +10,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.ranges import selects_within
 from sqlrel.language.terms import Age, Aggregate, Attribute, Calendar, Day, Field, Holds, Ratio, Recency, Value
+from sqlrel.language.wording import describe
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
@@ -109,13 +110,13 @@ def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
     if isinstance(feature, Field) and feature.column in columns:
         measure = feature.column
     else:
-        measure = Names(Dialect.max_name_length, taken=columns).unique(_heading(feature))
+        measure = Names(Dialect.max_name_length, taken=columns).unique(_heading(problem, feature))
         [columns[measure]] = compile_values(scope, scope.example, [feature])
     return EvidenceQuery(scope.statement.finish(scope.select(columns)), row.table.name, measure)
 
 
-def _heading(value: Value) -> str:
-    return f"{value} as a day number" if isinstance(value, Day) else str(value)
+def _heading(problem: Problem, value: Value) -> str:
+    return describe(value, problem.table) + " as a day number" * isinstance(value, Day)
 
 
 def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> EvidenceQuery:
@@ -142,7 +143,7 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
             held[attribute] = value.column if node == columns[value.column] else names.unique(f"{value.column} as read")
         else:
             owner = "" if position == last else f"{path[position].target}: "
-            shown.append(names.unique(owner + _heading(value)))
+            shown.append(names.unique(owner + _heading(problem, value)))
             held[attribute] = headings[attribute] = shown[-1]
         columns[held[attribute]] = node
     row_ids = {names.unique("row"): node for node in (() if counts_routes else identity)}

@@ -105,17 +105,17 @@ def of_orders(function, measure=AMOUNT):
         (of_orders("count_distinct", Attribute(0, Day("day"))), "number of days with orders", [3, 0]),
         (
             of_orders("sum").where(Condition(0, Test(Recency(), "<=", 3))),
-            "total amount of orders among the last 3",
+            "total amount of the last 3 orders",
             [90, 0],
         ),
         (Ratio(COUNT.where(LAST_WEEK), COUNT), "share of orders that are in the last 7 days", [0.75, None]),
         (
             COUNT.where(Condition(0, Test(Field("amount"), ">", Own(Field("budget"))))),
-            "number of orders with amount over this example's budget",
+            "number of orders with amount over this customer's budget",
             [2, 0],
         ),
-        (of_orders("sum").where(HAS_RED), "total amount of orders with (items with colour = red)", [30, 0]),
-        (of_orders("avg", Attribute(0, over((ITEMS,)))), "average (number of items) over orders", [1, None]),
+        (of_orders("sum").where(HAS_RED), "total amount of orders with (items with red colour)", [30, 0]),
+        (of_orders("avg", Attribute(0, over((ITEMS,)))), "average number of items across orders", [1, None]),
         (over((ORDERS, ITEMS)), "number of items of orders", [4, 0]),
         (Calendar("weekday"), "weekday of the cutoff", [3, 3]),
     ],
@@ -148,7 +148,7 @@ MOLECULES = world_of(
 )
 def test_a_symmetric_row_counts_once_but_has_an_instantiation_per_direction(function, element, expected):
     feature = over((BONDS,), function).where(Condition(0, Test(Field("element", (ATOM1,)), "=", element)))
-    check(MOLECULES, feature, f"number of bonds with atom1's element = {element}", [expected])
+    check(MOLECULES, feature, f"number of bonds whose first atom has element {element}", [expected])
 
 
 def test_a_clause_has_one_spelling():
@@ -156,4 +156,4 @@ def test_a_clause_has_one_spelling():
     one, other = (Aggregate("count", (Literal(ORDERS, tests),)) for tests in ((red, weak, strong), (strong, red, red)))
     assert one == other
     assert hash(one) == hash(other)
-    assert str(one) == "number of orders with amount over 9 and colour = red"
+    assert str(one) == "number of orders over 9 with red colour"

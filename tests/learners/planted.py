@@ -49,9 +49,7 @@ def daughters(n=600, seed=0):
         "person": {"income": rng.normal(50, 10, n), "town": rng.choice(list("abcd"), n)},
         "child": {"person_id": parent, "sex": sex, "age": rng.integers(0, 30, len(parent))},
     }
-    return Planted(
-        make_task(tables, np.bincount(parent, sex == "female", n) > 2), ("number of children", "sex = female")
-    )
+    return Planted(make_task(tables, np.bincount(parent, sex == "female", n) > 2), ("number of children", "female sex"))
 
 
 def _payments(rng, n, mean):
@@ -69,7 +67,7 @@ def two_condition_count(n=1600, seed=0):
     owner, payment = _payments(rng, n, 20)
     counted = (payment["kind"] == "withdrawal") & (payment["amount"] > 5000)
     tables = {"account": {"age": rng.integers(18, 80, n)}, "payment": payment}
-    words = ("number of payments", "kind = withdrawal", "amount over 5,000")
+    words = ("number of withdrawal payments over 5,000",)
     return Planted(make_task(tables, np.bincount(owner, counted, n) > 2), words)
 
 
@@ -111,7 +109,7 @@ def chain_of_three(n=1600, seed=0):
         "part": {"machine_id": part, "tag": colours[2]},
     }
     label = np.bincount(site[machine[part]], found, n) > 0
-    return Planted(make_task(tables, label), ("paint = red", "lamp = green", "tag = blue"))
+    return Planted(make_task(tables, label), ("red paint", "green lamp", "blue tag"))
 
 
 def own_comparison(n=1200, seed=0):
@@ -120,7 +118,7 @@ def own_comparison(n=1200, seed=0):
     limit = rng.integers(1000, 9000, n)
     label = np.bincount(owner, payment["amount"] > limit[owner], n) > 3
     tables = {"account": {"credit_limit": limit}, "payment": payment}
-    return Planted(make_task(tables, label), ("amount over this example's credit_limit",))
+    return Planted(make_task(tables, label), ("amount over this account's credit_limit",))
 
 
 def telling_word(n=2000, seed=0):
@@ -134,7 +132,7 @@ def telling_word(n=2000, seed=0):
         "document": {"pages": rng.integers(1, 9, n)},
         "token": {"document_id": document, "word": np.char.add("w", word.astype(str))},
     }
-    return Planted(make_task(tables, np.bincount(document, word == 3210, n) > 0), ("word = w3210",))
+    return Planted(make_task(tables, np.bincount(document, word == 3210, n) > 0), ("word w3210",))
 
 
 CONCEPTS = [two_condition_count, windowed_sum, nested_aggregate, chain_of_three, own_comparison, telling_word]

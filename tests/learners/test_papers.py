@@ -55,7 +55,7 @@ def test_support_counts_examples_and_no_label_is_read():
         [(expected,)] = session.connection.sql(
             "SELECT count(DISTINCT person_id) FROM child WHERE sex = 'female'"
         ).fetchall()
-    assert rules["has children with sex = female"] == expected
+    assert rules["the person has children with female sex"] == expected
     assert min(rules.values()) >= 20
     assert not any("label" in rule for rule in rules)
 
@@ -67,7 +67,7 @@ def test_counting_beats_truth_where_the_concept_counts():
         sqlrel.RuleBoostClassifier(concept.task, conversion=conversion, n_rounds=1).fit(X, y)
         for conversion in ("count", "truth")
     )
-    assert [str(vote.test) for vote in by_count.rules_] == ["has more than 2 children with sex = female"]
+    assert [str(vote.test) for vote in by_count.rules_] == ["the person has at least 3 children with female sex"]
     assert by_count.score(X_test, y_test) == 1
     assert by_truth.score(X_test, y_test) < 0.85
     assert set(by_truth.transform(X).to_numpy().ravel()) == {0, 1}
@@ -91,7 +91,7 @@ def test_eastbound_trains_have_a_short_closed_car():
     X, y = task.examples()
     model = sqlrel.RuleBoostClassifier(task, conversion="truth", n_rounds=1, language="papers").fit(X, y)
     assert model.score(X, y) == 1
-    assert str(model.features_[0]) == "has cars with length = short and roof = closed"
+    assert str(model.features_[0]) == "the train has cars with short length and closed roof"
 
 
 def large_web_order():
@@ -114,9 +114,9 @@ def test_a_yes_branch_shares_its_variables():
     [tree] = model._fitted().ensemble.trees
     no, yes = tree.left[0], tree.left[0] + 1
     assert tree.feature[no] == LEAF
-    assert str(model.features_[tree.feature[yes]]) == "has sales with channel = web and size = large"
+    assert str(model.features_[tree.feature[yes]]) == "the buyer has sales with web channel and large size"
     assert model.score(X, y) == 1
-    assert "yes: has sales with channel = web and size = large?" in model.to_text()
+    assert "yes: the buyer has sales with web channel and large size?" in model.to_text()
 
 
 @pytest.mark.parametrize("aggregates", ["none", "simple", "refined"])

@@ -20,7 +20,7 @@ def test_more_than_two_daughters(kind):
     X, y, X_test, y_test = concept.split()
     model = kind(concept.task, random_state=0).fit(X, y)
     assert model.score(X_test, y_test) >= 0.98
-    assert str(model.features_[0]) == "number of children with sex = female"
+    assert str(model.features_[0]) == "number of children with female sex"
 
 
 @pytest.mark.parametrize("make", planted.CONCEPTS)
@@ -57,7 +57,7 @@ def test_a_hub_is_learned_from_running_totals():
     model = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(X, y)
     assert model._fitted().hubs
     assert model.score(X_test, y_test) >= 0.98
-    assert str(model.features_[0]) == "number of airport's other flights in the last day"
+    assert str(model.features_[0]) == "number of the airport's other flights in the last day"
 
 
 def test_the_feature_learner_leads_with_the_concept_and_repeats_nothing():

@@ -27,7 +27,7 @@ def test_the_model_is_fitted_on_all_examples(kind):
 def test_support_is_counted_on_all_examples():
     task = planted.daughters().task
     rules = {str(rule): rule.support for rule in sqlrel.mine_rules(task, max_conditions=1, min_support=100)}
-    assert rules["has children"] > 580
+    assert rules["the person has children"] > 580
     assert min(rules.values()) >= 100
 
 

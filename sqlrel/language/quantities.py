@@ -1,0 +1,78 @@
+"""Numbers, dates, lengths of time and categories, as people write them."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.ranges import selects_within
+from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value
+
+_UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
+
+
+def describe_number(number: float) -> str:
+    text = f"{number:,.8g}" if abs(number) < 1e8 else f"{number:,.0f}" if abs(number) < 1e18 else f"{number:.8g}"
+    # Thresholds on sums sit a hair above a round number, which for 0 would show.
+    return "0" if 0 < number < 1e-7 and re.fullmatch(r"1e-\d+", text) else text
+
+
+def describe_constant(value: Value, constant: Constant, exact: bool = False) -> str:
+    """A constant in the unit of the value that it is compared with. An `exact` one may be a code, not an amount."""
+    if isinstance(constant, str):
+        return constant if re.fullmatch(r"\w[\w.+-]*", constant) and constant != "missing" else repr(constant)
+    if is_date(value) and -719162 <= constant < 2932896:
+        return str(date(1970, 1, 1) + timedelta(days=constant))
+    if is_share(value):
+        return describe_number(float(describe_number(constant).replace(",", "")) * 100) + "%"
+    picked = _picked(value)
+    is_year = isinstance(picked, Calendar) or (
+        isinstance(picked, Field) and re.search("(?i)year|season", picked.column)
+    )
+    if exact or (is_year and 1000 <= constant < 3000):
+        return str(constant) if isinstance(constant, int) else f"{constant:.{15 if exact else 8}g}"
+    return describe_number(constant)
+
+
+def describe_length(length: float, in_days: bool) -> str:
+    """With its number: "1 year", "36 hours"."""
+    if not in_days:
+        return f"{describe_number(length)} time unit{'s' * (length != 1)}"
+    for unit, days in _UNITS:
+        if length >= days and abs(length / days - (n := round(length / days))) < 1e-9:
+            return f"{n:,} {unit}{'s' * (n != 1)}"
+    return f"{describe_number(length)} days"
+
+
+def describe_count(tests: Sequence[Test]) -> tuple[str, bool]:
+    """How many rows these bounds on a count allow, "" for any but none; and whether its noun is singular."""
+    bounds = [(test.operator, test.operand) for test in tests if isinstance(test.operand, int | float)]
+    if odd := [bound for operator, bound in bounds if operator == "=" and bound % 1]:
+        return f"exactly {describe_number(odd[0])}", False
+    least = max([0, *(math.floor(bound) + (operator == ">") for operator, bound in bounds if operator != "<=")])
+    most = min((math.floor(bound) for operator, bound in bounds if operator != ">"), default=None)
+    if most is None:
+        return "" if least == 1 else f"at least {least:,}", False
+    if most == least:
+        return f"exactly {most:,}" if most else "no", most == 1
+    return (f"{least:,} to {most:,}", False) if least else (f"at most {most:,}", most == 1)
+
+
+def is_date(value: Value) -> bool:
+    return isinstance(_picked(value), Day)
+
+
+def is_share(value: Value) -> bool:
+    """Whether it is the share of some rows among others."""
+    if not isinstance(value, Ratio):
+        return False
+    part, whole = value.numerator, value.denominator
+    return part.function == whole.function == "count" and selects_within(part, whole)
+
+
+def _picked(value: Value) -> Value:
+    """The column whose values an aggregate such as "latest" returns."""
+    if isinstance(value, Aggregate) and FUNCTIONS[value.function].picks and value.of:
+        return _picked(value.of)
+    return value
