@@ -7,9 +7,12 @@ Each is found by beam search, for the most that it can add once all amounts are 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from sqlrel.language.constants import noise_of, threshold_between
+from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import length_of
 from sqlrel.models.model import Ensemble, Output, to_probabilities
 from sqlrel.models.rule_trees import Branch, branch_at, rule_tree
@@ -20,7 +23,7 @@ _MAX_EXAMPLES = 10_000
 _BEAM = 5
 _RIDGE = 1.0  # in examples; it keeps the amount of a rule with few or pure examples finite
 _MIN_SUPPORT = 0.01
-_MIN_GAIN = 0.005  # of what there is to explain
+_MIN_GAIN = 0.005  # for each condition, of what there is to explain
 _CONDITION_DISCOUNT = 0.85  # on a rule's gain, for each further condition
 _LENGTH_DISCOUNT = 0.98  # and for each unit of its features' lengths
 
@@ -38,7 +41,7 @@ def distil(model: Ensemble, values: np.ndarray, classify: bool, max_rules: int, 
     search = _Search(model, searched, targets, output, max_conditions)
     rules = search.best_rules(max_rules)
     amounts = search.fit(rules).amounts
-    branches = [[search.branches[i] for i in rule] for rule in rules]
+    branches = [_tidied(model, values, [search.branches[i] for i in rule]) for rule in rules]
     return _assemble(model, values, branches, amounts, output)
 
 
@@ -73,25 +76,38 @@ class _Search:
         self.rights = np.array([split.holds(values) for split in splits], dtype=float).reshape(-1, len(targets))
         lengths = np.array([length_of(model.features[branch.feature]) for branch in self.branches])
         self.discounts = _CONDITION_DISCOUNT * _LENGTH_DISCOUNT**lengths
+        self.price = _MIN_GAIN * self.fit([]).loss + 1e-12 * float(np.square(targets).sum())
 
     def best_rules(self, max_rules: int) -> list[_Rule]:
         """Adds rules one by one, and then looks for a better one in each one's place."""
         rules: list[_Rule] = []
-        fit = self.fit(rules)
-        least = _MIN_GAIN * fit.loss + 1e-12 * float(np.square(self.targets).sum())
-        while len(rules) < max_rules and (found := self._best_addition(fit)):
-            if (extended := self.fit([*rules, found])).loss > fit.loss - least:
-                break
-            rules, fit = [*rules, found], extended
+        while len(rules) < max_rules and (found := self._best_next(rules, ())):
+            rules.append(found)
         for rule in list(rules):
             rules.remove(rule)
-            fit = self.fit(rules)
-            rivals = [rule, *filter(None, [self._best_addition(fit)])]
-            gains = {each: fit.loss - self.fit([*rules, each]).loss for each in rivals}
-            best = max(rivals, key=lambda each: gains[each] * self.discounts[list(each)].prod())
-            if gains[best] > least:
-                rules.append(best)
+            rules += filter(None, [self._best_next(rules, rule)])
         return rules
+
+    def _best_next(self, rules: list[_Rule], rival: _Rule) -> _Rule:
+        """The rule that is best worth its conditions, or the empty one if none is."""
+        fit = self.fit(rules)
+        found = (self._search(fit), rival)
+        parts = [part for rule in found for n in range(len(rule)) for part in combinations(rule, n + 1)]
+
+        def merit(rule: _Rule) -> float:
+            gain = fit.loss - self.fit([*rules, rule]).loss
+            return gain * self.discounts[list(rule)].prod() / _CONDITION_DISCOUNT - self.price * len(rule)
+
+        merits = {(): 0.0} | {rule: merit(rule) for rule in dict.fromkeys(parts) if self._is_new(fit, rule)}
+        rule = max(merits, key=lambda each: np.float32(merits[each]))
+        if len(rule) == 1 and self.covers(rule).mean() > 0.5:  # either side says the same, and the smaller is sharper
+            return ((rule[0] + len(self.rights)) % len(self.branches),)
+        return rule
+
+    def _is_new(self, fit: _Fit, rule: _Rule) -> bool:
+        """A rule that the others add up to would gain only by sharing their ridge."""
+        covered = self.covers(rule)
+        return bool(np.square(covered - fit.design @ np.linalg.lstsq(fit.design, covered)[0]).sum() > 0.1)
 
     def covers(self, rule: _Rule) -> np.ndarray:
         covered = np.ones(len(self.targets))
@@ -130,7 +146,7 @@ class _Search:
         shares = shares[:, -scores.shape[1] :]
         return _Fit(design, amounts, self.targets - shares, shares * (1 - shares) + 1e-9, loss + penalty)
 
-    def _best_addition(self, fit: _Fit) -> _Rule:
+    def _search(self, fit: _Fit) -> _Rule:
         """The empty rule if none gains anything."""
         beam: list[_Rule] = [()]
         best: tuple[float, _Rule] = (0.0, ())
@@ -144,10 +160,7 @@ class _Search:
             ranked = sorted(found.values(), key=lambda each: -np.float32(each[0]))
             best = max([best, *ranked[:1]], key=lambda each: each[0])
             beam = [rule for _, rule in ranked[: 2 * _BEAM]]
-        rule = best[1]
-        if len(rule) == 1 and self.covers(rule).mean() > 0.5:  # either side says the same, and the smaller is sharper
-            return ((rule[0] + len(self.rights)) % len(self.branches),)
-        return rule
+        return best[1]
 
     def _gains(self, fit: _Fit, covered: np.ndarray) -> np.ndarray:
         """For each branch, what the examples that it leaves of `covered` would gain as one more rule."""
@@ -162,6 +175,29 @@ class _Search:
         gains = (pulls**2).sum(axis=1) / (own.clip(0) + _RIDGE * (1 if self.output is Output.SUM else 0.25))
         least = max(2, _MIN_SUPPORT * len(covered))
         return gains * ((counts[:, 0] >= least) & (counts[:, 0] < covered.sum()))
+
+
+def _tidied(model: Ensemble, values: np.ndarray, rule: list[Branch]) -> list[Branch]:
+    """The rule with rounder constants, and silent on missing values, as far as it then covers the same examples."""
+    rule = list(rule)
+    for i, branch in enumerate(rule):
+        reached = np.ones(values.shape[1], dtype=bool)
+        for other in rule[:i] + rule[i + 1 :]:
+            reached &= other.holds(values)
+        decided = values[branch.feature, reached]
+        if not np.isnan(decided).any():
+            rule[i] = branch = branch._replace(missing_right=not branch.right)
+        below, above = decided[decided <= branch.threshold], decided[decided > branch.threshold]
+        if len(below) and len(above):
+            known = values[branch.feature, ~np.isnan(values[branch.feature])]
+            noise = 0.0 if is_exact(model.features[branch.feature]) else noise_of(float(np.abs(known).max()))
+            rounded = threshold_between(below.max(), above.min(), bool((known % 1 == 0).all()), noise, margin=0.0137)
+            rule[i] = branch._replace(threshold=min(branch.threshold, float(rounded), key=_n_digits))
+    return rule
+
+
+def _n_digits(number: float) -> int:
+    return len(f"{abs(number):.7e}".partition("e")[0].replace(".", "").rstrip("0"))
 
 
 def _assemble(
