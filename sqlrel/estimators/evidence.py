@@ -6,13 +6,12 @@ import pandas as pd
 import pyarrow as pa
 
 from sqlrel.deployment.queries import dialect_named
-from sqlrel.engines.duckdb import Session
+from sqlrel.engines.base import Session
 from sqlrel.estimators.task import to_pandas
 from sqlrel.evaluation.examples import load_examples
 from sqlrel.language.terms import Value
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB
 from sqlrel.sql.evidence import evidence_query
 from sqlrel.sql.printing import comment, printed
 
@@ -38,8 +37,9 @@ class Evidence:
 
 def find_evidence(session: Session, problem: Problem, example: pa.Table, feature: Value) -> Evidence:
     """`example` is one row, with the columns that the feature reads."""
-    typed = session.fetch(nodes.everything(nodes.relation(load_examples(session, problem, example).relation)))
+    loaded = load_examples(session.local, problem, example)
+    typed = session.local.fetch(nodes.everything(nodes.relation(loaded.relation)))
     own = {name: typed[name][0].as_py() for name in example.column_names}
-    query = evidence_query(problem, DUCKDB, own, feature)
+    query = evidence_query(problem, session.dialect, own, feature)
     rows = session.fetch(query.select, f"Cannot read the rows behind '{feature}'")
     return Evidence(feature, query.table, to_pandas(rows), query.measure, query.part, problem, own)

@@ -7,12 +7,15 @@ import numpy as np
 from sqlrel.deployment.queries import dialect_named, makes_predictions
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators import inputs
-from sqlrel.estimators.explanation import Explanations, require_feature
+from sqlrel.estimators.explanation import Explanations
 from sqlrel.estimators.task import Task
 from sqlrel.language.notation import feature_clause, rule_clause
 from sqlrel.language.ranges import Range
-from sqlrel.language.terms import Value
+from sqlrel.language.terms import Test, Value
+from sqlrel.language.validity import check_feature
+from sqlrel.learners.miner import Rule
 from sqlrel.models.model import Label, Model
+from sqlrel.models.summary import SummaryRule
 from sqlrel.models.text import model_clauses, model_text
 from sqlrel.sql.printing import printed
 from sqlrel.sql.rules import select_covered, select_values
@@ -48,7 +51,12 @@ class Explainable:
         engine = dialect_named(dialect)
         conditions = () if isinstance(item, Value) else _conditions(item)
         for feature in [condition.value for condition in conditions] or [item]:
-            require_feature(model, feature)
+            try:
+                check_feature(model.problem, feature)
+            except ValueError as error:
+                raise SqlrelError(
+                    f"'{feature}' is not a feature of this model's task: {str(error).rstrip('.')}."
+                ) from None
         if form == "english":
             return ", and ".join(map(str, conditions or [item]))
         if form == "clause":
@@ -84,10 +92,10 @@ class Explainable:
 
 def _conditions(rule: Any) -> tuple[Range, ...]:
     """Of a summary's rule, a boosted one or a mined one."""
-    if hasattr(rule, "conditions"):
-        return tuple(rule.conditions)
-    if hasattr(rule, "test"):
+    if isinstance(rule, SummaryRule):
+        return rule.conditions
+    if isinstance(getattr(rule, "test", None), Test):
         return (Range(rule.test.value, low=rule.test.operand),)
-    if hasattr(rule, "feature") and hasattr(rule, "support"):
+    if isinstance(rule, Rule):
         return (Range(rule.feature, low=0),)
     raise SqlrelError(f"describe takes one of a model's features_ or rules_, not {rule!r}.")

@@ -16,8 +16,7 @@ from sqlrel.estimators.binding import with_checked_keys
 from sqlrel.estimators.database import Database
 from sqlrel.estimators.evidence import Evidence, find_evidence
 from sqlrel.evaluation.examples import require_columns
-from sqlrel.language.terms import Value
-from sqlrel.language.validity import check_feature
+from sqlrel.language.terms import Value, aggregates_in
 from sqlrel.language.wording import describe_source, describe_value
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_probabilities
@@ -134,8 +133,10 @@ class Explanations:
         return f"<explanations of {len(self):,} examples, on the {self.scale} scale>"
 
     def _evidence(self, position: int, feature: Value) -> Evidence:
-        problem = self._model.problem
-        require_feature(self._model, feature)
+        problem, features = self._model.problem, self._model.ensemble.features
+        # Any other feature could read a column that the task hides.
+        if feature not in (*features, *(part for each in features for part in aggregates_in(each))):
+            raise SqlrelError(f"evidence takes one of the reasons, or of the model's features_, not {feature!r}.")
         reads = columns_read(problem, (), [feature])
         require_columns(problem, reads.own, inputs.column_names(self._X))
         rows = self._X.iloc if isinstance(self._X, pd.DataFrame) else self._X
@@ -143,15 +144,6 @@ class Explanations:
         problem = with_checked_keys(problem, reads, self._db)
         with self._db._engine.session() as session:
             return find_evidence(session, problem, example, feature)
-
-
-def require_feature(model: Model, feature: object) -> None:
-    if not isinstance(feature, Value):
-        raise SqlrelError(f"Expected a feature, such as model.features_[0], not {feature!r}.")
-    try:
-        check_feature(model.problem, feature)
-    except ValueError as error:
-        raise SqlrelError(f"'{feature}' is not a feature of this task: {error}. Take one of model.features_.") from None
 
 
 def _scale(model: Model) -> str:

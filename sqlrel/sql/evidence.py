@@ -1,6 +1,7 @@
 """The SELECT that returns the rows behind one example's value of a feature."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -92,7 +93,8 @@ def _as_known(scope: Scope, row: Row, name: str) -> Node:
     column = row.table.column(name)
     if column.kind is Kind.NUMBER and column.type is not Type.INTEGER:
         return read_field(scope, row, Field(name))
-    return nodes.when(nodes.all_of([scope.is_known(row, name), _has_passed(scope, row, name)]), row.raw(name))
+    shown = scope.statement.dialect.shown(row.raw(name), column.type)
+    return nodes.when(nodes.all_of([scope.is_known(row, name), _has_passed(scope, row, name)]), shown)
 
 
 def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
@@ -110,9 +112,20 @@ def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
     if isinstance(feature, Field) and feature.column in columns:
         measure = feature.column
     else:
-        measure = Names(Dialect.max_name_length, taken=columns).unique(_heading(problem, feature))
+        measure = _Headings(scope.statement.dialect, columns).unique(_heading(problem, feature))
         [columns[measure]] = compile_values(scope, scope.example, [feature])
     return EvidenceQuery(scope.statement.finish(scope.select(columns)), row.table.name, measure)
+
+
+class _Headings(Names):
+    """Wording as column names, cut only where the engine has a limit."""
+
+    def __init__(self, dialect: Dialect, taken: Iterable[str]) -> None:
+        super().__init__(dialect.max_name_length if dialect.name in ("postgres", "mysql") else sys.maxsize, taken)
+        self._dialect = dialect
+
+    def unique(self, wanted: str) -> str:
+        return self._dialect.column_name(super().unique(wanted))
 
 
 def _heading(problem: Problem, value: Value) -> str:
@@ -127,7 +140,7 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
     scope = PathScope(outer, outer.example, path, start)
     table = scope.rows[last].table
     columns = {name: _as_known(scope, scope.rows[last], name) for name in _shown_columns(problem, table)}
-    names = Names(Dialect.max_name_length, taken=columns)
+    names = _Headings(statement.dialect, columns)
     counts_routes = aggregate.function == "instances"
     for row in list(scope.rows.values())[:-1] if counts_routes else ():
         for name in (name for name in _shown_columns(problem, row.table) if name in row.table.key):

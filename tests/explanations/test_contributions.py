@@ -83,8 +83,8 @@ def test_what_cannot_be_explained_is_refused(learned, tmp_path):
         "without a database": lambda: sqlrel.load(tmp_path / "model.json").explain(X),
         "not fitted": lambda: sqlrel.ForestClassifier(model.task).explain(X),
         "by position": lambda: first["a"],
-        "Expected a feature": lambda: first[0].evidence("amount"),
-        "not a feature of this task": lambda: first[0].evidence(Field("height")),
+        "one of the reasons": lambda: first[0].evidence("amount"),
+        "not a feature of this model's task": lambda: model.describe(Field("height")),
         "features_ or rules_": lambda: model.describe("amount"),
         "form cannot be": lambda: model.describe(model.features_[0], "latin"),
     }.items():

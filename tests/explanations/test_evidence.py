@@ -1,15 +1,20 @@
 """On random worlds, a feature's evidence gives its value back and holds nothing from after the cutoff."""
 
+import sqlite3
 import statistics
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+import sqlrel
 from sqlrel.engines.duckdb import Session
 from sqlrel.estimators.evidence import find_evidence
-from sqlrel.language.terms import Age, Aggregate, Condition, Ratio, Recency, Test
+from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Ratio, Recency, Test
+from sqlrel.models.model import Ensemble, Model
+from tests.estimators.support import count_of
 from tests.twin import Twin
 from tests.worlds import Features, make_world
 
@@ -132,3 +137,52 @@ def test_the_rows_give_the_value_and_precede_the_cutoff():
     functions = "exists count instances count_distinct sum avg min max mode stddev latest trend"
     wanted = [*functions.split(), "Ratio", "lookup", "own", "symmetric", "within", "missing"]
     assert not [each for each in (*wanted, "on Aggregate", "on Recency", "with Own") if not seen[each]]
+
+
+LOANS = """
+CREATE TABLE account (id INTEGER PRIMARY KEY);
+CREATE TABLE loan (
+    id INTEGER PRIMARY KEY, account INTEGER REFERENCES account, day DATE,
+    amount REAL, clerk TEXT, ended DATE, status TEXT
+);
+INSERT INTO account VALUES (1), (2);
+INSERT INTO loan VALUES
+    (1, 1, '2024-01-01', 10, 'ann', '2024-02-01', 'bad'), (2, 1, '2024-02-01', 20, 'bob', '2024-06-01', 'bad'),
+    (3, 1, '2024-03-01', 40, 'ann', '2024-02-15', 'good'), (4, 1, '2024-04-01', 80, 'bob', '2024-07-01', 'good'),
+    (5, 2, '2024-01-01', 99, 'ann', '2024-02-01', 'good');
+"""
+
+
+def third_loan(folder, settings):
+    """Its explanation by a model that keeps the account's other loans as running totals, and their total."""
+    with closing(sqlite3.connect(folder / "bank.sqlite")) as connection:
+        connection.executescript(LOANS)
+    (folder / "bank.toml").write_text(f"[tables.loan]\ntime = 'day'\nignore = ['clerk']\n{settings}")
+    task = sqlrel.Task(sqlrel.connect(folder / "bank.sqlite", folder / "bank.toml"), "loan", "status", "day")
+    total = count_of(task, ("loan", "account", True), ("loan", "account", False), function="sum", of="amount")
+    model = sqlrel.BoostedTreesRegressor(task)
+    model._adopt(
+        Model(
+            "BoostedTreesRegressor", task._problem, Ensemble((total, Field("amount")), (1.0, 0.0)), hubs=(total.path,)
+        )
+    )
+    return model.explain(task.examples()[0])[2], total
+
+
+def test_outcomes_and_ignored_columns_are_not_shown_and_the_query_runs_on_the_source(tmp_path):
+    explanation, total = third_loan(tmp_path, "")
+    evidence = explanation.evidence(total)
+    assert list(evidence.rows) == ["id", "account", "day", "amount", "ended"]
+    assert evidence.rows.id.tolist() == [2, 1] and evidence.rows.amount.sum() == explanation.reasons[0].value == 30
+    with closing(sqlite3.connect(tmp_path / "bank.sqlite")) as connection:
+        rows = connection.execute(evidence.to_sql("sqlite")).fetchall()
+    assert rows == [(2, 1, "2024-02-01", 20, None), (1, 1, "2024-01-01", 10, "2024-02-01")]
+
+
+def test_a_late_outcome_is_shown_once_known_and_never_for_the_example(tmp_path):
+    explanation, total = third_loan(tmp_path, "late = { status = 'ended' }")
+    assert [plain(cell) for cell in explanation.evidence(total).rows.status] == [None, "bad"]
+    assert list(explanation.evidence(Field("amount")).rows) == ["id", "day", "amount"]
+    for hidden in ("status", "clerk"):
+        with pytest.raises(sqlrel.SqlrelError, match="one of the reasons"):
+            explanation.evidence(Holds(Test(Field(hidden), "=", "good")))
