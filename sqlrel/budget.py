@@ -1,9 +1,80 @@
-"""What the work under way may spend: threads, memory and time. Whoever starts it sets the budget."""
+"""What the work under way may spend: threads, memory and time. Whoever starts the work sets the budget."""
 
-from dataclasses import dataclass
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+_MIN_STEPS_PER_THREAD = 300_000  # handing over fewer takes longer than running them
 
 
 @dataclass(frozen=True)
 class Budget:
     threads: int = 1
     memory: int = 2**32  # bytes for arrays, beside what the engine uses
+    seconds: float = math.inf
+
+
+@dataclass
+class Spending:
+    budget: Budget
+    helpers: ThreadPoolExecutor | None = None
+    started: float = field(default_factory=time.monotonic)
+    was_cut_short: bool = False
+
+
+_spending: ContextVar[Spending | None] = ContextVar("spending", default=None)
+
+
+@contextmanager
+def spending(budget: Budget) -> Iterator[Spending]:
+    with ThreadPoolExecutor(max(1, budget.threads - 1), "sqlrel") as helpers:
+        token = _spending.set(now := Spending(budget, helpers))
+        try:
+            yield now
+        finally:
+            _spending.reset(token)
+
+
+def _current() -> Spending:
+    return _spending.get() or Spending(Budget())
+
+
+def memory() -> int:
+    return _current().budget.memory
+
+
+def is_timed() -> bool:
+    return math.isfinite(_current().budget.seconds)
+
+
+def time_used() -> float:
+    """As a share of the limit."""
+    now = _current()
+    return (time.monotonic() - now.started) / now.budget.seconds
+
+
+def must_stop(share_of_time: float) -> bool:
+    """Whether that share of the time is gone. Ask only with work left to do, as a yes is recorded."""
+    is_late = time_used() > share_of_time
+    _current().was_cut_short |= is_late
+    return is_late
+
+
+def in_parts(job: Callable[[int, int], _Result], n_items: int, n_steps: float) -> list[_Result]:
+    """Calls `job(start, stop)` on ranges that cover the items, side by side if the whole has enough machine steps.
+
+    The job must release the GIL to gain, and its results must not depend on where the ranges end.
+    """
+    now = _current()
+    n_parts = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
+    if n_parts < 2 or now.helpers is None:
+        return [job(0, n_items)]
+    ends = [n_items * part // n_parts for part in range(1, n_parts + 1)]
+    others = now.helpers.map(job, ends[:-1], ends[1:])
+    return [job(0, ends[0]), *others]

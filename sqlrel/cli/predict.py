@@ -1,6 +1,7 @@
 """`sqlrel predict`."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -25,20 +26,23 @@ def predict(
     """Score every row of the example table, or of another."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        from sqlrel.estimators.scoring import check_format, score_table, write_csv, write_scores
+        from sqlrel.estimators.scoring import checked_format, scored_batches, write_csv
 
         if out:
-            check_format(out)
+            checked_format(out)
         start = sqlrel.load(model_file)._fitted().problem.table
         starts = [start, table] if table else start
         db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
-        scores = score_table(sqlrel.load(model_file, db), table, cutoff)
+        model = sqlrel.load(model_file, db)
         if out:
-            write_scores(scores, out)
+            result = {"n_rows": model.write_predictions(out, table, cutoff), "out": out}
+        elif as_json:
+            rows = [row for batch in scored_batches(model, table, cutoff) for row in batch.to_pylist()]
+            result = {"n_rows": len(rows), "predictions": rows}
+        else:
+            with closing(scored_batches(model, table, cutoff)) as batches:
+                write_csv(batches, sys.stdout)
     if as_json:
-        rows = {"out": out} if out else {"predictions": scores.to_pylist()}
-        show_json({"n_rows": scores.num_rows, **rows, "warnings": warnings})
+        show_json({**result, "warnings": warnings})
     elif out:
-        say(f"Wrote {scores.num_rows:,} rows to {out}.")
-    else:
-        write_csv(scores, sys.stdout)
+        say(f"Wrote {result['n_rows']:,} rows to {out}.")

@@ -4,29 +4,25 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.estimators import inputs
-from sqlrel.estimators.binding import with_checked_keys
 from sqlrel.estimators.deployment import Deployable
 from sqlrel.estimators.explaining import Explainable
+from sqlrel.estimators.predicting import Predicting
 from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench, input_columns, make_random, opened
-from sqlrel.evaluation.examples import load_examples, require_columns, take_rows
-from sqlrel.evaluation.features import as_numbers, compute
+from sqlrel.estimators.workbench import Workbench, affordable, budgeted, input_columns, load_rows, make_random
+from sqlrel.evaluation.examples import require_columns, take_rows
 from sqlrel.files import PathLike
 from sqlrel.language.candidates import MAX_DEPTH, Bias
 from sqlrel.language.terms import Value
 from sqlrel.learners.boosting import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
-from sqlrel.sql.export import feature_names
-from sqlrel.sql.features import Reads, columns_read
-
-_BATCH_VALUES = 30_000_000  # examples times features computed at once
+from sqlrel.sql.features import columns_read
 
 
 class _NotFitted(SqlrelError, NotFittedError):
@@ -39,9 +35,10 @@ def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
     return Bias(max_depth, rich=language == "rich", **rest)
 
 
-class Estimator(Deployable, Explainable, BaseEstimator):
+class Estimator(Predicting, Deployable, Explainable, BaseEstimator):
     task: Task
     random_state: Any
+    time_limit: float | None = None
 
     def _bias(self) -> Bias:
         """Checks the options, and returns those that bound the language."""
@@ -59,6 +56,7 @@ class Estimator(Deployable, Explainable, BaseEstimator):
         """Learns from rows shaped like the example table, and their labels."""
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
+        inputs.check_seconds("time_limit", self.time_limit)
         bias, random = self._bias(), make_random(self.random_state)
         X, readable = inputs.as_table(X), input_columns(self.task)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
@@ -69,11 +67,14 @@ class Estimator(Deployable, Explainable, BaseEstimator):
         classes, targets = self._read_labels(y, rows.num_rows)
         weights = inputs.read_weights(sample_weight, rows.num_rows)
         kept = np.flatnonzero(weights)
-        with opened(self.task, take_rows(rows, kept)) as examples:
+        with budgeted(self.task, self.time_limit) as (session, problem):
+            kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
+            examples = load_rows(session, problem, take_rows(rows, kept))
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), examples.cutoff_order())
             bench = Workbench(examples, bias, labels, random)
             ensemble, measures = self._learn(bench, labels, bool(classes))
-            bench.warn_of_leaks(bench.space.evaluate(ensemble.features[:3]))
+            if not bench.space.is_released:
+                bench.warn_of_leaks(bench.space.evaluate(ensemble.features[:3]))
         if not ensemble.features:
             warn(_why_nothing(bench))
         hubs = tuple(bench.plan.hubs)
@@ -86,7 +87,7 @@ class Estimator(Deployable, Explainable, BaseEstimator):
         for name, value in model.measures.items():
             setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
-        self._reads: Reads = columns_read(model.problem, model.hubs, model.ensemble.features)
+        self._reads = columns_read(model.problem, model.hubs, model.ensemble.features)
         self.features_: list[Value] = list(model.ensemble.features)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:
@@ -106,36 +107,6 @@ class Estimator(Deployable, Explainable, BaseEstimator):
         if not hasattr(self, "_model"):
             raise _NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
         return self._model
-
-    def _values(self, X: Any) -> np.ndarray:
-        """The model's features, feature by example."""
-        model = self._fitted()
-        if self.task is None:
-            raise SqlrelError("This model was loaded without a database. Pass one: sqlrel.load(path, db).")
-        features, X = model.ensemble.features, inputs.as_table(X)
-        rows = inputs.read_x(X, self._reads.own)
-        require_columns(model.problem, self._reads.own, inputs.column_names(X))
-        if not rows.num_rows or not features:
-            return np.empty((len(features), rows.num_rows))
-        problem = with_checked_keys(model.problem, self._reads, self.task.db)
-        size = rows.num_rows if model.hubs else max(1000, _BATCH_VALUES // len(features))
-        if problem.cutoff and rows.num_rows > size:  # so that a refusal counts rows over all of X
-            with self.task.db._engine.session() as session:
-                load_examples(session, problem, rows.select([problem.cutoff]))
-        batches = []
-        for start in range(0, rows.num_rows, size):
-            with self.task.db._engine.session() as session:
-                examples = load_examples(session, problem, rows.slice(start, size))
-                batches.append(as_numbers(compute(examples, model.hubs, features), len(examples)))
-        return np.hstack(batches)
-
-    def transform(self, X: Any) -> pd.DataFrame:
-        """The features that the model uses, a column each, as its features view has them."""
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(self._values(X).T, columns=feature_names(self._fitted()), index=index)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array(feature_names(self._fitted()), dtype=object)
 
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""
@@ -163,7 +134,7 @@ class Classifier(ClassifierMixin, Estimator):
         return inputs.read_classes(y, n)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._fitted().ensemble.probabilities(self._values(X))
+        return self._each_batch(X, self._fitted().ensemble.probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -175,4 +146,4 @@ class Regressor(RegressorMixin, Estimator):
         return (), inputs.read_numbers(y, n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._fitted().ensemble.scores(self._values(X))[:, 0]
+        return self._each_batch(X, self._fitted().ensemble.scores)[:, 0]

@@ -29,6 +29,7 @@ class _BoostedTrees(Estimator):
         max_depth: int = 3,
         max_tree_depth: int | None = None,
         min_samples_leaf: int | None = None,
+        time_limit: float | None = None,
         random_state: Any = None,
     ) -> None:
         self.task = task
@@ -38,6 +39,7 @@ class _BoostedTrees(Estimator):
         self.max_depth = max_depth
         self.max_tree_depth = max_tree_depth
         self.min_samples_leaf = min_samples_leaf
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def _loss(self, n_outputs: int) -> Loss:
@@ -54,7 +56,9 @@ class _BoostedTrees(Estimator):
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets.shape[1])
         search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, not bench.is_sampled)
-        pool = bench.pool_of(search.ranked()[: self.n_features]) if bench.is_sampled else search.pool
+        pool = search.pool
+        if bench.is_sampled:
+            pool, labels = bench.pool_of(search.ranked()[: self.n_features], labels)
         pace = default_pace(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
         pace = replace(pace, max_columns=self.n_features)
         merit = first_merit(pool, labels, loss, pace)
@@ -84,6 +88,7 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
         max_depth: int = 3,
         max_tree_depth: int | None = None,
         min_samples_leaf: int | None = None,
+        time_limit: float | None = None,
         random_state: Any = None,
     ) -> None:
         self.loss = loss
@@ -95,6 +100,7 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
             max_depth=max_depth,
             max_tree_depth=max_tree_depth,
             min_samples_leaf=min_samples_leaf,
+            time_limit=time_limit,
             random_state=random_state,
         )
 

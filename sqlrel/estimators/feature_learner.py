@@ -26,10 +26,19 @@ class FeatureLearner(TransformerMixin, Estimator):
     is taken as classes.
     """
 
-    def __init__(self, task: Task, *, n_features: int = 50, max_depth: int = 3, random_state: Any = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        n_features: int = 50,
+        max_depth: int = 3,
+        time_limit: float | None = None,
+        random_state: Any = None,
+    ) -> None:
         self.task = task
         self.n_features = n_features
         self.max_depth = max_depth
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def _bias(self) -> Bias:

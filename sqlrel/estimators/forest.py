@@ -11,8 +11,8 @@ from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench
 from sqlrel.language.candidates import Bias
 from sqlrel.learners.boosting import Labels
-from sqlrel.learners.forest import Forest, TildeCandidates, fit_forest
-from sqlrel.learners.growing import MAX_TREE_DEPTH, Candidates, Limits, SameEverywhere
+from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
+from sqlrel.learners.growing import MAX_TREE_DEPTH, Limits, SameEverywhere
 from sqlrel.learners.pool import Pool
 from sqlrel.learners.splitting import SQRT
 from sqlrel.models.model import Ensemble, Output, to_probabilities
@@ -34,6 +34,7 @@ class _Forest(Estimator):
         min_samples_leaf: int | None = None,
         bootstrap: bool = True,
         language: str = "rich",
+        time_limit: float | None = None,
         random_state: Any = None,
     ) -> None:
         self.task = task
@@ -45,6 +46,7 @@ class _Forest(Estimator):
         self.min_samples_leaf = min_samples_leaf
         self.bootstrap = bootstrap
         self.language = language
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def _bias(self) -> Bias:
@@ -57,24 +59,20 @@ class _Forest(Estimator):
         return make_bias(self.max_depth, self.language, nested=self.aggregates == "refined")
 
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        def grow(pool: Pool, candidates: Candidates, labels: Labels, n_trees: int) -> Forest:
-            n = len(labels)
+        def limits(n: int) -> Limits:
             min_rows = self.min_samples_leaf or max(1, int(n**0.5 / 3 - 1), n // _EXAMPLES_PER_LEAF_ROW)
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
-            limits = Limits(self.max_tree_depth, min_rows, share, entropy=classify)
-            return fit_forest(
-                pool, candidates, labels.targets, labels.weights, n_trees, limits, self.bootstrap, bench.random
-            )
+            return Limits(self.max_tree_depth, min_rows, share, entropy=classify)
 
         space = bench.open_space()
-        pool = Pool(space.n_examples)
+        pool, searched = Pool(space.n_examples), labels.take(bench.searched)
         n_trees = min(self.n_estimators, 20) if bench.is_sampled else self.n_estimators
-        forest = grow(
-            pool, TildeCandidates(space, pool, self.aggregates, n_trees), labels.take(bench.searched), n_trees
-        )
+        candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
+        forest = fit_forest(pool, candidates, searched, [n_trees], limits(len(searched)), self.bootstrap, bench.random)
         if bench.is_sampled:
-            pool = bench.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
-            forest = grow(pool, SameEverywhere(np.arange(len(pool))), labels, self.n_estimators)
+            pool, labels = bench.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES], labels)
+            everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
+            forest = fit_forest(pool, everywhere, labels, batches, limits(len(labels)), self.bootstrap, bench.random)
         return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)
 
 

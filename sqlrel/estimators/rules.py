@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Classifier, make_bias
 from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench, input_columns, opened
+from sqlrel.evaluation.features import batch_size
 from sqlrel.language.candidates import Bias
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
@@ -24,7 +26,9 @@ from sqlrel.models.text import split_test
 MAX_CONDITIONS = 8
 _MINER_THRESHOLDS = 6
 _MAX_COUNTS = 30_000_000  # rules times examples
+_BYTES_PER_COUNT = 48  # the miner holds a few times as many as it keeps
 _RULES_AT_ONCE = 250
+_PICKING_TIME = 0.6  # of a time limit
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,9 @@ def mine_rules(
         if not bench.is_sampled:
             return rules
         recounted: list[Rule] = []
-        for start in range(0, len(rules), _RULES_AT_ONCE):
-            features = [rule.feature for rule in rules[start : start + _RULES_AT_ONCE]]
+        size = batch_size(n, fewest=1)
+        for start in range(0, len(rules), size):
+            features = [rule.feature for rule in rules[start : start + size]]
             supports = np.count_nonzero(bench.on_all_examples(features).values, axis=1)
             recounted += map(Rule, features, supports.tolist())
         return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
@@ -108,6 +113,7 @@ class RuleBoostClassifier(Classifier):
         min_support: float = 0.05,
         max_rules: int = 5000,
         language: str = "rich",
+        time_limit: float | None = None,
         random_state: Any = None,
     ) -> None:
         self.task = task
@@ -120,6 +126,7 @@ class RuleBoostClassifier(Classifier):
         self.min_support = min_support
         self.max_rules = max_rules
         self.language = language
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def _bias(self) -> Bias:
@@ -132,13 +139,15 @@ class RuleBoostClassifier(Classifier):
     def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         space = bench.open_space(class_blind=True)
         support = _support(self.min_support, len(labels), space.n_examples)
-        _, counts = mine(space, self.max_conditions, support, min(self.max_rules, _MAX_COUNTS // space.n_examples))
+        room = min(_MAX_COUNTS, budget.memory() // _BYTES_PER_COUNT) // space.n_examples
+        _, counts = mine(space, self.max_conditions, support, max(1, min(self.max_rules, room)))
         pool = Pool(space.n_examples)
         pool.add(as_truth(counts) if self.conversion == "truth" else counts)
         damping = Damping(self.learning_rate, self.max_features, bench.random)
         if bench.is_sampled:
             sample = labels.take(bench.searched)
-            pool = bench.pool_of(fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping).features)
+            useful = fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, _PICKING_TIME).features
+            pool, labels = bench.pool_of(useful, labels)
         if isinstance(n_rounds := self.n_rounds, str):
             n_rounds = choose_rounds(pool, labels.targets, labels.weights, damping)
         return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}

@@ -2,49 +2,74 @@
 
 import csv
 import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from sqlglot import exp
 
+from sqlrel import budget, progress
+from sqlrel.deployment.queries import makes_predictions
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.inputs import read_x
 from sqlrel.estimators.task import read_column
-from sqlrel.files import replacing
+from sqlrel.evaluation.features import batch_size
+from sqlrel.files import PathLike, replacing
+from sqlrel.models.model import Model
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.export import carried_columns, prediction_names
+from sqlrel.sql.export import carried_columns, feature_names, prediction_names
 from sqlrel.sql.scored_rows import Cutoff, scored_rows
+
+if TYPE_CHECKING:
+    from sqlrel.estimators.predicting import Predicting
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")
 
 
-def score_table(estimator: Estimator, name: str | None, cutoff: Cutoff | None) -> pa.Table:
-    model, db = estimator._fitted(), estimator.task.db
-    db._include([name or model.problem.table])
-    table = db.schema.table(name or model.problem.table)
+def scored_batches(estimator: "Predicting", name: str | None, cutoff: Cutoff | None) -> Generator[pa.Table, None, None]:
+    """At least one batch. The engine sorts and keeps the rows, so that only a batch of them is ever in memory."""
+    model, problem, db = estimator._fitted(), estimator._checked_problem(), estimator.task.db
+    db._include([name or problem.table])
+    table = db.schema.table(name or problem.table)
     keys = carried_columns(model, table)
     names = [*keys, *sorted(estimator._reads.own - set(keys))] or table.column_names[:1]
-    sortable = [each for each in names if model.problem.examples.column(each).type is not Type.OTHER]
-    query = nodes.select(
-        {column.name: _read(column, table) for column in map(model.problem.examples.column, names)},
-        nodes.subquery(scored_rows(model.problem, table, cutoff, names), "t"),
-        order=[nodes.ordered(nodes.column("t", each)) for each in sortable],
-    )
+    sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
+    place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
+    columns = {f"c{i}": _read(problem.examples.column(each), table) for i, each in enumerate(names)}
+    query = nodes.select({**columns, "place": place}, nodes.subquery(scored_rows(problem, table, cutoff, names), "t"))
     with db._engine.session() as session:
-        rows = session.fetch(query, f"Cannot read table {table.name!r}")
-    if isinstance(estimator, Classifier):
-        shares = estimator.predict_proba(rows)
-        outputs = dict(
-            zip(prediction_names(model), [estimator.classes_[shares.argmax(axis=1)], *shares.T], strict=True)
-        )
-    elif isinstance(estimator, Regressor):
-        outputs = {prediction_names(model)[0]: estimator.predict(rows)}
-    else:
-        outputs = dict(estimator.transform(rows).items())
-    return pa.table({**{key: rows[key] for key in keys}, **outputs})
+        stored = nodes.relation(session.materialise(query, f"Cannot read table {table.name!r}"), "t")
+        [(n_rows,)] = session.rows(nodes.select({"n": nodes.count_rows()}, stored))
+        with budget.spending(session.budget()):
+            size = batch_size(len(model.ensemble.features) + len(model.classes) + len(names))
+        for start in range(0, max(n_rows, 1), size):
+            progress.report("Scoring", start, n_rows)
+            place, bounds = nodes.column("t", "place"), ((">", start), ("<=", start + size))
+            where = nodes.all_of(nodes.binary(place, sign, nodes.literal(bound)) for sign, bound in bounds)
+            rows = session.fetch(
+                nodes.select(nodes.columns_of("t", columns), stored, where=where, order=[nodes.ordered(place)])
+            )
+            rows = rows.rename_columns(names)
+            with budget.spending(session.budget()):
+                outputs = _outputs(model, estimator._batch_values(session, problem, read_x(rows, estimator._reads.own)))
+            yield pa.table({**{key: rows[key] for key in keys}, **outputs})
+
+
+def _outputs(model: Model, values: np.ndarray) -> dict[str, np.ndarray | pa.Array]:
+    if not makes_predictions(model):
+        return dict(zip(feature_names(model), (pa.array(row, from_pandas=True) for row in values), strict=True))
+    if not model.classes:
+        return {prediction_names(model)[0]: model.ensemble.scores(values)[:, 0]}
+    shares = model.ensemble.probabilities(values)
+    likeliest = pa.array(model.classes).take(shares.argmax(axis=1))
+    return dict(zip(prediction_names(model), [likeliest, *shares.T], strict=True))
 
 
 def _read(column: Column, table: Table) -> nodes.Node:
@@ -53,28 +78,38 @@ def _read(column: Column, table: Table) -> nodes.Node:
     return nodes.column("t", column.name) if is_text else read_column(column)
 
 
-def check_format(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
+def checked_format(path: PathLike) -> Path:
+    if Path(path).suffix.lower() not in (".csv", ".parquet"):
         raise SqlrelError(f"Cannot tell what to write to {path}. End its name in .csv or .parquet.")
+    return Path(path)
 
 
-def write_scores(scores: pa.Table, path: Path) -> None:
-    with replacing(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            try:
-                pq.write_table(scores, draft)
-            except pa.ArrowNotImplementedError as error:
-                raise SqlrelError(f"Cannot write {path}: {error}. Write CSV, or give the table a key.") from None
-        else:
+def write_scores(batches: Generator[pa.Table, None, None], path: Path) -> int:
+    """Returns the number of rows."""
+    with closing(batches), replacing(path) as draft:
+        if path.suffix.lower() == ".csv":
             with draft.open("w", encoding="utf-8", newline="") as file:
-                write_csv(scores, file)
+                return write_csv(batches, file)
+        first, n_rows = next(batches), 0
+        try:
+            with pq.ParquetWriter(draft, first.schema) as writer:
+                for batch in chain([first], batches):
+                    writer.write_table(batch)
+                    n_rows += batch.num_rows
+        except pa.ArrowNotImplementedError as error:
+            raise SqlrelError(f"Cannot write {path}: {error}. Write CSV, or give the table a key.") from None
+        return n_rows
 
 
-def write_csv(scores: pa.Table, file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_as_text, scores.column_names))
-    for batch in scores.to_batches(65_536):
-        writer.writerows(zip(*(map(_as_text, column.to_pylist()) for column in batch.columns), strict=True))
+def write_csv(batches: Iterator[pa.Table], file: TextIO) -> int:
+    writer, n_rows = csv.writer(file, lineterminator="\n"), 0
+    for done, scores in enumerate(batches):
+        if not done:
+            writer.writerow(map(_as_text, scores.column_names))
+        for batch in scores.to_batches(16_384):
+            writer.writerows(zip(*(map(_as_text, column.to_pylist()) for column in batch.columns), strict=True))
+        n_rows += scores.num_rows
+    return n_rows
 
 
 def _as_text(cell: object) -> object:

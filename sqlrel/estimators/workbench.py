@@ -1,5 +1,6 @@
 """One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,17 +8,21 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from sqlrel import progress
+from sqlrel import budget, progress
+from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.task import Task
 from sqlrel.evaluation.examples import Examples, load_examples
+from sqlrel.evaluation.features import batch_size
 from sqlrel.evaluation.planner import MIN_SEARCHED_EXAMPLES, plan_paths
 from sqlrel.evaluation.space import Space
 from sqlrel.language.candidates import Bias, Block
 from sqlrel.language.terms import Value
+from sqlrel.learners.binning import edge_sample
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.leaks import near_copies
-from sqlrel.learners.pool import Pool
+from sqlrel.learners.pool import MAX_BINS, Pool
+from sqlrel.schema.problem import Problem
 from sqlrel.sql.statement import Statement
 
 # The search runs on a sample: as many examples as have the fewer routes, or a share of them all if that is more,
@@ -25,6 +30,9 @@ from sqlrel.sql.statement import Statement
 _SEARCH_ROUTES = (400_000, 4_000_000)
 _SEARCH_SHARE = 0.1
 _SEARCH_EXAMPLES = (MIN_SEARCHED_EXAMPLES, 20_000)
+_BYTES_PER_SEARCHED, _FEWEST_SEARCHED = 80_000, 500  # a few families of a thousand doubles each, beside the routes
+_BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
+_COMPUTING_TIME = 0.7  # of a time limit
 
 
 class Workbench:
@@ -35,6 +43,7 @@ class Workbench:
         routes = sum(self.plan.routes[path] for path in self.plan.joined)
         fewest, most = (budget / max(routes, 1) for budget in _SEARCH_ROUTES)
         size = int(np.clip(np.clip(_SEARCH_SHARE * len(examples), fewest, most), *_SEARCH_EXAMPLES))
+        size = min(size, max(_FEWEST_SEARCHED, budget.memory() // _BYTES_PER_SEARCHED))
         self.searched = _sample(len(examples), size, labels, random)
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()
@@ -68,10 +77,29 @@ class Workbench:
         progress.report("Computing the chosen features")
         return self.space.on(self.examples, features)
 
-    def pool_of(self, features: Sequence[Value], max_bins: int = 64) -> Pool:
-        pool = Pool(len(self.examples), max_bins)
-        pool.add(self.on_all_examples(features))
-        return pool
+    def pool_of(self, features: Sequence[Value], labels: Labels) -> tuple[Pool, Labels]:
+        """Ends the search, and bins its finds for all examples, or for as many as the time limit allows."""
+        self.warn_of_leaks(self.space.evaluate(features[:3]))
+        self.space.release()
+        n, size = len(self.examples), batch_size(len(features))
+        if budget.is_timed():
+            size = min(size, max(len(self.searched), n // 8))
+        if n <= size:
+            pool = Pool(n)
+            pool.add(self.on_all_examples(features))
+            return pool, labels
+        pool, done = Pool.of_batches(self._batches(features, -(-n // size)), n)
+        return pool, labels.take(done)
+
+    def _batches(self, features: Sequence[Value], n_batches: int) -> Iterator[tuple[np.ndarray, Block]]:
+        """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
+        n = len(self.examples)
+        order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
+        for done, positions in enumerate([edge_sample(n, MAX_BINS), *map(np.sort, np.array_split(order, n_batches))]):
+            if done > 1 and budget.must_stop(_COMPUTING_TIME):
+                return
+            progress.report("Computing the chosen features", done, n_batches + 1)
+            yield positions, self.space.on(self.examples.take(positions), features)
 
 
 def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generator) -> np.ndarray:
@@ -85,14 +113,35 @@ def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generato
     return np.sort(random.choice(n, size, replace=False, p=chances / chances.sum()))
 
 
+def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:
+    """The examples to learn from: all that fit in memory."""
+    size = max(_FEWEST_SEARCHED, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    warn(f"Learning from a random {size:,} of the {len(labels):,} examples. Raise memory_limit to use them all.")
+    return np.sort(random.choice(len(labels), size, replace=False))
+
+
+@contextmanager
+def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
+    """A session of its own, and the task under its schema as the data now bears it out."""
+    with task.db._engine.session() as session:
+        with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
+            yield session, replace(task._problem, schema=task.db._check_keys(task._problem.schema))
+        if spent.was_cut_short:
+            warn(f"time_limit={time_limit} cut the fit short. The model is the best so far, and may differ next time.")
+
+
+def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:
+    examples = load_examples(session, problem, rows)
+    examples.require([problem.cutoff] if problem.cutoff else [])
+    return examples
+
+
 @contextmanager
 def opened(task: Task, rows: pa.Table) -> Iterator[Examples]:
-    """The rows in a session of their own, under the task's schema as the data now bears it out."""
-    problem = replace(task._problem, schema=task.db._check_keys(task._problem.schema))
-    with task.db._engine.session() as session:
-        examples = load_examples(session, problem, rows)
-        examples.require([problem.cutoff] if problem.cutoff else [])
-        yield examples
+    with budgeted(task) as (session, problem):
+        yield load_rows(session, problem, rows)
 
 
 def make_random(random_state: object) -> np.random.Generator:

@@ -42,19 +42,31 @@ def entity_shares(examples: Examples) -> np.ndarray:
     return 1 / sizes[entity] if len(sizes) >= _MIN_ENTITIES else np.ones(len(examples))
 
 
+def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The sorted distinct values, and each value's place among them, or -1 for NULL."""
+    if not len(values):
+        return pa.array([], getattr(values.type, "value_type", values.type)), np.empty(0, dtype=np.int32)
+    if pa.types.is_dictionary(values.type) and not (values.type.ordered and values.num_chunks == 1):
+        values = values.cast(values.type.value_type)
+    coded = values.dictionary_encode().combine_chunks()
+    order = pc.sort_indices(coded.dictionary).to_numpy()
+    places = np.full(len(order) + 1, -1, dtype=np.int32)
+    places[order] = np.arange(len(order))
+    return coded.dictionary.take(order), places[coded.indices.cast(pa.int32()).fill_null(len(order)).to_numpy()]
+
+
 def choose_categories(values: pa.ChunkedArray, group: np.ndarray, groups: Groups) -> tuple[list[Constant], bool]:
     """The categories to test, and whether the column is one of identifiers or free text.
 
     Each (value, group) pair occurs once. A value that one entity alone has says nothing of others, and is dropped.
     Of too many others, the commonest are kept and those most related to the target.
     """
-    known = pc.is_valid(values).to_numpy()
-    values, group = values.drop_null(), group[known]
-    distinct = pc.unique(values).sort()
+    distinct, code = encoded(values)
     if not len(distinct):
         return [], False
-    code = pc.index_in(values, distinct).to_numpy()
-    order = np.lexsort((group, code))  # sums of floats must not depend on the order in which rows arrived
+    order = np.flatnonzero(code >= 0)
+    if (np.diff(group) < 0).any():  # sums of floats must not depend on the order in which rows arrived
+        order = order[np.argsort(group[order], kind="stable")]
     per_value = Groups(
         groups.size[group[order]],
         groups.entities[group[order]],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sqlrel import budget
 from sqlrel.errors import warn
 from sqlrel.evaluation.examples import Examples
 from sqlrel.language.candidates import Bias
@@ -19,6 +20,7 @@ MAX_PATHS = 64
 MIN_SEARCHED_EXAMPLES = 2_500
 _MAX_DETOURS, _MAX_SIZED_DETOURS = 12, 40
 _SAMPLE = 256
+_PLANNING_TIME = 0.1  # of a time limit
 # A path may have this many routes: a floor, plus some per example, plus some per stored row at its end.
 _DIRECT_ROUTES = (1_000_000, 256, 4)
 _DETOUR_ROUTES = (200_000, 64, 4)
@@ -43,7 +45,7 @@ def plan_paths(examples: Examples, bias: Bias) -> Plan:
     left_out: list[Path] = []
     cells, n_detours = float(_DETOUR_CELLS), 0
     level = list(_onward(problem, bias, ()))
-    while level:
+    while level and not (plan.routes and budget.must_stop(_PLANNING_TIME)):
         sized: list[tuple[float, Path, float]] = []
         for path in level:
             is_detour = _is_detour(problem, path)
@@ -112,20 +114,26 @@ def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:
 class _Sizer:
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
-        self._sample = examples.take(evenly(len(examples), _SAMPLE))
+        self._sample = examples if len(examples) < 4 * _SAMPLE else examples.take(evenly(len(examples), _SAMPLE))
         self._scales: dict[object, float] = {}
+        self._sizes: dict[str, int] = {}
 
-    def routes_per_example(self, path: Path, budget: tuple[int, int, int]) -> tuple[float, bool]:
+    def routes_per_example(self, path: Path, allowed: tuple[int, int, int]) -> tuple[float, bool]:
         """An estimate, and whether it is within the budget. Counting stops once it is not."""
         examples, session = self._examples, self._examples.session
         queries = self._queries(self._sample, path)
         scale = 1.0 if self._sample is examples else self._scale(path, queries)
-        stored = nodes.select({"n": nodes.count_rows()}, nodes.stored(examples.problem.schema.table(path[-1].target)))
-        limit = budget[0] + budget[1] * len(examples) + budget[2] * session.rows(stored)[0][0]
+        limit = allowed[0] + allowed[1] * len(examples) + allowed[2] * self._n_rows(path[-1].target)
         [(counted,)] = session.rows(families.count_up_to(queries.rows, int(limit / scale) + 1))
         if not counted and self._sample is not examples:  # rare rows may have missed the sample
             [(counted,)] = session.rows(families.count_up_to(self._queries(examples, path).rows, 1))
         return counted * scale / len(examples), counted * scale <= limit
+
+    def _n_rows(self, table: str) -> int:
+        if table not in self._sizes:
+            query = nodes.select({"n": nodes.count_rows()}, nodes.stored(self._examples.problem.schema.table(table)))
+            [(self._sizes[table],)] = self._examples.session.rows(query)
+        return self._sizes[table]
 
     def _scale(self, path: Path, sampled: families.PathQueries) -> float:
         """Examples that share a context share its routes, so sizes grow with contexts."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqlrel.evaluation.blocks import BlockMaker
+from sqlrel.evaluation.features import divide
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import noise_of
@@ -83,7 +84,3 @@ def retuned(stored: StoredPath, aggregate: Aggregate) -> Iterator[Aggregate]:
 
 def _share(whole: Aggregate, condition: Condition) -> Ratio:
     return Ratio(whole.where(condition), whole)
-
-
-def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    return numerator / np.where(denominator == 0, np.nan, denominator)

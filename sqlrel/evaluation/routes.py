@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from sqlglot import exp
 
 from sqlrel.evaluation.examples import Examples
 from sqlrel.evaluation.ladders import Ladder
@@ -23,19 +24,21 @@ class RouteStore(ABC):
     """Examples with the same parent and cutoff have the same routes: they share a context."""
 
     def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute]) -> None:
-        self.session, self.problem, self.path = examples.session, examples.problem, path
         used: set[str] = set()
         statement = examples.search_statement()
         self._queries = families.path_queries(statement, examples.relation, examples.number, path, attributes, used)
         examples.require(used)
-        # A context is named after its first example, so this also maps a context's name to its place.
-        names, self.context_of = np.unique(
-            self.session.fetch(self._queries.contexts)[0].to_numpy(), return_inverse=True
-        )
-        self.n_contexts = len(names)
+        self._describe(examples, path, attributes, contexts_of(examples, self._queries.contexts, {}))
+
+    def _describe(
+        self, examples: Examples, path: Path, attributes: Sequence[Attribute], context_of: np.ndarray
+    ) -> None:
+        self.session, self.problem, self.path = examples.session, examples.problem, path
+        self.context_of, self.n_contexts = context_of, int(context_of.max(initial=-1)) + 1
+        self._held = set(attributes)
 
     def holds(self, aggregate: Aggregate) -> bool:
-        return all(attribute in self._queries.columns for attribute in attributes_of(self.problem, aggregate))
+        return self._held.issuperset(attributes_of(self.problem, aggregate))
 
     def has_family(self, aggregate: Aggregate) -> bool:
         """Whether `refine` takes an aggregate that the store holds."""
@@ -67,6 +70,14 @@ class RouteStore(ABC):
 
     def by_example(self, values: np.ndarray) -> np.ndarray:
         return values if self.n_contexts == len(self.context_of) else values.take(self.context_of, axis=-1)
+
+
+def contexts_of(examples: Examples, query: exp.Select, known: dict[str, np.ndarray]) -> np.ndarray:
+    """Each example's context. That is named after its first example, so this also maps a name to its place."""
+    text = examples.session.dialect.text(query)
+    if text not in known:
+        known[text] = np.unique(examples.session.fetch(query)[0].to_numpy(), return_inverse=True)[1]
+    return known[text]
 
 
 def profiled_share(n_attributes: int, n_routes: int, n_contexts_with_routes: int) -> float:

@@ -2,31 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from sqlrel import progress
+from sqlrel import budget, progress
 from sqlrel.errors import warn
 from sqlrel.evaluation.blocks import BlockMaker, equals
 from sqlrel.evaluation.categories import Groups, entity_shares
 from sqlrel.evaluation.engine_routes import EngineRoutes
 from sqlrel.evaluation.examples import Examples
-from sqlrel.evaluation.features import as_numbers, compute
+from sqlrel.evaluation.features import as_numbers, compute, compute_numbers, divide, is_category_test
+from sqlrel.evaluation.memory_routes import MemoryRoutes, TooManyRoutes, max_routes
 from sqlrel.evaluation.planner import Plan, evenly
-from sqlrel.evaluation.refining import divide, family_blocks, listed_refinements, retuned
+from sqlrel.evaluation.refining import family_blocks, listed_refinements, retuned
+from sqlrel.evaluation.routes import RouteStore
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language import refinement
 from sqlrel.language.candidates import Bias, Block
 from sqlrel.language.paths import end_of
-from sqlrel.language.terms import Age, Aggregate, Day, Field, Holds, Path, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Holds, Path, Ratio, Value, aggregates_in
 from sqlrel.language.totals import has_totals, value_has_totals
 
 _HUB_PROFILE_ROUTES = 40_000
 _PLAIN = ("count", "sum", "avg", "min", "max")
 _MAX_OTHER_FUNCTIONS = 25
+_JOINING_TIME = 0.25  # of a time limit
+_ROUTES_SHARE = 0.5  # of the memory
+_HELD_PER_VALUE = 1.5  # with its bins
 
 
 class Space:
@@ -35,16 +41,21 @@ class Space:
     def __init__(self, examples: Examples, bias: Bias, plan: Plan, targets: np.ndarray | None) -> None:
         self.problem = examples.problem
         self.n_examples = len(examples)
-        self.paths = list(plan.routes)
         self._examples, self._bias, self._plan = examples, bias, plan
         signal = None if targets is None else targets - targets.mean(axis=0)
         self._groups = Groups(np.ones(len(examples)), entity_shares(examples), signal)
         self._own = [value for value in refinement.example_values(self.problem, bias) if self._is_in_x(value)]
         self._random = np.random.default_rng(0)
+        self.is_released = False
+        self._room = _ROUTES_SHARE * budget.memory()
+        self._contexts: dict[str, np.ndarray] = {}
         self._stored: dict[Path, StoredPath] = {}
-        for done, path in enumerate(self.paths):
-            progress.report("Joining tables", done, len(self.paths))
+        for done, path in enumerate(plan.routes):
+            if done and budget.must_stop(_JOINING_TIME):
+                break
+            progress.report("Joining tables", done, len(plan.routes))
             self._stored[path] = self._store(path)
+        self.paths = list(self._stored)
         self._maker = BlockMaker(self.problem, self._groups, self._stored)
         self.direct = self.evaluate(self._own)
         self._warn_of_identifiers()
@@ -58,10 +69,10 @@ class Space:
 
     def on(self, examples: Examples, features: Sequence[Value]) -> Block:
         """Numeric features for other examples than those that were searched."""
-        return self._maker.of_numbers(features, as_numbers(compute(examples, self._plan.hubs, features), len(examples)))
+        return self._maker.of_numbers(features, compute_numbers(examples, self._plan.hubs, features))
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
-        return refinement.extensions(aggregate, self._plan.joined)
+        return refinement.extensions(aggregate, [path for path in self._plan.joined if path in self._stored])
 
     def variants(self, aggregate: Aggregate) -> list[Aggregate]:
         """Aggregates that are no longer: with a threshold moved, a condition dropped, or another function."""
@@ -123,9 +134,7 @@ class Space:
         return columns | dict(zip(rest, compute(self._examples, self._plan.hubs, rest), strict=True))
 
     def _is_stored(self, feature: Value) -> bool:
-        if isinstance(feature, Holds) and not (
-            feature.test.operator == "=" and isinstance(feature.test.value, Aggregate)
-        ):
+        if isinstance(feature, Holds) and not is_category_test(feature):
             return False
         parts = list(aggregates_in(feature))
         joined = (part.path in self._stored and part.path not in self._plan.hubs for part in parts)
@@ -136,14 +145,31 @@ class Space:
         own = [value for value in self._own if isinstance(value, Field)]
         tested = refinement.attributes(problem, self._bias, path, self._plan.joined, own)
         if path not in self._plan.hubs:
-            routes = EngineRoutes(examples, path, [*tested, *refinement.counted(problem, self._bias, path)])
+            routes = self._join(examples, path, [*tested, *refinement.counted(problem, self._bias, path)])
             return StoredPath(routes, self._bias, tested, groups)
         # A few examples' rows give a hub's constants; running totals give its values.
         age = refinement.own_age(problem, path)
         tested = [each for each in tested if each.value == age or value_has_totals(problem, path, each.value)]
         chosen = evenly(len(examples), int(np.clip(_HUB_PROFILE_ROUTES / self._plan.routes[path], 8, 64)))
         groups = Groups(np.ones(len(chosen)), np.full(len(chosen), 2.0), None)
-        return StoredPath(EngineRoutes(examples.take(chosen), path, tested), self._bias, tested, groups)
+        return StoredPath(self._join(examples.take(chosen), path, tested), self._bias, tested, groups)
+
+    def _join(self, examples: Examples, path: Path, attributes: list[Attribute]) -> RouteStore:
+        """Routes that do not fit in memory stay in the engine, which can spill them to disk."""
+        if examples.session.is_local:
+            with suppress(TooManyRoutes):
+                contexts = self._contexts if examples is self._examples else {}
+                limit = max_routes(self._room, len(attributes))
+                routes = MemoryRoutes(examples, examples.search_statement(), path, attributes, limit, contexts)
+                self._room -= _HELD_PER_VALUE * routes.arrays.values.nbytes
+                return routes
+        return EngineRoutes(examples, path, attributes)
+
+    def release(self) -> None:
+        """Frees the routes once the search is over. `on` needs none."""
+        for stored in self._stored.values():
+            del stored.routes
+        self.is_released = True
 
     def _warn_of_identifiers(self) -> None:
         found = [(self.problem.table, value) for value in self._maker.identifiers]

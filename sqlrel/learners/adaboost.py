@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
-from sqlrel import progress
+from sqlrel import budget, progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Value
 from sqlrel.learners.folds import inner_folds
@@ -19,6 +19,7 @@ from sqlrel.models.trees import LEAF
 
 MAX_ROUNDS = 200
 _N_FOLDS = 5
+_FEWEST_ROUNDS = 10  # even when time is up
 _MIN_ERROR = 1e-4  # a perfect rule would otherwise get an infinite vote
 
 
@@ -127,6 +128,7 @@ def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, damping:
     training = np.repeat(np.column_stack([weights * ~fold for fold in held_out]), n_outputs, axis=1)
     margins = np.zeros(targets.shape)
     errors: list[float] = []
+    until = 0.8 + 0.2 * budget.time_used()
     for stumps in _rounds(pool, signs, training, MAX_ROUNDS, damping):
         progress.report("Choosing the number of rounds", len(errors), MAX_ROUNDS)
         for k, stump in enumerate(stumps):
@@ -134,14 +136,21 @@ def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, damping:
                 margins[:, k % n_outputs] += stump.votes(pool) * held_out[k // n_outputs]
         predicted = margins.argmax(axis=1) if n_outputs > 1 else margins[:, 0] > 0
         errors.append(weights @ (predicted != labels))
+        if budget.must_stop(until):
+            return MAX_ROUNDS
     if not errors:
         return 1
     smoothed = np.array([np.mean(errors[n // 2 : 2 * n + 1]) for n in range(len(errors))])
     return 1 + int(np.flatnonzero(smoothed <= smoothed.min() + np.sqrt(smoothed.min()) / 2)[-1])
 
 
-def fit_adaboost(pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds: int, damping: Damping) -> Ensemble:
-    """`targets` is example by output, 1 or 0. Votes for one test are merged into one stump."""
+def fit_adaboost(
+    pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds: int, damping: Damping, until: float = 1.0
+) -> Ensemble:
+    """`targets` is example by output, 1 or 0. Votes for one test are merged into one stump.
+
+    It stops at the share `until` of a time limit.
+    """
     n_outputs = targets.shape[1]
     votes: dict[tuple[int, int], np.ndarray] = {}
     for done, stumps in enumerate(
@@ -151,6 +160,8 @@ def fit_adaboost(pool: Pool, targets: np.ndarray, weights: np.ndarray, n_rounds:
         for k, stump in enumerate(stumps):
             if stump:
                 votes.setdefault((stump.column, stump.cut), np.zeros(n_outputs))[k] += stump.vote
+        if _FEWEST_ROUNDS <= done + 1 < n_rounds and budget.must_stop(until):
+            break
     fitted = []
     for (column, cut), vote in votes.items():
         above = pool.bins[column] > cut

@@ -1,16 +1,18 @@
 """Turns feature values into small bin numbers."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
 
+from sqlrel import budget
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import RELATIVE_NOISE
 
 MISSING = 255
 _SAMPLE_PER_BIN = 16
-_CHUNK = 2048  # values that stay in the fastest cache while every edge is compared with them
+_CHUNK = 1024  # values that stay in the fastest cache while every edge is compared with them
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,33 @@ class Binned:
     n_bins: np.ndarray  # per feature, not counting MISSING; none of them is empty
 
 
-def bin_block(block: Block, max_bins: int) -> Binned:
-    values = np.ascontiguousarray(block.values, dtype=np.float64)
-    n = values.shape[1]
-    # Edges come from a sample, as sorting every candidate would cost more than computing it.
+def edge_sample(n_examples: int, max_bins: int) -> np.ndarray:
+    """The examples whose values give the edges, as sorting all would cost more than computing them."""
     size = _SAMPLE_PER_BIN * max_bins
-    sample = values if n <= size else values.take(np.random.default_rng(0).choice(n, size, replace=False), axis=1)
+    return np.arange(n_examples) if n_examples <= size else _drawn(n_examples, size)
+
+
+@lru_cache(maxsize=8)
+def _drawn(n: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+
+
+def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> Binned:
+    """`sample` has the values that give the edges, if the block has only some of the examples."""
+    values = np.ascontiguousarray(block.values, dtype=np.float64)
     noise = np.ascontiguousarray(block.noise, dtype=np.float64)
-    return Binned(*_bin(values, np.sort(sample, axis=1), noise, max_bins))
+    binned = Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64))
+
+    def bin_some(start: int, stop: int) -> None:
+        some = slice(start, stop)
+        ordered = (
+            values[some].take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample[some].copy()
+        )
+        ordered.sort(axis=1)
+        _bin(values[some], ordered, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
+
+    budget.in_parts(bin_some, len(values), 2 * values.size)
+    return binned
 
 
 @njit(cache=True, nogil=True)
@@ -51,34 +72,40 @@ def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _bin(values: np.ndarray, ordered: np.ndarray, noise: np.ndarray, max_bins: int) -> tuple[np.ndarray, np.ndarray]:
-    m, n = values.shape
-    bins, n_bins = np.empty((m, n), np.uint8), np.empty(m, np.int64)
-    edges, below = np.empty(max_bins - 1), np.empty(_CHUNK, np.int64)
-    for j in range(m):
-        n_edges, top = _edges(ordered[j], noise[j], edges), 0
-        for start in range(0, n, _CHUNK):
+def _bin(
+    values: np.ndarray, ordered: np.ndarray, noise: np.ndarray, max_bins: int, bins: np.ndarray, n_bins: np.ndarray
+) -> None:
+    edges, below = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
+    for j in range(len(values)):
+        n_edges, top = _edges(ordered[j], noise[j], edges[: max_bins - 1]), 0
+        for k in range(n_edges, n_edges + 4):
+            edges[k] = np.inf
+        for start in range(0, values.shape[1], _CHUNK):
             chunk, out = values[j, start : start + _CHUNK], bins[j, start : start + _CHUNK]
-            below[: len(chunk)] = 0
+            for i in range(len(chunk)):
+                below[i] = 0
             # Comparing with every edge is vectorised, and beats a binary search's branches.
-            for edge in edges[:n_edges]:
+            for k in range(0, n_edges, 4):
+                a, b, c, d = edges[k], edges[k + 1], edges[k + 2], edges[k + 3]
                 for i in range(len(chunk)):
-                    below[i] += chunk[i] > edge
+                    below[i] += (chunk[i] > a) + (chunk[i] > b) + (chunk[i] > c) + (chunk[i] > d)
             for i in range(len(chunk)):
                 top = max(top, below[i])
                 out[i] = below[i] if chunk[i] == chunk[i] else MISSING
         n_bins[j] = top + 1
-    return bins, n_bins
+
+
+def widen_extremes(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
+    """Keeps the lowest and the highest value seen, feature by bin."""
+    arrays = lowest, highest, np.ascontiguousarray(values, dtype=np.float64), bins
+    budget.in_parts(lambda a, b: _widen(*(each[a:b] for each in arrays)), len(values), 2 * values.size)
 
 
 @njit(cache=True, nogil=True)
-def extremes(values: np.ndarray, bins: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Feature by bin: the lowest and the highest value in it."""
-    lowest, highest = np.full((len(values), width), np.inf), np.full((len(values), width), -np.inf)
+def _widen(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
     for j in range(len(values)):
-        for i in range(values.shape[1]):
-            at = bins[j, i]
-            if at != MISSING:
-                lowest[j, at] = min(lowest[j, at], values[j, i])
-                highest[j, at] = max(highest[j, at], values[j, i])
-    return lowest, highest
+        low, high, mine, my_bins = lowest[j], highest[j], values[j], bins[j]
+        for i in range(len(mine)):
+            at = min(my_bins[i], np.uint8(len(low) - 1))  # a NaN changes neither
+            low[at] = mine[i] if mine[i] < low[at] else low[at]
+            high[at] = mine[i] if mine[i] > high[at] else high[at]

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import njit
 
-from sqlrel import progress
+from sqlrel import budget, progress
 from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.folds import inner_folds, latest
 from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, grow
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
+from sqlrel.learners.routing import leaf_sums
+from sqlrel.learners.splitting import mix
 from sqlrel.models.model import Ensemble
 from sqlrel.models.trees import LEAF
 
@@ -21,6 +24,8 @@ _ROW_SHARE = 0.7
 _TRIED = 2.0  # a node tries this many times the square root of the number of columns
 _FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
 _L2 = 5.0
+_IN_CACHE = 16_384  # examples
+_FEWEST_TREES = 10  # even when time is up
 _THINNING = 3
 _DISCOUNT = 0.97  # so that of near copies the shortest is used
 
@@ -73,37 +78,51 @@ class Booster:
         self, pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, training: np.ndarray | None = None
     ) -> None:
         self._pool, self._labels, self._loss, self._pace, self._merit = pool, labels, loss, pace, merit
-        self._training = np.arange(len(labels)) if training is None else np.flatnonzero(training)
+        self._weights = labels.weights if training is None else labels.weights * training
+        seen = np.flatnonzero(self._weights)
+        self._row_share = _ROW_SHARE if len(seen) > 20 else 1.0
         self._used: set[int] = set()
         self._is_full = False
         self._offer(np.arange(len(merit)))
-        self.base = loss.base(labels.targets[self._training], labels.weights[self._training])
+        self.base = loss.base(labels.targets[seen], labels.weights[seen])
         self.scores = np.tile(self.base, (len(labels), 1))
         self.trees: list[Fitted] = []
+        self._derivatives = np.empty((len(labels), 2 * len(self.base)))  # the gradients, then the curvatures
+        self._advance(np.zeros(len(labels), dtype=np.int64), np.zeros((1, len(self.base))))
 
-    def stats(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Per example, its weight for splitting and its gradients."""
-        gradient, curvature = self._loss.gradients(self._labels.targets[rows], self.scores[rows])
-        return np.column_stack([curvature.mean(axis=1), gradient]) * self._labels.weights[rows, None]
+    def stats(self) -> np.ndarray:
+        """Per training example, its weight for splitting and its gradients."""
+        return _draw(self._derivatives, self._weights, 1.0, np.uint64(0))[1]
 
     def add_tree(self, random: np.random.Generator) -> None:
-        labels, pace, training = self._labels, self._pace, self._training
+        pace = self._pace
         self._keep_within_max_columns()
-        rows = training[random.random(len(training)) < _ROW_SHARE] if len(training) > 20 else training
-        grown = grow(self._pool, [rows], self.stats(rows), self._candidates, self._limits, random)
-        leaves, n_nodes = grown.leaves(self._pool, 0), len(grown.column)
-        at, weights = leaves[training], labels.weights[training]
-        steps = self._loss.steps(at, n_nodes, labels.targets[training], self.scores[training], weights, pace.limits.l2)
-        value = pace.learning_rate * steps
-        self.scores += value[leaves]
-        self.trees.append(Fitted(grown, value, np.bincount(at, weights, n_nodes)))
+        seed = np.uint64(random.bit_generator.random_raw())
+        rows, stats = _draw(self._derivatives, self._weights, self._row_share, seed)
+        grown = grow(self._pool, [rows], stats, self._candidates, self._limits, random)
+        leaves = grown.leaves(self._pool, 0)
+        sizes, sums = leaf_sums(leaves, len(grown.column), self._weights, self._derivatives)
+        steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, pace.limits.l2)
+        self._advance(leaves, pace.learning_rate * steps)
+        self.trees.append(Fitted(grown, pace.learning_rate * steps, sizes))
         self._used.update(grown.column[grown.column != LEAF].tolist())
+
+    def _advance(self, leaves: np.ndarray, values: np.ndarray) -> None:
+        def advance(first: int, end: int) -> None:
+            for start in range(first, end, _IN_CACHE):
+                some = slice(start, min(start + _IN_CACHE, end))
+                scores, derivatives = self.scores[some], self._derivatives[some]
+                scores += values.take(leaves[some], axis=0)
+                found = self._loss.gradients(self._labels.targets[some], scores)
+                derivatives[:, : len(self.base)], derivatives[:, len(self.base) :] = found
+
+        budget.in_parts(advance, len(leaves), 10 * self.scores.size)
 
     def gains(self) -> np.ndarray:
         return sum((tree.grown.gains(len(self._pool)) for tree in self.trees), np.zeros(len(self._pool)))
 
     def loss_on(self, rows: np.ndarray) -> float:
-        return self._labels.weights[rows] @ self._loss.of(self._labels.targets[rows], self.scores[rows])
+        return (self._labels.weights[rows] * self._loss.of(self._labels.targets[rows], self.scores[rows])).sum()
 
     def _offer(self, columns: np.ndarray) -> None:
         tickets = np.repeat(columns, 1 + (self._merit[columns] * _FAVOURED * len(columns)).astype(int))
@@ -121,6 +140,21 @@ class Booster:
             unused = (column for column in np.argsort(-self._merit, kind="stable").tolist() if column not in self._used)
             self._offer(np.array(sorted([*self._used, *unused][:most]), dtype=np.int64))
             self._is_full = True
+
+
+@njit(cache=True, nogil=True)
+def _draw(derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.uint64) -> tuple[np.ndarray, np.ndarray]:
+    """A random share of the examples that have weight, and for each its weighted mean curvature and gradients."""
+    n_outputs, n = derivatives.shape[1] // 2, 0
+    rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + n_outputs))
+    for i in range(len(weights)):
+        rows[n], curvature = i, 0.0
+        for k in range(n_outputs):
+            curvature += derivatives[i, n_outputs + k]
+            stats[n, 1 + k] = derivatives[i, k] * weights[i]
+        stats[n, 0] = curvature * weights[i] * (1 / n_outputs)
+        n += (weights[i] > 0) & (np.int64(mix(seed + np.uint64(i)) >> np.uint64(32)) < share * 2**32)
+    return rows[:n], stats[:n]
 
 
 def first_stats(pool: Pool, labels: Labels, loss: Loss, pace: Pace) -> np.ndarray:
@@ -145,14 +179,15 @@ def choose_rounds(
         strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
         folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
     boosters = [Booster(pool, labels, loss, pace, merit, ~fold) for fold in folds]
-    losses = []
+    losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
+    until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
     for done in range(MAX_ROUNDS):
         progress.report("Choosing the number of trees", done)
         for booster in boosters:
             booster.add_tree(random)
-        losses.append(sum(booster.loss_on(fold) for booster, fold in zip(boosters, folds, strict=True)))
+        losses.append(sum(booster.loss_on(rows) for booster, rows in zip(boosters, held_rows, strict=True)))
         best = int(np.argmax(np.array(losses) <= min(losses) + _TOLERANCE * losses[0]))
-        if done - best > max(30, best // 4):
+        if done - best > max(30, best // 4) or budget.must_stop(until):
             break
     # The final trees see more examples than these did, and so can go on for longer.
     return int(np.clip(1.25 * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
@@ -163,6 +198,8 @@ def fit_boosting(
 ) -> Ensemble:
     booster = Booster(pool, labels, loss, pace, merit)
     for done in range(n_rounds if len(pool) else 0):
+        if done >= _FEWEST_TREES and budget.must_stop(1):
+            break
         progress.report("Boosting", done, n_rounds)
         booster.add_tree(random)
     return assemble(pool, booster.trees, booster.base, loss.output)

@@ -1,15 +1,18 @@
 """The first-order random forest of Van Assche, Vens, Blockeel and Dzeroski."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sqlrel import progress
+from sqlrel import budget, progress
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
+from sqlrel.learners.boosting import Labels
 from sqlrel.learners.growing import Candidates, Fitted, Limits, assemble, grow
 from sqlrel.learners.pool import Pool
-from sqlrel.learners.space import Space, windowed
+from sqlrel.learners.routing import leaf_sums
+from sqlrel.learners.space import SEARCH_TIME, Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
 
 # Families are made for the features that the most examples are under: this many per level, and over a whole fit
@@ -18,6 +21,7 @@ _FAMILIES_PER_LEVEL = 6
 _LISTED_PER_LEVEL = 1  # of the features that have no family, and so cost far more
 _MIN_FAMILIES = 12
 _MAX_FAMILY_EXAMPLES = 200_000
+_BATCH_EXAMPLES = 1_000_000  # times trees
 
 
 class TildeCandidates:
@@ -33,7 +37,7 @@ class TildeCandidates:
         self._ranges: dict[int, tuple[int, int]] = {}  # by the column whose refinements they are
         self._size = len(self._columns[0])
         self._open: list[tuple[int, ...]] = [()] * n_trees
-        self._budget = max(_MIN_FAMILIES, min(n_trees // 2, _MAX_FAMILY_EXAMPLES // space.n_examples))
+        self._n_left = max(_MIN_FAMILIES, min(n_trees // 2, _MAX_FAMILY_EXAMPLES // space.n_examples))
         self._level = 0
 
     def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,8 +69,10 @@ class TildeCandidates:
         space, pool = self._space, self._pool
         cheap = [column for column in wanted if space.has_family(pool.feature(column))]
         costly = [column for column in wanted if column not in cheap]
-        chosen = (cheap[:_FAMILIES_PER_LEVEL] + costly[:_LISTED_PER_LEVEL])[: self._budget]
-        self._budget -= len(chosen)
+        chosen = (cheap[:_FAMILIES_PER_LEVEL] + costly[:_LISTED_PER_LEVEL])[: self._n_left]
+        if chosen and budget.must_stop(SEARCH_TIME):
+            chosen = []
+        self._n_left -= len(chosen)
         parents: dict[Value, list[int]] = defaultdict(list)
         found: dict[int, list[np.ndarray]] = {column: [np.empty(0, dtype=np.int64)] for column in chosen}
         n_listed = 0
@@ -97,9 +103,9 @@ def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
     if aggregates != "none":
         columns.append(pool.add(space.summaries))
     counts = [over(path) for path in space.paths] if aggregates == "refined" else []
-    columns += map(pool.add, space.refine([*links, *counts]))
+    columns += map(pool.add, in_time(space.refine([*links, *counts])))
     if aggregates == "refined":
-        columns += map(pool.add, windowed(space))
+        columns += map(pool.add, in_time(windowed(space)))
     return np.unique(np.concatenate(columns))
 
 
@@ -109,35 +115,45 @@ class Forest:
     out_of_bag: np.ndarray  # example by output; NaN for an example that every tree was grown on
 
 
+def in_batches(n_trees: int, n_examples: int) -> list[int]:
+    """How many trees to grow at a time, as each holds its own sample of the examples."""
+    size = max(1, _BATCH_EXAMPLES // n_examples)
+    return [min(size, n_trees - start) for start in range(0, n_trees, size)]
+
+
 def fit_forest(
     pool: Pool,
     candidates: Candidates,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    n_trees: int,
+    labels: Labels,
+    batches: Sequence[int],
     limits: Limits,
     bootstrap: bool,
     random: np.random.Generator,
 ) -> Forest:
-    """`targets` is example by output: a number, or 1 and 0 for classes."""
-    n = len(targets)
-    draws = [np.bincount(random.integers(n, size=n), minlength=n) if bootstrap else np.ones(n) for _ in range(n_trees)]
-    samples = [np.flatnonzero(drawn) for drawn in draws]
+    """The targets are a number, or 1 and 0 for classes."""
+    n, targets = len(labels), labels.targets
     per_example = np.column_stack([np.ones(n), targets if limits.entropy else targets - targets.mean(axis=0)])
-    stats = np.concatenate(
-        [(per_example * (drawn * weights)[:, None])[rows] for drawn, rows in zip(draws, samples, strict=True)]
-    )
-    grown = grow(pool, samples, stats, candidates, limits, random)
-
-    n_nodes = len(grown.column)
-    value, weight = np.zeros((n_nodes, targets.shape[1])), np.zeros(n_nodes)
     held_out, n_votes = np.zeros(targets.shape), np.zeros(n)
-    for tree, drawn in enumerate(draws):
-        reached, leaf_of = np.unique(grown.leaves(pool, tree), return_inverse=True)
-        weight[reached] = np.bincount(leaf_of, drawn * weights)
-        for output, target in enumerate(targets.T):
-            value[reached, output] = np.bincount(leaf_of, drawn * weights * target) / weight[reached]
-        held_out += value[reached[leaf_of]] * (drawn == 0)[:, None]
-        n_votes += drawn == 0
-    ensemble = assemble(pool, [Fitted(grown, value, weight)], np.zeros(targets.shape[1]), Output.MEAN)
+    fitted: list[Fitted] = []
+    for done, n_trees in enumerate(batches):
+        if done and budget.must_stop(1):
+            break
+        progress.report("Growing trees", done, len(batches))
+        draws = [
+            np.bincount(random.integers(n, size=n), minlength=n) if bootstrap else np.ones(n) for _ in range(n_trees)
+        ]
+        samples, weights = [np.flatnonzero(drawn) for drawn in draws], [drawn * labels.weights for drawn in draws]
+        stats = np.concatenate([per_example[rows] * w[rows, None] for w, rows in zip(weights, samples, strict=True)])
+        grown = grow(pool, samples, stats, candidates, limits, random)
+        n_nodes = len(grown.column)
+        value, weight = np.zeros((n_nodes, targets.shape[1])), np.zeros(n_nodes)
+        for tree, drawn in enumerate(weights):
+            leaves = grown.leaves(pool, tree)
+            sizes, sums = leaf_sums(leaves, n_nodes, drawn, targets)
+            reached = np.flatnonzero(sizes)
+            weight[reached], value[reached] = sizes[reached], sums[reached] / sizes[reached, None]
+            held_out += value.take(leaves, axis=0) * (drawn == 0)[:, None]
+            n_votes += drawn == 0
+        fitted.append(Fitted(grown, value, weight))
+    ensemble = assemble(pool, fitted, np.zeros(targets.shape[1]), Output.MEAN)
     return Forest(ensemble, held_out / np.where(n_votes, n_votes, np.nan)[:, None])

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
+from sqlrel import budget
 from sqlrel.learners.pool import Pool
-from sqlrel.learners.splitting import descend, find_splits, partition
+from sqlrel.learners.routing import descend, partition
+from sqlrel.learners.splitting import COLUMN, GAIN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF, Tree
 
@@ -60,7 +63,9 @@ class Grown:
     gain: np.ndarray
 
     def leaves(self, pool: Pool, tree: int) -> np.ndarray:
-        return descend(pool.bins, self.column, self.cut, self.missing_right, self.left, tree)
+        leaves, nodes = np.empty(pool.bins.shape[1], np.int64), (self.column, self.cut, self.missing_right, self.left)
+        budget.in_parts(lambda a, b: descend(pool.bins, *nodes, tree, a, leaves[a:b]), len(leaves), 8 * len(leaves))
+        return leaves
 
     def gains(self, n_columns: int) -> np.ndarray:
         inner = self.column != LEAF
@@ -84,34 +89,57 @@ def grow(
     while len(spans):
         n_nodes += len(spans)
         if len(levels) < limits.max_depth:
-            offered = candidates.offer(spans[:, 1] - spans[:, 0])
-            seeds = random.integers(2**63, size=len(spans), dtype=np.uint64)
-            column, cut, missing_right, gain = find_splits(
-                pool.bins,
-                pool.n_bins,
-                pool.lengths,
-                rows,
-                stats,
-                spans,
-                *offered,
-                seeds,
-                limits.share,
-                limits.min_rows,
-                limits.l2,
-                limits.thinning,
-                limits.discount,
-                limits.entropy,
-            )
+            found = _splits(pool, rows, stats, spans, candidates, limits, random)
         else:
-            column, cut = np.full(len(spans), LEAF), np.zeros(len(spans), dtype=np.int64)
-            missing_right, gain = np.zeros(len(spans), dtype=bool), np.zeros(len(spans))
-        split = np.flatnonzero(column != LEAF)
+            found = np.full((len(spans), 5), LEAF)
+        split = np.flatnonzero(found[:, COLUMN] >= 0)
         left = np.zeros(len(spans), dtype=np.int64)
         left[split] = n_nodes + 2 * np.arange(len(split))
-        levels.append((column, cut, missing_right, left, gain))
-        candidates.descend(split, column[split])
-        spans = partition(pool.bins, rows, stats, spans[split], column[split], cut[split], missing_right[split])
-    return Grown(len(samples), *(np.concatenate(parts) for parts in zip(*levels, strict=True)))
+        levels.append((found, left))
+        if len(levels) >= limits.max_depth:  # the children are leaves, and need no rows
+            spans = np.empty((2 * len(split), 2))
+            continue
+        column, cut, missing_right = found[split, :GAIN].T.astype(np.int64, order="C")
+        candidates.descend(split, column)
+        spans = _children(pool, rows, stats, spans[split], column, cut, missing_right)
+    found, left = (np.concatenate(parts) for parts in zip(*levels, strict=True))
+    column, cut, missing_right = found[:, :GAIN].T.astype(np.int64, order="C")
+    return Grown(len(samples), column.clip(LEAF), cut.clip(0), missing_right > 0, left, found[:, GAIN].clip(0))
+
+
+def _splits(
+    pool: Pool,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    spans: np.ndarray,
+    candidates: Candidates,
+    limits: Limits,
+    random: np.random.Generator,
+) -> np.ndarray:
+    offered = candidates.offer(spans[:, 1] - spans[:, 0])
+    seeds = random.bit_generator.random_raw(len(spans))
+    rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.thinning, limits.discount, limits.entropy)
+
+    def find(spans: np.ndarray, first_stripe: int, end_stripe: int) -> np.ndarray:
+        columns = pool.bins, pool.n_bins, pool.lengths
+        given: tuple[Any, ...] = (*columns, rows, stats, spans, *offered, seeds, *rules, first_stripe, end_stripe)
+        return find_splits(*given)
+
+    n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
+    best, *others = budget.in_parts(partial(find, spans), N_STRIPES, len(rows) * n_tried)
+    for other in others:
+        is_earlier = (other[:, RANK] == best[:, RANK]) & (other[:, COLUMN] < best[:, COLUMN])
+        best = np.where(((other[:, RANK] > best[:, RANK]) | is_earlier)[:, None], other, best)
+    if (is_open := best[:, COLUMN] == NO_SPLIT).any():
+        best[is_open] = find(spans * is_open[:, None], 0, 0)[is_open]
+    return best
+
+
+def _children(pool: Pool, rows: np.ndarray, stats: np.ndarray, *splits: np.ndarray) -> np.ndarray:
+    def move(start: int, stop: int) -> np.ndarray:
+        return partition(pool.bins, rows, stats, *(each[start:stop] for each in splits))
+
+    return np.concatenate(budget.in_parts(move, len(splits[0]), 3 * len(rows)))
 
 
 @dataclass(frozen=True)

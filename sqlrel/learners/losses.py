@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sqlrel.models.model import Output, to_probabilities
+from sqlrel.models.model import Output, logistic, to_probabilities
 
 
 class Loss:
@@ -21,16 +21,19 @@ class Loss:
         return (targets - scores)[:, 0] ** 2
 
     def steps(
-        self, leaf: np.ndarray, n_nodes: int, targets: np.ndarray, scores: np.ndarray, weights: np.ndarray, l2: float
+        self,
+        leaves: np.ndarray,
+        sums: np.ndarray,
+        targets: np.ndarray,
+        scores: np.ndarray,
+        weights: np.ndarray,
+        l2: float,
     ) -> np.ndarray:
-        """Node by output: the change of score in each leaf, here a Newton step."""
-        gradient, curvature = self.gradients(targets, scores)
-        return np.column_stack(
-            [
-                np.bincount(leaf, weights * g, n_nodes) / (np.bincount(leaf, weights * h, n_nodes) + l2)
-                for g, h in zip(gradient.T, curvature.T, strict=True)
-            ]
-        )
+        """Node by output: the change of score in each leaf, here a Newton step.
+
+        `sums` has each node's weighted gradients, and then its weighted curvatures.
+        """
+        return sums[:, : targets.shape[1]] / (sums[:, targets.shape[1] :] + l2)
 
 
 class AbsoluteError(Loss):
@@ -44,10 +47,17 @@ class AbsoluteError(Loss):
         return np.abs(targets - scores)[:, 0]
 
     def steps(
-        self, leaf: np.ndarray, n_nodes: int, targets: np.ndarray, scores: np.ndarray, weights: np.ndarray, l2: float
+        self,
+        leaves: np.ndarray,
+        sums: np.ndarray,
+        targets: np.ndarray,
+        scores: np.ndarray,
+        weights: np.ndarray,
+        l2: float,
     ) -> np.ndarray:
-        size = np.bincount(leaf, weights, n_nodes)
-        return (_medians(leaf, n_nodes, (targets - scores)[:, 0], weights) * size / (size + l2))[:, None]
+        size, seen = sums[:, 1], np.flatnonzero(weights)
+        medians = _medians(leaves[seen], len(sums), (targets - scores)[seen, 0], weights[seen])
+        return (medians * size / (size + l2))[:, None]
 
 
 class LogLoss(Loss):
@@ -59,17 +69,20 @@ class LogLoss(Loss):
         return np.log(prior / (1 - prior) if self.output is Output.LOGISTIC else prior)
 
     def gradients(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = to_probabilities(scores, self.output)[:, -targets.shape[1] :]
+        probabilities = logistic(scores) if self.output is Output.LOGISTIC else to_probabilities(scores, self.output)
         return targets - probabilities, np.maximum(probabilities * (1 - probabilities), 1e-9)
 
     def of(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if self.output is Output.LOGISTIC:
+            return -np.log(np.maximum(logistic(scores * (2 * targets - 1))[:, 0], 1e-15))
         truth = to_probabilities(targets, Output.MEAN)
         return -np.log((truth * to_probabilities(scores, self.output)).sum(axis=1).clip(1e-15))
 
 
 def _medians(group: np.ndarray, n_groups: int, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted median of each group, 0 for an empty one."""
-    order = np.lexsort((values, group))
+    order = np.argsort(values)
+    order = order[np.argsort(group[order].astype(np.min_scalar_type(n_groups)), kind="stable")]  # a radix sort
     sizes = np.bincount(group, weights, n_groups)
     middle = np.searchsorted(np.cumsum(weights[order]), np.cumsum(sizes) - sizes / 2).clip(max=len(values) - 1)
     return np.where(sizes > 0, values[order[middle]], 0.0)

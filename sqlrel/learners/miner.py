@@ -11,7 +11,7 @@ from sqlrel import progress
 from sqlrel.language import constants
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Holds, Test, Value, over
-from sqlrel.learners.space import Space
+from sqlrel.learners.space import Space, in_time
 
 _OWN_THRESHOLDS = 30
 _MAX_REFINED_EXAMPLES = 300_000  # clauses refined per level, times examples
@@ -68,7 +68,7 @@ def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) ->
         progress.report("Mining rules, by length", level, max_conditions)
         room = max(0, (max_rules - len(found)) // (max_conditions - level))
         fresh: list[_Found] = []
-        for block in space.refine(frontier, shares=False):
+        for block in in_time(space.refine(frontier, shares=False)):
             fresh += frequent(block)
             if len(fresh) > 4 * room:
                 fresh = sorted(fresh, key=lambda each: each.priority)[:room]

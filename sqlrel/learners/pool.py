@@ -1,15 +1,18 @@
 """The binned columns of one fit, shared by all its nodes, trees and rounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import chain
 
 import numpy as np
 
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import threshold_between
 from sqlrel.language.terms import Value, length_of
-from sqlrel.learners.binning import bin_block, extremes
+from sqlrel.learners.binning import Binned, bin_block, widen_extremes
+
+MAX_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,20 @@ class _Source:
     lowest: np.ndarray
     highest: np.ndarray
 
+    @classmethod
+    def empty(cls, block: Block, n_bins: int) -> "_Source":
+        shape = len(block), n_bins
+        return cls(block.feature, block.whole, block.noise, np.full(shape, np.inf), np.full(shape, -np.inf))
+
 
 class Pool:
     """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
-    def __init__(self, n_examples: int, max_bins: int = 64) -> None:
+    def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
         self._max_bins = max_bins
-        self._bins = np.empty((256, n_examples), dtype=np.uint8)
-        self._n_bins = np.empty(256, dtype=np.int64)
-        self._lengths = np.empty(256, dtype=np.int64)
+        self._bins = np.empty((0, n_examples), dtype=np.uint8)
+        self._n_bins = np.zeros(1, dtype=np.int64)
+        self._lengths = np.zeros(1, dtype=np.int64)
         self._origins: list[tuple[_Source, int]] = []
         self._by_digest: dict[bytes, int] = {}
         self._features: dict[int, Value] = {}
@@ -54,15 +62,37 @@ class Pool:
     def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
         binned = bin_block(block, self._max_bins)
-        values = np.ascontiguousarray(block.values, dtype=np.float64)
-        bounds = extremes(values, binned.bins, int(binned.n_bins.max(initial=0)))
-        source = _Source(block.feature, block.whole, block.noise, *bounds)
-        self._make_room(len(block))
-        family_length = length_of(block.feature(0)) if block.parent and len(block) else None
+        source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
+        widen_extremes(source.lowest, source.highest, block.values, binned.bins)
+        return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)
+
+    @classmethod
+    def of_batches(cls, batches: Iterator[tuple[np.ndarray, Block]], n_examples: int) -> tuple["Pool", np.ndarray]:
+        """For features whose values are never all in memory. Each batch has some examples' positions and values.
+
+        The first gives the edges. If they end early, the pool has just the examples returned with it.
+        """
+        first = next(batches)
+        sample, is_done = first[1], np.zeros(n_examples, dtype=bool)
+        source = _Source.empty(sample, MAX_BINS)
+        bins, n_bins = np.empty((len(sample), n_examples), np.uint8), np.ones(len(sample), np.int64)
+        for positions, block in chain([first], batches):
+            binned = bin_block(block, MAX_BINS, sample.values)
+            widen_extremes(source.lowest, source.highest, block.values, binned.bins)
+            is_run = positions[-1] - positions[0] + 1 == len(positions)
+            bins[:, slice(positions[0], positions[-1] + 1) if is_run else positions] = binned.bins
+            is_done[positions], n_bins = True, np.maximum(n_bins, binned.n_bins)
+            del block
+        pool = cls(int(is_done.sum()))
+        pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
+        return pool, np.flatnonzero(is_done)
+
+    def _keep(self, source: _Source, binned: Binned, family_length: int | None) -> np.ndarray:
+        self._make_room(len(binned.bins))
         columns = []
         for i in np.flatnonzero(binned.n_bins > 1).tolist():
             column = self._by_digest.setdefault(blake2b(binned.bins[i].data, digest_size=12).digest(), len(self))
-            length = family_length or length_of(block.feature(i))
+            length = family_length or length_of(source.feature(i))
             if column == len(self):
                 self._origins.append((source, i))
                 self._bins[column], self._n_bins[column], self._lengths[column] = (
@@ -86,6 +116,14 @@ class Pool:
                 np.resize(self._n_bins, size),
                 np.resize(self._lengths, size),
             )
+
+    def evict_all_but(self, kept: np.ndarray) -> None:
+        """The columns kept, which are sorted, are numbered anew."""
+        place = {column: i for i, column in enumerate(kept.tolist())}
+        self._bins, self._n_bins, self._lengths = self._bins[kept], self._n_bins[kept], self._lengths[kept]
+        self._origins = [self._origins[column] for column in place]
+        self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
+        self._features, self._thresholds = {}, {}
 
     def feature(self, column: int) -> Value:
         if column not in self._features:

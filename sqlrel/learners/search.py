@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sqlrel import progress
+from sqlrel import budget, progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in, over
@@ -15,7 +15,7 @@ from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
 from sqlrel.learners.selection import least_redundant
-from sqlrel.learners.space import Space, windowed
+from sqlrel.learners.space import SEARCH_TIME, Space, in_time, windowed
 
 _MAX_STEPS = 4
 _MAX_CONDITIONS = 4
@@ -24,6 +24,7 @@ _LISTED_PER_STEP = 2  # of the winners with no family, which cost far more to re
 _SCORING_BINS = 16
 
 _MAX_COLUMNS, _MAX_CELLS = 12_000, 30_000_000
+_MIN_CAPACITY, _MEMORY_SHARE, _OVERFULL = 500, 0.1, 1.5
 _KEPT_PER_PATH = 24
 _KEPT_WINDOWS = 1
 _KEPT_PER_FAMILY = 4
@@ -57,6 +58,7 @@ class Search:
         self._at_start = first_stats(self.pool, labels, loss, default_pace(labels))
         self._varied: set[Aggregate] = set()
         self._keep_all = keep_all
+        self._capacity = max(_MIN_CAPACITY, int(min(_MAX_CELLS, _MEMORY_SHARE * budget.memory()) / len(labels)))
         self._run()
 
     def ranked(self) -> list[Value]:
@@ -82,20 +84,31 @@ class Search:
         self._refined.update(counts)
         now = self._boost(_STEP_TREES, _STEP_RATE).stats()
         for blocks, n_kept in ((space.refine(counts), _KEPT_PER_PATH), (windowed(space), _KEPT_WINDOWS)):
-            for block in blocks:
+            for block in in_time(blocks):
                 if self._has_room(block):
                     pool.add(block)
                 else:
                     self._admit(block, now, n_kept)
         for step in range(_MAX_STEPS):
+            if budget.must_stop(SEARCH_TIME):
+                break
             progress.report("Searching features", step + 1, _MAX_STEPS + 1)
+            self._evict()
             size = len(pool)
             self._refine_winners(self._boost(_STEP_TREES, _STEP_RATE))
             if len(pool) == size and step:
                 break
 
     def _has_room(self, block: Block) -> bool:
-        return self._keep_all and len(self.pool) + len(block) <= min(_MAX_COLUMNS, _MAX_CELLS / len(self._labels))
+        return self._keep_all and len(self.pool) + len(block) <= min(_MAX_COLUMNS, self._capacity)
+
+    def _evict(self) -> None:
+        """Past its capacity, the pool keeps the columns that the trees use, and then those that tell most alone."""
+        if len(self.pool) > _OVERFULL * self._capacity:
+            best = np.lexsort((-self._evidence_alone(), -self._boost(_STEP_TREES, _STEP_RATE).gains()))
+            kept = np.sort(best[: self._capacity])
+            self.pool.evict_all_but(kept)
+            self._alone = self._alone[kept]
 
     def _vary_the_best(self, now: np.ndarray) -> None:
         alone = self._evidence_alone()
@@ -134,7 +147,7 @@ class Search:
     def _refine_winners(self, booster: Booster) -> None:
         now = booster.stats()
         bars, winners = self._choose_winners(booster.gains(), now)
-        for block in self._space.refine(list(bars)):
+        for block in in_time(self._space.refine(list(bars))):
             parent = block.parent
             assert parent is not None
             self._admit(block, now, _KEPT_PER_FAMILY, bars[parent])

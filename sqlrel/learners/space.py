@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Protocol
 
+from sqlrel import budget
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Path, Value
+
+SEARCH_TIME = 0.5  # of a time limit
 
 
 class Space(Protocol):
@@ -30,6 +33,12 @@ class Space(Protocol):
 
     def refine(self, features: Sequence[Value], only_time: bool = False, shares: bool = True) -> Iterator[Block]:
         """Each feature with one more condition, in one or more blocks that name it as their parent."""
+
+
+def in_time(blocks: Iterator[Block]) -> Iterator[Block]:
+    """As many as can be computed before the search's time is up."""
+    while not budget.must_stop(SEARCH_TIME) and (block := next(blocks, None)) is not None:
+        yield block
 
 
 def windowed(space: Space) -> Iterator[Block]:

@@ -10,20 +10,25 @@ import math
 import numpy as np
 from numba import njit
 
+from sqlrel import budget
 from sqlrel.learners.binning import MISSING
+from sqlrel.learners.histograms import GROUP, fill, new_histograms
 
 SQRT = -1.0  # as a share: the square root of the number of candidates
+COLUMN, CUT, MISSING_RIGHT, GAIN, RANK = range(5)
+NO_SPLIT, UNSPLITTABLE = -1, -2
+N_STRIPES = 16
 _ALL_CUTS = np.uint64(2**64 - 1)
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _mix(seed: np.uint64) -> np.uint64:
+def mix(seed: np.uint64) -> np.uint64:
     seed = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     seed = (seed ^ (seed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return seed ^ (seed >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
 def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_output: bool) -> float:
     """One output's part in the score of one side of a split."""
     if not entropy:
@@ -33,74 +38,73 @@ def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_out
     return part + (rest * math.log(rest / weight) if is_only_output and rest > 1e-12 * weight else 0.0)
 
 
-@njit(cache=True, nogil=True)
-def _best_split(
-    column: np.ndarray,
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _best_cut(
+    histogram: np.ndarray,
     n_bins: int,
-    rows: np.ndarray,
-    stats: np.ndarray,
     total: np.ndarray,
     min_rows: float,
     l2: float,
-    histogram: np.ndarray,
-    counts: np.ndarray,
     left: np.ndarray,
     open_cuts: np.uint64,
     entropy: bool,
 ) -> tuple[float, int, bool]:
     """The highest score over both sides, the last bin on the left, and where missing values go.
 
-    `stats` is row by (weight, gradients...). `histogram` and `counts` are scratch, zero before and after.
+    `total` is the sum of the histogram's bins, which are left at zero. `left` is scratch.
     """
-    width = stats.shape[1]
-    if width == 2:  # flat arrays and unsigned indices spare the hottest loop its address arithmetic
-        cells, pairs = histogram.ravel(), stats.ravel()
-        for i in range(len(rows)):
-            cell, pair = np.uint64(column[rows[i]]), np.uint64(2 * i)
-            counts[cell] += 1
-            cells[cell + cell] += pairs[pair]
-            cells[cell + cell + np.uint64(1)] += pairs[pair + np.uint64(1)]
-    else:
-        for i in range(len(rows)):
-            at = column[rows[i]]
-            counts[at] += 1
-            for k in range(width):
-                histogram[at, k] += stats[i, k]
+    width = len(total) - 1
     best, best_bin, best_right = -np.inf, -1, False
-    n_missing, n_left, previous = counts[MISSING], 0, -1
-    left[:] = 0.0
+    n_missing, n_left, left_weight, left_gradient, previous = histogram[MISSING, width], 0.0, 0.0, 0.0, -1
+    for k in range(2, width):
+        left[k] = 0.0
     for at in range(n_bins):
-        if counts[at] == 0:
+        count = histogram[at, width]
+        if count == 0:
             continue
         is_open = previous >= 0 and (open_cuts >> np.uint64(at & 63)) & np.uint64(1) != 0
         for missing_left in range((2 if n_missing else 1) if is_open else 0):
-            n = n_left + missing_left * n_missing
-            if n < min_rows or len(rows) - n < min_rows:
-                continue
-            weight = left[0] + missing_left * histogram[MISSING, 0]
+            n, weight = n_left + missing_left * n_missing, left_weight + missing_left * histogram[MISSING, 0]
             other = total[0] - weight
-            if min(weight, other) <= 1e-12 * total[0]:
+            if n < min_rows or total[width] - n < min_rows or min(weight, other) <= 1e-12 * total[0]:
                 continue
             score = 0.0
             for k in range(1, width):
-                gradient = left[k] + missing_left * histogram[MISSING, k]
+                gradient = (left_gradient if k == 1 else left[k]) + missing_left * histogram[MISSING, k]
                 score += _merit(gradient, weight, l2, entropy, width == 2)
                 score += _merit(total[k] - gradient, other, l2, entropy, width == 2)
             if score > best:
                 # Across bins that are empty here, cut in the middle. Unseen NULLs follow the heavier side.
                 best, best_bin = score, (previous + at - 1) // 2
                 best_right = missing_left == 0 if n_missing else other > weight
-        n_left += counts[at]
-        for k in range(width):
+        n_left, previous = n_left + count, at
+        left_weight, left_gradient = left_weight + histogram[at, 0], left_gradient + histogram[at, 1]
+        for k in range(2, width):
             left[k] += histogram[at, k]
-            histogram[at, k] = 0.0
-        counts[at], previous = 0, at
-    counts[MISSING] = 0
-    histogram[MISSING, :] = 0.0
+    cells, n_lanes = histogram.ravel(), histogram.shape[1]
+    for i in range(n_bins * n_lanes):
+        cells[i] = 0.0
+    for k in range(n_lanes):
+        histogram[MISSING, k] = 0.0
     return best, best_bin, best_right
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+def _sum_up(stats: np.ndarray, total: np.ndarray) -> float:
+    """Fills in the sums and the number of rows, and returns the score if every row were on its own."""
+    width, ceiling = stats.shape[1], 0.0
+    for k in range(width):
+        summed = 0.0
+        for i in range(len(stats)):
+            summed += stats[i, k]
+        total[k] = summed
+        for i in range(len(stats) if k else 0):
+            ceiling += stats[i, k] * stats[i, k] / max(stats[i, 0], 1e-300)
+    total[width] = len(stats)
+    return ceiling
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def find_splits(
     bins: np.ndarray,
     n_bins: np.ndarray,
@@ -118,138 +122,105 @@ def find_splits(
     thinning: int,
     discount: float,
     entropy: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Per node: the column to split on (-1 for none), the last bin on the left, where missing goes, and the gain.
+    first_stripe: int,
+    end_stripe: int,
+) -> np.ndarray:
+    """Node by COLUMN, CUT (the last bin on the left), MISSING_RIGHT, GAIN and RANK.
 
-    Node i has the rows in `spans[i]`, and the candidates in `ranges[range_starts[i] : range_starts[i + 1]]`.
-    It tries a random share of them, and a few times as many while none splits it.
+    Node i has the rows in `spans[i]`, and the candidates in `ranges[range_starts[i] : range_starts[i + 1]]`. It tries
+    a random share of them, dealt into N_STRIPES so that threads can take some each; the highest RANK wins, and then
+    the earliest COLUMN, as it is the simplest. With no stripes it tries up to a few times as many others, until one
+    splits it. COLUMN is NO_SPLIT or UNSPLITTABLE where none does.
     """
-    n_nodes, width = len(spans), stats.shape[1]
-    columns, cuts = np.full(n_nodes, -1, np.int64), np.zeros(n_nodes, np.int64)
-    missing_right, gains = np.zeros(n_nodes, np.bool_), np.zeros(n_nodes)
-    histogram, counts = np.zeros((MISSING + 1, width)), np.zeros(MISSING + 1, np.int64)
-    left, total = np.zeros(width), np.zeros(width)
-    for node in range(n_nodes):
-        mine, my_stats = rows[spans[node, 0] : spans[node, 1]], stats[spans[node, 0] : spans[node, 1]]
-        total[:] = 0.0
-        impurity = 0.0
-        for i in range(len(mine)):
-            for k in range(width):
-                total[k] += my_stats[i, k]
-                impurity += my_stats[i, k] ** 2 / max(my_stats[i, 0], 1e-300) if k else 0.0
-        my_ranges = ranges[range_starts[node] : range_starts[node + 1]]
-        n_candidates = (my_ranges[:, 1] - my_ranges[:, 0]).sum()
-        squares = (total[1:] ** 2).sum()
-        if (
-            len(mine) < 2 * min_rows
-            or not n_candidates
-            or total[0] <= 0
-            or squares / total[0] >= impurity * (1 - 1e-10)
-        ):
-            continue
-        unsplit = 0.0
+    width = stats.shape[1]
+    found, histograms = np.zeros((len(spans), 5)), new_histograms(width)
+    left, total, columns = np.zeros(width), np.zeros(width + 1), np.zeros(GROUP, np.int64)
+    for node in range(len(spans)):
+        mine, my_stats, best = (
+            rows[spans[node, 0] : spans[node, 1]],
+            stats[spans[node, 0] : spans[node, 1]],
+            found[node],
+        )
+        ceiling, n_candidates, squares, unsplit = _sum_up(my_stats, total), 0, 0.0, 0.0
+        for which in range(range_starts[node], range_starts[node + 1]):
+            n_candidates += ranges[which, 1] - ranges[which, 0]
         for k in range(1, width):
+            squares += total[k] * total[k]
             unsplit += _merit(total[k], total[0], l2, entropy, width == 2)
+        is_pure = total[0] <= 0 or squares / total[0] >= ceiling * (1 - 1e-10)
+        best[COLUMN] = UNSPLITTABLE if len(mine) < 2 * min_rows or not n_candidates or is_pure else NO_SPLIT
+        if best[COLUMN] == UNSPLITTABLE:
+            continue
         wanted = math.ceil(math.sqrt(n_candidates) if share == SQRT else share * n_candidates)
+        is_retry = first_stripe == end_stripe
+        begin, end = (wanted, min(n_candidates, 4 * wanted + 32)) if is_retry else (0, wanted)
         # A stride with no common factor visits the candidates in a scrambled order without listing them.
-        position = np.int64(_mix(seeds[node]) % np.uint64(n_candidates))
-        stride = np.int64(_mix(seeds[node] + np.uint64(1)) % np.uint64(n_candidates)) + 1
+        origin = np.int64(mix(seeds[node]) % np.uint64(n_candidates))
+        stride = np.int64(mix(seeds[node] + np.uint64(1)) % np.uint64(n_candidates)) + 1
         while math.gcd(stride, n_candidates) != 1:
             stride += 1
-        tie = 1e-12 * impurity
-        for tried in range(min(n_candidates, 4 * wanted + 32)):
-            if tried >= wanted and columns[node] >= 0:
-                break
-            position = (position + stride) % n_candidates
-            offset, which = position, 0
-            while offset >= my_ranges[which, 1] - my_ranges[which, 0]:
-                offset -= my_ranges[which, 1] - my_ranges[which, 0]
-                which += 1
-            column = candidates[my_ranges[which, 0] + offset]
-            open_cuts = _ALL_CUTS
-            if n_bins[column] > 4:
-                for draw in range(thinning):
-                    open_cuts &= _mix(seeds[node] + np.uint64(2 + tried * thinning + draw))
-            score, cut, right = _best_split(
-                bins[column],
-                n_bins[column],
-                mine,
-                my_stats,
-                total,
-                min_rows,
-                l2,
-                histogram,
-                counts,
-                left,
-                open_cuts,
-                entropy,
-            )
-            gain = (score - unsplit) * discount ** lengths[column]
-            # Of equal splits the earliest column wins, as it is the simplest.
-            if gain > gains[node] + tie or (gain > gains[node] - tie and column < columns[node]):
-                columns[node], cuts[node], missing_right[node], gains[node] = column, cut, right, gain
-    return columns, cuts, missing_right, gains
+        for first in range(begin, end, GROUP):
+            if best[COLUMN] >= 0 if is_retry else not first_stripe <= _stripe(first // GROUP) < end_stripe:
+                continue
+            size = min(GROUP, end - first)
+            for i in range(size):
+                offset, which = (origin + (first + i + 1) * stride) % n_candidates, range_starts[node]
+                while offset >= ranges[which, 1] - ranges[which, 0]:
+                    offset -= ranges[which, 1] - ranges[which, 0]
+                    which += 1
+                columns[i] = candidates[ranges[which, 0] + offset]
+            fill(histograms, bins, columns[:size], mine, my_stats)
+            for i in range(size):
+                column, open_cuts = columns[i], _ALL_CUTS
+                for draw in range(thinning if n_bins[column] > 4 else 0):
+                    open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * thinning + draw))
+                score, cut, right = _best_cut(
+                    histograms[i], n_bins[column], total, min_rows, l2, left, open_cuts, entropy
+                )
+                gain = (score - unsplit) * discount ** lengths[column]
+                rank = np.floor(gain / (1e-12 * ceiling) + 0.37)  # gains that differ by rounding alone are equal
+                if rank > best[RANK] or (rank == best[RANK] and column < best[COLUMN]):
+                    best[COLUMN], best[CUT], best[MISSING_RIGHT], best[GAIN], best[RANK] = (
+                        column,
+                        cut,
+                        right,
+                        gain,
+                        rank,
+                    )
+    return found
 
 
-@njit(cache=True, nogil=True)
-def partition(
-    bins: np.ndarray,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    spans: np.ndarray,
-    columns: np.ndarray,
-    cuts: np.ndarray,
-    missing_right: np.ndarray,
-) -> np.ndarray:
-    """Moves each node's left rows to the front of its span, and returns the children's spans, left then right."""
-    children = np.empty((2 * len(spans), 2), np.int64)
-    for node in range(len(spans)):
-        low, high = spans[node, 0], spans[node, 1]
-        old_rows, old_stats = rows[low:high].copy(), stats[low:high].copy()
-        column = bins[columns[node]]
-        goes_right = np.empty(high - low, np.bool_)
-        for i in range(high - low):
-            at = column[old_rows[i]]
-            goes_right[i] = missing_right[node] if at == MISSING else at > cuts[node]
-        middle = high - goes_right.sum()
-        next_left, next_right = low, middle
-        for i in range(high - low):
-            place = next_right if goes_right[i] else next_left
-            next_right += goes_right[i]
-            next_left += not goes_right[i]
-            rows[place] = old_rows[i]
-            for k in range(stats.shape[1]):
-                stats[place, k] = old_stats[i, k]
-        children[2 * node, 0], children[2 * node, 1] = low, middle
-        children[2 * node + 1, 0], children[2 * node + 1, 1] = middle, high
-    return children
+@njit(cache=True, nogil=True, inline="always")
+def _stripe(group: int) -> int:
+    """The number's last bits reversed, so that any range of stripes gets its share of even a few groups."""
+    return (group & 1) << 3 | (group & 2) << 1 | (group & 4) >> 1 | (group & 8) >> 3
 
 
-@njit(cache=True, nogil=True)
-def descend(
-    bins: np.ndarray, column: np.ndarray, cut: np.ndarray, missing_right: np.ndarray, left: np.ndarray, root: int
-) -> np.ndarray:
-    """The leaf that each example reaches from a root."""
-    leaves = np.empty(bins.shape[1], np.int64)
-    for i in range(bins.shape[1]):
-        node = root
-        while column[node] >= 0:
-            at = bins[column[node], i]
-            node = left[node] + (missing_right[node] if at == MISSING else at > cut[node])
-        leaves[i] = node
-    return leaves
-
-
-@njit(cache=True, nogil=True)
 def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float) -> np.ndarray:
     """Per column, the gain of its best split of all examples."""
+
+    def gains(start: int, stop: int) -> np.ndarray:
+        return _root_gains(bins[start:stop], n_bins[start:stop], stats, float(min_rows), float(l2))
+
+    return np.concatenate(budget.in_parts(gains, len(bins), bins.size))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float) -> np.ndarray:
     width = stats.shape[1]
-    histogram, counts = np.zeros((MISSING + 1, width)), np.zeros(MISSING + 1, np.int64)
-    left, total, rows = np.zeros(width), stats.sum(axis=0), np.arange(len(stats)).astype(np.uint32)
-    gains = np.zeros(len(bins))
+    histograms, left, total = new_histograms(width), np.zeros(width), np.zeros(width + 1)
+    rows, columns, gains = np.empty(len(stats), np.uint32), np.empty(len(bins), np.int64), np.zeros(len(bins))
+    for i in range(len(rows)):
+        rows[i] = i
     for j in range(len(bins)):
-        score, _, _ = _best_split(
-            bins[j], n_bins[j], rows, stats, total, min_rows, l2, histogram, counts, left, _ALL_CUTS, False
-        )
-        gains[j] = max(score - (total[1:] ** 2).sum() / (total[0] + l2), 0.0)
+        columns[j] = j
+    _sum_up(stats, total)
+    unsplit = 0.0
+    for k in range(1, width):
+        unsplit += total[k] * total[k] / (total[0] + l2)
+    for j in range(len(bins)):
+        if j % GROUP == 0:
+            fill(histograms, bins, columns[j : j + GROUP], rows, stats)
+        score, _, _ = _best_cut(histograms[j % GROUP], n_bins[j], total, min_rows, l2, left, _ALL_CUTS, False)
+        gains[j] = max(score - unsplit, 0.0)
     return gains

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from sqlrel import budget
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
@@ -15,6 +16,7 @@ Option = bool | int | float | str | None
 # Trees are added in groups: engines limit how deep an expression nests. Python adds in the same order,
 # so that both get the same double and break a tie between classes alike.
 TREES_PER_GROUP = 25
+_EXAMPLES_IN_CACHE = 8192
 MAX_MARGIN = 700.0  # exp overflows soon after
 
 
@@ -37,18 +39,29 @@ class Ensemble:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Example by output, from values that are feature by example."""
-        total = np.tile(np.array(self.base), (values.shape[1], 1))
-        for start in range(0, len(self.trees), TREES_PER_GROUP):
-            total += sum(tree.value[tree.leaves_of(values)] for tree in self.trees[start : start + TREES_PER_GROUP])
+        total, values = np.tile(np.array(self.base), (values.shape[1], 1)), np.ascontiguousarray(values, dtype=float)
+
+        def add_up(first: int, end: int) -> None:
+            for start in range(first, end, _EXAMPLES_IN_CACHE):
+                some = slice(start, min(start + _EXAMPLES_IN_CACHE, end))
+                for at in range(0, len(self.trees), TREES_PER_GROUP):
+                    group = self.trees[at : at + TREES_PER_GROUP]
+                    total[some] += sum(tree.value.take(tree.leaves_of(values, some), axis=0) for tree in group)
+
+        budget.in_parts(add_up, len(total), len(total) * len(self.trees))
         return total / len(self.trees) if self.output is Output.MEAN else total
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         return to_probabilities(self.scores(values), self.output)
 
 
+def logistic(scores: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-scores.clip(-MAX_MARGIN, MAX_MARGIN)))
+
+
 def to_probabilities(scores: np.ndarray, output: Output) -> np.ndarray:
     if output is Output.LOGISTIC:
-        scores = 1 / (1 + np.exp(-scores.clip(-MAX_MARGIN, MAX_MARGIN)))
+        scores = logistic(scores)
     elif output is Output.SOFTMAX:
         scores = np.exp(scores.clip(-MAX_MARGIN, MAX_MARGIN))
     if scores.shape[1] == 1:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 LEAF = -1
 
@@ -18,13 +19,31 @@ class Tree:
     value: np.ndarray  # node by output; at an inner node, the mean of its leaves
     weight: np.ndarray  # of the training examples that reached the node
 
-    def leaves_of(self, values: np.ndarray) -> np.ndarray:
+    def leaves_of(self, values: np.ndarray, examples: slice = slice(None)) -> np.ndarray:
         """The leaf that each example reaches. `values` is feature by example."""
-        node = np.zeros(values.shape[1], dtype=np.intp)
-        moving = np.arange(values.shape[1] if self.feature[0] != LEAF else 0)
-        while len(moving):
-            at = node[moving]
-            value = values[self.feature[at], moving]
-            node[moving] = self.left[at] + np.where(np.isnan(value), self.missing_right[at], value > self.threshold[at])
-            moving = moving[self.feature[node[moving]] != LEAF]
-        return node
+        first, end, _ = examples.indices(values.shape[1])
+        leaves = np.zeros(end - first, dtype=np.int64)
+        _walk(self.feature, self.threshold, self.missing_right, self.left, values, first, leaves)
+        return leaves
+
+
+@njit(cache=True, nogil=True)
+def _walk(
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    missing_right: np.ndarray,
+    left: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    nodes: np.ndarray,
+) -> None:
+    """All move a level at a time, so that their loads overlap."""
+    n_moved = 1
+    while n_moved:
+        n_moved = 0
+        for i in range(len(nodes)):
+            node = np.uint64(nodes[i])
+            if feature[node] != LEAF:
+                value = values[np.uint64(feature[node]), np.uint64(first + i)]
+                nodes[i] = left[node] + ((value > threshold[node]) | ((value != value) & missing_right[node]))
+                n_moved += 1

@@ -97,16 +97,21 @@ class PathScope(NestedScope):
             found.update(zip(here, compile_values(self, row, [each.value for each in here]), strict=True))
         identity = self.rows[last].identity() if repeats_rows(self.statement.problem, self.path) else []
         if recency in wanted:
-            found[recency] = self._recency(self.rows[last], identity)
+            order = [nodes.ordered(node, descending=True) for node in self.recency_keys(identity)]
+            # Built last, as it must be partitioned by every parameter that the other attributes ask for.
+            rank = exp.DenseRank() if identity else exp.RowNumber()
+            found[recency] = nodes.over(rank, list(self.keys().values()), order)
         return {attribute: found[attribute] for attribute in wanted}, identity
 
-    def _recency(self, row: Row, identity: list[Node]) -> Node:
+    def recency_keys(self, identity: list[Node]) -> list[Node]:
         """Ties in time go to the higher key, or with no key to the higher values of the columns known by then."""
+        row = self.rows[len(self.path) - 1]
         table = row.table
         if table.symmetric:
             tie_break = row.identity()
         elif table.key and not table.null_keys:
-            tie_break = [row.raw(name) for name in table.key]
+            as_text = self.statement.dialect.as_text  # which sorts by bytes, whatever the column's collation
+            tie_break = [as_text(row.raw(k)) if table.column(k).type is Type.TEXT else row.raw(k) for k in table.key]
         else:
             columns = map(table.column, self.statement.used_columns(table))
             tie_break = [
@@ -114,9 +119,7 @@ class PathScope(NestedScope):
                 for column in columns
                 if column.name != table.time and column.type is not Type.OTHER
             ]
-        order = [nodes.ordered(node, descending=True) for node in (row.raw(table.time or ""), *tie_break, *identity)]
-        # Built last, as it must be partitioned by every parameter that the other attributes ask for.
-        return nodes.over(exp.DenseRank() if identity else exp.RowNumber(), list(self.keys().values()), order)
+        return [row.raw(table.time or ""), *tie_break, *identity]
 
 
 def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:

@@ -209,6 +209,11 @@ def select(
     )
 
 
+def limited(query: exp.Select, limit: int) -> exp.Select:
+    query.set("limit", exp.Limit(expression=literal(limit)))
+    return query
+
+
 def everything(source: Node) -> exp.Select:
     return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source))
 

@@ -26,6 +26,7 @@ class Row:
     anchored: bool = False  # reached by at_cutoff links alone
     stored: Callable[[str], Node] | None = None  # a column before the dialect reads it, for joins to use its index
     is_shared: bool = False  # many examples can reach it
+    is_oriented: bool = False  # read from a symmetric table's numbered rows
     lookups: dict[Step, "Row"] = field(default_factory=dict)
 
 
@@ -136,7 +137,7 @@ class Scope:
 
         anchored = previous is not None and previous.anchored and step.link.at_cutoff
         is_shared = step.up or (previous is not None and previous.is_shared)
-        row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared)
+        row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared, is_oriented=oriented)
         if not oriented:
             row.stored = stored
             statement.searches.add((table.name, step.target_columns))
@@ -162,7 +163,8 @@ class Scope:
         return nodes.any_of([self._is_example(row), returns])
 
     def _is_same(self, row: Row, other: Row) -> Node | None:
-        if not row.table.symmetric:
+        # Only their numbers tell exact duplicates apart.
+        if not row.table.symmetric or (row.is_oriented and other.is_oriented and not row.table.key):
             return nodes.all_of(nodes.binary(a, "=", b) for a, b in zip(row.identity(), other.identity(), strict=True))
         return _equal_either_way(row, other, row.table.key or self.statement.used_columns(row.table), "same")
 
@@ -252,6 +254,7 @@ class NestedScope(Scope):
             row.is_example,
             row.anchored,
             is_shared=row.is_shared,
+            is_oriented=row.is_oriented,
         )
 
 

@@ -28,7 +28,7 @@ def test_inspect(run):
 
 def test_learn_says_what_it_found_beside_the_baseline_and_leaves_the_source_alone(run):
     before = Path("calls.duckdb").read_bytes()
-    result = run(f"learn {SOURCE} {QUICK} --folds 2 --show 1 --out model.json")
+    result = run(f"learn {SOURCE} {QUICK} --no-cutoff --folds 2 --show 1 --out model.json")
     assert result.code == 0 and result.err == ""
     for part in (
         "BoostedTreesClassifier",

@@ -2,13 +2,15 @@
 
 import random
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
+from sqlrel import budget
 from sqlrel.engines.duckdb import Session
 from sqlrel.evaluation.examples import load_examples
-from sqlrel.evaluation.features import compute
+from sqlrel.evaluation.features import compute, compute_numbers
 from sqlrel.evaluation.planner import plan_paths
 from sqlrel.evaluation.space import Space
 from sqlrel.language.candidates import Bias
@@ -42,6 +44,16 @@ def test_sql_equals_the_twin(seed):
         check_feature(world.problem, numeric(world.problem, feature))
 
 
+@pytest.mark.parametrize("seed", range(500, 560))
+def test_kernels_equal_the_twin_however_little_memory_they_get(seed):
+    world = make_world(seed)
+    features = [numeric(world.problem, each) for each in Features(world.problem, seed).draw(20)]
+    with budget.spending(budget.Budget(memory=(10**9, 10**9, 6000, 1500)[seed % 4])):
+        found = compute_numbers(examples_of(world), (), features)
+    for feature, values in zip(features, found, strict=True):
+        assert_as_twin(world, feature, [None if np.isnan(v) else v for v in values.tolist()])
+
+
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_rows_that_are_not_stored_or_have_another_cutoff(seed):
     world = make_world(seed)
@@ -71,13 +83,15 @@ def test_running_totals_equal_the_twin():
     assert n_checked > 200
 
 
-@pytest.mark.parametrize("seed", range(300, 324))
-def test_what_a_search_is_offered_equals_the_twin(seed):
+@pytest.mark.parametrize(("seed", "memory"), [*product(range(300, 330), [10**9]), *product(range(300, 316), [0])])
+def test_what_a_search_is_offered_equals_the_twin(seed, memory):
+    """With no memory the routes stay in the engine."""
     world, rng = make_world(seed), random.Random(seed)
     examples = examples_of(world)
     plan = plan_paths(examples, Bias())
     plan.routes = dict(rng.sample(list(plan.routes.items()), min(3, len(plan.routes))))
-    space = Space(examples, Bias(), plan, None)
+    with budget.spending(budget.Budget(memory=memory)):
+        space = Space(examples, Bias(), plan, None)
 
     def check(blocks):
         seen = []

@@ -1,0 +1,79 @@
+"""Sends examples down splits of binned columns."""
+
+import numpy as np
+from numba import njit
+
+from sqlrel.learners.binning import MISSING
+
+
+@njit(cache=True, nogil=True)
+def partition(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    spans: np.ndarray,
+    columns: np.ndarray,
+    cuts: np.ndarray,
+    missing_right: np.ndarray,
+) -> np.ndarray:
+    """Moves each node's left rows to the front of its span, and returns the children's spans, left then right."""
+    children, width, flat = np.empty((2 * len(spans), 2), np.int64), np.uint64(stats.shape[1]), stats.ravel()
+    for node in range(len(spans)):
+        low, high, column = np.uint64(spans[node, 0]), np.uint64(spans[node, 1]), bins[columns[node]]
+        last_left, last_right = cuts[node], MISSING if missing_right[node] else MISSING - 1
+        right_rows, right_stats = np.empty(high - low, np.uint32), np.empty((high - low) * width)
+        middle, n_right = low, np.uint64(0)
+        for i in range(low, high):  # writing every row to both sides spares a branch that cannot be predicted
+            row = rows[i]
+            rows[middle], right_rows[n_right] = row, row
+            for k in range(width):
+                flat[middle * width + k] = right_stats[n_right * width + k] = flat[i * width + k]
+            goes_right = np.uint64((column[row] > last_left) & (column[row] <= last_right))
+            middle, n_right = middle + np.uint64(1) - goes_right, n_right + goes_right
+        for i in range(n_right):
+            rows[middle + i] = right_rows[i]
+        for i in range(n_right * width):
+            flat[middle * width + i] = right_stats[i]
+        children[2 * node, 0], children[2 * node, 1] = low, middle
+        children[2 * node + 1, 0], children[2 * node + 1, 1] = middle, high
+    return children
+
+
+@njit(cache=True, nogil=True)
+def descend(
+    bins: np.ndarray,
+    column: np.ndarray,
+    cut: np.ndarray,
+    missing_right: np.ndarray,
+    left: np.ndarray,
+    root: int,
+    first: int,
+    leaves: np.ndarray,
+) -> None:
+    """Fills in the leaves of the examples from `first` on. Many move a level at a time, so that loads overlap."""
+    for start in range(0, len(leaves), 512):
+        nodes, n_moved = leaves[start : start + 512], 1
+        for i in range(len(nodes)):
+            nodes[i] = root
+        while n_moved:
+            n_moved = 0
+            for i in range(len(nodes)):
+                node = np.uint64(nodes[i])
+                if column[node] >= 0:
+                    at = bins[np.uint64(column[node]), np.uint64(first + start + i)]
+                    nodes[i] = left[node] + ((at > cut[node]) & ((at != MISSING) | missing_right[node]))
+                    n_moved += 1
+
+
+@njit(cache=True, nogil=True)
+def leaf_sums(
+    leaves: np.ndarray, n_nodes: int, weights: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per node, the weight of its examples, and the weighted sum of each column of their values."""
+    sizes, sums = np.zeros(n_nodes), np.zeros((n_nodes, values.shape[1]))
+    for i in range(len(leaves)):
+        leaf = np.uint64(leaves[i])
+        sizes[leaf] += weights[i]
+        for k in range(values.shape[1]):
+            sums[leaf, k] += weights[i] * values[i, k]
+    return sizes, sums
