@@ -114,10 +114,13 @@ def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
 def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None:
     rows, n = evidence.rows, len(evidence.rows)
     say("\n" + _line(reason), "bold")
-    counted = f"{n:,} row{'s' * (n != 1)} of {evidence.table}" if n else f"no row of {evidence.table}"
-    marked = f", {int(rows[evidence.part].sum()):,} of them in the share" if evidence.part and n else ""
+    if not n:
+        say(_line(f"There is no such row of {evidence.table}."))
+        return
+    counted = f"{n:,} row{'s' * (n != 1)} of {evidence.table}"
+    marked = f", {int(rows[evidence.part].sum()):,} of them in the share" if evidence.part else ""
     say(_line(f"From {counted}{marked}" + (f"; the first {n_shown}:" if 0 < n_shown < n else ".")))
-    if n and n_shown:
+    if n_shown:
         shown = rows.head(n_shown)
         numeric = [i for i, dtype in enumerate(shown.dtypes) if dtype.kind in "iuf"]
         shown = shown.astype(object).where(shown.notna(), None)

@@ -45,6 +45,8 @@ def pick_examples(
         rows = session.fetch(query, f"Cannot read table {table.name!r}")
     described = " and ".join(f"{key} = {text!r}" for key, text in wanted.items())
     if not rows.num_rows:
+        for text in (text for text in asked if "=" in text and text in wanted.values()):
+            resolve_name(text.partition("=")[0], carried, "--example: there is no column")
         raise SqlrelError(
             f"Table {table.name!r} has no row with {described}. Check --example, or name another --table."
         )

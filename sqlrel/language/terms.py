@@ -5,8 +5,9 @@ its conditions: a test on a nested aggregate is a semi-join, and a test on a loo
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.schema.tables import Link
@@ -53,9 +54,9 @@ class Value:
 
         return describe(self)
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """A notebook shows the wording; `repr` gives the structure."""
-        printer.text(f"<{self}>")
+    def __init_subclass__(cls) -> None:
+        # A dataclass keeps a repr of its own, and would otherwise spell out every link.
+        cls.__repr__ = lambda self: f"<{self}>"  # type: ignore[method-assign]
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,10 @@ class Test:
     def is_about_time(self) -> bool:
         return self.operator == "within" or isinstance(self.value, Recency)
 
+    @cached_property
+    def _structure(self) -> str:
+        return _spelled(self)
+
     def implies(self, other: "Test") -> bool:
         mine, theirs = self.operand, other.operand
         if self.value != other.value or not isinstance(mine, int | float) or not isinstance(theirs, int | float):
@@ -152,7 +157,7 @@ class Literal:
         if len(self.conditions) > 1:
             tests = set(self.conditions)
             needed = [test for test in tests if not any(other.implies(test) for other in tests - {test})]
-            object.__setattr__(self, "conditions", tuple(sorted(needed, key=repr)))
+            object.__setattr__(self, "conditions", tuple(sorted(needed, key=lambda test: test._structure)))
 
 
 class Attribute(NamedTuple):
@@ -258,6 +263,16 @@ def length_of(value: Value) -> int:
         return 0
     parts = [test.value for _, test in value.conditions] + ([] if value.of is None else [value.of])
     return sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
+
+
+def _spelled(term: object) -> str:
+    """Every field at every level. Unlike the wording, it differs for any two terms and never changes."""
+    if isinstance(term, Value | Own | Test | Literal):
+        parts = (f"{each.name}={_spelled(getattr(term, each.name))}" for each in fields(term))  # type: ignore[arg-type]
+        return f"{type(term).__name__}({', '.join(parts)})"
+    if isinstance(term, tuple):
+        return f"({', '.join(map(_spelled, term))}{',' * (len(term) == 1)})"
+    return repr(term)
 
 
 def _require(holds: bool, fault: str) -> None:

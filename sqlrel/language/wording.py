@@ -72,7 +72,7 @@ def describe_value(feature: Value, number: float) -> str:
         return describe_test(Test(feature, "=", number))
     digits = 3 if isinstance(feature, Ratio) else 4
     rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
-    return f"{describe(feature)} is {describe_constant(feature, rounded)}"
+    return f"{_writer(feature).subject(feature)} is {describe_constant(feature, rounded)}"
 
 
 def describe_source(feature: Value) -> str:
@@ -200,18 +200,27 @@ class _Writer:
         if isinstance(value, Holds):
             return self.statement([value.test]) if first.operator == ">" else self._denial(value.test)
         if not (_counts_rows(value) and _bounds_a_count(first)):
-            return f"{self.value(value)} is {self._comparisons(tests)}"
+            return f"{self.subject(value)} is {self._comparisons(tests)}"
         owner = _leading_lookups(value.clause)
+        if any(step.up and not step.at_an_end for step in value.path[len(owner) :]) or (
+            owner and not _is_direct(value.clause)
+        ):
+            return f"there {'is' if describe_count(tests)[1] else 'are'} {self._so_many(tests, value.clause, ())}"
         subject = owner_of(owner) if owner else singular(value.path[0].source)
         return f"the {subject} has {self._so_many(tests, value.clause[len(owner) :], owner)}"
 
+    def subject(self, value: Value) -> str:
+        """With a comma to close an inserted phrase, so that the verb does not seem to belong to that."""
+        text = self.value(value)
+        return text + "," * (isinstance(value, Aggregate | Ratio) and ", " in text)
+
     def _denial(self, test: Test) -> str:
         if test.operator == "missing":
-            return f"{self.value(test.value)} is known"
+            return f"{self.subject(test.value)} is known"
         if test.operator in (">", "<=") and not isinstance(test.operand, Own):
             opposite = replace(test, operator="<=" if test.operator == ">" else ">")
             return self.statement([opposite]) + " or missing" * may_be_missing(test.value)
-        return f"{self.value(test.value)} is not {self._comparisons([test])}"
+        return f"{self.subject(test.value)} is not {self._comparisons([test])}"
 
     def _comparisons(self, tests: Sequence[Test]) -> str:
         def comparison(test: Test) -> str:
@@ -326,6 +335,8 @@ class _Writer:
             return f"{'days' if of.in_days else 'time'} since the {which} {_owned(of.via, of.column)} of {rows}"
         if isinstance(of, Day) and function == "count_distinct":
             return f"number of days with {rows}"
+        if isinstance(of, Day) and function in ("min", "max"):
+            phrase = phrase.replace("lowest", "earliest").replace("highest", "latest")
         value = self.value(of)
         if isinstance(of, Field) and function == "count_distinct":
             is_key = of.via and (of.column,) == of.via[-1].target_columns

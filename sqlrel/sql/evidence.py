@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.ranges import selects_within
-from sqlrel.language.terms import Age, Aggregate, Attribute, Calendar, Day, Field, Holds, Ratio, Recency, Value
+from sqlrel.language.terms import Age, Aggregate, Attribute, Calendar, Day, Field, Holds, Path, Ratio, Recency, Value
 from sqlrel.language.wording import describe
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
@@ -132,6 +132,13 @@ def _heading(problem: Problem, value: Value) -> str:
     return describe(value, problem.table) + " as a day number" * isinstance(value, Day)
 
 
+def _owner(path: Path, position: int) -> str:
+    """What starts the heading of a column from an earlier row of the path: "order: ", or "bond 2: "."""
+    tables = [step.target for step in path]
+    number = f" {tables[: position + 1].count(tables[position])}" * (tables.count(tables[position]) > 1)
+    return f"{tables[position]}{number}: " * (position < len(path) - 1)
+
+
 def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> EvidenceQuery:
     statement, path = outer.statement, aggregate.path
     problem, last = statement.problem, len(path) - 1
@@ -142,9 +149,10 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
     columns = {name: _as_known(scope, scope.rows[last], name) for name in _shown_columns(problem, table)}
     names = _Headings(statement.dialect, columns)
     counts_routes = aggregate.function == "instances"
-    for row in list(scope.rows.values())[:-1] if counts_routes else ():
-        for name in (name for name in _shown_columns(problem, row.table) if name in row.table.key):
-            columns[names.unique(f"{row.table.name}'s {name}")] = _as_known(scope, row, name)
+    for position, row in scope.rows.items():
+        if counts_routes and position < last and not path[position].up:
+            for name in (name for name in _shown_columns(problem, row.table) if name in row.table.key):
+                columns[names.unique(_owner(path, position) + name)] = _as_known(scope, row, name)
     attributes, identity = scope.read(needed)
     scope.close()
 
@@ -155,8 +163,7 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
             headings[attribute] = value.column
             held[attribute] = value.column if node == columns[value.column] else names.unique(f"{value.column} as read")
         else:
-            owner = "" if position == last else f"{path[position].target}: "
-            shown.append(names.unique(owner + _heading(problem, value)))
+            shown.append(names.unique(_owner(path, position) + _heading(problem, value)))
             held[attribute] = headings[attribute] = shown[-1]
         columns[held[attribute]] = node
     row_ids = {names.unique("row"): node for node in (() if counts_routes else identity)}

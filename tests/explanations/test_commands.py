@@ -98,6 +98,7 @@ def test_the_account_names_the_prediction_the_reason_and_the_rows(run):
     ("options", "message"),
     [
         ("--example 99", "'visit' has no row with person = '99'"),
+        ("--example persn=7", "no column 'persn'; did you mean 'person'"),
         ("--example 7.4", "has no row with person = '7.4'"),
         ("--example 7'--,soon", "has no row with person"),
         (

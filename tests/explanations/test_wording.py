@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -90,6 +91,10 @@ ENGLISH = {
     ),
     "lowest balance of payments in the last 90 days, relative to all time": Ratio(where(BALANCE, RECENT), BALANCE),
     "the account has at least 2 payments with late delivery": Range(where(OF_ACCOUNT, LATE), low=1),
+    "there is at most 1 fee of the account's payments": Range(over((ACCOUNT, PAYMENT, FEES)), high=1),
+    "lowest balance of payments in the last 90 days, relative to all time, is over 2": Range(
+        Ratio(where(BALANCE, RECENT), BALANCE), low=2
+    ),
     "the account has 1 to 3 payments": Range(PAYMENTS, 0, 3, or_missing=True),
     "the account has exactly 1 payment": Range(PAYMENTS, 0, 1),
     "the account has no payments": Range(PAYMENTS, high=0),
@@ -104,6 +109,13 @@ ENGLISH = {
 @pytest.mark.parametrize("wording", ENGLISH)
 def test_english(wording):
     assert str(ENGLISH[wording]) == wording
+
+
+def test_repr_is_short_and_conditions_keep_the_order_of_their_structure():
+    assert repr([SHARE]) == "[<share of payments that have late delivery>]"
+    counted, multiplied = (Test(over((FEES,), function), ">", 1) for function in ("count", "instances"))
+    for tests in permutations([LATE, multiplied, RECENT, counted]):
+        assert where(PAYMENTS, *tests).clause[0].conditions == (RECENT, counted, multiplied, LATE)
 
 
 def test_a_value_reads_as_a_statement():
