@@ -1,4 +1,4 @@
-"""From a synthetic shop database to SQL views that predict churn: python examples/demo.py OUT_DIR"""
+"""From a synthetic shop database to a report and SQL views that predict churn: python examples/demo.py OUT_DIR"""
 
 import argparse
 import warnings
@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 import sqlrel
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("out_dir", type=Path, help="where the database, the model and the SQL go")
+parser.add_argument("out_dir", type=Path, help="where the database, the model, the report and the SQL go")
 folder = parser.parse_args().out_dir
 warnings.showwarning = lambda message, *_: print(f"   Note: {message}")
 
@@ -47,3 +47,8 @@ with duckdb.connect(database) as connection:
         "SELECT customer_id, as_of, round(p_True, 3) AS risk FROM churn_in_april ORDER BY risk DESC, 1 LIMIT 5",
     ):
         print(f"\n{query}\n{connection.sql(query)}", end="")
+
+print("\n4. Writing the report, which fits the model again to score it", flush=True)
+with warnings.catch_warnings(action="ignore", category=sqlrel.SqlrelWarning):  # they were shown above
+    sqlrel.write_report(model, folder / "report.html", X_train, y_train)
+print(f"   Open {folder / 'report.html'} in a browser")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
     from sqlrel.estimators.task import Task
+    from sqlrel.report.writing import write_report
 
 __version__ = "0.1.0"
 
@@ -32,29 +33,31 @@ __all__ = [
     "connect",
     "load",
     "mine_rules",
+    "write_report",
 ]
 
 # Imported on first use, so that the command line starts without DuckDB and scikit-learn.
 _MODULES = {
-    "BoostedTreesClassifier": "boosted_trees",
-    "BoostedTreesRegressor": "boosted_trees",
-    "FeatureLearner": "feature_learner",
-    "ForestClassifier": "forest",
-    "ForestRegressor": "forest",
-    "RuleBoostClassifier": "rules",
-    "SummaryClassifier": "summary",
-    "SummaryRegressor": "summary",
-    "Task": "task",
-    "connect": "database",
-    "load": "loading",
-    "mine_rules": "rules",
+    "BoostedTreesClassifier": "estimators.boosted_trees",
+    "BoostedTreesRegressor": "estimators.boosted_trees",
+    "FeatureLearner": "estimators.feature_learner",
+    "ForestClassifier": "estimators.forest",
+    "ForestRegressor": "estimators.forest",
+    "RuleBoostClassifier": "estimators.rules",
+    "SummaryClassifier": "estimators.summary",
+    "SummaryRegressor": "estimators.summary",
+    "Task": "estimators.task",
+    "connect": "estimators.database",
+    "load": "estimators.loading",
+    "mine_rules": "estimators.rules",
+    "write_report": "report.writing",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'sqlrel' has no attribute {name!r}")
-    return getattr(import_module(f"sqlrel.estimators.{_MODULES[name]}"), name)
+    return getattr(import_module(f"sqlrel.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -31,6 +31,7 @@ def test_the_demo_finds_the_planted_rule_and_replaces_an_earlier_run(run, tmp_pa
     printed = run("demo.py", tmp_path)
     [found] = re.findall("Found:.*", printed)
     assert all(part in found for part in ("purchases", "late", "last"))
+    assert str(tmp_path / "report.html") in printed and "late" in (tmp_path / "report.html").read_text("utf-8")
     agreement = "SELECT avg((prediction = churned)::INT) FROM churn_predictions NATURAL JOIN checkup"
     assert run_sql(database, agreement).iloc[0, 0] > 0.9
 

@@ -11,10 +11,11 @@ from sqlrel.cli.inspect import inspect
 from sqlrel.cli.learn import evaluate, learn
 from sqlrel.cli.mine import mine
 from sqlrel.cli.predict import predict
+from sqlrel.cli.report import report
 from sqlrel.cli.summarize import summarize
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (inspect, learn, evaluate, mine, predict, explain, summarize, export):
+for command in (inspect, learn, evaluate, mine, predict, explain, summarize, report, export):
     app.command()(command)
 
 

@@ -32,6 +32,7 @@ class Trial:
     truth: np.ndarray  # numbers, or positions among the classes
     predicted: np.ndarray
     baseline: np.ndarray
+    model: Any = None  # none where there was one class to learn from
 
 
 @dataclass(frozen=True)
@@ -129,14 +130,14 @@ def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) ->
             if is_classifier(estimator):
                 classes = sorted_classes(y)
                 prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
-                shares = prior.copy()
+                shares, model = prior.copy(), None
                 if seen.nunique() > 1:  # with one class to learn from, the prior is the model
                     model = clone(estimator).fit(X[training], seen)
                     shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
-                trials.append(Trial(np.searchsorted(classes, truth), shares, prior))
+                trials.append(Trial(np.searchsorted(classes, truth), shares, prior, model))
             else:
-                predicted = clone(estimator).fit(X[training], seen).predict(X[held_out])
-                trials.append(Trial(truth.astype(float), predicted, np.full(len(truth), float(seen.mean()))))
+                model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
+                trials.append(Trial(truth.astype(float), model.predict(X[held_out]), mean, model))
     return trials
 
 

@@ -1,0 +1,116 @@
+"""Warnings, guesses and omissions. A model file keeps none, so the checks of a task and of a fit run again."""
+
+import re
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlrel.discovery.findings import Discovery, Finding, Topic
+from sqlrel.errors import SqlrelWarning, warn
+from sqlrel.estimators import inputs
+from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
+from sqlrel.estimators.workbench import Workbench, input_columns, opened
+from sqlrel.learners.boosting import Labels
+from sqlrel.report.study import Study
+from sqlrel.schema.problem import Problem, _warn_of_undated_tables
+from sqlrel.schema.tables import Kind, Schema
+from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
+
+_N_SUSPECTS = 3  # the top features that are checked for leaks, as in a fit
+_LEAK = re.compile("nearly determines the target|may be visible")
+_REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Cautions:
+    leaks: list[str]
+    warnings: list[str]
+    guesses: list[str]
+    unused_tables: list[str]
+    unused_columns: list[str]
+
+
+def find_cautions(study: Study) -> Cautions:
+    problem, db = study.model.problem, study.estimator.task.db
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SqlrelWarning)
+        _check_task(study)
+        _check_search(study)
+    messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is SqlrelWarning))
+    for message in messages:
+        warn(message)
+    messages = [_REPEATED_KEY.sub("a value", message) for message in messages]
+    return Cautions(
+        leaks=[*filter(_LEAK.search, messages), *_missing_cutoff(problem)],
+        warnings=[message for message in messages if not _LEAK.search(message)],
+        guesses=_guesses(db._discovery, problem.schema),
+        unused_tables=sorted({*db.schema.table_names, *db.schema.left_out} - set(problem.schema.table_names)),
+        unused_columns=_unused_columns(problem),
+    )
+
+
+def _check_task(study: Study) -> None:
+    problem = study.model.problem
+    _warn_of_undated_tables(problem)
+    with study.estimator.task.db._engine.session() as session:
+        warn_of_unmatched_rows(session, problem.schema, (problem.table, problem.cutoff) if problem.cutoff else None)
+        if problem.cutoff and not problem.inclusive:
+            warn_of_rows_at_cutoff(session, problem.schema, problem.table, problem.cutoff)
+
+
+def _missing_cutoff(problem: Problem) -> list[str]:
+    """Said even where the cutoff was turned off on purpose, as the reader may not know that."""
+    dated = [table.name for table in problem.schema.tables if table.time and table.name != problem.table]
+    if problem.cutoff or not dated:
+        return []
+    return [f"The model has no cutoff, so it may read rows from after the outcome in {', '.join(dated)}."]
+
+
+def _check_search(study: Study) -> None:
+    """A fit up to where its search would start."""
+    estimator, truth = study.estimator, study.truth
+    targets = truth[:, 1:] if len(study.model.classes) == 2 else truth
+    searcher = BoostedTreesClassifier(estimator.task) if study.is_summary else estimator  # as a summary's own fit does
+    with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task))) as examples:
+        labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
+        bench = Workbench(examples, searcher._bias(), labels, np.random.default_rng(0))
+        bench.warn_of_leaks(bench.open_space().evaluate(study.model.ensemble.features[:_N_SUSPECTS]))
+
+
+def _guesses(discovery: Discovery, schema: Schema) -> list[str]:
+    """Those that the model rests on: it may have been fitted with a schema file that the report was not given."""
+    kept = tuple(found for found in discovery.findings if _is_followed(found, discovery.schema, schema))
+    view_links = tuple(link for link in discovery.view_links if link in schema.links)
+    return replace(discovery, findings=kept, view_links=view_links).guesses(set(schema.table_names))
+
+
+def _is_followed(found: Finding, guessed: Schema, schema: Schema) -> bool:
+    if found.table not in schema.table_names:
+        return False
+    table = schema.table(found.table)
+    match found.topic:
+        case Topic.KEY:
+            return table.key == found.columns
+        case Topic.TIME:
+            return (table.time,) == found.columns
+        case Topic.LINK:
+            links = (Finding.of_link(link, True, found.evidence) for link in schema.links)
+            return found in links
+    kind = guessed.table(found.table).column(found.columns[0]).kind
+    return any(column.name in found.columns and column.kind is kind for column in table.columns)
+
+
+def _unused_columns(problem: Problem) -> list[str]:
+    """Those that no feature may read, apart from keys, links and the outcome."""
+    schema = problem.schema
+    expected = {(problem.table, name) for name in problem.outcome}
+    expected |= {(table.name, name) for table in schema.tables for name in table.key}
+    expected |= {(link.table, name) for link in schema.links for name in link.columns}
+    expected |= {(link.to, name) for link in schema.links for name in link.to_columns}
+    return [
+        f"{table.name}.{column.name}"
+        for table in schema.tables
+        for column in table.columns
+        if column.kind is Kind.NONE and (table.name, column.name) not in expected
+    ]

@@ -1,0 +1,103 @@
+"""How the outcome and the prediction move with one feature."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from sqlrel.evaluation.planner import evenly
+from sqlrel.language.constants import ladder, noise_of
+from sqlrel.language.quantities import is_date, is_share
+from sqlrel.language.terms import Value
+from sqlrel.report.phrases import feature_value
+from sqlrel.report.study import Study
+
+MIN_GROUP = 5  # a smaller group would show what happened to one person
+_N_FEATURES = (5, 8)
+_MIN_IMPORTANCE = 0.01
+_MAX_GROUPS = 5
+_N_RUNGS = 20
+_N_PROBES = 300
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    size: int
+    actual: float
+    modelled: float | None  # the mean prediction if all examples had this group's values: the partial dependence
+
+
+@dataclass(frozen=True)
+class Effect:
+    feature: Value
+    importance: float
+    output: int  # the class that is shown
+    overall: float
+    groups: list[Group]
+
+
+def top_features(study: Study) -> list[Effect]:
+    importances, (fewest, most) = np.array(study.model.ensemble.importances), _N_FEATURES
+    n_shown = np.clip((importances >= _MIN_IMPORTANCE).sum(), fewest, most)
+    return [effect_of(study, int(index)) for index in np.argsort(-importances, kind="stable")[:n_shown]]
+
+
+def effect_of(study: Study, index: int) -> Effect:
+    feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
+    groups = [(label, rows) for label, rows in _ranges(feature, values, truth) if rows.sum() >= MIN_GROUP]
+    # Of several classes, the one whose share differs most between the groups.
+    differences = sum(rows.sum() * (truth[rows].mean(axis=0) - truth.mean(axis=0)) ** 2 for _, rows in groups)
+    output = 1 if len(study.model.classes) == 2 else int(np.argmax(differences))
+    probes = study.values[:, evenly(len(values), _N_PROBES)]
+
+    def modelled(rows: np.ndarray) -> float:
+        probes[index] = np.random.default_rng(0).choice(values[rows], probes.shape[1])
+        return float(study.predict(probes)[:, output].mean())
+
+    return Effect(
+        feature,
+        study.model.ensemble.importances[index],
+        output,
+        float(truth[:, output].mean()),
+        [
+            Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if study.predicts else None)
+            for label, rows in groups
+        ],
+    )
+
+
+def _ranges(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each range's label, and a mask of its examples."""
+    known = ~np.isnan(values)
+    ranges = [("missing", ~known)]
+    if known.any():
+        edges = pairwise([-np.inf, *_cuts(values[known], truth[known]), np.inf])
+        masks = [(low, high, (values > low) & (values <= high)) for low, high in edges]
+        ranges[:0] = [(_label(feature, low, high, values[rows]), rows) for low, high, rows in masks]
+    return ranges
+
+
+def _cuts(values: np.ndarray, truth: np.ndarray) -> list[float]:
+    """Round numbers at which the outcome changes most. Quantiles would blur a rare tail that matters."""
+    distinct, counts = np.unique(values, return_counts=True)
+    whole = bool((distinct % 1 == 0).all())
+    rungs = ladder(distinct, counts, _N_RUNGS, whole, 0.0 if whole else noise_of(np.abs(distinct).max()))
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=_MAX_GROUPS, min_samples_leaf=max(MIN_GROUP, len(values) // 40), random_state=0
+    ).fit(np.searchsorted(rungs, values)[:, None], truth / (truth.std() or 1))
+    return sorted({float(rungs[int(cut)]) for cut in tree.tree_.threshold[tree.tree_.feature == 0]})
+
+
+def _label(feature: Value, low: float, high: float, values: np.ndarray) -> str:
+    if values.min() == values.max():
+        return feature_value(feature, float(values[0]))
+    if np.isinf(low) and np.isinf(high):
+        return "known"
+    if np.isinf(low):
+        return f"up to {feature_value(feature, high)}"
+    if np.isinf(high):
+        return f"{'after' if is_date(feature) else 'over'} {feature_value(feature, low)}"
+    is_count = not is_share(feature) and (values % 1 == 0).all() and low.is_integer() and abs(low) < 100
+    return f"{feature_value(feature, low + is_count)} to {feature_value(feature, high)}"

@@ -1,0 +1,130 @@
+"""A few examples with the reasons for their scores. Only on request do they show who they are."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sqlrel import progress
+from sqlrel.estimators.explanation import Explanation, Reason
+from sqlrel.language.quantities import is_date
+from sqlrel.models.model import Label
+from sqlrel.report import phrases
+from sqlrel.report.study import Study
+
+_N_REASONS = 5
+_N_WITH_ROWS = 3
+_N_ROWS = 8
+_N_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: str
+    n_rows: int
+    columns: list[str]
+    marked: set[str | None]  # the columns that the feature's value comes from
+    cells: list[list[str]]
+    sql: str
+
+
+@dataclass(frozen=True)
+class Push:
+    text: str
+    amount: float
+    rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    title: str
+    identity: dict[str, str]
+    label: Label | None  # the class whose score is explained
+    probability: float | None
+    actual: Label
+    scale: str
+    base: float
+    score: float
+    pushes: list[Push]  # with `base`, they add up to `score`
+
+
+def explain_examples(study: Study, evidence: bool) -> list[Example]:
+    progress.report("Explaining examples")
+    titles, examples = _chosen(study), []
+    problem = study.model.problem
+    names = [name for name in dict.fromkeys([*problem.example_identity, problem.cutoff]) if name in study.X]
+    explanations = study.estimator.explain(study.X.iloc[list(titles)])
+    for (position, title), why in zip(titles.items(), explanations, strict=True):
+        identity = {str(name): _cell(study.X[name].iloc[position]) for name in names} if evidence else {}
+        pushes = _pushes(why, evidence, study.estimator.task.db._dialect)
+        actual = study.y.iloc[[position]].item()
+        examples.append(
+            Example(title, identity, why.label, why.probability, actual, why.scale, why.base, why.score, pushes)
+        )
+    return examples
+
+
+def _chosen(study: Study) -> dict[int, str]:
+    """Clear cases and a miss. None is the most extreme, as the extreme ones are easy to recognise."""
+    classes, truth, predicted = study.model.classes, study.truth, study.predict(study.values)
+
+    def typical(scores: np.ndarray, among: np.ndarray, quantile: float) -> list[int]:
+        ranked = np.flatnonzero(among)[np.argsort(scores[among], kind="stable")]
+        return ranked[int(quantile * (len(ranked) - 1)) :][:1].tolist()
+
+    if classes:
+        is_right = predicted.argmax(axis=1) == truth.argmax(axis=1)
+        shown = [1, 0] if len(classes) == 2 else np.argsort(-truth.sum(axis=0), kind="stable")[:2].tolist()
+        titles = (
+            ["A high score", "A low score"] if len(classes) == 2 else ["A clear case", "A clear case of another class"]
+        )
+        found = {title: typical(predicted[:, k], truth[:, k] == 1, 0.8) for title, k in zip(titles, shown, strict=True)}
+        found["A mistake"] = typical(predicted.max(axis=1), ~is_right, 0.5)
+    else:
+        everyone = np.ones(len(truth), dtype=bool)
+        found = {
+            "A high prediction": typical(predicted[:, 0], everyone, 0.95),
+            "A low prediction": typical(predicted[:, 0], everyone, 0.05),
+            "A large miss": typical(np.abs(truth - predicted)[:, 0], everyone, 0.95),
+        }
+    return {position: title for title, positions in found.items() for position in positions}
+
+
+def _pushes(why: Explanation, evidence: bool, dialect: str) -> list[Push]:
+    reasons = [reason for reason in why.reasons if reason.contribution]
+    pushes = [
+        Push(
+            _statement(reason, exact=evidence),
+            reason.contribution,
+            _rows(why, reason, dialect) if evidence and i < _N_WITH_ROWS else None,
+        )
+        for i, reason in enumerate(reasons[:_N_REASONS])
+    ]
+    if rest := reasons[_N_REASONS:]:
+        others = f"{len(rest):,} other feature{'s' * (len(rest) > 1)}"
+        pushes.append(Push(others, sum(reason.contribution for reason in rest)))
+    return pushes
+
+
+def _statement(reason: Reason, exact: bool) -> str:
+    feature, value = reason.feature, reason.value
+    if exact or math.isnan(value) or (phrases.rounded(value, 2) == value and not is_date(feature)):
+        return str(reason)
+    return f"{feature} is {phrases.coarse_value(feature, value)}"
+
+
+def _rows(why: Explanation, reason: Reason, dialect: str) -> Rows:
+    found = why.evidence(reason)
+    marked = {found.measure, found.part}
+    columns = [name for i, name in enumerate(found.rows.columns) if i < _N_COLUMNS or name in marked]
+    cells = [list(map(_cell, row)) for row in found.rows[columns].head(_N_ROWS).itertuples(index=False)]
+    return Rows(found.table, len(found.rows), columns, marked, cells, found.to_sql(dialect))
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)

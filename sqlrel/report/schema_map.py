@@ -1,0 +1,172 @@
+"""Lays the schema out from the example table, with the importance that flows along each link."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlrel.language.terms import Age, Aggregate, Day, Field, Holds, Path, Ratio, Value
+from sqlrel.markup import visible
+from sqlrel.models.model import Model
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Link
+
+MAX_TABLES = 16
+BOX_WIDTH, BOX_HEIGHT = 132, 50
+_GAP, _LEVEL_GAP, _MARGIN = 14, 44, 4
+_MAX_NAME = 16
+_N_PATHS = 6
+_PARALLEL = (0.0, 0.25, -0.25)  # how far from the middle of a box's side the links between two tables start
+
+_Point = tuple[float, float]  # along the levels, and across them
+
+
+@dataclass(frozen=True)
+class Box:
+    name: str
+    x: float
+    y: float
+    share: float  # of the importance, in features that read this table
+
+    @property
+    def short_name(self) -> str:
+        name, half = visible(self.name), _MAX_NAME // 2
+        return name if len(name) <= _MAX_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+@dataclass(frozen=True)
+class Line:
+    link: Link
+    curve: str  # an SVG path
+    share: float
+
+
+@dataclass(frozen=True)
+class SchemaMap:
+    boxes: list[Box]  # the example table first
+    lines: list[Line]
+    width: float
+    height: float
+    undrawn: list[str]
+    paths: list[tuple[tuple[str, ...], float]]  # the tables along the main paths, and their features' importance
+
+
+def map_schema(model: Model) -> SchemaMap:
+    problem, ensemble = model.problem, model.ensemble
+    by_link: dict[Link, float] = defaultdict(float)
+    by_table: dict[str, float] = defaultdict(float)
+    by_path: dict[tuple[str, ...], float] = defaultdict(float)
+    for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
+        paths = list(paths_of(feature))
+        by_path[problem.table, *(step.target for step in max(paths, key=len))] += importance
+        for link in {step.link for path in paths for step in path}:
+            by_link[link] += importance
+        for table in {step.target for path in paths for step in path}:
+            by_table[table] += importance
+    places = _places(problem.table, _spanning_tree(problem, by_link))
+    # Levels run down or across, whichever is narrower, for the sake of phones.
+    down = max(lane for _, lane in places.values()) <= max(level for level, _ in places.values()) + 1
+    boxes, lines = _drawing(problem, places, down, by_link, by_table)
+    main = sorted(by_path.items(), key=lambda item: -item[1])[:_N_PATHS]
+    return SchemaMap(
+        list(boxes.values()),
+        lines,
+        max(box.x for box in boxes.values()) + BOX_WIDTH + _LEVEL_GAP * (0.1 if down else 1),
+        max(box.y for box in boxes.values()) + BOX_HEIGHT + _LEVEL_GAP,
+        [name for name in problem.schema.table_names if name not in boxes],
+        [(tables, share) for tables, share in main if share >= 0.005],
+    )
+
+
+def paths_of(value: Value, start: Path = ()) -> Iterator[Path]:
+    """Every path from the example that a value reads along, those of nested conditions included."""
+    match value:
+        case Field(via=via) | Age(via=via) | Day(via=via):
+            yield start + via
+        case Holds(test):
+            yield from paths_of(test.value, start)
+        case Ratio(numerator, denominator):
+            yield from (*paths_of(numerator, start), *paths_of(denominator, start))
+        case Aggregate():
+            yield start + value.path
+            inner = [(position, test.value) for position, test in value.conditions]
+            for position, part in inner + ([value.measure] if value.measure else []):
+                yield from paths_of(part, start + value.path[: position + 1])
+        case _:
+            yield start
+
+
+def _drawing(
+    problem: Problem,
+    places: dict[str, tuple[int, float]],
+    down: bool,
+    by_link: dict[Link, float],
+    by_table: dict[str, float],
+) -> tuple[dict[str, Box], list[Line]]:
+    depth, breadth = (BOX_HEIGHT, BOX_WIDTH) if down else (BOX_WIDTH, BOX_HEIGHT)
+    corners = {
+        name: (_MARGIN + level * (depth + _LEVEL_GAP), _MARGIN + lane * (breadth + _GAP))
+        for name, (level, lane) in places.items()
+    }
+    lines, parallel = [], Counter[frozenset[str]]()
+    for link in sorted(problem.schema.links, key=lambda link: -by_link[link]):
+        ends = frozenset((link.table, link.to))
+        if ends <= corners.keys() and parallel[ends] < len(_PARALLEL):
+            points = _curve(corners[link.table], corners[link.to], depth, breadth, _PARALLEL[parallel[ends]])
+            spelled = [f"{b:g},{a:g}" if down else f"{a:g},{b:g}" for a, b in points]
+            lines.append(Line(link, "M{} C{} {} {}".format(*spelled), by_link[link]))
+            parallel[ends] += 1
+    boxes = {
+        name: Box(name, b, a, by_table[name]) if down else Box(name, a, b, by_table[name])
+        for name, (a, b) in corners.items()
+    }
+    return boxes, lines[::-1]  # the heaviest on top
+
+
+def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, list[str]]:
+    """Each drawn table's children. The tables that matter are chosen first, then the nearest."""
+    ends = [(near, far, by_link[link]) for link in problem.schema.links for near, far in _both_ways(link)]
+    chosen = {problem.table: 0}
+    while len(chosen) < MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):
+        near, far, _ = min(onward, key=lambda end: (-end[2], chosen[end[0]]))
+        chosen[far] = chosen[near] + 1
+    # Breadth first, so that no link spans two levels and runs behind a box.
+    children: dict[str, list[str]] = {problem.table: []}
+    waiting = [problem.table]
+    for table in waiting:
+        for near, far, _ in sorted(ends, key=lambda end: -end[2]):
+            if near == table and far in chosen and far not in children:
+                children[table].append(far)
+                children[far] = []
+                waiting.append(far)
+    return children
+
+
+def _both_ways(link: Link) -> list[tuple[str, str]]:
+    return [(link.table, link.to), (link.to, link.table)]
+
+
+def _places(root: str, children: dict[str, list[str]]) -> dict[str, tuple[int, float]]:
+    """Levels and lanes: each leaf has a lane of its own, and a parent is midway between its children."""
+    places: dict[str, tuple[int, float]] = {root: (0, 0)}
+    leaves = iter(range(len(children)))
+
+    def place(table: str, level: int) -> float:
+        lanes = [place(child, level + 1) for child in children[table]] or [next(leaves)]
+        places[table] = level, (lanes[0] + lanes[-1]) / 2
+        return places[table][1]
+
+    place(root, 0)
+    return places
+
+
+def _curve(one: _Point, other: _Point, depth: float, breadth: float, offset: float) -> list[_Point]:
+    """A Bézier curve between the boxes with these corners. Within a level it bulges into the gap beyond."""
+    near, far = sorted([one, other])
+    start, first = near[0] + depth, near[1] + breadth * (0.5 + offset)
+    if far[0] > near[0]:
+        end, bend, last = far[0], start + _LEVEL_GAP / 2, far[1] + breadth * (0.5 + offset)
+    else:  # nested, so that two do not cross
+        end, bend, last = start, start + _LEVEL_GAP * (0.9 - 1.6 * offset), far[1] + breadth * (0.5 - offset)
+    if near == far:
+        first, last = first - 9, first + 9
+    return [(start, first), (bend, first), (bend, last), (end, last)]

@@ -1,0 +1,159 @@
+"""Reports as headless Chromium shows them."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+import sqlrel
+from sqlrel.estimators.assessment import assess, make_splits
+from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, stump
+
+pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("browser")]
+
+PHONE, DESKTOP = 360, 1280
+CURVES = ["ROC curve", "Precision-recall curve", "Calibration"]
+
+
+def assert_sound(seen):
+    assert not seen.overflows(PHONE) and not seen.overflows(DESKTOP)
+    assert seen.errors == [] and seen.requests == []
+    ids = seen.page.locator("[id]").evaluate_all("all => all.map(each => each.id)")
+    targets = re.findall(r'(?:href="|url\()#([^")]+)', seen.page.content())
+    assert len(set(ids)) == len(ids) and set(targets) <= set(ids)
+    assert not re.search(r"\b(nan|None|inf)\b", seen.text("main"))
+
+
+@pytest.fixture
+def shown(visit, tmp_path):
+    def show(model, **options):
+        sqlrel.write_report(model, tmp_path / "report.html", **options)
+        assert_sound(seen := visit(tmp_path / "report.html"))
+        return seen
+
+    return show
+
+
+@pytest.mark.parametrize(
+    ("learner", "target", "charts"),
+    [
+        ("RuleBoostClassifier", CLASSES, CURVES),
+        ("ForestClassifier", THREE_CLASSES, CURVES),
+        ("BoostedTreesRegressor", NUMBER, ["Actual against predicted", "Residuals", "Histogram of errors"]),
+    ],
+)
+def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, learner, target, charts):
+    task = open_task(*small_shop, target)
+    model, (X, y) = fitted(task, learner), task.examples()
+    seen = shown(model, folds=2)
+
+    assert seen.page.locator("#score .chart").evaluate_all("all => all.map(each => each.ariaLabel)") == charts
+    expected = assess(model, X, y, make_splits(task, X, y, 2, None, seed=0))
+    metric = "r2" if target == NUMBER else "roc_auc"
+    assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
+    assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
+    counts = [int(n) for n in seen.text(".confusion td b").split()]
+    assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, len(y)))
+
+    top, card = model.features_[0], seen.page.locator(".feature").first
+    assert str(top) in card.locator("h3").text_content() and card.locator(".chart").is_visible()
+    assert card.locator("pre").all_text_contents() == [model.describe(top, "clause"), model.describe(top, "sql")]
+    rules = model.summarize(X, y, held_out=False).rules_
+    assert seen.count(".rule") == len(rules) and str(rules[0].conditions[0]) in seen.text(".rule")
+    assert "purchase" in seen.text(".map .used .name") and "for the full model" in seen.text("#compared")
+
+    assert seen.count(".example") >= 2
+    for example in seen.page.locator(".example").all():
+        *terms, total = (float(text.replace(",", "")) for text in example.locator(".amount").all_text_contents())
+        assert sum(terms) == pytest.approx(total, abs=0.04 * max(map(abs, terms[1:])))
+
+
+@pytest.fixture
+def server():
+    """The address of a server on loopback, and the paths that it was asked for."""
+    asked = []
+
+    class Recorder(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Recorder) as running:
+        threading.Thread(target=running.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{running.server_port}", asked
+        running.shutdown()
+
+
+def test_the_checks_can_fail_and_the_reports_policy_stops_what_they_look_for(shop_task, visit, server, tmp_path):
+    address, asked = server
+    noisy = f'<img src="{address}/seen.png"><script>throw new Error("ran")</script><div style="width: 500px">wide</div>'
+    (tmp_path / "bare.html").write_text(noisy)
+    seen = visit(tmp_path / "bare.html")
+    assert seen.requests == [f"{address}/seen.png"] and asked == ["/seen.png"]
+    assert "ran" in seen.errors and seen.overflows(PHONE)
+
+    path = tmp_path / "report.html"
+    sqlrel.write_report(fitted(shop_task, "FeatureLearner", n_features=1), path)
+    path.write_text(path.read_text("utf-8").replace("<main>", "<main>" + noisy.replace("seen", "stopped")), "utf-8")
+    seen = visit(path)
+    assert asked == ["/seen.png"] and "ran" not in seen.errors
+    assert any("Content Security Policy" in error for error in seen.errors)
+
+
+def test_names_and_values_stay_text(make_db, shown):
+    table, column, note = "</title><u>calls</u>", '<u id="x">$a^$\x1b[31m', "[bold]{{ 7 * 7 }}</pre><u>"
+    labels = ["<script>alert(1)</script>", "=SUM(A1:A9)", "\u202e$\\frac$" + "w" * 90]
+    quoted = column.replace('"', '""')
+    _, db = make_db(
+        f"""
+        CREATE TABLE person (id TEXT PRIMARY KEY, "<u>kind" TEXT);
+        INSERT INTO person SELECT '<u>' || i, ['{"', '".join(labels)}'][i % 3 + 1] FROM range(60) t(i);
+        CREATE TABLE "{table}" (person TEXT REFERENCES person, "{quoted}" TEXT);
+        INSERT INTO "{table}" SELECT '<u>' || i, if(j < i % 3, '{note}', '=1+1') FROM range(60) t(i), range(3) u(j)""",
+        f"[tables.{json.dumps(table)}]\ncategorical = [{json.dumps(column)}]",
+    )
+    seen = shown(stump(sqlrel.Task(db, "person", "<u>kind")), refit=False, evidence=True)
+    assert seen.count("u, script") == 0 and "<u>kind" in seen.page.title()
+    assert not {"\x1b", "\u202e"} & set(seen.page.content())
+    assert table in seen.text(".map") and r'<u id="x">$a^$\x1b[31m' in seen.text(".feature h3")
+    assert all(label in seen.text(".confusion") for label in labels[:2])
+    assert note in seen.text(".evidence td") or "=1+1" in seen.text(".evidence td")
+
+
+def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task, shown):
+    seen = shown(fitted(shop_task, "BoostedTreesClassifier"), refit=False)
+    assert "held out" not in seen.text("main").lower() and "overstate" in seen.text("#score .intro")
+    assert seen.text("#score h2 .tag") == "Training rows"
+
+
+def test_a_feature_learner_has_no_score_and_a_summary_shows_its_own_rules(shop_task, shown):
+    seen = shown(fitted(shop_task, "FeatureLearner", n_features=2))
+    assert seen.count("#score, #rules, #examples") == 0 and seen.count(".feature .chart") == 2
+    summary = fitted(shop_task).summarize(*shop_task.examples(), max_rules=2, held_out=False)
+    seen = shown(summary, folds=2)
+    assert seen.count(".rule") == len(summary.rules_) and "new boosted trees" in seen.text("#score .intro")
+
+
+@pytest.mark.parametrize(("learner", "target"), [("BoostedTreesClassifier", "id % 2 = 0"), ("ForestRegressor", "id")])
+def test_a_model_that_learned_nothing_says_so(make_db, shown, learner, target):
+    _, db = make_db("CREATE TABLE person (id INT PRIMARY KEY); INSERT INTO person FROM range(20)")
+    seen = shown(fitted(sqlrel.Task(db, "person", target), learner), folds=2)
+    assert "learned nothing" in seen.text(".alert") and seen.count("#features, #rules, #examples") == 0
+    assert "no better" in seen.text("#score .intro")
+
+
+def test_200_classes_and_60_tables_stay_readable(make_db, shown, tmp_path):
+    others = "".join(f"CREATE TABLE extra_{i} (item INT REFERENCES item);" for i in range(58))
+    _, db = make_db(f"""
+        CREATE TABLE item (id INT PRIMARY KEY, kind TEXT);
+        INSERT INTO item SELECT i, 'kind ' || i % 200 FROM range(600) t(i);
+        CREATE TABLE weighing (item INT REFERENCES item, grams DOUBLE);
+        INSERT INTO weighing SELECT id, id % 200 FROM item; {others}""")
+    seen = shown(fitted(sqlrel.Task(db, "item", "kind")), refit=False)
+    assert seen.count(".confusion tbody td") == 100 and sum(map(int, seen.text(".confusion td b").split())) == 600
+    assert "so many classes" in seen.text("#cautions")
+    assert seen.count(".map rect") == 16 and seen.text(".map .used .name") == "weighing"
+    assert "and 14 more" in seen.text("#schema .note") and (tmp_path / "report.html").stat().st_size < 300_000
