@@ -24,19 +24,24 @@ _PACKAGES = {
 PARTS = (*dict.fromkeys(_PACKAGES.values()), OTHER)
 
 _DOORS = ("run", "fetch", "rows", "stream")
+_WAITS = {("threading", "wait"), ("concurrent.futures.thread", "_worker")}
 _SAMPLE_SECONDS = 0.005
 # Python's default of 5 ms would hold most samples back until the next query or kernel, and so credit those.
 _SWITCH_SECONDS = 0.0002
 
 
-def _part(frame: FrameType | None) -> str:
+def _part(frame: FrameType | None) -> str | None:
     while frame:
         module = frame.f_globals.get("__name__", "")
         for package, part in _PACKAGES.items():
             if module.startswith(package):
                 return part
         frame = frame.f_back
-    return OTHER
+    return None
+
+
+def _is_working(frame: FrameType | None) -> bool:
+    return frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) not in _WAITS
 
 
 def _cpu_of(thread: threading.Thread) -> float:
@@ -55,15 +60,13 @@ class _Sampler(threading.Thread):
         self._seen = {thread: _cpu_of(thread) for thread in threading.enumerate()}
 
     def run(self) -> None:
-        last_part: dict[threading.Thread, str] = {}
+        main = threading.main_thread()
         while not self.stopping.wait(_SAMPLE_SECONDS):
             frames = sys._current_frames()
             for thread in threading.enumerate():
-                if thread is not self and thread.native_id and thread.ident in frames:
-                    part = _part(frames[thread.ident])
-                    if part == OTHER and thread is not threading.main_thread():
-                        part = last_part.get(thread, OTHER)  # a worker that has gone idle
-                    last_part[thread] = part
+                # A waiting thread's time is kept for when it is next seen at work.
+                if thread is not self and thread.native_id and _is_working(frames.get(thread.ident)):
+                    part = _part(frames[thread.ident]) or _part(frames[main.ident]) or OTHER
                     with suppress(OSError):
                         now = _cpu_of(thread)
                         self.seconds[part] += now - self._seen.get(thread, 0.0)

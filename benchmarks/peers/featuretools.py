@@ -19,7 +19,7 @@ AGGREGATES = ["count", "sum", "mean", "min", "max", "std", "num_unique"]
 CONDITIONAL_AGGREGATES = ["count", "mean"]
 # Filtered rows carry their age, so conditions can be time windows too.
 AGE_BANDS = {"last quarter": 90, "rest of the year": 365, "older": math.inf}
-TREES = {"n_estimators": 300, "learning_rate": 0.03, "num_leaves": 8, "colsample_bytree": 0.3}
+TREES = {"n_estimators": 300, "learning_rate": 0.03, "num_leaves": 8, "colsample_bytree": 0.3, "extra_trees": True}
 
 
 def entity_set(star: StarFiles, key: str) -> ft.EntitySet:
