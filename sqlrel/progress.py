@@ -1,17 +1,71 @@
-"""Long jobs say how far they are; whoever shows progress listens."""
+"""Long jobs say how far they are. Whoever shows progress listens; with no listener it goes to the "sqlrel" log."""
 
+import logging
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 Listener = Callable[[str, int, int | None], None]
 
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_LOG_SECONDS = 5  # between two lines on one stage
+_MIN_OBSERVED_SECONDS = 0.5  # a shorter time tells too little of the pace
+
+
+class _Start(NamedTuple):
+    time: float
+    done: int
+
+
+class Forecast:
+    """Estimates the time that a stage has left from its pace so far. Stages may take turns, and may recur."""
+
+    def __init__(self) -> None:
+        self._starts: dict[str, _Start] = {}
+        self._latest: dict[str, tuple[int, int]] = {}
+
+    def seconds_left(self, stage: str, done: int, total: int | None, now: float) -> float | None:
+        if not total:
+            return None
+        last_done, last_total = self._latest.get(stage, (0, 0))
+        if done == 0 or done < last_done or total != last_total:
+            self._starts[stage] = _Start(now, done)
+        self._latest[stage], start = (done, total), self._starts[stage]
+        if not start.done < done < total or now - start.time < _MIN_OBSERVED_SECONDS:
+            return None
+        return (now - start.time) / (done - start.done) * (total - done)
+
+
+def describe(stage: str, done: int, total: int | None, seconds_left: float | None) -> str:
+    text = stage + (f": {done:,} of {total:,}" if total else f": {done:,}" if done else "")
+    if seconds_left is None:
+        return text
+    left = f"{max(1, math.ceil(seconds_left))} s" if seconds_left < 90 else f"{round(seconds_left / 60)} min"
+    return f"{text}, about {left} left"
+
+
+class _Log:
+    def __init__(self) -> None:
+        self._logger, self._forecast = logging.getLogger("sqlrel"), Forecast()
+        self._logged_at: dict[str, float] = {}
+
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
+        if self._logger.isEnabledFor(logging.INFO):
+            now = time.monotonic()
+            left = self._forecast.seconds_left(stage, done, total, now)
+            if now - self._logged_at.get(stage, -math.inf) >= _LOG_SECONDS:
+                self._logged_at[stage] = now
+                self._logger.info(describe(stage, done, total, left))
+
+
+_log = _Log()
+_listener: ContextVar[Listener] = ContextVar("listener", default=_log)
 
 
 def report(stage: str, done: int = 0, total: int | None = None) -> None:
-    if listener := _listener.get():
-        listener(stage, done, total)
+    _listener.get()(stage, done, total)
 
 
 @contextmanager
@@ -26,6 +80,6 @@ def listening(listener: Listener) -> Iterator[None]:
 @contextmanager
 def within(job: str) -> Iterator[None]:
     """Names the larger job that the stages reported meanwhile belong to."""
-    outer = _listener.get() or (lambda *_: None)
+    outer = _listener.get()
     with listening(lambda stage, done, total: outer(f"{job}: {stage[:1].lower()}{stage[1:]}", done, total)):
         yield

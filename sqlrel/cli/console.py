@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -64,10 +65,12 @@ def working() -> Iterator[list[str]]:
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as bars:
         bar = bars.add_task("Starting", total=None)
+        forecast = progress.Forecast()
 
         def show_progress(stage: str, done: int, total: int | None) -> None:
             bars.tasks[0].total = total  # update() cannot unset it
-            bars.update(bar, description=plain(stage).plain, completed=done)
+            left = forecast.seconds_left(stage, done, total, time.monotonic())
+            bars.update(bar, description=plain(progress.describe(stage, done, total, left)).plain, completed=done)
 
         def show_warning(message: Warning | str, *_: Any) -> None:
             if str(message) not in seen:
