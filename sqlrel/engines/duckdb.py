@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -11,12 +11,15 @@ from sqlglot import ErrorLevel, exp
 
 from sqlrel.budget import Budget
 from sqlrel.engines import base
+from sqlrel.engines.interruptible import interruptibly, repeating_lost_interrupts
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
+from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB
 
 Connection = duckdb.DuckDBPyConnection
+T = TypeVar("T")
 
 # Errors that data, files or limits can cause. Any other is a fault of ours and keeps its traceback.
 _USER_ERRORS = (
@@ -44,11 +47,25 @@ def explaining(context: str) -> Iterator[None]:
     try:
         yield
     except _USER_ERRORS as error:
-        raise SqlrelError(f"{context}: {str(error).strip().splitlines()[0]}") from None
+        raise _explained(error, context) from None
     except (RuntimeError, duckdb.InterruptException) as error:
         if "interrupted" in str(error).lower():  # DuckDB swallows Ctrl-C during a query
             raise KeyboardInterrupt from None
         raise
+
+
+def _explained(error: duckdb.Error, context: str) -> SqlrelError:
+    said = str(error).strip().splitlines()[0]
+    if isinstance(error, duckdb.IOException) and (reason := lack_of_room(error)):
+        return no_room_for_scratch(reason)  # DuckDB writes nothing else for us
+    if not isinstance(error, duckdb.OutOfMemoryException):
+        return SqlrelError(f"{context}: {said}")
+    if "max_temp_directory_size" in str(error):  # DuckDB stops just short of filling the disk
+        return no_room_for_scratch("what DuckDB must spill does not fit")
+    return SqlrelError(
+        f"{context}: DuckDB ran out of memory: {said.removeprefix('Out of Memory Error: ').rstrip('.')}. "
+        "Raise memory_limit (--memory-limit), of which DuckDB gets half, or use fewer threads."
+    )
 
 
 class Session(base.Session):
@@ -60,16 +77,13 @@ class Session(base.Session):
         self._n_temporary = 0
 
     def run(self, statement: nodes.Node, context: str = "A query failed") -> None:
-        with explaining(context):
-            self.connection.execute(to_text(statement)).fetchall()
+        self._ask(statement, context, lambda text: self.connection.execute(text).fetchall())
 
     def fetch(self, query: exp.Query, context: str = "A query failed") -> pa.Table:
-        with explaining(context):
-            return self.connection.sql(to_text(query)).to_arrow_table()
+        return self._ask(query, context, lambda text: self.connection.sql(text).to_arrow_table())
 
     def rows(self, query: exp.Query, context: str = "A query failed") -> list[tuple[Any, ...]]:
-        with explaining(context):
-            return self.connection.execute(to_text(query)).fetchall()
+        return self._ask(query, context, lambda text: self.connection.execute(text).fetchall())
 
     def materialise(self, query: exp.Query, context: str = "A query failed") -> str:
         name = self._temporary_name()
@@ -93,6 +107,12 @@ class Session(base.Session):
         """Arrays may use as many threads and as much memory as the engine."""
         return Budget(*self.connection.execute(_RESOURCES).fetchall()[0])
 
+    def _ask(self, statement: nodes.Node, context: str, ask: Callable[[str], T]) -> T:
+        text = to_text(statement)
+        with explaining(context):
+            # DuckDB looks for signals only while the calling thread has a share of the work.
+            return interruptibly(lambda: ask(text), cancel=self.connection.interrupt)
+
     def _temporary_name(self) -> str:
         self._n_temporary += 1
         return f"__sqlrel_{self._n_temporary}"
@@ -111,7 +131,7 @@ class Engine(base.Engine):
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with ExitStack() as stack:
+        with repeating_lost_interrupts(), ExitStack() as stack:
             with explaining("Cannot open the database"):
                 connection = stack.enter_context(self._open_connection())
             yield Session(connection)

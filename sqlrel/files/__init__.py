@@ -13,6 +13,8 @@ from typing import IO
 from charset_normalizer import from_bytes
 
 from sqlrel.errors import SqlrelError
+from sqlrel.files import leftovers
+from sqlrel.files.full_disk import lack_of_room, no_room_for
 
 PathLike = str | os.PathLike[str]
 
@@ -53,13 +55,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
     try:
         draft.touch(exist_ok=False)
         try:
+            leftovers.track(draft)
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             draft.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            leftovers.remove(draft)
     except OSError as error:
+        if reason := lack_of_room(error):
+            raise no_room_for(path, reason) from None
         raise SqlrelError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
