@@ -33,11 +33,12 @@ class _Summary(Estimator):
         self.max_conditions = max_conditions
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Summarizes boosted trees with their default options. Any other model has `summarize`."""
         self._check_options()
         kind = BoostedTreesClassifier if isinstance(self, Classifier) else BoostedTreesRegressor
-        self._adopt(self._distil(kind(self.task, random_state=self.random_state).fit(X, y), X, y))
+        full = kind(self.task, random_state=self.random_state).fit(X, y, sample_weight)
+        self._adopt(self._distil(full, X, y))
         return self
 
     def _check_options(self) -> None:

@@ -6,7 +6,6 @@ Each is found by beam search, for the most that it can add once all amounts are 
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -14,14 +13,14 @@ import numpy as np
 from sqlrel.language.constants import noise_of, threshold_between
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import length_of
-from sqlrel.models.model import Ensemble, Output, to_probabilities
+from sqlrel.learners.scorecard import Scorecard, fit_scorecard, ridge_of
+from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.rule_trees import Branch, branch_at, rule_tree
 from sqlrel.models.trees import LEAF
 
 _MAX_SPLITS = 600
 _MAX_EXAMPLES = 10_000
 _BEAM = 5
-_RIDGE = 1.0  # in examples; it keeps the amount of a rule with few or pure examples finite
 _MIN_SUPPORT = 0.01
 _MIN_GAIN = 0.005  # for each condition, of what there is to explain
 _CONDITION_DISCOUNT = 0.85  # on a rule's gain, for each further condition
@@ -38,9 +37,11 @@ def distil(model: Ensemble, values: np.ndarray, classify: bool, max_rules: int, 
         searched = values[:, np.random.default_rng(0).choice(n, _MAX_EXAMPLES, replace=False)]
     targets = model.probabilities(searched)[:, -len(model.base) :] if classify else model.scores(searched)
     output = Output.SUM if not classify else Output.LOGISTIC if len(model.base) == 1 else Output.SOFTMAX
-    search = _Search(model, searched, targets, output, max_conditions)
+    centre, spread = (0.0, 1.0) if classify else (float(targets.mean()), float(np.ptp(targets)) or 1.0)
+    search = _Search(model, searched, (targets - centre) / spread, output, max_conditions)
     rules = search.best_rules(max_rules)
-    amounts = search.fit(rules).amounts
+    amounts = search.fit(rules).amounts * spread
+    amounts[0] += centre
     branches = [_tidied(model, values, [search.branches[i] for i in rule]) for rule in rules]
     return _assemble(model, values, branches, amounts, output)
 
@@ -57,15 +58,6 @@ def _main_splits(model: Ensemble) -> list[Branch]:
     return sorted(moved, key=lambda split: -moved[split])[:_MAX_SPLITS]
 
 
-@dataclass(frozen=True)
-class _Fit:
-    design: np.ndarray  # example by rule, after a column of ones
-    amounts: np.ndarray  # column of the design by output
-    residuals: np.ndarray
-    curvature: np.ndarray
-    loss: float
-
-
 class _Search:
     def __init__(
         self, model: Ensemble, values: np.ndarray, targets: np.ndarray, output: Output, max_conditions: int
@@ -76,7 +68,7 @@ class _Search:
         self.rights = np.array([split.holds(values) for split in splits], dtype=float).reshape(-1, len(targets))
         lengths = np.array([length_of(model.features[branch.feature]) for branch in self.branches])
         self.discounts = _CONDITION_DISCOUNT * _LENGTH_DISCOUNT**lengths
-        self.price = _MIN_GAIN * self.fit([]).loss + 1e-12 * float(np.square(targets).sum())
+        self.price = _MIN_GAIN * self.fit([]).loss + 1e-9 * len(targets)
 
     def best_rules(self, max_rules: int) -> list[_Rule]:
         """Adds rules one by one, and then looks for a better one in each one's place."""
@@ -104,7 +96,7 @@ class _Search:
             return ((rule[0] + len(self.rights)) % len(self.branches),)
         return rule
 
-    def _is_new(self, fit: _Fit, rule: _Rule) -> bool:
+    def _is_new(self, fit: Scorecard, rule: _Rule) -> bool:
         """A rule that the others add up to would gain only by sharing their ridge."""
         covered = self.covers(rule)
         return bool(np.square(covered - fit.design @ np.linalg.lstsq(fit.design, covered)[0]).sum() > 0.1)
@@ -115,38 +107,10 @@ class _Search:
             covered *= 1 - self.rights[split] if is_left else self.rights[split]
         return covered
 
-    def fit(self, rules: Sequence[_Rule]) -> _Fit:
-        """The best amounts for these rules, by Newton's method on each output. A step that overshoots is halved."""
-        design = np.column_stack([self.covers(rule) for rule in [(), *rules]])
-        fit = self._evaluate(design, np.zeros((design.shape[1], self.targets.shape[1])))
-        for _ in range(50):
-            gradients = design.T @ fit.residuals - self._ridge(design) @ fit.amounts
-            steps = [
-                np.linalg.solve((design.T * curvature) @ design + self._ridge(design), gradient)
-                for curvature, gradient in zip(fit.curvature.T, gradients.T, strict=True)
-            ]
-            tries = (self._evaluate(design, fit.amounts + np.column_stack(steps) / 2**i) for i in range(6))
-            better = next((each for each in tries if each.loss < fit.loss * (1 - 1e-6)), None)
-            if better is None:
-                break
-            fit = better
-        return fit
+    def fit(self, rules: Sequence[_Rule]) -> Scorecard:
+        return fit_scorecard(np.column_stack([self.covers(rule) for rule in [(), *rules]]), self.targets, self.output)
 
-    def _ridge(self, design: np.ndarray) -> np.ndarray:
-        return np.diag([1e-9, *[_RIDGE * (1 if self.output is Output.SUM else 0.25)] * (design.shape[1] - 1)])
-
-    def _evaluate(self, design: np.ndarray, amounts: np.ndarray) -> _Fit:
-        """The loss is 0 where the scores give the targets."""
-        scores, penalty = design @ amounts, float((amounts * (self._ridge(design) @ amounts))[1:].sum()) / 2
-        if self.output is Output.SUM:
-            residuals = self.targets - scores
-            return _Fit(design, amounts, residuals, np.ones_like(scores), float((residuals**2).sum()) / 2 + penalty)
-        shares, wanted = to_probabilities(scores, self.output), to_probabilities(self.targets, Output.MEAN)
-        loss = float((wanted * np.log(wanted.clip(1e-300) / shares.clip(1e-300))).sum())
-        shares = shares[:, -scores.shape[1] :]
-        return _Fit(design, amounts, self.targets - shares, shares * (1 - shares) + 1e-9, loss + penalty)
-
-    def _search(self, fit: _Fit) -> _Rule:
+    def _search(self, fit: Scorecard) -> _Rule:
         """The empty rule if none gains anything."""
         beam: list[_Rule] = [()]
         best: tuple[float, _Rule] = (0.0, ())
@@ -162,7 +126,7 @@ class _Search:
             beam = [rule for _, rule in ranked[: 2 * _BEAM]]
         return best[1]
 
-    def _gains(self, fit: _Fit, covered: np.ndarray) -> np.ndarray:
+    def _gains(self, fit: Scorecard, covered: np.ndarray) -> np.ndarray:
         """For each branch, what the examples that it leaves of `covered` would gain as one more rule."""
         weighted = fit.design * fit.curvature.mean(axis=1, keepdims=True)
         columns = np.column_stack([np.ones(len(covered)), weighted, fit.residuals]) * covered[:, None]
@@ -170,9 +134,9 @@ class _Search:
         sums = np.vstack([right, columns.sum(axis=0) - right])
         counts, overlaps, pulls = np.split(sums, [1, 1 + weighted.shape[1]], axis=1)
         # What the other rules can already express is no gain.
-        gram = fit.design.T @ weighted + self._ridge(fit.design)
+        gram = fit.design.T @ weighted + np.diag(fit.ridge)
         own = overlaps[:, 0] - (overlaps * np.linalg.solve(gram, overlaps.T).T).sum(axis=1)
-        gains = (pulls**2).sum(axis=1) / (own.clip(0) + _RIDGE * (1 if self.output is Output.SUM else 0.25))
+        gains = (pulls**2).sum(axis=1) / (own.clip(0) + ridge_of(self.output))
         least = max(2, _MIN_SUPPORT * len(covered))
         return gains * ((counts[:, 0] >= least) & (counts[:, 0] < covered.sum()))
 

@@ -7,6 +7,10 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import sqlrel
 from examples.shop import generate_shop, write_shop
+from sqlrel.language.terms import Field
+from sqlrel.learners.summary import distil
+from sqlrel.models.model import Ensemble
+from sqlrel.models.rule_trees import Branch, rule_of, rule_tree
 from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, assert_sql_agrees, open_task, run_sql, small
 from tests.explanations.test_contributions import totals
 from tests.learners import planted
@@ -94,3 +98,18 @@ def test_a_model_that_learned_nothing_has_no_rules_and_no_reasons():
     assert summary.rules_ == [] and summary.explain(X)[0].reasons == []
     assert summary.explain(X)[0].probability == pytest.approx(0.25, abs=1e-3)
     assert "log-odds" in str(summary.explain(X)[0])
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(0.0, 1), (1e9, 1), (0.0, 1e-9)])
+def test_known_rules_come_back_with_round_constants_whatever_the_unit(offset, unit):
+    values = np.random.default_rng(0).integers(0, 10, (2, 4000)) * 10.5
+    values[1, ::7] = np.nan
+    both = [Branch(0, 45.3, missing_right=True, right=True), Branch(1, 21.7, missing_right=True, right=False)]
+    one = [Branch(1, 80.9, missing_right=True, right=True)]
+    trees = tuple(rule_tree(rule, np.array([amount * unit]), values) for rule, amount in ((both, 8), (one, -3)))
+    model = Ensemble((Field("a"), Field("b")), (0.5, 0.5), trees, (offset,))
+    summary = distil(model, values, classify=False, max_rules=10, max_conditions=3)
+    found = [sorted(map(str, rule_of(summary.features, tree)[1])) for tree in summary.trees]
+    assert found == [["a is over 50", "b is at most 30"], ["b is over 80 or missing"]]
+    own = values[[model.features.index(feature) for feature in summary.features]]
+    np.testing.assert_allclose(summary.scores(own) - offset, model.scores(values) - offset, atol=0.05 * unit)
