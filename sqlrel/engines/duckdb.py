@@ -48,6 +48,10 @@ def explaining(context: str) -> Iterator[None]:
         yield
     except _USER_ERRORS as error:
         raise _explained(error, context) from None
+    except (duckdb.TransactionException, duckdb.FatalException) as error:  # a commit or a checkpoint failed
+        if reason := lack_of_room(error):
+            raise no_room_for_scratch(reason) from None
+        raise
     except (RuntimeError, duckdb.InterruptException) as error:
         if "interrupted" in str(error).lower():  # DuckDB swallows Ctrl-C during a query
             raise KeyboardInterrupt from None

@@ -45,7 +45,10 @@ def interruptibly(call: Callable[[], T], cancel: Callable[[], object]) -> T:
             cancel()  # again and again, as one that comes before the query starts is lost
             _wait_briefly(outcome)
         raise
-    return outcome.result()
+    try:
+        return outcome.result()
+    finally:
+        outcome = Future()  # an error's traceback would keep itself alive through the old one, and the data too
 
 
 def _wait_briefly(outcome: Future[T]) -> None:
