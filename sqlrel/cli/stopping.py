@@ -37,9 +37,10 @@ def stopping_promptly() -> Iterator[None]:
 
 def _watch(listener: socket.socket, unwound: threading.Event) -> None:
     while announced := listener.recv(1):
-        if announced[0] in (signal.SIGINT, *leftovers.FATAL_SIGNALS) and not unwound.wait(_GRACE_SECONDS):
+        if announced[0] in (signal.SIGINT, *leftovers.FATAL_SIGNALS):
+            is_stuck = not unwound.wait(_GRACE_SECONDS)
             leftovers.remove_all()
             with suppress(OSError):
-                if os.isatty(2):
+                if is_stuck and os.isatty(2):
                     os.write(2, _CLEAR_PROGRESS)
-            os._exit(128 + announced[0])
+            os._exit(128 + announced[0])  # Python's own exit takes up to a second to unload the libraries
