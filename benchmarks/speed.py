@@ -68,7 +68,7 @@ def run(system: str, race: Race, folder: Path, threads: int) -> Result:
         prepare(race, folder)
     peer = system.removesuffix("-filtered")
     arguments = {
-        "khiops": [threads],
+        "khiops": [],
         "featuretools": [threads, "real-cutoffs"],
         "featuretools-filtered": [threads, "filtered"],
         "re3py": [race.options.get("n_estimators")],
@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
-    parser.add_argument("--threads", type=positive, default=1, help="for every system")
+    parser.add_argument("--threads", type=positive, default=1, help="for sqlrel and LightGBM; the rest use one")
     options = parser.parse_args()
     results: dict[tuple[str, str], Result] = {}
     failures = []

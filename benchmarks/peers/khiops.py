@@ -14,15 +14,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.meter import children_cpu, hand_back, timing
 from benchmarks.peers.star import StarFiles
 
-# Open MPI talks through shared memory, and its launcher listens on loopback alone.
-_LOCAL_MPI = {
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,sm",
-    "PRTE_MCA_if_include": "lo",
-    "PRTE_MCA_oob_tcp_if_include": "lo",
-    "PMIX_MCA_ptl_base_if_include": "lo",
-    "KHIOPS_MPI_EXTRA_FLAGS": "--oversubscribe",
-}
+# One process, and no network transport. Several would need Open MPI's launcher, which refuses to keep to loopback.
+_LOCAL_MPI = {"KHIOPS_PROC_NUMBER": "1", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
 
 
 def dataset(star: StarFiles, examples: list[int]) -> dict[str, Any]:
@@ -30,9 +23,8 @@ def dataset(star: StarFiles, examples: list[int]) -> dict[str, Any]:
     return {"main_table": (star.examples.iloc[examples], ["example"]), "additional_data_tables": children}
 
 
-def main(folder: Path, threads: int) -> None:
-    processes = 1 if threads == 1 else threads + 1  # of several, one only hands out the work
-    os.environ.update(_LOCAL_MPI, KHIOPS_PROC_NUMBER=str(processes), KHIOPS_LAST_RUN_DIR=tempfile.gettempdir())
+def main(folder: Path) -> None:
+    os.environ.update(_LOCAL_MPI, KHIOPS_LAST_RUN_DIR=tempfile.gettempdir())
     core.get_khiops_version()  # starts its runner
     star = StarFiles(folder, visible_only=True)
     splits = [[(dataset(star, rows), star.labels.iloc[rows]) for rows in split] for split in star.splits]
@@ -47,4 +39,4 @@ def main(folder: Path, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]))
