@@ -202,12 +202,13 @@ class _Writer:
         if not (_counts_rows(value) and _bounds_a_count(first)):
             return f"{self.subject(value)} is {self._comparisons(tests)}"
         owner = _leading_lookups(value.clause)
-        if any(step.up and not step.at_an_end for step in value.path[len(owner) :]) or (
-            owner and not _is_direct(value.clause)
-        ):
-            return f"there {'is' if describe_count(tests)[1] else 'are'} {self._so_many(tests, value.clause, ())}"
-        subject = owner_of(owner) if owner else singular(value.path[0].source)
-        return f"the {subject} has {self._so_many(tests, value.clause[len(owner) :], owner)}"
+        subject, onward = owner_of(owner) or singular(value.path[0].source), value.clause[len(owner) :]
+        if len(onward) > 1 and (owner or any(each.step.up and not each.step.at_an_end for each in onward)):
+            # Rows that far away are not the subject's own.
+            count, is_one = describe_count(tests)
+            rows = self.rows(onward, owner, is_one, counted=True, owner=subject)
+            return " ".join(filter(None, ("there is" if is_one else "there are", count, rows)))
+        return f"the {subject} has {self._so_many(tests, onward, owner)}"
 
     def subject(self, value: Value) -> str:
         """With a comma to close an inserted phrase, so that the verb does not seem to belong to that."""
@@ -238,13 +239,16 @@ class _Writer:
         count, is_one = describe_count(tests)
         return f"{count} {self.rows(clause, arrival, is_one, counted=True)}".lstrip()
 
-    def rows(self, clause: Clause, arrival: Path = (), is_one: bool = False, counted: bool = False) -> str:
+    def rows(
+        self, clause: Clause, arrival: Path = (), is_one: bool = False, counted: bool = False, owner: str = ""
+    ) -> str:
         """The rows of a clause, from its last literal back to its first. `arrival` is the way to the first."""
-        owner = _leading_lookups(clause)
+        lookups = _leading_lookups(clause)
+        owner = owner or owner_of(lookups)
         steps = (*arrival, *(literal.step for literal in clause))
         has_one_test = sum(len(literal.conditions) for literal in clause) == 1
         phrase, joint = "", "of"
-        for i, literal in list(enumerate(clause))[len(owner) :]:
+        for i, literal in list(enumerate(clause))[len(lookups) :]:
             before, is_last = steps[: len(arrival) + i], i == len(clause) - 1
             if phrase and not is_last and (sibling := self._sibling_joint(literal, clause[i + 1].step)):
                 joint = sibling
@@ -254,7 +258,7 @@ class _Writer:
                 latest, is_one, literal = "latest " if n == 1 else f"last {n:,} ", n == 1, Literal(literal.step)
             selected = latest + self._selected(literal, before, is_one and is_last, is_other=joint != "following")
             if not phrase and owner:
-                phrase = f"the {owner_of(owner)}'s {selected}"
+                phrase = f"the {owner}'s {selected}"
             else:
                 selected = "the " * bool(latest) + selected
                 phrase = f"{selected}{',' * bool(literal.conditions)} {joint} {phrase}" if phrase else selected

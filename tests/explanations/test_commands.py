@@ -1,5 +1,6 @@
 """`sqlrel explain` and `sqlrel summarize`."""
 
+import csv
 import json
 
 import duckdb
@@ -85,6 +86,10 @@ def test_markup_and_escapes_stay_text(run, options):
     result = run(*options)
     assert result.code == 0 and "\x1b" not in result.out
     assert all(text in result.out for text in ("[red]topic", r"=1+1 [bold]<b>\x1b[31m\nx", r"[red]left\x1b[0m"))
+
+
+def test_a_formula_stays_text_in_csv(run):
+    assert {row[2] for row in csv.reader(run("predict", "").out.splitlines()[1:])} == {"'=stayed", "[red]left\x1b[0m"}
 
 
 def test_the_account_names_the_prediction_the_reason_and_the_rows(run):

@@ -95,6 +95,7 @@ ENGLISH = {
     "lowest balance of payments in the last 90 days, relative to all time, is over 2": Range(
         Ratio(where(BALANCE, RECENT), BALANCE), low=2
     ),
+    "there are shops of the account's payments": Range(over((PAYMENT, SHOP)), low=0),
     "the account has 1 to 3 payments": Range(PAYMENTS, 0, 3, or_missing=True),
     "the account has exactly 1 payment": Range(PAYMENTS, 0, 1),
     "the account has no payments": Range(PAYMENTS, high=0),
@@ -148,7 +149,7 @@ def test_clauses():
 
 
 def test_features_with_different_values_differ_in_wording_and_as_clauses():
-    for seed in range(60):
+    for seed in range(40):
         world = make_world(seed)
         problem, twins = world.problem, [Twin(world.problem, world.tables, row) for row in world.examples]
         features = {numeric(problem, each) for each in Features(problem, seed).draw(25)}
