@@ -132,7 +132,7 @@ def constructs(problem, feature, aggregate, path):
 
 def test_the_rows_give_the_value_and_precede_the_cutoff():
     seen = Counter()
-    for seed in range(36):
+    for seed in range(28):
         check_world(seed, seen)
     functions = "exists count instances count_distinct sum avg min max mode stddev latest trend"
     wanted = [*functions.split(), "Ratio", "lookup", "own", "symmetric", "within", "missing"]

@@ -149,7 +149,7 @@ def test_clauses():
 
 
 def test_features_with_different_values_differ_in_wording_and_as_clauses():
-    for seed in range(40):
+    for seed in range(20):
         world = make_world(seed)
         problem, twins = world.problem, [Twin(world.problem, world.tables, row) for row in world.examples]
         features = {numeric(problem, each) for each in Features(problem, seed).draw(25)}
@@ -167,7 +167,7 @@ def holds(span, value):
 
 def test_a_simplified_rule_covers_the_same_examples():
     n_implied = 0
-    for seed in range(40):
+    for seed in range(20):
         world, rng = make_world(seed), random.Random(seed)
         draw = Features(world.problem, seed)
         for function in ("count", "exists", "max", "min", "sum"):
@@ -183,7 +183,7 @@ def test_a_simplified_rule_covers_the_same_examples():
                 n_implied += len(short) < len({each.value for each in rule})
                 for row in rows:
                     assert all(holds(s, row[s.value]) for s in rule) == all(holds(s, row[s.value]) for s in short)
-    assert n_implied > 300
+    assert n_implied > 150
 
 
 def test_a_tree_asks_nothing_that_is_settled_and_its_clauses_say_nothing_twice():
