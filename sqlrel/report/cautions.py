@@ -41,11 +41,12 @@ def find_cautions(study: Study) -> Cautions:
     for message in messages:
         warn(message)
     messages = [_REPEATED_KEY.sub("a value", message) for message in messages]
+    skipped = [name for name, entry in db._settings.tables.items() if entry.skip]
     return Cautions(
         leaks=[*filter(_LEAK.search, messages), *_missing_cutoff(problem)],
         warnings=[message for message in messages if not _LEAK.search(message)],
         guesses=_guesses(db._discovery, problem.schema),
-        unused_tables=sorted({*db.schema.table_names, *db.schema.left_out} - set(problem.schema.table_names)),
+        unused_tables=sorted({*db.schema.table_names, *db.schema.left_out, *skipped} - set(problem.schema.table_names)),
         unused_columns=_unused_columns(problem),
     )
 

@@ -7,7 +7,7 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 
-from sqlrel.errors import SqlrelWarning
+from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.assessment import (
     Assessment,
     Splits,
@@ -114,7 +114,13 @@ def refit_on_splits(
     splits = replace(whole, masks=masks)
     # The cautions say once what each split would say in other words.
     with catch_warnings(action="ignore", category=SqlrelWarning):
-        trials = run_trials(estimator, X, y, splits)
+        try:
+            trials = run_trials(estimator, X, y, splits)
+        except SqlrelError as error:
+            raise SqlrelError(
+                f"The model cannot be fitted again on part of the examples. {error} "
+                "Or hold fewer out with more --folds, or leave out the held-out figures with --no-refit (refit=False)."
+            ) from None
     return Refits(X, y, splits, trials, any(seen.sum() > MAX_TRAINING for seen, _ in whole.masks))
 
 

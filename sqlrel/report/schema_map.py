@@ -10,7 +10,8 @@ from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
 
-MAX_TABLES = 16
+_MAX_TABLES = 16
+_FILLED_UP_TO = 9  # with tables that the model does not use
 BOX_WIDTH, BOX_HEIGHT = 132, 50
 _GAP, _LEVEL_GAP, _MARGIN = 14, 44, 4
 _MAX_NAME = 16
@@ -126,8 +127,10 @@ def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, li
     """Each drawn table's children. The tables that matter are chosen first, then the nearest."""
     ends = [(near, far, by_link[link]) for link in problem.schema.links for near, far in _both_ways(link)]
     chosen = {problem.table: 0}
-    while len(chosen) < MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):
-        near, far, _ = min(onward, key=lambda end: (-end[2], chosen[end[0]]))
+    while len(chosen) < _MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):
+        near, far, share = min(onward, key=lambda end: (-end[2], chosen[end[0]]))
+        if not share and len(chosen) >= _FILLED_UP_TO:
+            break
         chosen[far] = chosen[near] + 1
     # Breadth first, so that no link spans two levels and runs behind a box.
     children: dict[str, list[str]] = {problem.table: []}

@@ -152,8 +152,11 @@ def test_200_classes_and_60_tables_stay_readable(make_db, shown, tmp_path):
         INSERT INTO item SELECT i, 'kind ' || i % 200 FROM range(600) t(i);
         CREATE TABLE weighing (item INT REFERENCES item, grams DOUBLE);
         INSERT INTO weighing SELECT id, id % 200 FROM item; {others}""")
-    seen = shown(fitted(sqlrel.Task(db, "item", "kind")), refit=False)
+    model = fitted(sqlrel.Task(db, "item", "kind"))
+    with pytest.raises(sqlrel.SqlrelError, match=r"cannot be fitted again.*--no-refit"):
+        shown(model, folds=2)  # half the examples are too few for so many classes
+    seen = shown(model, refit=False)
     assert seen.count(".confusion tbody td") == 100 and sum(map(int, seen.text(".confusion td b").split())) == 600
     assert "so many classes" in seen.text("#cautions")
-    assert seen.count(".map rect") == 16 and seen.text(".map .used .name") == "weighing"
-    assert "and 14 more" in seen.text("#schema .note") and (tmp_path / "report.html").stat().st_size < 300_000
+    assert seen.count(".map rect") == 9 and seen.text(".map .used .name") == "weighing"
+    assert "and 21 more" in seen.text("#schema .note") and (tmp_path / "report.html").stat().st_size < 300_000

@@ -12,7 +12,7 @@ from sqlrel.report import performance, study
 from sqlrel.report.charts import calibration_points
 from sqlrel.report.effects import top_features
 from sqlrel.report.schema_map import map_schema, paths_of
-from tests.estimators.support import count_of, fitted, given, small, stump
+from tests.estimators.support import count_of, fitted, given, run_sql, small, stump
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -23,8 +23,9 @@ CREATE TABLE client AS SELECT 'secret-' || i AS id, i % 4 > 2 AS bad, hash(i) % 
 CREATE TABLE call AS SELECT id AS client_id, 'operator-' || j AS operator FROM client, range(3) u(j)
     WHERE j < (income - 7654321) / 17 % 4;
 CREATE TABLE lonely AS SELECT 1 AS n;
+CREATE TABLE unwanted AS SELECT id AS client_id FROM client;
 """
-SCHEMA = '[task]\ntable = "client"\ntarget = "bad"\n[tables.client]\nignore = ["spare"]'
+SCHEMA = '[task]\ntable = "client"\ntarget = "bad"\n[tables.client]\nignore = ["spare"]\n[tables.unwanted]\nskip = true'
 
 
 @pytest.fixture
@@ -61,7 +62,19 @@ def test_a_saved_model_is_checked_again_for_leaks_guesses_and_omissions(task, wr
         page = written(sqlrel.load(tmp_path / "model.json", task.db), refit=False)
     assert '"refund" nearly determines the target' in page.partition('id="leaks"')[2].partition("</aside>")[0]
     assert "call.client_id -> client(id)" in page
-    assert "Tables: <code>lonely</code>" in page and "Columns: <code>client.spare</code>" in page
+    assert "Tables: <code>lonely</code>, <code>unwanted</code>" in page and "Columns: <code>client.spare</code>" in page
+
+
+def test_a_model_that_may_see_the_future_is_flagged_and_no_repeated_key_is_quoted(make_db, written):
+    path, db = make_db(
+        SQL + "ALTER TABLE call ADD day DATE DEFAULT '2024-01-01'; ALTER TABLE client DROP refund",
+        SCHEMA + '\n[tables.call]\ntime = "day"\nkey = ["client_id", "operator"]',
+    )
+    model = stump(sqlrel.Task(db, cutoff=False))
+    run_sql(path, "INSERT INTO call FROM call WHERE client_id = 'secret-3'")
+    page = written(model, refit=False)
+    assert "from after the outcome in call" in page.partition("</aside>")[0]
+    assert "a value occurs more than once" in page and "secret-" not in page
 
 
 def test_a_guess_that_the_model_does_not_follow_is_not_listed(make_db, written, tmp_path):
