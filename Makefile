@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo picture test lint clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,9 @@ $(BIN)/python:
 
 demo: .venv/runnable
 	$(BIN)/python examples/demo.py build/demo
+
+picture: .venv/installed demo
+	$(BIN)/python docs/picture.py build/demo/report.html docs/report.png
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
