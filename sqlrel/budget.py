@@ -1,12 +1,12 @@
 """What the work under way may spend: threads, memory and time. Whoever starts the work sets the budget."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -24,7 +24,7 @@ class Budget:
 class Spending:
     budget: Budget
     helpers: ThreadPoolExecutor | None = None
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: monotonic())
     was_cut_short: bool = False
 
 
@@ -56,7 +56,7 @@ def is_timed() -> bool:
 def time_used() -> float:
     """As a share of the limit."""
     now = _current()
-    return (time.monotonic() - now.started) / now.budget.seconds
+    return (monotonic() - now.started) / now.budget.seconds
 
 
 def must_stop(share_of_time: float) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from sqlrel.evaluation.examples import Examples
 from sqlrel.language.candidates import Bias
 from sqlrel.language.paths import depth_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
-from sqlrel.language.terms import Path
+from sqlrel.language.terms import Path, Step
 from sqlrel.language.totals import path_has_totals
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import families, nodes
@@ -26,6 +27,8 @@ _DIRECT_ROUTES = (1_000_000, 256, 4)
 _DETOUR_ROUTES = (200_000, 64, 4)
 # Detours multiply with every link in a schema, so all of them share this many routes times columns in a search.
 _DETOUR_CELLS = 6_000_000
+_MAX_DETOUR_ROUTES = 1_000  # per example: a few examples could afford more, but scoring many could not
+_FEW_GROUPS, _CROWD = 100, 20  # rows of a table, and those that reference each
 _FIXED_ROUTES = 10_000  # what preparing a path costs, however few routes it has
 
 
@@ -49,6 +52,8 @@ def plan_paths(examples: Examples, bias: Bias) -> Plan:
         sized: list[tuple[float, Path, float]] = []
         for path in level:
             is_detour = _is_detour(problem, path)
+            if is_detour and sizer.passes_through_a_crowd(path):
+                continue
             n_detours += is_detour
             if len(plan.routes) + len(sized) >= MAX_PATHS or (is_detour and n_detours > _MAX_SIZED_DETOURS):
                 left_out.append(path)
@@ -57,7 +62,7 @@ def plan_paths(examples: Examples, bias: Bias) -> Plan:
             if not fits and path_has_totals(problem, path):
                 plan.hubs.append(path)
                 sized.append((0.0, path, routes))
-            elif not fits:
+            elif not fits or (is_detour and routes > _MAX_DETOUR_ROUTES):
                 left_out.append(path)
             elif routes:
                 searched = routes * min(len(examples), MIN_SEARCHED_EXAMPLES) + _FIXED_ROUTES
@@ -128,6 +133,19 @@ class _Sizer:
         if not counted and self._sample is not examples:  # rare rows may have missed the sample
             [(counted,)] = session.rows(families.count_up_to(self._queries(examples, path).rows, 1))
         return counted * scale / len(examples), counted * scale <= limit
+
+    def passes_through_a_crowd(self, path: Path) -> bool:
+        """Whether it climbs to one of a few large groups, descends to the members, and has another to-many step.
+
+        All that it can tell is a fact about the group, and a few groups are too few to learn such facts from.
+        """
+        return sum(not is_to_one(self._examples.problem, step) for step in path) > 1 and any(
+            before.up and not step.up and self._is_crowded(step) for before, step in pairwise(path)
+        )
+
+    def _is_crowded(self, step: Step) -> bool:
+        n_groups = self._n_rows(step.source)
+        return n_groups < _FEW_GROUPS and self._n_rows(step.target) > _CROWD * n_groups
 
     def _n_rows(self, table: str) -> int:
         if table not in self._sizes:

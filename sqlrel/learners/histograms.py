@@ -27,7 +27,12 @@ def _cell_addition(typing: Any, cells: Any, offset: Any, weight: Any, gradient: 
     return types.void(cells, types.intp, types.float64, types.float64), generate
 
 
+def _trailing_zeros(typing: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(0))
+
+
 _add_cell: Any = intrinsic(_cell_addition)
+lowest_bit: Any = intrinsic(_trailing_zeros)
 
 
 @njit(cache=True, nogil=True)
@@ -69,3 +74,18 @@ def fill(histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, rows: np
         column = bins[columns[which]]
         for i in range(len(rows)):
             _add_cell(cells, 4 * column[rows[i]] + which * size, pairs[np.uint64(2 * i)], pairs[np.uint64(2 * i + 1)])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def accumulate(histogram: np.ndarray, n_bins: int) -> None:
+    """Turns each bin into the total of those up to it."""
+    cells, n_lanes = histogram.ravel(), np.uint64(histogram.shape[1])
+    if n_lanes > 4:
+        for cell in range(n_lanes, np.uint64(n_bins) * n_lanes):
+            cells[cell] += cells[cell - n_lanes]
+        return
+    a = b = c = d = 0.0
+    for at in range(n_bins):
+        i, j, k, m = np.uint64(4 * at), np.uint64(4 * at + 1), np.uint64(4 * at + 2), np.uint64(4 * at + 3)
+        a, b, c, d = a + cells[i], b + cells[j], c + cells[k], d + cells[m]
+        cells[i], cells[j], cells[k], cells[m] = a, b, c, d

@@ -12,7 +12,7 @@ from numba import njit
 
 from sqlrel import budget
 from sqlrel.learners.binning import MISSING
-from sqlrel.learners.histograms import GROUP, fill, new_histograms
+from sqlrel.learners.histograms import GROUP, accumulate, fill, lowest_bit, new_histograms
 
 SQRT = -1.0  # as a share: the square root of the number of candidates
 COLUMN, CUT, MISSING_RIGHT, GAIN, RANK = range(5)
@@ -45,48 +45,53 @@ def _best_cut(
     total: np.ndarray,
     min_rows: float,
     l2: float,
-    left: np.ndarray,
     open_cuts: np.uint64,
     entropy: bool,
 ) -> tuple[float, int, bool]:
     """The highest score over both sides, the last bin on the left, and where missing values go.
 
-    `total` is the sum of the histogram's bins, which are left at zero. `left` is scratch.
+    `total` is the sum of the histogram's bins, which are left at zero. Bit i of `open_cuts` allows the cuts just
+    under the bins i, 64 + i and so on.
     """
     width = len(total) - 1
-    best, best_bin, best_right = -np.inf, -1, False
-    n_missing, n_left, left_weight, left_gradient, previous = histogram[MISSING, width], 0.0, 0.0, 0.0, -1
-    for k in range(2, width):
-        left[k] = 0.0
-    for at in range(n_bins):
-        count = histogram[at, width]
-        if count == 0:
-            continue
-        is_open = previous >= 0 and (open_cuts >> np.uint64(at & 63)) & np.uint64(1) != 0
-        for missing_left in range((2 if n_missing else 1) if is_open else 0):
-            n, weight = n_left + missing_left * n_missing, left_weight + missing_left * histogram[MISSING, 0]
-            other = total[0] - weight
-            if n < min_rows or total[width] - n < min_rows or min(weight, other) <= 1e-12 * total[0]:
+    accumulate(histogram, n_bins)
+    best, best_bin, best_right, n_missing = -np.inf, 0, False, histogram[MISSING, width]
+    for first in range(0, n_bins, 64):
+        remaining = open_cuts & (_ALL_CUTS >> np.uint64(max(first + 64 - n_bins, 0))) & ~np.uint64(first == 0)
+        while remaining:
+            below = np.uint64(first + lowest_bit(remaining) - 1)
+            remaining &= remaining - np.uint64(1)
+            n_left = histogram[below, width]
+            if n_left == 0 or histogram[below + np.uint64(1), width] == n_left:
                 continue
-            score = 0.0
-            for k in range(1, width):
-                gradient = (left_gradient if k == 1 else left[k]) + missing_left * histogram[MISSING, k]
-                score += _merit(gradient, weight, l2, entropy, width == 2)
-                score += _merit(total[k] - gradient, other, l2, entropy, width == 2)
-            if score > best:
-                # Across bins that are empty here, cut in the middle. Unseen NULLs follow the heavier side.
-                best, best_bin = score, (previous + at - 1) // 2
-                best_right = missing_left == 0 if n_missing else other > weight
-        n_left, previous = n_left + count, at
-        left_weight, left_gradient = left_weight + histogram[at, 0], left_gradient + histogram[at, 1]
-        for k in range(2, width):
-            left[k] += histogram[at, k]
+            for missing_left in range(2 if n_missing else 1):
+                n, weight = (
+                    n_left + missing_left * n_missing,
+                    histogram[below, 0] + missing_left * histogram[MISSING, 0],
+                )
+                other = total[0] - weight
+                if n < min_rows or total[width] - n < min_rows or min(weight, other) <= 1e-12 * total[0]:
+                    continue
+                score = 0.0
+                for k in range(1, width):
+                    gradient = histogram[below, k] + missing_left * histogram[MISSING, k]
+                    score += _merit(gradient, weight, l2, entropy, width == 2)
+                    score += _merit(total[k] - gradient, other, l2, entropy, width == 2)
+                if score > best:  # unseen NULLs follow the heavier side
+                    best, best_bin, best_right = (
+                        score,
+                        np.int64(below),
+                        missing_left == 0 if n_missing else other > weight,
+                    )
+    last_filled = best_bin
+    while last_filled and histogram[last_filled - 1, width] == histogram[best_bin, width]:
+        last_filled -= 1
     cells, n_lanes = histogram.ravel(), histogram.shape[1]
     for i in range(n_bins * n_lanes):
         cells[i] = 0.0
     for k in range(n_lanes):
         histogram[MISSING, k] = 0.0
-    return best, best_bin, best_right
+    return best, (last_filled + best_bin) // 2, best_right  # across bins that are empty here, it cuts in the middle
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
@@ -134,7 +139,7 @@ def find_splits(
     """
     width = stats.shape[1]
     found, histograms = np.zeros((len(spans), 5)), new_histograms(width)
-    left, total, columns = np.zeros(width), np.zeros(width + 1), np.zeros(GROUP, np.int64)
+    total, columns = np.zeros(width + 1), np.zeros(GROUP, np.int64)
     for node in range(len(spans)):
         mine, my_stats, best = (
             rows[spans[node, 0] : spans[node, 1]],
@@ -174,9 +179,7 @@ def find_splits(
                 column, open_cuts = columns[i], _ALL_CUTS
                 for draw in range(thinning if n_bins[column] > 4 else 0):
                     open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * thinning + draw))
-                score, cut, right = _best_cut(
-                    histograms[i], n_bins[column], total, min_rows, l2, left, open_cuts, entropy
-                )
+                score, cut, right = _best_cut(histograms[i], n_bins[column], total, min_rows, l2, open_cuts, entropy)
                 gain = (score - unsplit) * discount ** lengths[column]
                 rank = np.floor(gain / (1e-12 * ceiling) + 0.37)  # gains that differ by rounding alone are equal
                 if rank > best[RANK] or (rank == best[RANK] and column < best[COLUMN]):
@@ -208,7 +211,7 @@ def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows
 @njit(cache=True, nogil=True, error_model="numpy")
 def _root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float) -> np.ndarray:
     width = stats.shape[1]
-    histograms, left, total = new_histograms(width), np.zeros(width), np.zeros(width + 1)
+    histograms, total = new_histograms(width), np.zeros(width + 1)
     rows, columns, gains = np.empty(len(stats), np.uint32), np.empty(len(bins), np.int64), np.zeros(len(bins))
     for i in range(len(rows)):
         rows[i] = i
@@ -221,6 +224,6 @@ def _root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_row
     for j in range(len(bins)):
         if j % GROUP == 0:
             fill(histograms, bins, columns[j : j + GROUP], rows, stats)
-        score, _, _ = _best_cut(histograms[j % GROUP], n_bins[j], total, min_rows, l2, left, _ALL_CUTS, False)
+        score, _, _ = _best_cut(histograms[j % GROUP], n_bins[j], total, min_rows, l2, _ALL_CUTS, False)
         gains[j] = max(score - unsplit, 0.0)
     return gains
