@@ -1,5 +1,6 @@
 """What the work under way may spend: threads, memory and time. Whoever starts the work sets the budget."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 _MIN_STEPS_PER_THREAD = 300_000  # handing over fewer takes longer than running them
+# SQL trees die young, but at Python's default they live to set off full collections, a tenth of a small fit's time.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,19 @@ _spending: ContextVar[Spending | None] = ContextVar("spending", default=None)
 
 @contextmanager
 def spending(budget: Budget) -> Iterator[Spending]:
-    with ThreadPoolExecutor(max(1, budget.threads - 1), "sqlrel") as helpers:
-        token = _spending.set(now := Spending(budget, helpers))
-        try:
-            yield now
-        finally:
-            _spending.reset(token)
+    helpers = ThreadPoolExecutor(max(1, budget.threads - 1), "sqlrel")
+    token = _spending.set(now := Spending(budget, helpers))
+    thresholds = gc.get_threshold()
+    is_eager = 0 < thresholds[0] < _OBJECTS_PER_COLLECTION
+    if is_eager:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield now
+    finally:
+        if is_eager:
+            gc.set_threshold(*thresholds)
+        _spending.reset(token)
+        helpers.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C one may still be compiling
 
 
 def _current() -> Spending:
@@ -71,10 +81,10 @@ def in_parts(job: Callable[[int, int], _Result], n_items: int, n_steps: float) -
 
     The job must release the GIL to gain, and its results must not depend on where the ranges end.
     """
-    now = _current()
-    n_parts = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
-    if n_parts < 2 or now.helpers is None:
+    if n_steps < 2 * _MIN_STEPS_PER_THREAD or n_items < 2 or (now := _current()).budget.threads < 2:
         return [job(0, n_items)]
+    assert now.helpers
+    n_parts = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
     ends = [n_items * part // n_parts for part in range(1, n_parts + 1)]
     others = now.helpers.map(job, ends[:-1], ends[1:])
     return [job(0, ends[0]), *others]

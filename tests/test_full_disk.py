@@ -1,6 +1,8 @@
 """A full disk, imitated by a limit on the size of files, and memory that runs out."""
 
+import gc
 import os
+import pickle
 import re
 import resource
 import subprocess
@@ -14,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 import sqlglot
 
-from sqlrel import SqlrelError
+from sqlrel import SqlrelError, connect
 from sqlrel.engines.duckdb import memory_engine
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.files import replacing
@@ -29,13 +31,14 @@ def scratch(tmp_path, monkeypatch):
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield folder
+    gc.collect()
     assert not list(folder.iterdir())
 
 
 @contextmanager
-def full_disk():
+def full_disk(room=10_000):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:
         yield
     finally:
@@ -55,6 +58,19 @@ def test_so_does_a_spill_that_duckdb_knows_would_not_fit(scratch):
     limits = LIMITS | {"max_temp_directory_size": "1MB"}  # by default, most of the disk's free space
     with naming(scratch), memory_engine(limits) as engine, engine.session() as session:
         session.materialise(SPILLING)
+
+
+def test_so_does_the_clean_copy_of_a_csv_file(scratch, tmp_path):
+    (file := tmp_path / "t.csv").write_text("a,b\n" + "1,2\n" * 10_000)
+    with naming(scratch), full_disk():
+        connect(file)
+
+
+@pytest.mark.parametrize("room", [10_000, 30_000, 500_000])
+def test_so_does_a_snapshot(scratch, room):
+    db = connect({"t": pa.table({"n": range(50_000)})})
+    with naming(scratch), full_disk(room):
+        pickle.dumps(db)
 
 
 def test_running_out_of_memory_names_the_limit(scratch):

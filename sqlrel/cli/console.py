@@ -29,6 +29,11 @@ def say(text: object = "", style: str = "", error: bool = False) -> None:
     Console(stderr=error, soft_wrap=True).print(plain(text, style))
 
 
+def show_lines(text: str) -> None:
+    """Data for a pipe or a file goes as it is. A terminal would obey its control characters."""
+    sys.stdout.write(plain(text).plain if sys.stdout.isatty() else text)
+
+
 def show_table(headers: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> None:
     """`right` lists the columns to align right."""
     table = Table(box=None, header_style="bold", pad_edge=False, padding=(0, 2, 0, 0))

@@ -1,6 +1,5 @@
 """`sqlrel predict`."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ from typer import Option
 
 import sqlrel
 from sqlrel.cli import options as o
-from sqlrel.cli.console import say, show_json, working
+from sqlrel.cli.console import say, show_json, show_lines, working
 
 
 def predict(
@@ -41,7 +40,7 @@ def predict(
             result = {"n_rows": len(rows), "predictions": rows}
         else:
             with closing(scored_batches(model, table, cutoff)) as batches:
-                write_csv(batches, sys.stdout)
+                write_csv(batches, show_lines)
     if as_json:
         show_json({**result, "warnings": warnings})
     elif out:

@@ -62,7 +62,7 @@ def _column(name: str, values: Any) -> pa.ChunkedArray:
     return column.cast(pa.string() if pa.types.is_decimal256(plain) else plain)  # too wide for DuckDB's decimals
 
 
-def _read_y(y: Any, n: int) -> pd.Series:
+def read_y(y: Any, n: int) -> pd.Series:
     if y is None:
         raise SqlrelError("fit needs labels: X, y = task.examples(), then fit(X, y).")
     array = np.asarray(y)
@@ -79,7 +79,7 @@ def _read_y(y: Any, n: int) -> pd.Series:
 
 
 def looks_like_classes(y: Any, n: int) -> bool:
-    labels = _read_y(y, n)
+    labels = read_y(y, n)
     if labels.dtype.kind not in "iuf":
         return True
     return labels.nunique() <= 2 or (labels.nunique() <= 10 and bool((labels % 1 == 0).all()))
@@ -87,7 +87,7 @@ def looks_like_classes(y: Any, n: int) -> bool:
 
 def read_numbers(y: Any, n: int) -> np.ndarray:
     """A numeric target, example by output."""
-    labels = _read_y(y, n)
+    labels = read_y(y, n)
     if labels.dtype.kind not in "biuf":
         raise SqlrelError(f"A regressor needs numbers, but y holds {labels.iloc[0]!r}. Use a classifier.")
     if not np.isfinite(numbers := labels.to_numpy(float)).all():
@@ -97,7 +97,7 @@ def read_numbers(y: Any, n: int) -> np.ndarray:
 
 def read_classes(y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
     """The sorted classes, and targets of 1 and 0: a column per class, or for two classes just the second's."""
-    labels = _read_y(y, n)
+    labels = read_y(y, n)
     kinds = {type(label) for label in labels.drop_duplicates().tolist()}
     if len(kinds) > 1 or not kinds <= {bool, int, float, str}:
         found = " and ".join(sorted(kind.__name__ for kind in kinds))

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.estimators.base import Estimator
-from sqlrel.estimators.scoring import _read
+from sqlrel.estimators.scoring import read_scored
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Type
 from sqlrel.sql import nodes
@@ -34,7 +34,7 @@ def pick_examples(
     names = list(dict.fromkeys([*carried, *sorted(estimator._reads.own)]))
     columns = [problem.examples.column(each) for each in names]
     query = nodes.select(
-        {column.name: _read(column, table) for column in columns},
+        {column.name: read_scored(column, table) for column in columns},
         nodes.subquery(scored_rows(problem, table, cutoff, names), "t"),
         where=nodes.all_of(_equals(problem.examples.column(key), text) for key, text in wanted.items()),
         order=[nodes.ordered(nodes.column("t", column.name)) for column in columns if column.type is not Type.OTHER],

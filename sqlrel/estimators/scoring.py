@@ -1,12 +1,13 @@
 """Scores a stored table in Python, with the rows and columns that the predictions view has."""
 
 import csv
+import io
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +43,7 @@ def scored_batches(estimator: "Predicting", name: str | None, cutoff: Cutoff | N
     names = [*keys, *sorted(estimator._reads.own - set(keys))] or table.column_names[:1]
     sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
     place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
-    columns = {f"c{i}": _read(problem.examples.column(each), table) for i, each in enumerate(names)}
+    columns = {f"c{i}": read_scored(problem.examples.column(each), table) for i, each in enumerate(names)}
     query = nodes.select({**columns, "place": place}, nodes.subquery(scored_rows(problem, table, cutoff, names), "t"))
     with db._engine.session() as session:
         stored = nodes.relation(session.materialise(query, f"Cannot read table {table.name!r}"), "t")
@@ -72,7 +73,7 @@ def _outputs(model: Model, values: np.ndarray) -> dict[str, np.ndarray | pa.Arra
     return dict(zip(prediction_names(model), [likeliest, *shares.T], strict=True))
 
 
-def _read(column: Column, table: Table) -> nodes.Node:
+def read_scored(column: Column, table: Table) -> nodes.Node:
     """A scored table may hold as text what the example table holds as dates."""
     is_text = column.name in table.column_names and not table.column(column.name).type.is_moment
     return nodes.column("t", column.name) if is_text else read_column(column)
@@ -89,7 +90,7 @@ def write_scores(batches: Generator[pa.Table, None, None], path: Path) -> int:
     with closing(batches), replacing(path) as draft:
         if path.suffix.lower() == ".csv":
             with draft.open("w", encoding="utf-8", newline="") as file:
-                return write_csv(batches, file)
+                return write_csv(batches, file.write)
         first, n_rows = next(batches), 0
         try:
             with pq.ParquetWriter(draft, first.schema) as writer:
@@ -101,15 +102,20 @@ def write_scores(batches: Generator[pa.Table, None, None], path: Path) -> int:
         return n_rows
 
 
-def write_csv(batches: Iterator[pa.Table], file: TextIO) -> int:
-    writer, n_rows = csv.writer(file, lineterminator="\n"), 0
+def write_csv(batches: Iterator[pa.Table], write: Callable[[str], object]) -> int:
+    n_rows = 0
     for done, scores in enumerate(batches):
         if not done:
-            writer.writerow(map(_as_text, scores.column_names))
+            write(_as_lines([scores.column_names]))
         for batch in scores.to_batches(16_384):
-            writer.writerows(zip(*(map(_as_text, column.to_pylist()) for column in batch.columns), strict=True))
+            write(_as_lines(zip(*(column.to_pylist() for column in batch.columns), strict=True)))
         n_rows += scores.num_rows
     return n_rows
+
+
+def _as_lines(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(lines := io.StringIO(), lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    return lines.getvalue()
 
 
 def _as_text(cell: object) -> object:

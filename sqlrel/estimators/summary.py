@@ -100,7 +100,7 @@ def _truth(model: Model, y: Any, n: int) -> np.ndarray:
     """Numbers, or positions among the model's classes: -1 for a class that it has not seen."""
     if not model.classes:
         return inputs.read_numbers(y, n)[:, 0]
-    labels, positions = inputs._read_y(y, n).tolist(), {label: i for i, label in enumerate(model.classes)}
+    labels, positions = inputs.read_y(y, n).tolist(), {label: i for i, label in enumerate(model.classes)}
     if positions.keys().isdisjoint(labels):
         raise SqlrelError(
             f"y holds none of the model's classes {list(model.classes)}. Pass the labels it learned from."
@@ -133,7 +133,7 @@ def _compare_on_refits(summary: _Summary, full: Estimator, X: Any, y: Any, split
     if isinstance(full, _Summary):
         raise SqlrelError("A summary cannot be fitted again as it was. Summarize the full model, or pass held_out.")
     X = X if isinstance(X := inputs.as_table(X), pd.DataFrame) else to_pandas(X)
-    y = inputs._read_y(y, len(X))
+    y = inputs.read_y(y, len(X))
     if not isinstance(splits, Splits):
         splits = make_splits(full.task, X, y, None, None, seed=0, quick=True)
     X = X.drop(columns=splits.column) if splits.column else X

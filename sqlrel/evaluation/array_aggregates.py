@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget
+from sqlrel import budget, kernels
 from sqlrel.evaluation.route_arrays import RouteArrays, keep_where
 from sqlrel.language.terms import Aggregate
 from sqlrel.schema.problem import Problem
@@ -42,7 +41,7 @@ def aggregate_arrays(routes: RouteArrays, problem: Problem, aggregates: Sequence
     return result
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _aggregate(
     values: np.ndarray,
     starts: np.ndarray,
@@ -78,7 +77,7 @@ def _aggregate(
         first = last
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
     """Leaves each row's highest selected value on its first route."""
     for i in range(len(selected) - 1, 0, -1):
@@ -88,7 +87,7 @@ def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
             selected[i] = np.nan
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@kernels.summing_part
 def _reduce(function: int, selected: np.ndarray, ages: np.ndarray, starts: np.ndarray, result: np.ndarray) -> None:
     for context in range(len(result)):
         low, high = np.uint64(starts[context] - starts[0]), np.uint64(starts[context + 1] - starts[0])
@@ -122,7 +121,7 @@ def _reduce(function: int, selected: np.ndarray, ages: np.ndarray, starts: np.nd
             result[context] = commonest if function == _MODE else n_distinct
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> float:
     """The standard deviation, for which `ages` is `values`, or the slope over time."""
     known = 0
@@ -144,7 +143,7 @@ def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> flo
     return math.sqrt(squares / (n - 1)) if n > 1 else np.nan
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def _tally(values: np.ndarray, n: int) -> tuple[int, float]:
     """The number of different values, and the lowest of the commonest, from a hash table."""
     bits = 2

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget
+from sqlrel import budget, kernels
 from sqlrel.evaluation.ladders import Ladder, Shape, timed
 from sqlrel.evaluation.route_arrays import AT_MOST, EQUAL, OVER, UNDER, RouteArrays, keep_where, sort_within
 from sqlrel.language.terms import Aggregate, Attribute, Condition
@@ -143,7 +142,7 @@ def _inheritance(ladders: list[Ladder], first_bins: list[int], n_ladders: int, h
     return np.array(entries, dtype=np.int64)
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _place_on_rungs(
     column: np.ndarray, rungs: np.ndarray, is_strict: bool, first: int, end: int, bins: np.ndarray
 ) -> None:
@@ -159,7 +158,7 @@ def _place_on_rungs(
             out[i] = passed[i] if chunk[i] == chunk[i] and passed[i] < end else _NO_BIN
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _place_by_value(column: np.ndarray, constants: np.ndarray, first: int, bins: np.ndarray) -> None:
     found = np.empty(1024, np.int64)
     for start in range(0, len(column), len(found)):
@@ -172,7 +171,7 @@ def _place_by_value(column: np.ndarray, constants: np.ndarray, first: int, bins:
             out[i] = found[i]
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _totals(
     bins: np.ndarray,
     is_ordered: np.ndarray,
@@ -189,7 +188,7 @@ def _totals(
 ) -> None:
     """Fills in the contexts from `start` to `stop`. `selected` has each route's value, or NaN to skip it."""
     cells = np.empty((2 * n_bins if len(is_new) else n_bins, _WIDTH))
-    flat, n_ladders = cells.ravel(), len(is_ordered)
+    flat, n_ladders = cells.reshape(cells.size), len(is_ordered)
     seen, extremes = np.full(n_bins, -1, np.int64), np.empty((2, n_ladders), np.int64)
     sign = -1.0 if how == _LEAST else 1.0
     for first in range(start, stop, _WIDTH):
@@ -231,7 +230,7 @@ def _totals(
                     out[lane] = own[lane]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernels.part
 def _add_rows(
     bins: np.ndarray,
     is_ordered: np.ndarray,

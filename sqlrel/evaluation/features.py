@@ -111,14 +111,19 @@ def _statement(examples: Examples) -> Statement:
 
 def _fill_from(rows: list[np.ndarray], routes: MemoryRoutes, features: list[Value], parts: list[Aggregate]) -> None:
     values = dict(zip(parts, routes.numbers(parts), strict=True))
-    for row, feature in zip(rows, features, strict=True):
-        first = values[next(aggregates_in(feature))]
-        if isinstance(feature, Holds):
-            assert isinstance(feature.test.value, Aggregate) and feature.test.value.measure
-            row[:] = first == routes.arrays.code_of(feature.test.value.measure, feature.test.operand)
-        else:
-            row[:] = divide(first, values[feature.denominator]) if isinstance(feature, Ratio) else first
-            row[np.isinf(row)] = np.nan
+
+    def fill(start: int, stop: int) -> None:
+        for row, feature in zip(rows[start:stop], features[start:stop], strict=True):
+            first = next(aggregates_in(feature))
+            if isinstance(feature, Holds) and first.measure:
+                row[:] = values[first] == routes.arrays.code_of(first.measure, feature.test.operand)
+            else:
+                row[:] = (
+                    divide(values[first], values[feature.denominator]) if isinstance(feature, Ratio) else values[first]
+                )
+                row[np.isinf(row)] = np.nan
+
+    budget.in_parts(fill, len(rows), len(rows) * len(rows[0]))
 
 
 def _fill(rows: Sequence[np.ndarray] | np.ndarray, columns: Sequence[pa.ChunkedArray]) -> None:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from sqlrel import kernels
 from sqlrel.evaluation.array_aggregates import aggregate_arrays
 from sqlrel.evaluation.array_families import ArrayFamilies
 from sqlrel.evaluation.examples import Examples
@@ -132,7 +132,7 @@ def _value_counts(ordered: np.ndarray) -> NumberCounts:
     return known[starts], np.diff(starts, append=len(known)), len(known) < len(ordered)
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _distinct_pairs(column: np.ndarray, starts: np.ndarray, null: int) -> tuple[np.ndarray, np.ndarray]:
     codes, contexts = np.empty(len(column), np.int32), np.empty(len(column), np.int64)
     last_seen_in, n = np.full(null + 1, -1, np.int64), 0

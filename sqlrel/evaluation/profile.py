@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from sqlrel.evaluation.categories import Groups, choose_categories
+from sqlrel.evaluation.categories import Groups, choose_categories, encoded
 from sqlrel.evaluation.ladders import Ladder, Shape
 from sqlrel.evaluation.routes import RouteStore
 from sqlrel.language import constants
@@ -60,7 +60,7 @@ def profile_routes(routes: RouteStore, bias: Bias, tested: Sequence[Attribute], 
             chosen, is_identifier = choose_categories(found, contexts, groups)
             profile.identifiers += [attribute] * is_identifier
             has_nulls = found.null_count > 0
-            n_values = len(found.unique().drop_null())
+            n_values = len(encoded(found)[0])
             varies = not is_identifier and n_values > 0 and n_values + has_nulls > 1
             tests = [Test(attribute.value, "=", category) for category in chosen]
             ladders = [Ladder(attribute.position, tests, Shape.EACH)] if tests else []

@@ -1,19 +1,20 @@
 """A path's routes as arrays of doubles, context after context and the latest first."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
-from sqlrel import budget
+from sqlrel import budget, kernels
 from sqlrel.evaluation.categories import encoded
 from sqlrel.language.terms import Attribute, Condition, Own
 
 EQUAL, OVER, AT_MOST, UNDER, MISSING = range(5)
+_FEW_CATEGORIES = 200
 _OPERATORS = {"=": EQUAL, ">": OVER, "<=": AT_MOST, "missing": MISSING}
 
 
@@ -24,6 +25,7 @@ class RouteArrays:
     categories: dict[Attribute, pa.Array]  # sorted
     starts: np.ndarray  # per context its first route, and at the end their number
     is_new_row: np.ndarray  # per route, False where it ends at the same row as the one before; empty if none can
+    _codes: dict[Attribute, dict[object, int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -49,6 +51,10 @@ class RouteArrays:
     def code_of(self, attribute: Attribute, category: object) -> int:
         """-1, which no route has, for one that is not there."""
         known = self.categories[attribute]
+        if len(known) <= _FEW_CATEGORIES:
+            if attribute not in self._codes:
+                self._codes[attribute] = {value: code for code, value in enumerate(known.to_pylist())}
+            return self._codes[attribute].get(category, -1)
         try:
             return known.index(pa.scalar(category, known.type)).as_py()
         except (pa.ArrowInvalid, OverflowError):  # the column has become too narrow to hold it
@@ -89,8 +95,10 @@ def arrange(
 def _one_key(columns: Sequence[pa.ChunkedArray]) -> np.ndarray | None:
     """Integers that ascend as the columns descend, with NULL last."""
     key, size = None, 1
-    for column in columns:
-        ranks, n_ranks = _descending_ranks(column)
+    ranked = budget.in_parts(
+        lambda a, b: [*map(_descending_ranks, columns[a:b])], len(columns), 10 * sum(map(len, columns))
+    )
+    for ranks, n_ranks in chain(*ranked):
         if key is not None and size * n_ranks >= 2**62:
             key, size = np.unique(key, return_inverse=True)[1], len(key)
         key, size = ranks if key is None else key * n_ranks + ranks, size * n_ranks
@@ -119,7 +127,7 @@ def sort_within(
     return order, starts, is_new
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _group(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
     starts, free = np.zeros(n_contexts + 1, np.int64), np.zeros(n_contexts, np.int64)
     for context in contexts:
@@ -134,7 +142,7 @@ def _group(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarra
     return order, starts
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new: np.ndarray) -> None:
     for group in range(len(starts) - 1):
         routes = order[starts[group] : starts[group + 1]]
@@ -145,7 +153,7 @@ def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new:
             is_new[starts[group] + i] = i == 0 or keys[by_key[i]] != keys[by_key[i - 1]]
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _number_rows(starts: np.ndarray, is_new_row: np.ndarray, numbers: np.ndarray) -> None:
     for context in range(len(starts) - 1):
         number = 0
@@ -154,7 +162,7 @@ def _number_rows(starts: np.ndarray, is_new_row: np.ndarray, numbers: np.ndarray
             numbers[route] = number
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def keep_where(selected: np.ndarray, column: np.ndarray, operator: int, constant: float) -> None:
     """Sets `selected` to NaN where the column fails the comparison. A loop each, so that all are vectorised."""
     if operator == EQUAL:

@@ -23,7 +23,7 @@ from sqlrel.evaluation.routes import RouteStore
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language import refinement
 from sqlrel.language.candidates import Bias, Block
-from sqlrel.language.paths import end_of
+from sqlrel.language.paths import end_of, is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Holds, Path, Ratio, Value, aggregates_in
 from sqlrel.language.totals import has_totals, value_has_totals
 
@@ -131,6 +131,10 @@ class Space:
             elif isinstance(feature, Holds):
                 columns[feature] = equals(columns[feature.test.value], feature.test.operand)
         rest = [feature for feature in dict.fromkeys(features) if feature not in columns]
+        joined = [f for f in rest if any(aggregates_in(f)) and not is_category(self.problem, self.problem.table, f)]
+        for feature, values in zip(joined, compute_numbers(self._examples, self._plan.hubs, joined), strict=True):
+            columns[feature] = pa.chunked_array([pa.array(values, from_pandas=True)])
+        rest = [feature for feature in rest if feature not in columns]
         return columns | dict(zip(rest, compute(self._examples, self._plan.hubs, rest), strict=True))
 
     def _is_stored(self, feature: Value) -> bool:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget, progress
+from sqlrel import budget, kernels, progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Value
 from sqlrel.learners.folds import inner_folds
@@ -60,7 +59,7 @@ def as_truth(counts: Block) -> Block:
     return replace(counts, values=np.minimum(counts.values, 1), feature=feature)
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _best_stumps(
     bins: np.ndarray, n_bins: np.ndarray, tried: np.ndarray, signed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

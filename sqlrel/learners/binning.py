@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget
+from sqlrel import budget, kernels
 from sqlrel.language.candidates import Block
 from sqlrel.language.constants import RELATIVE_NOISE
 
@@ -50,7 +49,7 @@ def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> 
     return binned
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
     """Fills in ascending edges, each just above a value of the sample, and returns how many."""
     relative = RELATIVE_NOISE if noise > 0 else 1e-14
@@ -71,7 +70,7 @@ def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
     return n
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _bin(
     values: np.ndarray, ordered: np.ndarray, noise: np.ndarray, max_bins: int, bins: np.ndarray, n_bins: np.ndarray
 ) -> None:
@@ -101,7 +100,7 @@ def widen_extremes(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, 
     budget.in_parts(lambda a, b: _widen(*(each[a:b] for each in arrays)), len(values), 2 * values.size)
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _widen(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
     for j in range(len(values)):
         low, high, mine, my_bins = lowest[j], highest[j], values[j], bins[j]

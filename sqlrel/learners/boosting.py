@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget, progress
+from sqlrel import budget, kernels, progress
 from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.folds import inner_folds, latest
 from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, grow
@@ -142,7 +141,7 @@ class Booster:
             self._is_full = True
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _draw(derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.uint64) -> tuple[np.ndarray, np.ndarray]:
     """A random share of the examples that have weight, and for each its weighted mean curvature and gradients."""
     n_outputs, n = derivatives.shape[1] // 2, 0
@@ -182,7 +181,7 @@ def choose_rounds(
     losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
     until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
     for done in range(MAX_ROUNDS):
-        progress.report("Choosing the number of trees", done)
+        progress.report("Choosing the number of trees", done, MAX_ROUNDS)
         for booster in boosters:
             booster.add_tree(random)
         losses.append(sum(booster.loss_on(rows) for booster, rows in zip(boosters, held_rows, strict=True)))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,11 +41,11 @@ class TildeCandidates:
         self._n_left = max(_MIN_FAMILIES, min(n_trees // 2, _MAX_FAMILY_EXAMPLES // space.n_examples))
         self._level = 0
 
-    def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         self._level += 1
         progress.report("Growing trees, by level", self._level)
         demand: Counter[int] = Counter()
-        for columns, size in zip(self._open, sizes.tolist(), strict=True):
+        for columns, size in zip(self._open, (spans[:, 1] - spans[:, 0]).tolist(), strict=True):
             for column in columns:
                 demand[column] += size * (column not in self._ranges)
         self._refine([column for column, size in demand.most_common() if size >= self._space.n_examples / 4])
@@ -52,12 +53,14 @@ class TildeCandidates:
         for columns in self._open:
             ranges += [(0, len(self._columns[0])), *(self._ranges[each] for each in columns if each in self._ranges)]
             starts.append(len(ranges))
-        return np.concatenate(self._columns), np.array(ranges), np.array(starts)
+        return np.concatenate(self._columns), np.array(ranges), np.array(list(pairwise(starts)))
 
-    def descend(self, split_nodes: np.ndarray, columns: np.ndarray) -> None:
+    def descend(self, columns: np.ndarray) -> None:
         children = []
-        for node, column in zip(split_nodes.tolist(), columns.tolist(), strict=True):
-            inherited, feature = self._open[node], self._pool.feature(column)
+        for inherited, column in zip(self._open, columns.astype(int).tolist(), strict=True):
+            if column < 0:
+                continue
+            feature = self._pool.feature(column)
             extended = inherited if column in inherited else (*inherited, column)
             if _is_existence(feature):
                 children += [inherited, extended]

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
 from sqlrel import budget
 from sqlrel.learners.pool import Pool
-from sqlrel.learners.routing import descend, partition
-from sqlrel.learners.splitting import COLUMN, GAIN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
+from sqlrel.learners.routing import descend, link_nodes, partition
+from sqlrel.learners.splitting import COLUMN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF, Tree
 
@@ -31,23 +32,21 @@ class Limits:
 class Candidates(Protocol):
     """Says which columns each node of a level may test."""
 
-    def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Given each node's number of rows: `candidates`, `ranges` and `range_starts`, as `find_splits` takes them."""
+    def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Given where each node's rows start and end: `candidates`, `ranges` and `node_ranges` for `find_splits`."""
 
-    def descend(self, split_nodes: np.ndarray, columns: np.ndarray) -> None:
-        """Moves on to the children of these nodes, left then right."""
+    def descend(self, columns: np.ndarray) -> None:
+        """Moves on to the children, left then right, given each node's column: a negative one for a leaf."""
 
 
 class SameEverywhere:
     def __init__(self, columns: np.ndarray) -> None:
-        self._columns = columns
+        self._offer = columns, np.array([[0, len(columns)]]), np.array([[0, 1]])
 
-    def offer(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        ranges = np.zeros((len(sizes), 2), dtype=np.int64)
-        ranges[:, 1] = len(self._columns)
-        return self._columns, ranges, np.arange(len(sizes) + 1)
+    def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._offer
 
-    def descend(self, split_nodes: np.ndarray, columns: np.ndarray) -> None:
+    def descend(self, columns: np.ndarray) -> None:
         pass
 
 
@@ -81,65 +80,42 @@ def grow(
     random: np.random.Generator,
 ) -> Grown:
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
-    rows = np.concatenate(samples).astype(np.uint32)
-    ends = np.cumsum([len(sample) for sample in samples])
-    spans = np.column_stack([np.concatenate([[0], ends[:-1]]), ends])
-    levels: list[tuple[np.ndarray, ...]] = []
-    n_nodes = 0
-    while len(spans):
-        n_nodes += len(spans)
-        if len(levels) < limits.max_depth:
-            found = _splits(pool, rows, stats, spans, candidates, limits, random)
-        else:
-            found = np.full((len(spans), 5), LEAF)
-        split = np.flatnonzero(found[:, COLUMN] >= 0)
-        left = np.zeros(len(spans), dtype=np.int64)
-        left[split] = n_nodes + 2 * np.arange(len(split))
-        levels.append((found, left))
-        if len(levels) >= limits.max_depth:  # the children are leaves, and need no rows
-            spans = np.empty((2 * len(split), 2))
-            continue
-        column, cut, missing_right = found[split, :GAIN].T.astype(np.int64, order="C")
-        candidates.descend(split, column)
-        spans = _children(pool, rows, stats, spans[split], column, cut, missing_right)
-    found, left = (np.concatenate(parts) for parts in zip(*levels, strict=True))
-    column, cut, missing_right = found[:, :GAIN].T.astype(np.int64, order="C")
-    return Grown(len(samples), column.clip(LEAF), cut.clip(0), missing_right > 0, left, found[:, GAIN].clip(0))
-
-
-def _splits(
-    pool: Pool,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    spans: np.ndarray,
-    candidates: Candidates,
-    limits: Limits,
-    random: np.random.Generator,
-) -> np.ndarray:
-    offered = candidates.offer(spans[:, 1] - spans[:, 0])
-    seeds = random.bit_generator.random_raw(len(spans))
+    rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
+    spans = np.array(list(pairwise(accumulate(map(len, samples), initial=0))))
     rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.thinning, limits.discount, limits.entropy)
+    levels: list[np.ndarray] = []
+    while len(spans):
+        offered = candidates.offer(spans)
+        bins, seeds = pool.bins, random.bit_generator.random_raw(len(spans))
+        given = (bins, pool.n_bins, pool.lengths, rows, stats, *offered, seeds, *rules)
+        n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
+        levels.append(found := _splits(spans, given, len(rows) * n_tried))
+        if len(levels) == limits.max_depth:
+            break
+        candidates.descend(found[:, COLUMN])
+        spans = _children(bins, rows, stats, spans, found)
+    return Grown(len(samples), *link_nodes(np.concatenate(levels), len(samples)))
 
-    def find(spans: np.ndarray, first_stripe: int, end_stripe: int) -> np.ndarray:
-        columns = pool.bins, pool.n_bins, pool.lengths
-        given: tuple[Any, ...] = (*columns, rows, stats, spans, *offered, seeds, *rules, first_stripe, end_stripe)
-        return find_splits(*given)
 
-    n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
-    best, *others = budget.in_parts(partial(find, spans), N_STRIPES, len(rows) * n_tried)
+def _splits(spans: np.ndarray, given: tuple[Any, ...], n_steps: float) -> np.ndarray:
+    best, *others = budget.in_parts(partial(find_splits, spans, *given), N_STRIPES, n_steps)
     for other in others:
         is_earlier = (other[:, RANK] == best[:, RANK]) & (other[:, COLUMN] < best[:, COLUMN])
         best = np.where(((other[:, RANK] > best[:, RANK]) | is_earlier)[:, None], other, best)
-    if (is_open := best[:, COLUMN] == NO_SPLIT).any():
-        best[is_open] = find(spans * is_open[:, None], 0, 0)[is_open]
+    if NO_SPLIT in best[:, COLUMN].tolist():
+        is_open = best[:, COLUMN] == NO_SPLIT
+        retry: tuple[Any, ...] = (spans * is_open[:, None], *given, 0, 0)
+        best[is_open] = find_splits(*retry)[is_open]
     return best
 
 
-def _children(pool: Pool, rows: np.ndarray, stats: np.ndarray, *splits: np.ndarray) -> np.ndarray:
-    def move(start: int, stop: int) -> np.ndarray:
-        return partition(pool.bins, rows, stats, *(each[start:stop] for each in splits))
-
-    return np.concatenate(budget.in_parts(move, len(splits[0]), 3 * len(rows)))
+def _children(
+    bins: np.ndarray, rows: np.ndarray, stats: np.ndarray, spans: np.ndarray, found: np.ndarray
+) -> np.ndarray:
+    parts = budget.in_parts(
+        lambda a, b: partition(bins, rows, stats, spans[a:b], found[a:b]), len(spans), 3 * len(rows)
+    )
+    return np.concatenate(parts) if parts[1:] else parts[0]
 
 
 @dataclass(frozen=True)
@@ -183,4 +159,4 @@ def _tree(pool: Pool, fitted: Fitted, root: int, place: np.ndarray) -> Tree:
         weight[at] = weight[a] + weight[b]
         value[at] = (value[a] * weight[a, None] + value[b] * weight[b, None]) / np.maximum(weight[at, None], 1e-300)
         end -= len(level)
-    return Tree(place[column], threshold, grown.missing_right[nodes], left, value, weight)
+    return Tree(place[column], threshold, grown.missing_right[nodes].astype(bool), left, value, weight)

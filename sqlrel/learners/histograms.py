@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from sqlrel import kernels
 from sqlrel.learners.binning import MISSING
 
 GROUP = 4  # columns per pass. They share the row's loads, and their additions need not wait for one another
@@ -35,7 +36,7 @@ _add_cell: Any = intrinsic(_cell_addition)
 lowest_bit: Any = intrinsic(_trailing_zeros)
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def new_histograms(width: int) -> np.ndarray:
     """Column by bin by (weight, gradients..., count), for stats of that width.
 
@@ -47,7 +48,7 @@ def new_histograms(width: int) -> np.ndarray:
     return flat[aligned : aligned + GROUP * n_bins * n_lanes].reshape(GROUP, n_bins, n_lanes)
 
 
-@njit(cache=True, nogil=True)
+@kernels.part
 def fill(histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, rows: np.ndarray, stats: np.ndarray) -> None:
     """Adds the rows to a histogram for each of up to GROUP columns. `stats` has a line for each of the rows."""
     width = stats.shape[1]
@@ -60,7 +61,7 @@ def fill(histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, rows: np
                     cell[k] += stats[i, k]
                 cell[width] += 1.0
         return
-    cells, pairs, size = histograms.ravel(), stats.ravel(), histograms[0].size
+    cells, pairs, size = histograms.reshape(histograms.size), stats.reshape(stats.size), histograms[0].size
     if len(columns) == GROUP:
         a, b, c, d = bins[columns[0]], bins[columns[1]], bins[columns[2]], bins[columns[3]]
         for i in range(len(rows)):
@@ -76,10 +77,10 @@ def fill(histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, rows: np
             _add_cell(cells, 4 * column[rows[i]] + which * size, pairs[np.uint64(2 * i)], pairs[np.uint64(2 * i + 1)])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernels.part
 def accumulate(histogram: np.ndarray, n_bins: int) -> None:
     """Turns each bin into the total of those up to it."""
-    cells, n_lanes = histogram.ravel(), np.uint64(histogram.shape[1])
+    cells, n_lanes = histogram.reshape(histogram.size), np.uint64(histogram.shape[1])
     if n_lanes > 4:
         for cell in range(n_lanes, np.uint64(n_bins) * n_lanes):
             cells[cell] += cells[cell - n_lanes]

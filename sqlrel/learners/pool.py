@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
+from hashlib import sha1
 from itertools import chain
 
 import numpy as np
@@ -89,21 +89,23 @@ class Pool:
 
     def _keep(self, source: _Source, binned: Binned, family_length: int | None) -> np.ndarray:
         self._make_room(len(binned.bins))
-        columns = []
-        for i in np.flatnonzero(binned.n_bins > 1).tolist():
-            column = self._by_digest.setdefault(blake2b(binned.bins[i].data, digest_size=12).digest(), len(self))
+        varying = np.flatnonzero(binned.n_bins > 1).tolist()
+        columns, fresh, first = [], [], len(self)
+        for i in varying:
+            column = self._by_digest.setdefault(
+                sha1(binned.bins[i].data, usedforsecurity=False).digest(), len(self._origins)
+            )
             length = family_length or length_of(source.feature(i))
-            if column == len(self):
+            if column == len(self._origins):
                 self._origins.append((source, i))
-                self._bins[column], self._n_bins[column], self._lengths[column] = (
-                    binned.bins[i],
-                    binned.n_bins[i],
-                    length,
-                )
+                self._lengths[column] = length
+                fresh.append(i)
             elif length < self._lengths[column]:
                 self._origins[column], self._lengths[column] = (source, i), length
                 self._features.pop(column, None)
             columns.append(column)
+        binned.bins.take(fresh, axis=0, out=self._bins[first : len(self)], mode="clip")
+        self._n_bins[first : len(self)] = binned.n_bins[fresh]
         return np.unique(np.array(columns, dtype=np.int64))
 
     def _make_room(self, n_columns: int) -> None:

@@ -1,26 +1,25 @@
 """Sends examples down splits of binned columns."""
 
 import numpy as np
-from numba import njit
 
+from sqlrel import kernels
 from sqlrel.learners.binning import MISSING
+from sqlrel.learners.splitting import COLUMN, CUT, GAIN, MISSING_RIGHT
+from sqlrel.models.trees import LEAF
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def partition(
-    bins: np.ndarray,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    spans: np.ndarray,
-    columns: np.ndarray,
-    cuts: np.ndarray,
-    missing_right: np.ndarray,
+    bins: np.ndarray, rows: np.ndarray, stats: np.ndarray, spans: np.ndarray, found: np.ndarray
 ) -> np.ndarray:
-    """Moves each node's left rows to the front of its span, and returns the children's spans, left then right."""
-    children, width, flat = np.empty((2 * len(spans), 2), np.int64), np.uint64(stats.shape[1]), stats.ravel()
+    """Moves each split node's left rows to the front of its span, and returns the children's spans, left then right."""
+    children, n_children = np.empty((2 * len(spans), 2), np.int64), 0
+    width, flat = np.uint64(stats.shape[1]), stats.reshape(stats.size)
     for node in range(len(spans)):
-        low, high, column = np.uint64(spans[node, 0]), np.uint64(spans[node, 1]), bins[columns[node]]
-        last_left, last_right = cuts[node], MISSING if missing_right[node] else MISSING - 1
+        if found[node, COLUMN] < 0:
+            continue
+        low, high, column = np.uint64(spans[node, 0]), np.uint64(spans[node, 1]), bins[int(found[node, COLUMN])]
+        last_left, last_right = int(found[node, CUT]), MISSING if found[node, MISSING_RIGHT] else MISSING - 1
         right_rows, right_stats = np.empty(high - low, np.uint32), np.empty((high - low) * width)
         middle, n_right = low, np.uint64(0)
         for i in range(low, high):  # writing every row to both sides spares a branch that cannot be predicted
@@ -34,12 +33,28 @@ def partition(
             rows[middle + i] = right_rows[i]
         for i in range(n_right * width):
             flat[middle * width + i] = right_stats[i]
-        children[2 * node, 0], children[2 * node, 1] = low, middle
-        children[2 * node + 1, 0], children[2 * node + 1, 1] = middle, high
-    return children
+        children[n_children, 0], children[n_children, 1] = low, middle
+        children[n_children + 1, 0], children[n_children + 1, 1] = middle, high
+        n_children += 2
+    return children[:n_children]
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
+def link_nodes(found: np.ndarray, n_roots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """From the splits found level after level: each node's column, cut, side for NULL, left child and gain."""
+    n_nodes, most = n_roots, n_roots + 2 * len(found)
+    column, cut, gain = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most)
+    missing_right, left = np.zeros(most, np.int64), np.zeros(most, np.int64)
+    for node in range(most):
+        column[node] = LEAF
+        if node < len(found) and found[node, COLUMN] >= 0:
+            column[node], cut[node], gain[node] = found[node, COLUMN], found[node, CUT], found[node, GAIN]
+            missing_right[node], left[node] = found[node, MISSING_RIGHT], n_nodes
+            n_nodes += 2
+    return column[:n_nodes], cut[:n_nodes], missing_right[:n_nodes], left[:n_nodes], gain[:n_nodes]
+
+
+@kernels.kernel
 def descend(
     bins: np.ndarray,
     column: np.ndarray,
@@ -65,7 +80,7 @@ def descend(
                     n_moved += 1
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def leaf_sums(
     leaves: np.ndarray, n_nodes: int, weights: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

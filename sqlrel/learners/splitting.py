@@ -8,9 +8,8 @@ and the gain is the information gain, as in Tilde.
 import math
 
 import numpy as np
-from numba import njit
 
-from sqlrel import budget
+from sqlrel import budget, kernels
 from sqlrel.learners.binning import MISSING
 from sqlrel.learners.histograms import GROUP, accumulate, fill, lowest_bit, new_histograms
 
@@ -21,14 +20,14 @@ N_STRIPES = 16
 _ALL_CUTS = np.uint64(2**64 - 1)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernels.part
 def mix(seed: np.uint64) -> np.uint64:
     seed = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     seed = (seed ^ (seed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return seed ^ (seed >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@kernels.part
 def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_output: bool) -> float:
     """One output's part in the score of one side of a split."""
     if not entropy:
@@ -38,7 +37,7 @@ def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_out
     return part + (rest * math.log(rest / weight) if is_only_output and rest > 1e-12 * weight else 0.0)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@kernels.part
 def _best_cut(
     histogram: np.ndarray,
     n_bins: int,
@@ -59,7 +58,8 @@ def _best_cut(
     for first in range(0, n_bins, 64):
         remaining = open_cuts & (_ALL_CUTS >> np.uint64(max(first + 64 - n_bins, 0))) & ~np.uint64(first == 0)
         while remaining:
-            below = np.uint64(first + lowest_bit(remaining) - 1)
+            at = first + lowest_bit(remaining) - 1
+            below = np.uint64(at)
             remaining &= remaining - np.uint64(1)
             n_left = histogram[below, width]
             if n_left == 0 or histogram[below + np.uint64(1), width] == n_left:
@@ -80,13 +80,13 @@ def _best_cut(
                 if score > best:  # unseen NULLs follow the heavier side
                     best, best_bin, best_right = (
                         score,
-                        np.int64(below),
+                        at,
                         missing_left == 0 if n_missing else other > weight,
                     )
     last_filled = best_bin
     while last_filled and histogram[last_filled - 1, width] == histogram[best_bin, width]:
         last_filled -= 1
-    cells, n_lanes = histogram.ravel(), histogram.shape[1]
+    cells, n_lanes = histogram.reshape(histogram.size), histogram.shape[1]
     for i in range(n_bins * n_lanes):
         cells[i] = 0.0
     for k in range(n_lanes):
@@ -94,7 +94,7 @@ def _best_cut(
     return best, (last_filled + best_bin) // 2, best_right  # across bins that are empty here, it cuts in the middle
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+@kernels.summing_part
 def _sum_up(stats: np.ndarray, total: np.ndarray) -> float:
     """Fills in the sums and the number of rows, and returns the score if every row were on its own."""
     width, ceiling = stats.shape[1], 0.0
@@ -109,17 +109,17 @@ def _sum_up(stats: np.ndarray, total: np.ndarray) -> float:
     return ceiling
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernels.kernel
 def find_splits(
+    spans: np.ndarray,
     bins: np.ndarray,
     n_bins: np.ndarray,
     lengths: np.ndarray,
     rows: np.ndarray,
     stats: np.ndarray,
-    spans: np.ndarray,
     candidates: np.ndarray,
     ranges: np.ndarray,
-    range_starts: np.ndarray,
+    node_ranges: np.ndarray,
     seeds: np.ndarray,
     share: float,
     min_rows: float,
@@ -132,10 +132,10 @@ def find_splits(
 ) -> np.ndarray:
     """Node by COLUMN, CUT (the last bin on the left), MISSING_RIGHT, GAIN and RANK.
 
-    Node i has the rows in `spans[i]`, and the candidates in `ranges[range_starts[i] : range_starts[i + 1]]`. It tries
-    a random share of them, dealt into N_STRIPES so that threads can take some each; the highest RANK wins, and then
-    the earliest COLUMN, as it is the simplest. With no stripes it tries up to a few times as many others, until one
-    splits it. COLUMN is NO_SPLIT or UNSPLITTABLE where none does.
+    Node i has the rows in `spans[i]`, and the candidates in the `ranges` that `node_ranges[i]` spans, or that its only
+    line does. It tries a random share of them, dealt into N_STRIPES so that threads can take some each; the highest
+    RANK wins, and then the earliest COLUMN, as it is the simplest. With no stripes it tries up to a few times as many
+    others, until one splits it. COLUMN is NO_SPLIT or UNSPLITTABLE where none does.
     """
     width = stats.shape[1]
     found, histograms = np.zeros((len(spans), 5)), new_histograms(width)
@@ -147,7 +147,8 @@ def find_splits(
             found[node],
         )
         ceiling, n_candidates, squares, unsplit = _sum_up(my_stats, total), 0, 0.0, 0.0
-        for which in range(range_starts[node], range_starts[node + 1]):
+        my_ranges = node_ranges[min(node, len(node_ranges) - 1)]
+        for which in range(my_ranges[0], my_ranges[1]):
             n_candidates += ranges[which, 1] - ranges[which, 0]
         for k in range(1, width):
             squares += total[k] * total[k]
@@ -169,7 +170,7 @@ def find_splits(
                 continue
             size = min(GROUP, end - first)
             for i in range(size):
-                offset, which = (origin + (first + i + 1) * stride) % n_candidates, range_starts[node]
+                offset, which = (origin + (first + i + 1) * stride) % n_candidates, my_ranges[0]
                 while offset >= ranges[which, 1] - ranges[which, 0]:
                     offset -= ranges[which, 1] - ranges[which, 0]
                     which += 1
@@ -193,7 +194,7 @@ def find_splits(
     return found
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernels.part
 def _stripe(group: int) -> int:
     """The number's last bits reversed, so that any range of stripes gets its share of even a few groups."""
     return (group & 1) << 3 | (group & 2) << 1 | (group & 4) >> 1 | (group & 8) >> 3
@@ -208,7 +209,7 @@ def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows
     return np.concatenate(budget.in_parts(gains, len(bins), bins.size))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernels.kernel
 def _root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float) -> np.ndarray:
     width = stats.shape[1]
     histograms, total = new_histograms(width), np.zeros(width + 1)

@@ -56,7 +56,7 @@ class Ensemble:
 
 
 def logistic(scores: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-scores.clip(-MAX_MARGIN, MAX_MARGIN)))
+    return 1 / (1 + np.exp(np.minimum(-scores, MAX_MARGIN)))
 
 
 def to_probabilities(scores: np.ndarray, output: Output) -> np.ndarray:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
+
+from sqlrel import kernels
 
 LEAF = -1
 
@@ -27,7 +28,7 @@ class Tree:
         return leaves
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _walk(
     feature: np.ndarray,
     threshold: np.ndarray,

@@ -71,7 +71,7 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
     if X is None:
         X, y = estimator.task.examples()
     X = inputs.as_table(X)
-    X, y = X if isinstance(X, pd.DataFrame) else to_pandas(X), inputs._read_y(y, len(X))
+    X, y = X if isinstance(X, pd.DataFrame) else to_pandas(X), inputs.read_y(y, len(X))
     if not len(X):
         raise SqlrelError("X has no rows to report on.")
     if classes := estimator._fitted().classes:

@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from sqlrel.engines.duckdb import Engine, Session, to_text
+from sqlrel.engines.duckdb import Engine, Session, explaining, to_text
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.schema.tables import Schema
 from sqlrel.sql import nodes
@@ -36,7 +36,7 @@ def _fingerprint(session: Session, table: exp.Table) -> object:
 
 
 def _write(session: Session, schema: Schema, file: Path) -> None:
-    with duckdb.connect(file) as copy:
+    with explaining("Cannot take a snapshot"), duckdb.connect(file) as copy:
         target = Session(copy)
         for table in schema.tables:
             if table.namespace:
@@ -45,3 +45,4 @@ def _write(session: Session, schema: Schema, file: Path) -> None:
             reader = session.connection.sql(to_text(everything.from_(nodes.stored(table)))).to_arrow_reader()
             query = everything.from_(nodes.relation(target.register(reader)))
             target.run(exp.Create(this=nodes.stored(table), kind="TABLE", expression=query))
+        copy.execute("CHECKPOINT")  # closing would do it too, but hide a failure

@@ -17,7 +17,7 @@ from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import PathScope, compile_values
 from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.fields import _has_passed, read_field
+from sqlrel.sql.fields import date_has_passed, read_field
 from sqlrel.sql.functions import Routes, attributes_of, branches_of, selected_value
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
@@ -94,7 +94,7 @@ def _as_known(scope: Scope, row: Row, name: str) -> Node:
     if column.kind is Kind.NUMBER and column.type is not Type.INTEGER:
         return read_field(scope, row, Field(name))
     shown = scope.statement.dialect.shown(row.raw(name), column.type)
-    return nodes.when(nodes.all_of([scope.is_known(row, name), _has_passed(scope, row, name)]), shown)
+    return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), shown)
 
 
 def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:

@@ -20,10 +20,10 @@ def read_field(scope: Scope, row: Row, value: Field | Age | Day) -> Node:
         node = statement.dialect.number(raw, column)
     else:
         node = statement.dialect.category(raw, column)
-    return nodes.when(nodes.all_of([scope.is_known(row, name), _has_passed(scope, row, name)]), node)
+    return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), node)
 
 
-def _has_passed(scope: Scope, row: Row, name: str) -> Node | None:
+def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:
     """A date is unknown until it has passed, unless it is planned or is what made the row visible."""
     problem, column = scope.statement.problem, row.table.column(name)
     if not problem.cutoff or not column.type.is_moment or column.planned:

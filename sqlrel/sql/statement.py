@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlrel.language.terms import Path, Value
+from sqlrel.language.wording import describe
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Table, Type
 from sqlrel.sql import nodes
@@ -68,13 +69,18 @@ class Statement:
         if not self.readable:
             return [f"{stem}{i + 1}" for i in range(len(values))]
         names = Names(self.dialect.max_name_length, taken)
-        return [names.unique(identifier(str(value), self.dialect.max_name_length)) for value in values]
+        return [
+            names.unique(identifier(describe(value, self.problem.table), self.dialect.max_name_length))
+            for value in values
+        ]
 
     def described(self, query: exp.Select, values: Mapping[str, Value]) -> exp.Select:
         """The query with a comment over each of these columns."""
         if self.readable:
             columns = [
-                commented(str(values[column.alias_or_name]), column) if column.alias_or_name in values else column
+                commented(describe(values[column.alias_or_name], self.problem.table), column)
+                if column.alias_or_name in values
+                else column
                 for column in query.expressions
             ]
             query.set("expressions", columns)

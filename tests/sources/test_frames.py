@@ -89,7 +89,7 @@ def test_a_copy_larger_than_memory_spills_and_is_cleaned_up(tmp_path, no_leftove
     script = """CREATE TABLE t (x TEXT, a, b, c, d, e, f, g, h, i);
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
         INSERT INTO t (x) SELECT hex(randomblob(400)) FROM n"""
-    db = sqlrel.connect(sqlite_file(tmp_path, script), memory_limit="64MB", threads=1)
+    db = sqlrel.connect(sqlite_file(tmp_path, script), memory_limit="128MB", threads=1)
     assert any(path.is_file() for path in no_leftovers.rglob("*"))
     assert copied(db, "t").num_rows == 100000
     del db

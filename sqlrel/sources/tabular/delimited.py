@@ -4,7 +4,6 @@ import csv
 import glob
 import lzma
 import re
-import tempfile
 import zipfile
 import zlib
 from collections import Counter
@@ -19,8 +18,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel import progress
+from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import open_text
+from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
 from sqlrel.sources.tabular.cells import cell_names, create_typed, stage
 from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
 from sqlrel.sources.tabular.target import Target
@@ -41,8 +42,8 @@ def stem(path: Path) -> str | None:
 
 
 def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
-    with tempfile.TemporaryDirectory(prefix="sqlrel-") as folder:
-        body = Path(folder, "body.csv")
+    with ScratchFolder() as scratch:
+        body = scratch.path / "body.csv"
         with _reading(path, target) as text:
             lines = list(islice(text, HEAD_ROWS + (target.settings.header_row or 0)))
             if lines and "\0" in lines[0]:  # a binary file, or UTF-16 without its byte-order mark
@@ -78,6 +79,8 @@ def _reading(path: Path, target: Target) -> Iterator[IO[str]]:
             f'encoding, such as encoding = "cp1252", {target.section}.'
         ) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+        if full := lack_of_room(error):  # from writing the clean copy
+            raise no_room_for_scratch(full) from None
         reason = getattr(error, "strerror", None) or "it is cut short or damaged. Copy or export it again"
         raise target.refusal(f"{reason}.") from None
 
