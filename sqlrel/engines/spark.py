@@ -28,13 +28,13 @@ _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",  # an overflow is an error, as in DuckDB
     "spark.sql.variable.substitute": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.parser.quotedRegexColumnNames": "false",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
     "spark.sql.execution.arrow.localRelationThreshold": "0",  # or the examples become a part of every plan
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",  # a small table gets few partitions
     "spark.sql.constraintPropagation.enabled": "false",  # it takes exponential time on wide queries
 }
+_RAW_STRINGS = "spark.sql.parser.escapedStringLiterals"
 _COUNTS_PER_QUERY = 24
 _SECONDS_TO_STOP = 1.5
 _MAX_REASON = 300
@@ -84,6 +84,8 @@ class Session(base.Session):
                 self._spark = type(owner)(self._context, owner._jsparkSession.cloneSession())
             for name, value in _SETTINGS.items():
                 self._spark.conf.set(name, value)
+            if self._spark.conf.get(_RAW_STRINGS, None) == "true":  # merely setting it logs that it is deprecated
+                self._spark.conf.set(_RAW_STRINGS, "false")
             # The caller's scheduler pool and job tags carry over to the thread.
             inherited = self._context._jsc.sc().getLocalProperties().clone()
         self._worker = ThreadPoolExecutor(1, "sqlrel-spark")

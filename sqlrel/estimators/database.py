@@ -35,8 +35,7 @@ class Database:
         with source.engine.session() as session:
             self._discovery = discover(session, merge_tables(source.declared, source.settings), source.settings)
         self.schema = self._discovery.schema
-        self._engine: Any = source.engine
-        self._file, self._address = source.file, source.address
+        self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
 
     def _include(self, names: Iterable[str]) -> None:

@@ -1,13 +1,14 @@
 """Evaluates every one-condition refinement of many aggregates, with one grouped query per batch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 
+from sqlrel.evaluation.array_families import from_totals
 from sqlrel.evaluation.ladders import Ladder, timed
 from sqlrel.evaluation.roll_up import ADD, GREATEST, LEAST, RollUp
 from sqlrel.evaluation.routes import RouteStore
@@ -55,19 +56,36 @@ class _Pass:
 def refine_all(
     coded: CodedRoutes, aggregates: Sequence[Aggregate], only_time: bool
 ) -> Iterator[tuple[Aggregate, np.ndarray]]:
-    session, inclusive = coded.store.session, coded.store.problem.inclusive
+    """In the order asked for: it breaks ties among features, and so every engine gives the same model."""
     n_codes = sum(len(ladder.conditions()) for ladder in (timed(coded.ladders) if only_time else coded.ladders))
     room = _MAX_VALUES // ((n_codes + 1) * coded.store.n_contexts)
     passes = _passes(coded, aggregates, only_time, room)
-    for batch in ([each] for each in passes) if session.is_local else _batches(passes, room):
-        queries = [
-            families.cells(
-                coded.routes, each.clauses, each.statistics, _once_per(coded, each.aggregates[0]), only_time, inclusive
-            )
-            for each in batch
-        ]
-        for each, cells in zip(batch, session.fetch_alike(queries), strict=True):
-            yield from _refinements(coded, each, cells, only_time)
+    batches = ([each] for each in passes) if coded.store.session.is_local else _batches(passes, room)
+    batch_of = {aggregate: batch for batch in batches for each in batch for aggregate in each.aggregates}
+    answers: dict[Aggregate, Iterator[np.ndarray]] = {}
+    for aggregate in dict.fromkeys(aggregates):
+        if aggregate not in answers:
+            answers |= _ask(coded, batch_of[aggregate], only_time)
+        yield aggregate, next(answers.pop(aggregate))
+
+
+def _ask(coded: CodedRoutes, batch: Sequence[_Pass], only_time: bool) -> dict[Aggregate, Iterator[np.ndarray]]:
+    """The aggregates of a pass share an iterator, which gives their refinements in turn."""
+    queries = [
+        families.cells(
+            coded.routes,
+            each.clauses,
+            each.statistics,
+            _once_per(coded, each.aggregates[0]),
+            only_time,
+            coded.store.problem.inclusive,
+        )
+        for each in batch
+    ]
+    answers = {}
+    for each, cells in zip(batch, coded.store.session.fetch_alike(queries), strict=True):
+        answers.update(dict.fromkeys(each.aggregates, _refinements(coded, each, cells, only_time)))
+    return answers
 
 
 def _passes(coded: CodedRoutes, aggregates: Sequence[Aggregate], only_time: bool, room: int) -> Iterator[_Pass]:
@@ -117,9 +135,7 @@ def _statistic(coded: CodedRoutes, name: str, measure: Attribute) -> Statistic:
     return Statistic(name, measure, coded.centres.get(measure, 0.0) if name == "squares" else 0.0)
 
 
-def _refinements(
-    coded: CodedRoutes, answered: _Pass, cells: pa.Table, only_time: bool
-) -> Iterator[tuple[Aggregate, np.ndarray]]:
+def _refinements(coded: CodedRoutes, answered: _Pass, cells: pa.Table, only_time: bool) -> Iterator[np.ndarray]:
     clauses, statistics, once_per = answered.clauses, answered.statistics, _once_per(coded, answered.aggregates[0])
     clause_of, names, codes, *columns = (column.to_numpy() for column in cells.columns)
     n_ladders = len(timed(coded.ladders) if only_time else coded.ladders)
@@ -135,23 +151,7 @@ def _refinements(
         return roll_up.totals(under[mine], over[mine], contexts[mine], column[mine], coded.store.n_contexts, how)
 
     for aggregate in answered.aggregates:
-        values = _finish(coded, aggregate, partial(total, clauses.index(aggregate.conditions), aggregate.measure))
-        yield aggregate, coded.store.by_example(values)
-
-
-def _finish(coded: CodedRoutes, aggregate: Aggregate, total: Callable[[str], np.ndarray]) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        match aggregate.function:
-            case "exists":
-                return np.minimum(total("n"), 1.0)
-            case "sum" | "min" | "max":
-                return total(aggregate.function)
-            case "avg":
-                return total("sum") / total("known")
-            case "stddev":
-                assert aggregate.measure is not None
-                n = total("known")
-                offset = total("sum") - n * _statistic(coded, "squares", aggregate.measure).centre
-                variance = np.maximum(total("squares") - offset * offset / n, 0) / (n - 1)
-                return np.where(n > 1, np.sqrt(variance) * (total("min") < total("max")), np.nan)
-        return total("n")
+        measure = aggregate.measure
+        totals = partial(total, clauses.index(aggregate.conditions), measure)
+        centre = coded.centres.get(measure, 0.0) if measure else 0.0
+        yield coded.store.by_example(from_totals(aggregate.function, totals, centre))
