@@ -1,13 +1,25 @@
+from contextlib import ExitStack
+
 import pytest
 
-from tests.deployment.engines import Duckdb, Served, Spark, Sqlite, running_spark
+from tests.deployment.engines import LOCAL, Duckdb, Served, Spark, Sqlite, running_spark
 from tests.servers import mariadb, mariadb_server, postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def spark_session(tmp_path_factory):
-    with running_spark(tmp_path_factory.mktemp("spark")) as session:
-        yield session
+def spark_on(tmp_path_factory):
+    """Gives a session on that master. A process has one JVM, which holds one context, so any other is stopped."""
+    running = {}
+    with ExitStack() as stack:
+
+        def session_on(master):
+            if master not in running:
+                stack.close()
+                running.clear()
+                running[master] = stack.enter_context(running_spark(tmp_path_factory.mktemp("spark"), master))
+            return running[master]
+
+        yield session_on
 
 
 @pytest.fixture
@@ -18,7 +30,7 @@ def new_database(request, tmp_path_factory):
         if name in ("postgres", "mariadb"):
             return Served(request.getfixturevalue(f"{name}_server").new_database())
         if name == "spark":
-            return Spark(request.getfixturevalue("spark_session"))
+            return Spark(request.getfixturevalue("spark_on")(LOCAL))
         return {"duckdb": Duckdb, "sqlite": Sqlite}[name](tmp_path_factory.mktemp(name))
 
     return make

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
 from importlib.util import find_spec
+from pathlib import Path
 from unittest import mock
 
 import duckdb
@@ -23,6 +24,7 @@ from sqlrel.sql import nodes
 # Every connection is in a zone other than UTC, with daylight saving where the engine knows it, and must not care.
 ZONE = "America/New_York"
 IS_FULL = bool(os.environ.get("SQLREL_FULL"))  # also run what is too slow for every commit
+LOCAL, CLUSTER = "local[1]", "local-cluster[2,1,1024]"  # the second has two executors, each a process
 _numbers = itertools.count()
 
 
@@ -173,30 +175,37 @@ def split(script):
 
 
 @contextmanager
-def running_spark(folder):
+def running_spark(folder, master=LOCAL):
     if not find_spec("pyspark") or not shutil.which("java"):
         unavailable("Spark is not installed; it needs the extra `spark` and the Debian package default-jre-headless")
     from pyspark.sql import SparkSession
 
+    quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     settings = {
-        "spark.master": "local[1]",
+        "spark.master": master,
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.extraJavaOptions": quick_start,
+        "spark.executor.extraJavaOptions": quick_start,
+        "spark.locality.wait": "0",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.local.dir": str(folder),
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.session.timeZone": ZONE,
-        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.shuffle.partitions": "1" if master == LOCAL else "2",
         # On small tables, planning and compiling are all the work.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.constraintPropagation.enabled": "false",
     }
-    with mock.patch.dict(os.environ, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable):
+    # A cluster's workers write under SPARK_HOME, which would be the installed package.
+    (home := folder / "home").mkdir()
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(Path(find_spec("pyspark").origin).with_name(part))
+    with mock.patch.dict(os.environ, SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=str(home), PYSPARK_PYTHON=sys.executable):
         session = SparkSession.builder.config(map=settings).getOrCreate()
     session.folder = folder
     try:
