@@ -26,18 +26,25 @@ MAX_CONDITIONS = 4
 
 class _Summary(Estimator):
     def __init__(
-        self, task: Task, *, max_rules: int = MAX_RULES, max_conditions: int = 3, random_state: Any = None
+        self,
+        task: Task,
+        *,
+        max_rules: int = MAX_RULES,
+        max_conditions: int = 3,
+        time_limit: float | None = None,
+        random_state: Any = None,
     ) -> None:
         self.task = task
         self.max_rules = max_rules
         self.max_conditions = max_conditions
+        self.time_limit = time_limit
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Summarizes boosted trees with their default options. Any other model has `summarize`."""
         self._check_options()
         kind = BoostedTreesClassifier if isinstance(self, Classifier) else BoostedTreesRegressor
-        full = kind(self.task, random_state=self.random_state).fit(X, y, sample_weight)
+        full = kind(self.task, time_limit=self.time_limit, random_state=self.random_state).fit(X, y, sample_weight)
         self._adopt(self._distil(full, X, y))
         return self
 
@@ -77,7 +84,13 @@ class SummaryRegressor(Regressor, _Summary):
 
 def summarize(full: Estimator, X: Any, y: Any, max_rules: int, max_conditions: int, held_out: Any) -> _Summary:
     kind = SummaryClassifier if full._fitted().classes else SummaryRegressor
-    summary = kind(full.task, max_rules=max_rules, max_conditions=max_conditions, random_state=full.random_state)
+    summary = kind(
+        full.task,
+        max_rules=max_rules,
+        max_conditions=max_conditions,
+        time_limit=full.time_limit,
+        random_state=full.random_state,
+    )
     summary._check_options()
     is_given = isinstance(held_out, tuple) and len(held_out) == 2
     if not is_given and not isinstance(held_out, bool | Splits):
