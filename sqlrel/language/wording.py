@@ -173,6 +173,7 @@ def _ago(test: Test, age: float, in_days: bool) -> str:
 @dataclass(frozen=True)
 class _Writer:
     example: str  # what the example is called
+    names_size: bool = False  # where a bare bound would seem to be on another column
 
     def value(self, value: Value) -> str:
         match value:
@@ -295,9 +296,10 @@ class _Writer:
         words.append(noun if is_one else plural(noun))
         if role_of(step) and not step.up and not (returns and before[-1] == Step(step.link, True)):
             words.append(f"(as {role_of(step)})")
-        for size in _by_value([test for test in tests if _is_size(test)]):
+        sizes = [] if self.names_size else [test for test in tests if _is_size(test)]
+        for size in _by_value(sizes):
             words.append("of " * (size[0].operator == "<=") + self._comparisons(size))
-        return " ".join(words) + self._qualifiers([test for test in tests if not _is_size(test)], step)
+        return " ".join(words) + self._qualifiers([test for test in tests if test not in sizes], step)
 
     def _qualifiers(self, tests: Sequence[Test], step: Step) -> str:
         by_owner: dict[Path, list[Test]] = {(): []}
@@ -342,6 +344,8 @@ class _Writer:
         if isinstance(of, Day) and function in ("min", "max"):
             phrase = phrase.replace("lowest", "earliest").replace("highest", "latest")
         value = self.value(of)
+        if isinstance(of, Field | Aggregate) and function != "count_distinct" and value.lower() != _SIZE_COLUMN:
+            rows = replace(self, names_size=True).rows(aggregate.clause)
         if isinstance(of, Field) and function == "count_distinct":
             is_key = of.via and (of.column,) == of.via[-1].target_columns
             is_word = re.fullmatch("[a-z]{3,}", of.column)

@@ -77,7 +77,9 @@ ENGLISH = {
         OF_ACCOUNT, Test(Field("city"), "=", Own(Field("city")))
     ),
     "lowest balance of the last 5 payments": where(BALANCE, Test(Recency(), "<=", 5)),
-    "lowest balance of payments over 5,000 among the last 5": where(BALANCE, Test(Recency(), "<=", 5), LARGE),
+    "lowest balance of payments with amount over 5,000 among the last 5": where(
+        BALANCE, Test(Recency(), "<=", 5), LARGE
+    ),
     "number of other payments sharing a shop with payments": over((PAYMENT, SHOP, Step(SHOP.link, False))),
     "number of bonds following bonds with bond_type 7": where(
         over((BONDS, *ONWARD)), Test(Field("bond_type"), "=", 7), position=0
