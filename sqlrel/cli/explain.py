@@ -1,20 +1,17 @@
 """`sqlrel explain`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.cli.setup import open_model
 from sqlrel.errors import SqlrelError, suggest
 
 if TYPE_CHECKING:
     from sqlrel.estimators.evidence import Evidence
     from sqlrel.estimators.explanation import Explanation, Reason
-
-ReadingSchema = Annotated[Path | None, Option("--schema", help="Needed only for its options on reading files.")]
 
 
 def explain(
@@ -23,7 +20,7 @@ def explain(
     example: Annotated[
         list[str], Option(metavar="KEY", help="The example's key, or COLUMN=VALUE. Repeat it for several columns.")
     ],
-    schema: ReadingSchema = None,
+    schema: o.ReadingSchema = None,
     table: o.ScoredTable = None,
     cutoff: o.ScoredCutoff = None,
     label: Annotated[str | None, Option(help="The class whose score to explain.")] = None,
@@ -58,16 +55,6 @@ def explain(
             _show_evidence(reason, evidence, rows)
             if sql:
                 say(f"\n{evidence.to_sql(dialect)};")
-
-
-def open_model(
-    model_file: Path, source: str, schema: Path | None, table: str | None, threads: int | None, memory_limit: str | None
-) -> Any:
-    start = sqlrel.load(model_file)._fitted().problem.table
-    starts = [start, table] if table else start
-    return sqlrel.load(
-        model_file, sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
-    )
 
 
 def _class_named(model: Any, text: str | None) -> Any:

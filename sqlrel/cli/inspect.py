@@ -74,14 +74,15 @@ def _show(shown: dict[str, Any]) -> None:
             if column["status"] == "guessed" or column["kind"] == "ignored"
         ],
     )
+    say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
+    say(shown["mermaid"])
+    # What needs an answer comes last, where it stays on the screen.
     questions = [ambiguity["message"] for ambiguity in shown["ambiguities"]]
     for heading, lines in (("Open questions", questions), ("Warnings", shown["warnings"])):
         if lines:
             say(f"\n{heading}", style="bold")
             for line in lines:
                 say(f"- {line}")
-    say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
-    say(shown["mermaid"])
 
 
 def _label(table: str, columns: list[str]) -> str:

@@ -11,6 +11,7 @@ Source = Annotated[
     str, Argument(help="A DuckDB or SQLite file, a folder of Parquet or CSV files, a workbook, or a database URL.")
 ]
 ModelFile = Annotated[Path, Argument(help="A model file written by learn.")]
+ReadingSchema = Annotated[Path | None, Option("--schema", help="Needed only for its options on reading files.")]
 SchemaFile = Annotated[Path | None, Option("--schema", help="A schema file; it adds to what the database declares.")]
 Table = Annotated[str | None, Option("--table", help="The table or view with a row per example.")]
 Target = Annotated[str | None, Option("--target", help="The column to predict, or a SQL expression over the table.")]
@@ -36,8 +37,13 @@ Split = Annotated[
 ]
 ScoredTable = Annotated[str | None, Option("--table", help="Score another table of the example table's shape.")]
 ScoredCutoff = Annotated[str | None, Option("--cutoff", help="Score another moment: a column, a constant or 'now'.")]
-Threads = Annotated[int | None, Option("--threads", min=1, help="How many threads DuckDB may use.")]
-MemoryLimit = Annotated[str | None, Option("--memory-limit", help="How much memory DuckDB may use, such as 4GB.")]
+Threads = Annotated[int | None, Option("--threads", min=1, help="How many threads to use. By default all cores.")]
+MemoryLimit = Annotated[
+    str | None, Option("--memory-limit", help="Such as 4GB: half for DuckDB, which spills to disk, half for arrays.")
+]
+TimeLimit = Annotated[
+    float | None, Option("--time-limit", metavar="SECONDS", help="Cut the fits short, to end in about this time.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

@@ -6,15 +6,15 @@ from typing import Annotated
 
 from typer import Option
 
-import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_lines, working
+from sqlrel.cli.setup import open_model
 
 
 def predict(
     model_file: o.ModelFile,
     source: o.Source,
-    schema: Annotated[Path | None, Option(help="Needed only for its options on reading files.")] = None,
+    schema: o.ReadingSchema = None,
     table: o.ScoredTable = None,
     cutoff: o.ScoredCutoff = None,
     out: Annotated[Path | None, Option(help="A .csv or .parquet file. By default CSV is printed.")] = None,
@@ -29,10 +29,7 @@ def predict(
 
         if out:
             checked_format(out)
-        start = sqlrel.load(model_file)._fitted().problem.table
-        starts = [start, table] if table else start
-        db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
-        model = sqlrel.load(model_file, db)
+        model = open_model(model_file, source, schema, table, threads, memory_limit)
         if out:
             result = {"n_rows": model.write_predictions(out, table, cutoff), "out": out}
         elif as_json:

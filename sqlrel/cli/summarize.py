@@ -8,7 +8,7 @@ from typer import Option
 import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
-from sqlrel.cli.explain import ReadingSchema, open_model
+from sqlrel.cli.setup import open_model
 
 _MEASURES = ("held_out_score", "full_model_score", "agreement", "n_held_out")
 
@@ -16,7 +16,7 @@ _MEASURES = ("held_out_score", "full_model_score", "agreement", "n_held_out")
 def summarize(
     model_file: o.ModelFile,
     source: o.Source,
-    schema: ReadingSchema = None,
+    schema: o.ReadingSchema = None,
     out: Annotated[Path | None, Option(help="Where to save the summary, as a model of its own.")] = None,
     max_rules: Annotated[int, Option(help="At most this many rules, up to 10.")] = 10,
     max_conditions: Annotated[int, Option(help="Conditions in a rule, up to 4.")] = 3,

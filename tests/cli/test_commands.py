@@ -1,6 +1,7 @@
 """Every command, as text and as JSON."""
 
 import io
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -121,6 +122,28 @@ def test_text_that_a_spreadsheet_would_run_is_quoted_in_csv_alone(run):
     assert run("predict model.json calls.duckdb --json").json["predictions"][0]["prediction"] == "=a"
 
 
+@pytest.mark.parametrize(("is_terminal", "shown"), [(True, "\\x1b[2Ja"), (False, "\x1b[2Ja")])
+def test_csv_shows_escape_characters_as_text_on_a_terminal_alone(run, monkeypatch, is_terminal, shown):
+    run_sql("calls.duckdb", "UPDATE person SET kind = chr(27) || '[2Ja' WHERE kind = '=a'")
+    run(LEARN, "--target", "kind")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
+    printed = run("predict model.json calls.duckdb").out
+    header, first, *others = printed.splitlines()
+    assert f"p_{shown}" in header and first.startswith(f"0,{shown},") and len(others) == 35
+    assert ("\x1b" in printed) != is_terminal
+
+
+def test_a_target_that_is_a_link_is_classified_however_many_values_it_has(run):
+    run_sql(
+        "calls.duckdb",
+        "CREATE TABLE sale (id INT PRIMARY KEY, seller INT REFERENCES person, size INT)",
+        "INSERT INTO sale SELECT i, i % 12, i % 12 FROM range(48) t(i)",
+    )
+    line = f"learn calls.duckdb --table sale {QUICK} --no-score --json --target"
+    assert run(line, "SELLER").json["estimator"] == "BoostedTreesClassifier"
+    assert run(line, "size").json["estimator"] == "BoostedTreesRegressor"
+
+
 def test_names_are_printed_as_text(run):
     run_sql("calls.duckdb", 'CREATE TABLE t AS SELECT i % 2 AS "[red]x\x1b[2J", i % 2 AS y FROM range(20) t(i)')
     printed = run(f"learn calls.duckdb --table t --target y --learner forest {QUICK} --no-score --show 1").out
@@ -157,6 +180,7 @@ def test_names_are_printed_as_text(run):
         (f"mine {SOURCE} --min-support 0", "min_support"),
         ("predict none.json calls.duckdb", "none.json"),
         ("predict calls.duckdb calls.toml", "calls.duckdb"),
+        ("predict calls.duckdb model.json", "Put model.json before the database"),
         ("predict none.json calls.duckdb --out scores.xls", ".csv or .parquet"),
         ("export calls.toml", "not a model file"),
     ],

@@ -16,7 +16,7 @@ def test_financial_without_its_schema_file_poses_the_same_problem_but_for_order(
     folder = require("financial") / "tables"
     with pytest.warns(sqlrel.SqlrelWarning) as caught:
         guessed = sqlrel.Task(sqlrel.connect(folder), "loan", "status IN ('B','D')", "date")._problem.schema
-    assert any("Table 'order' has no time column" in str(warning.message) for warning in caught)
+    assert any("and 'order' have no time column" in str(warning.message) for warning in caught)
     described = sqlrel.Task(sqlrel.connect(folder, FINANCIAL_SCHEMA))._problem.schema
     assert guessed.table("order").column("account_to").kind is Kind.NONE
     guessed = guessed.keeping(set(guessed.table_names) - {"order"})
