@@ -16,7 +16,8 @@ from sqlrel.cli.summarize import summarize
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (inspect, learn, evaluate, mine, predict, explain, summarize, report, export):
-    app.command()(command)
+    # Left to itself, the list of commands cuts each summary off in mid-sentence.
+    app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:

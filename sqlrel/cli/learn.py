@@ -4,14 +4,13 @@ import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from warnings import catch_warnings
 
 from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.setup import check_learner, make_estimator, open_task
-from sqlrel.errors import SqlrelWarning
+from sqlrel.cli.timing import Deadline
 
 if TYPE_CHECKING:
     from sqlrel import Task
@@ -37,11 +36,13 @@ def learn(
     split: o.Split = None,
     score: Annotated[bool, Option(help="Measure a held-out score first, which takes extra fits.")] = True,
     show: Annotated[int, Option(min=0, help="Also print this many of the trees or rules.")] = 0,
+    time_limit: o.TimeLimit = None,
     threads: o.Threads = None,
     memory_limit: o.MemoryLimit = None,
     as_json: o.Json = False,
 ) -> None:
     """Learn a model from all labelled examples, and say what it found."""
+    deadline = Deadline(time_limit, settings)
     check_learner(learner)
     o.check_output(out, source, schema)
     with working() as warnings:
@@ -51,10 +52,13 @@ def learn(
         X, y = task.examples()
         model = make_estimator(task, y, learner, regression, settings, seed)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
-        model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
-        # The fit on all examples has warned already, and each split would say the same in other words.
-        with catch_warnings(action="ignore", category=SqlrelWarning):
-            assessment = assess(model, X, y, splits) if score and splits else None
+        with deadline.fitting(model, is_scored=score):
+            model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
+        assessment = None
+        if score and splits:
+            # The fit on all examples has warned already, and each split would say the same in other words.
+            with deadline.scoring(model, len(splits.masks), is_quiet=True):
+                assessment = assess(model, X, y, splits)
         if out:
             model.save(out)
     features = [
@@ -79,6 +83,8 @@ def learn(
     if n_shown := show or (_N_SHOWN if learner == "rules" else 0):
         say("\n" + model.to_text(n_shown))
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
+    if out and features:
+        say("Next: `sqlrel summarize` for a few rules, `report` for a page, `predict` for scores, `export` for SQL.")
 
 
 def evaluate(
@@ -95,6 +101,7 @@ def evaluate(
     seed: o.Seed = 0,
     folds: o.Folds = None,
     split: o.Split = None,
+    time_limit: o.TimeLimit = None,
     threads: o.Threads = None,
     memory_limit: o.MemoryLimit = None,
     as_json: o.Json = False,
@@ -103,6 +110,7 @@ def evaluate(
 
     They are the latest where entities recur with several cutoffs, and else each of five folds.
     """
+    deadline = Deadline(time_limit, settings)
     check_learner(learner)
     with working() as warnings:
         from sqlrel.estimators.assessment import assess, make_splits
@@ -111,7 +119,9 @@ def evaluate(
         X, y = task.examples()
         model = make_estimator(task, y, learner, regression, settings, seed)
         model._read_labels(y, len(y))  # refuses a target that no split could learn
-        assessment = assess(model, X, y, make_splits(task, X, y, folds, split, seed))
+        splits = make_splits(task, X, y, folds, split, seed)
+        with deadline.scoring(model, len(splits.masks), is_quiet=False):
+            assessment = assess(model, X, y, splits)
     if as_json:
         show_json({**_describe(task, model, len(y)), **asdict(assessment), "warnings": warnings})
     else:

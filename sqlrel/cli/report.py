@@ -8,7 +8,7 @@ from typer import Option
 import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, working
-from sqlrel.cli.explain import open_model
+from sqlrel.cli.setup import open_model
 
 
 def report(

@@ -1,0 +1,59 @@
+"""Shares one `--time-limit` among the fits of a command."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+from sqlrel.errors import SqlrelError, SqlrelWarning, warn
+
+_CUT_SHORT = "time_limit="  # how an estimator's own warning starts
+_LEAST_SECONDS = 0.01  # with no time left, a fit still takes its first step
+_FITTING_SHARE = 0.8  # of a split's time; the rest scores its held-out examples
+
+
+class Deadline:
+    def __init__(self, seconds: float | None, settings: list[str] | None) -> None:
+        if seconds is not None and not 0 < seconds < math.inf:
+            raise SqlrelError(f"--time-limit must be a number of seconds above 0, not {seconds:g}.")
+        if seconds and any(setting.startswith("time_limit=") for setting in settings or ()):
+            raise SqlrelError("Give --time-limit for the whole command or --set time_limit for each fit, not both.")
+        self._seconds, self._started = seconds, monotonic()
+
+    @contextmanager
+    def fitting(self, estimator: Any, is_scored: bool) -> Iterator[None]:
+        """For the model that is kept. It gets all the time left, or half if held-out fits follow."""
+        with self._limiting(estimator, 0.5 if is_scored else 1, is_quiet=False) as cuts:
+            yield
+        if cuts:
+            warn("--time-limit cut the fit short. The model is the best so far, and may differ next time.")
+
+    @contextmanager
+    def scoring(self, estimator: Any, n_splits: int, is_quiet: bool) -> Iterator[None]:
+        """For the held-out fits, which share the time left. `is_quiet` drops their other warnings."""
+        with self._limiting(estimator, _FITTING_SHARE / n_splits, is_quiet) as cuts:
+            yield
+        if cuts:
+            warn("--time-limit cut the held-out fits short, so their score may be too low.")
+
+    @contextmanager
+    def _limiting(self, estimator: Any, share: float, is_quiet: bool) -> Iterator[list[Warning | str]]:
+        """Yields the warnings of fits cut short. They are held back, as they quote a limit that the user never gave."""
+        if self._seconds:
+            allowed = max(_LEAST_SECONDS, share * (self._seconds - (monotonic() - self._started)))
+            # More time than the kept model had would flatter it.
+            estimator.set_params(time_limit=min(allowed, estimator.time_limit or math.inf))
+        cuts: list[Warning | str] = []
+        show = warnings.showwarning
+
+        def sort_out(message: Warning | str, category: type[Warning], *where: Any) -> None:
+            if self._seconds and str(message).startswith(_CUT_SHORT):
+                cuts.append(message)
+            elif not (is_quiet and issubclass(category, SqlrelWarning)):
+                show(message, category, *where)
+
+        with warnings.catch_warnings():
+            warnings.showwarning = sort_out  # type: ignore[assignment]
+            yield cuts
