@@ -2,6 +2,7 @@
 
 import gc
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -76,15 +77,36 @@ def must_stop(share_of_time: float) -> bool:
     return is_late
 
 
-def in_parts(job: Callable[[int, int], _Result], n_items: int, n_steps: float) -> list[_Result]:
+def in_parts(job: Callable[[int, int], _Result], n_items: int, n_steps: float, per_thread: int = 8) -> list[_Result]:
     """Calls `job(start, stop)` on ranges that cover the items, side by side if the whole has enough machine steps.
 
-    The job must release the GIL to gain, and its results must not depend on where the ranges end.
+    The job must release the GIL to gain, and its results must not depend on where the ranges end. A thread that is
+    done takes the next range, so several `per_thread` even out their work.
     """
     if n_steps < 2 * _MIN_STEPS_PER_THREAD or n_items < 2 or (now := _current()).budget.threads < 2:
         return [job(0, n_items)]
     assert now.helpers
-    n_parts = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
-    ends = [n_items * part // n_parts for part in range(1, n_parts + 1)]
-    others = now.helpers.map(job, ends[:-1], ends[1:])
-    return [job(0, ends[0]), *others]
+    n_threads = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
+    n_parts = min(n_items, n_threads * int(min(per_thread, n_steps // _MIN_STEPS_PER_THREAD // n_threads)))
+    waiting, results = deque(range(n_parts)), {}
+
+    def work() -> None:
+        while (part := _next(waiting)) is not None:
+            results[part] = job(n_items * part // n_parts, n_items * (part + 1) // n_parts)
+
+    others = [now.helpers.submit(work) for _ in range(n_threads - 1)]
+    try:
+        work()
+    finally:
+        waiting.clear()  # after an error or Ctrl-C, the others stop too
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return [results[part] for part in range(n_parts)]
+
+
+def _next(waiting: deque[int]) -> int | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 import time
 import warnings
@@ -17,12 +16,11 @@ from rich.text import Text
 
 from sqlrel import progress
 from sqlrel.errors import SqlrelWarning
-
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from sqlrel.markup import visible
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(_CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text)), style=style)
+    return Text(visible(text), style=style)
 
 
 def say(text: object = "", style: str = "", error: bool = False) -> None:

@@ -12,6 +12,7 @@ from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.estimators import inputs
 from sqlrel.estimators.deployment import Deployable
 from sqlrel.estimators.explaining import Explainable
+from sqlrel.estimators.notebook import ModelDisplay
 from sqlrel.estimators.predicting import Predicting
 from sqlrel.estimators.task import Task
 from sqlrel.estimators.workbench import Workbench, affordable, budgeted, input_columns, load_rows, make_random
@@ -35,10 +36,10 @@ def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
     return Bias(max_depth, rich=language == "rich", **rest)
 
 
-class Estimator(Predicting, Deployable, Explainable, BaseEstimator):
+class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator):
     task: Task
     random_state: Any
-    time_limit: float | None = None
+    time_limit: float | None
 
     def _bias(self) -> Bias:
         """Checks the options, and returns those that bound the language."""

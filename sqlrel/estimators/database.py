@@ -9,6 +9,7 @@ from sqlrel.discovery.discover import discover
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
+from sqlrel.estimators.notebook import DatabaseDisplay
 from sqlrel.files import PathLike
 from sqlrel.schema.file import SchemaFile, read_schema_file
 from sqlrel.schema.merge import merge_tables
@@ -19,7 +20,7 @@ from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
 
 
-class Database:
+class Database(DatabaseDisplay):
     """A source and its schema. Make one with `connect`."""
 
     def __init__(self, source: Source, settings: SchemaFile, limits: Mapping[str, str], starts: Sequence[str]) -> None:

@@ -44,7 +44,7 @@ class Predicting:
         with self.task.db._engine.session() as session, budget.spending(session.budget()):
             size, batches = batch_size(len(model.ensemble.features)), []
             if problem.cutoff and rows.num_rows > size:  # so that a refusal counts rows over all of X
-                load_examples(session, problem, rows.select([problem.cutoff]))
+                load_examples(session.local, problem, rows.select([problem.cutoff]))
             for start in range(0, rows.num_rows, size):
                 progress.report("Scoring", start, rows.num_rows)
                 batches.append(convert(self._batch_values(session, problem, rows.slice(start, size))))

@@ -37,6 +37,8 @@ _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")
 def scored_batches(estimator: "Predicting", name: str | None, cutoff: Cutoff | None) -> Generator[pa.Table, None, None]:
     """At least one batch. The engine sorts and keeps the rows, so that only a batch of them is ever in memory."""
     model, problem, db = estimator._fitted(), estimator._checked_problem(), estimator.task.db
+    if db._dialect == "spark":
+        raise SqlrelError("On Spark, scores stay on the cluster. Use write_table(name), or predict(X) for a sample.")
     db._include([name or problem.table])
     table = db.schema.table(name or problem.table)
     keys = carried_columns(model, table)

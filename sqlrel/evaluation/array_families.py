@@ -1,13 +1,14 @@
 """Families over routes in memory: one pass adds each route to its bin on every ladder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
 from sqlrel import budget, kernels
 from sqlrel.evaluation.ladders import Ladder, Shape, timed
-from sqlrel.evaluation.route_arrays import AT_MOST, EQUAL, OVER, UNDER, RouteArrays, keep_where, sort_within
+from sqlrel.evaluation.route_arrays import AT_MOST, EQUAL, OVER, UNDER, RouteArrays, by_context, keep_where, sort_within
+from sqlrel.evaluation.totals import from_totals
 from sqlrel.language.terms import Aggregate, Attribute, Condition
 
 _COUNT, _SUM, _LEAST, _GREATEST = range(4)
@@ -86,7 +87,8 @@ class ArrayFamilies:
         if name == "count_distinct":  # equal values take the place of routes to one row
             chosen = np.flatnonzero(~np.isnan(selected))
             key = (selected[chosen] + 0.0).view(np.int64)
-            order, starts, is_new = sort_within(routes.contexts[chosen], len(starts) - 1, key)
+            order, starts = by_context(routes.contexts[chosen], len(starts) - 1)
+            is_new = sort_within(order, starts, key)
             order = chosen[order]
         how = {"sum": _SUM, "squares": _SUM, "min": _LEAST, "max": _GREATEST}.get(name, _COUNT)
         n_bins = int(self._first_bins[n_ladders])
@@ -106,24 +108,6 @@ class ArrayFamilies:
         n_steps = len(routes) * (1 + n_ladders) + result.size
         budget.in_parts(lambda start, stop: _totals(*given, start, stop, result), result.shape[1], n_steps)
         return result
-
-
-def from_totals(function: str, total: Callable[[str], np.ndarray], centre: float) -> np.ndarray:
-    """An aggregate from its totals by name. "squares" are taken around the centre."""
-    with np.errstate(all="ignore"):
-        match function:
-            case "exists":
-                return np.minimum(total("n"), 1.0)
-            case "sum" | "min" | "max":
-                return total(function)
-            case "avg":
-                return total("sum") / total("known")
-            case "stddev":
-                n = total("known")
-                offset = total("sum") - n * centre
-                variance = np.maximum(total("squares") - offset * offset / n, 0) / (n - 1)
-                return np.where(n > 1, np.sqrt(variance) * (total("min") < total("max")), np.nan)
-        return total("n")
 
 
 def _inheritance(ladders: list[Ladder], first_bins: list[int], n_ladders: int, highest: int) -> np.ndarray:

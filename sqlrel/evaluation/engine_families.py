@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 import numpy as np
 import pyarrow as pa
 
-from sqlrel.evaluation.array_families import from_totals
 from sqlrel.evaluation.ladders import Ladder, timed
 from sqlrel.evaluation.roll_up import ADD, GREATEST, LEAST, RollUp
 from sqlrel.evaluation.routes import RouteStore
+from sqlrel.evaluation.totals import from_totals
 from sqlrel.language.terms import Aggregate, Attribute, Condition
 from sqlrel.sql import families
 from sqlrel.sql.families import Statistic

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from sqlrel.evaluation.engine_families import CodedRoutes, refine_all
 from sqlrel.evaluation.examples import Examples
-from sqlrel.evaluation.ladders import Ladder, Shape, timed
-from sqlrel.evaluation.routes import NumberCounts, RouteStore, profiled_share
+from sqlrel.evaluation.ladders import Shape, timed
+from sqlrel.evaluation.routes import NumberCounts, RouteStore, contexts_of, profiled_share
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Path
 from sqlrel.sql import families
@@ -22,9 +22,13 @@ _CATEGORIES_PER_QUERY = 16
 
 class EngineRoutes(RouteStore):
     def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute]) -> None:
-        super().__init__(examples, path, attributes)
-        relation = self.session.materialise(self._queries.rows, f"Cannot join table {path[-1].target!r}")
-        self._routes = Routes(relation, (families.CONTEXT,), self._queries.columns, self._queries.identity)
+        used: set[str] = set()
+        statement = examples.search_statement()
+        queries = families.path_queries(statement, examples.relation, examples.number, path, attributes, used)
+        examples.require(used)
+        super().__init__(examples, path, attributes, contexts_of(examples, queries.contexts, {}))
+        relation = self.session.materialise(queries.rows, f"Cannot join table {path[-1].target!r}")
+        self._routes = Routes(relation, (families.CONTEXT,), queries.columns, queries.identity)
 
     def number_counts(self, attributes: Sequence[Attribute]) -> dict[Attribute, NumberCounts]:
         if not attributes:
@@ -51,9 +55,6 @@ class EngineRoutes(RouteStore):
                 mine = np.flatnonzero(which.to_numpy() == i)
                 found[attribute] = values.take(mine), contexts[mine]
         return found
-
-    def set_ladders(self, ladders: list[Ladder], centres: dict[Attribute, float]) -> None:
-        self._ladders, self._centres = ladders, centres
 
     def aggregate(self, aggregates: Sequence[Aggregate]) -> list[pa.ChunkedArray]:
         statement = Statement(self.problem, self.session.dialect)

@@ -10,7 +10,6 @@ from sqlrel import kernels
 from sqlrel.evaluation.array_aggregates import aggregate_arrays
 from sqlrel.evaluation.array_families import ArrayFamilies
 from sqlrel.evaluation.examples import Examples
-from sqlrel.evaluation.ladders import Ladder
 from sqlrel.evaluation.route_arrays import arrange
 from sqlrel.evaluation.routes import NumberCounts, RouteStore, contexts_of, profiled_share
 from sqlrel.language.functions import FUNCTIONS
@@ -70,7 +69,7 @@ class MemoryRoutes(RouteStore):
         if limit is not None and rows.num_rows > limit:
             raise TooManyRoutes
         context_of, contexts = _contexts(examples, queries, rows[CONTEXT].to_numpy(), known_contexts)
-        self._describe(examples, path, attributes, context_of)
+        super().__init__(examples, path, attributes, context_of)
         self.arrays = arrange(
             contexts,
             self.n_contexts,
@@ -101,9 +100,6 @@ class MemoryRoutes(RouteStore):
             values = pa.DictionaryArray.from_arrays(places, distinct, ordered=True)
             found[attribute] = pa.chunked_array([values]), contexts
         return found
-
-    def set_ladders(self, ladders: list[Ladder], centres: dict[Attribute, float]) -> None:
-        self._ladders, self._centres = ladders, centres
 
     def numbers(self, aggregates: Sequence[Aggregate]) -> np.ndarray:
         """Aggregate by example. A category is its place among those of the arrays."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from sqlrel import kernels
 from sqlrel.evaluation.ladders import Ladder, Shape
 
 ADD, LEAST, GREATEST = range(3)
@@ -49,7 +49,7 @@ class RollUp:
         return result
 
 
-@njit(cache=True, nogil=True)
+@kernels.kernel
 def _roll_up(
     result: np.ndarray,
     under: np.ndarray,

@@ -1,9 +1,10 @@
 """A path's routes as arrays of doubles, context after context and the latest first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +72,14 @@ def arrange(
     recency: Attribute | None,
 ) -> RouteArrays:
     """Sorts each context's routes by `order_by`, descending. Where routes repeat rows, it must tell rows apart."""
-    order, starts, is_new = sort_within(contexts, n_contexts, _one_key(order_by))
+    jobs: list[Callable[[], Any]] = [
+        partial(by_context, contexts, n_contexts),
+        *(partial(_descending_ranks, each) for each in order_by),
+    ]
+    done = budget.in_parts(lambda a, b: [job() for job in jobs[a:b]], len(jobs), 10 * len(jobs) * len(contexts))
+    (order, starts), *ranked = chain(*done)
+    is_new = sort_within(order, starts, _one_key(ranked))
+    del done, ranked
     attributes = list(columns)
     values, categories = np.empty((len(attributes) + bool(recency), len(order))), {}
 
@@ -92,20 +100,20 @@ def arrange(
     return RouteArrays(values, places, categories, starts, is_new_row)
 
 
-def _one_key(columns: Sequence[pa.ChunkedArray]) -> np.ndarray | None:
-    """Integers that ascend as the columns descend, with NULL last."""
+def _one_key(ranked: Sequence[tuple[np.ndarray, int]]) -> np.ndarray | None:
+    """Integers that sort as several columns of ranks do, each given with its number of ranks. It overwrites them."""
     key, size = None, 1
-    ranked = budget.in_parts(
-        lambda a, b: [*map(_descending_ranks, columns[a:b])], len(columns), 10 * sum(map(len, columns))
-    )
-    for ranks, n_ranks in chain(*ranked):
+    for ranks, n_ranks in ranked:
         if key is not None and size * n_ranks >= 2**62:
             key, size = np.unique(key, return_inverse=True)[1], len(key)
-        key, size = ranks if key is None else key * n_ranks + ranks, size * n_ranks
+        if key is not None:
+            ranks += np.multiply(key, n_ranks, out=key)
+        key, size = ranks, size * n_ranks
     return key
 
 
 def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
+    """With NULL last."""
     if pa.types.is_date32(column.type):
         column = column.cast(pa.int32())
     if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
@@ -116,15 +124,19 @@ def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
     return np.subtract(len(distinct) - 1, codes, dtype=np.int64), len(distinct) + 1
 
 
-def sort_within(
-    contexts: np.ndarray, n_contexts: int, key: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The order by context and key, where each context starts in it, and where the key changes."""
-    order, starts = _group(contexts.astype(np.int32, copy=False), n_contexts)
+def by_context(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the routes by context, and where each context starts in it."""
+    return _group(contexts.astype(np.int32, copy=False), n_contexts)
+
+
+def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
+    """Sorts each context's part of the order by the key, and returns where that changes."""
     is_new = np.ones(len(order), dtype=bool)
     if key is not None:
-        budget.in_parts(lambda a, b: _sort_groups(order, starts[a : b + 1], key, is_new), n_contexts, 30 * len(order))
-    return order, starts, is_new
+        budget.in_parts(
+            lambda a, b: _sort_groups(order, starts[a : b + 1], key, is_new), len(starts) - 1, 30 * len(order)
+        )
+    return is_new
 
 
 @kernels.kernel

@@ -11,7 +11,6 @@ from sqlrel.evaluation.examples import Examples
 from sqlrel.evaluation.ladders import Ladder
 from sqlrel.language.paths import repeats_rows
 from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Path
-from sqlrel.sql import families
 from sqlrel.sql.functions import attributes_of, branches_of
 
 NumberCounts = tuple[np.ndarray, np.ndarray, bool]  # the sorted values, how often each occurs, and whether any is NULL
@@ -23,16 +22,7 @@ _WITH_FAMILIES = ("exists", "count", "instances", "count_distinct", "sum", "avg"
 class RouteStore(ABC):
     """Examples with the same parent and cutoff have the same routes: they share a context."""
 
-    def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute]) -> None:
-        used: set[str] = set()
-        statement = examples.search_statement()
-        self._queries = families.path_queries(statement, examples.relation, examples.number, path, attributes, used)
-        examples.require(used)
-        self._describe(examples, path, attributes, contexts_of(examples, self._queries.contexts, {}))
-
-    def _describe(
-        self, examples: Examples, path: Path, attributes: Sequence[Attribute], context_of: np.ndarray
-    ) -> None:
+    def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute], context_of: np.ndarray) -> None:
         self.session, self.problem, self.path = examples.session, examples.problem, path
         self.context_of, self.n_contexts = context_of, int(context_of.max(initial=-1)) + 1
         self._held = set(attributes)
@@ -56,9 +46,9 @@ class RouteStore(ABC):
     def categories(self, attributes: Sequence[Attribute]) -> dict[Attribute, tuple[pa.ChunkedArray, np.ndarray]]:
         """Per attribute, the distinct pairs of a value and a context."""
 
-    @abstractmethod
     def set_ladders(self, ladders: list[Ladder], centres: dict[Attribute, float]) -> None:
         """Fixes the conditions for `refine`, those of time first. Squares are taken around the centres."""
+        self._ladders, self._centres = ladders, centres
 
     @abstractmethod
     def aggregate(self, aggregates: Sequence[Aggregate]) -> list[pa.ChunkedArray]:

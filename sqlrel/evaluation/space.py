@@ -181,7 +181,7 @@ class Space:
             found += [(path[position].target, value) for position, value in stored.profile.identifiers]
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
         if names := {f"{end_of(self.problem, value.via, table).name}.{value.column}" for table, value in fields}:
-            warn(f"Left out as identifiers or free text: {', '.join(sorted(names))}.")
+            warn(f"Left out as identifiers or free text: {', '.join(sorted(names))}. They are at most counted.")
 
     def _is_in_x(self, value: Value) -> bool:
         """A column that the user took out of X is no feature."""

@@ -98,7 +98,7 @@ def grow(
 
 
 def _splits(spans: np.ndarray, given: tuple[Any, ...], n_steps: float) -> np.ndarray:
-    best, *others = budget.in_parts(partial(find_splits, spans, *given), N_STRIPES, n_steps)
+    best, *others = budget.in_parts(partial(find_splits, spans, *given), N_STRIPES, n_steps, per_thread=1)
     for other in others:
         is_earlier = (other[:, RANK] == best[:, RANK]) & (other[:, COLUMN] < best[:, COLUMN])
         best = np.where(((other[:, RANK] > best[:, RANK]) | is_earlier)[:, None], other, best)

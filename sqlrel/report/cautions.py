@@ -13,7 +13,7 @@ from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
 from sqlrel.estimators.workbench import Workbench, input_columns, opened
 from sqlrel.learners.boosting import Labels
 from sqlrel.report.study import Study
-from sqlrel.schema.problem import Problem, _warn_of_undated_tables
+from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 
@@ -53,7 +53,7 @@ def find_cautions(study: Study) -> Cautions:
 
 def _check_task(study: Study) -> None:
     problem = study.model.problem
-    _warn_of_undated_tables(problem)
+    warn_of_undated_tables(problem)
     with study.estimator.task.db._engine.session() as session:
         warn_of_unmatched_rows(session, problem.schema, (problem.table, problem.cutoff) if problem.cutoff else None)
         if problem.cutoff and not problem.inclusive:

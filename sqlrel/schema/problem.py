@@ -59,7 +59,7 @@ def define_problem(
     schema = Schema(tuple(_with_kinds(schema, each) for each in schema.tables), schema.links)
     schema = _hide_outcomes(schema, table, outcome, has_cutoff=cutoff is not None)
     problem = Problem(schema.keeping(schema.connected_to(table)), table, target, cutoff, inclusive, outcome)
-    _warn_of_undated_tables(problem)
+    warn_of_undated_tables(problem)
     return problem
 
 
@@ -151,7 +151,7 @@ def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
     return schema.table(name).key == (column,) or (name, column) in shown
 
 
-def _warn_of_undated_tables(problem: Problem) -> None:
+def warn_of_undated_tables(problem: Problem) -> None:
     if not problem.cutoff:
         return
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.

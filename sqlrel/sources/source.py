@@ -69,9 +69,8 @@ def _existing(given: Path) -> Path:
         beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     except OSError as error:
         raise SqlrelError(f"Cannot read {given}: {error.strerror}.") from None
-    raise SqlrelError(
-        f"There is no file or folder {given}; {suggest(path.name, beside) if beside else 'check the path.'}"
-    )
+    hint = suggest(path.name, beside)
+    raise SqlrelError(f"There is no file or folder {given}; {hint if hint.startswith('did') else 'check the path.'}")
 
 
 def _copied(copy: Callable[[Session], None], limits: Mapping[str, str], settings: SchemaFile) -> Source:

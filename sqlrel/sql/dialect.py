@@ -100,7 +100,8 @@ class Dialect:
         return self.as_text(node) if column.type is Type.TEXT else node
 
     def as_text(self, node: Node) -> Node:
-        return nodes.cast(node, exp.DType.TEXT)
+        """Text that compares and sorts by its bytes, whatever the column's collation."""
+        return exp.Paren(this=exp.Collate(this=nodes.cast(node, exp.DType.TEXT), expression=nodes.name("C")))
 
     def try_double(self, node: Node) -> Node:
         """A value of any type as a double, or NULL."""

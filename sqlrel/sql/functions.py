@@ -56,7 +56,7 @@ _SQL: dict[str, Callable[[Dialect, Node, Node], Node]] = {
     "exists": lambda _, value, __: exp.Max(this=value),
     "count": lambda _, value, __: exp.Count(this=value),
     "instances": lambda _, value, __: exp.Sum(this=value),
-    "count_distinct": lambda _, value, __: nodes.count_distinct(value),
+    "count_distinct": lambda dialect, value, _: dialect.count_distinct(value),
     "sum": lambda _, value, __: exp.Sum(this=value),
     "avg": lambda dialect, value, _: dialect.average(value),
     "min": lambda _, value, __: exp.Min(this=value),

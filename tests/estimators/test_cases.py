@@ -257,3 +257,17 @@ def test_fits_on_one_connection_leave_nothing_behind_and_see_changed_data():
 def test_a_target_that_does_not_suit_the_learner_is_refused(make_db, name, target, message):
     with pytest.raises(SqlrelError, match=message):
         fitted(Task(make_db(PEOPLE)[1], "person", target), name)
+
+
+def test_a_collation_changes_no_feature_in_python_or_in_the_view():
+    connection = duckdb.connect()
+    connection.execute("""
+        CREATE TABLE box (id INT PRIMARY KEY, is_full BOOLEAN);
+        CREATE TABLE item (box INT REFERENCES box (id), word VARCHAR COLLATE NOCASE);
+        INSERT INTO box SELECT i, i % 2 = 0 FROM range(40) t(i);
+        INSERT INTO item SELECT i, if(i % 2 = 0, 'a', 'A') FROM range(40) t(i)""")
+    task = sqlrel.Task(sqlrel.connect(connection), "box", "is_full")
+    X, y = task.examples()
+    model = sqlrel.ForestClassifier(task, n_estimators=1, max_features=1.0, bootstrap=False).fit(X, y)
+    assert model.predict(X).tolist() == y.tolist()
+    assert connection.sql(model.to_sql()).order("id").df()["prediction"].tolist() == y.tolist()
