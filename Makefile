@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture test lint clean
+.PHONY: demo picture test lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -30,5 +30,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-clean:
+clean-kernels:
+	find sqlrel -name '*.nb[ic]' -delete
+
+clean: clean-kernels
 	rm -rf .venv build dist

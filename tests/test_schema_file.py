@@ -8,11 +8,15 @@ import pytest
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import LinkSettings, TableSettings, TaskSettings, read_schema_file
-from sqlrel.schema.merge import merge
+from sqlrel.schema.merge import merge_links, merge_tables
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
 
 SAMPLE = Path(__file__).parent / "samples" / "schema-v1.toml"
 OPTIONS = [field.name for kind in (TaskSettings, TableSettings, LinkSettings) for field in dataclasses.fields(kind)]
+
+
+def merge(declared, file):
+    return merge_links(merge_tables(declared, file), file)
 
 
 def table(name, key=(), **columns_by_type):

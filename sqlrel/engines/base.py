@@ -70,6 +70,9 @@ class Session(ABC):
     def register(self, rows: pa.Table) -> str:
         """Makes Arrow data readable under the name returned."""
 
+    def unregister(self, name: str) -> None:
+        self.drop(name)
+
     @abstractmethod
     def drop(self, name: str) -> None:
         """Drops a table that `materialise` made."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from sqlrel import budget, kernels
 from sqlrel.evaluation.ladders import Ladder, Shape, timed
-from sqlrel.evaluation.route_arrays import AT_MOST, EQUAL, OVER, UNDER, RouteArrays, by_context, keep_where, sort_within
+from sqlrel.evaluation.route_arrays import RouteArrays, by_context, keep_where, sort_within
+from sqlrel.evaluation.route_bins import NO_BIN, bin_routes
 from sqlrel.evaluation.totals import from_totals
 from sqlrel.language.terms import Aggregate, Attribute, Condition
 
 _COUNT, _SUM, _LEAST, _GREATEST = range(4)
-_NO_BIN = 0
 _WIDTH = 40  # contexts at a time. Five cache lines, an odd number, spread one context's bins over all the cache's sets
 _NO_ORDER, _NO_REPEATS = np.empty(0, dtype=np.int64), np.empty(0, dtype=bool)
 
@@ -22,32 +22,9 @@ class ArrayFamilies:
         self, routes: RouteArrays, ladders: list[Ladder], centres: Mapping[Attribute, float], inclusive: bool
     ) -> None:
         self._routes, self._ladders, self._centres, self._inclusive = routes, ladders, centres, inclusive
-        # Every route is in bin 1, on a ladder of its own, which so gives the unrefined aggregate.
-        self._first_bins = np.cumsum([2, *(len(ladder.tests) for ladder in ladders)])
-        bins = np.ones((1 + len(ladders), len(routes)), dtype=np.uint16 if self._first_bins[-1] < 2**16 else np.uint32)
-
-        def place(start: int, stop: int) -> None:
-            for i in range(start, stop):
-                tests = [
-                    routes.comparison(Condition(ladders[i].position, each), inclusive) for each in ladders[i].tests
-                ]
-                self._place(tests, int(self._first_bins[i]), bins[1 + i])
-
-        budget.in_parts(place, len(ladders), 5 * bins.size)
-        self._bins = np.ascontiguousarray(bins.T)
+        self._bins, self._first_bins = bin_routes(routes, ladders, inclusive)
         self._is_ordered = np.array([True, *(ladder.shape is not Shape.EACH for ladder in ladders)])
         self._inheritance = lru_cache(maxsize=4)(partial(_inheritance, ladders, self._first_bins.tolist()))
-
-    def _place(self, tests: list[tuple[int, int, float]], first: int, bins: np.ndarray) -> None:
-        """Each route's bin is that of the first test that it passes."""
-        column, operator = self._routes.values[tests[0][0]], tests[0][1]
-        constants = np.array([constant for _, each, constant in tests if each != OVER])
-        if operator in (AT_MOST, UNDER):
-            _place_on_rungs(column, constants, operator == UNDER, first, first + len(tests), bins)
-        elif operator == EQUAL:
-            _place_by_value(column, constants, first, bins)
-        else:
-            bins[:] = np.isnan(column) * first
 
     def refine(self, aggregates: Sequence[Aggregate], only_time: bool) -> Iterator[tuple[Aggregate, np.ndarray]]:
         """Each aggregate by condition and context, as `RouteStore.refine` describes."""
@@ -124,35 +101,6 @@ def _inheritance(ladders: list[Ladder], first_bins: list[int], n_ladders: int, h
             entries += [(row + i, highest + first + i + 1, row + i + 1 if i < n - 1 else -1) for i in range(n)[::-1]]
             row += n
     return np.array(entries, dtype=np.int64)
-
-
-@kernels.kernel
-def _place_on_rungs(
-    column: np.ndarray, rungs: np.ndarray, is_strict: bool, first: int, end: int, bins: np.ndarray
-) -> None:
-    passed = np.empty(1024, np.int64)
-    for start in range(0, len(column), len(passed)):
-        chunk, out = column[start : start + len(passed)], bins[start : start + len(passed)]
-        passed[:] = first
-        for rung in rungs:
-            last_inside = np.nextafter(rung, -np.inf) if is_strict else rung
-            for i in range(len(chunk)):
-                passed[i] += chunk[i] > last_inside
-        for i in range(len(chunk)):
-            out[i] = passed[i] if chunk[i] == chunk[i] and passed[i] < end else _NO_BIN
-
-
-@kernels.kernel
-def _place_by_value(column: np.ndarray, constants: np.ndarray, first: int, bins: np.ndarray) -> None:
-    found = np.empty(1024, np.int64)
-    for start in range(0, len(column), len(found)):
-        chunk, out = column[start : start + len(found)], bins[start : start + len(found)]
-        found[:] = _NO_BIN
-        for which, constant in enumerate(constants):
-            for i in range(len(chunk)):
-                found[i] += (first + which) * (chunk[i] == constant)
-        for i in range(len(chunk)):
-            out[i] = found[i]
 
 
 @kernels.kernel
@@ -240,18 +188,18 @@ def _add_rows(
             if row < 0:
                 row, value = at, 1.0 if how == _COUNT else selected[route]
                 for ladder in range(len(is_ordered)):
-                    extremes[0, ladder], extremes[1, ladder] = n_bins, _NO_BIN
+                    extremes[0, ladder], extremes[1, ladder] = n_bins, NO_BIN
             for ladder in range(len(is_ordered)):
                 place = bins[route, ladder]
                 if not is_ordered[ladder]:
                     cells[place, lane] += value if seen[place] != row else 0.0
                     seen[place] = row
-                elif place != _NO_BIN:
+                elif place != NO_BIN:
                     extremes[0, ladder] = min(extremes[0, ladder], place)
                     extremes[1, ladder] = max(extremes[1, ladder], place)
         if row >= 0 and (at + 1 == high or is_new[at + 1]):
             for ladder in range(len(is_ordered)):
-                if extremes[1, ladder] != _NO_BIN:
+                if extremes[1, ladder] != NO_BIN:
                     cells[extremes[0, ladder], lane] += value
                     cells[n_bins + extremes[1, ladder], lane] += value
             row = -1

@@ -17,15 +17,6 @@ from sqlrel.sql import nodes
 from sqlrel.sql.statement import Statement
 
 _WHOLE_NUMBER = r"^\s*[-+]?\d+(\.0*)?\s*$"
-_CASTS = {
-    Type.INTEGER: exp.DType.BIGINT,
-    Type.REAL: exp.DType.DOUBLE,
-    Type.BOOLEAN: exp.DType.BOOLEAN,
-    Type.TEXT: exp.DType.TEXT,
-    Type.DATE: exp.DType.DATE,
-    Type.TIMESTAMP: exp.DType.TIMESTAMP,
-    Type.ZONED: exp.DType.TIMESTAMPTZ,
-}
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,8 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
     table, local = problem.examples, session.local
     number = Statement(problem).own_column(table, "example")
     numbered = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), number: np.arange(rows.num_rows)})
-    source = nodes.relation(local.register(numbered), "x")
+    registered = local.register(numbered)
+    source = nodes.relation(registered, "x")
     typed = {name: _typed(table.column(name), rows[name]) for name in rows.column_names}
     query = nodes.select({**typed, number: nodes.column("x", number)}, source)
     try:
@@ -110,6 +102,7 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
             context = f"Column {name!r} of X must be of type {table.column(name).type}"
             local.rows(nodes.select({"n": exp.Count(this=node)}, source), context)
         raise
+    local.unregister(registered)
     if problem.cutoff and problem.cutoff in rows.column_names:
         _refuse_null_cutoffs(Examples(local, problem, rows, relation, number, relation), problem.cutoff)
     return Examples(session, problem, rows, session.adopt(relation), number, relation)
@@ -120,7 +113,7 @@ def _typed(column: Column, values: pa.ChunkedArray) -> nodes.Node:
     if column.type is Type.OTHER:
         return node
     if values.null_count == len(values):  # a frame has to guess the type of a column with no values
-        return nodes.cast(exp.Null(), _CASTS[column.type])
+        return nodes.cast(exp.Null(), nodes.SQL_TYPES[column.type])
     if fault := _misreading(column, values):
         raise SqlrelError(f"Column {column.name!r} of X must be of type {column.type}, but {fault}.")
     if column.type is Type.INTEGER:
@@ -131,7 +124,7 @@ def _typed(column: Column, values: pa.ChunkedArray) -> nodes.Node:
         return node if pa.types.is_integer(given) else nodes.cast(node, exp.DType.INT128)
     if column.type.is_moment and _is_text(given):
         node = nodes.cast(node, exp.DType.TIMESTAMPTZ)  # a cast straight to a timestamp would drop "+02:00"
-    return nodes.cast(node, _CASTS[column.type])
+    return nodes.cast(node, nodes.SQL_TYPES[column.type])
 
 
 def _misreading(column: Column, values: pa.ChunkedArray) -> str | None:

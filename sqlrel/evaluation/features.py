@@ -101,6 +101,8 @@ def _fill_by_kernels(
             _fill(outputs, compute(some, (), features))
         else:
             _fill_from(outputs, MemoryRoutes(some, _statement(some), path, attributes, None, {}), features, parts)
+        if some is not examples:
+            examples.session.drop(some.relation)
         start = stop
     return None
 

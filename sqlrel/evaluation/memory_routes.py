@@ -16,7 +16,7 @@ from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Attribute, Path
 from sqlrel.sql import nodes
-from sqlrel.sql.families import CONTEXT
+from sqlrel.sql.families import CONTEXT, PERIOD, SCRAMBLE
 from sqlrel.sql.routes import UnrankedRoutes, per_context, unranked_routes
 from sqlrel.sql.statement import Statement
 
@@ -86,7 +86,7 @@ class MemoryRoutes(RouteStore):
         sizes = np.diff(self.arrays.starts)
         share = profiled_share(len(attributes), len(self.arrays), int(np.count_nonzero(sizes)))
         names = np.unique(self.context_of, return_index=True)[1]
-        chosen = np.flatnonzero(np.repeat(names * 40503 % 65536 < max(1, round(share * 65536)), sizes))
+        chosen = np.flatnonzero(np.repeat(names * SCRAMBLE % PERIOD < max(1, round(share * PERIOD)), sizes))
         return {
             attribute: _value_counts(np.sort(self.arrays.column(attribute).take(chosen))) for attribute in attributes
         }

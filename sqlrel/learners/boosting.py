@@ -19,6 +19,7 @@ MIN_ROUNDS, MAX_ROUNDS = 60, 500
 _TOLERANCE = 5e-4  # of the first tree's held-out loss: a smaller gain is not worth more trees
 _MIN_HELD_OUT = 250  # fewer of the latest examples cannot tell when to stop, so folds are used in their place
 _ENOUGH_HELD_OUT = 1000
+_MAX_HASTE, _MAX_TRIAL_RATE = 2.5, 0.2
 _ROW_SHARE = 0.7
 _TRIED = 2.0  # a node tries this many times the square root of the number of columns
 _FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
@@ -177,19 +178,23 @@ def choose_rounds(
     else:
         strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
         folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
-    boosters = [Booster(pool, labels, loss, pace, merit, ~fold) for fold in folds]
+    # Longer steps find the same point with fewer trees.
+    haste = float(np.clip(_MAX_TRIAL_RATE / pace.learning_rate, 1, _MAX_HASTE))
+    trial = replace(pace, learning_rate=haste * pace.learning_rate)
+    boosters = [Booster(pool, labels, loss, trial, merit, ~fold) for fold in folds]
     losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
     until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
-    for done in range(MAX_ROUNDS):
-        progress.report("Choosing the number of trees", done, MAX_ROUNDS)
+    most = int(MAX_ROUNDS / haste)
+    for done in range(most):
+        progress.report("Choosing the number of trees", done, most)
         for booster in boosters:
             booster.add_tree(random)
         losses.append(sum(booster.loss_on(rows) for booster, rows in zip(boosters, held_rows, strict=True)))
         best = int(np.argmax(np.array(losses) <= min(losses) + _TOLERANCE * losses[0]))
-        if done - best > max(30, best // 4) or budget.must_stop(until):
+        if done - best > max(30 / haste, best // 4) or budget.must_stop(until):
             break
     # The final trees see more examples than these did, and so can go on for longer.
-    return int(np.clip(1.25 * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
+    return int(np.clip(1.25 * haste * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
 
 
 def fit_boosting(

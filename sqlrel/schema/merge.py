@@ -9,11 +9,6 @@ from sqlrel.schema.file import Delay, LinkSettings, SchemaFile, TableSettings
 from sqlrel.schema.tables import Kind, Late, Link, Schema, Table, Type
 
 
-def merge(declared: Schema, file: SchemaFile) -> Schema:
-    """What the database declares and the file says, with nothing guessed."""
-    return merge_links(merge_tables(declared, file), file)
-
-
 def merge_tables(declared: Schema, file: SchemaFile) -> Schema:
     """Applies all but the file's links, which may point at keys that are still to be guessed."""
     tables = {table.name: table for table in declared.tables}

@@ -7,18 +7,8 @@ from sqlglot import exp
 
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError
-from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.schema.tables import Column, Table
 from sqlrel.sql import nodes
-
-_DUCKDB_TYPES = {
-    Type.INTEGER: exp.DType.BIGINT,
-    Type.REAL: exp.DType.DOUBLE,
-    Type.BOOLEAN: exp.DType.BOOLEAN,
-    Type.TEXT: exp.DType.TEXT,
-    Type.DATE: exp.DType.DATE,
-    Type.TIMESTAMP: exp.DType.TIMESTAMP,
-    Type.ZONED: exp.DType.TIMESTAMPTZ,
-}
 
 # DuckDB would take a schema of such a name for one of its own databases.
 _RESERVED_NAMESPACES = ("temp", "system", "memory")
@@ -38,7 +28,9 @@ def create_table(session: Session, table: Table) -> None:
 
 
 def _duckdb_type(column: Column) -> exp.DataType:
-    return exp.DataType(this=exp.DType.INT128 if column.storage and column.storage.wide else _DUCKDB_TYPES[column.type])
+    return exp.DataType(
+        this=exp.DType.INT128 if column.storage and column.storage.wide else nodes.SQL_TYPES[column.type]
+    )
 
 
 def check_table_names(tables: Iterable[Table]) -> None:

@@ -21,6 +21,7 @@ from sqlrel.sql.statement import Statement
 # A code is slot * SLOT_SIZE + rung. The rungs of a slot are ordered; a category has a slot to itself.
 SLOT_SIZE = 64
 CONTEXT = "context"
+SCRAMBLE, PERIOD = 40503, 65536  # their ratio is the golden one, so multiples spread evenly
 _PAIR = ("attribute", "value")
 
 
@@ -59,16 +60,15 @@ def aggregates(statement: Statement, routes: Routes, wanted: Sequence[Aggregate]
 
 
 def count_up_to(query: exp.Select, limit: int) -> exp.Select:
-    query.set("limit", exp.Limit(expression=nodes.literal(limit)))
-    return nodes.select({"n": nodes.count_rows()}, nodes.subquery(query, "t"))
+    return nodes.select({"n": nodes.count_rows()}, nodes.subquery(nodes.limited(query, limit), "t"))
 
 
 def in_sample(position: Node, share: float) -> Node | None:
     """Picks examples by their position, spread evenly and the same on every run."""
     if share >= 1:
         return None
-    scrambled = exp.Mod(this=nodes.binary(position, "*", nodes.literal(40503)), expression=nodes.literal(65536))
-    return nodes.binary(scrambled, "<", nodes.literal(max(1, round(share * 65536))))
+    scrambled = exp.Mod(this=nodes.binary(position, "*", nodes.literal(SCRAMBLE)), expression=nodes.literal(PERIOD))
+    return nodes.binary(scrambled, "<", nodes.literal(max(1, round(share * PERIOD))))
 
 
 def _unnest(items: Sequence[Node]) -> Node:

@@ -8,12 +8,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from sqlrel.schema.tables import Table
+from sqlrel.schema.tables import Table, Type
 
 Node = exp.Expr
 Scalar = str | int | float | bool | None
 
 DOUBLE, DECIMAL = "DOUBLE", "DECIMAL(38, 9)"
+SQL_TYPES = {
+    Type.INTEGER: exp.DType.BIGINT,
+    Type.REAL: exp.DType.DOUBLE,
+    Type.BOOLEAN: exp.DType.BOOLEAN,
+    Type.TEXT: exp.DType.TEXT,
+    Type.DATE: exp.DType.DATE,
+    Type.TIMESTAMP: exp.DType.TIMESTAMP,
+    Type.ZONED: exp.DType.TIMESTAMPTZ,
+}
 
 
 def name(text: str) -> exp.Identifier:
