@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlrel.evaluation.categories import Groups, choose_categories
+from sqlrel.evaluation.categories import Groups, choose_categories, encoded
 from sqlrel.evaluation.features import as_numbers
 from sqlrel.evaluation.stored_path import StoredPath
 from sqlrel.language.candidates import Block
@@ -58,7 +58,7 @@ class BlockMaker:
         return noise_of(spread.magnitude if spread else 1.0)
 
     def _category_tests(self, feature: Value, column: pa.ChunkedArray) -> list[Test]:
-        chosen, is_identifier = choose_categories(column, np.arange(len(column)), self._groups)
+        chosen, is_identifier = choose_categories(*encoded(column), np.arange(len(column)), self._groups)
         self.identifiers += [feature] * is_identifier
         if isinstance(feature, Aggregate):
             counts = {each["values"]: each["counts"] for each in pc.value_counts(column).to_pylist()}

@@ -48,20 +48,23 @@ def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
         return pa.array([], getattr(values.type, "value_type", values.type)), np.empty(0, dtype=np.int32)
     if pa.types.is_dictionary(values.type) and not (values.type.ordered and values.num_chunks == 1):
         values = values.cast(values.type.value_type)
-    coded = values.dictionary_encode().combine_chunks()
+    coded = values.chunk(0) if pa.types.is_dictionary(values.type) else values.dictionary_encode().combine_chunks()
     order = pc.sort_indices(coded.dictionary).to_numpy()
     places = np.full(len(order) + 1, -1, dtype=np.int32)
     places[order] = np.arange(len(order))
-    return coded.dictionary.take(order), places[coded.indices.cast(pa.int32()).fill_null(len(order)).to_numpy()]
+    indices = coded.indices.cast(pa.int32()).fill_null(len(order)) if coded.null_count else coded.indices
+    return coded.dictionary.take(order), places.take(indices.to_numpy())
 
 
-def choose_categories(values: pa.ChunkedArray, group: np.ndarray, groups: Groups) -> tuple[list[Constant], bool]:
+def choose_categories(
+    distinct: pa.Array, code: np.ndarray, group: np.ndarray, groups: Groups
+) -> tuple[list[Constant], bool]:
     """The categories to test, and whether the column is one of identifiers or free text.
 
-    Each (value, group) pair occurs once. A value that one entity alone has says nothing of others, and is dropped.
+    The values come `encoded`, and each (value, group) pair occurs once.
+    A value that one entity alone has says nothing of others, and is dropped.
     Of too many others, the commonest are kept and those most related to the target.
     """
-    distinct, code = encoded(values)
     if not len(distinct):
         return [], False
     order = np.flatnonzero(code >= 0)

@@ -86,10 +86,9 @@ class MemoryRoutes(RouteStore):
         sizes = np.diff(self.arrays.starts)
         share = profiled_share(len(attributes), len(self.arrays), int(np.count_nonzero(sizes)))
         names = np.unique(self.context_of, return_index=True)[1]
-        chosen = np.flatnonzero(np.repeat(names * SCRAMBLE % PERIOD < max(1, round(share * PERIOD)), sizes))
-        return {
-            attribute: _value_counts(np.sort(self.arrays.column(attribute).take(chosen))) for attribute in attributes
-        }
+        is_chosen = names * SCRAMBLE % PERIOD < max(1, round(share * PERIOD))
+        chosen = slice(None) if share >= 1 else np.flatnonzero(np.repeat(is_chosen, sizes))
+        return {attribute: _value_counts(np.sort(self.arrays.column(attribute)[chosen])) for attribute in attributes}
 
     def categories(self, attributes: Sequence[Attribute]) -> dict[Attribute, tuple[pa.ChunkedArray, np.ndarray]]:
         found = {}

@@ -57,10 +57,11 @@ def profile_routes(routes: RouteStore, bias: Bias, tested: Sequence[Attribute], 
             varies = len(values) > 1 or (len(values) == 1 and has_nulls)
         else:
             found, contexts = categories[attribute]
-            chosen, is_identifier = choose_categories(found, contexts, groups)
+            distinct, codes = encoded(found)
+            chosen, is_identifier = choose_categories(distinct, codes, contexts, groups)
             profile.identifiers += [attribute] * is_identifier
             has_nulls = found.null_count > 0
-            n_values = len(encoded(found)[0])
+            n_values = len(distinct)
             varies = not is_identifier and n_values > 0 and n_values + has_nulls > 1
             tests = [Test(attribute.value, "=", category) for category in chosen]
             ladders = [Ladder(attribute.position, tests, Shape.EACH)] if tests else []

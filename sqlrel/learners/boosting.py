@@ -7,7 +7,7 @@ import numpy as np
 from sqlrel import budget, kernels, progress
 from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.folds import inner_folds, latest
-from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, grow
+from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, column_gains, grow
 from sqlrel.learners.losses import Loss
 from sqlrel.learners.pool import Pool
 from sqlrel.learners.routing import leaf_sums
@@ -119,7 +119,7 @@ class Booster:
         budget.in_parts(advance, len(leaves), 10 * self.scores.size)
 
     def gains(self) -> np.ndarray:
-        return sum((tree.grown.gains(len(self._pool)) for tree in self.trees), np.zeros(len(self._pool)))
+        return column_gains(self.trees, len(self._pool))
 
     def loss_on(self, rows: np.ndarray) -> float:
         return (self._labels.weights[rows] * self._loss.of(self._labels.targets[rows], self.scores[rows])).sum()

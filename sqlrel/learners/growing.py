@@ -10,7 +10,7 @@ import numpy as np
 
 from sqlrel import budget
 from sqlrel.learners.pool import Pool
-from sqlrel.learners.routing import descend, link_nodes, partition
+from sqlrel.learners.routing import descend, extract_tree, link_nodes, partition
 from sqlrel.learners.splitting import COLUMN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF, Tree
@@ -65,10 +65,6 @@ class Grown:
         leaves, nodes = np.empty(pool.bins.shape[1], np.int64), (self.column, self.cut, self.missing_right, self.left)
         budget.in_parts(lambda a, b: descend(pool.bins, *nodes, tree, a, leaves[a:b]), len(leaves), 8 * len(leaves))
         return leaves
-
-    def gains(self, n_columns: int) -> np.ndarray:
-        inner = self.column != LEAF
-        return np.bincount(self.column[inner], self.gain[inner], minlength=n_columns)
 
 
 def grow(
@@ -127,9 +123,18 @@ class Fitted:
     weight: np.ndarray
 
 
+def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
+    if not fitted:
+        return np.zeros(n_columns)
+    column, gain = (
+        np.concatenate(each) for each in zip(*((f.grown.column, f.grown.gain) for f in fitted), strict=True)
+    )
+    return np.bincount(column[column != LEAF], gain[column != LEAF], minlength=n_columns).astype(float)
+
+
 def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Output) -> Ensemble:
     """A plain model with just the features that the trees test, the most important first."""
-    gains = sum((each.grown.gains(len(pool)) for each in fitted), np.zeros(len(pool)))
+    gains = column_gains(fitted, len(pool))
     used = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
     place = np.full(len(pool) + 1, LEAF)  # the extra entry maps LEAF to itself
     place[used] = np.arange(len(used))
@@ -140,23 +145,8 @@ def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Out
 
 def _tree(pool: Pool, fitted: Fitted, root: int, place: np.ndarray) -> Tree:
     grown = fitted.grown
-    levels = [np.array([root])]
-    while len(inner := levels[-1][grown.column[levels[-1]] != LEAF]):
-        levels.append((grown.left[inner][:, None] + [0, 1]).ravel())
-    nodes = np.concatenate(levels)
+    nodes, left, value, weight = extract_tree(grown.column, grown.left, fitted.value, fitted.weight, root)
     column = grown.column[nodes]
-    inner = np.flatnonzero(column != LEAF)
-    left, threshold = np.zeros(len(nodes), dtype=np.int64), np.zeros(len(nodes))
-    left[inner] = 1 + 2 * np.arange(len(inner))
-    threshold[inner] = [
-        pool.threshold(*split) for split in zip(column[inner].tolist(), grown.cut[nodes[inner]].tolist(), strict=True)
-    ]
-    value, weight = fitted.value[nodes], fitted.weight[nodes].astype(float)
-    end = len(nodes)
-    for level in reversed(levels):
-        at = inner[(inner >= end - len(level)) & (inner < end)]
-        a, b = left[at], left[at] + 1
-        weight[at] = weight[a] + weight[b]
-        value[at] = (value[a] * weight[a, None] + value[b] * weight[b, None]) / np.maximum(weight[at, None], 1e-300)
-        end -= len(level)
+    splits = zip(column.tolist(), grown.cut[nodes].tolist(), strict=True)
+    threshold = np.array([0.0 if split[0] == LEAF else pool.threshold(*split) for split in splits], dtype=float)
     return Tree(place[column], threshold, grown.missing_right[nodes].astype(bool), left, value, weight)

@@ -1,4 +1,4 @@
-"""Sends examples down splits of binned columns."""
+"""Links splits of binned columns into trees, and sends examples down them."""
 
 import numpy as np
 
@@ -52,6 +52,34 @@ def link_nodes(found: np.ndarray, n_roots: int) -> tuple[np.ndarray, np.ndarray,
             missing_right[node], left[node] = found[node, MISSING_RIGHT], n_nodes
             n_nodes += 2
     return column[:n_nodes], cut[:n_nodes], missing_right[:n_nodes], left[:n_nodes], gain[:n_nodes]
+
+
+@kernels.kernel
+def extract_tree(
+    column: np.ndarray, left: np.ndarray, value: np.ndarray, weight: np.ndarray, root: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """One root's nodes level by level, with their left children in that order, and their values and weights.
+
+    Those of an inner node are its leaves' mean and sum.
+    """
+    nodes, children, n = np.empty(len(column), np.int64), np.empty(len(column), np.int64), 1
+    nodes[0], at = root, 0
+    while at < n:
+        children[at] = 0
+        if column[nodes[at]] != LEAF:
+            nodes[n], nodes[n + 1], children[at] = left[nodes[at]], left[nodes[at]] + 1, n
+            n += 2
+        at += 1
+    lefts, means, sums = np.empty(n, np.int64), np.empty((n, value.shape[1])), np.empty(n)
+    for at in range(n - 1, -1, -1):
+        a = lefts[at] = children[at]
+        sums[at] = sums[a] + sums[a + 1] if a else weight[nodes[at]]
+        for k in range(value.shape[1]):
+            if a:
+                means[at, k] = (means[a, k] * sums[a] + means[a + 1, k] * sums[a + 1]) / max(sums[at], 1e-300)
+            else:
+                means[at, k] = value[nodes[at], k]
+    return nodes[:n], lefts, means, sums
 
 
 @kernels.kernel

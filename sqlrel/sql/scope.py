@@ -93,6 +93,8 @@ class Scope:
         allowed = excluded if only_excluded else _unless(excluded)
         self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
         self.filters.append(self._is_visible(reached, step))
+        if step.up and not only_excluded:  # a lookup would only join the same row again
+            row.lookups.setdefault(step, reached)
         return reached
 
     def look_up(self, row: Row, via: Path) -> Row:
