@@ -7,7 +7,7 @@ import pytest
 
 from sqlrel.engines.duckdb import Session
 from sqlrel.schema.file import read_schema_file
-from sqlrel.schema.merge import merge
+from sqlrel.schema.merge import merge_links, merge_tables
 from sqlrel.sources.catalog import read_catalog
 from tests.datasets import require
 from tests.discovery.support import CountingSession, discovered
@@ -23,5 +23,5 @@ def test_a_public_schema_file_needs_no_guess_and_no_query(path):
         connection.read_parquet(str(file)).create(f'"{file.stem}"')
     settings, session = read_schema_file(path), CountingSession(connection)
     discovery = discovered(connection, settings, session)
-    assert discovery.schema == merge(read_catalog(Session(connection)), settings)
+    assert discovery.schema == merge_links(merge_tables(read_catalog(Session(connection)), settings), settings)
     assert (session.n_queries, discovery.ambiguities) == (0, ())
