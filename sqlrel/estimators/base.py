@@ -75,7 +75,7 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
             bench = Workbench(examples, bias, labels, random)
             ensemble, measures = self._learn(bench, labels, bool(classes))
             if not bench.space.is_released:
-                bench.warn_of_leaks(bench.space.evaluate(ensemble.features[:3]))
+                bench.warn_of_leaks_among(ensemble.features)
         if not ensemble.features:
             warn(_why_nothing(bench))
         hubs = tuple(bench.plan.hubs)

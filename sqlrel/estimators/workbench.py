@@ -73,13 +73,17 @@ class Workbench:
                     "list its column under ignore or late in the schema file, or give its table a time."
                 )
 
+    def warn_of_leaks_among(self, ranked: Sequence[Value]) -> None:
+        """The best features may be refinements, which the first look at the space did not include."""
+        self.warn_of_leaks(self.space.evaluate(ranked[:3]))
+
     def on_all_examples(self, features: Sequence[Value]) -> Block:
         progress.report("Computing the chosen features")
         return self.space.on(self.examples, features)
 
     def pool_of(self, features: Sequence[Value], labels: Labels) -> tuple[Pool, Labels]:
         """Ends the search, and bins its finds for all examples, or for as many as the time limit allows."""
-        self.warn_of_leaks(self.space.evaluate(features[:3]))
+        self.warn_of_leaks_among(features)
         self.space.release()
         n, size = len(self.examples), batch_size(len(features))
         if budget.is_timed():

@@ -82,13 +82,13 @@ def _fill_by_kernels(
     attributes = list(dict.fromkeys(each for part in parts for each in attributes_of(examples.problem, part)))
     room = max_routes(min(_ROUTES_SHARE * budget.memory(), _MAX_ROUTES_BYTES), len(attributes))
     # With many examples, counting their routes first costs less than fetching too many in vain.
-    sizes = count_routes(examples, path) if len(examples) * 200 > room else None
+    sizes = count_routes(examples, _statement(examples), path) if len(examples) * 200 > room else None
     if sizes is None or sizes.sum() <= room:
         try:
             routes = MemoryRoutes(examples, _statement(examples), path, attributes, room, contexts)
             return _fill_from(rows, routes, features, parts)
         except TooManyRoutes:
-            sizes = count_routes(examples, path)
+            sizes = count_routes(examples, _statement(examples), path)
     ends = np.cumsum(sizes)
     start, even_share = 0, ends[-1] / np.ceil(ends[-1] / room)
     while start < len(examples):

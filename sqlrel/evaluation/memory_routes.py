@@ -30,9 +30,9 @@ def max_routes(n_bytes: float, n_attributes: int) -> int:
     return max(0, int(n_bytes / (80 + 20 * n_attributes)))
 
 
-def count_routes(examples: Examples, path: Path) -> np.ndarray:
+def count_routes(examples: Examples, statement: Statement, path: Path) -> np.ndarray:
     """Per example, and so too many in all where examples share routes."""
-    queries = unranked_routes(examples.statement(), examples.relation, examples.number, path, (), set())
+    queries = unranked_routes(statement, examples.relation, examples.number, path, (), set())
     names, counts = (each.to_numpy() for each in examples.session.fetch(per_context(queries.rows)).columns)
     context_of, contexts = _contexts(examples, queries, names, {})
     return np.bincount(contexts, counts, len(examples))[context_of]

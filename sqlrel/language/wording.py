@@ -66,7 +66,7 @@ def describe_value(feature: Value, number: float) -> str:
     """That a feature has this value, as a statement."""
     if math.isnan(number):
         return describe_test(Test(feature, "missing"))
-    if _is_truth(feature):
+    if is_yes_or_no(feature):
         return describe_test(Test(feature, ">" if number else "<=", 0))
     if _counts_rows(feature):
         return describe_test(Test(feature, "=", number))
@@ -87,7 +87,7 @@ def _writer(value: Value, example: str | None = None) -> "_Writer":
     return _Writer(singular(example or next((each.path[0].source for each in aggregates_in(value)), "example")))
 
 
-def _is_truth(value: Value) -> bool:
+def is_yes_or_no(value: Value) -> bool:
     return isinstance(value, Holds) or (isinstance(value, Aggregate) and value.function == "exists")
 
 

@@ -17,7 +17,6 @@ from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 
-_N_SUSPECTS = 3  # the top features that are checked for leaks, as in a fit
 _LEAK = re.compile("nearly determines the target|may be visible")
 _REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
 
@@ -76,7 +75,8 @@ def _check_search(study: Study) -> None:
     with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task))) as examples:
         labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
         bench = Workbench(examples, searcher._bias(), labels, np.random.default_rng(0))
-        bench.warn_of_leaks(bench.open_space().evaluate(study.model.ensemble.features[:_N_SUSPECTS]))
+        bench.open_space()
+        bench.warn_of_leaks_among(study.model.ensemble.features)
 
 
 def _guesses(discovery: Discovery, schema: Schema) -> list[str]:

@@ -3,7 +3,8 @@
 import math
 
 from sqlrel.language.quantities import describe_constant, describe_number, is_date
-from sqlrel.language.terms import Aggregate, Holds, Value
+from sqlrel.language.terms import Value
+from sqlrel.language.wording import is_yes_or_no
 from sqlrel.models.model import Label
 
 
@@ -43,10 +44,6 @@ def fine_percent(share: float) -> str:
 
 def class_name(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
-
-
-def is_yes_or_no(feature: Value) -> bool:
-    return isinstance(feature, Holds) or (isinstance(feature, Aggregate) and feature.function == "exists")
 
 
 def feature_value(feature: Value, value: float) -> str:

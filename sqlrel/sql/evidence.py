@@ -24,15 +24,6 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Row, Scope, example_scope
 from sqlrel.sql.statement import Statement
 
-_TYPES = {
-    Type.INTEGER: exp.DType.BIGINT,
-    Type.REAL: exp.DType.DOUBLE,
-    Type.BOOLEAN: exp.DType.BOOLEAN,
-    Type.DATE: exp.DType.DATE,
-    Type.TIMESTAMP: exp.DType.TIMESTAMP,
-    Type.ZONED: exp.DType.TIMESTAMPTZ,
-}
-
 
 @dataclass(frozen=True)
 class EvidenceQuery:
@@ -66,7 +57,7 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
 
 def _constant(dialect: Dialect, column: Column, value: object) -> Node:
     if value is None:
-        return nodes.cast(exp.Null(), _TYPES.get(column.type, exp.DType.TEXT))
+        return nodes.cast(exp.Null(), nodes.SQL_TYPES.get(column.type, exp.DType.TEXT))
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
