@@ -7,14 +7,14 @@ from sqlrel.errors import SqlrelError, SqlrelWarning
 
 if TYPE_CHECKING:
     from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
-    from sqlrel.estimators.database import connect
     from sqlrel.estimators.feature_learner import FeatureLearner
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
-    from sqlrel.estimators.task import Task
     from sqlrel.report.writing import write_report
+    from sqlrel.task.database import connect
+    from sqlrel.task.task import Task
 
 __version__ = "0.1.0"
 
@@ -46,8 +46,8 @@ _MODULES = {
     "RuleBoostClassifier": "estimators.rules",
     "SummaryClassifier": "estimators.summary",
     "SummaryRegressor": "estimators.summary",
-    "Task": "estimators.task",
-    "connect": "estimators.database",
+    "Task": "task.task",
+    "connect": "task.database",
     "load": "estimators.loading",
     "mine_rules": "estimators.rules",
     "write_report": "report.writing",

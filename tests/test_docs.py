@@ -18,8 +18,8 @@ import sqlglot
 
 import sqlrel
 from sqlrel.cli.main import main
-from sqlrel.estimators.database import Database
 from sqlrel.schema.file import read_schema_file
+from sqlrel.task.database import Database
 from tests.estimators.support import run_sql
 from tests.pages import COMMANDS, FLAG, PAGES, ROOT, blocks, commands, flags_of, prose, sections, spans
 

@@ -10,8 +10,8 @@ from sqlrel.cli.setup import open_model
 from sqlrel.errors import SqlrelError, suggest
 
 if TYPE_CHECKING:
-    from sqlrel.estimators.evidence import Evidence
-    from sqlrel.estimators.explanation import Explanation, Reason
+    from sqlrel.explain.evidence import Evidence
+    from sqlrel.explain.explanation import Explanation, Reason
 
 
 def explain(
@@ -34,8 +34,8 @@ def explain(
 ) -> None:
     """Say why one example got its score, down to the rows."""
     with working() as warnings:
-        from sqlrel.deployment.queries import dialect_named
-        from sqlrel.estimators.picking import pick_examples
+        from sqlrel.explain.picking import pick_examples
+        from sqlrel.export.queries import dialect_named
 
         dialect_named(dialect)
         model = open_model(model_file, source, schema, table, threads, memory_limit)

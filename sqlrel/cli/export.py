@@ -34,10 +34,10 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Print CREATE VIEW statements for the model's features and predictions, or run them."""
-    from sqlrel.deployment.dbt import write_dbt
-    from sqlrel.deployment.queries import dialect_named
-    from sqlrel.deployment.targets import dialect_of
-    from sqlrel.deployment.views import script
+    from sqlrel.export.dbt import write_dbt
+    from sqlrel.export.queries import dialect_named
+    from sqlrel.export.targets import dialect_of
+    from sqlrel.export.views import script
 
     _check_options(apply is not None, verify, dbt is not None, entity, out is not None)
     o.check_output(out, model_file)

@@ -29,8 +29,8 @@ def inspect(
 
     from sqlrel.discovery.draft import draft_schema_file
     from sqlrel.discovery.overview import overview
-    from sqlrel.estimators.database import connect
     from sqlrel.files import write_text
+    from sqlrel.task.database import connect
 
     with working() as warned:
         db = connect(source, schema, threads=threads, memory_limit=memory_limit)

@@ -14,7 +14,7 @@ from sqlrel.cli.timing import Deadline
 
 if TYPE_CHECKING:
     from sqlrel import Task
-    from sqlrel.estimators.assessment import Assessment
+    from sqlrel.validation.assessment import Assessment
 
 _N_SHOWN = 10
 
@@ -46,7 +46,7 @@ def learn(
     check_learner(learner)
     o.check_output(out, source, schema)
     with working() as warnings:
-        from sqlrel.estimators.assessment import assess, make_splits
+        from sqlrel.validation.assessment import assess, make_splits
 
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
         X, y = task.examples()
@@ -113,7 +113,7 @@ def evaluate(
     deadline = Deadline(time_limit, settings)
     check_learner(learner)
     with working() as warnings:
-        from sqlrel.estimators.assessment import assess, make_splits
+        from sqlrel.validation.assessment import assess, make_splits
 
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
         X, y = task.examples()

@@ -25,7 +25,7 @@ def predict(
     """Score every row of the example table, or of another."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        from sqlrel.estimators.scoring import checked_format, scored_batches, write_csv
+        from sqlrel.export.score_file import checked_format, scored_batches, write_csv
 
         if out:
             checked_format(out)

@@ -58,7 +58,7 @@ def _target_is_a_link(task: "sqlrel.Task") -> bool:
 def make_estimator(
     task: "sqlrel.Task", y: "pd.Series", learner: str, regression: bool | None, settings: list[str] | None, seed: int
 ) -> Any:
-    from sqlrel.estimators.inputs import looks_like_classes
+    from sqlrel.task.inputs import looks_like_classes
 
     if regression is None:
         regression = not (looks_like_classes(y, len(y)) or task._has_categorical_target() or _target_is_a_link(task))

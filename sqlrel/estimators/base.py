@@ -9,14 +9,12 @@ from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice, warn
-from sqlrel.estimators import inputs
 from sqlrel.estimators.deployment import Deployable
 from sqlrel.estimators.explaining import Explainable
+from sqlrel.estimators.fit_context import FitContext, affordable, budgeted, input_columns, load_rows, make_random
 from sqlrel.estimators.notebook import ModelDisplay
 from sqlrel.estimators.predicting import Predicting
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench, affordable, budgeted, input_columns, load_rows, make_random
-from sqlrel.evaluation.examples import require_columns, take_rows
+from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
 from sqlrel.language.candidates import MAX_DEPTH, Bias
 from sqlrel.language.terms import Value
@@ -24,6 +22,8 @@ from sqlrel.learners.boosting import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
 from sqlrel.sql.features import columns_read
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
 
 
 class _NotFitted(SqlrelError, NotFittedError):
@@ -49,7 +49,7 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
         """The classes, if any, and the targets as example by output."""
         raise NotImplementedError
 
-    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         """The model, and what was measured on the way."""
         raise NotImplementedError
 
@@ -72,13 +72,13 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), examples.cutoff_order())
-            bench = Workbench(examples, bias, labels, random)
-            ensemble, measures = self._learn(bench, labels, bool(classes))
-            if not bench.space.is_released:
-                bench.warn_of_leaks_among(ensemble.features)
+            fit = FitContext(examples, bias, labels, random)
+            ensemble, measures = self._learn(fit, labels, bool(classes))
+            if not fit.space.is_released:
+                fit.warn_of_leaks_among(ensemble.features)
         if not ensemble.features:
-            warn(_why_nothing(bench))
-        hubs = tuple(bench.plan.hubs)
+            warn(_why_nothing(fit))
+        hubs = tuple(fit.plan.hubs)
         self._adopt(Model(type(self).__name__, examples.problem, ensemble, classes, hubs, self._options(), measures))
         return self
 
@@ -122,8 +122,8 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
         return tags
 
 
-def _why_nothing(bench: Workbench) -> str:
-    if not len(bench.space.direct) and not bench.space.paths:
+def _why_nothing(fit: FitContext) -> str:
+    if not len(fit.space.direct) and not fit.space.paths:
         reason = "the examples have no usable column, and no link leads to rows that they can see"
     else:
         reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"

@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.errors import check_choice
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.language.candidates import Bias
-from sqlrel.learners.boosting import Labels, choose_rounds, default_pace, first_merit, fit_boosting
-from sqlrel.learners.growing import MAX_TREE_DEPTH
-from sqlrel.learners.losses import AbsoluteError, LogLoss, Loss
+from sqlrel.learners.boosting import Labels, choose_rounds, default_params, first_merit, fit_boosting
 from sqlrel.learners.search import Search
 from sqlrel.models.model import Ensemble
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
+from sqlrel.trees.growing import MAX_TREE_DEPTH
+from sqlrel.trees.losses import AbsoluteError, LogLoss, Loss
 
 _LOSSES = {"squared_error": Loss, "absolute_error": AbsoluteError}
 
@@ -53,17 +53,17 @@ class _BoostedTrees(Estimator):
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
         return make_bias(self.max_depth, "rich")
 
-    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets.shape[1])
-        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, not bench.is_sampled)
+        search = Search(fit.open_space(), labels.take(fit.searched), loss, fit.random, not fit.is_sampled)
         pool = search.pool
-        if bench.is_sampled:
-            pool, labels = bench.pool_of(search.ranked()[: self.n_features], labels)
-        pace = default_pace(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        pace = replace(pace, max_columns=self.n_features)
-        merit = first_merit(pool, labels, loss, pace)
-        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, pace, merit, bench.random)
-        ensemble = fit_boosting(pool, labels, loss, pace, merit, n_trees, bench.random)
+        if fit.is_sampled:
+            pool, labels = fit.pool_of(search.ranked()[: self.n_features], labels)
+        params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
+        params = replace(params, max_columns=self.n_features)
+        merit = first_merit(pool, labels, loss, params)
+        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, params, merit, fit.random)
+        ensemble = fit_boosting(pool, labels, loss, params, merit, n_trees, fit.random)
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 

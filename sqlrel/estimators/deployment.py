@@ -4,21 +4,21 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from sqlrel.deployment.queries import all_queries, dialect_named, makes_predictions, one_query
-from sqlrel.deployment.score_table import write_table
-from sqlrel.deployment.targets import dialect_of, open_target
-from sqlrel.deployment.views import View, create_views, name_views
 from sqlrel.engines import spark
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators.binding import with_checked_keys
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.verification import place_of, verify_sql
+from sqlrel.export.model_query import Scored
+from sqlrel.export.queries import all_queries, dialect_named, makes_predictions, one_query
+from sqlrel.export.score_table import write_table
+from sqlrel.export.scored_rows import Cutoff, names_a_column
+from sqlrel.export.targets import dialect_of, open_target
+from sqlrel.export.verification import place_of, verify_sql
+from sqlrel.export.views import View, create_views, name_views
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Table
 from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.export import Scored
 from sqlrel.sql.features import Reads
-from sqlrel.sql.scored_rows import Cutoff, names_a_column
+from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.task import Task
 
 PREFIX = "sqlrel_"
 

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from sqlrel.deployment.queries import dialect_named, makes_predictions
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.estimators import inputs
-from sqlrel.estimators.explanation import Explanations
-from sqlrel.estimators.task import Task
-from sqlrel.language.notation import feature_clause, rule_clause
+from sqlrel.explain.explanation import Explanations
+from sqlrel.explain.text import model_clauses, model_text
+from sqlrel.export.queries import dialect_named, makes_predictions
+from sqlrel.export.rules import select_covered, select_values
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
 from sqlrel.language.validity import check_feature
 from sqlrel.learners.miner import Rule
 from sqlrel.models.model import Label, Model
 from sqlrel.models.summary import SummaryRule
-from sqlrel.models.text import model_clauses, model_text
 from sqlrel.sql.printing import printed
-from sqlrel.sql.rules import select_covered, select_values
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
+from sqlrel.wording.notation import feature_clause, rule_clause
 
 
 class Explainable:

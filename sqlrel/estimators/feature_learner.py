@@ -7,16 +7,16 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Estimator, make_bias
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench
+from sqlrel.estimators.fit_context import FitContext
+from sqlrel.export.scored_rows import Cutoff
 from sqlrel.language.candidates import Bias
 from sqlrel.learners.boosting import Labels
-from sqlrel.learners.losses import LogLoss, Loss
 from sqlrel.learners.search import Search
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.sql.scored_rows import Cutoff
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
+from sqlrel.trees.losses import LogLoss, Loss
 
 
 class FeatureLearner(TransformerMixin, Estimator):
@@ -48,10 +48,10 @@ class FeatureLearner(TransformerMixin, Estimator):
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
 
-    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
-        search = Search(bench.open_space(), labels.take(bench.searched), loss, bench.random, keep_all=False)
+        search = Search(fit.open_space(), labels.take(fit.searched), loss, fit.random, keep_all=False)
         features, importances = search.least_redundant(self.n_features)
         return Ensemble(features, importances, base=(0.0,) * n_outputs), {}
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from sqlrel.errors import check_choice
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.language.candidates import Bias
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
-from sqlrel.learners.growing import MAX_TREE_DEPTH, Limits, SameEverywhere
-from sqlrel.learners.pool import Pool
-from sqlrel.learners.splitting import SQRT
 from sqlrel.models.model import Ensemble, Output, to_probabilities
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
+from sqlrel.trees.growing import MAX_TREE_DEPTH, SameEverywhere, TreeParams
+from sqlrel.trees.pool import Pool
+from sqlrel.trees.splitting import SQRT
 
 _FEATURES_FOR_ALL_EXAMPLES = 200  # of those that a forest on a sample finds
 _EXAMPLES_PER_LEAF_ROW = 500  # keeps a tree to a few hundred leaves, which SQL can hold
@@ -58,21 +58,21 @@ class _Forest(Estimator):
         check_choice("aggregates", self.aggregates, ("none", "simple", "refined"))
         return make_bias(self.max_depth, self.language, nested=self.aggregates == "refined")
 
-    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        def limits(n: int) -> Limits:
+    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        def limits(n: int) -> TreeParams:
             min_rows = self.min_samples_leaf or max(1, int(n**0.5 / 3 - 1), n // _EXAMPLES_PER_LEAF_ROW)
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
-            return Limits(self.max_tree_depth, min_rows, share, entropy=classify)
+            return TreeParams(self.max_tree_depth, min_rows, share, entropy=classify)
 
-        space = bench.open_space()
-        pool, searched = Pool(space.n_examples), labels.take(bench.searched)
-        n_trees = min(self.n_estimators, 20) if bench.is_sampled else self.n_estimators
+        space = fit.open_space()
+        pool, searched = Pool(space.n_examples), labels.take(fit.searched)
+        n_trees = min(self.n_estimators, 20) if fit.is_sampled else self.n_estimators
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
-        forest = fit_forest(pool, candidates, searched, [n_trees], limits(len(searched)), self.bootstrap, bench.random)
-        if bench.is_sampled:
-            pool, labels = bench.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES], labels)
+        forest = fit_forest(pool, candidates, searched, [n_trees], limits(len(searched)), self.bootstrap, fit.random)
+        if fit.is_sampled:
+            pool, labels = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES], labels)
             everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
-            forest = fit_forest(pool, everywhere, labels, batches, limits(len(labels)), self.bootstrap, bench.random)
+            forest = fit_forest(pool, everywhere, labels, batches, limits(len(labels)), self.bootstrap, fit.random)
         return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)
 
 

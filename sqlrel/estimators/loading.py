@@ -5,18 +5,18 @@ from typing import Any
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Classifier, Regressor
-from sqlrel.estimators.binding import bind
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
-from sqlrel.estimators.database import Database
 from sqlrel.estimators.feature_learner import FeatureLearner
 from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
 from sqlrel.estimators.rules import RuleBoostClassifier
 from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
-from sqlrel.estimators.task import Task
 from sqlrel.files import PathLike
 from sqlrel.models.file import damaged, read_model
 from sqlrel.models.model import Output
 from sqlrel.sql.features import columns_read
+from sqlrel.task.binding import bind
+from sqlrel.task.database import Database
+from sqlrel.task.task import Task
 
 _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind

@@ -10,17 +10,18 @@ import pyarrow as pa
 from sqlrel import budget, progress
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators import inputs, scoring
-from sqlrel.estimators.binding import with_checked_keys
-from sqlrel.estimators.task import Task
-from sqlrel.evaluation.examples import load_examples, require_columns
-from sqlrel.evaluation.features import batch_size, compute_numbers
+from sqlrel.export import score_file
+from sqlrel.export.model_query import feature_names
+from sqlrel.export.scored_rows import Cutoff
+from sqlrel.features.compute import batch_size, compute_numbers
+from sqlrel.features.examples import load_examples, require_columns
 from sqlrel.files import PathLike
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
-from sqlrel.sql.export import feature_names
 from sqlrel.sql.features import Reads
-from sqlrel.sql.scored_rows import Cutoff
+from sqlrel.task import inputs
+from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.task import Task
 
 
 class Predicting:
@@ -80,4 +81,4 @@ class Predicting:
 
     def write_predictions(self, path: PathLike, table: str | None = None, cutoff: Cutoff | None = None) -> int:
         """Streams the rows of `to_sql` into a .csv or .parquet file, in bounded memory, and returns their number."""
-        return scoring.write_scores(scoring.scored_batches(self, table, cutoff), scoring.checked_format(path))
+        return score_file.write_scores(score_file.scored_batches(self, table, cutoff), score_file.checked_format(path))

@@ -9,19 +9,19 @@ import numpy as np
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Classifier, make_bias
-from sqlrel.estimators.task import Task
-from sqlrel.estimators.workbench import Workbench, input_columns, opened
-from sqlrel.evaluation.features import batch_size
+from sqlrel.estimators.fit_context import FitContext, input_columns, opened
+from sqlrel.explain.text import split_test
+from sqlrel.features.compute import batch_size
 from sqlrel.language.candidates import Bias
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.miner import Rule, mine
-from sqlrel.learners.pool import Pool
 from sqlrel.models.model import Ensemble, Label, Model
-from sqlrel.models.text import split_test
+from sqlrel.task import inputs
+from sqlrel.task.task import Task
+from sqlrel.trees.pool import Pool
 
 MAX_CONDITIONS = 8
 _MINER_THRESHOLDS = 6
@@ -79,15 +79,15 @@ def mine_rules(
     if not rows.num_rows:
         raise SqlrelError(f"Table {task.table!r} has no rows.")
     with opened(task, rows) as examples:
-        bench, n = Workbench(examples, bias, None, np.random.default_rng(0)), len(examples)
-        rules, _ = mine(bench.open_space(), max_conditions, _support(min_support, n, len(bench.searched)), max_rules)
-        if not bench.is_sampled:
+        fit, n = FitContext(examples, bias, None, np.random.default_rng(0)), len(examples)
+        rules, _ = mine(fit.open_space(), max_conditions, _support(min_support, n, len(fit.searched)), max_rules)
+        if not fit.is_sampled:
             return rules
         recounted: list[Rule] = []
         size = batch_size(n, fewest=1)
         for start in range(0, len(rules), size):
             features = [rule.feature for rule in rules[start : start + size]]
-            supports = np.count_nonzero(bench.on_all_examples(features).values, axis=1)
+            supports = np.count_nonzero(fit.on_all_examples(features).values, axis=1)
             recounted += map(Rule, features, supports.tolist())
         return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
 
@@ -136,18 +136,18 @@ class RuleBoostClassifier(Classifier):
         inputs.check_share("max_features", self.max_features, also=(None,))
         return _miner_bias(self.max_depth, self.max_conditions, self.min_support, self.max_rules, self.language)
 
-    def _learn(self, bench: Workbench, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        space = bench.open_space(class_blind=True)
+    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+        space = fit.open_space(class_blind=True)
         support = _support(self.min_support, len(labels), space.n_examples)
         room = min(_MAX_COUNTS, budget.memory() // _BYTES_PER_COUNT) // space.n_examples
         _, counts = mine(space, self.max_conditions, support, max(1, min(self.max_rules, room)))
         pool = Pool(space.n_examples)
         pool.add(as_truth(counts) if self.conversion == "truth" else counts)
-        damping = Damping(self.learning_rate, self.max_features, bench.random)
-        if bench.is_sampled:
-            sample = labels.take(bench.searched)
+        damping = Damping(self.learning_rate, self.max_features, fit.random)
+        if fit.is_sampled:
+            sample = labels.take(fit.searched)
             useful = fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, _PICKING_TIME).features
-            pool, labels = bench.pool_of(useful, labels)
+            pool, labels = fit.pool_of(useful, labels)
         if isinstance(n_rounds := self.n_rounds, str):
             n_rounds = choose_rounds(pool, labels.targets, labels.weights, damping)
         return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}

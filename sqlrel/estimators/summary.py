@@ -11,14 +11,14 @@ from sklearn.base import clone
 
 from sqlrel import progress
 from sqlrel.errors import SqlrelError, SqlrelWarning
-from sqlrel.estimators import inputs
-from sqlrel.estimators.assessment import Splits, make_splits
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
-from sqlrel.estimators.task import Task, to_pandas
-from sqlrel.learners.summary import distil
+from sqlrel.explain.distillation import distil
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, measure_rules, summary_rules, summary_text
+from sqlrel.task import inputs
+from sqlrel.task.task import Task, to_pandas
+from sqlrel.validation.assessment import Splits, make_splits
 
 MAX_RULES = 10
 MAX_CONDITIONS = 4

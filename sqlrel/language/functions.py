@@ -1,44 +1,112 @@
-"""The aggregate functions, each with its own facts. Their SQL is in `sqlrel.sql.functions`."""
+"""The aggregate functions. Each is some statistics of the selected rows, and a finisher that combines them.
 
+The back ends and the SQL dialects compute statistics, never functions, so a new function is one entry here.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol, TypeVar
 
 from sqlrel.schema.tables import Kind
+
+T = TypeVar("T")
+
+
+class Statistic(StrEnum):
+    """Of the selected rows whose value is known, each taken once however many ways the path reaches it."""
+
+    COUNT = "count"
+    INSTANCES = "instances"  # the exception: it counts every way
+    SUM = "sum"
+    MIN = "min"
+    MAX = "max"
+    LATEST = "latest"
+    VARIANCE = "variance"  # of a sample
+    SLOPE = "slope"  # of the least-squares line through time
+    DISTINCT = "distinct"
+    MODE = "mode"  # of several, the lowest
+
+
+COUNTS = (Statistic.COUNT, Statistic.INSTANCES, Statistic.DISTINCT)
+PICKS = (Statistic.MIN, Statistic.MAX, Statistic.LATEST, Statistic.MODE)
+
+
+class Arithmetic(Protocol[T]):
+    """What a finisher may do. Arrays and SQL expressions each have their own."""
+
+    def difference(self, left: T, right: T) -> T: ...
+
+    def ratio(self, numerator: T, denominator: T) -> T:
+        """NULL where the denominator is 0."""
+
+    def root(self, value: T) -> T: ...
+
+    def is_positive(self, value: T) -> T:
+        """1 or 0."""
+
+
+def _as_it_is(_: Arithmetic[T], statistic: T) -> T:
+    return statistic
 
 
 @dataclass(frozen=True)
 class Function:
     name: str
     phrase: str  # with {rows} and {value} to fill in
+    statistics: tuple[Statistic, ...]
+    finish: Callable[..., Any] = _as_it_is  # takes an `Arithmetic`, and then the statistics
     takes: tuple[Kind, ...] = ()  # the kinds of value that it aggregates; none if it only counts rows
     empty: int | None = None  # its value over no rows
     whole: bool = False  # always a whole number
-    picks: bool = False  # returns one of its inputs, and so has their kind
-    additive: bool = False  # follows from totals over disjoint sets of rows
-    timed: bool = False  # needs rows with a time of their own
+    grows: bool = False  # never falls when a row is added
+    in_papers: bool = True  # whether language="papers" has it
+    max_lookups: int = 1  # a search offers it for columns that are at most this many links away from the row
 
     @property
-    def exact(self) -> bool:
-        """Whether the result is free of rounding that depends on the order of rows."""
-        return self.whole or self.picks
+    def picks(self) -> bool:
+        """Whether it returns one of its inputs, and so has their kind."""
+        return self.finish is _as_it_is and self.statistics[0] in PICKS
+
+    @property
+    def timed(self) -> bool:
+        """Whether it needs rows with a time of their own."""
+        return Statistic.LATEST in self.statistics or Statistic.SLOPE in self.statistics
 
 
-_NUMBER = (Kind.NUMBER,)
-_ANY = (Kind.NUMBER, Kind.CATEGORY)
+_NUMBER, _CATEGORY, _ANY = (Kind.NUMBER,), (Kind.CATEGORY,), (Kind.NUMBER, Kind.CATEGORY)
+_COUNTING: dict[str, Any] = {"empty": 0, "whole": True, "grows": True}
+_S = Statistic
 
 FUNCTIONS = {
     function.name: function
     for function in (
-        Function("exists", "has {rows}", empty=0, whole=True, additive=True),
-        Function("count", "number of {rows}", empty=0, whole=True, additive=True),
-        Function("instances", "number of {rows}", empty=0, whole=True, additive=True),
-        Function("count_distinct", "number of different {value} among {rows}", _ANY, empty=0, whole=True),
-        Function("sum", "total {value} of {rows}", _NUMBER, empty=0, additive=True),
-        Function("avg", "average {value} of {rows}", _NUMBER, additive=True),
-        Function("min", "lowest {value} of {rows}", _NUMBER, picks=True),
-        Function("max", "highest {value} of {rows}", _NUMBER, picks=True),
-        Function("mode", "commonest {value} of {rows}", (Kind.CATEGORY,), picks=True),
-        Function("stddev", "standard deviation of {value} of {rows}", _NUMBER),
-        Function("latest", "latest {value} of {rows}", _ANY, picks=True, timed=True),
-        Function("trend", "trend in {value} of {rows}", _NUMBER, timed=True),
+        Function("exists", "has {rows}", (_S.COUNT,), lambda do, n: do.is_positive(n), **_COUNTING),
+        Function("count", "number of {rows}", (_S.COUNT,), **_COUNTING),
+        Function("instances", "number of {rows}", (_S.INSTANCES,), empty=0, whole=True),
+        Function("count_distinct", "number of different {value} among {rows}", (_S.DISTINCT,), takes=_ANY, **_COUNTING),
+        Function("sum", "total {value} of {rows}", (_S.SUM,), takes=_NUMBER, empty=0),
+        Function(
+            "avg",
+            "average {value} of {rows}",
+            (_S.SUM, _S.COUNT),
+            lambda do, total, n: do.ratio(total, n),
+            takes=_NUMBER,
+            max_lookups=2,
+        ),
+        Function("min", "lowest {value} of {rows}", (_S.MIN,), takes=_NUMBER),
+        Function("max", "highest {value} of {rows}", (_S.MAX,), takes=_NUMBER, grows=True),
+        Function("mode", "commonest {value} of {rows}", (_S.MODE,), takes=_CATEGORY),
+        Function(
+            "stddev",
+            "standard deviation of {value} of {rows}",
+            (_S.VARIANCE,),
+            lambda do, variance: do.root(variance),
+            takes=_NUMBER,
+            in_papers=False,
+            max_lookups=0,
+        ),
+        Function("latest", "latest {value} of {rows}", (_S.LATEST,), takes=_ANY, in_papers=False),
+        Function("trend", "trend in {value} of {rows}", (_S.SLOPE,), takes=_NUMBER, in_papers=False, max_lookups=0),
     )
 }

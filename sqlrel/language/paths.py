@@ -35,7 +35,7 @@ def enters_by_an_end(problem: Problem, step: Step) -> bool:
 
 
 def repeats_rows(problem: Problem, path: Path) -> bool:
-    """Whether several routes along the path can end at one row."""
+    """Whether several ways along the path can end at one row."""
     fanned_out = False
     for step in path:
         if fanned_out and step.up:

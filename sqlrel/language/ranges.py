@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Aggregate, Holds, Value
 
-_GROWS_WITH_ROWS = ("exists", "count", "count_distinct", "max")
-
 
 @dataclass(frozen=True)
 class Range:
@@ -39,7 +37,7 @@ class Range:
         return is_known and is_below and self.high <= other.high
 
     def __str__(self) -> str:
-        from sqlrel.language.wording import describe_range
+        from sqlrel.wording.english import describe_range
 
         return describe_range(self)
 
@@ -82,7 +80,5 @@ def _never_exceeds(small: Value, large: Value) -> bool:
     if not isinstance(small, Aggregate) or not isinstance(large, Aggregate):
         return False
     functions = (small.function, large.function)
-    grows = functions == ("exists", "count") or (
-        small.function == large.function and small.function in _GROWS_WITH_ROWS
-    )
+    grows = functions == ("exists", "count") or (small.function == large.function and FUNCTIONS[small.function].grows)
     return grows and selects_within(small, large)

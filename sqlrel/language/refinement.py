@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from sqlrel.language.candidates import Bias
+from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.terms import (
     Age,
@@ -187,13 +188,18 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
 
 
 def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bool) -> list[str]:
-    if is_category(problem, table, value):
-        return ["count_distinct", "mode", *(["latest"] if timed else [])] if len(getattr(value, "via", ())) < 2 else []
     if isinstance(value, Age | Day):
         return ["min", "max"]
-    if isinstance(value, Field) and value.via:
-        return ["sum", "avg", "min", "max", *(["latest"] if timed else [])] if len(value.via) == 1 else ["avg"]
-    return ["sum", "avg", "min", "max", *(["stddev"] if bias.rich else []), *(["latest", "trend"] if timed else [])]
+    kind = Kind.CATEGORY if is_category(problem, table, value) else Kind.NUMBER
+    return [
+        name
+        for name, function in FUNCTIONS.items()
+        if kind in function.takes
+        and not (kind is Kind.NUMBER and function.whole)  # how many different amounts there are says little
+        and (bias.rich or function.in_papers)
+        and (timed or not function.timed)
+        and len(getattr(value, "via", ())) <= function.max_lookups
+    ]
 
 
 def refined(feature: Value, condition: Condition) -> Value:

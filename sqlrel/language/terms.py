@@ -50,7 +50,7 @@ class Value:
     """Something that a row has one of: a number or a category, or NULL."""
 
     def __str__(self) -> str:
-        from sqlrel.language.wording import describe
+        from sqlrel.wording.english import describe
 
         return describe(self)
 
@@ -141,7 +141,7 @@ class Test:
         return mine <= theirs and (self.operator == other.operator or (self.operator, other.operator) == ("=", "<="))
 
     def __str__(self) -> str:
-        from sqlrel.language.wording import describe_test
+        from sqlrel.wording.english import describe_test
 
         return describe_test(self)
 
@@ -179,9 +179,9 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Aggregate(Value):
-    """A function over the rows of the clause's last literal, each counted once however many routes reach it.
+    """A function over the rows of the clause's last literal, each counted once however many ways lead to it.
 
-    `of` is read `back` literals before the last. "instances" counts the routes instead, and multiplies them by
+    `of` is read `back` literals before the last. "instances" counts those ways instead, and multiplies them by
     each nested "instances" that a condition tests: the ground instantiations of a branching clause.
     """
 
@@ -243,26 +243,38 @@ def over(path: Path, function: str = "count", measure: Attribute | None = None) 
     return Aggregate(function, clause, measure.value, len(path) - 1 - measure.position)
 
 
-def aggregates_in(value: Value) -> Iterator[Aggregate]:
+Term = Value | Own | Test | Literal | Step
+
+
+def children(term: Term) -> Iterator[Term]:
+    """The terms that this one is made of."""
+    for name in term.__dataclass_fields__:  # type: ignore[union-attr]
+        held = getattr(term, name)
+        yield from (each for each in (held if isinstance(held, tuple) else (held,)) if isinstance(each, Term))
+
+
+def walk(term: Term) -> Iterator[Term]:
+    """The term and all that it is made of, at every level."""
+    yield term
+    for child in children(term):
+        yield from walk(child)
+
+
+def aggregates_in(term: Term) -> Iterator[Aggregate]:
     """The outermost aggregates that a value is computed from."""
-    if isinstance(value, Aggregate):
-        yield value
-    elif isinstance(value, Holds):
-        yield from aggregates_in(value.test.value)
-    elif isinstance(value, Ratio):
-        yield from (value.numerator, value.denominator)
+    if isinstance(term, Aggregate):
+        yield term
+    else:
+        for child in children(term):
+            yield from aggregates_in(child)
 
 
 def length_of(value: Value) -> int:
     """How much a reader must take in: the conditions, aggregated values and divisions, at every level."""
-    if isinstance(value, Ratio):
-        return 1 + length_of(value.numerator)
-    if isinstance(value, Holds):
-        return length_of(value.test.value)
-    if not isinstance(value, Aggregate):
+    if (aggregate := next(aggregates_in(value), None)) is None:
         return 0
-    parts = [test.value for _, test in value.conditions] + ([] if value.of is None else [value.of])
-    return sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
+    parts = [test.value for _, test in aggregate.conditions] + ([] if aggregate.of is None else [aggregate.of])
+    return isinstance(value, Ratio) + sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
 
 
 def _spelled(term: object) -> str:

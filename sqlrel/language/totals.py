@@ -1,6 +1,5 @@
 """Which aggregates can be kept as running totals, so that a hub's history is read once and not per example."""
 
-from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import is_oriented, is_to_one, n_leading_lookups
 from sqlrel.language.terms import Age, Aggregate, Field, Own, Path, Step, Value
 from sqlrel.schema.problem import Problem
@@ -33,7 +32,11 @@ def value_has_totals(problem: Problem, path: Path, value: Value) -> bool:
 
 def has_totals(problem: Problem, aggregate: Aggregate) -> bool:
     path = aggregate.path
-    if not FUNCTIONS[aggregate.function].additive or aggregate.back or not path_has_totals(problem, path):
+    if (
+        aggregate.function not in ("exists", "count", "instances", "sum", "avg")
+        or aggregate.back
+        or not path_has_totals(problem, path)
+    ):
         return False
     if aggregate.of is not None and not value_has_totals(problem, path, aggregate.of):
         return False

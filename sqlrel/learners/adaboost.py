@@ -10,11 +10,11 @@ from sqlrel import budget, kernels, progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Value
 from sqlrel.learners.folds import inner_folds
-from sqlrel.learners.growing import Fitted, Grown, assemble
 from sqlrel.learners.miner import intricacy
-from sqlrel.learners.pool import Pool
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.growing import Fitted, Grown, assemble
+from sqlrel.trees.pool import Pool
 
 MAX_ROUNDS = 200
 _N_FOLDS = 5

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import budget, kernels, progress
-from sqlrel.learners.evidence import evidence, merit_of
 from sqlrel.learners.folds import inner_folds, latest
-from sqlrel.learners.growing import Fitted, Limits, SameEverywhere, assemble, column_gains, grow
-from sqlrel.learners.losses import Loss
-from sqlrel.learners.pool import Pool
-from sqlrel.learners.routing import leaf_sums
-from sqlrel.learners.splitting import mix
 from sqlrel.models.model import Ensemble
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.gain import evidence, merit_of
+from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, assemble, column_gains, grow
+from sqlrel.trees.losses import Loss
+from sqlrel.trees.pool import Pool
+from sqlrel.trees.routing import leaf_sums
+from sqlrel.trees.splitting import mix
 
 MIN_ROUNDS, MAX_ROUNDS = 60, 500
 _TOLERANCE = 5e-4  # of the first tree's held-out loss: a smaller gain is not worth more trees
 _MIN_HELD_OUT = 250  # fewer of the latest examples cannot tell when to stop, so folds are used in their place
 _ENOUGH_HELD_OUT = 1000
-_MAX_HASTE, _MAX_TRIAL_RATE = 2.5, 0.2
+_MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
 _ROW_SHARE = 0.7
 _TRIED = 2.0  # a node tries this many times the square root of the number of columns
 _FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
@@ -44,27 +44,27 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Pace:
+class BoostingParams:
     learning_rate: float
-    limits: Limits
+    limits: TreeParams
     max_columns: int | None = None
 
 
-def default_pace(
+def default_params(
     labels: Labels, learning_rate: float | None = None, max_depth: int | None = None, min_rows: int | None = None
-) -> Pace:
+) -> BoostingParams:
     """Fills in what is None. More examples bear deeper trees and finer cuts, and need longer steps."""
     size, n_outputs = np.log10(len(labels)), labels.targets.shape[1]
     # The classes share each tree, so it needs more leaves to tell more of them apart.
     depth = round(np.interp(size, (4, 5.5), (3, 6))) + int(np.log2(n_outputs))
-    limits = Limits(
+    limits = TreeParams(
         max_depth or min(depth, 7),
         min_rows or int(np.clip(np.sqrt(len(labels)) / 4, 1, 50)),
         l2=min(_L2, len(labels) / 40) / n_outputs,
         thinning=round(np.interp(size, (4, 5), (_THINNING, 0))),
         discount=_DISCOUNT,
     )
-    return Pace(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
+    return BoostingParams(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
 
 
 class Booster:
@@ -75,9 +75,15 @@ class Booster:
     """
 
     def __init__(
-        self, pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, training: np.ndarray | None = None
+        self,
+        pool: Pool,
+        labels: Labels,
+        loss: Loss,
+        params: BoostingParams,
+        merit: np.ndarray,
+        training: np.ndarray | None = None,
     ) -> None:
-        self._pool, self._labels, self._loss, self._pace, self._merit = pool, labels, loss, pace, merit
+        self._pool, self._labels, self._loss, self._params, self._merit = pool, labels, loss, params, merit
         self._weights = labels.weights if training is None else labels.weights * training
         seen = np.flatnonzero(self._weights)
         self._row_share = _ROW_SHARE if len(seen) > 20 else 1.0
@@ -95,16 +101,16 @@ class Booster:
         return _draw(self._derivatives, self._weights, 1.0, np.uint64(0))[1]
 
     def add_tree(self, random: np.random.Generator) -> None:
-        pace = self._pace
+        params = self._params
         self._keep_within_max_columns()
         seed = np.uint64(random.bit_generator.random_raw())
         rows, stats = _draw(self._derivatives, self._weights, self._row_share, seed)
         grown = grow(self._pool, [rows], stats, self._candidates, self._limits, random)
         leaves = grown.leaves(self._pool, 0)
         sizes, sums = leaf_sums(leaves, len(grown.column), self._weights, self._derivatives)
-        steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, pace.limits.l2)
-        self._advance(leaves, pace.learning_rate * steps)
-        self.trees.append(Fitted(grown, pace.learning_rate * steps, sizes))
+        steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, params.limits.l2)
+        self._advance(leaves, params.learning_rate * steps)
+        self.trees.append(Fitted(grown, params.learning_rate * steps, sizes))
         self._used.update(grown.column[grown.column != LEAF].tolist())
 
     def _advance(self, leaves: np.ndarray, values: np.ndarray) -> None:
@@ -130,12 +136,12 @@ class Booster:
         n_tickets = max(len(tickets), 1)
         n_tried = min(n_tickets, _TRIED * np.sqrt(n_tickets))
         # Among few columns, skipping most cuts would often leave a node with none.
-        thinning = int(np.clip(np.log2(n_tried) - 1, 0, self._pace.limits.thinning))
-        self._limits = replace(self._pace.limits, share=min(1.0, _TRIED / np.sqrt(n_tickets)), thinning=thinning)
+        thinning = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.thinning))
+        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_tickets)), thinning=thinning)
 
     def _keep_within_max_columns(self) -> None:
         """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""
-        most = self._pace.max_columns
+        most = self._params.max_columns
         if most and not self._is_full and len(self._used) + 2**self._limits.max_depth > most:
             unused = (column for column in np.argsort(-self._merit, kind="stable").tolist() if column not in self._used)
             self._offer(np.array(sorted([*self._used, *unused][:most]), dtype=np.int64))
@@ -157,17 +163,17 @@ def _draw(derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.u
     return rows[:n], stats[:n]
 
 
-def first_stats(pool: Pool, labels: Labels, loss: Loss, pace: Pace) -> np.ndarray:
+def first_stats(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
     """The weights and gradients before any tree."""
-    return Booster(pool, labels, loss, pace, np.zeros(len(pool))).stats()
+    return Booster(pool, labels, loss, params, np.zeros(len(pool))).stats()
 
 
-def first_merit(pool: Pool, labels: Labels, loss: Loss, pace: Pace) -> np.ndarray:
-    return merit_of(pool, evidence(pool, first_stats(pool, labels, loss, pace), pace.limits), pace.limits)
+def first_merit(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
+    return merit_of(pool, evidence(pool, first_stats(pool, labels, loss, params), params.limits), params.limits)
 
 
 def choose_rounds(
-    pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, random: np.random.Generator
+    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, merit: np.ndarray, random: np.random.Generator
 ) -> int:
     """The number of trees with the least loss on the latest examples or, with no time or few examples, on folds."""
     if len(labels) < 2 or not len(pool):
@@ -179,28 +185,34 @@ def choose_rounds(
         strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
         folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
     # Longer steps find the same point with fewer trees.
-    haste = float(np.clip(_MAX_TRIAL_RATE / pace.learning_rate, 1, _MAX_HASTE))
-    trial = replace(pace, learning_rate=haste * pace.learning_rate)
+    speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
+    trial = replace(params, learning_rate=speed_up * params.learning_rate)
     boosters = [Booster(pool, labels, loss, trial, merit, ~fold) for fold in folds]
     losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
     until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
-    most = int(MAX_ROUNDS / haste)
+    most = int(MAX_ROUNDS / speed_up)
     for done in range(most):
         progress.report("Choosing the number of trees", done, most)
         for booster in boosters:
             booster.add_tree(random)
         losses.append(sum(booster.loss_on(rows) for booster, rows in zip(boosters, held_rows, strict=True)))
         best = int(np.argmax(np.array(losses) <= min(losses) + _TOLERANCE * losses[0]))
-        if done - best > max(30 / haste, best // 4) or budget.must_stop(until):
+        if done - best > max(30 / speed_up, best // 4) or budget.must_stop(until):
             break
     # The final trees see more examples than these did, and so can go on for longer.
-    return int(np.clip(1.25 * haste * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
+    return int(np.clip(1.25 * speed_up * (best + 1), MIN_ROUNDS, MAX_ROUNDS))
 
 
 def fit_boosting(
-    pool: Pool, labels: Labels, loss: Loss, pace: Pace, merit: np.ndarray, n_rounds: int, random: np.random.Generator
+    pool: Pool,
+    labels: Labels,
+    loss: Loss,
+    params: BoostingParams,
+    merit: np.ndarray,
+    n_rounds: int,
+    random: np.random.Generator,
 ) -> Ensemble:
-    booster = Booster(pool, labels, loss, pace, merit)
+    booster = Booster(pool, labels, loss, params, merit)
     for done in range(n_rounds if len(pool) else 0):
         if done >= _FEWEST_TREES and budget.must_stop(1):
             break

@@ -10,11 +10,11 @@ import numpy as np
 from sqlrel import budget, progress
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
 from sqlrel.learners.boosting import Labels
-from sqlrel.learners.growing import Candidates, Fitted, Limits, assemble, grow
-from sqlrel.learners.pool import Pool
-from sqlrel.learners.routing import leaf_sums
 from sqlrel.learners.space import SEARCH_TIME, Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
+from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
+from sqlrel.trees.pool import Pool
+from sqlrel.trees.routing import leaf_sums
 
 # Families are made for the features that the most examples are under: this many per level, and over a whole fit
 # one for every second tree, but never so many that times the examples they pass the last limit.
@@ -129,7 +129,7 @@ def fit_forest(
     candidates: Candidates,
     labels: Labels,
     batches: Sequence[int],
-    limits: Limits,
+    limits: TreeParams,
     bootstrap: bool,
     random: np.random.Generator,
 ) -> Forest:

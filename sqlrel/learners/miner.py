@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from sqlrel import progress
-from sqlrel.language import constants
+from sqlrel.features import thresholds
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Holds, Test, Value, over
 from sqlrel.learners.space import Space, in_time
@@ -106,7 +106,7 @@ def _own_conditions(block: Block) -> Block:
             counts.append(values)
             continue
         distinct, n = np.unique(values[~np.isnan(values)], return_counts=True)
-        for threshold in constants.ladder(distinct, n, _OWN_THRESHOLDS, block.whole[i], block.noise[i]):
+        for threshold in thresholds.ladder(distinct, n, _OWN_THRESHOLDS, block.whole[i], block.noise[i]):
             features.append(Holds(Test(feature, ">", threshold)))
             counts.append(values > threshold)
     matrix = np.array(counts, dtype=float).reshape(len(features), block.values.shape[1])

@@ -9,13 +9,13 @@ from sqlrel import budget, progress
 from sqlrel.language.candidates import Block
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in, over
-from sqlrel.learners.binning import Binned, bin_block
-from sqlrel.learners.boosting import Booster, Labels, Pace, default_pace, first_stats
-from sqlrel.learners.evidence import evidence, merit_of
-from sqlrel.learners.losses import Loss
-from sqlrel.learners.pool import Pool
+from sqlrel.learners.boosting import Booster, BoostingParams, Labels, default_params, first_stats
 from sqlrel.learners.selection import least_redundant
 from sqlrel.learners.space import SEARCH_TIME, Space, in_time, windowed
+from sqlrel.trees.binning import Binned, bin_block
+from sqlrel.trees.gain import evidence, merit_of
+from sqlrel.trees.losses import Loss
+from sqlrel.trees.pool import Pool
 
 _MAX_STEPS = 4
 _MAX_CONDITIONS = 4
@@ -51,11 +51,11 @@ class Search:
 
     def __init__(self, space: Space, labels: Labels, loss: Loss, random: np.random.Generator, keep_all: bool) -> None:
         self._space, self._labels, self._loss, self._random = space, labels, loss, random
-        self._limits = default_pace(labels).limits
+        self._limits = default_params(labels).limits
         self.pool = Pool(space.n_examples)
         self._refined: set[Value] = set()
         self._alone = np.empty(0)
-        self._at_start = first_stats(self.pool, labels, loss, default_pace(labels))
+        self._at_start = first_stats(self.pool, labels, loss, default_params(labels))
         self._varied: set[Aggregate] = set()
         self._keep_all = keep_all
         self._capacity = max(_MIN_CAPACITY, int(min(_MAX_CELLS, _MEMORY_SHARE * budget.memory()) / len(labels)))
@@ -122,7 +122,9 @@ class Search:
     def _boost(self, n_trees: int, rate: float) -> Booster:
         """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
         merit = merit_of(self.pool, self._evidence_alone(), self._limits)
-        booster = Booster(self.pool, self._labels, self._loss, Pace(rate, replace(self._limits, thinning=1)), merit)
+        booster = Booster(
+            self.pool, self._labels, self._loss, BoostingParams(rate, replace(self._limits, thinning=1)), merit
+        )
         for _ in range(n_trees):
             booster.add_tree(self._random)
         return booster

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlrel.language.quantities import describe_number
 from sqlrel.language.ranges import Range
 from sqlrel.models.model import Label, Model, Output
 from sqlrel.models.rule_trees import rule_of
+from sqlrel.wording.quantities import describe_number
 
 RULE_MEASURE = "rule_"  # and its number, among the model's measures: its precision, or its mean target
 

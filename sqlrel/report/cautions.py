@@ -8,14 +8,14 @@ import numpy as np
 
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.errors import SqlrelWarning, warn
-from sqlrel.estimators import inputs
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
-from sqlrel.estimators.workbench import Workbench, input_columns, opened
+from sqlrel.estimators.fit_context import FitContext, input_columns, opened
 from sqlrel.learners.boosting import Labels
 from sqlrel.report.study import Study
 from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
+from sqlrel.task import inputs
 
 _LEAK = re.compile("nearly determines the target|may be visible")
 _REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
@@ -74,9 +74,9 @@ def _check_search(study: Study) -> None:
     searcher = BoostedTreesClassifier(estimator.task) if study.is_summary else estimator  # as a summary's own fit does
     with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task))) as examples:
         labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
-        bench = Workbench(examples, searcher._bias(), labels, np.random.default_rng(0))
-        bench.open_space()
-        bench.warn_of_leaks_among(study.model.ensemble.features)
+        fit = FitContext(examples, searcher._bias(), labels, np.random.default_rng(0))
+        fit.open_space()
+        fit.warn_of_leaks_among(study.model.ensemble.features)
 
 
 def _guesses(discovery: Discovery, schema: Schema) -> list[str]:

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from sqlrel.evaluation.planner import evenly
-from sqlrel.language.constants import ladder, noise_of
-from sqlrel.language.quantities import is_date, is_share
+from sqlrel.features.planner import evenly
+from sqlrel.features.thresholds import ladder, noise_of
 from sqlrel.language.terms import Value
 from sqlrel.report.phrases import feature_value
 from sqlrel.report.study import Study
+from sqlrel.wording.quantities import is_date, is_share
 
 MIN_GROUP = 5  # a smaller group would show what happened to one person
 _N_FEATURES = (5, 8)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from sqlrel import progress
-from sqlrel.estimators.explanation import Explanation, Reason
-from sqlrel.language.quantities import is_date
+from sqlrel.explain.explanation import Explanation, Reason
 from sqlrel.models.model import Label
 from sqlrel.report import phrases
 from sqlrel.report.study import Study
+from sqlrel.wording.quantities import is_date
 
 _N_REASONS = 5
 _N_WITH_ROWS = 3

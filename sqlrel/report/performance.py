@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 
 from sqlrel.errors import SqlrelError, SqlrelWarning
-from sqlrel.estimators.assessment import (
+from sqlrel.estimators.base import Estimator
+from sqlrel.features.planner import evenly
+from sqlrel.models.model import Label
+from sqlrel.report.study import Study
+from sqlrel.validation.assessment import (
     Assessment,
     Splits,
     Trial,
@@ -17,10 +21,6 @@ from sqlrel.estimators.assessment import (
     score_trials,
     sorted_classes,
 )
-from sqlrel.estimators.base import Estimator
-from sqlrel.evaluation.planner import evenly
-from sqlrel.models.model import Label
-from sqlrel.report.study import Study
 
 MAX_TRAINING = 100_000  # examples in one refit
 MAX_HELD_OUT = 50_000  # over all splits

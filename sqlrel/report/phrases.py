@@ -2,10 +2,10 @@
 
 import math
 
-from sqlrel.language.quantities import describe_constant, describe_number, is_date
 from sqlrel.language.terms import Value
-from sqlrel.language.wording import is_yes_or_no
 from sqlrel.models.model import Label
+from sqlrel.wording.english import is_yes_or_no
+from sqlrel.wording.quantities import describe_constant, describe_number, is_date
 
 
 def rounded(value: float, digits: int) -> float:

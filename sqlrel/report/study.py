@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from sqlrel import progress
-from sqlrel.deployment.queries import makes_predictions
 from sqlrel.errors import SqlrelError, warn
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Estimator
-from sqlrel.estimators.binding import bind
 from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
-from sqlrel.estimators.task import to_pandas
-from sqlrel.evaluation.planner import evenly
+from sqlrel.export.queries import makes_predictions
+from sqlrel.features.planner import evenly
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Kind
 from sqlrel.sql.features import Reads
+from sqlrel.task import inputs
+from sqlrel.task.binding import bind
+from sqlrel.task.task import to_pandas
 
 MAX_SAMPLE = 10_000
 

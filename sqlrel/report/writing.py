@@ -5,7 +5,6 @@ from typing import Any
 import sqlrel
 from sqlrel import progress
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators import inputs
 from sqlrel.estimators.base import Estimator
 from sqlrel.files import PathLike, replacing
 from sqlrel.markup import templates
@@ -15,6 +14,7 @@ from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
 from sqlrel.report.rules import summarize
 from sqlrel.report.study import check_database, labelled_examples, study_sample
+from sqlrel.task import inputs
 
 
 def write_report(

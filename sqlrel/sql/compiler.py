@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import n_leading_lookups, repeats_rows
 from sqlrel.language.terms import (
     Age,
@@ -26,7 +27,7 @@ from sqlrel.language.totals import has_totals
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.fields import read_calendar, read_field
-from sqlrel.sql.functions import Routes, aggregate_routes, attributes_of, compare
+from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.running_totals import join_running_totals
 from sqlrel.sql.scope import NestedScope, Row, Scope
@@ -132,9 +133,9 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     query = scope.select({**scope.keys(), **rows, **{columns[each]: node for each, node in attributes.items()}})
     way = " > ".join([scope.path[0].source, *(step.target for step in scope.path)])
     relation = statement.add(subject, "rows", statement.dialect.computed_once(query), f"The rows along {way}")
-    routes = Routes(relation, tuple(scope.keys()), columns, tuple(rows))
+    routes = JoinedRows(relation, tuple(scope.keys()), columns, tuple(rows))
     named = dict(zip(statement.column_names(aggregates, "v", [*taken, *columns.values()]), aggregates, strict=True))
-    totals = statement.described(aggregate_routes(statement, routes, named), named)
+    totals = statement.described(aggregate_rows(statement, routes, named), named)
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
     return {aggregate: _or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlglot import ErrorLevel, exp
 
+from sqlrel.language.functions import Statistic
 from sqlrel.schema.tables import Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
@@ -28,7 +29,7 @@ class Dialect:
     max_steps = sys.maxsize  # in one WITH
     max_case_depth = 100
     max_written_splits = sys.maxsize  # beyond it, trees are stored as arrays and walked
-    two_pass: frozenset[str] = frozenset()  # the aggregate functions that the engine lacks
+    two_pass: frozenset[Statistic] = frozenset()  # those that the engine lacks
     materialises: bool | None = None  # how to mark a step that several others read; None leaves it to the engine
     pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
 
@@ -173,7 +174,7 @@ class Dialect:
         """A value as the engine's users would expect it in a result."""
         return node
 
-    # Aggregates
+    # Statistics
 
     def greatest(self, values: list[Node]) -> Node:
         """Of values that are either all known or all NULL."""
@@ -183,9 +184,6 @@ class Dialect:
         """Over one example's rows, beside many other aggregates."""
         return nodes.count_distinct(value)
 
-    def average(self, value: Node) -> Node:
-        return exp.Avg(this=value)
-
     def mode(self, value: Node) -> Node:
         """The commonest value, and of several the lowest."""
         return nodes.call("mode", exp.Order(this=value, expressions=[nodes.ordered(value)]))
@@ -194,8 +192,8 @@ class Dialect:
         """The value that is not NULL and has the lowest recency."""
         return nodes.call("arg_min", value, recency)
 
-    def stddev(self, value: Node) -> Node:
-        return nodes.call("stddev_samp", value)
+    def variance(self, value: Node) -> Node:
+        return nodes.call("var_samp", nodes.double(value))
 
     def slope(self, value: Node, time: Node) -> Node:
         return nodes.call("regr_slope", value, time)
@@ -213,9 +211,6 @@ class Foreign(Dialect):
 
     def as_text(self, node: Node) -> Node:
         return node  # `read` has seen to it
-
-    def average(self, value: Node) -> Node:
-        return exp.Avg(this=nodes.double(value))  # of integers it would be a rounded decimal
 
     def mode(self, value: Node) -> Node:
         return exp.WithinGroup(this=nodes.call("mode"), expression=exp.Order(expressions=[nodes.ordered(value)]))

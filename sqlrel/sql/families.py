@@ -13,7 +13,7 @@ from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Path
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import PathScope
-from sqlrel.sql.functions import Routes, aggregate_routes
+from sqlrel.sql.functions import JoinedRows, aggregate_rows
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
@@ -54,9 +54,9 @@ def path_queries(
     return PathQueries(query, statement.finish(contexts), columns, tuple(rows), (path[:start], *scope.parameters))
 
 
-def aggregates(statement: Statement, routes: Routes, wanted: Sequence[Aggregate]) -> exp.Select:
+def aggregates(statement: Statement, routes: JoinedRows, wanted: Sequence[Aggregate]) -> exp.Select:
     """The context, then each aggregate, for the contexts that have routes."""
-    return statement.finish(aggregate_routes(statement, routes, {f"v{i}": each for i, each in enumerate(wanted)}))
+    return statement.finish(aggregate_rows(statement, routes, {f"v{i}": each for i, each in enumerate(wanted)}))
 
 
 def count_up_to(query: exp.Select, limit: int) -> exp.Select:
@@ -82,12 +82,12 @@ def _grouped(
     return nodes.select({**columns, **measures}, nodes.subquery(source, "t"), where=where, group=list(columns.values()))
 
 
-def route_counts(routes: Routes) -> exp.Select:
+def route_counts(routes: JoinedRows) -> exp.Select:
     contexts = nodes.count_distinct(nodes.column(routes.name, CONTEXT))
     return nodes.select({"routes": nodes.count_rows(), "contexts": contexts}, nodes.relation(routes.name))
 
 
-def number_counts(routes: Routes, attributes: Sequence[Attribute], share: float) -> exp.Select:
+def number_counts(routes: JoinedRows, attributes: Sequence[Attribute], share: float) -> exp.Select:
     """How often each value of each numeric attribute occurs."""
     pairs = [
         _record({"attribute": nodes.literal(i), "value": nodes.double(routes.read(attribute))})
@@ -104,7 +104,7 @@ def _record(fields: dict[str, Node]) -> Node:
     return exp.Struct(expressions=named)
 
 
-def category_contexts(routes: Routes, attributes: Sequence[Attribute]) -> exp.Select:
+def category_contexts(routes: JoinedRows, attributes: Sequence[Attribute]) -> exp.Select:
     """The categories that occur in each context. As types differ, each attribute has a column, NULL in others' rows."""
     numbers = [nodes.literal(i) for i in range(len(attributes))]
     carried = nodes.columns_of(routes.name, [CONTEXT, *(routes.columns[each] for each in attributes)])
@@ -121,7 +121,7 @@ def category_contexts(routes: Routes, attributes: Sequence[Attribute]) -> exp.Se
 Coding = Sequence[tuple[Condition, int]]  # a row gets the code of the first condition that it meets
 
 
-def coded(routes: Routes, codings: Sequence[Coding], n_timed: int, inclusive: bool) -> exp.Select:
+def coded(routes: JoinedRows, codings: Sequence[Coding], n_timed: int, inclusive: bool) -> exp.Select:
     """The routes with their "codes", and "time_codes" for the first `n_timed` codings alone."""
     kept = nodes.columns_of(routes.name, [CONTEXT, *routes.identity, *routes.columns.values()])
     cases = {
@@ -146,7 +146,7 @@ class Statistic:
 
 
 def cells(
-    routes: Routes,
+    routes: JoinedRows,
     clauses: Sequence[Sequence[Condition]],
     statistics: Sequence[Statistic],
     once_per: Sequence[str],

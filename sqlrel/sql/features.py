@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Path, Ratio, Value, aggregates_in
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
-from sqlrel.sql.functions import attributes_of
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement

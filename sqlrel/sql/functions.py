@@ -1,4 +1,4 @@
-"""Aggregates over rows that are already joined: each function's SQL, and counting every row once."""
+"""Aggregates over rows that are already joined: each statistic's SQL, and counting every row once."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from functools import partial
 
 from sqlglot import exp
 
-from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Own, Recency, Test
-from sqlrel.schema.problem import Problem
+from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.inputs import branches_of, time_attribute
+from sqlrel.language.terms import Aggregate, Attribute, Condition, Own, Test
 from sqlrel.sql import nodes, two_pass
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
@@ -16,13 +17,13 @@ from sqlrel.sql.statement import Statement
 
 
 @dataclass(frozen=True)
-class Routes:
-    """A relation with a row per route along a path, and a column per attribute."""
+class JoinedRows:
+    """A relation with a row per way along a path, and a column per attribute."""
 
     name: str
     keys: tuple[str, ...]  # what an aggregate is grouped by
     columns: Mapping[Attribute, str]
-    identity: tuple[str, ...]  # which row a route ends at; empty if no two end at the same
+    identity: tuple[str, ...]  # which stored row a joined row ends at; empty if no two end at the same
 
     def read(self, attribute: Attribute) -> Node:
         return nodes.column(self.name, self.columns[attribute])
@@ -45,134 +46,115 @@ def compare(value: Node, test: Test, inclusive: bool, own: Node | None = None) -
     return nodes.binary(value, operator, operand)
 
 
-def _trend(slope: Callable[[Node, Node], Node], value: Node, age: Node) -> Node:
+class SqlArithmetic:
+    def difference(self, left: Node, right: Node) -> Node:
+        return nodes.binary(left, "-", right)
+
+    def ratio(self, numerator: Node, denominator: Node) -> Node:
+        if isinstance(numerator, exp.Sum) and isinstance(denominator, exp.Count) and numerator.this is denominator.this:
+            return exp.Avg(this=nodes.double(numerator.this))  # of integers, some engines would round it
+        return nodes.divide(numerator, denominator)
+
+    def root(self, value: Node) -> Node:
+        return nodes.call("sqrt", exp.Abs(this=value))  # rounding can leave a variance just under 0
+
+    def is_positive(self, value: Node) -> Node:
+        return nodes.indicator(nodes.binary(value, ">", nodes.literal(0)))
+
+
+def _slope(slope: Callable[[Node, Node], Node], value: Node, age: Node) -> Node:
     ages = nodes.when(nodes.is_known(value), age)
     spans_time = nodes.binary(exp.Min(this=ages), "<", exp.Max(this=ages))
     return nodes.when(spans_time, slope(value, nodes.binary(nodes.literal(0), "-", age)))
 
 
 # From the dialect, the value on selected rows (NULL on the others), and the time that `time_attribute` names.
-_SQL: dict[str, Callable[[Dialect, Node, Node], Node]] = {
-    "exists": lambda _, value, __: exp.Max(this=value),
-    "count": lambda _, value, __: exp.Count(this=value),
-    "instances": lambda _, value, __: exp.Sum(this=value),
-    "count_distinct": lambda dialect, value, _: dialect.count_distinct(value),
-    "sum": lambda _, value, __: exp.Sum(this=value),
-    "avg": lambda dialect, value, _: dialect.average(value),
-    "min": lambda _, value, __: exp.Min(this=value),
-    "max": lambda _, value, __: exp.Max(this=value),
-    "mode": lambda dialect, value, _: dialect.mode(value),
-    "stddev": lambda dialect, value, _: dialect.stddev(value),
-    "latest": lambda dialect, value, recency: dialect.latest(value, recency),
-    "trend": lambda dialect, value, age: _trend(dialect.slope, value, age),
+_SQL: dict[Statistic, Callable[[Dialect, Node, Node], Node]] = {
+    Statistic.COUNT: lambda _, value, __: exp.Count(this=value),
+    Statistic.INSTANCES: lambda _, value, __: exp.Sum(this=value),
+    Statistic.SUM: lambda _, value, __: exp.Sum(this=value),
+    Statistic.MIN: lambda _, value, __: exp.Min(this=value),
+    Statistic.MAX: lambda _, value, __: exp.Max(this=value),
+    Statistic.LATEST: lambda dialect, value, recency: dialect.latest(value, recency),
+    Statistic.VARIANCE: lambda dialect, value, _: dialect.variance(value),
+    Statistic.SLOPE: lambda dialect, value, age: _slope(dialect.slope, value, age),
+    Statistic.DISTINCT: lambda dialect, value, _: dialect.count_distinct(value),
+    Statistic.MODE: lambda dialect, value, _: dialect.mode(value),
 }
 
-# The same in two passes. In place of a time, "mode" gets the number of rows that share the value.
-_TWO_PASS_SQL: dict[str, Callable[[two_pass.FirstPass, Node, Node], Node]] = {
-    "mode": two_pass.commonest,
-    "stddev": two_pass.stddev,
-    "latest": two_pass.latest,
-    "trend": lambda first, value, age: _trend(partial(two_pass.slope, first), value, age),
+# The same in two passes. In place of a time, the mode gets the number of rows that share the value.
+_TWO_PASS_SQL: dict[Statistic, Callable[[two_pass.FirstPass, Node, Node], Node]] = {
+    Statistic.LATEST: two_pass.latest,
+    Statistic.VARIANCE: two_pass.variance,
+    Statistic.SLOPE: lambda first, value, age: _slope(partial(two_pass.slope, first), value, age),
+    Statistic.MODE: two_pass.commonest,
 }
 
 
-def time_attribute(problem: Problem, aggregate: Aggregate) -> Attribute | None:
-    last = len(aggregate.clause) - 1
-    if aggregate.function == "trend":
-        time = problem.schema.table(aggregate.clause[last].step.target).time
-        return Attribute(last, Age(time or "", in_days=problem.has_calendar))
-    return Attribute(last, Recency()) if aggregate.function == "latest" else None
+def selected_value(joined: JoinedRows, aggregate: Aggregate, inclusive: bool) -> Node:
+    value = joined.read(aggregate.measure) if aggregate.measure else nodes.literal(1)
+    for branch in branches_of(aggregate):
+        value = nodes.binary(value, "*", joined.read(branch))
+    return nodes.when(joined.satisfies(aggregate.conditions, inclusive), value)
 
 
-def attributes_of(problem: Problem, aggregate: Aggregate) -> list[Attribute]:
-    """The columns of `Routes` that an aggregate reads."""
-    needed = [*(each.attribute for each in aggregate.conditions), aggregate.measure, time_attribute(problem, aggregate)]
-    return [attribute for attribute in needed if attribute is not None]
-
-
-def branches_of(aggregate: Aggregate) -> list[Attribute]:
-    """The nested counts by which an "instances" aggregate multiplies each route."""
-    return [
-        Attribute(position, test.value)
-        for position, test in aggregate.conditions
-        if aggregate.function == "instances" and getattr(test.value, "function", None) == "instances"
-    ]
-
-
-def selected_value(routes: Routes, aggregate: Aggregate, inclusive: bool) -> Node:
-    value = routes.read(aggregate.measure) if aggregate.measure else nodes.literal(1)
-    for branch in dict.fromkeys(branches_of(aggregate)):
-        value = nodes.binary(value, "*", routes.read(branch))
-    return nodes.when(routes.satisfies(aggregate.conditions, inclusive), value)
-
-
-def aggregate_routes(statement: Statement, routes: Routes, aggregates: Mapping[str, Aggregate]) -> exp.Select:
-    """A row per group of routes, with its keys and a column per aggregate."""
-    problem, source = statement.problem, routes.name
-    values = {name: selected_value(routes, aggregate, problem.inclusive) for name, aggregate in aggregates.items()}
-    times = {name: time_attribute(problem, aggregate) for name, aggregate in aggregates.items()}
-    if routes.identity:
-        per_row: dict[str, Node] = nodes.columns_of(source, routes.keys)
-        group = [*per_row.values(), *nodes.columns_of(source, routes.identity).values()]
+def aggregate_rows(statement: Statement, joined: JoinedRows, aggregates: Mapping[str, Aggregate]) -> exp.Select:
+    """A row per group of joined rows, with its keys and a column per aggregate."""
+    problem, dialect, source = statement.problem, statement.dialect, joined.name
+    values = {name: selected_value(joined, aggregate, problem.inclusive) for name, aggregate in aggregates.items()}
+    needed = [(name, each) for name in aggregates for each in FUNCTIONS[aggregates[name].function].statistics]
+    times = {(name, each): time_attribute(problem, aggregates[name], each) for name, each in needed}
+    seconds = {key: joined.columns[time] for key, time in times.items() if time}
+    if joined.identity:
+        per_row: dict[str, Node] = nodes.columns_of(source, joined.keys)
+        group = [*per_row.values(), *nodes.columns_of(source, joined.identity).values()]
         for name, value in values.items():
-            per_row[name] = (exp.Sum if aggregates[name].function == "instances" else exp.Max)(this=value)
-        per_row.update({routes.columns[time]: exp.Min(this=routes.read(time)) for time in times.values() if time})
+            per_row[name] = (exp.Sum if (name, Statistic.INSTANCES) in times else exp.Max)(this=value)
+        per_row.update({column: exp.Min(this=nodes.column(source, column)) for column in seconds.values()})
         once = nodes.select(per_row, nodes.relation(source), group=group)
-        source = statement.add(source, "once", once, "Each row once, however many routes reach it")
+        source = statement.add(source, "once", once, "Each row once, however many ways lead to it")
         values = nodes.columns_of(source, values)
-    time_columns = {name: routes.columns[time] for name, time in times.items() if time}
-    if any(aggregate.function in statement.dialect.two_pass for aggregate in aggregates.values()):
-        return _in_two_passes(statement, source, routes.keys, aggregates, values, time_columns)
-    keys = nodes.columns_of(source, routes.keys)
-    columns = {
-        name: _SQL[aggregate.function](statement.dialect, values[name], _column_or_null(source, time_columns.get(name)))
-        for name, aggregate in aggregates.items()
-    }
-    return nodes.select({**keys, **columns}, nodes.relation(source), group=list(keys.values()))
-
-
-def _column_or_null(source: str, name: str | None) -> Node:
-    return nodes.column(source, name) if name else exp.Null()
-
-
-def _in_two_passes(
-    statement: Statement,
-    source: str,
-    key_names: Sequence[str],
-    aggregates: Mapping[str, Aggregate],
-    values: Mapping[str, Node],
-    times: Mapping[str, str],
-) -> exp.Select:
-    dialect, keys = statement.dialect, nodes.columns_of(source, key_names)
-    read = sorted(
-        {column.name for value in values.values() for column in value.find_all(exp.Column)} | {*times.values()}
-    )
-    names = Names(dialect.max_name_length, taken=[*keys, *read])
-    votes = {name: names.unique("votes") for name, aggregate in aggregates.items() if aggregate.function == "mode"}
-    rows = nodes.relation(source)
-    if votes:
-        counts = {
-            column: nodes.over(exp.Count(this=values[name]), [*keys.values(), values[name]])
-            for name, column in votes.items()
-        }
-        query = nodes.select({**keys, **nodes.columns_of(source, read), **counts}, rows)
-        rows = nodes.relation(statement.add(source, "votes", query, "How many rows share each value"), source)
-    groups = statement.reserve(source, "first_pass")
+    keys, rows = nodes.columns_of(source, joined.keys), nodes.relation(source)
+    if modes := [name for name, each in needed if each is Statistic.MODE and each in dialect.two_pass]:
+        rows, votes = _with_votes(statement, source, keys, values, list(seconds.values()), modes)
+        seconds |= {(name, Statistic.MODE): column for name, column in votes.items()}
+    groups = statement.reserve(source, "first_pass") if any(each in dialect.two_pass for _, each in needed) else ""
     found: dict[Node, str] = {}
 
     def first_pass(aggregate: Node) -> Node:
         return nodes.column(groups, found.setdefault(aggregate, f"found_{len(found) + 1}"))
 
-    columns = {}
+    def statistic(name: str, wanted: Statistic) -> Node:
+        second = nodes.column(source, seconds[name, wanted]) if (name, wanted) in seconds else exp.Null()
+        if wanted in dialect.two_pass:
+            return _TWO_PASS_SQL[wanted](first_pass, values[name], second)
+        return _SQL[wanted](dialect, values[name], second)
+
+    columns, joins = dict(keys), []
     for name, aggregate in aggregates.items():
-        second = _column_or_null(source, votes.get(name) or times.get(name))
-        if aggregate.function in dialect.two_pass:
-            columns[name] = _TWO_PASS_SQL[aggregate.function](first_pass, values[name], second)
-        else:
-            columns[name] = _SQL[aggregate.function](dialect, values[name], second)
-    query = nodes.select({**keys, **{name: node for node, name in found.items()}}, rows, group=list(keys.values()))
-    statement.define(groups, query, "The means, latest places and highest votes that the next step needs")
-    on = nodes.all_of(dialect.same(nodes.column(groups, name), key) for name, key in keys.items())
-    # A left join keeps the engine from choosing an order in which it has no index to use.
-    joins = [nodes.join(nodes.relation(groups), on, left=True)]
-    return nodes.select({**keys, **columns}, rows, joins=joins, group=list(keys.values()))
+        function = FUNCTIONS[aggregate.function]
+        columns[name] = function.finish(SqlArithmetic(), *(statistic(name, each) for each in function.statistics))
+    if groups:
+        query = nodes.select({**keys, **{name: node for node, name in found.items()}}, rows, group=list(keys.values()))
+        statement.define(groups, query, "The means, latest places and highest votes that the next step needs")
+        on = nodes.all_of(dialect.same(nodes.column(groups, name), key) for name, key in keys.items())
+        # A left join keeps the engine from choosing an order in which it has no index to use.
+        joins.append(nodes.join(nodes.relation(groups), on, left=True))
+    return nodes.select(columns, rows, joins=joins, group=list(keys.values()))
+
+
+def _with_votes(
+    statement: Statement,
+    source: str,
+    keys: Mapping[str, Node],
+    values: Mapping[str, Node],
+    times: list[str],
+    modes: list[str],
+) -> tuple[exp.Table, dict[str, str]]:
+    """The rows under their old name, and for each mode a new column: how many rows of the group share the value."""
+    read = sorted({column.name for value in values.values() for column in value.find_all(exp.Column)} | {*times})
+    names = Names(statement.dialect.max_name_length, taken=[*keys, *read])
+    votes = {name: names.unique("votes") for name in modes}
+    counts = {votes[name]: nodes.over(exp.Count(this=values[name]), [*keys.values(), values[name]]) for name in modes}
+    query = nodes.select({**keys, **nodes.columns_of(source, read), **counts}, nodes.relation(source))
+    return nodes.relation(statement.add(source, "votes", query, "How many rows share each value"), source), votes

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlrel.language.terms import Path, Value
-from sqlrel.language.wording import describe
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Table, Type
 from sqlrel.sql import nodes
@@ -15,6 +14,7 @@ from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import commented
+from sqlrel.wording.english import describe
 
 
 class Statement:

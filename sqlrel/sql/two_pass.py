@@ -1,4 +1,4 @@
-"""Aggregates for engines that lack them: a first pass finds a few numbers per group, which a second one uses."""
+"""Statistics for engines that lack them: a first pass finds a few numbers per group, which a second one uses."""
 
 from collections.abc import Callable
 
@@ -21,10 +21,9 @@ def latest(first: FirstPass, value: Node, recency: Node) -> Node:
     return exp.Max(this=nodes.when(binary(recency, "=", lowest), value))
 
 
-def stddev(first: FirstPass, value: Node, _: Node) -> Node:
+def variance(first: FirstPass, value: Node, _: Node) -> Node:
     deviation = _deviation(first, value)
-    variance = nodes.divide(_comoment(deviation, deviation), binary(exp.Count(this=value), "-", literal(1)))
-    return nodes.call("sqrt", exp.Abs(this=variance))
+    return nodes.divide(_comoment(deviation, deviation), binary(exp.Count(this=value), "-", literal(1)))
 
 
 def slope(first: FirstPass, value: Node, time: Node) -> Node:

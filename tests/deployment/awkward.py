@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.evaluation.examples import load_examples
-from sqlrel.evaluation.features import as_numbers, compute
+from sqlrel.features.compute import as_numbers, compute
+from sqlrel.features.examples import load_examples
 from sqlrel.language import paths
 from sqlrel.language.terms import Aggregate, Holds, Test
 from sqlrel.language.totals import path_has_totals

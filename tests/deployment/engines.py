@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sqlrel.deployment.queries import DIALECTS
+from sqlrel.export.queries import DIALECTS
 from sqlrel.sql import nodes
 
 # Every connection is in a zone other than UTC, with daylight saving where the engine knows it, and must not care.

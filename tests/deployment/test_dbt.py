@@ -11,8 +11,8 @@ import pytest
 
 import sqlrel
 from sqlrel.cli.main import main
-from sqlrel.deployment.dbt import write_dbt
-from sqlrel.deployment.queries import DIALECTS
+from sqlrel.export.dbt import write_dbt
+from sqlrel.export.queries import DIALECTS
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
 

@@ -15,13 +15,13 @@ from sqlglot import exp
 import sqlrel
 from examples.shop import generate_shop
 from sqlrel.engines import spark
-from sqlrel.estimators import task as task_module
-from sqlrel.evaluation.examples import load_examples
-from sqlrel.evaluation.planner import plan_paths
-from sqlrel.evaluation.space import Space
+from sqlrel.features.examples import load_examples
+from sqlrel.features.planner import plan_paths
+from sqlrel.features.space import Space
 from sqlrel.language.candidates import Bias
 from sqlrel.language.terms import over
 from sqlrel.sql import nodes
+from sqlrel.task import task as task_module
 from tests.deployment.engines import IS_FULL, ZONE
 from tests.estimators.support import stump
 from tests.language.test_twin import assert_as_twin, examples_of

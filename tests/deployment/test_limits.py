@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
-from sqlrel.deployment.queries import DIALECTS
+from sqlrel.export.queries import DIALECTS
 from sqlrel.language.terms import Field, Holds, Step, Test, over
 from sqlrel.models.model import Output
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlrel
-from sqlrel.deployment.queries import DIALECTS
-from sqlrel.deployment.targets import open_target
-from sqlrel.deployment.views import create_views
+from sqlrel.export.queries import DIALECTS
+from sqlrel.export.targets import open_target
+from sqlrel.export.views import create_views
 from tests.datasets import require
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.engines import IS_FULL

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sqlrel.deployment.queries import DIALECTS, all_queries
-from sqlrel.sql.export import Scored
+from sqlrel.export.model_query import Scored
+from sqlrel.export.queries import DIALECTS, all_queries
 from tests.deployment.agreement import assert_close, assert_predictions, by_key
 from tests.deployment.awkward import make_case
 from tests.deployment.engines import IS_FULL

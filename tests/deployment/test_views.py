@@ -9,9 +9,9 @@ import pytest
 
 from sqlrel import SqlrelError
 from sqlrel.cli.main import main
-from sqlrel.deployment.queries import DIALECTS
-from sqlrel.deployment.targets import open_target
-from sqlrel.deployment.views import create_views
+from sqlrel.export.queries import DIALECTS
+from sqlrel.export.targets import open_target
+from sqlrel.export.views import create_views
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
 

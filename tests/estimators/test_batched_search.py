@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.evaluation import engine_families
+from sqlrel.features import engine_families
 from tests.estimators.support import fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")

@@ -11,10 +11,10 @@ import sqlrel
 from examples.shop import generate_shop, write_shop
 from sqlrel import SqlrelError, SqlrelWarning, budget
 from sqlrel.engines.duckdb import Session
-from sqlrel.estimators import workbench
-from sqlrel.evaluation import features
+from sqlrel.estimators import fit_context
+from sqlrel.features import compute as features
 from sqlrel.learners import search
-from sqlrel.learners.pool import Pool
+from sqlrel.trees.pool import Pool
 from tests.estimators.support import small
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -34,7 +34,7 @@ def task(files):
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(workbench, "_SEARCH_EXAMPLES", (400, 400))
+    monkeypatch.setattr(fit_context, "_SEARCH_EXAMPLES", (400, 400))
 
 
 def described(model):

@@ -11,7 +11,7 @@ import pytest
 
 import sqlrel
 from sqlrel.engines.duckdb import Session
-from sqlrel.estimators.evidence import find_evidence
+from sqlrel.explain.evidence import find_evidence
 from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Ratio, Recency, Test
 from sqlrel.models.model import Ensemble, Model
 from tests.estimators.support import count_of

@@ -7,8 +7,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import sqlrel
 from examples.shop import generate_shop, write_shop
+from sqlrel.explain.distillation import distil
 from sqlrel.language.terms import Field
-from sqlrel.learners.summary import distil
 from sqlrel.models.model import Ensemble
 from sqlrel.models.rule_trees import Branch, rule_of, rule_tree
 from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, assert_sql_agrees, open_task, run_sql, small

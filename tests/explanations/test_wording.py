@@ -7,8 +7,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from sqlrel.language.notation import feature_clause, rule_clause
-from sqlrel.language.nouns import plural, singular
+from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.language.ranges import Range, simplified
 from sqlrel.language.terms import (
     Age,
@@ -24,11 +23,12 @@ from sqlrel.language.terms import (
     Test,
     over,
 )
-from sqlrel.language.wording import describe_source, describe_value
 from sqlrel.models.model import Ensemble, Model
-from sqlrel.models.text import model_clauses, model_text
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.tables import Link
+from sqlrel.wording.english import describe_source, describe_value
+from sqlrel.wording.notation import feature_clause, rule_clause
+from sqlrel.wording.nouns import plural, singular
 from tests.twin import Twin
 from tests.worlds import Features, make_world, numeric
 

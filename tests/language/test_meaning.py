@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.evaluation.examples import load_examples
-from sqlrel.evaluation.features import compute
+from sqlrel.features.compute import compute
+from sqlrel.features.examples import load_examples
 from sqlrel.language.terms import (
     Age,
     Aggregate,

@@ -9,10 +9,10 @@ import pytest
 
 from sqlrel import budget
 from sqlrel.engines.duckdb import Session
-from sqlrel.evaluation.examples import load_examples
-from sqlrel.evaluation.features import compute, compute_numbers
-from sqlrel.evaluation.planner import plan_paths
-from sqlrel.evaluation.space import Space
+from sqlrel.features.compute import compute, compute_numbers
+from sqlrel.features.examples import load_examples
+from sqlrel.features.planner import plan_paths
+from sqlrel.features.space import Space
 from sqlrel.language.candidates import Bias
 from sqlrel.language.paths import lookups, next_steps
 from sqlrel.language.refinement import regroupings

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from sqlrel.language import constants
+from sqlrel.features import thresholds
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Field
-from sqlrel.learners.binning import MISSING
 from sqlrel.learners.folds import latest
-from sqlrel.learners.growing import Limits, SameEverywhere, grow
-from sqlrel.learners.losses import AbsoluteError
-from sqlrel.learners.pool import Pool
+from sqlrel.trees.binning import MISSING
+from sqlrel.trees.growing import SameEverywhere, TreeParams, grow
+from sqlrel.trees.losses import AbsoluteError
+from sqlrel.trees.pool import Pool
 
 
 def pool_of(values, noise=0.0, whole=False):
@@ -39,7 +39,7 @@ def test_summation_noise_moves_no_bin_and_no_threshold():
     terms = rng.choice([0.1, 0.2, -0.3, 0.7], (400, 9))
     sums = [np.cumsum(rng.permuted(terms, axis=1), axis=1)[None, :, -1] for _ in range(2)]
     assert not np.array_equal(*sums)
-    first, second = (pool_of(each, constants.noise_of(0.7)) for each in sums)
+    first, second = (pool_of(each, thresholds.noise_of(0.7)) for each in sums)
     assert np.array_equal(first.bins, second.bins)
     assert first.n_bins[0] == len(np.unique(sums[0].round(6)))
     assert all(first.threshold(0, cut) == second.threshold(0, cut) for cut in range(first.n_bins[0] - 1))
@@ -50,12 +50,12 @@ def test_summation_noise_moves_no_bin_and_no_threshold():
     [(2, 3, True, 2), (4700, 5600, True, 5000), (0.1, 0.2, False, 0.15), (-3, 8, False, 0)],
 )
 def test_thresholds_are_round(below, above, whole, expected):
-    assert constants.threshold_between(below, above, whole, 0.0) == expected
+    assert thresholds.threshold_between(below, above, whole, 0.0) == expected
 
 
 def test_windows_are_lengths_that_people_say():
-    assert constants.windows(np.arange(1.0, 401), np.ones(400), in_days=True) == [1, 2, 3, 7, 14, 30, 60, 90, 180, 365]
-    assert constants.windows(np.arange(1.0, 26), np.ones(25), in_days=False) == [1, 2, 3, 5, 10, 20]
+    assert thresholds.windows(np.arange(1.0, 401), np.ones(400), in_days=True) == [1, 2, 3, 7, 14, 30, 60, 90, 180, 365]
+    assert thresholds.windows(np.arange(1.0, 26), np.ones(25), in_days=False) == [1, 2, 3, 5, 10, 20]
 
 
 @pytest.mark.parametrize("entropy", [False, True])
@@ -74,7 +74,7 @@ def test_the_root_split_is_the_best_one(seed, entropy):
     best = impurity(np.ones(60, dtype=bool)) - min(impurity(side) + impurity(~side) for side in sides)
     stats = np.column_stack([weights, targets * weights[:, None]])
     grown = grow(
-        pool_of(values), [np.arange(60)], stats, SameEverywhere(np.arange(5)), Limits(1, 1, entropy=entropy), rng
+        pool_of(values), [np.arange(60)], stats, SameEverywhere(np.arange(5)), TreeParams(1, 1, entropy=entropy), rng
     )
     assert grown.gain[0] == pytest.approx(best)
 

@@ -9,8 +9,8 @@ import sqlrel
 from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Aggregate, Field, Holds
 from sqlrel.learners.adaboost import Damping, fit_adaboost
-from sqlrel.learners.pool import Pool
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.pool import Pool
 from tests.datasets import require
 from tests.learners import planted
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sqlrel
-from sqlrel.estimators import workbench
+from sqlrel.estimators import fit_context
 from tests.learners import planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(workbench, "_SEARCH_EXAMPLES", (150, 150))
+    monkeypatch.setattr(fit_context, "_SEARCH_EXAMPLES", (150, 150))
 
 
 @pytest.mark.parametrize("kind", [sqlrel.RuleBoostClassifier, sqlrel.ForestClassifier, sqlrel.BoostedTreesClassifier])

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlglot import exp
 
+from sqlrel.language.functions import Statistic
 from sqlrel.schema.tables import Cleaning, Column, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import NUMBER_PATTERN, Foreign
@@ -20,7 +21,7 @@ class Mysql(Foreign):
     max_columns = 2500
     max_joins = 60
     max_steps = 64
-    two_pass = frozenset({"mode", "latest", "trend"})
+    two_pass = frozenset({Statistic.MODE, Statistic.LATEST, Statistic.SLOPE})
 
     def string(self, text: str) -> str | None:
         # What these characters mean depends on the client's character set, or on the SQL mode.
@@ -83,9 +84,6 @@ class Mysql(Foreign):
 
     def convert(self, node: Node, given: Type, wanted: Type) -> Node:
         return nodes.cast(node, exp.DType.DATE) if wanted is Type.DATE else node
-
-    def stddev(self, value: Node) -> Node:
-        return super().stddev(nodes.double(value))
 
 
 def _utf8(node: Node) -> Node:

@@ -89,10 +89,10 @@ class Postgres(Foreign):
         known = exp.Filter(this=in_order, expression=exp.Where(this=nodes.is_known(value)))
         return exp.Tag(prefix="(", this=known, postfix=")[1]")
 
-    def stddev(self, value: Node) -> Node:
+    def variance(self, value: Node) -> Node:
         # Its rounding leaves a little above 0 where all values are equal.
         varies = nodes.indicator(binary(exp.Min(this=value), "<", exp.Max(this=value)))
-        return binary(super().stddev(nodes.double(value)), "*", varies)
+        return binary(super().variance(value), "*", varies)
 
 
 def _collated(node: Node, collation: str) -> Node:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlglot import exp
 
+from sqlrel.language.functions import Statistic
 from sqlrel.schema.tables import Cleaning, Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY, Foreign
@@ -21,7 +22,7 @@ class Sqlite(Foreign):
     max_columns = 2000
     max_joins = 63
     max_case_depth = 10  # its parser's stack is short
-    two_pass = frozenset({"mode", "latest", "stddev", "trend"})
+    two_pass = frozenset({Statistic.MODE, Statistic.LATEST, Statistic.VARIANCE, Statistic.SLOPE})
     materialises = True  # which also makes all steps agree on what "now" is
 
     def string(self, text: str) -> str | None:

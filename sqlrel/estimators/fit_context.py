@@ -1,0 +1,163 @@
+"""One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from sqlrel import budget, progress
+from sqlrel.engines.base import Session
+from sqlrel.errors import SqlrelError, warn
+from sqlrel.features.compute import batch_size
+from sqlrel.features.examples import Examples, load_examples
+from sqlrel.features.planner import MIN_SEARCHED_EXAMPLES, plan_paths
+from sqlrel.features.space import Space
+from sqlrel.language.candidates import Bias, Block
+from sqlrel.language.terms import Value
+from sqlrel.learners.boosting import Labels
+from sqlrel.schema.problem import Problem
+from sqlrel.sql.statement import Statement
+from sqlrel.task.task import Task
+from sqlrel.trees.binning import edge_sample
+from sqlrel.trees.pool import MAX_BINS, Pool
+from sqlrel.validation.leaks import near_copies
+
+# The search runs on a sample: as many examples as have the fewer routes, or a share of them all if that is more,
+# but never so many as to have the most routes.
+_SEARCH_ROUTES = (400_000, 4_000_000)
+_SEARCH_SHARE = 0.1
+_SEARCH_EXAMPLES = (MIN_SEARCHED_EXAMPLES, 20_000)
+_BYTES_PER_SEARCHED, _FEWEST_SEARCHED = 80_000, 500  # a few families of a thousand doubles each, beside the routes
+_BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
+_COMPUTING_TIME = 0.7  # of a time limit
+
+
+class FitContext:
+    def __init__(self, examples: Examples, bias: Bias, labels: Labels | None, random: np.random.Generator) -> None:
+        progress.report("Sizing joins")
+        self.examples, self.random = examples, random
+        self.plan = plan_paths(examples, bias)
+        routes = sum(self.plan.routes[path] for path in self.plan.joined)
+        fewest, most = (budget / max(routes, 1) for budget in _SEARCH_ROUTES)
+        size = int(np.clip(np.clip(_SEARCH_SHARE * len(examples), fewest, most), *_SEARCH_EXAMPLES))
+        size = min(size, max(_FEWEST_SEARCHED, budget.memory() // _BYTES_PER_SEARCHED))
+        self.searched = _sample(len(examples), size, labels, random)
+        self._targets = None if labels is None else labels.targets[self.searched]
+        self._suspects: set[Value] = set()
+        self._bias = bias
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the search sees only some examples, so that its finds must be computed anew for all."""
+        return len(self.searched) < len(self.examples)
+
+    def open_space(self, class_blind: bool = False) -> Space:
+        self.space = Space(
+            self.examples.take(self.searched), self._bias, self.plan, None if class_blind else self._targets
+        )
+        if self._targets is not None:
+            self.warn_of_leaks(self.space.direct)
+            self.warn_of_leaks(self.space.summaries)
+        return self.space
+
+    def warn_of_leaks(self, block: Block) -> None:
+        assert self._targets is not None
+        for feature in near_copies(block, self._targets)[: max(0, 3 - len(self._suspects))]:
+            if feature not in self._suspects:
+                self._suspects.add(feature)
+                warn(
+                    f'"{feature}" nearly determines the target. If it would not be known at the time of prediction, '
+                    "list its column under ignore or late in the schema file, or give its table a time."
+                )
+
+    def warn_of_leaks_among(self, ranked: Sequence[Value]) -> None:
+        """The best features may be refinements, which the first look at the space did not include."""
+        self.warn_of_leaks(self.space.evaluate(ranked[:3]))
+
+    def on_all_examples(self, features: Sequence[Value]) -> Block:
+        progress.report("Computing the chosen features")
+        return self.space.on(self.examples, features)
+
+    def pool_of(self, features: Sequence[Value], labels: Labels) -> tuple[Pool, Labels]:
+        """Ends the search, and bins its finds for all examples, or for as many as the time limit allows."""
+        self.warn_of_leaks_among(features)
+        self.space.release()
+        n, size = len(self.examples), batch_size(len(features))
+        if budget.is_timed():
+            size = min(size, max(len(self.searched), n // 8))
+        if n <= size:
+            pool = Pool(n)
+            pool.add(self.on_all_examples(features))
+            return pool, labels
+        pool, done = Pool.of_batches(self._batches(features, -(-n // size)), n)
+        return pool, labels.take(done)
+
+    def _batches(self, features: Sequence[Value], n_batches: int) -> Iterator[tuple[np.ndarray, Block]]:
+        """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
+        n = len(self.examples)
+        order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
+        for done, positions in enumerate([edge_sample(n, MAX_BINS), *map(np.sort, np.array_split(order, n_batches))]):
+            if done > 1 and budget.must_stop(_COMPUTING_TIME):
+                return
+            progress.report("Computing the chosen features", done, n_batches + 1)
+            yield positions, self.space.on(self.examples.take(positions), features)
+
+
+def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generator) -> np.ndarray:
+    """Rare classes get more than their share, as a search learns from their examples."""
+    if n <= size * 1.25:
+        return np.arange(n)
+    chances = np.ones(n)
+    if labels is not None and np.isin(labels.targets, (0, 1)).all():
+        classes = (labels.targets @ np.arange(1, labels.targets.shape[1] + 1)).astype(int)
+        chances = 1 / np.sqrt(np.bincount(classes)[classes])
+    return np.sort(random.choice(n, size, replace=False, p=chances / chances.sum()))
+
+
+def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:
+    """The examples to learn from: all that fit in memory."""
+    size = max(_FEWEST_SEARCHED, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    warn(f"Learning from a random {size:,} of the {len(labels):,} examples. Raise memory_limit to use them all.")
+    return np.sort(random.choice(len(labels), size, replace=False))
+
+
+@contextmanager
+def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
+    """A session of its own, and the task under its schema as the data now bears it out."""
+    with task.db._engine.session() as session:
+        with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
+            yield session, replace(task._problem, schema=task.db._check_keys(task._problem.schema))
+        if spent.was_cut_short:
+            warn(f"time_limit={time_limit} cut the fit short. The model is the best so far, and may differ next time.")
+
+
+def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:
+    examples = load_examples(session, problem, rows)
+    examples.require([problem.cutoff] if problem.cutoff else [])
+    return examples
+
+
+@contextmanager
+def opened(task: Task, rows: pa.Table) -> Iterator[Examples]:
+    with budgeted(task) as (session, problem):
+        yield load_rows(session, problem, rows)
+
+
+def make_random(random_state: object) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise SqlrelError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.") from None
+
+
+def input_columns(task: Task) -> list[str]:
+    """The columns of X that a search can read."""
+    problem = task._problem
+    return [name for name in Statement(problem).used_columns(problem.examples) if name not in problem.outcome]

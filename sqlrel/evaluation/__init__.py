@@ -1,1 +1,0 @@
-"""Plans grouped queries, runs them, and returns features as columns."""

@@ -1,0 +1,222 @@
+"""The SELECT that returns the rows behind one example's value of a feature."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError
+from sqlrel.language.inputs import attributes_of, branches_of
+from sqlrel.language.paths import n_leading_lookups
+from sqlrel.language.ranges import selects_within
+from sqlrel.language.terms import Age, Aggregate, Attribute, Calendar, Day, Field, Holds, Path, Ratio, Recency, Value
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Column, Kind, Table, Type
+from sqlrel.sql import nodes
+from sqlrel.sql.compiler import PathScope, compile_values
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.fields import date_has_passed, read_field
+from sqlrel.sql.functions import JoinedRows, selected_value
+from sqlrel.sql.names import Names
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.scope import Row, Scope, example_scope
+from sqlrel.sql.statement import Statement
+from sqlrel.wording.english import describe
+
+
+@dataclass(frozen=True)
+class EvidenceQuery:
+    select: exp.Select
+    table: str  # whose rows it returns
+    measure: str | None = None  # the column that is aggregated or read; None where rows are just counted
+    part: str | None = None  # for a ratio, the column that is 1 in the rows of the numerator
+
+
+def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, object], feature: Value) -> EvidenceQuery:
+    """`example` holds the example's own values, which the query spells out, as the row need not be stored."""
+    statement = Statement(problem, dialect, readable=True)
+    name = statement.reserve("the", "example")
+    own = {key: _constant(dialect, problem.examples.column(key), value) for key, value in example.items()}
+    statement.define(name, nodes.select(own or {"one": nodes.literal(1)}, None), "The example")
+    scope = example_scope(statement, name)
+    while isinstance(feature, Holds):
+        feature = feature.test.value
+    if isinstance(feature, Aggregate):
+        return _aggregated(scope, feature, None)
+    if not isinstance(feature, Ratio):
+        return _looked_up(scope, feature, list(example))
+    part, whole = feature.numerator, feature.denominator
+    if (part.function, branches_of(part)) != (whole.function, branches_of(whole)) or not selects_within(part, whole):
+        raise SqlrelError(
+            f"The two sides of '{feature}' count different things. "
+            "Ask for the evidence of feature.numerator and of feature.denominator."
+        )
+    return _aggregated(scope, whole, part)
+
+
+def _constant(dialect: Dialect, column: Column, value: object) -> Node:
+    if value is None:
+        return nodes.cast(exp.Null(), nodes.SQL_TYPES.get(column.type, exp.DType.TEXT))
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        return dialect.convert(dialect.timestamp(in_utc), Type.TIMESTAMP, column.type)
+    if isinstance(value, bytes):
+        return nodes.call("unhex", nodes.literal(value.hex()))
+    if isinstance(value, float) and value - value:  # NaN or infinite, which has no literal
+        return _constant(dialect, column, None)
+    if column.type is Type.INTEGER and not isinstance(value, float):
+        return nodes.literal(int(str(value)))
+    return nodes.literal(value if isinstance(value, int | float) else str(value))
+
+
+def _shown_columns(problem: Problem, table: Table) -> list[str]:
+    """What identifies a row, and what a feature may read. That leaves out ignored and outcome columns."""
+    links = (name for link in problem.schema.links_from(table.name) for name in link.columns)
+    structure = {*links, *(table.key if len(table.key) == 1 else ()), table.time}
+    structure -= set(problem.outcome if table.name == problem.table else ())
+    return [column.name for column in table.columns if column.kind is not Kind.NONE or column.name in structure]
+
+
+def _as_known(scope: Scope, row: Row, name: str) -> Node:
+    """A column in its own type, and NULL while it is not known."""
+    column = row.table.column(name)
+    if column.kind is Kind.NUMBER and column.type is not Type.INTEGER:
+        return read_field(scope, row, Field(name))
+    shown = scope.statement.dialect.shown(row.raw(name), column.type)
+    return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), shown)
+
+
+def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
+    """The one row that holds the value: the example's own, or one that it references."""
+    assert isinstance(feature, Field | Age | Day | Calendar)
+    problem, via = scope.statement.problem, () if isinstance(feature, Calendar) else feature.via
+    row = scope.look_up(scope.example, via)
+    if via:
+        shown = _shown_columns(problem, row.table)
+        scope.filters.append(nodes.is_known(row.raw(via[-1].target_columns[0])))
+    else:
+        wanted = (*problem.example_identity, problem.cutoff, getattr(feature, "column", None))
+        shown = [name for name in own if name in wanted]
+    columns = {name: _as_known(scope, row, name) for name in shown}
+    if isinstance(feature, Field) and feature.column in columns:
+        measure = feature.column
+    else:
+        measure = _Headings(scope.statement.dialect, columns).unique(_heading(problem, feature))
+        [columns[measure]] = compile_values(scope, scope.example, [feature])
+    return EvidenceQuery(scope.statement.finish(scope.select(columns)), row.table.name, measure)
+
+
+class _Headings(Names):
+    """Wording as column names, cut only where the engine has a limit."""
+
+    def __init__(self, dialect: Dialect, taken: Iterable[str]) -> None:
+        super().__init__(dialect.max_name_length if dialect.name in ("postgres", "mysql") else sys.maxsize, taken)
+        self._dialect = dialect
+
+    def unique(self, wanted: str) -> str:
+        return self._dialect.column_name(super().unique(wanted))
+
+
+def _heading(problem: Problem, value: Value) -> str:
+    return describe(value, problem.table) + " as a day number" * isinstance(value, Day)
+
+
+def _owner(path: Path, position: int) -> str:
+    """What starts the heading of a column from an earlier row of the path: "order: ", or "bond 2: "."""
+    tables = [step.target for step in path]
+    number = f" {tables[: position + 1].count(tables[position])}" * (tables.count(tables[position]) > 1)
+    return f"{tables[position]}{number}: " * (position < len(path) - 1)
+
+
+def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> EvidenceQuery:
+    statement, path = outer.statement, aggregate.path
+    problem, last = statement.problem, len(path) - 1
+    needed = [each for side in (aggregate, part) if side for each in attributes_of(problem, side)]
+    start = min([n_leading_lookups(problem, path), *(each.position for each in needed)])
+    scope = PathScope(outer, outer.example, path, start)
+    table = scope.rows[last].table
+    columns = {name: _as_known(scope, scope.rows[last], name) for name in _shown_columns(problem, table)}
+    names = _Headings(statement.dialect, columns)
+    counts_routes = aggregate.function == "instances"
+    for position, row in scope.rows.items():
+        if counts_routes and position < last and not path[position].up:
+            for name in (name for name in _shown_columns(problem, row.table) if name in row.table.key):
+                columns[names.unique(_owner(path, position) + name)] = _as_known(scope, row, name)
+    attributes, identity = scope.read(needed)
+    scope.close()
+
+    shown, held, headings = list(columns), {}, {}
+    for attribute, node in attributes.items():
+        position, value = attribute
+        if position == last and isinstance(value, Field) and not value.via and value.column in columns:
+            headings[attribute] = value.column
+            held[attribute] = value.column if node == columns[value.column] else names.unique(f"{value.column} as read")
+        else:
+            shown.append(names.unique(_owner(path, position) + _heading(problem, value)))
+            held[attribute] = headings[attribute] = shown[-1]
+        columns[held[attribute]] = node
+    row_ids = {names.unique("row"): node for node in (() if counts_routes else identity)}
+    way = " > ".join([problem.table, *(step.target for step in path)])
+    visible = statement.dialect.computed_once(scope.select({**columns, **row_ids}))
+    routes = JoinedRows(
+        statement.add(table.name, "rows", visible, f"The visible rows along {way}"), (), held, (*row_ids,)
+    )
+
+    outputs = nodes.columns_of(routes.name, shown)
+    measure = headings[aggregate.measure] if aggregate.measure else None
+    if branches_of(aggregate):
+        outputs[measure := names.unique("instances")] = selected_value(routes, aggregate, problem.inclusive)
+    flag = names.unique("in share") if part else None
+    if part and flag:
+        in_part = nodes.indicator(routes.satisfies(part.conditions, problem.inclusive))
+        by_row = list(nodes.columns_of(routes.name, routes.identity).values())
+        outputs[flag] = nodes.over(exp.Max(this=in_part), by_row) if by_row else in_part
+    order = _leading_order(problem, aggregate, headings)
+    order |= {name: False for name in shown if name not in order}
+    select = _each_row_once(statement, routes, aggregate, outputs, order, names.unique("route"))
+    return EvidenceQuery(statement.finish(select), table.name, measure, flag)
+
+
+def _leading_order(problem: Problem, aggregate: Aggregate, headings: Mapping[Attribute, str]) -> dict[str, bool]:
+    """The columns that put the deciding row first, or else the latest, each with whether it descends."""
+    order = {}
+    if aggregate.measure and aggregate.function in ("min", "max"):
+        order[headings[aggregate.measure]] = aggregate.function == "max"
+    if recency := headings.get(Attribute(len(aggregate.clause) - 1, Recency())):
+        order[recency] = False
+    table = problem.schema.table(aggregate.path[-1].target)
+    if table.time and table.time in _shown_columns(problem, table):
+        order.setdefault(table.time, True)
+    return order
+
+
+def _each_row_once(
+    statement: Statement,
+    routes: JoinedRows,
+    aggregate: Aggregate,
+    outputs: dict[str, Node],
+    order: Mapping[str, bool],
+    route: str,
+) -> exp.Select:
+    """The routes that the aggregate takes in. Of several to one row, it keeps the one whose value is used."""
+    source, value = routes.name, routes.read(aggregate.measure) if aggregate.measure else None
+    where = nodes.all_of(
+        [routes.satisfies(aggregate.conditions, statement.problem.inclusive), value and nodes.is_known(value)]
+    )
+
+    def ordering() -> list[exp.Ordered]:
+        return [nodes.ordered(nodes.column(source, name), descending) for name, descending in order.items()]
+
+    if routes.identity:
+        preferred = [nodes.ordered(value, descending=True)] if value else []
+        number = nodes.over(
+            exp.RowNumber(), list(nodes.columns_of(source, routes.identity).values()), preferred + ordering()
+        )
+        numbered = nodes.select({**outputs, route: number}, nodes.relation(source), where=where)
+        source = statement.add(source, "counted", numbered, "The rows that count, and the routes to each")
+        outputs = nodes.columns_of(source, outputs)
+        where = nodes.binary(nodes.column(source, route), "=", nodes.literal(1))
+    return nodes.select(outputs or {"one": nodes.literal(1)}, nodes.relation(source), where=where, order=ordering())

@@ -1,0 +1,164 @@
+"""Why a model gave each example its score."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sqlrel.errors import SqlrelError, suggest
+from sqlrel.explain.evidence import Evidence, find_evidence
+from sqlrel.export.model_query import feature_names
+from sqlrel.features.examples import require_columns
+from sqlrel.language.terms import Value, aggregates_in
+from sqlrel.models.contributions import contributions
+from sqlrel.models.model import Label, Model, Output, to_probabilities
+from sqlrel.sql.features import columns_read
+from sqlrel.task import inputs
+from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.database import Database
+from sqlrel.wording.english import describe_source, describe_value
+
+_N_SHOWN = 5
+_N_GROUPS = 3
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A feature's value for one example, NaN if missing, and what that added to the score."""
+
+    feature: Value
+    value: float
+    contribution: float
+
+    def __str__(self) -> str:
+        return describe_value(self.feature, self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """One example's score: `base` plus the contributions of its `reasons`, which are sorted by size."""
+
+    prediction: Label
+    label: Label | None  # the class whose score this is; None for a regressor
+    probability: float | None  # of `label`
+    scale: str
+    base: float
+    score: float
+    reasons: list[Reason] = field(repr=False)
+    _source: "Explanations" = field(repr=False)
+    _position: int = field(repr=False)
+
+    def evidence(self, feature: Value | Reason) -> Evidence:
+        """Reads the rows behind this example's value of the feature."""
+        return self._source._evidence(self._position, feature.feature if isinstance(feature, Reason) else feature)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{amount:>10}  {text}" for amount, text in self._ledger(_N_SHOWN))
+
+    def _ledger(self, n_reasons: int) -> list[tuple[str, str]]:
+        """The sum as lines of an amount and what it is for."""
+        reasons = [reason for reason in self.reasons if reason.contribution]
+        largest = abs(reasons[0].contribution) if reasons else 1
+        decimals = max(0, 2 - math.floor(math.log10(largest)))
+        lines = [(f"{self.base:,.{decimals}f}", "the average example")]
+        leading = [(reason.contribution, str(reason)) for reason in reasons[:n_reasons]]
+        lines += [(f"{amount:+,.{decimals}f}", text) for amount, text in (*leading, *_grouped(reasons[n_reasons:]))]
+        total = "the prediction" if self.label is None else f"the {self.scale} of {self.label}"
+        return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
+
+
+def _grouped(reasons: list[Reason]) -> Iterator[tuple[float, str]]:
+    """Many small reasons can outweigh the leading ones, so they are added up by the rows that they read."""
+    by_source: dict[str, list[float]] = {}
+    for reason in reasons:
+        by_source.setdefault(f" of {describe_source(reason.feature)}", []).append(reason.contribution)
+    groups = sorted(by_source.items(), key=lambda group: -abs(sum(group[1])))
+    rest = [amount for _, amounts in groups[_N_GROUPS:] for amount in amounts]
+    for source, amounts in (*groups[:_N_GROUPS], ("", rest)):
+        if amounts:
+            yield sum(amounts), f"{len(amounts):,} other feature{'s' * (len(amounts) > 1)}{source}"
+
+
+class Explanations:
+    """An `Explanation` for each row of X, by position. `values` and `contributions` hold them all as frames."""
+
+    def __init__(self, model: Model, db: Database, X: Any, values: np.ndarray, label: Label | None) -> None:
+        ensemble, n = model.ensemble, values.shape[1]
+        self._model, self._db, self._values = model, db, values
+        self._index = X.index if isinstance(X, pd.DataFrame) else None
+        # A frame is copied, so that evidence read later is about the rows that were scored.
+        self._X = X.copy() if isinstance(X, pd.DataFrame) else X
+        self.scale = _scale(model)
+        scores = ensemble.scores(values)
+        self._shares = to_probabilities(scores, ensemble.output) if model.classes else scores
+        self._classes = _explained_classes(model, self._shares, label)
+        outputs = self._classes if len(model.classes) > 2 else np.zeros(n, dtype=np.intp)
+        self._base, self._added = contributions(ensemble, values, outputs)
+        self._scores = scores[np.arange(n), outputs]
+        if len(model.classes) == 2 and not self._classes.all():  # the first class's score mirrors the second's
+            whole = float(ensemble.output is Output.MEAN)
+            self._base, self._scores, self._added = whole - self._base, whole - self._scores, 0.0 - self._added
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        return pd.DataFrame(self._values.T, self._index, feature_names(self._model))
+
+    @cached_property
+    def contributions(self) -> pd.DataFrame:
+        return pd.DataFrame(self._added.T, self._index, feature_names(self._model))
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __iter__(self) -> Iterator[Explanation]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, position: int) -> Explanation:
+        if not isinstance(position, Integral):
+            raise SqlrelError(f"Explanations are found by position in X, such as 0, not by {position!r}.")
+        i, classes, features = range(len(self))[position], self._model.classes, self._model.ensemble.features
+        values, added = self._values[:, i].tolist(), self._added[:, i].tolist()
+        reasons = sorted(map(Reason, features, values, added), key=lambda reason: -abs(reason.contribution))
+        score, k = float(self._scores[i]), self._classes[i]
+        prediction = classes[self._shares[i].argmax()] if classes else score
+        label, probability = (classes[k], float(self._shares[i, k])) if classes else (None, None)
+        return Explanation(prediction, label, probability, self.scale, float(self._base[i]), score, reasons, self, i)
+
+    def __repr__(self) -> str:
+        return f"<explanations of {len(self):,} examples, on the {self.scale} scale>"
+
+    def _evidence(self, position: int, feature: Value) -> Evidence:
+        problem, features = self._model.problem, self._model.ensemble.features
+        # Any other feature could read a column that the task hides.
+        if feature not in (*features, *(part for each in features for part in aggregates_in(each))):
+            raise SqlrelError(f"evidence takes one of the reasons, or of the model's features_, not {feature!r}.")
+        reads = columns_read(problem, (), [feature])
+        require_columns(problem, reads.own, inputs.column_names(self._X))
+        rows = self._X.iloc if isinstance(self._X, pd.DataFrame) else self._X
+        example = inputs.read_x(rows[position : position + 1], reads.own | set(problem.example_identity))
+        problem = with_checked_keys(problem, reads, self._db)
+        with self._db._engine.session() as session:
+            return find_evidence(session, problem, example, feature)
+
+
+def _scale(model: Model) -> str:
+    if not model.classes:
+        return "target"
+    return {Output.MEAN: "probability", Output.LOGISTIC: "log-odds"}.get(model.ensemble.output, "softmax score")
+
+
+def _explained_classes(model: Model, shares: np.ndarray, label: Label | None) -> np.ndarray:
+    """For each example, the position of the class whose score is explained."""
+    classes = model.classes
+    if label is None:
+        return np.ones(len(shares), dtype=np.intp) if len(classes) == 2 else shares.argmax(axis=1)
+    if not classes:
+        raise SqlrelError(f"A regressor has no class {label!r} to explain. Leave the label out.")
+    if label not in classes:
+        raise SqlrelError(f"The model has no class {label!r}; {suggest(label, map(str, classes))}")
+    return np.full(len(shares), classes.index(label))

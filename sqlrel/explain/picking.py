@@ -1,0 +1,88 @@
+"""Finds the stored examples that a user names by key."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError, resolve_name
+from sqlrel.estimators.base import Estimator
+from sqlrel.export.model_query import carried_columns
+from sqlrel.export.score_file import read_scored
+from sqlrel.export.scored_rows import Cutoff, scored_rows
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Column, Type
+from sqlrel.sql import nodes
+
+MAX_EXAMPLES = 20
+_COMPARED_AS = {Type.INTEGER: exp.DType.INT128, Type.REAL: exp.DType.DOUBLE, Type.BOOLEAN: exp.DType.BOOLEAN}
+
+
+def pick_examples(
+    estimator: Estimator, asked: Sequence[str], name: str | None, cutoff: Cutoff | None
+) -> tuple[pa.Table, list[str]]:
+    """The rows of a table that have these values, and those of their columns that say which example each is.
+
+    Each of `asked` is COLUMN=VALUE, or a value of the next key column.
+    """
+    model, db = estimator._fitted(), estimator.task.db
+    problem = model.problem
+    db._include([name or problem.table])
+    table = db.schema.table(name or problem.table)
+    carried = carried_columns(model, table)
+    wanted = _read_values(problem, asked, carried)
+    names = list(dict.fromkeys([*carried, *sorted(estimator._reads.own)]))
+    columns = [problem.examples.column(each) for each in names]
+    query = nodes.select(
+        {column.name: read_scored(column, table) for column in columns},
+        nodes.subquery(scored_rows(problem, table, cutoff, names), "t"),
+        where=nodes.all_of(_equals(problem.examples.column(key), text) for key, text in wanted.items()),
+        order=[nodes.ordered(nodes.column("t", column.name)) for column in columns if column.type is not Type.OTHER],
+        limit=MAX_EXAMPLES + 1,
+        distinct=True,
+    )
+    with db._engine.session() as session:
+        rows = session.fetch(query, f"Cannot read table {table.name!r}")
+    described = " and ".join(f"{key} = {text!r}" for key, text in wanted.items())
+    if not rows.num_rows:
+        for text in (text for text in asked if "=" in text and text in wanted.values()):
+            resolve_name(text.partition("=")[0], carried, "--example: there is no column")
+        raise SqlrelError(
+            f"Table {table.name!r} has no row with {described}. Check --example, or name another --table."
+        )
+    identifying = [each for each in names if each in {*problem.example_identity, *wanted, problem.cutoff}]
+    if rows.num_rows > MAX_EXAMPLES:
+        rest = [each for each in (*identifying, *carried) if each not in wanted]
+        raise SqlrelError(
+            f"Table {table.name!r} has more than {MAX_EXAMPLES} rows with {described}. "
+            f"Narrow them down, as with --example {rest[0] if rest else 'COLUMN'}=VALUE."
+        )
+    return rows, identifying
+
+
+def _read_values(problem: Problem, asked: Sequence[str], carried: list[str]) -> dict[str, str]:
+    known = {name.casefold() for name in carried}
+    named = [text.partition("=") for text in asked if "=" in text and text.partition("=")[0].casefold() in known]
+    wanted = {resolve_name(column, carried, "There is no column"): value for column, _, value in named}
+    bare = [text for text in asked if text.partition("=") not in named]
+    # The cutoff comes last, so that one value names an entity at all its cutoffs.
+    order = sorted(problem.example_identity, key=lambda name: name == problem.cutoff)
+    free = [name for name in order if name in carried and name not in wanted]
+    if len(bare) == 1 and 1 < len(parts := bare[0].split(",")) <= len(free):
+        bare = parts
+    if len(bare) > len(free):
+        raise SqlrelError(
+            f"Cannot tell which column --example {bare[len(free)]!r} is a value of. "
+            f"Write COLUMN=VALUE, with one of: {', '.join(carried)}."
+        )
+    return dict(zip(free, bare, strict=False)) | wanted
+
+
+def _equals(column: Column, text: str) -> nodes.Node:
+    """Text that is no value of the column's type matches nothing."""
+    kind = exp.DType.TIMESTAMPTZ if column.type.is_moment else _COMPARED_AS.get(column.type, exp.DType.TEXT)
+    if column.type is Type.INTEGER and not text.strip().lstrip("+-").isdecimal():
+        kind = exp.DType.DOUBLE  # a cast to an integer would round 2.5 onto another example
+    sides = (nodes.column("t", column.name), nodes.literal(text))
+    stored, value = (exp.TryCast(this=side, to=exp.DataType(this=kind)) for side in sides)
+    return nodes.binary(stored, "=", value)

@@ -1,0 +1,91 @@
+"""Trees and rules as text."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from sqlrel.language.ranges import Range, simplified
+from sqlrel.language.terms import Test, Value
+from sqlrel.models.model import Model, Output
+from sqlrel.models.rule_trees import branch_at, leaf_rules
+from sqlrel.models.trees import LEAF, Tree
+from sqlrel.wording.notation import rule_clause
+from sqlrel.wording.quantities import describe_number
+
+
+def split_test(features: Sequence[Value], tree: Tree, node: int) -> Test:
+    """The test that sends an example right."""
+    threshold = float(tree.threshold[node])
+    return Test(features[tree.feature[node]], ">", int(threshold) if threshold.is_integer() else threshold)
+
+
+def model_text(model: Model, max_trees: int | None = None) -> str:
+    ensemble = model.ensemble
+    shown = ensemble.trees[:max_trees]
+    lines = []
+    for number, tree in enumerate(shown, start=1):
+        lines.append(f"Tree {number} of {len(ensemble.trees)}")
+        lines += _lines(ensemble.features, tree, lambda value: _leaf(model, value))
+    return "\n".join(lines)
+
+
+def model_clauses(model: Model, max_trees: int | None = None) -> str:
+    """`tree_1(X, amounts...)` for each leaf, with an amount per output."""
+    ensemble = model.ensemble
+    scored = ", ".join(map(repr, model.classes[-len(ensemble.base) :]))
+    combined = "mean" if ensemble.output is Output.MEAN else "sum"
+    lines = [
+        f"% The score{f' of {scored}' * bool(scored)} is base plus the {combined} of the trees; a missing leaf is 0.",
+        rule_clause("base", _amounts(ensemble.base), ()),
+    ]
+    for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
+        for leaf, conditions in leaf_rules(ensemble.features, tree):
+            if tree.value[leaf].any():
+                lines.append(rule_clause(f"tree_{number}", _amounts(tree.value[leaf].tolist()), conditions))
+    return "\n".join(lines)
+
+
+def _amounts(values: Sequence[float]) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]
+
+
+def _lines(features: Sequence[Value], tree: Tree, leaf: Callable[[np.ndarray], str]) -> Iterator[str]:
+    """Leaves out a question that the answers above it settle, or whose answer changes nothing that is shown."""
+    outcomes = _outcomes(tree, leaf)
+    waiting: list[tuple[int, str, str, tuple[Range, ...]]] = [(0, "  ", "", ())]
+    while waiting:
+        node, indent, answer, known = waiting.pop()
+        if outcomes[node] is not None:
+            yield f"{indent}{answer}{outcomes[node]}"
+            continue
+        sides = [branch_at(tree, node, right).range(features) for right in (False, True)]
+        settled = [right for right, side in enumerate(sides) if any(each.implies(side) for each in known)]
+        if settled:
+            waiting.append((tree.left[node] + settled[0], indent, answer, known))
+            continue
+        yield f"{indent}{answer}{sides[True]}?"
+        for right, word in enumerate(("no: ", "yes: ")):
+            waiting.append((tree.left[node] + right, indent + "  ", word, simplified([*known, sides[right]])))
+
+
+def _outcomes(tree: Tree, leaf: Callable[[np.ndarray], str]) -> list[str | None]:
+    """For each node, the text that all leaves below it share, if they do."""
+    outcomes: list[str | None] = [None] * len(tree.feature)
+    for node in reversed(range(len(outcomes))):
+        if tree.feature[node] == LEAF:
+            outcomes[node] = leaf(tree.value[node])
+        elif outcomes[tree.left[node]] == outcomes[tree.left[node] + 1]:
+            outcomes[node] = outcomes[tree.left[node]]
+    return outcomes
+
+
+def _leaf(model: Model, value: np.ndarray) -> str:
+    if model.ensemble.output is not Output.MEAN:
+        names = model.classes[-len(value) :] if model.classes else ["the prediction"]
+        return (
+            ", ".join(f"{amount:+.3g} for {name}" for name, amount in zip(names, value, strict=True) if amount) or "0"
+        )
+    if not model.classes:
+        return describe_number(float(f"{value[0]:.4g}"))
+    shares = value if len(value) > 1 else np.array([1 - value[0], value[0]])
+    return f"{model.classes[int(shares.argmax())]} ({shares.max():.0%})"

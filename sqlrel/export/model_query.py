@@ -1,0 +1,227 @@
+"""A model as one SELECT over the source's own tables."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError
+from sqlrel.export import probabilities, trees
+from sqlrel.export.scored_rows import Cutoff, identifying_columns, names_a_column, scored_columns
+from sqlrel.language.terms import Path, Value, aggregates_in
+from sqlrel.models.model import Model, Output
+from sqlrel.schema.tables import Table
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.features import columns_read, feature_columns
+from sqlrel.sql.names import Names, identifier
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.scope import Scope, example_scope
+from sqlrel.sql.statement import Statement
+
+_SPARE_COLUMNS = 100  # for keys, and for the parts that features are computed from
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The rows to score, and as of when."""
+
+    table: Table
+    cutoff: Cutoff | None = None
+    by_key: bool = False  # only those whose key equals the query's parameters
+    among: Mapping[str, Sequence[str | int]] = field(default_factory=dict)  # only those with these values
+
+
+def feature_names(model: Model) -> list[str]:
+    names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
+    return [names.unique(identifier(str(feature), Dialect.max_name_length)) for feature in model.ensemble.features]
+
+
+def prediction_names(model: Model, dialect: Dialect = DUCKDB) -> list[str]:
+    names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
+    wanted = ("prediction", *(f"p_{label}" for label in model.classes))
+    return [names.unique(dialect.column_name(Names(Dialect.max_name_length).unique(name))) for name in wanted]
+
+
+def carried_columns(model: Model, table: Table) -> list[str]:
+    """The identifying columns that the scored table has."""
+    present = {name.casefold() for name in (*table.column_names, model.problem.cutoff or "")}
+    return [name for name in identifying_columns(model.problem) if name.casefold() in present]
+
+
+def stored_keys(model: Model, scored: Scored) -> list[str]:
+    """The carried columns that come from the scored table, which a replaced cutoff does not."""
+    replaced = model.problem.cutoff if scored.cutoff is not None else None
+    return [name for name in carried_columns(model, scored.table) if name != replaced]
+
+
+def entity_keys(model: Model, scored: Scored) -> list[str]:
+    """The columns by which to ask for one entity: the key or, with none, the links; never the cutoff."""
+    problem = model.problem
+    wanted = problem.examples.key or problem.example_identity
+    return [name for name in stored_keys(model, scored) if name in wanted and name != problem.cutoff]
+
+
+def max_features(model: Model, dialect: Dialect) -> int:
+    """How many features fit in one SELECT."""
+    return dialect.max_columns - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.classes)
+
+
+class Export:
+    """Builds one query: call `features` or `predictions`, once."""
+
+    def __init__(self, model: Model, dialect: Dialect, scored: Scored) -> None:
+        self.model, self.dialect, self.scored = model, dialect, scored
+        self.statement = Statement(model.problem, dialect, model.hubs, readable=True)
+        self.statement.names.unique(scored.table.stored_name)
+        self.examples = self.statement.names.unique("examples")
+        self.names = Names(dialect.max_name_length, taken=model.problem.examples.column_names)  # of the steps' columns
+        self.keys: dict[str, str] = {}  # each carried column, and the column of the examples step that holds it
+        self.own = self._define_examples()
+        table = scored.table
+        is_sound = dialect.pushes_keys and table.key and not table.null_keys and not scored.by_key
+        self.entity = [
+            self.keys[name] for name in entity_keys(model, scored) if is_sound and table.column(name).name in table.key
+        ]
+
+    def features(self, chosen: Sequence[int]) -> exp.Select:
+        names, features = feature_names(self.model), self.model.ensemble.features
+        named = {names[i]: features[i] for i in chosen}
+        scope, columns = self._compute(self.examples, self.own, {self.names.unique(n): named[n] for n in named})
+        is_scored = self._is_scored(self.examples)
+        outputs = {name: nodes.when(is_scored, column) for name, column in zip(named, columns.values(), strict=True)}
+        return self._finish(self.statement.described(scope.select({**self._carried(self.examples), **outputs}), named))
+
+    def predictions(self) -> exp.Select:
+        ensemble, classes = self.model.ensemble, self.model.classes
+        source, values = self._add_trees()
+        if ensemble.output is Output.MEAN:
+            values = [nodes.divide(score, nodes.literal(len(ensemble.trees))) for score in values]
+        if classes:
+            if ensemble.output is not Output.MEAN:
+                weights = probabilities.unnormalised(values, ensemble.output)
+                source, values = self._stage("weight", source, weights, "In proportion to the probabilities")
+            shares = probabilities.probabilities(values, ensemble.output)
+            source, values = self._stage("share", source, shares, "The probability of each class")
+            values = [probabilities.likeliest(self.dialect, classes, values), *values]
+        names, is_scored = prediction_names(self.model, self.dialect), self._is_scored(source)
+        outputs = {name: nodes.when(is_scored, value) for name, value in zip(names, values, strict=True)}
+        return self._finish(nodes.select({**self._carried(source), **outputs}, nodes.relation(source)))
+
+    def _define_examples(self) -> list[str]:
+        model, dialect, scored = self.model, self.dialect, self.scored
+        problem, table = model.problem, scored.table
+        needed = sorted(columns_read(problem, model.hubs, model.ensemble.features).own)
+        columns = scored_columns(problem, dialect, table, scored.cutoff, needed)
+        stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
+        for name in carried_columns(model, table):
+            node = stored.get(name) or dialect.shown(columns[name], problem.examples.column(name).type)
+            self.keys[name] = name if columns.get(name, node) == node else self.names.unique(f"stored_{name}")
+            columns[self.keys[name]] = node
+        conditions: list[Node] = [
+            exp.In(this=dialect.read(stored[name], table.column(name)), expressions=list(map(nodes.literal, values)))
+            for name, values in scored.among.items()
+        ]
+        if scored.by_key:
+            if not (asked := entity_keys(model, scored)):
+                raise SqlrelError(
+                    f"{table.name!r} has no key to ask by. Give it one in the schema file, and learn again."
+                )
+            conditions += [nodes.binary(stored[name], "=", dialect.parameter(i + 1)) for i, name in enumerate(asked)]
+        columns = columns or {self.names.unique("one"): nodes.literal(1)}
+        query = nodes.select(columns, nodes.stored(table, "t"), where=nodes.all_of(conditions))
+        self.statement.define(self.examples, query, "The rows to score", shared=True)
+        return list(columns)
+
+    def _carried(self, source: str) -> dict[str, Node]:
+        return {name: nodes.column(source, column) for name, column in self.keys.items()}
+
+    def _is_scored(self, source: str) -> Node | None:
+        """Without its cutoff, or the key that the steps are joined by, a row gets NULL and not a wrong number."""
+        cutoff, needed = self.model.problem.cutoff, list(self.entity)
+        if cutoff and (self.scored.cutoff is None or names_a_column(self.scored.table, self.scored.cutoff)):
+            needed.append(cutoff)
+        return nodes.all_of(nodes.is_known(nodes.column(source, name)) for name in needed)
+
+    def _compute(
+        self, source: str, kept: Sequence[str], features: Mapping[str, Value]
+    ) -> tuple[Scope, dict[str, Node]]:
+        """A scope that reads `source`, which has a row per example, as the examples; and each feature in it.
+
+        Where the joins would be too many, the earlier features get steps of their own, which pass on `kept`.
+        """
+        by_path: dict[Path, dict[str, Value]] = defaultdict(dict)
+        for name, feature in features.items():
+            by_path[next((each.path for each in aggregates_in(feature)), ())][name] = feature
+        scope, columns = self._scope(), dict[str, Node]()
+        for group in by_path.values():
+            # Half the limit leaves room for the next path.
+            if len(scope.joins) + len(scope.results) > self.dialect.max_joins // 2:
+                scope.source = nodes.relation(source, self.examples)
+                query = scope.select({**nodes.columns_of(self.examples, kept), **columns})
+                source = self._step("some_features", query, "The features so far, as one SELECT can join only so much")
+                scope, columns = self._scope(), nodes.columns_of(self.examples, columns)
+            columns |= feature_columns(scope, group)
+        if source != self.examples:
+            scope.source = nodes.relation(source, self.examples)
+        return scope, {name: columns[name] for name in features}
+
+    def _scope(self) -> Scope:
+        scope = example_scope(self.statement, self.examples)
+        scope.entity = list(nodes.columns_of(self.examples, self.entity).values())
+        return scope
+
+    def _add_trees(self) -> tuple[str, list[Node]]:
+        """The step that has each output's score, and those scores."""
+        ensemble = self.model.ensemble
+        is_readable = trees.n_splits(ensemble) <= trees.MAX_READABLE_SPLITS
+        wanted = feature_names(self.model)
+        names = [self.names.unique(name if is_readable else f"f{i + 1}") for i, name in enumerate(wanted)]
+        source, scores, so_far = self.examples, [nodes.literal(base) for base in ensemble.base], list[str]()
+        for groups in self._batches():
+            tested = trees.features_tested(ensemble, groups)
+            named, kept = {names[i]: ensemble.features[i] for i in tested}, [*self.own, *so_far]
+            scope, columns = self._compute(source, kept, named)
+            query = self.statement.described(scope.select({**nodes.columns_of(self.examples, kept), **columns}), named)
+            source = self._step("features", query, "What the trees ask about")
+            features = {i: nodes.column(source, names[i]) for i in tested}
+            starts = list(nodes.columns_of(source, so_far).values()) or scores
+            sums = [trees.add_trees(self.dialect, ensemble, groups, features, k, to) for k, to in enumerate(starts)]
+            source, scores = self._stage("score", source, sums, "The sum of the trees")
+            so_far = [score.name for score in scores]
+        return source, scores
+
+    def _batches(self) -> list[list[range]]:
+        """The groups of trees, in runs whose features fit in one SELECT."""
+        ensemble, most = self.model.ensemble, max_features(self.model, self.dialect)
+        batches: list[list[range]] = []
+        for group in trees.tree_groups(ensemble):
+            if not batches or len(trees.features_tested(ensemble, [*batches[-1], group])) > most:
+                batches.append([])
+            batches[-1].append(group)
+        return batches
+
+    def _stage(self, role: str, source: str, values: Sequence[Node], note: str) -> tuple[str, list[Node]]:
+        named = {self.names.unique(role): value for value in values}
+        query = nodes.select({**nodes.columns_of(source, self.own), **named}, nodes.relation(source))
+        name = self._step(f"{role}s", query, note)
+        return name, list(nodes.columns_of(name, named).values())
+
+    def _step(self, name: str, query: exp.Select, note: str) -> str:
+        return self.statement.define(self.statement.names.unique(name), self.dialect.computed_once(query), note)
+
+    def _finish(self, query: exp.Select) -> exp.Select:
+        query, dialect = self.statement.finish(query), self.dialect
+        for select in query.find_all(exp.Select):
+            sizes = (
+                ("columns", len(select.expressions), dialect.max_columns),
+                ("joins", len(select.args.get("joins") or ()), dialect.max_joins),
+            )
+            for what, size, limit in sizes:
+                if size > limit:
+                    raise SqlrelError(
+                        f"One step of this model needs {size:,} {what}, and {dialect.title} allows {limit:,}. "
+                        "Learn a model with fewer features, or export it for another engine."
+                    )
+        return query

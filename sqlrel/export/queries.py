@@ -1,0 +1,142 @@
+"""A model's queries as text, each under a header that says what it is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.export.model_query import (
+    Export,
+    Scored,
+    carried_columns,
+    entity_keys,
+    feature_names,
+    max_features,
+    prediction_names,
+)
+from sqlrel.export.scored_rows import names_a_column
+from sqlrel.models.model import Model
+from sqlrel.schema.tables import Table
+from sqlrel.sources.cleaning import cleaned
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.dialects.mysql import Mysql
+from sqlrel.sql.dialects.postgres import Postgres
+from sqlrel.sql.dialects.spark import Spark
+from sqlrel.sql.dialects.sqlite import Sqlite
+from sqlrel.sql.names import Names
+from sqlrel.sql.printing import comment, printed
+
+DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, Sqlite(cleaned), Postgres(cleaned), Mysql(cleaned), Spark())}
+
+
+def dialect_named(name: str) -> Dialect:
+    check_choice("dialect", name, DIALECTS)
+    return DIALECTS[name]
+
+
+@dataclass(frozen=True)
+class Query:
+    role: str  # "predictions", "features", or "features_2" and so on where they need several views
+    dialect: Dialect
+    header: list[str]
+    tree: exp.Select
+    keys: list[str]  # the columns that say which row it is
+    outputs: dict[str, str]  # the other columns, and what each means
+    tables: list[Table]  # those that it reads
+    indexes: list[str]  # the statements that make it fast for one entity
+
+    @property
+    def text(self) -> str:
+        return "\n".join([*map(comment, self.header), printed(self.dialect, self.tree)])
+
+
+def makes_predictions(model: Model) -> bool:
+    return model.estimator != "FeatureLearner"
+
+
+def all_queries(model: Model, dialect: Dialect, scored: Scored) -> list[Query]:
+    """The features, in as many parts as the engine needs, and the predictions if the model makes any."""
+    features, most = range(len(model.ensemble.features)), max_features(model, dialect)
+    queries = [
+        _features(model, dialect, scored, features[start : start + most], f"features_{i + 1}" if i else "features")
+        for i, start in enumerate(features[::most] or [0])
+    ]
+    return [*queries, _predictions(model, dialect, scored)] if makes_predictions(model) else queries
+
+
+def one_query(model: Model, dialect: Dialect, what: str, scored: Scored) -> Query:
+    check_choice("what", what, ("predictions", "features"))
+    if what == "predictions":
+        if not makes_predictions(model):
+            raise SqlrelError(f'A {model.estimator} makes no predictions. Use what="features".')
+        return _predictions(model, dialect, scored)
+    if (n := len(model.ensemble.features)) > max_features(model, dialect):
+        raise SqlrelError(
+            f"The model's {n:,} features are more than one SELECT can hold in {dialect.title}. "
+            "Use create_views or `sqlrel export`, which spread them over several views."
+        )
+    return _features(model, dialect, scored, range(n), "features")
+
+
+def _features(model: Model, dialect: Dialect, scored: Scored, chosen: Sequence[int], role: str) -> Query:
+    export, names = Export(model, dialect, scored), feature_names(model)
+    outputs = {names[i]: str(model.ensemble.features[i]) for i in chosen}
+    title = f"{_several(len(chosen), 'feature')} for predicting {model.problem.target}"
+    return _query(export, export.features(chosen), role, title, outputs)
+
+
+def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
+    export, ensemble, target = Export(model, dialect, scored), model.ensemble, model.problem.target
+    meanings = [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
+    outputs = dict(zip(prediction_names(model, dialect), meanings, strict=True))
+    size = f"{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
+    title = f"Predicts {target} with {size}"
+    return _query(export, export.predictions(), "predictions", title, outputs)
+
+
+def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dict[str, str]) -> Query:
+    model, dialect, scored = export.model, export.dialect, export.scored
+    read = [model.problem.schema.table(name) for name in sorted({name for name, _ in export.statement.reads})]
+    tables = list({table.name: table for table in (*read, scored.table)}.values())
+    indexes = list(_indexes(export)) if dialect.name not in ("duckdb", "spark") else []
+    header = [
+        f"{title}.",
+        f"A row for each row of {scored.table.name}{_as_of(model, scored)}.",
+        f"Reads {', '.join(sorted(table.name for table in tables))}.",
+        f"Written by sqlrel for {dialect.title}, from a {model.estimator}.",
+    ]
+    if not model.ensemble.features:
+        header.append("The model learned nothing, so every row gets the same.")
+    if scored.by_key:
+        header.append(f"Parameters, in order: {', '.join(entity_keys(model, scored))}.")
+    if dialect.name == "postgres":
+        header.append("Run it with SET jit = off: compiling it takes longer than running it.")
+    if indexes:
+        header += ["It needs these indexes, or ones that start with the same columns:", *(f"  {i};" for i in indexes)]
+    return Query(role, dialect, header, tree, carried_columns(model, scored.table), outputs, tables, indexes)
+
+
+def _several(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _as_of(model: Model, scored: Scored) -> str:
+    if not model.problem.cutoff:
+        return ""
+    is_column = scored.cutoff is None or names_a_column(scored.table, scored.cutoff)
+    moment = f"its {scored.cutoff or model.problem.cutoff}" if is_column else scored.cutoff
+    return f", from what was known {'up to' if model.problem.inclusive else 'before'} {moment}"
+
+
+def _indexes(export: Export) -> Iterator[str]:
+    scored, schema = export.scored, export.model.problem.schema
+    searches = {(name, columns): schema.table(name) for name, columns in sorted(export.statement.searches)}
+    if asked := entity_keys(export.model, scored):
+        searches.setdefault((scored.table.name, scored.table.spelled(asked)), scored.table)
+    names = Names(export.dialect.max_name_length)
+    for (_, columns), table in searches.items():
+        name = nodes.name(names.unique("_".join(["ix", table.stored_name, *columns])))
+        on = exp.Schema(this=nodes.stored(table), expressions=list(map(nodes.name, columns)))
+        yield f"CREATE INDEX {export.dialect.text(name)} ON {export.dialect.text(on)}"

@@ -1,0 +1,179 @@
+"""Runs a model's SQL on a live database, and compares the result with Python's on a sample of rows."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlrel.engines import spark
+from sqlrel.engines.duckdb import Engine
+from sqlrel.errors import SqlrelError
+from sqlrel.export.model_query import Scored, feature_names, stored_keys
+from sqlrel.export.queries import Query, all_queries
+from sqlrel.export.scored_rows import names_a_column, scored_columns
+from sqlrel.export.targets import Target, located, open_target
+from sqlrel.schema.file import SchemaFile
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.sources.source import open_source
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.printing import printed
+from sqlrel.task.binding import bind
+from sqlrel.task.database import Database
+from sqlrel.task.task import Task
+
+SAMPLE_SIZE = 200
+TOLERANCE = 1e-9
+
+
+def place_of(db: Database) -> object:
+    """Where the database keeps its tables; None for a copy of files or frames, and for a pickled copy."""
+    if isinstance(db._engine, spark.Engine):
+        return db._engine.owner
+    if db._address or db._dialect != "duckdb":
+        return db._address
+    is_borrowed = isinstance(db._engine, Engine) and db._engine._version is None
+    return db._engine if is_borrowed else db._file
+
+
+def verify_sql(estimator: Any, place: object, scored: Scored) -> None:
+    model = estimator._fitted()
+    if scored.cutoff == "now" and not names_a_column(scored.table, "now"):
+        scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
+    live = _reading(estimator, place, scored.table)
+    table = live.task.db.schema.table(scored.table.name)
+    names = {name.casefold() for name in table.column_names}
+    columns = {name: table.column(name) for name in stored_keys(model, scored) if name.casefold() in names}
+    columns = {name: column for name, column in columns.items() if column.type is not Type.OTHER}
+    keys, rows = _sample(live, replace(scored, table=table), columns)
+    among = {
+        name: sorted({key[i] for key in keys})
+        for i, (name, column) in enumerate(columns.items())
+        if column.type in (Type.INTEGER, Type.TEXT) and all(key[i] is not None for key in keys)
+    }
+    values = live._values(rows)
+    features = dict(zip(feature_names(model), values.tolist(), strict=True))
+    with open_target(place) as target:
+        for query in all_queries(model, target.dialect, replace(scored, among=among)):
+            expected = (
+                [features[name] for name in query.outputs] if query.role != "predictions" else _scores(live, values)
+            )
+            _compare(target, query, columns, keys, expected)
+
+
+def _reading(estimator: Any, place: object, scored: Table) -> Any:
+    """The estimator, reading what the target holds now."""
+    if spark.is_spark(place) or isinstance(place, Engine):
+        if estimator.task is None:
+            raise SqlrelError("To verify on Spark, load the model with a database that holds the same rows.")
+        return estimator
+    model, own = estimator._fitted(), estimator.task.db if estimator.task else None
+    settings = own._settings if own and place_of(own) == located(place) else SchemaFile()
+    starts = sorted({scored.name, *(table for table, _ in estimator._reads.stored)})
+    db = Database(open_source(place, {}, settings, starts), settings, {}, starts)
+    problem = bind(_with_zones_of(db, model.problem), estimator._reads, db)
+    live = copy.copy(estimator)
+    live.task = Task._of(db, problem)
+    live._adopt(replace(model, problem=problem))
+    return live
+
+
+def _with_zones_of(db: Database, problem: Problem) -> Problem:
+    """An unzoned time counts as UTC, so it can stand for a zoned one, as in SQLite it must."""
+    schema = problem.schema
+    for name in set(schema.table_names) & set(db.schema.table_names):
+        unzoned = {column.name for column in db.schema.table(name).columns if column.type is Type.TIMESTAMP}
+        for column in schema.table(name).columns:
+            if column.type is Type.ZONED and column.name in unzoned:
+                schema = schema.with_table(schema.table(name).with_column(replace(column, type=Type.TIMESTAMP)))
+    return replace(problem, schema=schema)
+
+
+def _sample(live: Any, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
+    """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
+    problem, needed = live._fitted().problem, sorted(live._reads.own)
+    dialect = live.task.db._engine.dialect
+    own = scored_columns(problem, dialect, scored.table, scored.cutoff, needed)
+    keys = [_comparable(dialect, nodes.column("t", column.name), column) for column in columns.values()]
+    selected = [*keys, *own.values(), nodes.literal(0)]
+    query = nodes.select(
+        {f"c{i}": node for i, node in enumerate(selected)},
+        nodes.stored(scored.table, "t"),
+        where=nodes.is_known(own[problem.cutoff]) if problem.cutoff else None,
+        order=[nodes.ordered(dialect.hash(selected))],
+        limit=SAMPLE_SIZE,
+    )
+    with live.task.db._engine.session() as session:
+        rows = session.fetch(query, f"Cannot read table {scored.table.name!r}")
+    if not rows.num_rows:
+        raise SqlrelError(f"Cannot verify the SQL, as {scored.table.name!r} has no row to score.")
+    found = [row[:-1] for row in zip(*(c.to_pylist() for c in (*rows.columns[: len(keys)], rows[-1])), strict=True)]
+    read = rows.select(range(len(keys), len(keys) + len(own))).rename_columns(needed) if needed else rows.select([])
+    return [tuple(map(_plain, key, columns.values())) for key in found], read
+
+
+def _comparable(dialect: Dialect, stored: Node, column: Column) -> Node:
+    """A value that every driver returns alike."""
+    value = dialect.read(stored, column)
+    return dialect.micros(value, column.type) if column.type.is_moment else dialect.category(value, column)
+
+
+def _plain(value: Any, column: Column) -> Any:
+    if isinstance(value, bytes):
+        return value.decode()
+    return int(value) if column.type is Type.INTEGER and value is not None else value
+
+
+def _scores(live: Any, values: np.ndarray) -> list[list[Any]]:
+    model = live._fitted()
+    if not model.classes:
+        return model.ensemble.scores(values).T.tolist()
+    shares = model.ensemble.probabilities(values)
+    return [[model.classes[i] for i in shares.argmax(axis=1)], *shares.T.tolist()]
+
+
+def _compare(
+    target: Target, query: Query, columns: dict[str, Column], keys: Sequence[tuple[Any, ...]], expected: list[list[Any]]
+) -> None:
+    if not query.outputs:
+        return
+    selected = [_comparable(target.dialect, nodes.column("v", name), column) for name, column in columns.items()]
+    selected += nodes.columns_of("v", query.outputs).values()
+    # The query is text already; a placeholder keeps it from being indented, which would change its strings.
+    source = nodes.subquery(exp.Var(this="\0"), "v")  # type: ignore[arg-type]
+    wrapper = printed(target.dialect, nodes.select({f"c{i}": node for i, node in enumerate(selected)}, source))
+    by_key = defaultdict(list)
+    for row in target.run(wrapper.replace("\0", f"\n{query.text}\n"), f"The SQL of the {query.role} fails in {target}"):
+        by_key[tuple(map(_plain, row, columns.values()))].append(row[len(columns) :])
+    for key, wanted in zip(keys, zip(*expected, strict=True), strict=True):
+        if any(all(map(_agree, wanted, row)) for row in by_key[key]):
+            continue
+        which = ", ".join(f"{name} = {value!r}" for name, value in zip(columns, key, strict=True))
+        fault = "the SQL gives no row"
+        for row in by_key[key][:1]:
+            name, ours, theirs = next(
+                each for each in zip(query.outputs, wanted, row, strict=True) if not _agree(*each[1:])
+            )
+            fault = f"{name} is {theirs!r} in SQL and {ours!r} in Python"
+        raise SqlrelError(
+            f"The {query.role} in {target} differ from Python's, so no view was created: for {which}, {fault}. "
+            "If the data did not change meanwhile, it is stored otherwise than where the model was learned; "
+            "learn the model from this database."
+        )
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if not isinstance(ours, float):
+        return bool(ours == theirs)
+    if theirs is None or math.isnan(ours):
+        return theirs is None and math.isnan(ours)
+    return math.isclose(ours, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE)

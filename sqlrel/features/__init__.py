@@ -1,0 +1,1 @@
+"""Chooses the paths to search, and computes features and their refinements."""

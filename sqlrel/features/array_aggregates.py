@@ -1,0 +1,168 @@
+"""Aggregates over routes in memory. Each function means what its SQL in `sqlrel.sql.functions` does."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sqlrel import budget, kernels
+from sqlrel.features.route_arrays import RouteArrays, keep_where
+from sqlrel.language.functions import Statistic
+from sqlrel.language.inputs import branches_of, time_attribute
+from sqlrel.language.terms import Aggregate
+from sqlrel.schema.problem import Problem
+
+_NAMES = (
+    *("exists", "count", "instances", "count_distinct", "sum", "avg"),
+    *("min", "max", "mode", "stddev", "latest", "trend"),
+)
+_EXISTS, _COUNT, _INSTANCES, _COUNT_DISTINCT, _SUM, _AVG, _MIN, _MAX, _MODE, _STDDEV, _LATEST, _TREND = range(12)
+_TIMES = -1  # in place of an operator: multiplies by the attribute
+_CHUNK = 2048  # routes that stay in the cache while every aggregate reads them
+
+
+def aggregate_arrays(routes: RouteArrays, problem: Problem, aggregates: Sequence[Aggregate]) -> np.ndarray:
+    """Aggregate by context."""
+    plans = []
+    steps: list[tuple[int, int, float]] = []
+    for aggregate in aggregates:
+        first = len(steps)
+        steps += [routes.comparison(condition, problem.inclusive) for condition in aggregate.conditions]
+        steps += [(routes.places[branch], _TIMES, 0.0) for branch in dict.fromkeys(branches_of(aggregate))]
+        age = time_attribute(problem, aggregate, Statistic.SLOPE) if aggregate.function == "trend" else None
+        places = (routes.places[each] if each else -1 for each in (aggregate.measure, age))
+        plans.append((_NAMES.index(aggregate.function), *places, first, len(steps)))
+    plan_table, step_table = np.array(plans, dtype=np.int64).reshape(-1, 5), np.array(steps, dtype=float).reshape(-1, 3)
+    result = np.empty((len(aggregates), len(routes.starts) - 1))
+
+    def run(start: int, stop: int) -> None:
+        _aggregate(routes.values, routes.starts, routes.is_new_row, plan_table, step_table, start, stop, result)
+
+    budget.in_parts(run, result.shape[1], len(aggregates) * len(routes))
+    return result
+
+
+@kernels.kernel
+def _aggregate(
+    values: np.ndarray,
+    starts: np.ndarray,
+    is_new_row: np.ndarray,
+    plans: np.ndarray,
+    steps: np.ndarray,
+    first: int,
+    stop: int,
+    result: np.ndarray,
+) -> None:
+    while first < stop:
+        last = first + 1
+        while last < stop and starts[last + 1] - starts[first] <= _CHUNK:
+            last += 1
+        low, high = starts[first], starts[last]
+        selected = np.empty(high - low)
+        for which in range(len(plans)):
+            function, measure, age = plans[which, 0], plans[which, 1], plans[which, 2]
+            source = values[max(measure, 0), low:high] if len(values) else selected
+            for i in range(len(selected)):
+                selected[i] = source[i] if measure >= 0 else 1.0
+            for step in range(plans[which, 3], plans[which, 4]):
+                column, operator = values[int(steps[step, 0]), low:high], int(steps[step, 1])
+                if operator == _TIMES:
+                    for i in range(len(selected)):
+                        selected[i] *= column[i]
+                else:
+                    keep_where(selected, column, operator, steps[step, 2])
+            if len(is_new_row) and function != _INSTANCES:
+                _once_per_row(selected, is_new_row[low:high])
+            ages = values[age, low:high] if age >= 0 else selected
+            _reduce(function, selected, ages, starts[first : last + 1], result[which, first:last])
+        first = last
+
+
+@kernels.part
+def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
+    """Leaves each row's highest selected value on its first route."""
+    for i in range(len(selected) - 1, 0, -1):
+        if not is_new_row[i]:
+            if not selected[i - 1] >= selected[i] and selected[i] == selected[i]:
+                selected[i - 1] = selected[i]
+            selected[i] = np.nan
+
+
+@kernels.summing_part
+def _reduce(function: int, selected: np.ndarray, ages: np.ndarray, starts: np.ndarray, result: np.ndarray) -> None:
+    for context in range(len(result)):
+        low, high = np.uint64(starts[context] - starts[0]), np.uint64(starts[context + 1] - starts[0])
+        n, total = 0, 0.0
+        if function == _LATEST:
+            while low < high and selected[low] != selected[low]:
+                low += np.uint64(1)
+            result[context] = selected[low] if low < high else np.nan
+            continue
+        for i in range(low, high):
+            is_known = selected[i] == selected[i]
+            n += is_known
+            total += selected[i] if is_known else 0.0
+        if function <= _COUNT:
+            result[context] = min(n, 1) if function == _EXISTS else n
+        elif function in (_INSTANCES, _SUM):
+            result[context] = total
+        elif n == 0:
+            result[context] = 0.0 if function == _COUNT_DISTINCT else np.nan
+        elif function == _AVG:
+            result[context] = total / n
+        elif function in (_MIN, _MAX):
+            sign, extreme = 1.0 if function == _MAX else -1.0, -np.inf
+            for i in range(low, high):
+                extreme = sign * selected[i] if sign * selected[i] > extreme else extreme
+            result[context] = sign * extreme
+        elif function in (_STDDEV, _TREND):
+            result[context] = _spread(selected[low:high], ages[low:high], n, function == _TREND)
+        else:
+            n_distinct, commonest = _tally(selected[low:high], n)
+            result[context] = commonest if function == _MODE else n_distinct
+
+
+@kernels.part
+def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> float:
+    """The standard deviation, for which `ages` is `values`, or the slope over time."""
+    known = 0
+    while values[known] != values[known]:
+        known += 1
+    # Measured from one of the rows, equal values have no spread at all.
+    value_origin, age_origin, value_mean, age_mean = values[known], ages[known], 0.0, 0.0
+    for i in range(len(values)):
+        is_known = values[i] == values[i]
+        value_mean += values[i] - value_origin if is_known else 0.0
+        age_mean += ages[i] - age_origin if is_known else 0.0
+    value_mean, age_mean, squares, products = value_mean / n, age_mean / n, 0.0, 0.0
+    for i in range(len(values)):
+        is_known, age = values[i] == values[i], ages[i] - age_origin - age_mean
+        squares += age * age if is_known else 0.0
+        products += age * (values[i] - value_origin - value_mean) if is_known else 0.0
+    if as_slope:
+        return -products / squares if squares > 0 else np.nan
+    return math.sqrt(squares / (n - 1)) if n > 1 else np.nan
+
+
+@kernels.part
+def _tally(values: np.ndarray, n: int) -> tuple[int, float]:
+    """The number of different values, and the lowest of the commonest, from a hash table."""
+    bits = 2
+    while 1 << bits < 2 * n:
+        bits += 1
+    keys, counts = np.empty(1 << bits), np.zeros(1 << bits, np.int64)
+    n_distinct, commonest, most = 0, np.nan, 0
+    for value in values:
+        if value == value:
+            pattern = np.float64(value + 0.0).view(np.uint64)
+            slot = np.int64(
+                ((pattern ^ (pattern >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits)
+            )
+            while counts[slot] and keys[slot] != value:
+                slot = (slot + 1) & (len(keys) - 1)
+            n_distinct += counts[slot] == 0
+            keys[slot] = value
+            counts[slot] += 1
+            if counts[slot] > most or (counts[slot] == most and value < commonest):
+                commonest, most = value, counts[slot]
+    return n_distinct, commonest

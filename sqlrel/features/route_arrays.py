@@ -1,0 +1,194 @@
+"""A path's routes as arrays of doubles, context after context and the latest first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlrel import budget, kernels
+from sqlrel.features.categories import encoded
+from sqlrel.language.terms import Attribute, Condition, Own
+
+EQUAL, OVER, AT_MOST, UNDER, MISSING = range(5)
+_FEW_CATEGORIES = 200
+_OPERATORS = {"=": EQUAL, ">": OVER, "<=": AT_MOST, "missing": MISSING}
+
+
+@dataclass(frozen=True)
+class RouteArrays:
+    values: np.ndarray  # attribute by route. NaN is NULL, and a category is its place among `categories`
+    places: dict[Attribute, int]
+    categories: dict[Attribute, pa.Array]  # sorted
+    starts: np.ndarray  # per context its first route, and at the end their number
+    is_new_row: np.ndarray  # per route, False where it ends at the same row as the one before; empty if none can
+    _codes: dict[Attribute, dict[object, int]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def column(self, attribute: Attribute) -> np.ndarray:
+        return self.values[self.places[attribute]]
+
+    @cached_property
+    def contexts(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def comparison(self, condition: Condition, inclusive: bool) -> tuple[int, int, float]:
+        """The attribute's place, an operator and a constant."""
+        attribute, test = condition.attribute, condition.test
+        operator = (UNDER if inclusive else AT_MOST) if test.operator == "within" else _OPERATORS[test.operator]
+        if isinstance(test.operand, Own):
+            return self.places[attribute], EQUAL, 1.0
+        if test.operand is None:
+            return self.places[attribute], operator, 0.0
+        constant = self.code_of(attribute, test.operand) if attribute in self.categories else test.operand
+        return self.places[attribute], operator, float(constant)
+
+    def code_of(self, attribute: Attribute, category: object) -> int:
+        """-1, which no route has, for one that is not there."""
+        known = self.categories[attribute]
+        if len(known) <= _FEW_CATEGORIES:
+            if attribute not in self._codes:
+                self._codes[attribute] = {value: code for code, value in enumerate(known.to_pylist())}
+            return self._codes[attribute].get(category, -1)
+        try:
+            return known.index(pa.scalar(category, known.type)).as_py()
+        except (pa.ArrowInvalid, OverflowError):  # the column has become too narrow to hold it
+            return -1
+
+
+def arrange(
+    contexts: np.ndarray,
+    n_contexts: int,
+    columns: Mapping[Attribute, pa.ChunkedArray],
+    categorical: Sequence[Attribute],
+    order_by: Sequence[pa.ChunkedArray],
+    repeats_rows: bool,
+    recency: Attribute | None,
+) -> RouteArrays:
+    """Sorts each context's routes by `order_by`, descending. Where routes repeat rows, it must tell rows apart."""
+    jobs: list[Callable[[], Any]] = [
+        partial(by_context, contexts, n_contexts),
+        *(partial(_descending_ranks, each) for each in order_by),
+    ]
+    done = budget.in_parts(lambda a, b: [job() for job in jobs[a:b]], len(jobs), 10 * len(jobs) * len(contexts))
+    (order, starts), *ranked = chain(*done)
+    is_new = sort_within(order, starts, _one_key(ranked))
+    del done, ranked
+    attributes = list(columns)
+    values, categories = np.empty((len(attributes) + bool(recency), len(order))), {}
+
+    def fill(start: int, stop: int) -> None:
+        for attribute, row in zip(attributes[start:stop], values[start:stop], strict=True):
+            if attribute in categorical:
+                categories[attribute], codes = encoded(columns[attribute])
+                unsorted = np.where(codes < 0, np.nan, codes)
+            else:
+                unsorted = columns[attribute].to_numpy().astype(np.float64, copy=False)
+            unsorted.take(order, out=row, mode="clip")
+
+    budget.in_parts(fill, len(attributes), 10 * values.size)
+    is_new_row = is_new if repeats_rows else np.empty(0, dtype=bool)
+    if recency:
+        _number_rows(starts, is_new_row, values[-1])
+    places = {attribute: place for place, attribute in enumerate(attributes + ([recency] if recency else []))}
+    return RouteArrays(values, places, categories, starts, is_new_row)
+
+
+def _one_key(ranked: Sequence[tuple[np.ndarray, int]]) -> np.ndarray | None:
+    """Integers that sort as several columns of ranks do, each given with its number of ranks. It overwrites them."""
+    key, size = None, 1
+    for ranks, n_ranks in ranked:
+        if key is not None and size * n_ranks >= 2**62:
+            key, size = np.unique(key, return_inverse=True)[1], len(key)
+        if key is not None:
+            ranks += np.multiply(key, n_ranks, out=key)
+        key, size = ranks, size * n_ranks
+    return key
+
+
+def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
+    """With NULL last."""
+    if pa.types.is_date32(column.type):
+        column = column.cast(pa.int32())
+    if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
+        low, high = (each.as_py() for each in pc.min_max(column).values())
+        if high - low < 2**32:
+            return np.subtract(high, column.to_numpy(), dtype=np.int64), high - low + 1
+    distinct, codes = encoded(column)
+    return np.subtract(len(distinct) - 1, codes, dtype=np.int64), len(distinct) + 1
+
+
+def by_context(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the routes by context, and where each context starts in it."""
+    return _group(contexts.astype(np.int32, copy=False), n_contexts)
+
+
+def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
+    """Sorts each context's part of the order by the key, and returns where that changes."""
+    is_new = np.ones(len(order), dtype=bool)
+    if key is not None:
+        budget.in_parts(
+            lambda a, b: _sort_groups(order, starts[a : b + 1], key, is_new), len(starts) - 1, 30 * len(order)
+        )
+    return is_new
+
+
+@kernels.kernel
+def _group(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
+    starts, free = np.zeros(n_contexts + 1, np.int64), np.zeros(n_contexts, np.int64)
+    for context in contexts:
+        starts[context + 1] += 1
+    for context in range(n_contexts):
+        free[context] = starts[context]
+        starts[context + 1] += starts[context]
+    order = np.empty(len(contexts), np.int64)
+    for route, context in enumerate(contexts):
+        order[free[context]] = route
+        free[context] += 1
+    return order, starts
+
+
+@kernels.kernel
+def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new: np.ndarray) -> None:
+    for group in range(len(starts) - 1):
+        routes = order[starts[group] : starts[group + 1]]
+        keys = key[routes]
+        by_key, unsorted = np.argsort(keys), routes.copy()
+        for i in range(len(routes)):
+            routes[i] = unsorted[by_key[i]]
+            is_new[starts[group] + i] = i == 0 or keys[by_key[i]] != keys[by_key[i - 1]]
+
+
+@kernels.kernel
+def _number_rows(starts: np.ndarray, is_new_row: np.ndarray, numbers: np.ndarray) -> None:
+    for context in range(len(starts) - 1):
+        number = 0
+        for route in range(starts[context], starts[context + 1]):
+            number += is_new_row[route] if len(is_new_row) else True
+            numbers[route] = number
+
+
+@kernels.kernel
+def keep_where(selected: np.ndarray, column: np.ndarray, operator: int, constant: float) -> None:
+    """Sets `selected` to NaN where the column fails the comparison. A loop each, so that all are vectorised."""
+    if operator == EQUAL:
+        for i in range(len(selected)):
+            selected[i] = selected[i] if column[i] == constant else np.nan
+    elif operator == OVER:
+        for i in range(len(selected)):
+            selected[i] = selected[i] if column[i] > constant else np.nan
+    elif operator == AT_MOST:
+        for i in range(len(selected)):
+            selected[i] = selected[i] if column[i] <= constant else np.nan
+    elif operator == UNDER:
+        for i in range(len(selected)):
+            selected[i] = selected[i] if column[i] < constant else np.nan
+    else:
+        for i in range(len(selected)):
+            selected[i] = selected[i] if column[i] != column[i] else np.nan

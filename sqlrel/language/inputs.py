@@ -1,0 +1,28 @@
+"""Which attributes of a path's joined rows an aggregate reads."""
+
+from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.terms import Age, Aggregate, Attribute, Recency
+from sqlrel.schema.problem import Problem
+
+
+def time_attribute(problem: Problem, aggregate: Aggregate, statistic: Statistic) -> Attribute | None:
+    """What places a row in time, for the statistics that ask."""
+    last = len(aggregate.clause) - 1
+    if statistic is Statistic.SLOPE:
+        time = problem.schema.table(aggregate.clause[last].step.target).time
+        return Attribute(last, Age(time or "", in_days=problem.has_calendar))
+    return Attribute(last, Recency()) if statistic is Statistic.LATEST else None
+
+
+def attributes_of(problem: Problem, aggregate: Aggregate) -> list[Attribute]:
+    times = (time_attribute(problem, aggregate, each) for each in FUNCTIONS[aggregate.function].statistics)
+    needed = [*(each.attribute for each in aggregate.conditions), aggregate.measure, *times]
+    return [attribute for attribute in needed if attribute is not None]
+
+
+def branches_of(aggregate: Aggregate) -> list[Attribute]:
+    """The nested counts by which an "instances" aggregate multiplies each joined row."""
+    if aggregate.function != "instances":
+        return []
+    tested = dict.fromkeys(Attribute(position, test.value) for position, test in aggregate.conditions)
+    return [each for each in tested if isinstance(each.value, Aggregate) and each.value.function == "instances"]

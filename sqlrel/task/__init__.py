@@ -1,0 +1,1 @@
+"""A database, and what to predict in it."""

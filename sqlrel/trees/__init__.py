@@ -1,0 +1,1 @@
+"""Grows trees on binned columns."""

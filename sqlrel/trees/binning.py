@@ -1,0 +1,110 @@
+"""Turns feature values into small bin numbers."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from sqlrel import budget, kernels
+from sqlrel.features.thresholds import RELATIVE_NOISE
+from sqlrel.language.candidates import Block
+
+MISSING = 255
+_SAMPLE_PER_BIN = 16
+_CHUNK = 1024  # values that stay in the fastest cache while every edge is compared with them
+
+
+@dataclass(frozen=True)
+class Binned:
+    bins: np.ndarray  # feature by example
+    n_bins: np.ndarray  # per feature, not counting MISSING; none of them is empty
+
+
+def edge_sample(n_examples: int, max_bins: int) -> np.ndarray:
+    """The examples whose values give the edges, as sorting all would cost more than computing them."""
+    size = _SAMPLE_PER_BIN * max_bins
+    return np.arange(n_examples) if n_examples <= size else _drawn(n_examples, size)
+
+
+@lru_cache(maxsize=8)
+def _drawn(n: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+
+
+def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> Binned:
+    """`sample` has the values that give the edges, if the block has only some of the examples."""
+    values = np.ascontiguousarray(block.values, dtype=np.float64)
+    noise = np.ascontiguousarray(block.noise, dtype=np.float64)
+    binned = Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64))
+
+    def bin_some(start: int, stop: int) -> None:
+        some = slice(start, stop)
+        ordered = (
+            values[some].take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample[some].copy()
+        )
+        ordered.sort(axis=1)
+        _bin(values[some], ordered, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
+
+    budget.in_parts(bin_some, len(values), 2 * values.size)
+    return binned
+
+
+@kernels.part
+def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
+    """Fills in ascending edges, each just above a value of the sample, and returns how many."""
+    relative = RELATIVE_NOISE if noise > 0 else 1e-14
+    known = len(ordered)
+    while known and np.isnan(ordered[known - 1]):
+        known -= 1
+    n_distinct = 1
+    for i in range(1, known):
+        n_distinct += ordered[i] - ordered[i - 1] > noise + relative * abs(ordered[i])
+    n, position = 0, 0
+    while n < len(edges) and position < known:
+        edges[n] = ordered[position] + noise + relative * abs(ordered[position])
+        while position < known and ordered[position] <= edges[n]:
+            position += 1
+        n += 1
+        if n_distinct > len(edges):  # share what is left evenly among the remaining bins
+            position += max((known - position) // (len(edges) - n + 1) - 1, 0)
+    return n
+
+
+@kernels.kernel
+def _bin(
+    values: np.ndarray, ordered: np.ndarray, noise: np.ndarray, max_bins: int, bins: np.ndarray, n_bins: np.ndarray
+) -> None:
+    edges, below = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
+    for j in range(len(values)):
+        n_edges, top = _edges(ordered[j], noise[j], edges[: max_bins - 1]), 0
+        for k in range(n_edges, n_edges + 4):
+            edges[k] = np.inf
+        for start in range(0, values.shape[1], _CHUNK):
+            chunk, out = values[j, start : start + _CHUNK], bins[j, start : start + _CHUNK]
+            for i in range(len(chunk)):
+                below[i] = 0
+            # Comparing with every edge is vectorised, and beats a binary search's branches.
+            for k in range(0, n_edges, 4):
+                a, b, c, d = edges[k], edges[k + 1], edges[k + 2], edges[k + 3]
+                for i in range(len(chunk)):
+                    below[i] += (chunk[i] > a) + (chunk[i] > b) + (chunk[i] > c) + (chunk[i] > d)
+            for i in range(len(chunk)):
+                top = max(top, below[i])
+                out[i] = below[i] if chunk[i] == chunk[i] else MISSING
+        n_bins[j] = top + 1
+
+
+def widen_extremes(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
+    """Keeps the lowest and the highest value seen, feature by bin."""
+    arrays = lowest, highest, np.ascontiguousarray(values, dtype=np.float64), bins
+    budget.in_parts(lambda a, b: _widen(*(each[a:b] for each in arrays)), len(values), 2 * values.size)
+
+
+@kernels.kernel
+def _widen(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
+    for j in range(len(values)):
+        low, high, mine, my_bins = lowest[j], highest[j], values[j], bins[j]
+        for i in range(len(mine)):
+            at = min(my_bins[i], np.uint8(len(low) - 1))  # a NaN changes neither
+            low[at] = mine[i] if mine[i] < low[at] else low[at]
+            high[at] = mine[i] if mine[i] > high[at] else high[at]

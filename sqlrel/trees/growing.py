@@ -1,0 +1,152 @@
+"""Grows several trees at once, level by level, so that a level's requests for columns form one batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from sqlrel import budget
+from sqlrel.models.model import Ensemble, Output
+from sqlrel.models.trees import LEAF, Tree
+from sqlrel.trees.pool import Pool
+from sqlrel.trees.routing import descend, extract_tree, link_nodes, partition
+from sqlrel.trees.splitting import COLUMN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
+
+MAX_TREE_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class TreeParams:
+    max_depth: int
+    min_rows: int
+    share: float = 1.0  # of a node's candidates that it tries, or splitting.SQRT
+    l2: float = 0.0
+    thinning: int = 0  # a node tries each cut with chance 1 / 2**thinning, which smooths an ensemble
+    discount: float = 1.0  # on a split's gain, for each unit of its feature's length
+    entropy: bool = False
+
+
+class Candidates(Protocol):
+    """Says which columns each node of a level may test."""
+
+    def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Given where each node's rows start and end: `candidates`, `ranges` and `node_ranges` for `find_splits`."""
+
+    def descend(self, columns: np.ndarray) -> None:
+        """Moves on to the children, left then right, given each node's column: a negative one for a leaf."""
+
+
+class SameEverywhere:
+    def __init__(self, columns: np.ndarray) -> None:
+        self._offer = columns, np.array([[0, len(columns)]]), np.array([[0, 1]])
+
+    def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._offer
+
+    def descend(self, columns: np.ndarray) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Grown:
+    """The nodes of several trees, whose roots come first. They test a pool's bins, and have no values yet."""
+
+    n_trees: int
+    column: np.ndarray  # or LEAF
+    cut: np.ndarray
+    missing_right: np.ndarray
+    left: np.ndarray
+    gain: np.ndarray
+
+    def leaves(self, pool: Pool, tree: int) -> np.ndarray:
+        leaves, nodes = np.empty(pool.bins.shape[1], np.int64), (self.column, self.cut, self.missing_right, self.left)
+        budget.in_parts(lambda a, b: descend(pool.bins, *nodes, tree, a, leaves[a:b]), len(leaves), 8 * len(leaves))
+        return leaves
+
+
+def grow(
+    pool: Pool,
+    samples: Sequence[np.ndarray],
+    stats: np.ndarray,
+    candidates: Candidates,
+    limits: TreeParams,
+    random: np.random.Generator,
+) -> Grown:
+    """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
+    rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
+    spans = np.array(list(pairwise(accumulate(map(len, samples), initial=0))))
+    rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.thinning, limits.discount, limits.entropy)
+    levels: list[np.ndarray] = []
+    while len(spans):
+        offered = candidates.offer(spans)
+        bins, seeds = pool.bins, random.bit_generator.random_raw(len(spans))
+        given = (bins, pool.n_bins, pool.lengths, rows, stats, *offered, seeds, *rules)
+        n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
+        levels.append(found := _splits(spans, given, len(rows) * n_tried))
+        if len(levels) == limits.max_depth:
+            break
+        candidates.descend(found[:, COLUMN])
+        spans = _children(bins, rows, stats, spans, found)
+    return Grown(len(samples), *link_nodes(np.concatenate(levels), len(samples)))
+
+
+def _splits(spans: np.ndarray, given: tuple[Any, ...], n_steps: float) -> np.ndarray:
+    best, *others = budget.in_parts(partial(find_splits, spans, *given), N_STRIPES, n_steps, per_thread=1)
+    for other in others:
+        is_earlier = (other[:, RANK] == best[:, RANK]) & (other[:, COLUMN] < best[:, COLUMN])
+        best = np.where(((other[:, RANK] > best[:, RANK]) | is_earlier)[:, None], other, best)
+    if NO_SPLIT in best[:, COLUMN].tolist():
+        is_open = best[:, COLUMN] == NO_SPLIT
+        retry: tuple[Any, ...] = (spans * is_open[:, None], *given, 0, 0)
+        best[is_open] = find_splits(*retry)[is_open]
+    return best
+
+
+def _children(
+    bins: np.ndarray, rows: np.ndarray, stats: np.ndarray, spans: np.ndarray, found: np.ndarray
+) -> np.ndarray:
+    parts = budget.in_parts(
+        lambda a, b: partition(bins, rows, stats, spans[a:b], found[a:b]), len(spans), 3 * len(rows)
+    )
+    return np.concatenate(parts) if parts[1:] else parts[0]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Grown trees with a value (node by output) and a weight at each leaf."""
+
+    grown: Grown
+    value: np.ndarray
+    weight: np.ndarray
+
+
+def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
+    if not fitted:
+        return np.zeros(n_columns)
+    column, gain = (
+        np.concatenate(each) for each in zip(*((f.grown.column, f.grown.gain) for f in fitted), strict=True)
+    )
+    return np.bincount(column[column != LEAF], gain[column != LEAF], minlength=n_columns).astype(float)
+
+
+def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Output) -> Ensemble:
+    """A plain model with just the features that the trees test, the most important first."""
+    gains = column_gains(fitted, len(pool))
+    used = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    place = np.full(len(pool) + 1, LEAF)  # the extra entry maps LEAF to itself
+    place[used] = np.arange(len(used))
+    trees = tuple(_tree(pool, each, root, place) for each in fitted for root in range(each.grown.n_trees))
+    features = tuple(pool.feature(column) for column in used.tolist())
+    return Ensemble(features, tuple((gains[used] / gains.sum()).tolist()), trees, tuple(base.tolist()), output)
+
+
+def _tree(pool: Pool, fitted: Fitted, root: int, place: np.ndarray) -> Tree:
+    grown = fitted.grown
+    nodes, left, value, weight = extract_tree(grown.column, grown.left, fitted.value, fitted.weight, root)
+    column = grown.column[nodes]
+    splits = zip(column.tolist(), grown.cut[nodes].tolist(), strict=True)
+    threshold = np.array([0.0 if split[0] == LEAF else pool.threshold(*split) for split in splits], dtype=float)
+    return Tree(place[column], threshold, grown.missing_right[nodes].astype(bool), left, value, weight)

@@ -1,0 +1,142 @@
+"""The binned columns of one fit, shared by all its nodes, trees and rounds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from hashlib import sha1
+from itertools import chain
+
+import numpy as np
+
+from sqlrel.features.thresholds import threshold_between
+from sqlrel.language.candidates import Block
+from sqlrel.language.terms import Value, length_of
+from sqlrel.trees.binning import Binned, bin_block, widen_extremes
+
+MAX_BINS = 64
+
+
+@dataclass(frozen=True)
+class _Source:
+    """What a block's columns need once their raw values are gone."""
+
+    feature: Callable[[int], Value]
+    whole: np.ndarray
+    noise: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @classmethod
+    def empty(cls, block: Block, n_bins: int) -> "_Source":
+        shape = len(block), n_bins
+        return cls(block.feature, block.whole, block.noise, np.full(shape, np.inf), np.full(shape, -np.inf))
+
+
+class Pool:
+    """Features that split the examples alike share a column, which is named after the first of the shortest."""
+
+    def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
+        self._max_bins = max_bins
+        self._bins = np.empty((0, n_examples), dtype=np.uint8)
+        self._n_bins = np.zeros(1, dtype=np.int64)
+        self._lengths = np.zeros(1, dtype=np.int64)
+        self._origins: list[tuple[_Source, int]] = []
+        self._by_digest: dict[bytes, int] = {}
+        self._features: dict[int, Value] = {}
+        self._thresholds: dict[tuple[int, int], float] = {}
+
+    def __len__(self) -> int:
+        return len(self._origins)
+
+    @property
+    def bins(self) -> np.ndarray:
+        return self._bins[: len(self)]
+
+    @property
+    def n_bins(self) -> np.ndarray:
+        return self._n_bins[: len(self)]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self._lengths[: len(self)]
+
+    def add(self, block: Block) -> np.ndarray:
+        """The distinct columns that stand for the block's features, the constant ones aside."""
+        binned = bin_block(block, self._max_bins)
+        source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
+        widen_extremes(source.lowest, source.highest, block.values, binned.bins)
+        return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)
+
+    @classmethod
+    def of_batches(cls, batches: Iterator[tuple[np.ndarray, Block]], n_examples: int) -> tuple["Pool", np.ndarray]:
+        """For features whose values are never all in memory. Each batch has some examples' positions and values.
+
+        The first gives the edges. If they end early, the pool has just the examples returned with it.
+        """
+        first = next(batches)
+        sample, is_done = first[1], np.zeros(n_examples, dtype=bool)
+        source = _Source.empty(sample, MAX_BINS)
+        bins, n_bins = np.empty((len(sample), n_examples), np.uint8), np.ones(len(sample), np.int64)
+        for positions, block in chain([first], batches):
+            binned = bin_block(block, MAX_BINS, sample.values)
+            widen_extremes(source.lowest, source.highest, block.values, binned.bins)
+            is_run = positions[-1] - positions[0] + 1 == len(positions)
+            bins[:, slice(positions[0], positions[-1] + 1) if is_run else positions] = binned.bins
+            is_done[positions], n_bins = True, np.maximum(n_bins, binned.n_bins)
+            del block
+        pool = cls(int(is_done.sum()))
+        pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
+        return pool, np.flatnonzero(is_done)
+
+    def _keep(self, source: _Source, binned: Binned, family_length: int | None) -> np.ndarray:
+        self._make_room(len(binned.bins))
+        varying = np.flatnonzero(binned.n_bins > 1).tolist()
+        columns, fresh, first = [], [], len(self)
+        for i in varying:
+            column = self._by_digest.setdefault(
+                sha1(binned.bins[i].data, usedforsecurity=False).digest(), len(self._origins)
+            )
+            length = family_length or length_of(source.feature(i))
+            if column == len(self._origins):
+                self._origins.append((source, i))
+                self._lengths[column] = length
+                fresh.append(i)
+            elif length < self._lengths[column]:
+                self._origins[column], self._lengths[column] = (source, i), length
+                self._features.pop(column, None)
+            columns.append(column)
+        binned.bins.take(fresh, axis=0, out=self._bins[first : len(self)], mode="clip")
+        self._n_bins[first : len(self)] = binned.n_bins[fresh]
+        return np.unique(np.array(columns, dtype=np.int64))
+
+    def _make_room(self, n_columns: int) -> None:
+        if len(self) + n_columns > len(self._bins):
+            size = max(len(self) + n_columns, len(self) * 3 // 2)
+            bins = np.empty((size, self._bins.shape[1]), dtype=np.uint8)
+            bins[: len(self)] = self.bins
+            self._bins, self._n_bins, self._lengths = (
+                bins,
+                np.resize(self._n_bins, size),
+                np.resize(self._lengths, size),
+            )
+
+    def evict_all_but(self, kept: np.ndarray) -> None:
+        """The columns kept, which are sorted, are numbered anew."""
+        place = {column: i for i, column in enumerate(kept.tolist())}
+        self._bins, self._n_bins, self._lengths = self._bins[kept], self._n_bins[kept], self._lengths[kept]
+        self._origins = [self._origins[column] for column in place]
+        self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
+        self._features, self._thresholds = {}, {}
+
+    def feature(self, column: int) -> Value:
+        if column not in self._features:
+            source, i = self._origins[column]
+            self._features[column] = source.feature(i)
+        return self._features[column]
+
+    def threshold(self, column: int, last_left_bin: int) -> float:
+        """A constant in the gap between a bin and the next."""
+        if (column, last_left_bin) not in self._thresholds:
+            source, i = self._origins[column]
+            below, above = source.highest[i, last_left_bin], source.lowest[i, last_left_bin + 1]
+            self._thresholds[column, last_left_bin] = threshold_between(below, above, source.whole[i], source.noise[i])
+        return self._thresholds[column, last_left_bin]

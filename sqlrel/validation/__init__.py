@@ -1,0 +1,1 @@
+"""Judges a model: held-out scores and signs of a leak."""

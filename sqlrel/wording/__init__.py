@@ -1,0 +1,1 @@
+"""Puts the language into English, and into clauses."""

@@ -1,0 +1,185 @@
+"""Features and rules as logical clauses, in the notation of first-order trees with aggregates.
+
+    a(X) :- count(C, (child(X,C), sex(C,female)), N), N > 2.
+
+A link is a predicate over two rows, and a column is one over a row and its value. X is the example.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from sqlrel.language.ranges import Range
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Calendar,
+    Constant,
+    Day,
+    Field,
+    Holds,
+    Own,
+    Path,
+    Ratio,
+    Recency,
+    Step,
+    Test,
+    Value,
+)
+from sqlrel.wording.nouns import role_of
+from sqlrel.wording.quantities import describe_number
+
+_EXAMPLE = "X"
+_OPERATORS = {">": ">", "<=": "=<", "=": "=:="}
+
+
+def feature_clause(feature: Value) -> str:
+    body, result = _Writer().value(feature, _EXAMPLE)
+    return f"feature({_EXAMPLE},{result}) :- {', '.join(body)}."
+
+
+def rule_clause(name: str, arguments: Iterable[Constant], conditions: Iterable[Range | Test]) -> str:
+    """`name(X, arguments...)` holds where all the conditions do."""
+    writer = _Writer()
+    body = [
+        goal
+        for each in conditions
+        for goal in (writer.range(each) if isinstance(each, Range) else writer.test(each, _EXAMPLE))
+    ]
+    head = _goal(name, _EXAMPLE, *map(_constant, arguments))
+    return f"{head} :- {', '.join(body)}." if body else f"{head}."
+
+
+class _Writer:
+    """Writes the goals of one clause, in which no variable is used for two things."""
+
+    def __init__(self) -> None:
+        self._used = Counter([_EXAMPLE])
+
+    def value(self, value: Value, row: str) -> tuple[list[str], str]:
+        """Goals that bind a variable to the row's value, and fail where it is missing."""
+        match value:
+            case Field() | Age() | Day():
+                goals, owner = self._follow(value.via, row)
+                goals.append(_goal(value.column, owner, result := self._variable("V")))
+                if not isinstance(value, Field):
+                    arguments = (_EXAMPLE, result) if isinstance(value, Age) else (result,)
+                    goals.append(_goal(type(value).__name__.lower(), *arguments, result := self._variable("V")))
+                return goals, result
+            case Calendar(part):
+                return [_goal(f"cutoff_{part}", _EXAMPLE, result := self._variable("V"))], result
+            case Recency():
+                return [_goal("recency", _EXAMPLE, row, result := self._variable("N"))], result
+            case Holds(test):
+                return self._truth(self.test(test, row))
+            case Aggregate(function="exists"):
+                return self._truth(self._rows(value, row)[0])
+            case Aggregate():
+                return self._aggregate(value, row)
+            case Ratio():
+                (above, part), (below, whole) = self.value(value.numerator, row), self.value(value.denominator, row)
+                result = self._variable("V")
+                return [*above, *below, f"{whole} =\\= 0", f"{result} is {part}/{whole}"], result
+        raise TypeError(value)
+
+    def test(self, test: Test, row: str) -> list[str]:
+        value, operand = test.value, test.operand
+        if operand == 0 and (goals := self._existence(value, row)) is not None:
+            return goals if test.operator == ">" else [_negated(goals)]
+        if isinstance(value, Field) and test.operator == "=" and isinstance(operand, str | int | float):
+            goals, owner = self._follow(value.via, row)
+            return [*goals, _goal(value.column, owner, _constant(operand))]
+        goals, result = self.value(value, row)
+        if operand is None:
+            return [_negated(goals)]
+        if isinstance(operand, Own):
+            own, other = self.value(operand.field, _EXAMPLE)
+            return [*goals, *own, f"{result} {'==' if test.operator == '=' else _OPERATORS[test.operator]} {other}"]
+        if test.operator == "within":
+            return [*goals, _goal("within", result, _constant(operand))]
+        operator = "==" if isinstance(operand, str) else _OPERATORS[test.operator]
+        return [*goals, f"{result} {operator} {_constant(operand)}"]
+
+    def range(self, span: Range) -> list[str]:
+        bounds = [(operator, bound) for operator, bound in ((">", span.low), ("<=", span.high)) if math.isfinite(bound)]
+        if span.is_empty:
+            return self.test(Test(span.value, "missing"), _EXAMPLE) if span.or_missing else ["fail"]
+        if len(bounds) == 1 and not span.or_missing:
+            return self.test(Test(span.value, *bounds[0]), _EXAMPLE)
+        goals, result = self.value(span.value, _EXAMPLE)
+        if not span.or_missing:
+            return [*goals, *(f"{result} {_OPERATORS[operator]} {_constant(bound)}" for operator, bound in bounds)]
+        outside = [f"{result} {'=<' if operator == '>' else '>'} {_constant(bound)}" for operator, bound in bounds]
+        return [_negated([*goals, outside[0] if len(outside) == 1 else f"({' ; '.join(outside)})"])] if bounds else []
+
+    def _existence(self, value: Value, row: str) -> list[str] | None:
+        """Goals that hold just where a truth value or a count of rows is over 0."""
+        if isinstance(value, Holds):
+            return self.test(value.test, row)
+        is_count = isinstance(value, Aggregate) and value.function in ("exists", "count", "instances")
+        return self._rows(value, row)[0] if is_count and isinstance(value, Aggregate) else None
+
+    def _truth(self, goals: list[str]) -> tuple[list[str], str]:
+        result = self._variable("V")
+        return [f"({', '.join(goals)} -> {result} = 1 ; {result} = 0)"], result
+
+    def _aggregate(self, aggregate: Aggregate, row: str) -> tuple[list[str], str]:
+        goals, rows = self._rows(aggregate, row)
+        counted = rows[-1]
+        if measure := aggregate.measure:
+            reading, counted = self.value(measure.value, rows[measure.position])
+            goals += reading
+        elif aggregate.function == "instances" and len(rows) > 1:
+            counted = f"[{','.join(rows)}]"
+        result = self._variable("N" if measure is None else "V")
+        return [f"{aggregate.function}({counted}, {_grouped(goals)}, {result})"], result
+
+    def _rows(self, aggregate: Aggregate, row: str) -> tuple[list[str], list[str]]:
+        """The clause's goals, and the variable of each literal's row."""
+        goals, rows = [], []
+        for literal in aggregate.clause:
+            link, row = self._follow((literal.step,), row)
+            goals += [*link, *(goal for test in literal.conditions for goal in self.test(test, row))]
+            rows.append(row)
+        return goals, rows
+
+    def _follow(self, path: Path, row: str) -> tuple[list[str], str]:
+        goals = []
+        for step in path:
+            initial = re.search("[A-Z]", step.target.upper())
+            goals.append(_goal(_link_name(step), row, row := self._variable(initial[0] if initial else "R")))
+        return goals, row
+
+    def _variable(self, letter: str) -> str:
+        self._used[letter] += 1
+        return letter if self._used[letter] == 1 else f"{letter}{self._used[letter]}"
+
+
+def _link_name(step: Step) -> str:
+    """The table reached, with the link's role where two links could be meant."""
+    role = role_of(step)
+    return step.target if not role else role if step.up else f"{step.target}_as_{role}"
+
+
+def _goal(name: str, *arguments: str) -> str:
+    return f"{_constant(name)}({','.join(arguments)})"
+
+
+def _grouped(goals: list[str]) -> str:
+    return goals[0] if len(goals) == 1 else f"({', '.join(goals)})"
+
+
+def _negated(goals: list[str]) -> str:
+    return f"\\+ {_grouped(goals)}"
+
+
+def _constant(constant: Constant) -> str:
+    if isinstance(constant, bool):
+        return str(constant).lower()
+    if not isinstance(constant, str):
+        return str(constant) if isinstance(constant, int) else describe_number(constant).replace(",", "")
+    if re.fullmatch(r"[a-z][A-Za-z0-9_]*", constant):
+        return constant
+    quoted = constant.replace("\\", "\\\\").replace("'", "\\'")
+    return "'" + "".join(each if each.isprintable() else f"\\x{ord(each):x}\\" for each in quoted) + "'"
