@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from sqlrel.language import paths, refinement
-from sqlrel.language.candidates import Bias
+from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Own, Ratio, Recency, Test, over
 from sqlrel.schema.problem import Problem, define_problem

@@ -8,15 +8,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
-from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.deployment import Deployable
 from sqlrel.estimators.explaining import Explainable
-from sqlrel.estimators.fit_context import FitContext, affordable, budgeted, input_columns, load_rows, make_random
+from sqlrel.estimators.fit_context import (
+    FitContext,
+    SearchOptions,
+    affordable,
+    budgeted,
+    input_columns,
+    load_rows,
+    make_random,
+)
 from sqlrel.estimators.notebook import ModelDisplay
 from sqlrel.estimators.predicting import Predicting
 from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
-from sqlrel.language.candidates import MAX_DEPTH, Bias
 from sqlrel.language.terms import Value
 from sqlrel.learners.boosting import Labels
 from sqlrel.models.file import write_model
@@ -30,19 +37,13 @@ class _NotFitted(SqlrelError, NotFittedError):
     pass
 
 
-def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
-    inputs.check_whole("max_depth", max_depth, 0, MAX_DEPTH)
-    check_choice("language", language, ("rich", "papers"))
-    return Bias(max_depth, rich=language == "rich", **rest)
-
-
 class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator):
     task: Task
     random_state: Any
     time_limit: float | None
 
-    def _bias(self) -> Bias:
-        """Checks the options, and returns those that bound the language."""
+    def _search_options(self) -> SearchOptions:
+        """Checks all the options, and returns those of the search."""
         raise NotImplementedError
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
@@ -58,7 +59,7 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         inputs.check_seconds("time_limit", self.time_limit)
-        bias, random = self._bias(), make_random(self.random_state)
+        options, random = self._search_options(), make_random(self.random_state)
         X, readable = inputs.as_table(X), input_columns(self.task)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
@@ -72,14 +73,15 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), examples.cutoff_order())
-            fit = FitContext(examples, bias, labels, random)
+            fit = FitContext(examples, options, labels, random)
             ensemble, measures = self._learn(fit, labels, bool(classes))
             if not fit.space.is_released:
                 fit.warn_of_leaks_among(ensemble.features)
         if not ensemble.features:
             warn(_why_nothing(fit))
-        hubs = tuple(fit.plan.hubs)
+        hubs = fit.plan.long_histories
         self._adopt(Model(type(self).__name__, examples.problem, ensemble, classes, hubs, self._options(), measures))
+        self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
         return self
 
     def _adopt(self, model: Model) -> None:

@@ -7,10 +7,9 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators.base import Estimator, make_bias
-from sqlrel.estimators.fit_context import FitContext
+from sqlrel.estimators.base import Estimator
+from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
 from sqlrel.export.scored_rows import Cutoff
-from sqlrel.language.candidates import Bias
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.search import Search
 from sqlrel.models.model import Ensemble, Label
@@ -34,16 +33,20 @@ class FeatureLearner(TransformerMixin, Estimator):
         max_depth: int = 3,
         time_limit: float | None = None,
         random_state: Any = None,
+        backend: str = "auto",
+        search_examples: int | str | None = None,
     ) -> None:
         self.task = task
         self.n_features = n_features
         self.max_depth = max_depth
         self.time_limit = time_limit
         self.random_state = random_state
+        self.backend = backend
+        self.search_examples = search_examples
 
-    def _bias(self) -> Bias:
+    def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_features", self.n_features, 1)
-        return make_bias(self.max_depth, "rich")
+        return search_options(self.max_depth, "rich", self.backend, self.search_examples)
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
@@ -51,7 +54,7 @@ class FeatureLearner(TransformerMixin, Estimator):
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
-        search = Search(fit.open_space(), labels.take(fit.searched), loss, fit.random, keep_all=False)
+        search = Search(fit.space, labels.take(fit.searched), loss, fit.random, keep_all=False)
         features, importances = search.least_redundant(self.n_features)
         return Ensemble(features, importances, base=(0.0,) * n_outputs), {}
 

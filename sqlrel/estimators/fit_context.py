@@ -3,65 +3,100 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sqlrel import budget, progress
 from sqlrel.engines.base import Session
-from sqlrel.errors import SqlrelError, warn
-from sqlrel.features.compute import batch_size
+from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.features.block import Block
+from sqlrel.features.compute import BACKENDS, batch_size
+from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples, load_examples
-from sqlrel.features.planner import MIN_SEARCHED_EXAMPLES, plan_paths
+from sqlrel.features.planner import plan_paths
+from sqlrel.features.probe import Probe
 from sqlrel.features.space import Space
-from sqlrel.language.candidates import Bias, Block
+from sqlrel.language.bias import MAX_DEPTH, Bias
 from sqlrel.language.terms import Value
 from sqlrel.learners.boosting import Labels
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.statement import Statement
+from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
+from sqlrel.trees.gain import gain_about
 from sqlrel.trees.pool import MAX_BINS, Pool
 from sqlrel.validation.leaks import near_copies
 
-# The search runs on a sample: as many examples as have the fewer routes, or a share of them all if that is more,
-# but never so many as to have the most routes.
-_SEARCH_ROUTES = (400_000, 4_000_000)
-_SEARCH_SHARE = 0.1
-_SEARCH_EXAMPLES = (MIN_SEARCHED_EXAMPLES, 20_000)
-_BYTES_PER_SEARCHED, _FEWEST_SEARCHED = 80_000, 500  # a few families of a thousand doubles each, beside the routes
+_BYTES_PER_SEARCHED = 80_000  # a few blocks of a thousand doubles each, beside the joined rows
 _BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
-_COMPUTING_TIME = 0.7  # of a time limit
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """What the user asked of a search."""
+
+    bias: Bias
+    backend: str
+    n_examples: int | str | None
+    class_blind: bool = False
+
+
+def search_options(
+    max_depth: int,
+    language: str,
+    backend: str,
+    search_examples: int | str | None,
+    class_blind: bool = False,
+    **bias: Any,
+) -> SearchOptions:
+    inputs.check_whole("max_depth", max_depth, 0, MAX_DEPTH)
+    check_choice("language", language, ("rich", "papers"))
+    check_choice("backend", backend, BACKENDS)
+    inputs.check_whole("search_examples", search_examples, 1, also=(None, "all"))
+    return SearchOptions(Bias(max_depth, rich=language == "rich", **bias), backend, search_examples, class_blind)
 
 
 class FitContext:
-    def __init__(self, examples: Examples, bias: Bias, labels: Labels | None, random: np.random.Generator) -> None:
+    """It plans the paths, samples the examples to search, and joins their rows."""
+
+    def __init__(
+        self, examples: Examples, options: SearchOptions, labels: Labels | None, random: np.random.Generator
+    ) -> None:
         progress.report("Sizing joins")
         self.examples, self.random = examples, random
-        self.plan = plan_paths(examples, bias)
-        routes = sum(self.plan.routes[path] for path in self.plan.joined)
-        fewest, most = (budget / max(routes, 1) for budget in _SEARCH_ROUTES)
-        size = int(np.clip(np.clip(_SEARCH_SHARE * len(examples), fewest, most), *_SEARCH_EXAMPLES))
-        size = min(size, max(_FEWEST_SEARCHED, budget.memory() // _BYTES_PER_SEARCHED))
-        self.searched = _sample(len(examples), size, labels, random)
+        n, known = len(examples), None if labels is None or options.class_blind else labels.targets
+        probed = _sample(
+            n, _at_most(n, SEARCH.probed_examples), None if known is None else labels, np.random.default_rng(0)
+        )
+        probe = Probe(examples, probed, known, options.bias, gain_about)
+        self.plan = plan_paths(examples, options.bias, probe)
+        size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
+        self.searched = _sample(n, size, labels, random)
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()
-        self._bias = bias
+        signal = None if known is None else self._targets
+        self.space = Space(examples, self.searched, options.bias, self.plan, probe, options.backend, signal)
+        self.plan.left_out.warn()
+        if self._targets is not None:
+            self.warn_of_leaks(self.space.direct)
+            self.warn_of_leaks(self.space.summaries)
+
+    def _affordable_size(self) -> int:
+        """A history that the searched examples share costs each of them only a part."""
+        n, most = len(self.examples), SEARCH.searched_examples[1]
+        rows = sum(min(size.per_example, size.held / min(n, most)) for size in self.plan.paths.values())
+        low, high = (each / max(rows, 1) for each in SEARCH.searched_rows)
+        size = int(np.clip(np.clip(SEARCH.searched_share * n, low, high), *SEARCH.searched_examples))
+        return min(size, max(SEARCH.fewest_searched, budget.memory() // _BYTES_PER_SEARCHED))
 
     @property
     def is_sampled(self) -> bool:
         """Whether the search sees only some examples, so that its finds must be computed anew for all."""
         return len(self.searched) < len(self.examples)
-
-    def open_space(self, class_blind: bool = False) -> Space:
-        self.space = Space(
-            self.examples.take(self.searched), self._bias, self.plan, None if class_blind else self._targets
-        )
-        if self._targets is not None:
-            self.warn_of_leaks(self.space.direct)
-            self.warn_of_leaks(self.space.summaries)
-        return self.space
 
     def warn_of_leaks(self, block: Block) -> None:
         assert self._targets is not None
@@ -100,15 +135,20 @@ class FitContext:
         n = len(self.examples)
         order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
         for done, positions in enumerate([edge_sample(n, MAX_BINS), *map(np.sort, np.array_split(order, n_batches))]):
-            if done > 1 and budget.must_stop(_COMPUTING_TIME):
+            if done > 1 and budget.must_stop(SEARCH.computing_time):
                 return
             progress.report("Computing the chosen features", done, n_batches + 1)
             yield positions, self.space.on(self.examples.take(positions), features)
 
 
+def _at_most(n: int, size: int) -> int:
+    """Sampling nearly all examples would save less than computing the finds anew costs."""
+    return n if n <= size * 1.25 else size
+
+
 def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generator) -> np.ndarray:
     """Rare classes get more than their share, as a search learns from their examples."""
-    if n <= size * 1.25:
+    if n <= size:
         return np.arange(n)
     chances = np.ones(n)
     if labels is not None and np.isin(labels.targets, (0, 1)).all():
@@ -119,7 +159,7 @@ def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generato
 
 def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:
     """The examples to learn from: all that fit in memory."""
-    size = max(_FEWEST_SEARCHED, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
+    size = max(SEARCH.fewest_searched, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
     if len(labels) <= size:
         return np.arange(len(labels))
     warn(f"Learning from a random {size:,} of the {len(labels):,} examples. Raise memory_limit to use them all.")

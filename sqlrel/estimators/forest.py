@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from sqlrel.errors import check_choice
-from sqlrel.estimators.base import Classifier, Estimator, Regressor, make_bias
-from sqlrel.estimators.fit_context import FitContext
-from sqlrel.language.candidates import Bias
+from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
 from sqlrel.models.model import Ensemble, Output, to_probabilities
@@ -36,6 +35,8 @@ class _Forest(Estimator):
         language: str = "rich",
         time_limit: float | None = None,
         random_state: Any = None,
+        backend: str = "sql",
+        search_examples: int | str | None = None,
     ) -> None:
         self.task = task
         self.n_estimators = n_estimators
@@ -48,15 +49,19 @@ class _Forest(Estimator):
         self.language = language
         self.time_limit = time_limit
         self.random_state = random_state
+        self.backend = backend
+        self.search_examples = search_examples
 
-    def _bias(self) -> Bias:
+    def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_estimators", self.n_estimators, 1)
         inputs.check_share("max_features", self.max_features, also=("sqrt",))
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH)
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
         inputs.check_flag("bootstrap", self.bootstrap)
         check_choice("aggregates", self.aggregates, ("none", "simple", "refined"))
-        return make_bias(self.max_depth, self.language, nested=self.aggregates == "refined")
+        return search_options(
+            self.max_depth, self.language, self.backend, self.search_examples, nested=self.aggregates == "refined"
+        )
 
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         def limits(n: int) -> TreeParams:
@@ -64,7 +69,7 @@ class _Forest(Estimator):
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
             return TreeParams(self.max_tree_depth, min_rows, share, entropy=classify)
 
-        space = fit.open_space()
+        space = fit.space
         pool, searched = Pool(space.n_examples), labels.take(fit.searched)
         n_trees = min(self.n_estimators, 20) if fit.is_sampled else self.n_estimators
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)

@@ -65,7 +65,7 @@ class Predicting:
         if {each.name for each in problem.schema.tables if each.symmetric} <= {
             table for table, _ in self._reads.stored
         }:
-            examples.search_statement()  # orients them once for all paths
+            examples.orient_once()
         values = compute_numbers(examples, model.hubs, model.ensemble.features)
         for relation in (examples.relation, *examples.oriented.values()):
             session.drop(relation)

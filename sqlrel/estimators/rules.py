@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.estimators.base import Classifier, make_bias
-from sqlrel.estimators.fit_context import FitContext, input_columns, opened
+from sqlrel.estimators.base import Classifier
+from sqlrel.estimators.fit_context import FitContext, SearchOptions, input_columns, opened, search_options
 from sqlrel.explain.text import split_test
 from sqlrel.features.compute import batch_size
-from sqlrel.language.candidates import Bias
+from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
 from sqlrel.learners.boosting import Labels
@@ -24,11 +25,10 @@ from sqlrel.task.task import Task
 from sqlrel.trees.pool import Pool
 
 MAX_CONDITIONS = 8
-_MINER_THRESHOLDS = 6
+_miner_options = partial(search_options, class_blind=True, n_thresholds=6)
 _MAX_COUNTS = 30_000_000  # rules times examples
 _BYTES_PER_COUNT = 48  # the miner holds a few times as many as it keeps
 _RULES_AT_ONCE = 250
-_PICKING_TIME = 0.6  # of a time limit
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,13 @@ class Vote:
         return f"{self.weight:+.2f} for {self.label} if {self.test}"
 
 
-def _miner_bias(max_depth: int, max_conditions: int, min_support: float, max_rules: int, language: str) -> Bias:
+def _check_miner(max_conditions: int, min_support: float, max_rules: int) -> None:
     inputs.check_whole("max_conditions", max_conditions, 0, MAX_CONDITIONS)
     inputs.check_whole("max_rules", max_rules, 1)
     if isinstance(min_support, Integral):
         inputs.check_whole("min_support", min_support, 1)
     else:
         inputs.check_share("min_support", min_support)
-    return make_bias(max_depth, language, n_thresholds=_MINER_THRESHOLDS)
 
 
 def _support(min_support: float, n_examples: int, n_searched: int) -> int:
@@ -67,6 +66,8 @@ def mine_rules(
     *,
     max_rules: int = 5000,
     language: str = "rich",
+    backend: str = "sql",
+    search_examples: int | str | None = None,
 ) -> list[Rule]:
     """The clauses that at least `min_support` examples satisfy, simplest first. No label is read.
 
@@ -74,13 +75,14 @@ def mine_rules(
     """
     if not isinstance(task, Task):
         raise SqlrelError("The first argument of mine_rules must be a sqlrel.Task.")
-    bias = _miner_bias(max_depth, max_conditions, min_support, max_rules, language)
+    _check_miner(max_conditions, min_support, max_rules)
+    options = _miner_options(max_depth, language, backend, search_examples)
     rows = inputs.read_x(task._rows(), input_columns(task))
     if not rows.num_rows:
         raise SqlrelError(f"Table {task.table!r} has no rows.")
     with opened(task, rows) as examples:
-        fit, n = FitContext(examples, bias, None, np.random.default_rng(0)), len(examples)
-        rules, _ = mine(fit.open_space(), max_conditions, _support(min_support, n, len(fit.searched)), max_rules)
+        fit, n = FitContext(examples, options, None, np.random.default_rng(0)), len(examples)
+        rules, _ = mine(fit.space, max_conditions, _support(min_support, n, len(fit.searched)), max_rules)
         if not fit.is_sampled:
             return rules
         recounted: list[Rule] = []
@@ -115,6 +117,8 @@ class RuleBoostClassifier(Classifier):
         language: str = "rich",
         time_limit: float | None = None,
         random_state: Any = None,
+        backend: str = "sql",
+        search_examples: int | str | None = None,
     ) -> None:
         self.task = task
         self.conversion = conversion
@@ -128,16 +132,19 @@ class RuleBoostClassifier(Classifier):
         self.language = language
         self.time_limit = time_limit
         self.random_state = random_state
+        self.backend = backend
+        self.search_examples = search_examples
 
-    def _bias(self) -> Bias:
+    def _search_options(self) -> SearchOptions:
         check_choice("conversion", self.conversion, ("count", "truth"))
         inputs.check_whole("n_rounds", self.n_rounds, 1, also=("cv",))
         inputs.check_share("learning_rate", self.learning_rate)
         inputs.check_share("max_features", self.max_features, also=(None,))
-        return _miner_bias(self.max_depth, self.max_conditions, self.min_support, self.max_rules, self.language)
+        _check_miner(self.max_conditions, self.min_support, self.max_rules)
+        return _miner_options(self.max_depth, self.language, self.backend, self.search_examples)
 
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        space = fit.open_space(class_blind=True)
+        space = fit.space
         support = _support(self.min_support, len(labels), space.n_examples)
         room = min(_MAX_COUNTS, budget.memory() // _BYTES_PER_COUNT) // space.n_examples
         _, counts = mine(space, self.max_conditions, support, max(1, min(self.max_rules, room)))
@@ -146,7 +153,9 @@ class RuleBoostClassifier(Classifier):
         damping = Damping(self.learning_rate, self.max_features, fit.random)
         if fit.is_sampled:
             sample = labels.take(fit.searched)
-            useful = fit_adaboost(pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, _PICKING_TIME).features
+            useful = fit_adaboost(
+                pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, SEARCH.picking_time
+            ).features
             pool, labels = fit.pool_of(useful, labels)
         if isinstance(n_rounds := self.n_rounds, str):
             n_rounds = choose_rounds(pool, labels.targets, labels.weights, damping)

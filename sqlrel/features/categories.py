@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
 from sqlrel.language.terms import Constant
 
-MAX_CATEGORIES = 48
-_N_COMMONEST = 16
 _MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
 _FREE_TEXT_LENGTH = 60
 
@@ -31,24 +30,28 @@ class Groups:
         return Groups(total(self.size), total(self.entities), signal)
 
 
-def entity_shares(examples: Examples) -> np.ndarray:
-    """Per example, 1 over the number of examples of its entity, which may recur with several cutoffs."""
+def entities_of(examples: Examples) -> np.ndarray:
+    """A number for each example's entity, which may recur with several cutoffs."""
     problem = examples.problem
     names = [name for name in problem.example_identity if name != problem.cutoff and name in examples.rows.column_names]
     if not names or not problem.cutoff:
-        return np.ones(len(examples))
-    entity = examples.rows.select(names).to_pandas().groupby(names, dropna=False, sort=False).ngroup().to_numpy()
-    sizes = np.bincount(entity)
-    return 1 / sizes[entity] if len(sizes) >= _MIN_ENTITIES else np.ones(len(examples))
+        return np.arange(len(examples))
+    return examples.rows.select(names).to_pandas().groupby(names, dropna=False, sort=False).ngroup().to_numpy()
+
+
+def groups_of(examples: Examples, targets: np.ndarray | None) -> Groups:
+    """Each example by itself. `targets` is example by output."""
+    entity, ones = entities_of(examples), np.ones(len(examples))
+    sizes, signal = np.bincount(entity), None if targets is None else targets - targets.mean(axis=0)
+    return Groups(ones, 1 / sizes[entity] if len(sizes) >= _MIN_ENTITIES else ones, signal)
 
 
 def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The sorted distinct values, and each value's place among them, or -1 for NULL."""
     if not len(values):
         return pa.array([], getattr(values.type, "value_type", values.type)), np.empty(0, dtype=np.int32)
-    if pa.types.is_dictionary(values.type) and not (values.type.ordered and values.num_chunks == 1):
-        values = values.cast(values.type.value_type)
-    coded = values.chunk(0) if pa.types.is_dictionary(values.type) else values.dictionary_encode().combine_chunks()
+    plain = values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+    coded = plain.dictionary_encode().combine_chunks()
     order = pc.sort_indices(coded.dictionary).to_numpy()
     places = np.full(len(order) + 1, -1, dtype=np.int32)
     places[order] = np.arange(len(order))
@@ -57,37 +60,34 @@ def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
 
 
 def choose_categories(
-    distinct: pa.Array, code: np.ndarray, group: np.ndarray, groups: Groups
+    distinct: pa.Array, code: np.ndarray, group: np.ndarray, groups: Groups, n_rows: np.ndarray
 ) -> tuple[list[Constant], bool]:
     """The categories to test, and whether the column is one of identifiers or free text.
 
-    The values come `encoded`, and each (value, group) pair occurs once.
-    A value that one entity alone has says nothing of others, and is dropped.
+    The values come `encoded`, with each (value, group) pair once and in the order of the groups.
+    A value that one entity or one row alone has says nothing of others, and is dropped.
     Of too many others, the commonest are kept and those most related to the target.
     """
     if not len(distinct):
         return [], False
+    most, n_commonest = SEARCH.max_categories, SEARCH.commonest_categories
     order = np.flatnonzero(code >= 0)
-    if (np.diff(group) < 0).any():  # sums of floats must not depend on the order in which rows arrived
-        order = order[np.argsort(group[order], kind="stable")]
     per_value = Groups(
         groups.size[group[order]],
         groups.entities[group[order]],
         None if groups.signal is None else groups.signal[group[order]],
     ).merged(code[order], len(distinct))
-    shared = np.flatnonzero(per_value.entities > 1.001)
-    if len(distinct) > MAX_CATEGORIES and (
-        _is_free_text(distinct) or per_value.size[shared].sum() < 0.1 * per_value.size.sum()
-    ):
+    shared = np.flatnonzero((per_value.entities > 1.001) & (n_rows > 1))
+    if len(distinct) > most and (_is_free_text(distinct) or per_value.size[shared].sum() < 0.1 * per_value.size.sum()):
         return [], True
-    if len(shared) > MAX_CATEGORIES:
-        by_count = shared[np.argsort(-per_value.size[shared], kind="stable")]
-        rest = by_count[_N_COMMONEST:]
+    if len(shared) > most:
+        by_count = shared[np.lexsort((-n_rows[shared], -per_value.size[shared]))]
+        rest = by_count[n_commonest:]
         if per_value.signal is not None:
             size = per_value.size[rest]
             relevance = (per_value.signal[rest] ** 2).sum(axis=1) / (size * (1 - size / groups.size.sum()) + 1)
             rest = rest[np.argsort(-relevance, kind="stable")]
-        shared = np.sort(np.concatenate([by_count[:_N_COMMONEST], rest[: MAX_CATEGORIES - _N_COMMONEST]]))
+        shared = np.sort(np.concatenate([by_count[:n_commonest], rest[: most - n_commonest]]))
     return [_constant(value) for value in distinct.take(shared).to_pylist()], False
 
 

@@ -1,25 +1,47 @@
 """Computes given features for all examples, from the same joins that an export runs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sqlrel import budget
+from sqlrel.features.arrays.history import ArrayHistory, TooManyRows, max_rows
+from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
-from sqlrel.features.memory_routes import MemoryRoutes, TooManyRoutes, count_routes, max_routes
+from sqlrel.features.grouped import GroupedHistory
+from sqlrel.features.history import ARITHMETIC, Column, History, as_numbers, can_share
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category, n_leading_lookups
-from sqlrel.language.terms import Aggregate, Holds, Path, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, Attribute, Holds, Own, Path, Ratio, Value, aggregates_in, walk
+from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.features import select_features
+from sqlrel.sql.histories import OWNER, comparison_of, rows_per_owner
 from sqlrel.sql.scope import example_scope
-from sqlrel.sql.statement import Statement
 
-# Of the memory, for a batch of examples' values and for one path's routes. Past the caps, larger is no faster.
+BACKENDS = ("auto", "sql", "arrays")
+# Of the memory, for a batch of examples' values and for one path's rows. Past the caps, larger is no faster.
 _VALUES_SHARE, _MAX_VALUES_BYTES = 0.15, 300e6
-_ROUTES_SHARE, _MAX_ROUTES_BYTES = 0.5, 1e9
+_MAX_ROWS_BYTES = 1e9
+
+
+def uses_arrays(examples: Examples, backend: str) -> bool:
+    """Kernels are several times faster than grouped queries, where fetching the rows is cheap."""
+    return backend == "arrays" or (backend == "auto" and examples.session.is_local)
+
+
+def open_history(
+    examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool, backend: str, n_bytes: float
+) -> History:
+    """Rows that do not fit in so many bytes stay in the engine, which can spill them to disk."""
+    if uses_arrays(examples, backend):
+        with suppress(TooManyRows):
+            return ArrayHistory(examples, path, attributes, shared, max_rows(n_bytes, len(attributes)))
+    return GroupedHistory(examples, path, attributes, shared)
 
 
 def compute(examples: Examples, hubs: Collection[Path], features: Sequence[Value]) -> list[pa.ChunkedArray]:
@@ -41,106 +63,122 @@ def batch_size(width: int, fewest: int = 256) -> int:
     return max(fewest, int(min(_VALUES_SHARE * budget.memory(), _MAX_VALUES_BYTES) / 8 / max(width, 1)))
 
 
-def compute_numbers(examples: Examples, hubs: Collection[Path], features: Sequence[Value]) -> np.ndarray:
-    """Feature by example, with NaN for NULL. A local engine only joins, as kernels aggregate many times faster."""
-    by_path: dict[Path | None, list[int]] = defaultdict(list)
-    for i, feature in enumerate(features):
-        by_path[_path_for_kernels(examples, hubs, feature)].append(i)
-    values = np.empty((len(features), len(examples)))
-    contexts: dict[str, np.ndarray] = {}
-    for path, places in by_path.items():
-        some, rows = [features[i] for i in places], [values[i] for i in places]
-        if path is None:
-            _fill(rows, compute(examples, hubs, some))
-        else:
-            _fill_by_kernels(rows, examples, path, some, contexts)
-    return values
-
-
-def _path_for_kernels(examples: Examples, hubs: Collection[Path], feature: Value) -> Path | None:
-    problem, parts = examples.problem, list(aggregates_in(feature))
-    if isinstance(feature, Holds) and not is_category_test(feature):
+def path_of(problem: Problem, feature: Value) -> Path | None:
+    """The path whose history can give the feature, if there is one."""
+    parts = list(aggregates_in(feature))
+    if len({part.path for part in parts}) != 1:
         return None
-    if not examples.session.is_local or len({part.path for part in parts}) != 1 or parts[0].path in hubs:
-        return None
-    if isinstance(feature, Holds) and not is_category(problem, problem.table, parts[0]):
+    if isinstance(feature, Holds) and not _is_category_test(problem, feature):
         return None
     start = n_leading_lookups(problem, parts[0].path)
     is_held = all(each.position >= start for part in parts for each in attributes_of(problem, part))
     return parts[0].path if is_held else None
 
 
-def is_category_test(feature: Holds) -> bool:
+def _is_category_test(problem: Problem, feature: Holds) -> bool:
     test = feature.test
-    return test.operator == "=" and isinstance(test.value, Aggregate) and isinstance(test.operand, str | int | float)
+    is_constant = test.operator == "=" and isinstance(test.operand, str | int | float)
+    return is_constant and isinstance(test.value, Aggregate) and is_category(problem, problem.table, test.value)
 
 
-def _fill_by_kernels(
-    rows: list[np.ndarray], examples: Examples, path: Path, features: list[Value], contexts: dict[str, np.ndarray]
-) -> None:
+def from_history(history: History, features: Sequence[Value]) -> Iterator[Column]:
     parts = list(dict.fromkeys(part for feature in features for part in aggregates_in(feature)))
-    attributes = list(dict.fromkeys(each for part in parts for each in attributes_of(examples.problem, part)))
-    room = max_routes(min(_ROUTES_SHARE * budget.memory(), _MAX_ROUTES_BYTES), len(attributes))
-    # With many examples, counting their routes first costs less than fetching too many in vain.
-    sizes = count_routes(examples, _statement(examples), path) if len(examples) * 200 > room else None
-    if sizes is None or sizes.sum() <= room:
-        try:
-            routes = MemoryRoutes(examples, _statement(examples), path, attributes, room, contexts)
-            return _fill_from(rows, routes, features, parts)
-        except TooManyRoutes:
-            sizes = count_routes(examples, _statement(examples), path)
-    ends = np.cumsum(sizes)
-    start, even_share = 0, ends[-1] / np.ceil(ends[-1] / room)
-    while start < len(examples):
-        stop = int(np.searchsorted(ends, ends[start] - sizes[start] + min(room, 1.02 * even_share), side="right"))
-        is_too_large = stop <= start
-        if is_too_large:  # the engine aggregates all from here on, as it can spill to disk
-            stop = len(examples)
-        some, outputs = examples.take(np.arange(start, stop)), [row[start:stop] for row in rows]
-        if is_too_large:
-            _fill(outputs, compute(some, (), features))
+    found: Mapping[Value, Column] = dict(zip(parts, history.aggregate(parts), strict=True))
+    for feature in features:
+        if isinstance(feature, Ratio):
+            yield ARITHMETIC.ratio(found[feature.numerator], found[feature.denominator])
         else:
-            _fill_from(outputs, MemoryRoutes(some, _statement(some), path, attributes, None, {}), features, parts)
-        if some is not examples:
-            examples.session.drop(some.relation)
-        start = stop
-    return None
+            yield (
+                equals(found[feature.test.value], feature.test.operand)
+                if isinstance(feature, Holds)
+                else found[feature]
+            )
 
 
-def _statement(examples: Examples) -> Statement:
-    return examples.search_statement() if examples.oriented else examples.statement()
+def equals(column: pa.Array, category: object) -> np.ndarray:
+    try:
+        return as_numbers(pc.equal(column, pa.scalar(category, column.type)).fill_null(False))
+    except (pa.ArrowInvalid, OverflowError):  # the column has become too narrow to hold it
+        return np.zeros(len(column))
 
 
-def _fill_from(rows: list[np.ndarray], routes: MemoryRoutes, features: list[Value], parts: list[Aggregate]) -> None:
-    values = dict(zip(parts, routes.numbers(parts), strict=True))
-
-    def fill(start: int, stop: int) -> None:
-        for row, feature in zip(rows[start:stop], features[start:stop], strict=True):
-            first = next(aggregates_in(feature))
-            if isinstance(feature, Holds) and first.measure:
-                row[:] = values[first] == routes.arrays.code_of(first.measure, feature.test.operand)
-            else:
-                row[:] = (
-                    divide(values[first], values[feature.denominator]) if isinstance(feature, Ratio) else values[first]
-                )
-                row[np.isinf(row)] = np.nan
-
-    budget.in_parts(fill, len(rows), len(rows) * len(rows[0]))
-
-
-def _fill(rows: Sequence[np.ndarray] | np.ndarray, columns: Sequence[pa.ChunkedArray]) -> None:
-    for row, column in zip(rows, columns, strict=True):
-        row[:] = column.to_numpy()
-        row[np.isinf(row)] = np.nan
-
-
-def as_numbers(columns: Sequence[pa.ChunkedArray], n_examples: int) -> np.ndarray:
+def compute_numbers(
+    examples: Examples, hubs: Collection[Path], features: Sequence[Value], backend: str = "auto"
+) -> np.ndarray:
     """Feature by example, with NaN for NULL."""
-    values = np.empty((len(columns), n_examples))
-    _fill(values, columns)
+    problem, values = examples.problem, np.empty((len(features), len(examples)))
+    by_path: dict[Path | None, list[int]] = defaultdict(list)
+    for i, feature in enumerate(features):
+        by_path[path_of(problem, feature)].append(i)
+    in_one_query = by_path.pop(None, [])
+    for path, places in by_path.items():
+        assert path
+        shared = _shared(examples, path, {i: features[i] for i in places})
+        for is_shared, some in ((True, shared), (False, [i for i in places if i not in shared])):
+            if uses_arrays(examples, backend) or (is_shared and examples.session.is_local):
+                _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
+            else:
+                in_one_query += some
+    for i, column in zip(in_one_query, compute(examples, hubs, [features[i] for i in in_one_query]), strict=True):
+        values[i] = as_numbers(column)
+    for row in values:
+        row[np.isinf(row)] = np.nan
     return values
 
 
-def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return numerator / np.where(denominator == 0, np.nan, denominator)
+def _shared(examples: Examples, path: Path, features: Mapping[int, Value]) -> list[int]:
+    """Those to compute from a shared history."""
+    problem = examples.problem
+    compares = any(isinstance(term, Own) for feature in features.values() for term in walk(feature))
+    if examples.sharing(path, compares) < SEARCH.shared_cutoffs:
+        return []
+    read = {i: _attributes(problem, [feature]) for i, feature in features.items()}
+    apart = examples.unshareable(path, list(dict.fromkeys(each for some in read.values() for each in some)))
+    return [
+        i
+        for i, feature in features.items()
+        if apart.isdisjoint(read[i]) and all(can_share(problem, part) for part in aggregates_in(feature))
+    ]
+
+
+def _attributes(problem: Problem, features: Iterable[Value]) -> list[Attribute]:
+    parts = (part for feature in features for part in aggregates_in(feature))
+    return list(dict.fromkeys(each for part in parts for each in attributes_of(problem, part)))
+
+
+def _fill(
+    values: np.ndarray,
+    examples: Examples,
+    path: Path,
+    features: Mapping[int, Value],
+    shared: bool,
+    backend: str,
+) -> None:
+    """Takes as many owners at a time as fit in memory. One that is too large alone stays in the engine."""
+    if not features:
+        return
+    attributes = _attributes(examples.problem, features.values())
+    n_bytes = min(SEARCH.rows_memory * budget.memory(), _MAX_ROWS_BYTES)
+    room = max_rows(n_bytes, len(attributes))
+    # Few examples seldom have too many rows, and counting those first would cost more than it saves.
+    is_split = uses_arrays(examples, backend) and len(examples) * 200 > room
+    for some in _by_owner(examples, path, attributes, shared, room) if is_split else [np.arange(len(examples))]:
+        batch = examples.take(some)
+        with closing(open_history(batch, path, attributes, shared, backend, n_bytes)) as history:
+            for i, column in zip(features, from_history(history, list(features.values())), strict=True):
+                values[i, slice(None) if batch is examples else some] = column
+        if batch is not examples:
+            examples.session.drop(batch.relation)
+
+
+def _by_owner(
+    examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool, room: int
+) -> Iterator[np.ndarray]:
+    """Batches of about equal size, each with all the examples of some owners."""
+    query = examples.history_query(path, [each for each in attributes if not shared and comparison_of(each)], shared)
+    owners = examples.answer(query.examples)[OWNER].to_numpy()
+    names, counts = (each.to_numpy() for each in examples.session.fetch(rows_per_owner(query.rows)).columns)
+    ends = np.bincount(names, counts, len(examples)).cumsum()
+    n_batches = int(np.ceil(1.05 * ends[-1] / max(room, 1)))
+    batch_of = (ends * n_batches // (ends[-1] + 1))[owners]
+    return (np.flatnonzero(batch_of == each) for each in np.unique(batch_of))

@@ -1,6 +1,6 @@
 """Brings the rows of X into a session, typed as the example table's columns are."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,10 +10,12 @@ from sqlglot import exp
 
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
-from sqlrel.language.terms import Path
+from sqlrel.language.terms import Attribute, Path
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.histories import OWNER, HistoryQuery, history_query, unshareable
+from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
 
 _WHOLE_NUMBER = r"^\s*[-+]?\d+(\.0*)?\s*$"
@@ -30,6 +32,8 @@ class Examples:
     number: str
     local_relation: str  # the same rows in `session.local`
     oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
+    _owners: dict[Path, pa.Table] = field(default_factory=dict)
+    _answers: dict[str, pa.Table] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.rows.num_rows
@@ -41,18 +45,46 @@ class Examples:
         return replace(taken, oriented=self.oriented)
 
     def statement(self, hubs: Collection[Path] = ()) -> Statement:
-        return Statement(self.problem, self.session.dialect, hubs)
-
-    def search_statement(self) -> Statement:
-        """For the many queries of a search, which would each sort the symmetric tables again."""
-        statement = self.statement()
-        for table in (each for each in self.problem.schema.tables if each.symmetric):
-            if table.name not in self.oriented:
-                once = self.statement()
-                everything = exp.select(exp.Star()).from_(nodes.relation(once.oriented(table)))
-                self.oriented[table.name] = self.session.materialise(once.finish(everything))
-            statement.read_oriented_from(table.name, self.oriented[table.name])
+        statement = Statement(self.problem, self.session.dialect, hubs)
+        for table, relation in self.oriented.items():
+            statement.read_oriented_from(table, relation)
         return statement
+
+    def orient_once(self) -> None:
+        """Stores the symmetric tables both ways, as many queries would each sort them again."""
+        for table in (each for each in self.problem.schema.tables if each.symmetric and each.name not in self.oriented):
+            once = Statement(self.problem, self.session.dialect)
+            everything = nodes.everything(nodes.relation(once.oriented(table)))
+            self.oriented[table.name] = self.session.materialise(once.finish(everything))
+
+    def owners(self, path: Path) -> pa.Table:
+        """Per example: its owner in the path's shared history, its cutoff and its marks."""
+        if path not in self._owners:
+            self._owners[path] = self.answer(self.history_query(path, (), shared=True).examples)
+        return self._owners[path]
+
+    def history_query(self, path: Path, attributes: Sequence[Attribute], shared: bool) -> HistoryQuery:
+        used: set[str] = set()
+        scope = example_scope(self.statement(), self.relation, used)
+        query = history_query(scope, nodes.column(self.relation, self.number), path, attributes, shared)
+        self.require(used)
+        return query
+
+    def unshareable(self, path: Path, attributes: Sequence[Attribute]) -> set[Attribute]:
+        return unshareable(example_scope(self.statement(), self.relation), path, attributes)
+
+    def answer(self, query: exp.Select) -> pa.Table:
+        """For a query about the examples, which many paths ask alike."""
+        text = self.session.dialect.text(query)
+        if text not in self._answers:
+            self._answers[text] = self.session.fetch(query)
+        return self._answers[text]
+
+    def sharing(self, path: Path, by_example: bool = False) -> float:
+        """How many times the rows of a typical example's owner would be joined, if its history were not shared."""
+        asked = self.owners(path)
+        joined = asked if by_example else asked.group_by(asked.column_names, use_threads=False).aggregate([])
+        return float(np.bincount(joined[OWNER].to_numpy())[asked[OWNER].to_numpy()].mean())
 
     def cutoff_order(self) -> np.ndarray | None:
         """Numbers that sort as the examples' cutoffs do."""
@@ -65,6 +97,11 @@ class Examples:
 
     def require(self, names: Collection[str]) -> None:
         require_columns(self.problem, names, self.rows.column_names)
+
+
+def evenly(n: int, size: int) -> np.ndarray:
+    """At most `size` positions, in order, with no period that sorted examples could share."""
+    return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, replace=False))
 
 
 def take_rows(rows: pa.Table, positions: np.ndarray) -> pa.Table:

@@ -1,106 +1,173 @@
-"""Decides which paths a search can afford, from their size on a sample of the examples."""
+"""Chooses the paths to search: the likeliest are looked at first, and evidence decides among them."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cache
 
 import numpy as np
 
 from sqlrel import budget
-from sqlrel.errors import warn
-from sqlrel.features.examples import Examples
-from sqlrel.language.candidates import Bias
+from sqlrel.features.categories import entities_of
+from sqlrel.features.config import SEARCH
+from sqlrel.features.examples import Examples, evenly
+from sqlrel.features.left_out import LeftOut, Reason
+from sqlrel.features.probe import Probe
+from sqlrel.language.bias import Bias
 from sqlrel.language.paths import depth_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
-from sqlrel.language.terms import Path, Step
-from sqlrel.language.totals import path_has_totals
+from sqlrel.language.terms import Path
 from sqlrel.schema.problem import Problem
-from sqlrel.sql import families, nodes
+from sqlrel.sql import nodes
+from sqlrel.sql.histories import OWNER, rows_per_owner
 
-MAX_PATHS = 64
-MIN_SEARCHED_EXAMPLES = 2_500
-_MAX_DETOURS, _MAX_SIZED_DETOURS = 12, 40
-_SAMPLE = 256
-_PLANNING_TIME = 0.1  # of a time limit
-# A path may have this many routes: a floor, plus some per example, plus some per stored row at its end.
-_DIRECT_ROUTES = (1_000_000, 256, 4)
-_DETOUR_ROUTES = (200_000, 64, 4)
-# Detours multiply with every link in a schema, so all of them share this many routes times columns in a search.
-_DETOUR_CELLS = 6_000_000
-_MAX_DETOUR_ROUTES = 1_000  # per example: a few examples could afford more, but scoring many could not
-_FEW_GROUPS, _CROWD = 100, 20  # rows of a table, and those that reference each
-_FIXED_ROUTES = 10_000  # what preparing a path costs, however few routes it has
+_OWN, _SHARED, _BLIND = range(3)  # the last are shared paths whose parent showed nothing
+_FIXED_ROWS = 10_000  # what preparing a path costs, however few rows it has
+
+
+@dataclass(frozen=True)
+class Size:
+    """Estimated from a sample."""
+
+    per_example: float  # the rows that an example sees
+    held: float  # all the rows, once per owner
+    multiplies: bool  # whether the path can have more joined rows than the database has rows
 
 
 @dataclass
 class Plan:
-    routes: dict[Path, float] = field(default_factory=dict)  # per example; for a hub, a lower bound
-    hubs: list[Path] = field(default_factory=list)  # too large to join, and so kept as running totals
-
-    @property
-    def joined(self) -> list[Path]:
-        return [path for path in self.routes if path not in self.hubs]
+    paths: dict[Path, Size] = field(default_factory=dict)
+    left_out: LeftOut = field(default_factory=LeftOut)
+    long_histories: tuple[Path, ...] = ()  # too large to join to every example, even in an export
 
 
-def plan_paths(examples: Examples, bias: Bias) -> Plan:
-    """Takes the paths level by level, and on each level the detours last, cheapest first."""
-    problem, plan, sizer = examples.problem, Plan(), _Sizer(examples)
-    left_out: list[Path] = []
-    cells, n_detours = float(_DETOUR_CELLS), 0
-    level = list(_onward(problem, bias, ()))
-    while level and not (plan.routes and budget.must_stop(_PLANNING_TIME)):
-        sized: list[tuple[float, Path, float]] = []
-        for path in level:
-            is_detour = _is_detour(problem, path)
-            if is_detour and sizer.passes_through_a_crowd(path):
+def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
+    examples.orient_once()
+    return _Planner(examples, bias, probe).plan()
+
+
+class _Planner:
+    def __init__(self, examples: Examples, bias: Bias, probe: Probe) -> None:
+        self._examples, self._problem, self._bias, self._probe = examples, examples.problem, bias, probe
+        n, size = len(examples), SEARCH.sizing_examples
+        self._positions = np.arange(n) if n < 4 * size else evenly(n, size)
+        self._sample, self._entities = examples.take(self._positions), entities_of(examples)
+        self._sizes: dict[Path, Size] = {}
+        self._left_out = LeftOut()
+        self._waiting: dict[tuple[int, float], list[Path]] = defaultdict(list)
+        self._evidence = cache(lambda path: probe.path_evidence(path, self._sizes[path].per_example))
+        self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
+        self._is_entitys = cache(self._belongs_to_one_entity)
+
+    def plan(self) -> Plan:
+        paths = {path: self._sizes[path] for path in self._within_budget(self._explore())}
+        floor, per_example = SEARCH.long_history
+        allowed = per_example + floor / len(self._examples)
+        long = (path for path, size in paths.items() if size.per_example > allowed)
+        shared = tuple(path for path in long if self._examples.sharing(path) >= SEARCH.shared_cutoffs)
+        return Plan(paths, self._left_out, shared)
+
+    def _explore(self) -> list[Path]:
+        """Paths that are equally likely are looked at together or not at all, as only names could order them."""
+        room, n_unproven, found = [*SEARCH.max_probes, SEARCH.blind_probes], SEARCH.unproven_paths, list[Path]()
+        n_unproven += SEARCH.max_repeating_paths * self._probe.is_blind
+        self._queue((), _OWN)
+        while self._waiting:
+            paths = self._waiting.pop(key := min(self._waiting))
+            kind = key[0]
+            is_late = bool(found) and budget.must_stop(SEARCH.planning_time)
+            if is_late or (len(paths) > room[kind] and (kind != _OWN or found)):
+                self._leave_out(paths, Reason.NO_TIME if is_late else Reason.NOT_PROBED)
                 continue
-            n_detours += is_detour
-            if len(plan.routes) + len(sized) >= MAX_PATHS or (is_detour and n_detours > _MAX_SIZED_DETOURS):
-                left_out.append(path)
-                continue
-            routes, fits = sizer.routes_per_example(path, _DETOUR_ROUTES if is_detour else _DIRECT_ROUTES)
-            if not fits and path_has_totals(problem, path):
-                plan.hubs.append(path)
-                sized.append((0.0, path, routes))
-            elif not fits or (is_detour and routes > _MAX_DETOUR_ROUTES):
-                left_out.append(path)
-            elif routes:
-                searched = routes * min(len(examples), MIN_SEARCHED_EXAMPLES) + _FIXED_ROUTES
-                sized.append(
-                    (is_detour * searched * max(1, len(attributes(problem, bias, path, (), []))), path, routes)
-                )
-        level = []
-        for cost, path, routes in sorted(sized, key=lambda each: each[0]):
-            if cost > cells or (cost and sum(_is_detour(problem, each) for each in plan.routes) == _MAX_DETOURS):
-                left_out.append(path)
-                continue
-            cells -= cost
-            plan.routes[path] = routes
-            level += [] if path in plan.hubs else _onward(problem, bias, path)
-    if left_out:
-        warn(f"Left out, as they reach too many rows to search: {_listed(left_out)}.")
-    return plan
+            room[kind] -= len(paths)
+            paths = sorted(filter(self._measure, paths), key=lambda path: self._sizes[path].held)
+            if kind != _OWN and len(paths) > n_unproven:
+                paths.sort(key=self._evidence, reverse=True)
+            for path in paths:
+                is_unproven = kind == _SHARED and n_unproven > 0 and self._is_cheap(path)
+                n_unproven -= is_unproven
+                if kind == _OWN or is_unproven or self._evidence(path) >= SEARCH.min_path_evidence:
+                    found.append(path)
+                    self._queue(path, min(kind, _SHARED))
+                else:
+                    self._left_out.add(path, Reason.NOT_PROBED if self._probe.is_blind else Reason.NO_SIGNAL)
+                    self._queue(path, _BLIND)
+        return found
+
+    def _queue(self, parent: Path, kind: int) -> None:
+        """A path is as likely as a random walk is to take it, so a table that everything links to counts for little."""
+        for path in _onward(self._problem, self._bias, parent):
+            start = n_leading_lookups(self._problem, path)
+            is_own = not _multiplies(self._problem, path) and self._is_entitys(path[: start + 1])
+            n_walks = math.prod(self._n_steps(path[:i]) for i in range(len(path)))
+            self._waiting[max(kind, _OWN if is_own else _SHARED), n_walks].append(path)
+
+    def _belongs_to_one_entity(self, path: Path) -> bool:
+        """Whether the typical example's owner is the owner of no other entity."""
+        owners = self._examples.owners(path)[OWNER].to_numpy()
+        pairs = np.unique(owners * len(owners) + self._entities)
+        return bool(np.median(np.bincount(pairs // len(owners))[owners]) <= 1)
+
+    def _measure(self, path: Path) -> bool:
+        """Whether the path reaches any rows, and not too many. Counting stops once it does."""
+        examples, sample = self._examples, self._sample
+        query = sample.history_query(path, (), shared=True)
+        everyone, owners = (each.owners(path)[OWNER].to_numpy() for each in (examples, sample))
+        multiplies = _multiplies(self._problem, path) or not query.is_per_row
+        floor, per_example, _ = SEARCH.repeating_rows
+        limit = int((floor + per_example * len(examples)) * len(np.unique(owners)) / len(np.unique(everyone)))
+        rows = nodes.limited(query.rows, limit + 1) if multiplies else query.rows
+        names, counts = (each.to_numpy() for each in examples.session.fetch(rows_per_owner(rows)).columns)
+        if multiplies and counts.sum() > limit:
+            self._left_out.add(path, Reason.TOO_LARGE)
+            return False
+        seen = np.bincount(names, counts, len(sample))[owners]
+        held = (seen / np.bincount(everyone)[everyone[self._positions]]).mean() * len(examples)
+        self._sizes[path] = Size(float(seen.mean()), float(held), multiplies)
+        if len(counts) or sample is examples:
+            return bool(len(counts))
+        # Rare rows may have missed the sample.
+        return bool(examples.session.rows(nodes.limited(examples.history_query(path, (), True).rows, 1)))
+
+    def _is_cheap(self, path: Path) -> bool:
+        """Enough to be searched with no evidence."""
+        is_one_step = n_leading_lookups(self._problem, path) == len(path) - 1
+        return is_one_step or self._sizes[path].per_example <= SEARCH.repeating_rows[2]
+
+    def _within_budget(self, paths: list[Path]) -> list[Path]:
+        """Paths that multiply rows share a number of cells, and go by evidence per cell. All go by evidence."""
+        cells = {path: self._cells(path) for path in paths if self._sizes[path].multiplies}
+        dropped, room = list[Path](), float(SEARCH.repeating_cells)
+        if sum(cells.values()) > room or len(cells) > SEARCH.max_repeating_paths:
+            n_kept = 0
+            for path in sorted(cells, key=lambda path: cells[path] / max(self._evidence(path), 1)):
+                if cells[path] > room or n_kept == SEARCH.max_repeating_paths:
+                    dropped.append(path)
+                else:
+                    room, n_kept = room - cells[path], n_kept + 1
+        paths = [path for path in paths if path not in dropped]
+        if len(paths) > SEARCH.max_paths:
+            dropped += sorted(paths, key=self._evidence, reverse=True)[SEARCH.max_paths :]
+        for path in dropped:
+            is_too_large = cells.get(path, 0) > SEARCH.repeating_cells
+            weaker = Reason.NOT_PROBED if self._probe.is_blind else Reason.WEAKER
+            self._left_out.add(path, Reason.TOO_LARGE if is_too_large else weaker)
+        return [path for path in paths if path not in dropped]
+
+    def _cells(self, path: Path) -> float:
+        size, n_searched = self._sizes[path], min(len(self._examples), SEARCH.searched_examples[0])
+        n_columns = max(1, len(attributes(self._problem, self._bias, path, (), [])))
+        return (min(size.per_example * n_searched, size.held) + _FIXED_ROWS) * n_columns
+
+    def _leave_out(self, paths: list[Path], reason: Reason) -> None:
+        for path in paths:
+            self._left_out.add(path, reason)
 
 
-def evenly(n: int, size: int) -> np.ndarray:
-    """At most `size` positions, in order, with no period that sorted examples could share."""
-    return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, replace=False))
-
-
-def _listed(paths: list[Path]) -> str:
-    names = list(dict.fromkeys(" > ".join(step.target for step in path) for path in paths))
-    return "; ".join(names[:3]) + (f"; and {len(names) - 3} more" if names[3:] else "")
-
-
-def _is_detour(problem: Problem, path: Path) -> bool:
-    """Whether a path with several to-many steps, or a long way to its first, leaves the example's own rows."""
-    start = n_leading_lookups(problem, path)
-    passes_other_examples = any(step.target == problem.table for step in path[:-1])
-    return (
-        passes_other_examples
-        or any(step.up for step in path[start:])
-        or (start > 1 and (start > 2 or start < len(path) - 1))
-    )
+def _multiplies(problem: Problem, path: Path) -> bool:
+    """Whether it climbs again once it has fanned out, as order > items > product > reviews does."""
+    return any(step.up for step in path[n_leading_lookups(problem, path) :])
 
 
 def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:
@@ -114,55 +181,3 @@ def _onward(problem: Problem, bias: Bias, path: Path) -> Iterator[Path]:
         for step in next_steps(problem, path + via):
             if not is_to_one(problem, step) and depth_of(problem, (*path, *via, step)) <= bias.max_depth:
                 yield (*path, *via, step)
-
-
-class _Sizer:
-    def __init__(self, examples: Examples) -> None:
-        self._examples = examples
-        self._sample = examples if len(examples) < 4 * _SAMPLE else examples.take(evenly(len(examples), _SAMPLE))
-        self._scales: dict[object, float] = {}
-        self._sizes: dict[str, int] = {}
-
-    def routes_per_example(self, path: Path, allowed: tuple[int, int, int]) -> tuple[float, bool]:
-        """An estimate, and whether it is within the budget. Counting stops once it is not."""
-        examples, session = self._examples, self._examples.session
-        queries = self._queries(self._sample, path)
-        scale = 1.0 if self._sample is examples else self._scale(path, queries)
-        limit = allowed[0] + allowed[1] * len(examples) + allowed[2] * self._n_rows(path[-1].target)
-        [(counted,)] = session.rows(families.count_up_to(queries.rows, int(limit / scale) + 1))
-        if not counted and self._sample is not examples:  # rare rows may have missed the sample
-            [(counted,)] = session.rows(families.count_up_to(self._queries(examples, path).rows, 1))
-        return counted * scale / len(examples), counted * scale <= limit
-
-    def passes_through_a_crowd(self, path: Path) -> bool:
-        """Whether it climbs to one of a few large groups, descends to the members, and has another to-many step.
-
-        All that it can tell is a fact about the group, and a few groups are too few to learn such facts from.
-        """
-        return sum(not is_to_one(self._examples.problem, step) for step in path) > 1 and any(
-            before.up and not step.up and self._is_crowded(step) for before, step in pairwise(path)
-        )
-
-    def _is_crowded(self, step: Step) -> bool:
-        n_groups = self._n_rows(step.source)
-        return n_groups < _FEW_GROUPS and self._n_rows(step.target) > _CROWD * n_groups
-
-    def _n_rows(self, table: str) -> int:
-        if table not in self._sizes:
-            query = nodes.select({"n": nodes.count_rows()}, nodes.stored(self._examples.problem.schema.table(table)))
-            [(self._sizes[table],)] = self._examples.session.rows(query)
-        return self._sizes[table]
-
-    def _scale(self, path: Path, sampled: families.PathQueries) -> float:
-        """Examples that share a context share its routes, so sizes grow with contexts."""
-        if sampled.keys not in self._scales:
-            everyone = self._queries(self._examples, path)
-            few, many = (len(self._examples.session.fetch(each.contexts)[0].unique()) for each in (sampled, everyone))
-            self._scales[sampled.keys] = many / few
-        return self._scales[sampled.keys]
-
-    def _queries(self, rows: Examples, path: Path) -> families.PathQueries:
-        used: set[str] = set()
-        built = families.path_queries(rows.search_statement(), rows.relation, rows.number, path, (), used)
-        rows.require(used)
-        return built

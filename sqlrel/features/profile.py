@@ -6,101 +6,140 @@ from functools import cache, partial
 
 import numpy as np
 
+from sqlrel import kernels
 from sqlrel.features import thresholds
-from sqlrel.features.categories import Groups, choose_categories, encoded
-from sqlrel.features.ladders import Ladder, Shape
-from sqlrel.features.routes import RouteStore
-from sqlrel.language.candidates import Bias
-from sqlrel.language.paths import is_category, is_exact, is_whole
+from sqlrel.features.arrays.rows import Rows
+from sqlrel.features.bins import Bins, Shape
+from sqlrel.features.categories import Groups, choose_categories
+from sqlrel.features.config import SEARCH
+from sqlrel.features.history import History
+from sqlrel.features.ordering import by_form, digest
+from sqlrel.language.bias import Bias
+from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import own_age
-from sqlrel.language.terms import Aggregate, Attribute, Field, Holds, Path, Recency, Test
-from sqlrel.schema.problem import Problem
-
-_LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
-_MAX_EQUALITIES = 12
-_FINER = 8
+from sqlrel.language.terms import Age, Aggregate, Attribute, Field, Holds, Recency, Test
 
 
 @dataclass(frozen=True)
 class Spread:
-    median: float
     magnitude: float  # of nearly all values, outliers aside
     is_positive: bool
-    finer: Callable[[], list[int | float]]  # many more thresholds than its ladder has
+    finer: Callable[[], list[int | float]]  # many more thresholds than its bins have
 
 
 @dataclass
 class Profile:
-    ladders: list[Ladder] = field(default_factory=list)  # those of time come first
+    bins: list[Bins] = field(default_factory=list)  # those of time come first
     spreads: dict[Attribute, Spread] = field(default_factory=dict)
     varying: list[Attribute] = field(default_factory=list)
     identifiers: list[Attribute] = field(default_factory=list)
 
 
-def profile_routes(routes: RouteStore, bias: Bias, tested: Sequence[Attribute], groups: Groups) -> Profile:
-    """`groups` has an entry per context."""
-    problem, path = routes.problem, routes.path
-    profile = Profile()
-    numbers = [each for each in tested if not is_category(problem, path[each.position].target, each.value)]
-    counts = routes.number_counts(numbers)
-    categories = routes.categories([each for each in tested if each not in counts])
+def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], groups: Groups) -> Profile:
+    """`groups` has an entry per example. Attributes come out in an order that their values decide, not their names."""
+    profile, timeline = Profile(), history.timeline
+    rows, is_sampled = history.sample(SEARCH.profiled_values // max(len(tested), 10))
+    groups = groups.merged(history.owner_of, len(is_sampled))
+    chosen = slice(None) if is_sampled.all() else np.flatnonzero(is_sampled[rows.owners])
+    found: dict[Attribute, list[Bins]] = {}
+    digests: dict[Attribute, int] = {}
     for attribute in tested:
-        if attribute in counts:
-            values, n, has_nulls = counts[attribute]
-            ladders = _number_ladders(problem, bias, path, attribute, values, n)
-            if len(values):
-                quantiles = np.searchsorted(np.cumsum(n), np.array([0.01, 0.5, 0.99]) * n.sum()).clip(max=len(n) - 1)
-                low, median, high = values[quantiles]
-                magnitude = max(abs(low), abs(high)) or np.abs(values).max()
-                finer = cache(partial(_thresholds, problem, path, attribute, values, n, _FINER * bias.n_thresholds))
-                profile.spreads[attribute] = Spread(float(median), float(magnitude), bool(values[0] >= 0), finer)
-            varies = len(values) > 1 or (len(values) == 1 and has_nulls)
+        bins: list[Bins] | None
+        if timeline and isinstance(attribute.value, Holds):
+            bins, has_nulls = [Bins(attribute.position, [attribute.value.test], Shape.EACH)], False
+            values, counts = np.empty(0), np.array([timeline.n_seen(bins[0].conditions)])
+            varies = 0 < counts[0] < timeline.n_seen([])
+        elif history.is_category(attribute):
+            bins, counts, has_nulls = _category_bins(rows, attribute, is_sampled, groups)
+            values, varies = np.empty(0), bins is not None and len(counts) > 0 and len(counts) + has_nulls > 1
+            profile.identifiers += [attribute] * (bins is None)
         else:
-            found, contexts = categories[attribute]
-            distinct, codes = encoded(found)
-            chosen, is_identifier = choose_categories(distinct, codes, contexts, groups)
-            profile.identifiers += [attribute] * is_identifier
-            has_nulls = found.null_count > 0
-            n_values = len(distinct)
-            varies = not is_identifier and n_values > 0 and n_values + has_nulls > 1
-            tests = [Test(attribute.value, "=", category) for category in chosen]
-            ladders = [Ladder(attribute.position, tests, Shape.EACH)] if tests else []
-        if varies:
-            if has_nulls and not isinstance(attribute.value, Aggregate):
-                ladders.append(Ladder(attribute.position, [Test(attribute.value, "missing")], Shape.EACH))
-            profile.varying.append(attribute)
-            profile.ladders += ladders
-    profile.ladders.sort(key=lambda ladder: ladder.shape is not Shape.WINDOWS)
+            column = rows.column(attribute)[chosen]
+            is_age = timeline and isinstance(attribute.value, Age)
+            values, counts = timeline.seen_ages(attribute) if timeline and is_age else _value_counts(column)
+            bins, has_nulls = _number_bins(history, bias, attribute, values, counts), not np.isfinite(column).all()
+            if len(values):
+                low, high = values[
+                    np.searchsorted(np.cumsum(counts), np.array([0.01, 0.99]) * counts.sum()).clip(max=len(counts) - 1)
+                ]
+                n_finer = SEARCH.finer_thresholds[0] * bias.n_thresholds
+                finer = cache(partial(_thresholds, history, attribute, values, counts, n_finer))
+                magnitude = max(abs(low), abs(high)) or np.abs(values).max()
+                profile.spreads[attribute] = Spread(float(magnitude), bool(values[0] >= 0), finer)
+            varies = len(values) > 1 or (len(values) == 1 and has_nulls)
+        if varies and bins is not None:
+            if (has_nulls or (timeline and timeline.is_late(attribute))) and not isinstance(attribute.value, Aggregate):
+                bins.append(Bins(attribute.position, [Test(attribute.value, "missing")], Shape.EACH))
+            found[attribute], digests[attribute] = bins, digest(values) ^ digest(counts)
+    profile.varying = sorted(found, key=lambda each: (each.position, by_form(each.value), digests[each]))
+    profile.bins = sorted(
+        (bins for each in profile.varying for bins in found[each]), key=lambda bins: bins.shape is not Shape.WINDOWS
+    )
     return profile
 
 
-def _number_ladders(
-    problem: Problem, bias: Bias, path: Path, attribute: Attribute, values: np.ndarray, counts: np.ndarray
-) -> list[Ladder]:
-    position, value = attribute
+def _value_counts(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.unique(column[np.isfinite(column)], return_counts=True)
+
+
+def _category_bins(
+    rows: Rows, attribute: Attribute, is_sampled: np.ndarray, groups: Groups
+) -> tuple[list[Bins] | None, np.ndarray, bool]:
+    """None for identifiers. Also how many rows have each value, and whether any has none."""
+    distinct = rows.categories[attribute]
+    codes, owners, counts = _pairs(rows.column(attribute), rows.starts, is_sampled, len(distinct))
+    present = np.flatnonzero(counts[:-1])
+    places = np.full(len(counts), -1)
+    places[present] = np.arange(len(present))
+    chosen, is_identifier = choose_categories(distinct.take(present), places[codes], owners, groups, counts[present])
+    tests = [Test(attribute.value, "=", category) for category in chosen]
+    bins = None if is_identifier else [Bins(attribute.position, tests, Shape.EACH)] * bool(tests)
+    return bins, counts[present], bool(counts[-1])
+
+
+@kernels.kernel
+def _pairs(
+    column: np.ndarray, starts: np.ndarray, is_sampled: np.ndarray, null: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct pairs of a value and an owner, and the rows per value."""
+    codes, owners = np.empty(len(column) + 1, np.int64), np.empty(len(column) + 1, np.int64)
+    last_seen_in, counts, n = np.full(null + 1, -1, np.int64), np.zeros(null + 1, np.int64), 0
+    for owner in range(len(starts) - 1):
+        for value in column[starts[owner] : starts[owner + is_sampled[owner]]]:
+            code = int(value) if value == value else null
+            codes[n], owners[n] = code, owner
+            n += last_seen_in[code] != owner
+            last_seen_in[code] = owner
+            counts[code] += 1
+    return codes[:n].copy(), owners[:n].copy(), counts
+
+
+def _number_bins(
+    history: History, bias: Bias, attribute: Attribute, values: np.ndarray, counts: np.ndarray
+) -> list[Bins]:
+    (position, value), problem, path = attribute, history.problem, history.path
     if len(values) < 2:
         return []
     if isinstance(value, Holds):
-        return [Ladder(position, [value.test], Shape.EACH)]
+        return [Bins(position, [value.test], Shape.EACH)]
     if isinstance(value, Recency):
-        return [Ladder(position, [Test(value, "<=", k) for k in _LAST_ROWS if k < values[-1]], Shape.WINDOWS)]
+        return [Bins(position, [Test(value, "<=", k) for k in SEARCH.last_rows if k < values[-1]], Shape.WINDOWS)]
     if value == own_age(problem, path[: position + 1]):
         lengths = thresholds.windows(values, counts, problem.has_calendar) if bias.rich else []
-        return [Ladder(position, [Test(value, "within", w) for w in lengths], Shape.WINDOWS)] if lengths else []
-    rungs = _thresholds(problem, path, attribute, values, counts, bias.n_thresholds)
-    if not rungs:
+        return [Bins(position, [Test(value, "within", w) for w in lengths], Shape.WINDOWS)] if lengths else []
+    cuts = _thresholds(history, attribute, values, counts, bias.n_thresholds)
+    if not cuts:
         return []
-    tests = [*(Test(value, "<=", rung) for rung in rungs), Test(value, ">", rungs[-1])]
-    ladders = [Ladder(position, tests, Shape.THRESHOLDS)]
+    found = [Bins(position, [*(Test(value, "<=", cut) for cut in cuts), Test(value, ">", cuts[-1])], Shape.THRESHOLDS)]
     is_count = is_whole(problem, path[position].target, value) and is_exact(value)
-    if is_count and 2 < len(values) <= _MAX_EQUALITIES and isinstance(value, Field | Aggregate):
-        ladders.append(Ladder(position, [Test(value, "=", int(each)) for each in values[1:-1]], Shape.EACH))
-    return ladders
+    if is_count and 2 < len(values) <= SEARCH.max_equalities and isinstance(value, Field | Aggregate):
+        found.append(Bins(position, [Test(value, "=", int(each)) for each in values[1:-1]], Shape.EACH))
+    return found
 
 
 def _thresholds(
-    problem: Problem, path: Path, attribute: Attribute, values: np.ndarray, counts: np.ndarray, n: int
+    history: History, attribute: Attribute, values: np.ndarray, counts: np.ndarray, n: int
 ) -> list[int | float]:
-    whole = is_whole(problem, path[attribute.position].target, attribute.value)
+    whole = is_whole(history.problem, history.path[attribute.position].target, attribute.value)
     noise = 0.0 if is_exact(attribute.value) else thresholds.noise_of(np.abs(values).max())
-    return thresholds.ladder(values, counts, n, whole, noise)
+    return thresholds.quantile_thresholds(values, counts, n, whole, noise)

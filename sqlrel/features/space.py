@@ -2,96 +2,120 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from sqlrel import budget, progress
 from sqlrel.errors import warn
-from sqlrel.features.blocks import BlockMaker, equals
-from sqlrel.features.categories import Groups, entity_shares
-from sqlrel.features.compute import as_numbers, compute, compute_numbers, divide, is_category_test
-from sqlrel.features.engine_routes import EngineRoutes
+from sqlrel.features.arrays.history import ArrayHistory
+from sqlrel.features.attributes import choose_attributes
+from sqlrel.features.block import Block
+from sqlrel.features.categories import groups_of
+from sqlrel.features.columns import BlockMaker
+from sqlrel.features.compute import compute, compute_numbers, from_history, open_history, path_of
+from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
-from sqlrel.features.memory_routes import MemoryRoutes, TooManyRoutes, max_routes
-from sqlrel.features.planner import Plan, evenly
-from sqlrel.features.refining import family_blocks, listed_refinements, retuned
-from sqlrel.features.routes import RouteStore
-from sqlrel.features.stored_path import StoredPath
+from sqlrel.features.history import Column, can_share
+from sqlrel.features.left_out import Reason
+from sqlrel.features.ordering import by_form, digest
+from sqlrel.features.planner import Plan
+from sqlrel.features.probe import Probe
+from sqlrel.features.refining import SearchedPath
 from sqlrel.language import refinement
-from sqlrel.language.candidates import Bias, Block
+from sqlrel.language.bias import Bias
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import end_of, is_category
-from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Holds, Path, Ratio, Value, aggregates_in
-from sqlrel.language.totals import has_totals, value_has_totals
+from sqlrel.language.terms import Age, Aggregate, Condition, Day, Field, Holds, Path, Value, aggregates_in
+from sqlrel.schema.tables import Kind
 
-_HUB_PROFILE_ROUTES = 40_000
-_PLAIN = ("count", "sum", "avg", "min", "max")
-_MAX_OTHER_FUNCTIONS = 25
-_JOINING_TIME = 0.25  # of a time limit
-_ROUTES_SHARE = 0.5  # of the memory
 _HELD_PER_VALUE = 1.5  # with its bins
 
 
 class Space:
-    """`targets` (example by output) only picks among too many categories; None keeps the search class-blind."""
+    """It searches the examples at some positions. Their `targets`, if any, only pick among too many categories."""
 
-    def __init__(self, examples: Examples, bias: Bias, plan: Plan, targets: np.ndarray | None) -> None:
-        self.problem = examples.problem
-        self.n_examples = len(examples)
-        self._examples, self._bias, self._plan = examples, bias, plan
-        signal = None if targets is None else targets - targets.mean(axis=0)
-        self._groups = Groups(np.ones(len(examples)), entity_shares(examples), signal)
-        self._own = [value for value in refinement.example_values(self.problem, bias) if self._is_in_x(value)]
-        self._random = np.random.default_rng(0)
-        self.is_released = False
-        self._room = _ROUTES_SHARE * budget.memory()
-        self._contexts: dict[str, np.ndarray] = {}
-        self._stored: dict[Path, StoredPath] = {}
-        for done, path in enumerate(plan.routes):
-            if done and budget.must_stop(_JOINING_TIME):
-                break
-            progress.report("Joining tables", done, len(plan.routes))
-            self._stored[path] = self._store(path)
-        self.paths = list(self._stored)
-        self._maker = BlockMaker(self.problem, self._groups, self._stored)
-        self.direct = self.evaluate(self._own)
+    def __init__(
+        self,
+        examples: Examples,
+        positions: np.ndarray,
+        bias: Bias,
+        plan: Plan,
+        probe: Probe,
+        backend: str,
+        targets: np.ndarray | None,
+    ) -> None:
+        problem = self.problem = examples.problem
+        searched = self._examples = examples.take(positions)
+        self.n_examples, self.is_released = len(searched), False
+        self._bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
+        own = [value for value in refinement.example_values(problem, bias) if self._is_in_x(value)]
+        fields, groups = [value for value in own if isinstance(value, Field)], groups_of(searched, targets)
+        self._too_long = {
+            each for each in plan.long_histories if plan.paths[each].per_example > SEARCH.joined_per_cutoff
+        }
+        room = SEARCH.rows_memory * budget.memory()
+        self._searched: dict[Path, SearchedPath] = {}
+        for done, path in enumerate(plan.paths):
+            if done and budget.must_stop(SEARCH.joining_time):
+                plan.left_out.add(path, Reason.NO_TIME)
+                continue
+            progress.report("Joining tables", done, len(plan.paths))
+            tested, shared = choose_attributes(examples, searched, bias, plan, probe, path, fields)
+            counted = refinement.counted(problem, bias, path)
+            apart = examples.unshareable(path, counted) if shared else set()
+            held = [*tested, *(each for each in counted if each not in apart)]
+            history = open_history(searched, path, held, shared, backend, room)
+            room -= _HELD_PER_VALUE * history.rows.values.nbytes if isinstance(history, ArrayHistory) else 0
+            self._searched[path] = SearchedPath(history, bias, tested, groups)
+        self.paths = list(self._searched)
+        self._maker = BlockMaker(problem, groups, self._searched)
+        self.direct = _in_order(self.evaluate(own))
         self._warn_of_identifiers()
 
     @cached_property
     def summaries(self) -> Block:
         """The aggregates with no conditions."""
         progress.report("Computing features")
-        found = (refinement.summaries(self.problem, self._bias, p, s.profile.varying) for p, s in self._stored.items())
-        return self.evaluate([each for aggregates in found for each in aggregates if self._is_affordable(each)])
+        return self.evaluate([each for path in self.paths for each in self._summaries(path)])
+
+    def _summaries(self, path: Path) -> list[Aggregate]:
+        return refinement.summaries(self.problem, self._bias, path, self._searched[path].profile.varying)
 
     def on(self, examples: Examples, features: Sequence[Value]) -> Block:
         """Numeric features for other examples than those that were searched."""
-        return self._maker.of_numbers(features, compute_numbers(examples, self._plan.hubs, features))
+        values = compute_numbers(examples, self._plan.long_histories, features, self._backend)
+        return self._maker.of_numbers(features, values)
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
-        return refinement.extensions(aggregate, [path for path in self._plan.joined if path in self._stored])
+        return list(filter(self._is_affordable, refinement.extensions(aggregate, self.paths)))
+
+    def conditions(self, aggregate: Aggregate) -> list[Condition]:
+        searched = self._searched.get(aggregate.path)
+        return searched.in_order(aggregate) if searched else aggregate.conditions
 
     def variants(self, aggregate: Aggregate) -> list[Aggregate]:
-        """Aggregates that are no longer: with a threshold moved, a condition dropped, or another function."""
-        stored = self._stored.get(aggregate.path)
-        if stored is None or not aggregate.conditions:
+        searched = self._searched.get(aggregate.path)
+        if searched is None or not aggregate.conditions:
             return []
-        summaries = refinement.summaries(self.problem, self._bias, stored.path, stored.profile.varying)
-        plain = [each for each in summaries if each.function in _PLAIN and not getattr(each.of, "via", ())]
-        found = [*map(aggregate.without, aggregate.conditions), *retuned(stored, aggregate)]
-        found += [replace(each, clause=aggregate.clause) for each in plain[:_MAX_OTHER_FUNCTIONS]]
-        return [each for each in found if self._is_affordable(each)]
+        plain = [
+            each
+            for each in self._summaries(aggregate.path)
+            if FUNCTIONS[each.function].in_papers
+            and Kind.CATEGORY not in FUNCTIONS[each.function].takes
+            and not getattr(each.of, "via", ())
+        ]
+        found = [*map(aggregate.without, self.conditions(aggregate)), *searched.retuned(aggregate)]
+        return found + [replace(each, clause=aggregate.clause) for each in plain]
 
-    def has_family(self, feature: Value) -> bool:
-        """Whether all the feature's refinements come from a shared grouped query, and so are cheap."""
-        if isinstance(feature, Holds) or not self._is_stored(feature):
-            return False
-        return all(self._stored[part.path].routes.has_family(part) for part in aggregates_in(feature))
+    def has_histogram(self, feature: Value) -> bool:
+        searched = None if isinstance(feature, Holds) else self._holder(feature)
+        return searched is not None and all(map(searched.history.has_histogram, aggregates_in(feature)))
 
     def evaluate(self, features: Sequence[Value]) -> Block:
+        features = list(filter(self._is_affordable, features))
         columns = self._compute(features)
         return self._maker.of_columns(features, [columns[feature] for feature in features])
 
@@ -99,86 +123,62 @@ class Space:
         """Each feature with one more condition. With `shares`, also each such count as a share of the feature's."""
         shares = shares and self._bias.rich
         by_path: dict[Path, list[Value]] = defaultdict(list)
-        listed: dict[Value, list[Value]] = {}
+        sampled: dict[Value, list[Value]] = {}
         for feature in features:
-            stored = self._stored.get(next((part.path for part in aggregates_in(feature)), ()))
-            if stored is None or (only_time and not stored.n_time_conditions):
+            searched = self._searched.get(next((part.path for part in aggregates_in(feature)), ()))
+            if searched is None or (only_time and not searched.windows):
                 continue
-            if self.has_family(feature):
-                by_path[stored.path].append(feature)
+            if self.has_histogram(feature):
+                by_path[searched.path].append(feature)
             else:
-                children = listed_refinements(stored, feature, only_time, shares, self._random)
-                listed[feature] = [child for child in children if self._is_affordable(child)]
+                children = searched.sampled_refinements(feature, only_time, shares, self._random)
+                sampled[feature] = list(filter(self._is_affordable, children))
         for path, group in by_path.items():
-            yield from family_blocks(self._stored[path], self._maker, group, only_time, shares)
-        columns = self._compute([child for children in listed.values() for child in children])
-        for parent, children in listed.items():
+            yield from self._searched[path].refinements(group, only_time, shares)
+        for parent, children in sampled.items():
+            columns = self._compute(children)
             yield self._maker.of_columns(children, [columns[child] for child in children], parent)
 
-    def _compute(self, features: Sequence[Value]) -> dict[Value, pa.ChunkedArray]:
-        """From the stored paths where they hold all that a feature reads, and else by joining anew."""
-        stored = [feature for feature in dict.fromkeys(features) if self._is_stored(feature)]
-        by_path: dict[Path, list[Aggregate]] = defaultdict(list)
-        for part in dict.fromkeys(part for feature in stored for part in aggregates_in(feature)):
-            by_path[part.path].append(part)
-        columns: dict[Value, pa.ChunkedArray] = {}
-        for path, parts in by_path.items():
-            columns.update(zip(parts, self._stored[path].routes.aggregate(parts), strict=True))
-        for feature in stored:
-            if isinstance(feature, Ratio):
-                parts_of_ratio = as_numbers([columns[feature.numerator], columns[feature.denominator]], self.n_examples)
-                columns[feature] = pa.chunked_array([divide(*parts_of_ratio)])
-            elif isinstance(feature, Holds):
-                columns[feature] = equals(columns[feature.test.value], feature.test.operand)
-        rest = [feature for feature in dict.fromkeys(features) if feature not in columns]
-        joined = [f for f in rest if any(aggregates_in(f)) and not is_category(self.problem, self.problem.table, f)]
-        for feature, values in zip(joined, compute_numbers(self._examples, self._plan.hubs, joined), strict=True):
-            columns[feature] = pa.chunked_array([pa.array(values, from_pandas=True)])
-        rest = [feature for feature in rest if feature not in columns]
-        return columns | dict(zip(rest, compute(self._examples, self._plan.hubs, rest), strict=True))
+    def _compute(self, features: Sequence[Value]) -> dict[Value, Column]:
+        """From the searched histories where they hold all that a feature reads, and else by joining anew."""
+        by_path: dict[SearchedPath | None, list[Value]] = defaultdict(list)
+        for feature in dict.fromkeys(features):
+            by_path[self._holder(feature)].append(feature)
+        rest, columns, hubs = by_path.pop(None, []), dict[Value, Column](), self._plan.long_histories
+        for searched, some in by_path.items():
+            assert searched
+            columns.update(zip(some, from_history(searched.history, some), strict=True))
+        categories = [each for each in rest if is_category(self.problem, self.problem.table, each)]
+        for feature, column in zip(categories, compute(self._examples, hubs, categories), strict=True):
+            columns[feature] = column.combine_chunks()
+        numbers = [feature for feature in rest if feature not in columns]
+        return columns | dict(zip(numbers, compute_numbers(self._examples, hubs, numbers, self._backend), strict=True))
 
-    def _is_stored(self, feature: Value) -> bool:
-        if isinstance(feature, Holds) and not is_category_test(feature):
-            return False
-        parts = list(aggregates_in(feature))
-        joined = (part.path in self._stored and part.path not in self._plan.hubs for part in parts)
-        return bool(parts) and all(joined) and all(self._stored[part.path].routes.holds(part) for part in parts)
+    def _holder(self, feature: Value) -> SearchedPath | None:
+        searched = self._searched.get(path_of(self.problem, feature) or ())
+        return searched if searched and all(map(searched.history.holds, aggregates_in(feature))) else None
 
-    def _store(self, path: Path) -> StoredPath:
-        problem, examples, groups = self.problem, self._examples, self._groups
-        own = [value for value in self._own if isinstance(value, Field)]
-        tested = refinement.attributes(problem, self._bias, path, self._plan.joined, own)
-        if path not in self._plan.hubs:
-            routes = self._join(examples, path, [*tested, *refinement.counted(problem, self._bias, path)])
-            return StoredPath(routes, self._bias, tested, groups)
-        # A few examples' rows give a hub's constants; running totals give its values.
-        age = refinement.own_age(problem, path)
-        tested = [each for each in tested if each.value == age or value_has_totals(problem, path, each.value)]
-        chosen = evenly(len(examples), int(np.clip(_HUB_PROFILE_ROUTES / self._plan.routes[path], 8, 64)))
-        groups = Groups(np.ones(len(chosen)), np.full(len(chosen), 2.0), None)
-        return StoredPath(self._join(examples.take(chosen), path, tested), self._bias, tested, groups)
-
-    def _join(self, examples: Examples, path: Path, attributes: list[Attribute]) -> RouteStore:
-        """Routes that do not fit in memory stay in the engine, which can spill them to disk."""
-        if examples.session.is_local:
-            with suppress(TooManyRoutes):
-                contexts = self._contexts if examples is self._examples else {}
-                limit = max_routes(self._room, len(attributes))
-                routes = MemoryRoutes(examples, examples.search_statement(), path, attributes, limit, contexts)
-                self._room -= _HELD_PER_VALUE * routes.arrays.values.nbytes
-                return routes
-        return EngineRoutes(examples, path, attributes)
+    def _is_affordable(self, feature: Value) -> bool:
+        """Over a long history, only what the examples can share is."""
+        problem = self.problem
+        for part in aggregates_in(feature) if self._too_long else ():
+            read = attributes_of(problem, part)
+            nested = [part.path[: at + 1] + inner.path for at, value in read for inner in aggregates_in(value)]
+            is_joined_anew = not self._too_long.isdisjoint([part.path, *nested]) and not self._holder(part)
+            if is_joined_anew and (not can_share(problem, part) or self._examples.unshareable(part.path, read)):
+                return False
+        return True
 
     def release(self) -> None:
-        """Frees the routes once the search is over. `on` needs none."""
-        for stored in self._stored.values():
-            del stored.routes
+        """Frees the histories once the search is over. `on` needs none."""
+        for searched in self._searched.values():
+            searched.release()
         self.is_released = True
 
     def _warn_of_identifiers(self) -> None:
         found = [(self.problem.table, value) for value in self._maker.identifiers]
-        for path, stored in self._stored.items():
-            found += [(path[position].target, value) for position, value in stored.profile.identifiers]
+        for path, searched in self._searched.items():
+            found += [(path[position].target, value) for position, value in searched.profile.identifiers]
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
         if names := {f"{end_of(self.problem, value.via, table).name}.{value.column}" for table, value in fields}:
             warn(f"Left out as identifiers or free text: {', '.join(sorted(names))}. They are at most counted.")
@@ -188,5 +188,7 @@ class Space:
         is_own_column = isinstance(value, Field | Age | Day) and not value.via
         return not is_own_column or getattr(value, "column", None) in self._examples.rows.column_names
 
-    def _is_affordable(self, feature: Value) -> bool:
-        return all(has_totals(self.problem, part) for part in aggregates_in(feature) if part.path in self._plan.hubs)
+
+def _in_order(block: Block) -> Block:
+    keys = [(by_form(block.feature(i)), digest(values)) for i, values in enumerate(block.values)]
+    return block.take(np.array(sorted(range(len(block)), key=keys.__getitem__), dtype=np.int64))

@@ -50,22 +50,22 @@ def threshold_between(below: float, above: float, whole: bool, noise: float, mar
     return threshold if below <= threshold < above else below
 
 
-def ladder(values: np.ndarray, counts: np.ndarray, n_rungs: int, whole: bool, noise: float) -> list[int | float]:
+def quantile_thresholds(values: np.ndarray, counts: np.ndarray, n: int, whole: bool, noise: float) -> list[int | float]:
     """Ascending thresholds that cut sorted, distinct values into parts of about equal count, finer in the tails."""
     gaps = np.flatnonzero(np.diff(values) > (noise + RELATIVE_NOISE * np.abs(values[1:]) if noise else 0))
-    if len(gaps) <= n_rungs:
+    if len(gaps) <= n:
         return [threshold_between(values[gap], values[gap + 1], whole, noise) for gap in gaps]
     share_below = np.cumsum(counts)[gaps] / counts.sum()
-    borders = (1 - np.cos(np.linspace(0, np.pi, n_rungs + 3)[1:-1])) / 2
-    # Each rung is the roundest number in its own stretch of gaps.
+    borders = (1 - np.cos(np.linspace(0, np.pi, n + 3)[1:-1])) / 2
+    # Each threshold is the roundest number in its own stretch of gaps.
     stretches = np.unique(np.searchsorted(share_below, borders).clip(max=len(gaps) - 1))
-    rungs: list[int | float] = []
+    cuts: list[int | float] = []
     for first, last in zip(stretches, [*(stretches[1:] - 1), stretches[-1]], strict=True):
         low, high = values[gaps[first]], values[gaps[last] + 1]
-        rung = threshold_between(low, high, whole, noise, margin=0.237 if first == last else 1e-4)
-        if not rungs or rung > rungs[-1]:
-            rungs.append(rung)
-    return rungs
+        cut = threshold_between(low, high, whole, noise, margin=0.237 if first == last else 1e-4)
+        if not cuts or cut > cuts[-1]:
+            cuts.append(cut)
+    return cuts
 
 
 def windows(ages: np.ndarray, counts: np.ndarray, in_days: bool) -> list[int | float]:

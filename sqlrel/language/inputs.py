@@ -1,7 +1,8 @@
 """Which attributes of a path's joined rows an aggregate reads."""
 
 from sqlrel.language.functions import FUNCTIONS, Statistic
-from sqlrel.language.terms import Age, Aggregate, Attribute, Recency
+from sqlrel.language.paths import repeats_rows
+from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Recency
 from sqlrel.schema.problem import Problem
 
 
@@ -26,3 +27,10 @@ def branches_of(aggregate: Aggregate) -> list[Attribute]:
         return []
     tested = dict.fromkeys(Attribute(position, test.value) for position, test in aggregate.conditions)
     return [each for each in tested if isinstance(each.value, Aggregate) and each.value.function == "instances"]
+
+
+def is_same_on_every_way(problem: Problem, aggregate: Aggregate) -> bool:
+    """Whether the aggregated value of a row does not depend on how the path reached it."""
+    of = aggregate.of
+    is_own_column = isinstance(of, Field | Age | Day) and not of.via and not aggregate.back
+    return of is None or is_own_column or not repeats_rows(problem, aggregate.path)

@@ -58,7 +58,7 @@ def end_of(problem: Problem, path: Path, start: str | None = None) -> Table:
 def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
     """The steps that can follow a path from the example, but for those that only go back or mirror another."""
     here = end_of(problem, path)
-    for link in problem.schema.links:
+    for link in (each for each in problem.schema.links if here.name in (each.table, each.to)):
         at_an_end = not set(link.columns).isdisjoint(problem.schema.table(link.table).symmetric)
         for step in (Step(link, True, at_an_end), Step(link, False, at_an_end)):
             if step.source != here.name:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from sqlrel.language.candidates import Bias
+from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.terms import (
@@ -29,9 +29,6 @@ from sqlrel.schema.tables import Kind, Type
 
 EXAMPLE_LOOKUPS = 3  # to-one steps from the example
 ROW_LOOKUPS = 2  # to-one steps from any other row
-_MAX_NESTED_COLUMNS = 4
-_MAX_SHARED_COLUMNS = 30  # of rows that many examples share through a parent; beyond it they look less far
-_MAX_COMPARED_COLUMNS = 6
 
 
 def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | Age | Day]:
@@ -76,12 +73,8 @@ def attributes(
         if is_to_one(problem, step):
             continue
         reached = path[: position + 1]
-        # Longer paths have many more routes and seldom need as many columns, so they look less far.
+        # Longer paths have many more joined rows and seldom need as many columns, so they look less far.
         max_lookups = ROW_LOOKUPS if is_direct or _starts_at_example(problem, path, position) else 1
-        if path[0].up and len(row_values(problem, reached, max_lookups)) > _MAX_SHARED_COLUMNS:
-            max_lookups = int(
-                len(row_values(problem, reached, 1)) <= _MAX_SHARED_COLUMNS or step.target != problem.table
-            )
         values: list[Value] = list(row_values(problem, reached, max_lookups))
         if bias.rich and position == last:
             values += _comparisons(problem, reached, own, max_lookups)
@@ -107,7 +100,7 @@ def _nested(problem: Problem, path: Path, affordable: Collection[Path]) -> Itera
             yield over(onward)
             values = () if via else row_values(problem, path + onward, 0)
             numbers = [v for v in values if isinstance(v, Field) and not is_category(problem, step.target, v)]
-            for value in numbers[:_MAX_NESTED_COLUMNS]:
+            for value in numbers:
                 yield from (over(onward, function, Attribute(0, value)) for function in ("sum", "max"))
 
 
@@ -126,17 +119,16 @@ def _comparisons(problem: Problem, path: Path, own: list[Field], max_lookups: in
     fields = [value for value in row_values(problem, path, max_lookups) if isinstance(value, Field)]
     own_numbers = [field for field in own if not is_category(problem, problem.table, field)]
     numbers = [field for field in fields if not is_category(problem, table, field)]
-    for i, field in enumerate(numbers):
-        for j, other in enumerate(own_numbers):
-            is_near = max(i, j) < _MAX_COMPARED_COLUMNS and not other.via and not field.via
-            if is_near or (field.column == other.column and not field.via):
+    for field in numbers:
+        for other in own_numbers:
+            if not field.via and (not other.via or field.column == other.column):
                 yield Holds(Test(field, ">", Own(other)))
                 yield Holds(Test(field, "<=", Own(other)))
     own_categories = [field for field in own if field not in own_numbers]
     for field in (field for field in fields if field not in numbers):
         column = column_of(problem, table, field)
-        for j, other in enumerate(own_categories):
-            is_near = j < _MAX_COMPARED_COLUMNS and not other.via and column.type is Type.TEXT
+        for other in own_categories:
+            is_near = not other.via and column.type is Type.TEXT
             if column_of(problem, problem.table, other).type is column.type and (
                 is_near or field.column == other.column
             ):

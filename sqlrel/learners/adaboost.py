@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import budget, kernels, progress
-from sqlrel.language.candidates import Block
+from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Value
 from sqlrel.learners.folds import inner_folds
 from sqlrel.learners.miner import intricacy

@@ -8,7 +8,7 @@ from sqlrel import budget, kernels, progress
 from sqlrel.learners.folds import inner_folds, latest
 from sqlrel.models.model import Ensemble
 from sqlrel.models.trees import LEAF
-from sqlrel.trees.gain import evidence, merit_of
+from sqlrel.trees.gain import normalised_gain, sampling_weights
 from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, assemble, column_gains, grow
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
@@ -168,8 +168,10 @@ def first_stats(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) 
     return Booster(pool, labels, loss, params, np.zeros(len(pool))).stats()
 
 
-def first_merit(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
-    return merit_of(pool, evidence(pool, first_stats(pool, labels, loss, params), params.limits), params.limits)
+def first_weights(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
+    return sampling_weights(
+        pool, normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits), params.limits
+    )
 
 
 def choose_rounds(

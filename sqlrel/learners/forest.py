@@ -8,20 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from sqlrel import budget, progress
+from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
 from sqlrel.learners.boosting import Labels
-from sqlrel.learners.space import SEARCH_TIME, Space, in_time, windowed
+from sqlrel.learners.space import Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
 
-# Families are made for the features that the most examples are under: this many per level, and over a whole fit
-# one for every second tree, but never so many that times the examples they pass the last limit.
-_FAMILIES_PER_LEVEL = 6
-_LISTED_PER_LEVEL = 1  # of the features that have no family, and so cost far more
-_MIN_FAMILIES = 12
-_MAX_FAMILY_EXAMPLES = 200_000
 _BATCH_EXAMPLES = 1_000_000  # times trees
 
 
@@ -38,7 +33,7 @@ class TildeCandidates:
         self._ranges: dict[int, tuple[int, int]] = {}  # by the column whose refinements they are
         self._size = len(self._columns[0])
         self._open: list[tuple[int, ...]] = [()] * n_trees
-        self._n_left = max(_MIN_FAMILIES, min(n_trees // 2, _MAX_FAMILY_EXAMPLES // space.n_examples))
+        self._n_left = max(SEARCH.fewest_refined, min(n_trees // 2, SEARCH.refined_examples // space.n_examples))
         self._level = 0
 
     def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,21 +65,21 @@ class TildeCandidates:
 
     def _refine(self, wanted: list[int]) -> None:
         space, pool = self._space, self._pool
-        cheap = [column for column in wanted if space.has_family(pool.feature(column))]
+        cheap = [column for column in wanted if space.has_histogram(pool.feature(column))]
         costly = [column for column in wanted if column not in cheap]
-        chosen = (cheap[:_FAMILIES_PER_LEVEL] + costly[:_LISTED_PER_LEVEL])[: self._n_left]
-        if chosen and budget.must_stop(SEARCH_TIME):
+        chosen = (cheap[: SEARCH.refined_per_level] + costly[: SEARCH.costly_per_level])[: self._n_left]
+        if chosen and budget.must_stop(SEARCH.search_time):
             chosen = []
         self._n_left -= len(chosen)
         parents: dict[Value, list[int]] = defaultdict(list)
         found: dict[int, list[np.ndarray]] = {column: [np.empty(0, dtype=np.int64)] for column in chosen}
-        n_listed = 0
+        n_costly = 0
         for column in chosen:
             feature = pool.feature(column)
             parents[feature].append(column)
             # Lookahead: a further link comes with each condition on its rows, as alone it seldom tells anything.
             for longer in space.extensions(feature) if isinstance(feature, Aggregate) else ():
-                if space.has_family(longer) or (n_listed := n_listed + 1) <= _LISTED_PER_LEVEL:
+                if space.has_histogram(longer) or (n_costly := n_costly + 1) <= SEARCH.costly_per_level:
                     parents[longer].append(column)
         for block in space.refine(list(parents)):
             columns = pool.add(block)

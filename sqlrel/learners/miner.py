@@ -9,14 +9,10 @@ import numpy as np
 
 from sqlrel import progress
 from sqlrel.features import thresholds
-from sqlrel.language.candidates import Block
+from sqlrel.features.block import Block
+from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Holds, Test, Value, over
 from sqlrel.learners.space import Space, in_time
-
-_OWN_THRESHOLDS = 30
-_MAX_REFINED_EXAMPLES = 300_000  # clauses refined per level, times examples
-_MAX_REFINED = 400
-_MAX_LISTED = 4  # per level, of the clauses that branch and so have no family
 
 
 @dataclass(frozen=True)
@@ -83,17 +79,18 @@ def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) ->
 
 def _frontier(space: Space, clauses: list[Value]) -> list[Value]:
     """The clauses to refine next. Longer paths were roots already, so only branches are added as links."""
-    cheap = [clause for clause in clauses if space.has_family(clause)]
+    cheap = [clause for clause in clauses if space.has_histogram(clause)]
+    fewest, most = SEARCH.mined_per_level
     branched = [
         longer
-        for clause in clauses[:_MAX_REFINED]
+        for clause in clauses[:most]
         if isinstance(clause, Aggregate)
         for longer in space.extensions(clause)
-        if not space.has_family(longer)
+        if not space.has_histogram(longer)
     ]
-    costly = [clause for clause in clauses if not space.has_family(clause)]
-    limit = min(_MAX_REFINED, max(16, _MAX_REFINED_EXAMPLES // space.n_examples))
-    return [*cheap[:limit], *costly[:_MAX_LISTED], *branched[:_MAX_LISTED]]
+    costly = [clause for clause in clauses if not space.has_histogram(clause)]
+    limit = min(most, max(fewest, SEARCH.mined_examples // space.n_examples))
+    return [*cheap[:limit], *costly[: SEARCH.costly_mined], *branched[: SEARCH.costly_mined]]
 
 
 def _own_conditions(block: Block) -> Block:
@@ -106,7 +103,9 @@ def _own_conditions(block: Block) -> Block:
             counts.append(values)
             continue
         distinct, n = np.unique(values[~np.isnan(values)], return_counts=True)
-        for threshold in thresholds.ladder(distinct, n, _OWN_THRESHOLDS, block.whole[i], block.noise[i]):
+        for threshold in thresholds.quantile_thresholds(
+            distinct, n, SEARCH.own_thresholds, block.whole[i], block.noise[i]
+        ):
             features.append(Holds(Test(feature, ">", threshold)))
             counts.append(values > threshold)
     matrix = np.array(counts, dtype=float).reshape(len(features), block.values.shape[1])

@@ -5,10 +5,9 @@ from itertools import pairwise
 from typing import Protocol
 
 from sqlrel import budget
-from sqlrel.language.candidates import Block
-from sqlrel.language.terms import Aggregate, Path, Value
-
-SEARCH_TIME = 0.5  # of a time limit
+from sqlrel.features.block import Block
+from sqlrel.features.config import SEARCH
+from sqlrel.language.terms import Aggregate, Condition, Path, Value
 
 
 class Space(Protocol):
@@ -23,11 +22,14 @@ class Space(Protocol):
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         """The aggregate with one more link."""
 
-    def variants(self, aggregate: Aggregate) -> list[Aggregate]:
-        """Aggregates that are no longer: with a threshold moved, a condition dropped, or another function."""
+    def conditions(self, aggregate: Aggregate) -> list[Condition]:
+        """Its conditions, in an order that names do not decide."""
 
-    def has_family(self, feature: Value) -> bool:
-        """Whether the feature is cheap to refine."""
+    def variants(self, aggregate: Aggregate) -> list[Aggregate]:
+        """The aggregate with a threshold moved, a condition dropped, or another function."""
+
+    def has_histogram(self, feature: Value) -> bool:
+        """Whether one pass gives all the feature's refinements, so that they are cheap."""
 
     def evaluate(self, features: Sequence[Value]) -> Block: ...
 
@@ -37,7 +39,7 @@ class Space(Protocol):
 
 def in_time(blocks: Iterator[Block]) -> Iterator[Block]:
     """As many as can be computed before the search's time is up."""
-    while not budget.must_stop(SEARCH_TIME) and (block := next(blocks, None)) is not None:
+    while not budget.must_stop(SEARCH.search_time) and (block := next(blocks, None)) is not None:
         yield block
 
 
@@ -45,7 +47,8 @@ def windowed(space: Space) -> Iterator[Block]:
     """The summaries of values over each window of time, where that is cheap."""
     summaries = map(space.summaries.feature, range(len(space.summaries)))
     measured = [each for each in summaries if isinstance(each, Aggregate) and each.of and _only_descends(each.path)]
-    return space.refine([each for each in measured if space.has_family(each) or each.function in ("sum", "avg")], True)
+    # A window changes the latest value only by hiding it.
+    return space.refine([each for each in measured if space.has_histogram(each) and each.function != "latest"], True)
 
 
 def _only_descends(path: Path) -> bool:

@@ -74,8 +74,9 @@ def _check_search(study: Study) -> None:
     searcher = BoostedTreesClassifier(estimator.task) if study.is_summary else estimator  # as a summary's own fit does
     with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task))) as examples:
         labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
-        fit = FitContext(examples, searcher._bias(), labels, np.random.default_rng(0))
-        fit.open_space()
+        fit = FitContext(
+            examples, replace(searcher._search_options(), backend="auto"), labels, np.random.default_rng(0)
+        )
         fit.warn_of_leaks_among(study.model.ensemble.features)
 
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from sqlrel.features.planner import evenly
-from sqlrel.features.thresholds import ladder, noise_of
+from sqlrel.features.examples import evenly
+from sqlrel.features.thresholds import noise_of, quantile_thresholds
 from sqlrel.language.terms import Value
 from sqlrel.report.phrases import feature_value
 from sqlrel.report.study import Study
@@ -83,7 +83,7 @@ def _cuts(values: np.ndarray, truth: np.ndarray) -> list[float]:
     """Round numbers at which the outcome changes most. Quantiles would blur a rare tail that matters."""
     distinct, counts = np.unique(values, return_counts=True)
     whole = bool((distinct % 1 == 0).all())
-    rungs = ladder(distinct, counts, _N_RUNGS, whole, 0.0 if whole else noise_of(np.abs(distinct).max()))
+    rungs = quantile_thresholds(distinct, counts, _N_RUNGS, whole, 0.0 if whole else noise_of(np.abs(distinct).max()))
     tree = DecisionTreeRegressor(
         max_leaf_nodes=_MAX_GROUPS, min_samples_leaf=max(MIN_GROUP, len(values) // 40), random_state=0
     ).fit(np.searchsorted(rungs, values)[:, None], truth / (truth.std() or 1))

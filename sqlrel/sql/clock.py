@@ -30,6 +30,11 @@ class Clock:
         then, now = self._comparable(moment, cutoff)
         return nodes.binary(then, operator, now)
 
+    def instant(self, moment: Moment) -> tuple[Node, bool]:
+        """The number by which the moment compares with a cutoff, and whether that counts whole days."""
+        by_day = self._by_day(moment)
+        return self._day(moment) if by_day else self._number(moment), by_day
+
     def age(self, moment: Moment, cutoff: Node) -> Node:
         then, now = self._comparable(moment, cutoff)
         difference = nodes.binary(now, "-", then)

@@ -72,7 +72,7 @@ def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Aggreg
 
 
 class PathScope(NestedScope):
-    """The routes along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
+    """The rows along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
 
     def __init__(self, outer: Scope, row: Row, path: Path, start: int, only_excluded: bool = False) -> None:
         row = outer.look_up(row, path[:start])
@@ -88,7 +88,7 @@ class PathScope(NestedScope):
             row = self.rows[position] = self.follow(row, path[position], only_excluded)
 
     def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
-        """Each attribute's expression, and the last row's identity where routes can repeat it."""
+        """Each attribute's expression, and the last row's identity where the path can repeat it."""
         wanted = list(dict.fromkeys(attributes))
         last = len(self.path) - 1
         recency = Attribute(last, Recency())

@@ -13,7 +13,7 @@ def read_field(scope: Scope, row: Row, value: Field | Age | Day) -> Node:
     row = scope.look_up(row, value.via)
     column, raw = row.table.column(name), row.raw(name)
     if isinstance(value, Age):
-        node = statement.clock.age(Moment(raw, column.type), scope.cutoff())
+        node = scope.age(Moment(raw, column.type))
     elif isinstance(value, Day):
         node = nodes.double(statement.dialect.day(raw, column.type))
     elif column.kind is Kind.NUMBER:
@@ -30,7 +30,7 @@ def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:
         return None
     if name == (problem.cutoff if row.is_example else row.table.time):
         return None
-    return scope.statement.clock.has_passed(Moment(row.raw(name), column.type), scope.cutoff())
+    return scope.has_passed(Moment(row.raw(name), column.type))
 
 
 def read_calendar(scope: Scope, value: Calendar) -> Node:

@@ -29,6 +29,12 @@ class Row:
     is_oriented: bool = False  # read from a symmetric table's numbered rows
     lookups: dict[Step, "Row"] = field(default_factory=dict)
 
+    @property
+    def came_from(self) -> "Row | None":
+        """The row two steps back, if this one could be that again. The example has a rule of its own."""
+        back = self.previous.previous if self.previous else None
+        return back if back and not back.is_example and back.table.name == self.table.name else None
+
 
 @dataclass
 class Parameter:
@@ -72,13 +78,19 @@ class Scope:
     def cutoff(self) -> Node:
         return self.example.raw(self.statement.problem.cutoff or "")
 
+    def has_passed(self, moment: Moment, inclusive: bool = False) -> Node:
+        return self.statement.clock.has_passed(moment, self.cutoff(), inclusive)
+
+    def age(self, moment: Moment) -> Node:
+        return self.statement.clock.age(moment, self.cutoff())
+
     def is_known(self, row: Row, name: str) -> Node | None:
         """When a late column has become known."""
         late = row.table.column(name).late
         if late is None or not self.statement.problem.cutoff:
             return None
         reveal = self.reveal(row, name)
-        return self.statement.clock.has_passed(reveal, self.cutoff()) if reveal else nodes.literal(False)
+        return self.has_passed(reveal) if reveal else nodes.literal(False)
 
     def reveal(self, row: Row, name: str) -> Moment | None:
         problem, late = self.statement.problem, row.table.column(name).late
@@ -158,11 +170,7 @@ class Scope:
 
     def is_excluded(self, row: Row) -> Node | None:
         """Whether the row is the example, or the one from which the path had arrived."""
-        came_from = row.previous.previous if row.previous else None
-        returns = None
-        if came_from and not came_from.is_example and came_from.table.name == row.table.name:
-            returns = self._is_same(row, came_from)
-        return nodes.any_of([self._is_example(row), returns])
+        return nodes.any_of([self._is_example(row), self._is_same(row, row.came_from) if row.came_from else None])
 
     def _is_same(self, row: Row, other: Row) -> Node | None:
         # Only their numbers tell exact duplicates apart.
@@ -184,7 +192,7 @@ class Scope:
             return None
         if table.time:
             moment = Moment(row.raw(table.time), table.column(table.time).type)
-            return self.statement.clock.has_passed(moment, self.cutoff(), inclusive=row.anchored)
+            return self.has_passed(moment, inclusive=row.anchored)
         parts = []
         for link in problem.schema.links_from(table.name):
             if link.to in problem.timed_tables and link not in chain and (arrival.up or link != arrival.link):

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from sqlrel import budget, kernels
+from sqlrel.features.block import Block
 from sqlrel.features.thresholds import RELATIVE_NOISE
-from sqlrel.language.candidates import Block
 
 MISSING = 255
 _SAMPLE_PER_BIN = 16

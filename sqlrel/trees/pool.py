@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
+from sqlrel.features.block import Block
 from sqlrel.features.thresholds import threshold_between
-from sqlrel.language.candidates import Block
 from sqlrel.language.terms import Value, length_of
 from sqlrel.trees.binning import Binned, bin_block, widen_extremes
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from sqlrel.language.candidates import Block
+from sqlrel.features.block import Block
 from sqlrel.language.terms import Holds, Value
 from sqlrel.trees.binning import MISSING, bin_block
 from sqlrel.trees.splitting import root_gains

@@ -18,7 +18,7 @@ from sqlrel.engines import spark
 from sqlrel.features.examples import load_examples
 from sqlrel.features.planner import plan_paths
 from sqlrel.features.space import Space
-from sqlrel.language.candidates import Bias
+from sqlrel.language.bias import Bias
 from sqlrel.language.terms import over
 from sqlrel.sql import nodes
 from sqlrel.task import task as task_module

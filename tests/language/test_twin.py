@@ -1,6 +1,7 @@
-"""Compiled SQL, running totals and families against the nested-loop twin, on random worlds."""
+"""Compiled SQL and both back ends against the nested-loop twin, on random worlds."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 
@@ -11,14 +12,13 @@ from sqlrel import budget
 from sqlrel.engines.duckdb import Session
 from sqlrel.features.compute import compute, compute_numbers
 from sqlrel.features.examples import load_examples
-from sqlrel.features.planner import plan_paths
-from sqlrel.features.space import Space
-from sqlrel.language.candidates import Bias
-from sqlrel.language.paths import lookups, next_steps
+from sqlrel.features.history import History
+from sqlrel.language.functions import FUNCTIONS, Function, Statistic
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Holds, Ratio, over
-from sqlrel.language.totals import has_totals, path_has_totals
 from sqlrel.language.validity import check_feature
+from sqlrel.schema.tables import Kind
+from tests.searches import SHARE_ALL, configure, small_space
 from tests.twin import Twin
 from tests.worlds import Features, make_world, numeric
 
@@ -27,6 +27,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 def examples_of(world):
     return load_examples(Session(world.connection()), world.problem, world.arrow(world.problem.table))
+
+
+def at_many_cutoffs(world):
+    """The examples again at each other's cutoffs, and their rows."""
+    rows = [{**row, "at": other["at"]} for row in world.examples[:4] for other in world.examples[:3]] + world.examples
+    frame = replace(world, tables={world.problem.table: rows}).arrow(world.problem.table)
+    return load_examples(Session(world.connection()), world.problem, frame), rows
+
+
+def with_nulls(values):
+    return [None if np.isnan(v) else v for v in values.tolist()]
 
 
 def assert_as_twin(world, feature, values, rows=None):
@@ -51,7 +62,7 @@ def test_kernels_equal_the_twin_however_little_memory_they_get(seed):
     with budget.spending(budget.Budget(memory=(10**9, 10**9, 6000, 1500)[seed % 4])):
         found = compute_numbers(examples_of(world), (), features)
     for feature, values in zip(features, found, strict=True):
-        assert_as_twin(world, feature, [None if np.isnan(v) else v for v in values.tolist()])
+        assert_as_twin(world, feature, with_nulls(values))
 
 
 @pytest.mark.parametrize("seed", range(100, 120))
@@ -68,37 +79,65 @@ def test_rows_that_are_not_stored_or_have_another_cutoff(seed):
         assert_as_twin(world, feature, column.to_pylist(), asked)
 
 
-def test_running_totals_equal_the_twin():
-    n_checked = 0
-    for seed in range(200, 250):
+@pytest.mark.parametrize(("backend", "seeds"), [("arrays", range(200, 260)), ("sql", range(260, 290))])
+def test_shared_histories_equal_the_twin(backend, seeds, monkeypatch):
+    configure(monkeypatch, **SHARE_ALL)
+    n_shared, aggregate = Counter(), History.aggregate
+
+    def counting(history, aggregates):
+        n_shared.update(each.function for each in aggregates if history.timeline)
+        return aggregate(history, aggregates)
+
+    monkeypatch.setattr(History, "aggregate", counting)
+    for seed in seeds:
         world = make_world(seed)
-        problem, draw = world.problem, Features(world.problem, seed)
-        hubs = [(*via, step) for via in lookups(problem, (), 2) for step in next_steps(problem, via)]
-        hubs = [path for path in hubs if path_has_totals(problem, path)]
-        features = [draw.aggregate((), 0, ("exists", "count", "sum", "avg")) for _ in range(60 * bool(hubs))]
-        features = [each for each in features if each.path in hubs and has_totals(problem, each)][:12]
-        for feature, column in zip(features, compute(examples_of(world), hubs, features), strict=True):
-            assert_as_twin(world, feature, column.to_pylist())
-        n_checked += len(features)
-    assert n_checked > 200
+        examples, rows = at_many_cutoffs(world)
+        features = [numeric(world.problem, each) for each in Features(world.problem, seed).draw(20)]
+        for feature, values in zip(features, compute_numbers(examples, (), features, backend), strict=True):
+            assert_as_twin(world, feature, with_nulls(values), rows)
+    assert min(n_shared[name] for name in FUNCTIONS) >= 3
 
 
-@pytest.mark.parametrize(("seed", "memory"), [*product(range(300, 330), [10**9]), *product(range(300, 316), [0])])
-def test_what_a_search_is_offered_equals_the_twin(seed, memory):
-    """With no memory the routes stay in the engine."""
+def test_a_new_aggregate_is_one_entry(monkeypatch):
+    statistics, finish = (Statistic.MAX, Statistic.MIN), lambda do, high, low: do.difference(high, low)
+    monkeypatch.setitem(
+        FUNCTIONS, "range", Function("range", "range of {value} of {rows}", statistics, finish, (Kind.NUMBER,))
+    )
+    configure(monkeypatch, **SHARE_ALL)
+    n_checked = 0
+    for seed in range(6):
+        world = make_world(seed)
+        examples, rows = at_many_cutoffs(world)
+        drawn = (Features(world.problem, seed + i).aggregate((), 0, ("range",)) for i in range(4))
+        features = [each for each in drawn if each and each.of]
+        twins = [Twin(world.problem, world.tables, row) for row in rows]
+        high, low = (
+            np.array([[twin.feature(replace(each, function=name)) for twin in twins] for each in features], dtype=float)
+            for name in ("max", "min")
+        )
+        exported = [column.to_numpy() for column in compute(examples, (), features)]
+        for found in (exported, *(compute_numbers(examples, (), features, each) for each in ("arrays", "sql"))):
+            np.testing.assert_allclose(found, high - low)
+        n_checked += np.count_nonzero(high > low)
+    assert n_checked > 20
+
+
+@pytest.mark.parametrize(
+    ("seed", "backend", "shared"),
+    [*product(range(300, 320), ["arrays"], [False, True]), *product(range(320, 330), ["sql"], [False, True])],
+)
+def test_what_a_search_is_offered_equals_the_twin(seed, backend, shared, monkeypatch):
     world, rng = make_world(seed), random.Random(seed)
-    examples = examples_of(world)
-    plan = plan_paths(examples, Bias())
-    plan.routes = dict(rng.sample(list(plan.routes.items()), min(3, len(plan.routes))))
-    with budget.spending(budget.Budget(memory=memory)):
-        space = Space(examples, Bias(), plan, None)
+    configure(monkeypatch, **(SHARE_ALL if shared else {}))
+    examples, rows = at_many_cutoffs(world) if shared else (examples_of(world), None)
+    space = small_space(examples, backend, rng)
 
     def check(blocks):
         seen = []
         for block in blocks:
             for i in rng.sample(range(len(block)), min(8, len(block))):
                 seen.append(block.feature(i))
-                assert_as_twin(world, seen[-1], [None if np.isnan(v) else v for v in block.values[i].tolist()])
+                assert_as_twin(world, seen[-1], with_nulls(block.values[i]), rows)
         return [feature for feature in seen if isinstance(feature, Aggregate | Ratio | Holds)]
 
     parents = check([space.direct, space.summaries])
@@ -110,9 +149,12 @@ def test_what_a_search_is_offered_equals_the_twin(seed, memory):
     check([space.evaluate(longer), *space.refine(children)])
 
 
-def test_no_construct_reads_a_row_after_the_cutoff():
+@pytest.mark.parametrize("backend", [None, "arrays", "sql"])
+def test_no_construct_reads_a_row_after_the_cutoff(backend, monkeypatch):
+    """The example shares its history with itself at a later cutoff, which does see the changed rows."""
+    configure(monkeypatch, **SHARE_ALL)
     n_changed_without_cutoff = 0
-    for seed in range(400, 440):
+    for seed in range(400, 420):
         world = make_world(seed)
         problem, example = world.problem, world.examples[0]
         if not problem.cutoff:
@@ -123,14 +165,14 @@ def test_no_construct_reads_a_row_after_the_cutoff():
                 {**row, "x": 123.0, "n": 77, "word": "future"} if row["at"] is None or clock.age(row["at"]) < 0 else row
                 for row in world.tables[table.name]
             ]
-        features = Features(problem, seed).draw(20)
-        rows = world.arrow(problem.table).slice(0, 1)
-        before, after = (
-            compute(load_examples(Session(each.connection()), problem, rows), (), features)
-            for each in (world, replace(world, tables=altered))
-        )
-        assert before == after
+        features = [numeric(problem, each) for each in Features(problem, seed).draw(20)]
         late = {**example, "at": 99 if isinstance(example["at"], int) else example["at"].replace(year=2028)}
+        rows, found = replace(world, tables={problem.table: [example, late]}).arrow(problem.table), []
+        for each in (world, replace(world, tables=altered)):
+            examples = load_examples(Session(each.connection()), problem, rows)
+            values = compute_numbers(examples, (), features, backend) if backend else compute(examples, (), features)
+            found.append(np.array(values, dtype=float)[:, 0])
+        np.testing.assert_allclose(*found, rtol=1e-12, atol=1e-12)
         twins = [Twin(problem, tables, late) for tables in (world.tables, altered)]
         n_changed_without_cutoff += sum(twins[0].feature(each) != twins[1].feature(each) for each in features)
-    assert n_changed_without_cutoff > 10
+    assert n_changed_without_cutoff > 5

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sqlrel.features import thresholds
-from sqlrel.language.candidates import Block
+from sqlrel.features.block import Block
 from sqlrel.language.terms import Field
 from sqlrel.learners.folds import latest
 from sqlrel.trees.binning import MISSING

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sqlrel
-from sqlrel.language.candidates import Block
+from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Field, Holds
 from sqlrel.learners.adaboost import Damping, fit_adaboost
 from sqlrel.models.trees import LEAF

@@ -1,6 +1,6 @@
-"""A path's routes as arrays of doubles, context after context and the latest first."""
+"""A path's joined rows as arrays of doubles, owner after owner and the latest first."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
@@ -18,25 +18,32 @@ EQUAL, OVER, AT_MOST, UNDER, MISSING = range(5)
 _FEW_CATEGORIES = 200
 _OPERATORS = {"=": EQUAL, ">": OVER, "<=": AT_MOST, "missing": MISSING}
 
+Key = Attribute | str  # times and marks go by their column's name
+
 
 @dataclass(frozen=True)
-class RouteArrays:
-    values: np.ndarray  # attribute by route. NaN is NULL, and a category is its place among `categories`
-    places: dict[Attribute, int]
-    categories: dict[Attribute, pa.Array]  # sorted
-    starts: np.ndarray  # per context its first route, and at the end their number
-    is_new_row: np.ndarray  # per route, False where it ends at the same row as the one before; empty if none can
+class Rows:
+    values: np.ndarray  # column by row. NaN is NULL, and a category is its place among `categories`
+    places: dict[Key, int]
+    categories: dict[Key, pa.Array]  # sorted
+    starts: np.ndarray  # per owner its first row, and at the end their number
+    is_new_row: np.ndarray  # False where a joined row ends at the same stored row as the last; empty if none can
     _codes: dict[Attribute, dict[object, int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.values.shape[1]
 
-    def column(self, attribute: Attribute) -> np.ndarray:
-        return self.values[self.places[attribute]]
+    def column(self, key: Key) -> np.ndarray:
+        return self.values[self.places[key]]
 
     @cached_property
-    def contexts(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def stored_rows(self) -> np.ndarray:
+        """Numbers that are equal where an owner's joined rows end at the same stored row."""
+        return np.cumsum(self.is_new_row) - 1 if len(self.is_new_row) else np.arange(len(self))
 
     def comparison(self, condition: Condition, inclusive: bool) -> tuple[int, int, float]:
         """The attribute's place, an operator and a constant."""
@@ -50,7 +57,7 @@ class RouteArrays:
         return self.places[attribute], operator, float(constant)
 
     def code_of(self, attribute: Attribute, category: object) -> int:
-        """-1, which no route has, for one that is not there."""
+        """-1, which no row has, for one that is not there."""
         known = self.categories[attribute]
         if len(known) <= _FEW_CATEGORIES:
             if attribute not in self._codes:
@@ -63,41 +70,41 @@ class RouteArrays:
 
 
 def arrange(
-    contexts: np.ndarray,
-    n_contexts: int,
-    columns: Mapping[Attribute, pa.ChunkedArray],
-    categorical: Sequence[Attribute],
+    owners: np.ndarray,
+    n_owners: int,
+    columns: Mapping[Key, pa.ChunkedArray],
+    categorical: Collection[Key],
     order_by: Sequence[pa.ChunkedArray],
     repeats_rows: bool,
     recency: Attribute | None,
-) -> RouteArrays:
-    """Sorts each context's routes by `order_by`, descending. Where routes repeat rows, it must tell rows apart."""
+) -> Rows:
+    """Sorts each owner's rows by `order_by`, descending. Where the path repeats rows, it must tell them apart."""
     jobs: list[Callable[[], Any]] = [
-        partial(by_context, contexts, n_contexts),
+        partial(sort_by_group, owners, n_owners),
         *(partial(_descending_ranks, each) for each in order_by),
     ]
-    done = budget.in_parts(lambda a, b: [job() for job in jobs[a:b]], len(jobs), 10 * len(jobs) * len(contexts))
+    done = budget.in_parts(lambda a, b: [job() for job in jobs[a:b]], len(jobs), 10 * len(jobs) * len(owners))
     (order, starts), *ranked = chain(*done)
     is_new = sort_within(order, starts, _one_key(ranked))
     del done, ranked
-    attributes = list(columns)
-    values, categories = np.empty((len(attributes) + bool(recency), len(order))), {}
+    keys = list(columns)
+    values, categories = np.empty((len(keys) + bool(recency), len(order))), {}
 
     def fill(start: int, stop: int) -> None:
-        for attribute, row in zip(attributes[start:stop], values[start:stop], strict=True):
-            if attribute in categorical:
-                categories[attribute], codes = encoded(columns[attribute])
+        for key, row in zip(keys[start:stop], values[start:stop], strict=True):
+            if key in categorical:
+                categories[key], codes = encoded(columns[key])
                 unsorted = np.where(codes < 0, np.nan, codes)
             else:
-                unsorted = columns[attribute].to_numpy().astype(np.float64, copy=False)
+                unsorted = columns[key].to_numpy().astype(np.float64, copy=False)
             unsorted.take(order, out=row, mode="clip")
 
-    budget.in_parts(fill, len(attributes), 10 * values.size)
+    budget.in_parts(fill, len(keys), 10 * values.size)
     is_new_row = is_new if repeats_rows else np.empty(0, dtype=bool)
     if recency:
         _number_rows(starts, is_new_row, values[-1])
-    places = {attribute: place for place, attribute in enumerate(attributes + ([recency] if recency else []))}
-    return RouteArrays(values, places, categories, starts, is_new_row)
+    places = {key: place for place, key in enumerate(keys + ([recency] if recency else []))}
+    return Rows(values, places, categories, starts, is_new_row)
 
 
 def _one_key(ranked: Sequence[tuple[np.ndarray, int]]) -> np.ndarray | None:
@@ -124,13 +131,13 @@ def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
     return np.subtract(len(distinct) - 1, codes, dtype=np.int64), len(distinct) + 1
 
 
-def by_context(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the routes by context, and where each context starts in it."""
-    return _group(contexts.astype(np.int32, copy=False), n_contexts)
+def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the rows by group, and where each group starts in it."""
+    return _group(groups.astype(np.int32, copy=False), n_groups)
 
 
 def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
-    """Sorts each context's part of the order by the key, and returns where that changes."""
+    """Sorts each group's part of the order by the key, and returns where that changes."""
     is_new = np.ones(len(order), dtype=bool)
     if key is not None:
         budget.in_parts(
@@ -140,38 +147,38 @@ def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -
 
 
 @kernels.kernel
-def _group(contexts: np.ndarray, n_contexts: int) -> tuple[np.ndarray, np.ndarray]:
-    starts, free = np.zeros(n_contexts + 1, np.int64), np.zeros(n_contexts, np.int64)
-    for context in contexts:
-        starts[context + 1] += 1
-    for context in range(n_contexts):
-        free[context] = starts[context]
-        starts[context + 1] += starts[context]
-    order = np.empty(len(contexts), np.int64)
-    for route, context in enumerate(contexts):
-        order[free[context]] = route
-        free[context] += 1
+def _group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    starts, free = np.zeros(n_groups + 1, np.int64), np.zeros(n_groups, np.int64)
+    for group in groups:
+        starts[group + 1] += 1
+    for group in range(n_groups):
+        free[group] = starts[group]
+        starts[group + 1] += starts[group]
+    order = np.empty(len(groups), np.int64)
+    for row, group in enumerate(groups):
+        order[free[group]] = row
+        free[group] += 1
     return order, starts
 
 
 @kernels.kernel
 def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new: np.ndarray) -> None:
     for group in range(len(starts) - 1):
-        routes = order[starts[group] : starts[group + 1]]
-        keys = key[routes]
-        by_key, unsorted = np.argsort(keys), routes.copy()
-        for i in range(len(routes)):
-            routes[i] = unsorted[by_key[i]]
+        rows = order[starts[group] : starts[group + 1]]
+        keys = key[rows]
+        by_key, unsorted = np.argsort(keys), rows.copy()
+        for i in range(len(rows)):
+            rows[i] = unsorted[by_key[i]]
             is_new[starts[group] + i] = i == 0 or keys[by_key[i]] != keys[by_key[i - 1]]
 
 
 @kernels.kernel
 def _number_rows(starts: np.ndarray, is_new_row: np.ndarray, numbers: np.ndarray) -> None:
-    for context in range(len(starts) - 1):
+    for owner in range(len(starts) - 1):
         number = 0
-        for route in range(starts[context], starts[context + 1]):
-            number += is_new_row[route] if len(is_new_row) else True
-            numbers[route] = number
+        for row in range(starts[owner], starts[owner + 1]):
+            number += is_new_row[row] if len(is_new_row) else True
+            numbers[row] = number
 
 
 @kernels.kernel

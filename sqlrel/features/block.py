@@ -1,4 +1,4 @@
-"""What a search hands to a learner: many features with their values, and the bias that bounds the search."""
+"""What a search hands to a learner: many features with their values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,20 +7,10 @@ import numpy as np
 
 from sqlrel.language.terms import Value
 
-MAX_DEPTH = 6
-
-
-@dataclass(frozen=True)
-class Bias:
-    max_depth: int = 2  # to-many steps in a clause
-    rich: bool = True  # beyond the papers: windows, latest values, shares, comparisons with the example
-    nested: bool = True  # aggregates inside aggregates
-    n_thresholds: int = 14  # per numeric column of a condition
-
 
 @dataclass(frozen=True)
 class Block:
-    """Features are built on demand, as few of the thousands in a family are ever used."""
+    """Features are built on demand, as few of the thousands of refinements are ever used."""
 
     values: np.ndarray  # feature by example; NaN is NULL
     feature: Callable[[int], Value]

@@ -1,49 +1,42 @@
-"""Aggregates over routes in memory. Each function means what its SQL in `sqlrel.sql.functions` does."""
+"""Statistics of each owner's rows. Each means what its SQL in `sqlrel.sql.functions` does."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from sqlrel import budget, kernels
-from sqlrel.features.route_arrays import RouteArrays, keep_where
+from sqlrel.features.arrays.rows import Rows, keep_where
+from sqlrel.features.history import Request
 from sqlrel.language.functions import Statistic
-from sqlrel.language.inputs import branches_of, time_attribute
-from sqlrel.language.terms import Aggregate
-from sqlrel.schema.problem import Problem
 
-_NAMES = (
-    *("exists", "count", "instances", "count_distinct", "sum", "avg"),
-    *("min", "max", "mode", "stddev", "latest", "trend"),
-)
-_EXISTS, _COUNT, _INSTANCES, _COUNT_DISTINCT, _SUM, _AVG, _MIN, _MAX, _MODE, _STDDEV, _LATEST, _TREND = range(12)
+_CODES = dict(zip(Statistic, range(len(Statistic)), strict=True))
+_COUNT, _INSTANCES, _SUM, _MIN, _MAX, _LATEST, _VARIANCE, _SLOPE, _DISTINCT, _MODE = _CODES.values()
 _TIMES = -1  # in place of an operator: multiplies by the attribute
-_CHUNK = 2048  # routes that stay in the cache while every aggregate reads them
+_CHUNK = 2048  # rows that stay in the cache while every statistic reads them
 
 
-def aggregate_arrays(routes: RouteArrays, problem: Problem, aggregates: Sequence[Aggregate]) -> np.ndarray:
-    """Aggregate by context."""
+def statistics_by_owner(rows: Rows, requests: Sequence[Request], inclusive: bool) -> np.ndarray:
+    """Request by owner."""
     plans = []
     steps: list[tuple[int, int, float]] = []
-    for aggregate in aggregates:
-        first = len(steps)
-        steps += [routes.comparison(condition, problem.inclusive) for condition in aggregate.conditions]
-        steps += [(routes.places[branch], _TIMES, 0.0) for branch in dict.fromkeys(branches_of(aggregate))]
-        age = time_attribute(problem, aggregate, Statistic.SLOPE) if aggregate.function == "trend" else None
-        places = (routes.places[each] if each else -1 for each in (aggregate.measure, age))
-        plans.append((_NAMES.index(aggregate.function), *places, first, len(steps)))
+    for i, request in enumerate(requests):
+        first, is_as_before = len(steps), i and request.selection == requests[i - 1].selection
+        steps += [rows.comparison(condition, inclusive) for condition in request.conditions]
+        steps += [(rows.places[branch], _TIMES, 0.0) for branch in request.branches]
+        places = (rows.places[each] if each else -1 for each in (request.measure, request.age))
+        plans.append((_CODES[request.statistic], *places, -1 if is_as_before else first, len(steps)))
     plan_table, step_table = np.array(plans, dtype=np.int64).reshape(-1, 5), np.array(steps, dtype=float).reshape(-1, 3)
-    result = np.empty((len(aggregates), len(routes.starts) - 1))
+    result = np.empty((len(requests), len(rows.starts) - 1))
 
     def run(start: int, stop: int) -> None:
-        _aggregate(routes.values, routes.starts, routes.is_new_row, plan_table, step_table, start, stop, result)
+        _statistics(rows.values, rows.starts, rows.is_new_row, plan_table, step_table, start, stop, result)
 
-    budget.in_parts(run, result.shape[1], len(aggregates) * len(routes))
+    budget.in_parts(run, result.shape[1], len(requests) * len(rows))
     return result
 
 
 @kernels.kernel
-def _aggregate(
+def _statistics(
     values: np.ndarray,
     starts: np.ndarray,
     is_new_row: np.ndarray,
@@ -60,27 +53,28 @@ def _aggregate(
         low, high = starts[first], starts[last]
         selected = np.empty(high - low)
         for which in range(len(plans)):
-            function, measure, age = plans[which, 0], plans[which, 1], plans[which, 2]
-            source = values[max(measure, 0), low:high] if len(values) else selected
-            for i in range(len(selected)):
-                selected[i] = source[i] if measure >= 0 else 1.0
-            for step in range(plans[which, 3], plans[which, 4]):
-                column, operator = values[int(steps[step, 0]), low:high], int(steps[step, 1])
-                if operator == _TIMES:
-                    for i in range(len(selected)):
-                        selected[i] *= column[i]
-                else:
-                    keep_where(selected, column, operator, steps[step, 2])
-            if len(is_new_row) and function != _INSTANCES:
-                _once_per_row(selected, is_new_row[low:high])
+            statistic, measure, age = plans[which, 0], plans[which, 1], plans[which, 2]
+            if plans[which, 3] >= 0:
+                source = values[max(measure, 0), low:high] if len(values) else selected
+                for i in range(len(selected)):
+                    selected[i] = source[i] if measure >= 0 else 1.0
+                for step in range(plans[which, 3], plans[which, 4]):
+                    column, operator = values[int(steps[step, 0]), low:high], int(steps[step, 1])
+                    if operator == _TIMES:
+                        for i in range(len(selected)):
+                            selected[i] *= column[i]
+                    else:
+                        keep_where(selected, column, operator, steps[step, 2])
+                if len(is_new_row) and statistic != _INSTANCES:
+                    _once_per_row(selected, is_new_row[low:high])
             ages = values[age, low:high] if age >= 0 else selected
-            _reduce(function, selected, ages, starts[first : last + 1], result[which, first:last])
+            _reduce(statistic, selected, ages, starts[first : last + 1], result[which, first:last])
         first = last
 
 
 @kernels.part
 def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
-    """Leaves each row's highest selected value on its first route."""
+    """Leaves each row's highest selected value on the first way to it."""
     for i in range(len(selected) - 1, 0, -1):
         if not is_new_row[i]:
             if not selected[i - 1] >= selected[i] and selected[i] == selected[i]:
@@ -89,42 +83,40 @@ def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
 
 
 @kernels.summing_part
-def _reduce(function: int, selected: np.ndarray, ages: np.ndarray, starts: np.ndarray, result: np.ndarray) -> None:
-    for context in range(len(result)):
-        low, high = np.uint64(starts[context] - starts[0]), np.uint64(starts[context + 1] - starts[0])
+def _reduce(statistic: int, selected: np.ndarray, ages: np.ndarray, starts: np.ndarray, result: np.ndarray) -> None:
+    for owner in range(len(result)):
+        low, high = np.uint64(starts[owner] - starts[0]), np.uint64(starts[owner + 1] - starts[0])
         n, total = 0, 0.0
-        if function == _LATEST:
+        if statistic == _LATEST:
             while low < high and selected[low] != selected[low]:
                 low += np.uint64(1)
-            result[context] = selected[low] if low < high else np.nan
+            result[owner] = selected[low] if low < high else np.nan
             continue
         for i in range(low, high):
             is_known = selected[i] == selected[i]
             n += is_known
             total += selected[i] if is_known else 0.0
-        if function <= _COUNT:
-            result[context] = min(n, 1) if function == _EXISTS else n
-        elif function in (_INSTANCES, _SUM):
-            result[context] = total
+        if statistic == _COUNT:
+            result[owner] = n
+        elif statistic in (_INSTANCES, _SUM):
+            result[owner] = total
         elif n == 0:
-            result[context] = 0.0 if function == _COUNT_DISTINCT else np.nan
-        elif function == _AVG:
-            result[context] = total / n
-        elif function in (_MIN, _MAX):
-            sign, extreme = 1.0 if function == _MAX else -1.0, -np.inf
+            result[owner] = 0.0 if statistic == _DISTINCT else np.nan
+        elif statistic in (_MIN, _MAX):
+            sign, extreme = 1.0 if statistic == _MAX else -1.0, -np.inf
             for i in range(low, high):
                 extreme = sign * selected[i] if sign * selected[i] > extreme else extreme
-            result[context] = sign * extreme
-        elif function in (_STDDEV, _TREND):
-            result[context] = _spread(selected[low:high], ages[low:high], n, function == _TREND)
+            result[owner] = sign * extreme
+        elif statistic in (_VARIANCE, _SLOPE):
+            result[owner] = _spread(selected[low:high], ages[low:high], n, statistic == _SLOPE)
         else:
             n_distinct, commonest = _tally(selected[low:high], n)
-            result[context] = commonest if function == _MODE else n_distinct
+            result[owner] = commonest if statistic == _MODE else n_distinct
 
 
 @kernels.part
 def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> float:
-    """The standard deviation, for which `ages` is `values`, or the slope over time."""
+    """The variance, for which `ages` is `values`, or the slope over time."""
     known = 0
     while values[known] != values[known]:
         known += 1
@@ -141,7 +133,7 @@ def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> flo
         products += age * (values[i] - value_origin - value_mean) if is_known else 0.0
     if as_slope:
         return -products / squares if squares > 0 else np.nan
-    return math.sqrt(squares / (n - 1)) if n > 1 else np.nan
+    return squares / (n - 1) if n > 1 else np.nan
 
 
 @kernels.part

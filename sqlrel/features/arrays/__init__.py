@@ -1,0 +1,1 @@
+"""The back end that aggregates joined rows in compiled kernels."""

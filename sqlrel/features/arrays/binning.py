@@ -1,0 +1,105 @@
+"""Puts each joined row in one bin per attribute: that of the first test that it passes."""
+
+import numpy as np
+
+from sqlrel import budget, kernels
+from sqlrel.features.arrays.rows import AT_MOST, EQUAL, MISSING, OVER, UNDER, Rows
+from sqlrel.features.bins import EVERY_ROW, NO_BIN, Histogram, Shape
+from sqlrel.language.terms import Condition
+
+_EACH, _WINDOWS, _THRESHOLDS = range(3)
+
+
+def bin_rows(rows: Rows, histogram: Histogram, inclusive: bool) -> np.ndarray:
+    """Row by attribute, after a first column that has every row in one bin."""
+    bins = np.full((1 + len(histogram.parts), len(rows)), EVERY_ROW, dtype=np.uint16)
+
+    def place(start: int, stop: int) -> None:
+        for i in range(start, stop):
+            part, first = histogram.parts[i], int(histogram.first_bins[i])
+            tests = [rows.comparison(Condition(part.position, test), inclusive) for test in part.tests]
+            column, operator = rows.values[tests[0][0]], tests[0][1]
+            constants = np.array([constant for _, each, constant in tests if each != OVER])
+            if operator in (AT_MOST, UNDER):
+                _place_by_threshold(column, constants, operator == UNDER, first, first + len(tests), bins[1 + i])
+            elif operator == EQUAL:
+                _place_by_value(column, constants, first, bins[1 + i])
+            else:
+                assert operator == MISSING
+                bins[1 + i] = np.isnan(column) * first
+
+    budget.in_parts(place, len(histogram.parts), 5 * bins.size)
+    return np.ascontiguousarray(bins.T)
+
+
+def bin_once(
+    bins: np.ndarray, histogram: Histogram, order: np.ndarray, is_new: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merges the rows in `order` that count as one, up to where `is_new`. Gives the rows that remain, and their bins.
+
+    The first of them gets their lowest and highest bin of each ordered attribute, and each category is kept once.
+    """
+    shapes = np.array([_WINDOWS, *(list(Shape).index(part.shape) for part in histogram.parts)])
+    ordered, two_sided, unordered = (
+        np.flatnonzero(each) for each in (shapes != _EACH, shapes == _THRESHOLDS, shapes == _EACH)
+    )
+    return _bin_once(bins, histogram.n_bins, ordered, two_sided, unordered, order, is_new)
+
+
+@kernels.kernel
+def _bin_once(
+    bins: np.ndarray,
+    n_bins: int,
+    ordered: np.ndarray,
+    two_sided: np.ndarray,
+    unordered: np.ndarray,
+    order: np.ndarray,
+    is_new: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    highs, categories = len(ordered), len(ordered) + len(two_sided)
+    rows, merged = np.empty(len(order), np.int64), np.zeros((len(order) + 1, categories + len(unordered)), np.uint16)
+    seen, n, leader = np.full(n_bins, -1, np.int64), 0, 0
+    for at, row in enumerate(order):
+        leader = n if is_new[at] else leader
+        for i, column in enumerate(ordered):
+            if bins[row, column] != NO_BIN and not NO_BIN < merged[leader, i] <= bins[row, column]:
+                merged[leader, i] = bins[row, column]
+        for i, column in enumerate(two_sided):
+            merged[leader, highs + i] = max(merged[leader, highs + i], n_bins + bins[row, column])
+        is_needed = is_new[at]
+        for i, column in enumerate(unordered):
+            is_first = seen[bins[row, column]] != leader
+            merged[n, categories + i], seen[bins[row, column]] = bins[row, column] * is_first, leader
+            is_needed |= is_first
+        rows[n] = row
+        n += is_needed
+    return rows[:n], merged[:n]
+
+
+@kernels.kernel
+def _place_by_threshold(
+    column: np.ndarray, thresholds: np.ndarray, is_strict: bool, first: int, end: int, bins: np.ndarray
+) -> None:
+    passed = np.empty(1024, np.int64)
+    for start in range(0, len(column), len(passed)):
+        chunk, out = column[start : start + len(passed)], bins[start : start + len(passed)]
+        passed[:] = first
+        for threshold in thresholds:
+            last_inside = np.nextafter(threshold, -np.inf) if is_strict else threshold
+            for i in range(len(chunk)):
+                passed[i] += chunk[i] > last_inside
+        for i in range(len(chunk)):
+            out[i] = passed[i] if chunk[i] == chunk[i] and passed[i] < end else NO_BIN
+
+
+@kernels.kernel
+def _place_by_value(column: np.ndarray, constants: np.ndarray, first: int, bins: np.ndarray) -> None:
+    found = np.empty(1024, np.int64)
+    for start in range(0, len(column), len(found)):
+        chunk, out = column[start : start + len(found)], bins[start : start + len(found)]
+        found[:] = NO_BIN
+        for which, constant in enumerate(constants):
+            for i in range(len(chunk)):
+                found[i] += (first + which) * (chunk[i] == constant)
+        for i in range(len(chunk)):
+            out[i] = found[i]

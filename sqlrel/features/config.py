@@ -1,0 +1,95 @@
+"""Every constant that steers a search, in one place. docs/learners.md says how they work together."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    # Examples. The search sees a share of them, but as many as have the fewer joined rows, and never the more.
+    searched_share: float = 0.1
+    searched_rows: tuple[int, int] = (400_000, 4_000_000)
+    searched_examples: tuple[int, int] = (2_500, 20_000)
+    fewest_searched: int = 500  # however little memory there is
+
+    # Paths. One is *own* if it only descends from the example's entity; others are *shared* with other entities.
+    max_paths: int = 64
+    unproven_paths: int = 8  # shared paths that are searched with no evidence, the likeliest first
+    max_probes: tuple[int, int] = (1024, 128)  # own and shared paths that are looked at
+    blind_probes: int = 8  # shared paths that are looked at though their parent showed nothing
+    sizing_examples: int = 256
+    probed_examples: int = 1000
+    probed_rows: int = 50_000
+    min_path_evidence: float = 6.0  # over what the best of as many useless features would show
+    # A path that repeats rows can outgrow the database. It may join a floor, plus some per example, up to a most.
+    repeating_rows: tuple[int, int, int] = (200_000, 64, 1_000)
+    repeating_cells: int = 6_000_000  # rows times columns, of all such paths in a search
+    max_repeating_paths: int = 12
+
+    # Histories. Examples share one if an owner has this many cutoffs, and they would otherwise join this many rows.
+    shared_cutoffs: float = 4.0
+    shared_rows: int = 200_000
+    joined_per_cutoff: int = 1_600  # rows per example, up to which what cannot be shared is still searched
+    walked: int = 5_000  # rows per example, up to which they are compared with the example's numbers
+    long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too
+
+    # Columns of one path. Past these numbers, those with the most evidence are kept.
+    max_looked_up: int = 32
+    max_nested: int = 16
+    max_comparisons: int = 24
+    profiled_values: int = 4_000_000  # rows times columns that give a path's constants
+    last_rows: tuple[int, ...] = (1, 2, 3, 5, 10, 20, 50)
+    max_equalities: int = 12  # a whole number with no more values is also tested for each
+    max_categories: int = 48
+    commonest_categories: int = 16  # of those; the rest are the most related to the target
+    max_aggregated_categories: int = 8  # tests of a commonest or latest value
+    sampled_conditions: int = 32  # to refine a feature that has no histogram, beside the windows
+    finer_thresholds: tuple[int, int] = (8, 7)  # to tune one: how many times finer, and how many steps each way
+
+    # Boosting's search
+    max_steps: int = 4
+    max_conditions: int = 4
+    winners_per_step: int = 10
+    costly_per_step: int = 2  # of the winners with no histogram
+    varied_per_step: int = 2
+    max_regrouped: int = 21
+    scoring_bins: int = 16
+    kept_per_path: int = 24  # counts with one condition
+    kept_windows: int = 1  # per aggregate
+    kept_refinements: int = 4  # per winner
+    pool_columns: tuple[int, int] = (500, 12_000)
+    pool_cells: int = 30_000_000
+    # The best of hundreds of refinements always beats its parent by luck. To be kept it must beat it by this factor,
+    # and by this much on a chi-squared scale; or explain as much of what the trees still miss.
+    min_improvement: float = 1.15
+    min_evidence: float = 12.0
+    min_new_evidence: float = 18.0
+    min_improvement_at_equal_length: float = 1.02
+    nearly_as_good: float = 0.95  # enough for a variant, which may be shorter
+    step_trees: tuple[int, float] = (15, 0.2)  # their number and learning rate
+    ranking_trees: tuple[int, float] = (100, 0.08)
+
+    # The forest refines the features that the most examples are under: one for every second tree, within these limits.
+    refined_per_level: int = 6
+    costly_per_level: int = 1  # of those with no histogram
+    fewest_refined: int = 12
+    refined_examples: int = 200_000  # features refined, times examples
+
+    # The miner
+    mined_per_level: tuple[int, int] = (16, 400)  # clauses that are refined further
+    mined_examples: int = 300_000  # those clauses, times examples
+    costly_mined: int = 4  # of those with no histogram
+    own_thresholds: int = 30
+
+    # The shares of a time limit at which each stage ends
+    planning_time: float = 0.1
+    joining_time: float = 0.25
+    search_time: float = 0.5
+    picking_time: float = 0.6
+    computing_time: float = 0.7
+
+    # Shares of the memory for arrays
+    rows_memory: float = 0.5
+    pool_memory: float = 0.1
+
+
+SEARCH = SearchConfig()

@@ -1,0 +1,35 @@
+"""What a search did not get to, and why."""
+
+from collections import defaultdict
+from enum import StrEnum
+
+from sqlrel.errors import warn
+from sqlrel.language.terms import Path
+
+_N_NAMED = 3
+
+
+class Reason(StrEnum):
+    NO_SIGNAL = "they lead to other entities' rows, which showed no signal on a sample"
+    WEAKER = "there are too many to search, and others showed more signal on a sample"
+    NOT_PROBED = "there are too many paths to try, and others are more direct"
+    TOO_LARGE = "they reach too many rows to search"
+    PER_EXAMPLE = "they would be computed anew for each example, over too long a history"
+    NO_TIME = "the time limit ran out"
+
+
+class LeftOut:
+    def __init__(self) -> None:
+        self.reasons: dict[str, Reason] = {}  # by a path's tables, or those and a column
+
+    def add(self, path: Path, reason: Reason, column: object = None) -> None:
+        way = " > ".join(step.target for step in path)
+        self.reasons.setdefault(way if column is None else f"{way}: {column}", reason)
+
+    def warn(self) -> None:
+        by_reason = defaultdict(list)
+        for name, reason in self.reasons.items():
+            by_reason[reason].append(name)
+        for reason, names in by_reason.items():
+            more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""
+            warn(f"Left out, as {reason}: {'; '.join(names[:_N_NAMED])}{more}.")

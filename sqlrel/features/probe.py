@@ -1,0 +1,102 @@
+"""A quick look at a path on a few examples, to learn whether it and each of its columns tell about the target."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sqlrel import budget
+from sqlrel.features.block import Block
+from sqlrel.features.categories import groups_of
+from sqlrel.features.compute import open_history
+from sqlrel.features.config import SEARCH
+from sqlrel.features.examples import Examples
+from sqlrel.features.refining import SearchedPath
+from sqlrel.language import refinement
+from sqlrel.language.bias import Bias
+from sqlrel.language.paths import is_category
+from sqlrel.language.terms import Attribute, Path, aggregates_in, over
+from sqlrel.sql.histories import OWNER, comparison_of
+
+# Each feature's gain on a chi-squared scale, from a block and the targets of its examples.
+Judge = Callable[[Block, np.ndarray], np.ndarray]
+_FEWEST_OWNERS = 10
+
+
+class Probe:
+    """It looks at the examples in these positions. `targets` is example by output, or None for a class-blind search.
+
+    Their rows are few, so it fetches them whatever the back end, and the choice of paths is the same for both.
+    """
+
+    def __init__(
+        self, examples: Examples, positions: np.ndarray, targets: np.ndarray | None, bias: Bias, judge: Judge
+    ) -> None:
+        self._all, self._positions, self._bias, self._judge = examples, positions, replace(bias, nested=False), judge
+        self._targets = None if targets is None else targets[positions]
+        self.is_blind = targets is None
+
+    @cached_property
+    def _examples(self) -> Examples:
+        return self._all.take(self._positions)
+
+    def path_evidence(self, path: Path, rows_per_example: float) -> float:
+        """How far its best simple feature beats the best of as many useless ones."""
+        if self.is_blind:
+            return 0.0
+        tested = refinement.attributes(self._all.problem, self._bias, path, (), [])
+        tested = [each for each in tested if len(getattr(each.value, "via", ())) < 2]
+        scores = np.concatenate([scores for _, scores in self._scored(path, tested, rows_per_example, False)])
+        return float(scores.max(initial=0) - 2 * math.log(1 + len(scores)))
+
+    def column_evidence(
+        self, path: Path, tested: Sequence[Attribute], rows_per_example: float
+    ) -> dict[Attribute, float]:
+        """For each that varies, the best of the features that read it."""
+        found: dict[Attribute, float] = defaultdict(float)
+        apart = self._examples.unshareable(path, tested)
+        for some in ([each for each in tested if each not in apart], [each for each in tested if each in apart]):
+            for block, scores in self._scored(path, some, rows_per_example, bool(apart)) if some else ():
+                for i, score in enumerate(scores.tolist()):
+                    aggregate = next(aggregates_in(block.feature(i)))
+                    for read in filter(None, (aggregate.measure, *(each.attribute for each in aggregate.conditions))):
+                        found[read] = max(found[read], score)
+        return found
+
+    def _scored(
+        self, path: Path, tested: list[Attribute], rows_per_example: float, may_join: bool
+    ) -> Iterator[tuple[Block, np.ndarray]]:
+        """Of the counts with one condition, and the aggregates with none."""
+        problem, chosen = self._all.problem, self._within_budget(path, rows_per_example)
+        examples, targets = self._examples.take(chosen), None if self._targets is None else self._targets[chosen]
+        shared = any(map(comparison_of, tested)) or examples.sharing(path) >= SEARCH.shared_cutoffs
+        if shared and (apart := examples.unshareable(path, tested)):
+            shared, tested = (False, tested) if may_join else (True, [each for each in tested if each not in apart])
+        history = open_history(examples, path, tested, shared, "arrays", SEARCH.rows_memory * budget.memory())
+        with closing(history):
+            searched, count = SearchedPath(history, self._bias, tested, groups_of(examples, targets)), over(path)
+            listed = refinement.summaries(problem, self._bias, path, searched.profile.varying)
+            if not history.has_histogram(count):
+                listed += [count.where(each) for each in searched.conditions if each.test.operator != "<="]
+            listed = [each for each in listed if history.holds(each) and not is_category(problem, problem.table, each)]
+            noise = np.array([searched.noise(each) for each in listed])
+            blocks = [Block(np.array(history.aggregate(listed)), listed.__getitem__, noise == 0, noise)]
+            blocks += searched.refinements([count], False, True) if history.has_histogram(count) else []
+        for block in blocks:
+            yield block, _variety(block) if targets is None else self._judge(block, targets)
+
+    def _within_budget(self, path: Path, rows_per_example: float) -> np.ndarray:
+        """The examples of as many owners as have the rows that a probe may read."""
+        owners = self._examples.owners(path)[OWNER].to_numpy()
+        names, size = np.unique(owners), max(_FEWEST_OWNERS, int(SEARCH.probed_rows / max(rows_per_example, 1)))
+        return np.flatnonzero(np.isin(owners, np.random.default_rng(0).permutation(names)[:size]))
+
+
+def _variety(block: Block) -> np.ndarray:
+    """With no target to ask, a feature is worth more the fewer examples have its middle value."""
+    values = np.sort(np.nan_to_num(block.values).astype(np.float32), axis=1)
+    return (values != values[:, values.shape[1] // 2, None]).mean(axis=1)

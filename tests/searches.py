@@ -1,0 +1,28 @@
+"""Sets up searches on small data as they would be on large."""
+
+import numpy as np
+
+from sqlrel.features.config import SEARCH
+from sqlrel.features.planner import plan_paths
+from sqlrel.features.probe import Probe
+from sqlrel.features.space import Space
+from sqlrel.language.bias import Bias
+from sqlrel.trees.gain import gain_about
+
+# Every history counts as shared and as long.
+SHARE_ALL = {"shared_cutoffs": 0, "shared_rows": 0, "joined_per_cutoff": 0}
+
+
+def configure(monkeypatch, **constants):
+    for name, value in constants.items():
+        assert hasattr(SEARCH, name)
+        monkeypatch.setitem(vars(SEARCH), name, value)
+
+
+def small_space(examples, backend, rng, n_paths=3):
+    """A class-blind search of a few random paths."""
+    everyone = np.arange(len(examples))
+    probe = Probe(examples, everyone, None, Bias(), gain_about)
+    plan = plan_paths(examples, Bias(), probe)
+    plan.paths = dict(rng.sample(list(plan.paths.items()), min(n_paths, len(plan.paths))))
+    return Space(examples, everyone, Bias(), plan, probe, backend, None)
