@@ -6,18 +6,7 @@ import time
 import numpy as np
 
 import sqlrel
-from benchmarks.tasks import METRICS, open_task
-
-# The target, and the best of getML, featuretools, Khiops, re3py and Aleph on the same splits.
-TARGETS = {
-    "mutagenesis": (0.90, 0.903),
-    "carcinogenesis": (0.60, 0.602),
-    "dsstox": (0.81, 0.809),
-    "financial": (0.945, 0.948),
-    "driver-dnf": (0.82, 0.813),
-    "driver-top3": (0.91, 0.892),
-    "driver-position": (2.70, 2.94),
-}
+from benchmarks.tasks import TASKS, open_task
 
 
 def make_model(learner: str, task: sqlrel.Task, regression: bool, seed: int) -> object:
@@ -32,11 +21,11 @@ def make_model(learner: str, task: sqlrel.Task, regression: bool, seed: int) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=METRICS, default=list(METRICS))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--learner", choices=("boosting", "forest", "rules"), default="boosting")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Task | Metric | Mean | Each seed | Target | Best peer | CPU s per seed |\n|---|---|---|---|---|---|---|")
+    print("| Task | Metric | Mean | Each seed | CPU s per seed |\n|---|---|---|---|---|")
     for name in arguments.tasks:
         public, start = open_task(name, threads=1), time.process_time()
         regression = public.metric == "MAE"
@@ -46,7 +35,7 @@ def main() -> None:
         scores = [public.test_score(model) for model in models]
         seconds = (time.process_time() - start) / arguments.seeds
         each = ", ".join(f"{score:.3f}" for score in scores)
-        cells = (name, public.metric, f"{np.mean(scores):.3f}", each, *TARGETS[name], f"{seconds:.0f}")
+        cells = (name, public.metric, f"{np.mean(scores):.3f}", each, f"{seconds:.0f}")
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

@@ -15,7 +15,7 @@ from benchmarks.contestant import TaskName, open_named
 from benchmarks.markdown import header, row, verdict
 from benchmarks.processes import Result, RunFailed, measure, measure_sqlrel, peer_python
 from benchmarks.shops import MEDIUM, Shop, positive
-from benchmarks.tasks import DATA
+from benchmarks.tasks import DATA, TASKS
 from benchmarks.time_split import PARTS
 
 SYSTEMS = ("sqlrel", "khiops", "featuretools", "featuretools-filtered", "re3py")
@@ -47,7 +47,7 @@ def prepare(race: Race, folder: Path) -> None:
     """Writes the peers' input, which no one's time includes."""
     public = open_named(race.task, race.n_splits)
     if isinstance(race.task, str):
-        source = DATA / ("f1" if race.task.startswith("driver-") else race.task) / "tables"
+        source = DATA / TASKS[race.task].dataset / "tables"
     else:
         source, _ = Shop(**race.task).files()
     if race.star:
