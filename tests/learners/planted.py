@@ -22,8 +22,11 @@ class Planted:
         return X[~held_out], y[~held_out], X[held_out], y[held_out]
 
 
-def make_task(tables, label, cutoff=None, examples=None):
-    """Each key is "id", and a column NAME_id links to table NAME. By default the first table has the examples."""
+def make_task(tables, label, cutoff=None, examples=None, roles=None):
+    """Each key is "id", and a column NAME_id links to table NAME. By default the first table has the examples.
+
+    `roles` maps further columns to the tables that they link to.
+    """
     connection = duckdb.connect()
     examples = examples or next(iter(tables))
     for name, columns in tables.items():
@@ -31,7 +34,8 @@ def make_task(tables, label, cutoff=None, examples=None):
         frame = frame.assign(label=label) if name == examples else frame
         types = connection.from_df(frame).dtypes
         declared = [f'"{column}" {kind}' for column, kind in zip(frame, types, strict=True)]
-        links = [f'FOREIGN KEY ({c}) REFERENCES "{c[:-3]}" (id)' for c in frame if c[:-3] in tables]
+        parents = {c: (roles or {}).get(c, c[:-3]) for c in frame}
+        links = [f'FOREIGN KEY ({c}) REFERENCES "{to}" (id)' for c, to in parents.items() if to in tables]
         connection.execute(f'CREATE TABLE "{name}" ({", ".join([*declared, "PRIMARY KEY (id)", *links])})')
         connection.from_df(frame).insert_into(f'"{name}"')
     return sqlrel.Task(sqlrel.connect(connection), examples, "label", cutoff)
