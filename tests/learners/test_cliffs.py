@@ -43,7 +43,7 @@ def test_the_latest_of_700_purchases_at_50_cutoffs():
     public = purchases.customers(purchases=700, cutoffs=50, noise=0)
     [(_, held_out)] = public.splits
     auc, feature = learn(public.task, held_out)
-    assert auc >= 0.95
+    assert auc >= 0.99
     assert "latest amount" in feature
 
 
@@ -105,7 +105,11 @@ def test_a_path_through_50_stores_goes_on_to_their_customers_complaints():
     label = (by_a_neighbour & (age > 0) & (age <= 30)).sum(axis=1) > 4
     tables = {
         "store": {"area": rng.normal(size=50)},
-        "customer": {"store_id": store, "as_of": cutoff.astype("datetime64[us]")},
+        "customer": {
+            "store_id": store,
+            "created_at": (CUTOFF - rng.integers(100, 200, n)).astype("datetime64[us]"),
+            "as_of": cutoff.astype("datetime64[us]"),
+        },
         "complaint": {"customer_id": author, "created_at": day.astype("datetime64[us]")},
     }
     auc, feature = learn(make_task(tables, label, "as_of", "customer"))
