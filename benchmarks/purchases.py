@@ -50,7 +50,7 @@ def _task(
     _insert(connection, "checkup", np.arange(n).repeat(cutoffs.shape[1]), _START + cutoffs, labels)
     task = sqlrel.Task(sqlrel.connect(connection), "checkup", "label", "as_of")
     X, y = task.examples()
-    held_out = (X.as_of > X.as_of.quantile(0.8)).to_numpy()
+    held_out = (X.as_of >= X.as_of.quantile(0.8)).to_numpy()
     return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
 
 

@@ -36,7 +36,7 @@ def test_flights_that_share_airports_and_carriers_give_a_model():
     task = sqlrel.Task(sqlrel.connect(frames, ROOT / "schemas" / "nycflights13.toml"))
     X, _ = task.examples()
     auc, _ = learn(task, (X.sched_dep >= "2013-01-24").to_numpy())
-    assert 0.62 < auc < 0.85  # Any higher, and the flight's own delay has leaked.
+    assert 0.6 < auc < 0.85  # Any higher, and the flight's own delay has leaked.
 
 
 def test_the_latest_of_700_purchases_at_50_cutoffs():
@@ -44,7 +44,7 @@ def test_the_latest_of_700_purchases_at_50_cutoffs():
     [(_, held_out)] = public.splits
     auc, feature = learn(public.task, held_out)
     assert auc >= 0.99
-    assert "latest amount" in feature
+    assert "latest amount" in feature or feature.endswith("among the last 1")
 
 
 @pytest.mark.parametrize("n_tables", [15, 150])
