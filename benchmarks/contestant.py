@@ -4,21 +4,24 @@ import json
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numba.core import event
 
 import sqlrel
-from benchmarks.meter import hand_back, timing
+from benchmarks.meter import Cost, hand_back, timing
 from benchmarks.shops import Shop
 from benchmarks.tasks import PublicTask, open_task
-from benchmarks.time_split import profiling
 from examples.shop import generate_shop, write_shop
 
 LEARNERS = {"boosting": "BoostedTreesClassifier", "forest": "ForestClassifier", "rules": "RuleBoostClassifier"}
+REGRESSORS = {"boosting": ("BoostedTreesRegressor", {"loss": "absolute_error"}), "forest": ("ForestRegressor", {})}
 
+T = TypeVar("T")
 TaskName = str | dict[str, int]  # a public task, or the fields of a `Shop`
 
 
@@ -27,17 +30,28 @@ def open_named(task: TaskName, n_splits: int | None = None, threads: int | None 
     return replace(public, splits=public.splits[:n_splits])
 
 
-def make_model(learner: str, task: sqlrel.Task, **options: Any) -> Any:
-    return getattr(sqlrel, LEARNERS[learner])(task, random_state=0, **options)
+def make_model(learner: str, task: sqlrel.Task, regression: bool = False, **options: Any) -> Any:
+    kind, defaults = REGRESSORS[learner] if regression else (LEARNERS[learner], {})
+    return getattr(sqlrel, kind)(task, **{"random_state": 0, **defaults, **options})
 
 
-def warm_up(learner: str, threads: int | None) -> None:
+def warm_up(learner: str, threads: int | None, **options: Any) -> None:
     """Imports what a fit needs and loads its kernels, on data that no benchmark uses."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         files = write_shop(Path(folder), generate_shop(n_customers=100, seed=1))
         task = sqlrel.Task(sqlrel.connect(*files, threads=threads))
         X, y = task.examples()
-        make_model(learner, task).fit(X, y).predict(X)
+        make_model(learner, task, **options).fit(X, y).predict(X)
+
+
+def warm_timing(work: Callable[[], T]) -> tuple[T, float]:
+    """What `work` gives, and its CPU seconds in this process. Work that had to compile kernels is repeated."""
+    with event.install_recorder("numba:compile") as compilations, timing() as cost:
+        result = work()
+    if compilations.buffer:
+        with timing() as cost:
+            result = work()
+    return result, cost.cpu
 
 
 def run(
@@ -50,11 +64,19 @@ def run(
 ) -> None:
     with event.install_recorder("numba:compile") as compilations:
         warm_up(learner, threads)
-        public = open_named(task, n_splits, threads)
-        model = make_model(learner, public.task, **options or {})
-        with profiling() if profile else timing() as cost:
+        with timing() as loading:
+            public = open_named(task, n_splits, threads)
+        model = make_model(learner, public.task, public.metric == "MAE", **options or {})
+        with _profiling() if profile else timing() as cost:
             score = public.test_score(model)
-    hand_back(score, cost, compiled=bool(compilations.buffer))
+    hand_back(score, cost, loading=loading.cpu, compiled=bool(compilations.buffer))
+
+
+def _profiling() -> AbstractContextManager[Cost]:
+    # Imported late, as it reads this version's private modules, and the release runs this file too.
+    from benchmarks.time_split import profiling
+
+    return profiling()
 
 
 if __name__ == "__main__":

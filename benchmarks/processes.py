@@ -12,14 +12,21 @@ from typing import Any
 from benchmarks.tasks import ROOT
 
 ENVIRONMENTS = Path(os.environ.get("SQLREL_PEERS", ROOT / "build" / "peers"))
+RELEASE = "a4d871fbb9a195385435baed5e990b32050f9c0c"
 PINS = {
     "featuretools": ("featuretools==1.31.0", "pandas==2.3.3", "setuptools==80.10.2", "lightgbm", "pyarrow"),
     "khiops": ("khiops==11.0.1.1", "khiops-core==11.0.1", "scikit-learn==1.8.0", "pyarrow"),
     "re3py": ("re3py==0.36",),
+    "lightgbm": ("lightgbm==4.7.0", "duckdb>=2.0.1,<3", "pandas", "pyarrow", "scikit-learn"),
+    "release": (f"git+{ROOT.as_uri()}@{RELEASE}",),
 }
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _POLL_SECONDS = 0.05
+# As `-m`, but with the repository last on the path, where its sqlrel cannot hide an installed release.
+_RUN_AFTER_INSTALLED = (
+    "import os, runpy, sys; sys.path.append(os.getcwd()); runpy.run_module(sys.argv.pop(1), None, '__main__', True)"
+)
 
 Result = dict[str, Any]
 
@@ -47,7 +54,8 @@ def measure(python: Path | str, module: str, *arguments: object, threads: int) -
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"PYTHONWARNINGS": "ignore"}
         environment |= {"PATH": f"{Path(python).parent}:{os.environ['PATH']}", "TMPDIR": scratch}
-        command = [python, "-m", module, *map(str, arguments)]
+        start = ["-m"] if python == sys.executable else ["-I", "-W", "ignore", "-c", _RUN_AFTER_INSTALLED]
+        command = [python, *start, module, *map(str, arguments)]
         with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output) as process:
             peak = 0
             while process.returncode is None:
@@ -60,9 +68,10 @@ def measure(python: Path | str, module: str, *arguments: object, threads: int) -
         return {**json.loads(output.readlines()[-1]), "peak": peak}
 
 
-def measure_sqlrel(threads: int = 1, **job: object) -> Result:
+def measure_sqlrel(threads: int = 1, release: bool = False, **job: object) -> Result:
     """`job` holds the arguments of `benchmarks.contestant.run`. A run that had to compile kernels is repeated."""
-    arguments = (sys.executable, "benchmarks.contestant", json.dumps({"threads": threads, **job}))
+    python = peer_python("release") if release else sys.executable
+    arguments = (python, "benchmarks.contestant", json.dumps({"threads": threads, **job}))
     result = measure(*arguments, threads=threads)
     return measure(*arguments, threads=threads) if result["compiled"] else result
 
