@@ -4,13 +4,17 @@ import json
 from dataclasses import asdict
 
 import duckdb
+import pandas as pd
 import pytest
 
 from benchmarks import contestant, large, prejoined, shops
+from benchmarks.peers import flights_sql
 from benchmarks.peers.star import StarFiles
+from benchmarks.tasks import TASKS, open_task
 from examples.shop import WINDOW_DAYS, generate_batches, write_shop
 from sqlrel.language.terms import Age, Aggregate, Field, Literal, Step, Test
 from sqlrel.schema.tables import Link
+from tests.datasets import require
 
 TINY = shops.Shop(customers=200, purchases=30, cutoffs=2)
 
@@ -75,3 +79,44 @@ def test_the_large_benchmark_tells_the_planted_rule_from_a_near_miss():
 
     assert large.is_planted(late_purchases(90))
     assert not large.is_planted(late_purchases(180))
+
+
+@pytest.mark.parametrize(
+    ("name", "n_splits", "n_training", "n_test"),
+    [
+        ("driver-top3", 1, 1_353, 726),
+        ("retail-churn", 1, 11_523, 4_855),
+        ("retail-spend", 1, 11_523, 4_855),
+        ("travel-engagement", 1, 101_174, 36_158),
+        ("travel-closed", 1, 17_299, 4_796),
+        ("icu", 1, 8_000, 4_000),
+        ("citeseer", 10, 2_980, 332),
+        ("nycflights13", 1, 217_727, 53_991),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+def test_a_public_task_has_its_splits_and_sees_no_other_task(name, n_splits, n_training, n_test):
+    source = TASKS[name]
+    others = {file.stem for file in require(source.dataset).glob("tasks/*.parquet")} - {source.table}
+    public = open_task(name, threads=1)
+    training, test = public.splits[0]
+    assert (len(public.splits), training.sum(), test.sum()) == (n_splits, n_training, n_test)
+    assert not others & {link.table for link in public.task.db.schema.links}
+
+
+def test_the_flights_baseline_reads_no_outcome_until_a_day_has_passed(tmp_path):
+    data, moment = require("nycflights13"), pd.Timestamp("2013-01-10 15:00")
+    for name in ("tables/planes", "tables/weather", "tasks/late_arrival"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.parquet").symlink_to(data / f"{name}.parquet")
+    flights = pd.read_parquet(data / "tables/flights.parquet").query("month == 1").copy()
+    examples = pd.read_parquet(data / "tasks/late_arrival.parquet").merge(flights.flight_id).sort_values("flight_id")
+
+    def features():
+        flights.to_parquet(tmp_path / "tables/flights.parquet")
+        return flights_sql.features(tmp_path)
+
+    before = features()
+    flights.loc[flights.sched_dep >= moment, ["dep_time", "dep_delay", "arr_time", "arr_delay", "air_time"]] = 999
+    first_changed = examples.sched_dep.iloc[before.compare(features()).index].min()
+    assert pd.Timedelta(hours=24) < first_changed - moment < pd.Timedelta(hours=25)
