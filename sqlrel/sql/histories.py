@@ -101,6 +101,13 @@ class _SharedScope(PathScope):
             return nodes.all_of([visible, nodes.is_known(self.example.raw(self.statement.problem.cutoff or ""))])
         return visible
 
+    def _or_if_example(self, visible: Node, row: Row) -> Node | None:
+        if (is_example := self._is_example(row)) is not None:
+            for node in (each for each in visible.find_all(exp.Binary) if "instant" in each.meta):
+                then, *rest = node.meta["instant"]
+                node.meta["instant"] = (nodes.when(is_example, exp.Null(), then), *rest)
+        return super()._or_if_example(visible, row)
+
     def sources(self, expressions: Iterable[Node | None]) -> tuple[list[tuple[Node, bool, bool]], set[str]]:
         """The instants and the parameters that these expressions depend on, also through lookups."""
         joins = {join.this.alias_or_name: join.args["on"] for join in (*self.joins, *self.results) if join.side}

@@ -201,8 +201,11 @@ class Scope:
                 self.joins.append(nodes.join(source, self.matches(row, step, parent), left=True))
                 if (visible := self._is_visible(parent, step, (*chain, link))) is not None:
                     dangles = nodes.is_null(parent.raw(link.to_columns[0]))
-                    parts.append(nodes.any_of([dangles, visible, self._is_example(parent)]))
+                    parts.append(nodes.any_of([dangles, self._or_if_example(visible, parent)]))
         return nodes.all_of(parts)
+
+    def _or_if_example(self, visible: Node, row: Row) -> Node | None:
+        return nodes.any_of([visible, self._is_example(row)])
 
 
 class NestedScope(Scope):

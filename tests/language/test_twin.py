@@ -105,7 +105,7 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
     )
     configure(monkeypatch, **SHARE_ALL)
     n_checked = 0
-    for seed in range(6):
+    for seed in range(10):
         world = make_world(seed)
         examples, rows = at_many_cutoffs(world)
         drawn = (Features(world.problem, seed + i).aggregate((), 0, ("range",)) for i in range(4))
@@ -154,7 +154,7 @@ def test_no_construct_reads_a_row_after_the_cutoff(backend, monkeypatch):
     """The example shares its history with itself at a later cutoff, which does see the changed rows."""
     configure(monkeypatch, **SHARE_ALL)
     n_changed_without_cutoff = 0
-    for seed in range(400, 420):
+    for seed in range(400, 430):
         world = make_world(seed)
         problem, example = world.problem, world.examples[0]
         if not problem.cutoff:
