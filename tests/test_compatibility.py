@@ -1,6 +1,13 @@
-"""Model files of every released format open whole. The samples are frozen: add new ones, and never change these."""
+"""What was released keeps working: its model files, and its public surface.
 
+The released code wrote the samples and their outputs. They are frozen: add new ones, and never change these.
+"""
+
+import dataclasses
 import json
+import sqlite3
+import typing
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -8,12 +15,20 @@ import numpy as np
 import pytest
 
 import sqlrel
+from sqlrel.language.terms import Value
+from sqlrel.models import codec
+from sqlrel.models.model import Model, Output
+from sqlrel.models.stored_names import STORED, Stored
+from sqlrel.schema.tables import Cleaning, Kind, Late, Type
+from tests.surface import surface
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 SAMPLES = Path(__file__).parent / "samples"
 SUMMARIES = json.loads((SAMPLES / "outputs-v1-summaries.json").read_text())
 EXPECTED = json.loads((SAMPLES / "outputs-v1.json").read_text()) | SUMMARIES
+# Hubs, and every kind of term and stored field. All but "hubs-learned" have features that were given, not learned.
+TERMS = json.loads((SAMPLES / "outputs-v1-terms.json").read_text())
 
 
 def open_sample_database():
@@ -43,3 +58,101 @@ def test_a_version_1_summary_keeps_its_rules_and_figures(name):
     assert (summary.held_out_score_, summary.agreement_) == (expected["held_out_score"], expected["agreement"])
     for rule, figures in zip(summary.rules_, expected["rules"], strict=True):
         assert {figure: getattr(rule, figure) for figure in figures} == pytest.approx(figures)
+
+
+@pytest.fixture
+def stations():
+    """The source, a way to run SQL there, and its dialect."""
+    with duckdb.connect() as connection:
+        connection.execute((SAMPLES / "database-v1-stations.sql").read_text())
+        yield connection, connection.execute, "duckdb"
+
+
+@pytest.fixture
+def seasons(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "seasons.sqlite")) as connection:
+        connection.executescript((SAMPLES / "database-v1-seasons.sql").read_text())
+        yield tmp_path / "seasons.sqlite", connection.execute, "sqlite"
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_hubs_and_every_term_of_version_1_keep_their_values_in_python_and_in_sql(name, request):
+    sample = TERMS[name]
+    source, execute, dialect = request.getfixturevalue(sample["database"])
+    db = sqlrel.connect(source, SAMPLES / f"schema-v1-{sample['database']}.toml")
+    model = sqlrel.load(SAMPLES / f"model-v1-{name}.json", db)
+    X, _ = model.task.examples()
+    expected = np.array(sample["output"], dtype=float)
+    found = getattr(model, sample["method"])(X[X.id.isin(sample["ids"])])
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    rows = sorted(row for row in execute(model.to_sql(dialect)).fetchall() if row[0] in sample["ids"])
+    np.testing.assert_allclose(np.array(rows, dtype=float)[:, 1:], expected.reshape(len(rows), -1), 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("name", EXPECTED | TERMS)
+def test_a_version_1_model_is_saved_again_under_the_same_names(name, tmp_path):
+    sample = SAMPLES / f"model-v1-{name}.json"
+    sqlrel.load(sample).save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(sample.read_text())
+
+
+def dataclasses_in(hint):
+    """Those that a value of this type can hold, at any depth."""
+    found, waiting = set(), [hint]
+    while waiting:
+        kind = waiting.pop()
+        waiting += Value.__subclasses__() if kind is Value else typing.get_args(kind)
+        if dataclasses.is_dataclass(kind) and kind not in found:
+            found.add(kind)
+            waiting += typing.get_type_hints(kind).values()
+    return found
+
+
+def test_every_field_that_a_model_holds_has_a_stored_name():
+    held = {kind: sorted(field.name for field in dataclasses.fields(kind)) for kind in dataclasses_in(Model)}
+    assert {kind: sorted(stored.fields.values()) for kind, stored in STORED.items()} == held
+    assert len({stored.name for stored in STORED.values()}) == len(STORED)
+
+
+def test_every_stored_name_is_in_a_frozen_sample(monkeypatch):
+    seen, decode = set(), codec._decode_dataclass
+
+    def recording(kind, data, shared):
+        value = decode(kind, dict(data), shared)
+        seen.update((type(value), key) for key in (None, *data))
+        return value
+
+    monkeypatch.setattr(codec, "_decode_dataclass", recording)
+    for sample in SAMPLES.glob("model-*.json"):
+        sqlrel.load(sample)
+    assert not {(kind, key) for kind, stored in STORED.items() for key in (None, *stored.fields)} - seen
+
+
+def test_a_renamed_class_and_field_keep_their_stored_names(monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class Delay:
+        seconds: float = 0.0
+
+    monkeypatch.setitem(STORED, Delay, Stored("late", {"after": "seconds"}))
+    stored = codec.encode(Late(after=60.0), {})
+    assert codec.encode(Delay(60.0), {}) == stored == {"after": 60.0}
+    assert codec.decode(Delay, stored, {}) == Delay(60.0)
+
+
+@pytest.mark.parametrize(
+    ("enum", "values"),
+    [
+        (Type, "integer real boolean text date timestamp zoned other"),
+        (Kind, "number category moment none"),
+        (Output, "sum mean logistic softmax"),
+        (Cleaning, "text hex double money not_nan plus_zero calendar number truth"),
+        (Cleaning, "iso_time unix_seconds unix_milliseconds julian_days"),
+    ],
+)
+def test_the_values_that_version_1_stores_for_an_enum_are_still_known(enum, values):
+    assert set(values.split()) <= {each.value for each in enum}
+
+
+def test_nothing_in_the_released_public_surface_is_removed_or_changed():
+    released = (SAMPLES / "surface-0.1.0.txt").read_text().splitlines()
+    assert sorted(set(released) - set(surface())) == []

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from sqlrel.language.terms import Own, Value
+from sqlrel.models.stored_names import STORED
 
-_TAGGED: dict[str, type] = {kind.__name__.lower(): kind for kind in (*Value.__subclasses__(), Own)}
+_TAGGED = {stored.name: kind for kind, stored in STORED.items() if issubclass(kind, Value | Own)}
+_hints = cache(typing.get_type_hints)
 
 Shared = Mapping[type, Sequence[Any]]  # values that are stored once elsewhere, and here by their position
 
@@ -22,18 +24,18 @@ def encode(value: Any, shared: Shared) -> Any:
     if type(value) in shared:
         return shared[type(value)].index(value)
     if dataclasses.is_dataclass(value):
-        tag = {"is": type(value).__name__.lower()} if isinstance(value, Value | Own) else {}
-        fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        return tag | {field.name: encode(each, shared) for field, each in fields if not _is_default(field, each)}
+        stored, defaults = STORED[type(value)], {field.name: field.default for field in dataclasses.fields(value)}
+        data = {"is": stored.name} if stored.name in _TAGGED else {}
+        for key, field in stored.fields.items():
+            each, default = getattr(value, field), defaults[field]
+            if type(each) is not type(default) or each != default:
+                data[key] = encode(each, shared)
+        return data
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple):
         return [encode(each, shared) for each in value]
     return value.value if isinstance(value, Enum) else value
-
-
-def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:
-    return type(value) is type(field.default) and value == field.default
 
 
 def decode(kind: Any, data: Any, shared: Shared) -> Any:
@@ -50,7 +52,7 @@ def decode(kind: Any, data: Any, shared: Shared) -> Any:
         return {name: decode(arguments[1], item, shared) for name, item in _of(dict, data).items()}
     if kind in shared:
         if not 0 <= _of(int, data) < len(shared[kind]):
-            raise ValueError(f"there is no {kind.__name__.lower()} {data}")
+            raise ValueError(f"there is no {STORED[kind].name} {data}")
         return shared[kind][data]
     if kind is Value or dataclasses.is_dataclass(kind):
         return _decode_dataclass(kind, dict(_of(dict, data)), shared)
@@ -72,15 +74,10 @@ def _decode_dataclass(kind: Any, data: dict[str, Any], shared: Shared) -> Any:
         if tagged is None or not issubclass(tagged, kind):
             raise ValueError(f"{tag!r} is not a kind of {kind.__name__.lower()}")
         kind = tagged
-    hints = _hints(kind)
-    for name in data.keys() - hints.keys():
-        raise ValueError(f"a {kind.__name__.lower()} has no {name!r}")
-    return kind(**{name: decode(hints[name], item, shared) for name, item in data.items()})
-
-
-@cache
-def _hints(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
+    (name, fields), hints = STORED[kind], _hints(kind)
+    for key in data.keys() - fields.keys():
+        raise ValueError(f"a {name} has no {key!r}")
+    return kind(**{fields[key]: decode(hints[fields[key]], item, shared) for key, item in data.items()})
 
 
 def _of(kind: type, data: Any) -> Any:

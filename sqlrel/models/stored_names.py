@@ -1,0 +1,48 @@
+"""The names in a model file. They are a promise, whatever the classes and their fields come to be called.
+
+A field at its default is left out of the file, so defaults are part of the format too, as are the enums' values.
+"""
+
+from typing import NamedTuple
+
+from sqlrel.language import terms
+from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.trees import Tree
+from sqlrel.schema import tables
+from sqlrel.schema.problem import Problem
+
+
+class Stored(NamedTuple):
+    name: str  # the file has it, under "is", only where several kinds can stand
+    fields: dict[str, str]  # from the key in the file to the dataclass's field
+
+
+def _stored(name: str, keys: str, **renamed: str) -> Stored:
+    """A key is its field's name, unless `renamed` says otherwise: after renaming `via`, add `via="new_name"`."""
+    return Stored(name, {key: renamed.get(key, key) for key in keys.split()})
+
+
+STORED: dict[type, Stored] = {
+    Model: _stored("model", "estimator problem ensemble classes hubs options measures"),
+    Ensemble: _stored("ensemble", "features importances trees base output"),
+    Tree: _stored("tree", "feature threshold missing_right left value weight"),
+    Problem: _stored("problem", "schema table target cutoff inclusive outcome"),
+    tables.Schema: _stored("schema", "tables links left_out"),
+    tables.Table: _stored("table", "name columns key time static symmetric namespace null_keys"),
+    tables.Column: _stored("column", "name type kind late planned origins storage"),
+    tables.Late: _stored("late", "column after"),
+    tables.Storage: _stored("storage", "dialect declared cleaning wide"),
+    tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
+    terms.Step: _stored("step", "link up at_an_end"),
+    terms.Literal: _stored("literal", "step conditions"),
+    terms.Test: _stored("test", "value operator operand"),
+    terms.Own: _stored("own", "field"),
+    terms.Field: _stored("field", "column via"),
+    terms.Age: _stored("age", "column via in_days"),
+    terms.Day: _stored("day", "column via"),
+    terms.Calendar: _stored("calendar", "part"),
+    terms.Recency: _stored("recency", ""),
+    terms.Aggregate: _stored("aggregate", "function clause of back"),
+    terms.Holds: _stored("holds", "test"),
+    terms.Ratio: _stored("ratio", "numerator denominator"),
+}
