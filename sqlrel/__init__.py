@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sqlrel.errors import SqlrelError, SqlrelWarning
+from sqlrel.wording import english as _english  # noqa: F401 (it gives features their str and repr)
 
 if TYPE_CHECKING:
     from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
@@ -37,15 +38,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line starts without DuckDB and scikit-learn.
-_MODULES = {
-    "BoostedTreesClassifier": "estimators.boosted_trees",
-    "BoostedTreesRegressor": "estimators.boosted_trees",
-    "FeatureLearner": "estimators.feature_learner",
-    "ForestClassifier": "estimators.forest",
-    "ForestRegressor": "estimators.forest",
-    "RuleBoostClassifier": "estimators.rules",
-    "SummaryClassifier": "estimators.summary",
-    "SummaryRegressor": "estimators.summary",
+_MODULES = dict.fromkeys(__all__, "estimators") | {
     "Task": "task.task",
     "connect": "task.database",
     "load": "estimators.loading",

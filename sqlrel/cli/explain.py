@@ -39,7 +39,7 @@ def explain(
 
         dialect_named(dialect)
         model = open_model(model_file, source, schema, table, threads, memory_limit)
-        X, identifying = pick_examples(model, example, table, cutoff)
+        X, identifying = pick_examples(model._scorer(), example, table, cutoff)
         explanations = list(model.explain(X, _class_named(model, label)))
         keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
         found = [[(r, each.evidence(r)) for r in each.reasons[:top] if r.contribution] for each in explanations]

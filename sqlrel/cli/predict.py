@@ -33,10 +33,10 @@ def predict(
         if out:
             result = {"n_rows": model.write_predictions(out, table, cutoff), "out": out}
         elif as_json:
-            rows = [row for batch in scored_batches(model, table, cutoff) for row in batch.to_pylist()]
+            rows = [row for batch in scored_batches(model._scorer(), table, cutoff) for row in batch.to_pylist()]
             result = {"n_rows": len(rows), "predictions": rows}
         else:
-            with closing(scored_batches(model, table, cutoff)) as batches:
+            with closing(scored_batches(model._scorer(), table, cutoff)) as batches:
                 write_csv(batches, show_lines)
     if as_json:
         show_json({**result, "warnings": warnings})

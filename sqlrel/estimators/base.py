@@ -1,19 +1,28 @@
 """What all estimators share: fitting around a learner, features, predictions, SQL and the model file."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice, warn
-from sqlrel.estimators.deployment import Deployable
-from sqlrel.estimators.explaining import Explainable
 from sqlrel.estimators.fit_context import FitContext, affordable, budgeted, input_columns, load_rows, make_random
-from sqlrel.estimators.notebook import ModelDisplay
-from sqlrel.estimators.predicting import Predicting
+from sqlrel.explain.describing import describe_item
+from sqlrel.explain.explanation import Explanations
+from sqlrel.explain.text import model_clauses, model_text
+from sqlrel.export import score_file, score_table
+from sqlrel.export.deployment import deploy_views, find_scored
+from sqlrel.export.model_query import Scored, feature_names
+from sqlrel.export.queries import all_queries, dialect_named, makes_predictions, one_query, usual_output
+from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.scoring import Scorer
+from sqlrel.export.views import View, name_views
 from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
 from sqlrel.language.candidates import MAX_DEPTH, Bias
@@ -21,9 +30,14 @@ from sqlrel.language.terms import Value
 from sqlrel.learners.boosting import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
+from sqlrel.notebook import model_html
+from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
+
+# The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
+ESTIMATORS: dict[str, Any] = {}
 
 
 class _NotFitted(SqlrelError, NotFittedError):
@@ -36,7 +50,7 @@ def make_bias(max_depth: int, language: str, **rest: Any) -> Bias:
     return Bias(max_depth, rich=language == "rich", **rest)
 
 
-class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator):
+class Estimator(BaseEstimator):
     task: Task
     random_state: Any
     time_limit: float | None
@@ -109,9 +123,123 @@ class Estimator(Predicting, Deployable, Explainable, ModelDisplay, BaseEstimator
             raise _NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
         return self._model
 
+    def _scorer(self) -> Scorer:
+        return Scorer(self._fitted(), self._reads, self.task.db if self.task else None)
+
+    def _predictor(self, verb: str) -> Scorer:
+        if not makes_predictions(model := self._fitted()):
+            raise SqlrelError(f"A {model.estimator} makes no predictions to {verb}. Use a classifier or a regressor.")
+        return self._scorer()
+
+    def _values(self, X: Any) -> np.ndarray:
+        return self._scorer().values(X)
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        """The features that the model uses, a column each, as its features view has them."""
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(self._values(X).T, columns=feature_names(self._fitted()), index=index)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(feature_names(self._fitted()), dtype=object)
+
+    def to_text(self, max_trees: int | None = None) -> str:
+        """The model in plain English."""
+        return model_text(self._fitted(), max_trees)
+
+    def to_clauses(self, max_trees: int | None = None) -> str:
+        """The model as logical clauses, one for each leaf that adds to the score."""
+        return model_clauses(self._fitted(), max_trees)
+
+    def describe(self, item: Any, form: str = "english", dialect: str = "duckdb") -> str:
+        """A feature or a rule in one of three forms: "english", "clause" or "sql".
+
+        The SQL gives a feature's value for each row of the example table, or the rows for which a rule holds.
+        """
+        return describe_item(self._fitted(), item, form, dialect)
+
+    def explain(self, X: Any, label: Label | None = None) -> Explanations:
+        """For each row of X, what each feature added to its score, and the way to the rows behind that.
+
+        `label` is the class whose score is explained: by default the second of two, or else the predicted one.
+        """
+        return Explanations(self._predictor("explain"), inputs.as_table(X), label)
+
+    def summarize(self, X: Any, y: Any, *, max_rules: int = 10, max_conditions: int = 3, held_out: Any = True) -> Any:
+        """A fitted model of at most `max_rules` rules that imitates this one on X. `y` gives their precision.
+
+        To score it on unseen rows, this model is fitted again on splits of X. `held_out=(X_test, y_test)` uses
+        rows that it has not seen instead, and `held_out=False` measures nothing.
+        """
+        kind = ESTIMATORS["SummaryClassifier" if self._predictor("summarize").model.classes else "SummaryRegressor"]
+        shared = {"time_limit": self.time_limit, "random_state": self.random_state}
+        summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)
+        return summary._imitate(self, X, y, held_out)
+
+    def to_sql(
+        self, dialect: str = "duckdb", what: str = "predictions", table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        """One SELECT of predictions or features, for each row of the example table or of `table`.
+
+        `cutoff` scores another moment: a column, a constant or "now".
+        """
+        return one_query(self._fitted(), dialect_named(dialect), what, self._scored(table, cutoff)).text
+
+    def to_entity_sql(
+        self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
+        model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
+        return one_query(model, dialect_named(dialect), usual_output(model) if what is None else what, scored).text
+
+    def create_views(
+        self,
+        target: Any = None,
+        *,
+        prefix: str = "sqlrel_",
+        schema: str | None = None,
+        table: str | None = None,
+        cutoff: Cutoff | None = None,
+        verify: bool = False,
+    ) -> list[str]:
+        """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
+
+        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
+        the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
+        agrees with Python on a sample of rows.
+        """
+        return deploy_views(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify)
+
+    def _views(
+        self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
+    ) -> list[View]:
+        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
+
+    def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
+        return find_scored(self._scorer(), table, cutoff)
+
+    def write_predictions(self, path: PathLike, table: str | None = None, cutoff: Cutoff | None = None) -> int:
+        """Streams the rows of `to_sql` into a .csv or .parquet file, in bounded memory, and returns their number."""
+        file = score_file.checked_format(path)
+        return score_file.write_scores(score_file.scored_batches(self._scorer(), table, cutoff), file)
+
+    def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
+        """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.
+
+        It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
+        """
+        score_table.write_table(self._scorer(), name, table, cutoff)
+
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""
         write_model(self._fitted(), path)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # scikit-learn still draws unfitted models, and heeds display="text"
+        return (lambda: model_html(self._model)) if hasattr(self, "_model") else diagram
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), **({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -135,7 +263,7 @@ class Classifier(ClassifierMixin, Estimator):
         return inputs.read_classes(y, n)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._each_batch(X, self._fitted().ensemble.probabilities)
+        return self._scorer().each_batch(X, self._fitted().ensemble.probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -147,4 +275,4 @@ class Regressor(RegressorMixin, Estimator):
         return (), inputs.read_numbers(y, n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._each_batch(X, self._fitted().ensemble.scores)[:, 0]
+        return self._scorer().each_batch(X, self._fitted().ensemble.scores)[:, 0]

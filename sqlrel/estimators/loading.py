@@ -4,12 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators.base import Classifier, Regressor
-from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
-from sqlrel.estimators.feature_learner import FeatureLearner
-from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
-from sqlrel.estimators.rules import RuleBoostClassifier
-from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+from sqlrel.estimators.base import ESTIMATORS, Classifier, Regressor
 from sqlrel.files import PathLike
 from sqlrel.models.file import damaged, read_model
 from sqlrel.models.model import Output
@@ -18,27 +13,13 @@ from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 from sqlrel.task.task import Task
 
-_ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        BoostedTreesClassifier,
-        BoostedTreesRegressor,
-        FeatureLearner,
-        ForestClassifier,
-        ForestRegressor,
-        RuleBoostClassifier,
-        SummaryClassifier,
-        SummaryRegressor,
-    )
-}
-
 
 def load(path: PathLike, db: Database | None = None) -> Any:
     """The estimator that was saved, ready to predict from `db`. With no database it can still be read and exported."""
     if not isinstance(db, Database | None):
         raise SqlrelError(f"load needs a database from sqlrel.connect(), not a {type(db).__name__}.")
     model = read_model(path)
-    kind = _ESTIMATORS.get(model.estimator)
+    kind = ESTIMATORS.get(model.estimator)
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
         raise SqlrelError(f"{path} holds a kind of {model.estimator} that this sqlrel does not know. Upgrade sqlrel.")
     output = model.ensemble.output

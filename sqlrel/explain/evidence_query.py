@@ -140,9 +140,9 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
     table = scope.rows[last].table
     columns = {name: _as_known(scope, scope.rows[last], name) for name in _shown_columns(problem, table)}
     names = _Headings(statement.dialect, columns)
-    counts_routes = aggregate.function == "instances"
+    counts_instances = aggregate.function == "instances"
     for position, row in scope.rows.items():
-        if counts_routes and position < last and not path[position].up:
+        if counts_instances and position < last and not path[position].up:
             for name in (name for name in _shown_columns(problem, row.table) if name in row.table.key):
                 columns[names.unique(_owner(path, position) + name)] = _as_known(scope, row, name)
     attributes, identity = scope.read(needed)
@@ -158,25 +158,25 @@ def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> E
             shown.append(names.unique(_owner(path, position) + _heading(problem, value)))
             held[attribute] = headings[attribute] = shown[-1]
         columns[held[attribute]] = node
-    row_ids = {names.unique("row"): node for node in (() if counts_routes else identity)}
+    row_ids = {names.unique("row"): node for node in (() if counts_instances else identity)}
     way = " > ".join([problem.table, *(step.target for step in path)])
     visible = statement.dialect.computed_once(scope.select({**columns, **row_ids}))
-    routes = JoinedRows(
+    joined = JoinedRows(
         statement.add(table.name, "rows", visible, f"The visible rows along {way}"), (), held, (*row_ids,)
     )
 
-    outputs = nodes.columns_of(routes.name, shown)
+    outputs = nodes.columns_of(joined.name, shown)
     measure = headings[aggregate.measure] if aggregate.measure else None
     if branches_of(aggregate):
-        outputs[measure := names.unique("instances")] = selected_value(routes, aggregate, problem.inclusive)
+        outputs[measure := names.unique("instances")] = selected_value(joined, aggregate, problem.inclusive)
     flag = names.unique("in share") if part else None
     if part and flag:
-        in_part = nodes.indicator(routes.satisfies(part.conditions, problem.inclusive))
-        by_row = list(nodes.columns_of(routes.name, routes.identity).values())
+        in_part = nodes.indicator(joined.satisfies(part.conditions, problem.inclusive))
+        by_row = list(nodes.columns_of(joined.name, joined.identity).values())
         outputs[flag] = nodes.over(exp.Max(this=in_part), by_row) if by_row else in_part
     order = _leading_order(problem, aggregate, headings)
     order |= {name: False for name in shown if name not in order}
-    select = _each_row_once(statement, routes, aggregate, outputs, order, names.unique("route"))
+    select = _each_row_once(statement, joined, aggregate, outputs, order, names.unique("joined row"))
     return EvidenceQuery(statement.finish(select), table.name, measure, flag)
 
 
@@ -195,28 +195,28 @@ def _leading_order(problem: Problem, aggregate: Aggregate, headings: Mapping[Att
 
 def _each_row_once(
     statement: Statement,
-    routes: JoinedRows,
+    joined: JoinedRows,
     aggregate: Aggregate,
     outputs: dict[str, Node],
     order: Mapping[str, bool],
-    route: str,
+    place: str,
 ) -> exp.Select:
-    """The routes that the aggregate takes in. Of several to one row, it keeps the one whose value is used."""
-    source, value = routes.name, routes.read(aggregate.measure) if aggregate.measure else None
+    """The joined rows that the aggregate takes in. Of several to one row, it keeps the one whose value is used."""
+    source, value = joined.name, joined.read(aggregate.measure) if aggregate.measure else None
     where = nodes.all_of(
-        [routes.satisfies(aggregate.conditions, statement.problem.inclusive), value and nodes.is_known(value)]
+        [joined.satisfies(aggregate.conditions, statement.problem.inclusive), value and nodes.is_known(value)]
     )
 
     def ordering() -> list[exp.Ordered]:
         return [nodes.ordered(nodes.column(source, name), descending) for name, descending in order.items()]
 
-    if routes.identity:
+    if joined.identity:
         preferred = [nodes.ordered(value, descending=True)] if value else []
         number = nodes.over(
-            exp.RowNumber(), list(nodes.columns_of(source, routes.identity).values()), preferred + ordering()
+            exp.RowNumber(), list(nodes.columns_of(source, joined.identity).values()), preferred + ordering()
         )
-        numbered = nodes.select({**outputs, route: number}, nodes.relation(source), where=where)
-        source = statement.add(source, "counted", numbered, "The rows that count, and the routes to each")
+        numbered = nodes.select({**outputs, place: number}, nodes.relation(source), where=where)
+        source = statement.add(source, "counted", numbered, "The rows that count, and the joined rows for each")
         outputs = nodes.columns_of(source, outputs)
-        where = nodes.binary(nodes.column(source, route), "=", nodes.literal(1))
+        where = nodes.binary(nodes.column(source, place), "=", nodes.literal(1))
     return nodes.select(outputs or {"one": nodes.literal(1)}, nodes.relation(source), where=where, order=ordering())

@@ -13,6 +13,7 @@ import pandas as pd
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.explain.evidence import Evidence, find_evidence
 from sqlrel.export.model_query import feature_names
+from sqlrel.export.scoring import Scorer
 from sqlrel.features.examples import require_columns
 from sqlrel.language.terms import Value, aggregates_in
 from sqlrel.models.contributions import contributions
@@ -20,7 +21,6 @@ from sqlrel.models.model import Label, Model, Output, to_probabilities
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
-from sqlrel.task.database import Database
 from sqlrel.wording.english import describe_source, describe_value
 
 _N_SHOWN = 5
@@ -87,9 +87,10 @@ def _grouped(reasons: list[Reason]) -> Iterator[tuple[float, str]]:
 class Explanations:
     """An `Explanation` for each row of X, by position. `values` and `contributions` hold them all as frames."""
 
-    def __init__(self, model: Model, db: Database, X: Any, values: np.ndarray, label: Label | None) -> None:
+    def __init__(self, scorer: Scorer, X: Any, label: Label | None) -> None:
+        model, values = scorer.model, scorer.values(X)
         ensemble, n = model.ensemble, values.shape[1]
-        self._model, self._db, self._values = model, db, values
+        self._model, self._db, self._values = model, scorer.db, values
         self._index = X.index if isinstance(X, pd.DataFrame) else None
         # A frame is copied, so that evidence read later is about the rows that were scored.
         self._X = X.copy() if isinstance(X, pd.DataFrame) else X

@@ -6,10 +6,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, resolve_name
-from sqlrel.estimators.base import Estimator
 from sqlrel.export.model_query import carried_columns
 from sqlrel.export.score_file import read_scored
 from sqlrel.export.scored_rows import Cutoff, scored_rows
+from sqlrel.export.scoring import Scorer
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Type
 from sqlrel.sql import nodes
@@ -19,19 +19,19 @@ _COMPARED_AS = {Type.INTEGER: exp.DType.INT128, Type.REAL: exp.DType.DOUBLE, Typ
 
 
 def pick_examples(
-    estimator: Estimator, asked: Sequence[str], name: str | None, cutoff: Cutoff | None
+    scorer: Scorer, asked: Sequence[str], name: str | None, cutoff: Cutoff | None
 ) -> tuple[pa.Table, list[str]]:
     """The rows of a table that have these values, and those of their columns that say which example each is.
 
     Each of `asked` is COLUMN=VALUE, or a value of the next key column.
     """
-    model, db = estimator._fitted(), estimator.task.db
+    model, db = scorer.model, scorer.db
     problem = model.problem
     db._include([name or problem.table])
     table = db.schema.table(name or problem.table)
     carried = carried_columns(model, table)
     wanted = _read_values(problem, asked, carried)
-    names = list(dict.fromkeys([*carried, *sorted(estimator._reads.own)]))
+    names = list(dict.fromkeys([*carried, *sorted(scorer.reads.own)]))
     columns = [problem.examples.column(each) for each in names]
     query = nodes.select(
         {column.name: read_scored(column, table) for column in columns},

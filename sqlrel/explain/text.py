@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from sqlrel.export.queries import makes_predictions
 from sqlrel.language.ranges import Range, simplified
 from sqlrel.language.terms import Test, Value
 from sqlrel.models.model import Model, Output
 from sqlrel.models.rule_trees import branch_at, leaf_rules
 from sqlrel.models.trees import LEAF, Tree
-from sqlrel.wording.notation import rule_clause
+from sqlrel.wording.notation import feature_clause, rule_clause
 from sqlrel.wording.quantities import describe_number
 
 
@@ -30,8 +31,10 @@ def model_text(model: Model, max_trees: int | None = None) -> str:
 
 
 def model_clauses(model: Model, max_trees: int | None = None) -> str:
-    """`tree_1(X, amounts...)` for each leaf, with an amount per output."""
+    """`tree_1(X, amounts...)` for each leaf, with an amount per output. With no trees, the features."""
     ensemble = model.ensemble
+    if not makes_predictions(model):
+        return "\n".join(map(feature_clause, ensemble.features))
     scored = ", ".join(map(repr, model.classes[-len(ensemble.base) :]))
     combined = "mean" if ensemble.output is Output.MEAN else "sum"
     lines = [

@@ -56,6 +56,10 @@ def makes_predictions(model: Model) -> bool:
     return model.estimator != "FeatureLearner"
 
 
+def usual_output(model: Model) -> str:
+    return "predictions" if makes_predictions(model) else "features"
+
+
 def all_queries(model: Model, dialect: Dialect, scored: Scored) -> list[Query]:
     """The features, in as many parts as the engine needs, and the predictions if the model makes any."""
     features, most = range(len(model.ensemble.features)), max_features(model, dialect)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.export.model_query import carried_columns, feature_names, prediction_names
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scored_rows import Cutoff, scored_rows
+from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.features.compute import batch_size
 from sqlrel.files import PathLike, replacing
 from sqlrel.models.model import Model
@@ -27,22 +27,19 @@ from sqlrel.sql import nodes
 from sqlrel.task.inputs import read_x
 from sqlrel.task.task import read_column
 
-if TYPE_CHECKING:
-    from sqlrel.estimators.predicting import Predicting
-
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")
 
 
-def scored_batches(estimator: "Predicting", name: str | None, cutoff: Cutoff | None) -> Generator[pa.Table, None, None]:
+def scored_batches(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Generator[pa.Table, None, None]:
     """At least one batch. The engine sorts and keeps the rows, so that only a batch of them is ever in memory."""
-    model, problem, db = estimator._fitted(), estimator._checked_problem(), estimator.task.db
+    model, problem, db = scorer.model, scorer.checked_problem(), scorer.db
     if db._dialect == "spark":
         raise SqlrelError("On Spark, scores stay on the cluster. Use write_table(name), or predict(X) for a sample.")
     db._include([name or problem.table])
     table = db.schema.table(name or problem.table)
     keys = carried_columns(model, table)
-    names = [*keys, *sorted(estimator._reads.own - set(keys))] or table.column_names[:1]
+    names = [*keys, *sorted(scorer.reads.own - set(keys))] or table.column_names[:1]
     sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
     place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
     columns = {f"c{i}": read_scored(problem.examples.column(each), table) for i, each in enumerate(names)}
@@ -61,18 +58,14 @@ def scored_batches(estimator: "Predicting", name: str | None, cutoff: Cutoff | N
             )
             rows = rows.rename_columns(names)
             with budget.spending(session.budget()):
-                outputs = _outputs(model, estimator._batch_values(session, problem, read_x(rows, estimator._reads.own)))
+                outputs = _outputs(model, scorer.batch_values(session, problem, read_x(rows, scorer.reads.own)))
             yield pa.table({**{key: rows[key] for key in keys}, **outputs})
 
 
-def _outputs(model: Model, values: np.ndarray) -> dict[str, np.ndarray | pa.Array]:
+def _outputs(model: Model, values: np.ndarray) -> dict[str, pa.Array]:
     if not makes_predictions(model):
         return dict(zip(feature_names(model), (pa.array(row, from_pandas=True) for row in values), strict=True))
-    if not model.classes:
-        return {prediction_names(model)[0]: model.ensemble.scores(values)[:, 0]}
-    shares = model.ensemble.probabilities(values)
-    likeliest = pa.array(model.classes).take(shares.argmax(axis=1))
-    return dict(zip(prediction_names(model), [likeliest, *shares.T], strict=True))
+    return dict(zip(prediction_names(model), predictions(model, values), strict=True))
 
 
 def read_scored(column: Column, table: Table) -> nodes.Node:

@@ -1,17 +1,28 @@
 """Stores the result of a model's query as a table on Spark."""
 
 import uuid
+from dataclasses import replace
 
 from sqlrel.engines.spark import Engine, Session
 from sqlrel.errors import SqlrelError
-from sqlrel.export.queries import Query
+from sqlrel.export.deployment import find_scored
+from sqlrel.export.queries import one_query, usual_output
+from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.scoring import Scorer
 from sqlrel.sources.spark_catalog import describe
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK
 
 
-def write_table(engine: Engine, name: str, query: Query) -> None:
+def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | None) -> None:
     """An older table of sqlrel's is replaced only once the new one is whole."""
+    if not (scorer.connected and isinstance(engine := scorer.db._engine, Engine)):
+        raise SqlrelError(
+            "write_table needs a model that is connected to Spark: sqlrel.load(path, sqlrel.connect(spark)). "
+            "Elsewhere, use create_views or predict."
+        )
+    scored, model = find_scored(scorer, table, cutoff), replace(scorer.model, problem=scorer.checked_problem())
+    query = one_query(model, Session.dialect, usual_output(model), scored)
     if not isinstance(name, str) or not all(name.split(".")) or name.count(".") > 1:
         raise SqlrelError(f'The table to write needs a name such as "scores" or "database.scores", not {name!r}.')
     namespace, _, stored = name.rpartition(".")

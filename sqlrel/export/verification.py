@@ -1,6 +1,5 @@
 """Runs a model's SQL on a live database, and compares the result with Python's on a sample of rows."""
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
@@ -18,6 +16,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.export.model_query import Scored, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries
 from sqlrel.export.scored_rows import names_a_column, scored_columns
+from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.export.targets import Target, located, open_target
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.problem import Problem
@@ -29,7 +28,6 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
-from sqlrel.task.task import Task
 
 SAMPLE_SIZE = 200
 TOLERANCE = 1e-9
@@ -45,12 +43,12 @@ def place_of(db: Database) -> object:
     return db._engine if is_borrowed else db._file
 
 
-def verify_sql(estimator: Any, place: object, scored: Scored) -> None:
-    model = estimator._fitted()
+def verify_sql(scorer: Scorer, place: object, scored: Scored) -> None:
+    model = scorer.model
     if scored.cutoff == "now" and not names_a_column(scored.table, "now"):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
-    live = _reading(estimator, place, scored.table)
-    table = live.task.db.schema.table(scored.table.name)
+    live = _reading(scorer, place, scored.table)
+    table = live.db.schema.table(scored.table.name)
     names = {name.casefold() for name in table.column_names}
     columns = {name: table.column(name) for name in stored_keys(model, scored) if name.casefold() in names}
     columns = {name: column for name, column in columns.items() if column.type is not Type.OTHER}
@@ -60,31 +58,29 @@ def verify_sql(estimator: Any, place: object, scored: Scored) -> None:
         for i, (name, column) in enumerate(columns.items())
         if column.type in (Type.INTEGER, Type.TEXT) and all(key[i] is not None for key in keys)
     }
-    values = live._values(rows)
+    values = live.values(rows)
     features = dict(zip(feature_names(model), values.tolist(), strict=True))
     with open_target(place) as target:
         for query in all_queries(model, target.dialect, replace(scored, among=among)):
-            expected = (
-                [features[name] for name in query.outputs] if query.role != "predictions" else _scores(live, values)
-            )
+            if query.role == "predictions":
+                expected = [column.to_pylist() for column in predictions(model, values)]
+            else:
+                expected = [features[name] for name in query.outputs]
             _compare(target, query, columns, keys, expected)
 
 
-def _reading(estimator: Any, place: object, scored: Table) -> Any:
-    """The estimator, reading what the target holds now."""
+def _reading(scorer: Scorer, place: object, scored: Table) -> Scorer:
+    """The model, reading what the target holds now."""
+    model, own = scorer.model, scorer.connected
     if spark.is_spark(place) or isinstance(place, Engine):
-        if estimator.task is None:
+        if own is None:
             raise SqlrelError("To verify on Spark, load the model with a database that holds the same rows.")
-        return estimator
-    model, own = estimator._fitted(), estimator.task.db if estimator.task else None
+        return scorer
     settings = own._settings if own and place_of(own) == located(place) else SchemaFile()
-    starts = sorted({scored.name, *(table for table, _ in estimator._reads.stored)})
+    starts = sorted({scored.name, *(table for table, _ in scorer.reads.stored)})
     db = Database(open_source(place, {}, settings, starts), settings, {}, starts)
-    problem = bind(_with_zones_of(db, model.problem), estimator._reads, db)
-    live = copy.copy(estimator)
-    live.task = Task._of(db, problem)
-    live._adopt(replace(model, problem=problem))
-    return live
+    problem = bind(_with_zones_of(db, model.problem), scorer.reads, db)
+    return Scorer(replace(model, problem=problem), scorer.reads, db)
 
 
 def _with_zones_of(db: Database, problem: Problem) -> Problem:
@@ -98,10 +94,10 @@ def _with_zones_of(db: Database, problem: Problem) -> Problem:
     return replace(problem, schema=schema)
 
 
-def _sample(live: Any, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
+def _sample(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
     """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
-    problem, needed = live._fitted().problem, sorted(live._reads.own)
-    dialect = live.task.db._engine.dialect
+    problem, needed = live.model.problem, sorted(live.reads.own)
+    dialect = live.db._engine.dialect
     own = scored_columns(problem, dialect, scored.table, scored.cutoff, needed)
     keys = [_comparable(dialect, nodes.column("t", column.name), column) for column in columns.values()]
     selected = [*keys, *own.values(), nodes.literal(0)]
@@ -112,7 +108,7 @@ def _sample(live: Any, scored: Scored, columns: dict[str, Column]) -> tuple[list
         order=[nodes.ordered(dialect.hash(selected))],
         limit=SAMPLE_SIZE,
     )
-    with live.task.db._engine.session() as session:
+    with live.db._engine.session() as session:
         rows = session.fetch(query, f"Cannot read table {scored.table.name!r}")
     if not rows.num_rows:
         raise SqlrelError(f"Cannot verify the SQL, as {scored.table.name!r} has no row to score.")
@@ -131,14 +127,6 @@ def _plain(value: Any, column: Column) -> Any:
     if isinstance(value, bytes):
         return value.decode()
     return int(value) if column.type is Type.INTEGER and value is not None else value
-
-
-def _scores(live: Any, values: np.ndarray) -> list[list[Any]]:
-    model = live._fitted()
-    if not model.classes:
-        return model.ensemble.scores(values).T.tolist()
-    shares = model.ensemble.probabilities(values)
-    return [[model.classes[i] for i in shares.argmax(axis=1)], *shares.T.tolist()]
 
 
 def _compare(

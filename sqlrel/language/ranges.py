@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import Aggregate, Holds, Value
+from sqlrel.language.terms import Aggregate, Holds, Value, in_english
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ class Range:
         return is_known and is_below and self.high <= other.high
 
     def __str__(self) -> str:
-        from sqlrel.wording.english import describe_range
-
-        return describe_range(self)
+        return in_english(self)
 
 
 def side_of(value: Value, threshold: float, right: bool, missing_right: bool) -> Range:

@@ -6,7 +6,7 @@ its conditions: a test on a nested aggregate is a semi-join, and a test on a loo
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
@@ -46,13 +46,17 @@ class Step:
 Path = tuple[Step, ...]
 
 
+@singledispatch
+def in_english(term: object) -> str:
+    """What `str` gives. The wording depends on the terms, so it registers itself here when `sqlrel` is imported."""
+    raise NotImplementedError(f"a {type(term).__name__} has no wording")
+
+
 class Value:
     """Something that a row has one of: a number or a category, or NULL."""
 
     def __str__(self) -> str:
-        from sqlrel.wording.english import describe
-
-        return describe(self)
+        return in_english(self)
 
     def __init_subclass__(cls) -> None:
         # A dataclass keeps a repr of its own, and would otherwise spell out every link.
@@ -141,9 +145,7 @@ class Test:
         return mine <= theirs and (self.operator == other.operator or (self.operator, other.operator) == ("=", "<="))
 
     def __str__(self) -> str:
-        from sqlrel.wording.english import describe_test
-
-        return describe_test(self)
+        return in_english(self)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """Lays the schema out from the example table, with the importance that flows along each link."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlrel.language.terms import Age, Aggregate, Day, Field, Holds, Path, Ratio, Value
+from sqlrel.language.terms import Aggregate, Path, Step, Term, children, walk
 from sqlrel.markup import visible
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
@@ -57,11 +56,11 @@ def map_schema(model: Model) -> SchemaMap:
     by_table: dict[str, float] = defaultdict(float)
     by_path: dict[tuple[str, ...], float] = defaultdict(float)
     for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
-        paths = list(paths_of(feature))
-        by_path[problem.table, *(step.target for step in max(paths, key=len))] += importance
-        for link in {step.link for path in paths for step in path}:
+        steps = [term for term in walk(feature) if isinstance(term, Step)]
+        by_path[problem.table, *(step.target for step in longest_path(feature))] += importance
+        for link in {step.link for step in steps}:
             by_link[link] += importance
-        for table in {step.target for path in paths for step in path}:
+        for table in {step.target for step in steps}:
             by_table[table] += importance
     places = _places(problem.table, _spanning_tree(problem, by_link))
     # Levels run down or across, whichever is narrower, for the sake of phones.
@@ -78,22 +77,14 @@ def map_schema(model: Model) -> SchemaMap:
     )
 
 
-def paths_of(value: Value, start: Path = ()) -> Iterator[Path]:
-    """Every path from the example that a value reads along, those of nested conditions included."""
-    match value:
-        case Field(via=via) | Age(via=via) | Day(via=via):
-            yield start + via
-        case Holds(test):
-            yield from paths_of(test.value, start)
-        case Ratio(numerator, denominator):
-            yield from (*paths_of(numerator, start), *paths_of(denominator, start))
-        case Aggregate():
-            yield start + value.path
-            inner = [(position, test.value) for position, test in value.conditions]
-            for position, part in inner + ([value.measure] if value.measure else []):
-                yield from paths_of(part, start + value.path[: position + 1])
-        case _:
-            yield start
+def longest_path(term: Term) -> Path:
+    """Of those that a term reads along. A nested value's path goes on from the row that has it."""
+    if isinstance(term, Aggregate):
+        inner = [(position, test.value) for position, test in term.conditions]
+        inner += [term.measure] if term.measure else []
+        return max([term.path, *(term.path[: position + 1] + longest_path(part) for position, part in inner)], key=len)
+    lookups = tuple(child for child in children(term) if isinstance(child, Step))
+    return lookups or max(map(longest_path, children(term)), key=len, default=())
 
 
 def _drawing(

@@ -18,7 +18,7 @@ from sqlrel.schema.tables import Kind
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import bind
-from sqlrel.task.task import to_pandas
+from sqlrel.task.task import as_frame
 
 MAX_SAMPLE = 10_000
 
@@ -70,8 +70,8 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
         raise SqlrelError("Give both X and y, or neither for all of the task's labelled examples.")
     if X is None:
         X, y = estimator.task.examples()
-    X = inputs.as_table(X)
-    X, y = X if isinstance(X, pd.DataFrame) else to_pandas(X), inputs.read_y(y, len(X))
+    X = as_frame(X)
+    y = inputs.read_y(y, len(X))
     if not len(X):
         raise SqlrelError("X has no rows to report on.")
     if classes := estimator._fitted().classes:

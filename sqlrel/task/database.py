@@ -9,8 +9,8 @@ from sqlrel.discovery.discover import discover
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
-from sqlrel.estimators.notebook import DatabaseDisplay
 from sqlrel.files import PathLike
+from sqlrel.notebook import database_html
 from sqlrel.schema.file import SchemaFile, read_schema_file
 from sqlrel.schema.merge import merge_tables
 from sqlrel.schema.tables import Schema, Table
@@ -20,7 +20,7 @@ from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
 
 
-class Database(DatabaseDisplay):
+class Database:
     """A source and its schema. Make one with `connect`."""
 
     def __init__(self, source: Source, settings: SchemaFile, limits: Mapping[str, str], starts: Sequence[str]) -> None:
@@ -112,6 +112,9 @@ class Database(DatabaseDisplay):
 
     def __repr__(self) -> str:
         return f"<sqlrel database: {len(self.schema.tables)} tables, {len(self.schema.links)} links>"
+
+    def _repr_html_(self) -> str:
+        return database_html(self._discovery)
 
 
 def connect(

@@ -17,7 +17,7 @@ from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.target import columns_read, parse_target
 from sqlrel.task.database import Database
-from sqlrel.task.inputs import check_flag, check_whole
+from sqlrel.task.inputs import as_table, check_flag, check_whole
 
 MAX_COLLECTED = 1_000_000  # examples that leave a cluster without `sample`
 
@@ -162,6 +162,10 @@ def to_pandas(rows: pa.Table) -> pd.DataFrame:
         else:
             columns[name] = values.to_pandas(date_as_object=False)
     return pd.DataFrame(columns, index=pd.RangeIndex(rows.num_rows))
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    return X if isinstance(X := as_table(X), pd.DataFrame) else to_pandas(X)
 
 
 def _define(db: Database, given: TaskSettings) -> Problem:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
 from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
@@ -13,6 +12,7 @@ from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.learners.folds import inner_folds
 from sqlrel.schema.problem import Problem
 from sqlrel.task.task import Task
+from sqlrel.validation.metrics import class_metrics, number_metrics
 
 _MAX_FOLDS = 100
 _HELD_OUT_SHARE = 0.2
@@ -146,30 +146,7 @@ def sorted_classes(y: pd.Series) -> np.ndarray:
 
 
 def score_trials(method: str, trials: list[Trial]) -> Assessment:
-    measure = _class_metrics if trials[0].predicted.ndim == 2 else _number_metrics
+    measure = class_metrics if trials[0].predicted.ndim == 2 else number_metrics
     scores = [measure(trial.truth, trial.predicted) for trial in trials]
     baselines = [measure(trial.truth, trial.baseline) for trial in trials]
     return Assessment(method, pd.DataFrame(scores).mean().to_dict(), pd.DataFrame(baselines).mean().to_dict(), scores)
-
-
-def _class_metrics(truth: np.ndarray, shares: np.ndarray) -> dict[str, float]:
-    """With more than two classes, AUC and average precision are means of each class against the rest."""
-    present, correct = np.unique(truth), shares.argmax(axis=1) == truth
-    ranked = [] if len(present) < 2 else [1] if shares.shape[1] == 2 else present.tolist()
-
-    def mean_of(metric: Any) -> float:
-        return float(np.mean([metric(truth == k, shares[:, k]) for k in ranked])) if ranked else np.nan
-
-    return {
-        "accuracy": float(correct.mean()),
-        "balanced_accuracy": float(np.mean([correct[truth == k].mean() for k in present])) if ranked else np.nan,
-        "roc_auc": mean_of(metrics.roc_auc_score),
-        "average_precision": mean_of(metrics.average_precision_score),
-        "log_loss": float(-np.log(shares[np.arange(len(truth)), truth].clip(1e-15)).mean()),
-    }
-
-
-def _number_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    squared = float(((truth - predicted) ** 2).mean())
-    r2 = 1 - squared / float(truth.var()) if truth.var() else np.nan
-    return {"mae": float(np.abs(truth - predicted).mean()), "rmse": squared**0.5, "r2": r2}

@@ -25,6 +25,7 @@ from sqlrel.language.terms import (
     Test,
     Value,
     aggregates_in,
+    in_english,
     over,
 )
 from sqlrel.wording.nouns import noun_of, owner_of, plural, role_of, singular, with_article
@@ -44,16 +45,19 @@ _PLAIN_WORD = re.compile(r"(?!(true|false|yes|none|null|other|missing|last|the|a
 Clause = tuple[Literal, ...]
 
 
+@in_english.register
 def describe(value: Value, example: str | None = None) -> str:
     """`example` is the example table, which a value of another table's rows does not tell."""
     return _writer(value, example).value(value)
 
 
+@in_english.register
 def describe_test(test: Test) -> str:
     """The test as a statement."""
     return _writer(test.value).statement([test])
 
 
+@in_english.register
 def describe_range(span: Range) -> str:
     if span.is_empty and span.or_missing:
         return describe_test(Test(span.value, "missing"))

@@ -14,7 +14,7 @@ _UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
 
 def describe_number(number: float) -> str:
     text = f"{number:,.8g}" if abs(number) < 1e8 else f"{number:,.0f}" if abs(number) < 1e18 else f"{number:.8g}"
-    # Thresholds on sums sit a hair above a round number, which for 0 would show.
+    # Thresholds on sums sit an epsilon above a round number, which for 0 would show.
     return "0" if 0 < number < 1e-7 and re.fullmatch(r"1e-\d+", text) else text
 
 

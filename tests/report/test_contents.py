@@ -1,5 +1,6 @@
 """What a report says, and what it keeps to itself."""
 
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
@@ -11,7 +12,7 @@ from sqlrel.language.terms import Condition, Field, Test
 from sqlrel.report import performance, study
 from sqlrel.report.charts import calibration_points
 from sqlrel.report.effects import top_features
-from sqlrel.report.schema_map import map_schema, paths_of
+from sqlrel.report.schema_map import map_schema
 from tests.estimators.support import count_of, fitted, given, run_sql, small, stump
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -126,7 +127,10 @@ def test_a_path_inside_a_condition_is_highlighted_too(shop_task):
     up, down = ("checkup", "customer_id", True), ("ticket", "customer_id", False)
     purchases = count_of(shop_task, up, ("purchase", "customer_id", False))
     feature = purchases.where(Condition(0, Test(count_of(shop_task, down), ">", 1)))
-    assert {path[-1].target for path in paths_of(feature)} == {"purchase", "ticket"}
+    model = given(shop_task, feature)._model
+    drawn = map_schema(replace(model, ensemble=replace(model.ensemble, importances=(1.0,))))
+    assert {box.name for box in drawn.boxes if box.share} == {"customer", "purchase", "ticket"}
+    assert drawn.paths == [(("checkup", "customer", "purchase"), 1)]
     drawn = map_schema(fitted(shop_task, "FeatureLearner", n_features=1)._model)
     assert len({(box.x, box.y) for box in drawn.boxes}) == 5 and drawn.paths[0][1] == pytest.approx(1)
 

@@ -1,8 +1,5 @@
 """How models and databases show in a notebook. Showing one runs no query."""
 
-from collections.abc import Callable
-from typing import Any
-
 from sqlrel.discovery.findings import Discovery, Topic
 from sqlrel.markup import templates
 from sqlrel.models.model import Model
@@ -39,24 +36,3 @@ def database_html(discovery: Discovery) -> str:
 
 def _render(name: str, **shown: object) -> str:
     return templates(__package__).get_template(name).render(shown)
-
-
-class ModelDisplay:
-    """Goes before scikit-learn's `BaseEstimator`, which still draws unfitted models and heeds `display="text"`."""
-
-    _model: Model
-
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        diagram = super()._repr_html_  # type: ignore[misc]
-        return (lambda: model_html(self._model)) if hasattr(self, "_model") else diagram
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": repr(self), **({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})}
-
-
-class DatabaseDisplay:
-    _discovery: Discovery
-
-    def _repr_html_(self) -> str:
-        return database_html(self._discovery)

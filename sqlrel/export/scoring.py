@@ -1,0 +1,78 @@
+"""A model's features and scores, computed a batch of examples at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sqlrel import budget, progress
+from sqlrel.engines.base import Session
+from sqlrel.errors import SqlrelError
+from sqlrel.features.compute import batch_size, compute_numbers
+from sqlrel.features.examples import load_examples, require_columns
+from sqlrel.models.model import Model
+from sqlrel.schema.problem import Problem
+from sqlrel.sql.features import Reads
+from sqlrel.task import inputs
+from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.database import Database
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model, the columns that it reads, and the database to read them from, if it was given one."""
+
+    model: Model
+    reads: Reads
+    connected: Database | None
+
+    @property
+    def db(self) -> Database:
+        if self.connected is None:
+            raise SqlrelError("This model was loaded without a database. Pass one: sqlrel.load(path, db).")
+        return self.connected
+
+    def checked_problem(self) -> Problem:
+        return with_checked_keys(self.model.problem, self.reads, self.db)
+
+    def values(self, X: Any) -> np.ndarray:
+        """The model's features, feature by example."""
+        return self.each_batch(X, np.transpose).T
+
+    def each_batch(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """What `convert` makes of the features: a row per example."""
+        model, problem, X = self.model, self.checked_problem(), inputs.as_table(X)
+        rows = inputs.read_x(X, self.reads.own)
+        require_columns(model.problem, self.reads.own, inputs.column_names(X))
+        if not rows.num_rows or not model.ensemble.features:
+            return convert(np.empty((len(model.ensemble.features), rows.num_rows)))
+        with self.db._engine.session() as session, budget.spending(session.budget()):
+            size, batches = batch_size(len(model.ensemble.features)), []
+            if problem.cutoff and rows.num_rows > size:  # so that a refusal counts rows over all of X
+                load_examples(session.local, problem, rows.select([problem.cutoff]))
+            for start in range(0, rows.num_rows, size):
+                progress.report("Scoring", start, rows.num_rows)
+                batches.append(convert(self.batch_values(session, problem, rows.slice(start, size))))
+        return np.concatenate(batches) if batches[1:] else batches[0]
+
+    def batch_values(self, session: Session, problem: Problem, rows: pa.Table) -> np.ndarray:
+        model = self.model
+        if not rows.num_rows or not model.ensemble.features:
+            return np.empty((len(model.ensemble.features), rows.num_rows))
+        examples = load_examples(session, problem, rows)
+        if {each.name for each in problem.schema.tables if each.symmetric} <= {table for table, _ in self.reads.stored}:
+            examples.search_statement()  # orients them once for all paths
+        values = compute_numbers(examples, model.hubs, model.ensemble.features)
+        for relation in (examples.relation, *examples.oriented.values()):
+            session.drop(relation)
+        return values
+
+
+def predictions(model: Model, values: np.ndarray) -> list[pa.Array]:
+    """The columns of the predictions view: the prediction, and then any class's probability."""
+    if not model.classes:
+        return [pa.array(model.ensemble.scores(values)[:, 0])]
+    shares = model.ensemble.probabilities(values)
+    return [pa.array(model.classes).take(shares.argmax(axis=1)), *map(pa.array, shares.T)]
