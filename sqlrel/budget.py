@@ -1,6 +1,5 @@
 """What the work under way may spend: threads, memory and time. Whoever starts the work sets the budget."""
 
-import gc
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,8 +12,6 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 _MIN_STEPS_PER_THREAD = 300_000  # handing over fewer takes longer than running them
-# SQL trees die young, but at Python's default they live to set off full collections, a tenth of a small fit's time.
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 @dataclass(frozen=True)
@@ -39,15 +36,9 @@ _spending: ContextVar[Spending | None] = ContextVar("spending", default=None)
 def spending(budget: Budget) -> Iterator[Spending]:
     helpers = ThreadPoolExecutor(max(1, budget.threads - 1), "sqlrel")
     token = _spending.set(now := Spending(budget, helpers))
-    thresholds = gc.get_threshold()
-    is_eager = 0 < thresholds[0] < _OBJECTS_PER_COLLECTION
-    if is_eager:
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         yield now
     finally:
-        if is_eager:
-            gc.set_threshold(*thresholds)
         _spending.reset(token)
         helpers.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C one may still be compiling
 

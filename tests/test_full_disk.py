@@ -54,20 +54,20 @@ def test_a_spill_that_cannot_be_written_names_the_folder_and_the_way_out(scratch
         session.materialise(SPILLING)
 
 
-def test_so_does_a_spill_that_duckdb_knows_would_not_fit(scratch):
+def test_a_spill_that_duckdb_knows_would_not_fit_names_the_folder(scratch):
     limits = LIMITS | {"max_temp_directory_size": "1MB"}  # by default, most of the disk's free space
     with naming(scratch), memory_engine(limits) as engine, engine.session() as session:
         session.materialise(SPILLING)
 
 
-def test_so_does_the_clean_copy_of_a_csv_file(scratch, tmp_path):
+def test_a_csv_files_clean_copy_that_does_not_fit_names_the_folder(scratch, tmp_path):
     (file := tmp_path / "t.csv").write_text("a,b\n" + "1,2\n" * 10_000)
     with naming(scratch), full_disk():
         connect(file)
 
 
 @pytest.mark.parametrize("room", [10_000, 30_000, 500_000])
-def test_so_does_a_snapshot(scratch, room):
+def test_a_snapshot_that_does_not_fit_names_the_folder(scratch, room):
     db = connect({"t": pa.table({"n": range(50_000)})})
     with naming(scratch), full_disk(room):
         pickle.dumps(db)

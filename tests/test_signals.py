@@ -29,14 +29,7 @@ with memory_engine({"threads": "2"}) as engine, engine.session() as session, rep
     except KeyboardInterrupt:
         sys.exit(session.rows(sqlglot.select("42"))[0][0])
 """
-# Like a compiled kernel, it lets other threads run but never looks for a signal.
-DEAF_COMMAND = """
-import hashlib
-from sqlrel.cli.stopping import stopping_promptly
-with stopping_promptly(), ScratchFolder(), replacing("scores.csv"):
-    ready()
-    hashlib.pbkdf2_hmac("sha512", b"a", b"b", 2**31 - 1)
-"""
+AS_COMMAND = "from sqlrel.cli.stopping import exit_on_signals; exit_on_signals()\n"
 
 
 def signalled(script, number, folder, ignored=()):
@@ -66,24 +59,19 @@ def test_ctrl_c_cancels_a_query_and_leaves_the_session_usable(tmp_path):
     assert signalled(QUERY, signal.SIGINT, tmp_path) == 42
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_program_still_dies_of_a_fatal_signal_but_leaves_nothing(tmp_path, number):
-    assert signalled(QUERY, number, tmp_path) == -number
-
-
-def test_a_programs_own_handler_is_kept_and_its_exit_status_too(tmp_path):
+def test_a_program_that_exits_on_sigterm_cancels_its_query_and_leaves_nothing(tmp_path):
     script = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\n{QUERY}"
     assert signalled(script, signal.SIGTERM, tmp_path) == 7
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-def test_a_command_stops_in_code_that_takes_no_signals(tmp_path, number):
-    assert signalled(DEAF_COMMAND, number, tmp_path) == 128 + number
+def test_a_signal_cancels_a_commands_query_and_leaves_nothing(tmp_path, number):
+    assert signalled(AS_COMMAND + QUERY, number, tmp_path) == 128 + number
 
 
 def test_a_command_under_nohup_outlives_its_terminal(tmp_path):
-    script = DEAF_COMMAND.replace("hashlib.pbkdf2_hmac", "import time; time.sleep(2); sys.exit(5)  #")
-    assert signalled(script, signal.SIGHUP, tmp_path, ignored=[signal.SIGHUP]) == 5
+    script = "with ScratchFolder(): ready(); import time; time.sleep(2); sys.exit(5)"
+    assert signalled(AS_COMMAND + script, signal.SIGHUP, tmp_path, ignored=[signal.SIGHUP]) == 5
 
 
 def test_a_forked_worker_leaves_its_parents_folder(tmp_path):
@@ -96,19 +84,16 @@ os.wait()
 ready()
 time.sleep(60)
 """
-    assert signalled(script, signal.SIGTERM, tmp_path) == -signal.SIGTERM
+    assert signalled(AS_COMMAND + script, signal.SIGTERM, tmp_path) == 143
 
 
-def test_ctrl_c_that_lands_in_a_callback_from_c_is_not_lost(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_command_stops_on_a_signal_that_lands_in_a_callback_from_c(tmp_path, number):
     script = """
 import ctypes, time
-from sqlrel.engines.duckdb import memory_engine
-with memory_engine({}) as engine, engine.session():
-    try:
-        ctypes.CFUNCTYPE(None)(lambda: ready() or time.sleep(30))()
-        for _ in range(300):
-            time.sleep(0.1)
-    except KeyboardInterrupt:
-        sys.exit(42)
+with ScratchFolder():
+    ctypes.CFUNCTYPE(None)(lambda: ready() or time.sleep(30))()
+    for _ in range(300):
+        time.sleep(0.1)
 """
-    assert signalled(script, signal.SIGINT, tmp_path) == 42
+    assert signalled(AS_COMMAND + script, number, tmp_path) == 128 + number

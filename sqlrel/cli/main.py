@@ -1,27 +1,33 @@
 """The `sqlrel` command: how it starts and how it ends."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sqlrel.cli.stopping import exit_on_signals
 from sqlrel.errors import SqlrelError
+
+# SQL trees die young, but at Python's default they live to set off full collections, a tenth of a small fit's time.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        # Imported here, so that Ctrl-C during the imports is quiet too.
-        from sqlrel.cli.app import app
-        from sqlrel.cli.console import say
-        from sqlrel.cli.stopping import stopping_promptly
+    """With `arguments` it runs inside another program, and so leaves the process's settings alone."""
+    if arguments is None:
+        exit_on_signals()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # Imported here, so that Ctrl-C during the imports is quiet too.
+    from sqlrel.cli.app import app
+    from sqlrel.cli.console import say
 
-        with stopping_promptly(), _explaining_a_full_disk():
+    try:
+        with _explaining_a_full_disk():
             app(arguments, prog_name="sqlrel")
     except SqlrelError as error:
         say(f"error: {error}", error=True)
         sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 @contextmanager

@@ -1,46 +1,24 @@
-"""Ends a command promptly on Ctrl-C, SIGTERM or SIGHUP."""
+"""Makes Ctrl-C, SIGTERM and SIGHUP unwind a command, which removes its drafts and temporary folders."""
 
-import os
+import _thread
 import signal
-import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 
-from sqlrel.files import leftovers
-
-_GRACE_SECONDS = 1.0
-_CLEAR_PROGRESS = b"\r\x1b[2K\x1b[?25h"  # erases the line, and shows the cursor
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_RETRY_SECONDS = 0.01
 
 
-@contextmanager
-def stopping_promptly() -> Iterator[None]:
-    """A signal unwinds the command. Where compiled code delays or swallows that, the process ends without it."""
-    with ExitStack() as stack:
-        for number in leftovers.FATAL_SIGNALS:
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                previous = signal.signal(number, lambda number, _: sys.exit(128 + number))
-                stack.callback(signal.signal, number, previous)
-        # Python writes a signal's number to this socket at once, whatever the main thread is doing.
-        listener, announcer = map(stack.enter_context, socket.socketpair())
-        announcer.setblocking(False)
-        unwound = threading.Event()
-        watchdog = threading.Thread(target=_watch, args=(listener, unwound), daemon=True)
-        watchdog.start()
-        stack.callback(watchdog.join)
-        stack.callback(announcer.shutdown, socket.SHUT_WR)
-        stack.callback(unwound.set)
-        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(announcer.fileno()))
-        yield
+def exit_on_signals() -> None:
+    for number in _SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _repeat_lost_exit
 
 
-def _watch(listener: socket.socket, unwound: threading.Event) -> None:
-    while announced := listener.recv(1):
-        if announced[0] in (signal.SIGINT, *leftovers.FATAL_SIGNALS):
-            is_stuck = not unwound.wait(_GRACE_SECONDS)
-            leftovers.remove_all()
-            with suppress(OSError):
-                if is_stuck and os.isatty(2):
-                    os.write(2, _CLEAR_PROGRESS)
-            os._exit(128 + announced[0])  # Python's own exit takes up to a second to unload the libraries
+def _repeat_lost_exit(lost: "sys.UnraisableHookArgs") -> None:
+    """While a kernel compiles, the exit may land in a callback from LLVM, where Python can only print and drop it."""
+    if isinstance(lost.exc_value, SystemExit) and isinstance(status := lost.exc_value.code, int):
+        threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [status - 128]).start()  # now, it would be lost again
+    else:
+        sys.__unraisablehook__(lost)

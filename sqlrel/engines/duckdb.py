@@ -1,6 +1,8 @@
 """Runs SQL on DuckDB."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +13,6 @@ from sqlglot import ErrorLevel, exp
 
 from sqlrel.budget import Budget
 from sqlrel.engines import base
-from sqlrel.engines.interruptible import interruptibly, repeating_lost_interrupts
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
 from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
@@ -34,6 +35,7 @@ _USER_ERRORS = (
     duckdb.PermissionException,
     duckdb.SerializationException,
 )
+_POLL_SECONDS = 0.1
 _RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
 
 
@@ -79,6 +81,7 @@ class Session(base.Session):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._n_temporary = 0
+        self._worker = ThreadPoolExecutor(1, "sqlrel-query")  # its thread ends with this object
 
     def run(self, statement: nodes.Node, context: str = "A query failed") -> None:
         self._ask(statement, context, lambda text: self.connection.execute(text).fetchall())
@@ -112,10 +115,21 @@ class Session(base.Session):
         return Budget(*self.connection.execute(_RESOURCES).fetchall()[0])
 
     def _ask(self, statement: nodes.Node, context: str, ask: Callable[[str], T]) -> T:
-        text = to_text(statement)
+        """DuckDB looks for signals only while the calling thread has a share of the work, so another one calls it."""
+        text, main = to_text(statement), threading.main_thread()
         with explaining(context):
-            # DuckDB looks for signals only while the calling thread has a share of the work.
-            return interruptibly(lambda: ask(text), cancel=self.connection.interrupt)
+            if threading.current_thread() is not main or not main.is_alive():  # no signal comes here, or Python exits
+                return ask(text)
+            try:
+                running = [self._worker.submit(ask, text)]
+                while wait(running, _POLL_SECONDS).not_done:
+                    pass  # on Windows, Ctrl-C does not end a wait
+                return running.pop().result()  # a future kept here would keep an error's traceback alive, and the data
+            except BaseException:
+                idle = self._worker.submit(lambda: None)
+                while wait([idle], _POLL_SECONDS).not_done:
+                    self.connection.interrupt()  # again and again, as one that comes before the query starts is lost
+                raise
 
     def _temporary_name(self) -> str:
         self._n_temporary += 1
@@ -135,7 +149,7 @@ class Engine(base.Engine):
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with repeating_lost_interrupts(), ExitStack() as stack:
+        with ExitStack() as stack:
             with explaining("Cannot open the database"):
                 connection = stack.enter_context(self._open_connection())
             yield Session(connection)

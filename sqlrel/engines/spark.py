@@ -201,7 +201,10 @@ def _signed(field: pa.Field) -> pa.Field:
 
 @contextmanager
 def _keeping_defaults() -> Iterator[None]:
-    """pyspark makes the session last made or used the one behind `getActiveSession` and `RDD.toDF`."""
+    """pyspark makes the session last made or used the one behind `getActiveSession` and `RDD.toDF`.
+
+    This undoes that, so that the user's session stays the default. pyspark has no public way to do it.
+    """
     pyspark = import_module("pyspark")
     with _DEFAULTS_LOCK:
         before = pyspark.sql.SparkSession._activeSession, pyspark.RDD.toDF

@@ -7,19 +7,21 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from charset_normalizer import from_bytes
 
 from sqlrel.errors import SqlrelError
-from sqlrel.files import leftovers
 from sqlrel.files.full_disk import lack_of_room, no_room_for
 
 PathLike = str | os.PathLike[str]
 
-# In order of preference. A table holds too little prose to tell code pages apart, or to rank these by how they read.
+# A table holds too little prose to tell code pages apart, or to rank these by how they read. With next to nothing
+# to score, charset-normalizer goes by a byte-order mark, and then takes the first that decodes the whole sample.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_detect = partial(from_bytes, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False)
 _SAMPLE_BYTES = 1 << 23
 
 
@@ -30,10 +32,9 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None = None) 
             sample = stream.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # whole characters only
-        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
-        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
-        if encoding is None:
+        if (found := _detect(sample, cp_isolation=_ENCODINGS).best()) is None:
             raise UnicodeError
+        encoding = found.encoding
     return io.TextIOWrapper(open_bytes(), "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
 
 
@@ -53,15 +54,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
-        draft.touch(exist_ok=False)
         try:
-            leftovers.track(draft)
+            draft.touch(exist_ok=False)
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             draft.replace(target)
         finally:
-            leftovers.remove(draft)
+            draft.unlink(missing_ok=True)
     except OSError as error:
         if reason := lack_of_room(error):
             raise no_room_for(path, reason) from None

@@ -1,13 +1,17 @@
-"""Ctrl-C, sent to a real process."""
+"""Ctrl-C and SIGTERM, sent to a real process."""
 
+import os
 import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.estimators.support import run_sql
 
 
-def test_ctrl_c_exits_quietly_and_leaves_the_source_and_the_older_model(run, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_command_quietly_and_leaves_only_the_source_and_the_older_model(run, tmp_path, number):
     run_sql("calls.duckdb", "INSERT INTO call VALUES (0, NULL)")  # its warning shows that the work has begun
     (tmp_path / "model.json").write_text("older")
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
@@ -16,11 +20,12 @@ def test_ctrl_c_exits_quietly_and_leaves_the_source_and_the_older_model(run, tmp
         [sys.executable, "-m", "sqlrel", *line.split()],
         stderr=subprocess.PIPE,
         text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
         # A shell makes its background jobs ignore the signal, and a child inherits that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert process.stderr.readline().startswith("warning:")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 130
+    assert process.returncode == 128 + number
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -133,8 +133,9 @@ def test_a_file_larger_than_every_sample_and_block(tmp_path, monkeypatch):
         assert read_csv(tmp_path, text.encode(encoding)).rows == [(i, "é\n€") for i in range(3000)]
 
 
-def test_utf_8_wins_over_a_code_page_that_also_decodes_it(tmp_path):
-    assert read_csv(tmp_path, "id,n\n1,°C\n2,€\n").column("n") == ["°C", "€"]
+@pytest.mark.parametrize("value", ["°C", "€", "\u0627", "\x07±2", "coding: cp1252 é"])
+def test_utf_8_wins_over_a_code_page_that_also_decodes_it(tmp_path, value):
+    assert read_csv(tmp_path, f"id\tn\n1\t{value}\n2\t{value}\n").column("n") == [value] * 2
 
 
 def test_the_encoding_option(tmp_path):
