@@ -5,19 +5,16 @@ from typing import Any, Self
 from warnings import catch_warnings
 
 import numpy as np
-import pandas as pd
-from sklearn.base import clone
 
-from sqlrel import progress
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
-from sqlrel.explain.summary import compare, summarize
+from sqlrel.explain.summary import compare, compare_on_trials, summarize
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text
 from sqlrel.task import inputs
 from sqlrel.task.task import Task, as_frame
-from sqlrel.validation.assessment import Splits, make_splits
+from sqlrel.validation.assessment import Splits, make_splits, run_trials
 
 MAX_RULES = 10
 MAX_CONDITIONS = 4
@@ -55,7 +52,7 @@ class _Summary(Estimator):
         is_given = isinstance(held_out, tuple) and len(held_out) == 2
         if not is_given and not isinstance(held_out, bool | Splits):
             raise SqlrelError("held_out must be True, False, or a pair (X, y) of rows that the model has not seen.")
-        model = self._distil(full, X, y)
+        model = summarize(full._scorer(), X, y, self.max_rules, self.max_conditions)
         if is_given:
             measures = compare(model, full._scorer(), *held_out)
         else:
@@ -63,9 +60,6 @@ class _Summary(Estimator):
         measures = model.measures | {name: value for name, value in measures.items() if not np.isnan(value)}
         self._adopt(replace(model, estimator=type(self).__name__, options=self._options(), measures=measures))
         return self
-
-    def _distil(self, full: Estimator, X: Any, y: Any) -> Model:
-        return summarize(full._scorer(), X, y, self.max_rules, self.max_conditions)
 
     def _compare_on_refits(self, full: Estimator, X: Any, y: Any, splits: Any) -> dict[str, float]:
         """The full model has seen all of X, so each split fits it again, and summarizes that."""
@@ -75,21 +69,9 @@ class _Summary(Estimator):
         y = inputs.read_y(y, len(X))
         if not isinstance(splits, Splits):
             splits = make_splits(full.task, X, y, None, None, seed=0, quick=True)
-        X = X.drop(columns=splits.column) if splits.column else X
-        found = []
-        for done, (seen, unseen) in enumerate(splits.masks):
-            if full._fitted().classes and (y[seen].nunique() < 2 or not y[unseen].isin(y[seen]).any()):
-                continue
-            # The first fit has warned already.
-            with (
-                progress.within(f"Split {done + 1} of {len(splits.masks)}"),
-                catch_warnings(action="ignore", category=SqlrelWarning),
-            ):
-                refitted = clone(full).fit(X[seen], y[seen])
-                summary = self._distil(refitted, X[seen], y[seen])
-                found.append(compare(summary, refitted._scorer(), X[unseen], y[unseen]))
-        totals = {"n_held_out": sum(each["n_held_out"] for each in found), "n_refits": len(found)}
-        return pd.DataFrame(found).mean().to_dict() | totals if found else {}
+        with catch_warnings(action="ignore", category=SqlrelWarning):  # the first fit has warned already
+            trials = run_trials(full, X, y, splits)
+            return compare_on_trials(trials, splits.masks, X, y, self.max_rules, self.max_conditions)
 
     def _adopt(self, model: Model) -> None:
         overall = {name: value for name, value in model.measures.items() if not name.startswith(RULE_MEASURE)}

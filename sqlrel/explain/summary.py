@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sqlrel.errors import SqlrelError
 from sqlrel.explain.distillation import distil
@@ -11,6 +12,7 @@ from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.models.summary import measure_rules
 from sqlrel.task import inputs
+from sqlrel.validation.assessment import Masks, Trial
 from sqlrel.validation.metrics import r2, roc_auc
 
 
@@ -41,6 +43,20 @@ def compare(summary: Model, full: Scorer, X: Any, y: Any) -> dict[str, float]:
         "agreement": agreement,
         "n_held_out": len(truth),
     }
+
+
+def compare_on_trials(
+    trials: list[Trial], masks: Masks, X: pd.DataFrame, y: pd.Series, max_rules: int = 10, max_conditions: int = 3
+) -> dict[str, float]:
+    """`compare`, averaged over the splits, for the model that was fitted on each and its summary."""
+    found = []
+    for trial, (seen, unseen) in zip(trials, masks, strict=True):
+        full = trial.model and trial.model._scorer()
+        if full and (not full.model.classes or y[unseen].isin(full.model.classes).any()):
+            summary = summarize(full, X[seen], y[seen], max_rules, max_conditions)
+            found.append(compare(summary, full, X[unseen], y[unseen]))
+    totals = {"n_held_out": sum(each["n_held_out"] for each in found), "n_refits": len(found)}
+    return pd.DataFrame(found).mean().to_dict() | totals if found else {}
 
 
 def _own_values(summary: Model, full: Model, values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Held-out examples for choosing how long to boost."""
+"""Which examples to hold out: random folds, or the latest."""
 
 import numpy as np
 
@@ -11,11 +11,14 @@ def inner_folds(strata: np.ndarray, n_folds: int, random: np.random.Generator) -
     return [fold == each for each in range(min(n_folds, len(strata)))]
 
 
-def latest(times: np.ndarray, share: float) -> np.ndarray | None:
-    """A mask of about that share of the examples, all later than the rest; None if their times allow no such cut."""
+def latest_near(times: np.ndarray, share: float) -> np.ndarray | None:
+    """A mask of the latest examples, as near to that share as whole times allow. None if all have one time."""
     distinct, counts = np.unique(times, return_counts=True)
     later = 1 - np.cumsum(counts)[:-1] / len(times)
-    if not len(later):
-        return None
-    cut = np.abs(later - share).argmin()
-    return times > distinct[cut] if share / 4 <= later[cut] <= 0.55 else None
+    return times > distinct[np.abs(np.log(later / share)).argmin()] if len(later) else None
+
+
+def latest(times: np.ndarray, share: float) -> np.ndarray | None:
+    """The same, but also None if they are far too few or too many."""
+    mask = latest_near(times, share)
+    return mask if mask is not None and share / 4 <= mask.mean() <= 0.55 else None

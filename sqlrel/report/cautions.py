@@ -14,8 +14,8 @@ from sqlrel.learners.boosting import Labels
 from sqlrel.report.study import Study
 from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema
-from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.task import inputs
+from sqlrel.task.task import warn_of_doubtful_rows
 
 _LEAK = re.compile("nearly determines the target|may be visible")
 _REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
@@ -34,7 +34,8 @@ def find_cautions(study: Study) -> Cautions:
     problem, db = study.model.problem, study.estimator.task.db
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SqlrelWarning)
-        _check_task(study)
+        warn_of_undated_tables(problem)
+        warn_of_doubtful_rows(db, problem)
         _check_search(study)
     messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is SqlrelWarning))
     for message in messages:
@@ -48,15 +49,6 @@ def find_cautions(study: Study) -> Cautions:
         unused_tables=sorted({*db.schema.table_names, *db.schema.left_out, *skipped} - set(problem.schema.table_names)),
         unused_columns=_unused_columns(problem),
     )
-
-
-def _check_task(study: Study) -> None:
-    problem = study.model.problem
-    warn_of_undated_tables(problem)
-    with study.estimator.task.db._engine.session() as session:
-        warn_of_unmatched_rows(session, problem.schema, (problem.table, problem.cutoff) if problem.cutoff else None)
-        if problem.cutoff and not problem.inclusive:
-            warn_of_rows_at_cutoff(session, problem.schema, problem.table, problem.cutoff)
 
 
 def _missing_cutoff(problem: Problem) -> list[str]:

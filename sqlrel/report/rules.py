@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from sqlrel import progress
+from sqlrel.explain.summary import compare_on_trials
 from sqlrel.models.summary import SummaryRule
 from sqlrel.report.performance import Refits, thinned
 from sqlrel.report.study import MAX_SAMPLE, Study
 
 MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows with every class
-_MEASURES = ("held_out_score", "full_model_score", "agreement")
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,5 @@ def summarize(study: Study, refits: Refits | None) -> Summary | None:
 
 def _held_out(refits: Refits) -> dict[str, float]:
     """Summarizes the models that were fitted for the score, which spares fitting them all again."""
-    X, y, found = refits.X, refits.y, []
-    for (seen, unseen), trial in zip(refits.splits.masks, refits.trials, strict=True):
-        seen, unseen = thinned(seen, MAX_SAMPLE), thinned(unseen, MAX_SAMPLE)
-        classes = getattr(trial.model, "classes_", None)
-        if trial.model is not None and (classes is None or y[unseen].isin(classes).any()):
-            summary = trial.model.summarize(X[seen], y[seen], held_out=(X[unseen], y[unseen]))
-            found.append({name: getattr(summary, f"{name}_", float("nan")) for name in _MEASURES})
-    return pd.DataFrame(found).mean().to_dict()
+    masks = [(thinned(seen, MAX_SAMPLE), thinned(unseen, MAX_SAMPLE)) for seen, unseen in refits.splits.masks]
+    return compare_on_trials(refits.trials, masks, refits.X, refits.y)

@@ -20,7 +20,7 @@ def schema_file_text(file: SchemaFile, heading: Sequence[str], comments: Comment
         lines += _TASK_TEMPLATE
     lines += [_assignment(option, value) for option, value in _options(file.task).items()]
     for name, settings in file.tables.items():
-        lines += ["", f"[tables.{_key(name)}]"]
+        lines += ["", f"[tables.{toml_key(name)}]"]
         options = _options(settings)
         for option in (field.name for field in fields(TableSettings)):
             lines += map(_comment, comments.get((name, option), ()))
@@ -49,14 +49,14 @@ def _value(value: Any, stays_list: bool = True) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        return _quoted(value)
+        return toml_text(value)
     if isinstance(value, tuple):
         items = [_value(item) for item in value]
         return items[0] if len(items) == 1 and not stays_list else f"[{', '.join(items)}]"
     if isinstance(value, Delay):
         return f"{{ after = {_delay(value)} }}"
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(entry)}" for key, entry in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {_value(entry)}" for key, entry in value.items()) + " }"
     if is_dataclass(value):
         return "{ " + ", ".join(_assignment(option, entry) for option, entry in _options(value).items()) + " }"
     return repr(value)
@@ -69,11 +69,11 @@ def _delay(delay: Delay) -> str:
     return '"' + f"{delay.amount / _UNITS[unit]:.12f}".rstrip("0").rstrip(".") + f' {unit}"'
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
 
 
-def _quoted(text: str) -> str:
+def toml_text(text: str) -> str:
     return '"' + _printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 

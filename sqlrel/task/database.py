@@ -41,27 +41,21 @@ class Database:
 
     def _include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
-        if isinstance(self._engine, spark.Engine):
-            self._include_from_spark(self._engine, names)
-            return
-        missing = [name for name in names if self.schema.is_left_out(name)]
-        if missing and self._address:
-            # Everything is copied again, so that all tables still come from one moment.
-            added = (*self._added, *missing)
-            self._adopt(open_source(self._address, self._limits, self._settings, self._starts, added))
-            self._added = added
+        if isinstance(self._engine, spark.Engine):  # tables of other databases, and those made since `connect`
+            known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
+            if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
+                self._reopen(self._engine.owner, missing)
+        elif self._address and (missing := [name for name in names if self.schema.is_left_out(name)]):
+            self._reopen(self._address, missing)  # all is copied again, so that all tables still come from one moment
             warn(
                 f"The database was copied again, as it is now, to include {', '.join(map(repr, missing))}. "
                 f"To copy it once, pass table={missing[0] if len(missing) == 1 else missing!r} to connect."
             )
 
-    def _include_from_spark(self, engine: spark.Engine, names: Iterable[str]) -> None:
-        """Tables of other databases, and those made since `connect`."""
-        known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
-        if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
-            added = (*self._added, *missing)
-            self._adopt(open_source(engine.owner, self._limits, self._settings, self._starts, added))
-            self._added = added
+    def _reopen(self, source: object, missing: list[str]) -> None:
+        added = (*self._added, *missing)
+        self._adopt(open_source(source, self._limits, self._settings, self._starts, added))
+        self._added = added
 
     def _find(self, name: str) -> Table | None:
         """A table to score, which needs no key or link."""

@@ -206,8 +206,12 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))
     if is_cutoff_forgotten:
         warn_of_missing_cutoff(problem)
-    with db._engine.session() as session:
-        warn_of_unmatched_rows(session, problem.schema, (table.name, cutoff) if cutoff else None)
-        if cutoff and not inclusive:
-            warn_of_rows_at_cutoff(session, problem.schema, table.name, cutoff)
+    warn_of_doubtful_rows(db, problem)
     return problem
+
+
+def warn_of_doubtful_rows(db: Database, problem: Problem) -> None:
+    with db._engine.session() as session:
+        warn_of_unmatched_rows(session, problem.schema, (problem.table, problem.cutoff) if problem.cutoff else None)
+        if problem.cutoff and not problem.inclusive:
+            warn_of_rows_at_cutoff(session, problem.schema, problem.table, problem.cutoff)

@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
 from sqlrel.errors import SqlrelError, resolve_name
-from sqlrel.learners.folds import inner_folds
+from sqlrel.learners.folds import inner_folds, latest_near
 from sqlrel.schema.problem import Problem
 from sqlrel.task.task import Task
 from sqlrel.validation.metrics import class_metrics, number_metrics
@@ -17,11 +17,13 @@ from sqlrel.validation.metrics import class_metrics, number_metrics
 _MAX_FOLDS = 100
 _HELD_OUT_SHARE = 0.2
 
+Masks = list[tuple[np.ndarray, np.ndarray]]  # for each split, its training and held-out examples
+
 
 @dataclass(frozen=True)
 class Splits:
     method: str
-    masks: list[tuple[np.ndarray, np.ndarray]]  # training and held-out examples
+    masks: Masks
     column: str | None = None  # says only which is which, and so is no feature
 
 
@@ -82,11 +84,8 @@ def _entities_recur(task: Task, X: pd.DataFrame) -> bool:
 
 def _by_time(X: pd.DataFrame, column: str) -> Splits | None:
     """Holds out the latest examples, as near to a fifth as whole times allow. None if all have one time."""
-    ranks = pd.factorize(X[column], sort=True)[0]
-    later = 1 - np.cumsum(np.bincount(ranks[ranks >= 0]))[:-1] / len(ranks)
-    if not len(later):
+    if (held_out := latest_near(pd.factorize(X[column], sort=True)[0], _HELD_OUT_SHARE)) is None:
         return None
-    held_out = ranks > np.abs(np.log(later / _HELD_OUT_SHARE)).argmin()
     first = str(X[column][held_out].min()).removesuffix(" 00:00:00")
     return Splits(f"the {held_out.sum():,} examples with {column} from {first} on", [(~held_out, held_out)])
 

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
+from sqlrel.schema.writer import toml_text
 from sqlrel.sources.tabular.dates import date_option, date_readings, declared_reading, warn_of_dates_as_numbers
 from sqlrel.sources.tabular.numbers import MARKS, number_readings
-from sqlrel.sources.tabular.target import Target, toml_text
+from sqlrel.sources.tabular.target import Target
 from sqlrel.sources.tabular.values import Reading, Values, matches, try_cast
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node

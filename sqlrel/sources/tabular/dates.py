@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqlrel.errors import warn
 from sqlrel.schema.file import EXCEL_DAYS
-from sqlrel.sources.tabular.target import toml_key, toml_text
+from sqlrel.schema.writer import toml_key, toml_text
 from sqlrel.sources.tabular.values import Reading, Values, matches, substitute, texts, try_cast
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node

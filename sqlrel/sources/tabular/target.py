@@ -1,7 +1,5 @@
 """The table that a file is copied into."""
 
-import json
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +8,7 @@ from sqlglot import exp
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.schema.file import TableSettings
+from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 
 
@@ -41,11 +40,3 @@ class Target:
 
     def create(self, query: exp.Query) -> None:
         self.session.run(exp.Create(this=nodes.relation(self.name), kind="TABLE", expression=query), self.context)
-
-
-def toml_text(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
