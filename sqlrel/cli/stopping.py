@@ -1,6 +1,7 @@
 """Makes Ctrl-C, SIGTERM and SIGHUP unwind a command, which removes its drafts and temporary folders."""
 
 import _thread
+import gc
 import signal
 import sys
 import threading
@@ -12,8 +13,13 @@ _RETRY_SECONDS = 0.01
 def exit_on_signals() -> None:
     for number in _SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+            signal.signal(number, _exit)
     sys.unraisablehook = _repeat_lost_exit
+
+
+def _exit(number: int, _: object) -> None:
+    gc.freeze()  # or Python's exit takes up to a second to collect the libraries' objects
+    sys.exit(128 + number)
 
 
 def _repeat_lost_exit(lost: "sys.UnraisableHookArgs") -> None:
