@@ -1,14 +1,26 @@
 """Which examples to hold out: random folds, or the latest."""
 
+from warnings import catch_warnings
+
 import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+_MAX_STRATA = 256  # StratifiedKFold passes over all examples for each
 
 
 def inner_folds(strata: np.ndarray, n_folds: int, random: np.random.Generator) -> list[np.ndarray]:
-    """A mask per fold. Dealing the examples in the order of `strata` gives each fold its share of every class."""
-    shuffled = random.permutation(len(strata))
-    fold = np.empty(len(strata), dtype=int)
-    fold[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata)) % n_folds
-    return [fold == each for each in range(min(n_folds, len(strata)))]
+    """A mask per fold, each with its share of every class or range of numbers. No fold is empty."""
+    order = np.lexsort((random.random(n := len(strata)), strata))  # rare values are dealt out in this order
+    distinct, classes = np.unique(strata[order], return_inverse=True)
+    if len(distinct) > _MAX_STRATA:
+        classes = np.arange(n) * _MAX_STRATA // n
+    # StratifiedKFold warns of a class with fewer examples than folds, and refuses if all are so: one is added.
+    classes, fold = np.append(classes, [-1] * n_folds), np.empty(n, dtype=int)
+    splitter = StratifiedKFold(n_folds, shuffle=True, random_state=int(random.integers(2**32)))
+    with catch_warnings(action="ignore", category=UserWarning):
+        for each, (_, held_out) in enumerate(splitter.split(classes, classes)):
+            fold[order[held_out[held_out < n]]] = each
+    return [fold == each for each in range(min(n_folds, n))]
 
 
 def latest_near(times: np.ndarray, share: float) -> np.ndarray | None:
