@@ -9,11 +9,11 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from sqlrel.features.arrays.rows import Rows, sort_by_group
 from sqlrel.features.bins import EVERY_ROW, Bins, Histogram, Shape
 from sqlrel.features.categories import encoded
 from sqlrel.features.examples import Examples
 from sqlrel.features.history import Cells, Column, History, Request, as_numbers
+from sqlrel.features.rows import Rows, sort_by_group
 from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Path, Recency

@@ -14,9 +14,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from sqlrel.features.arrays.rows import Key, Rows, arrange
 from sqlrel.features.bins import UNREFINED, Bins, Histogram
 from sqlrel.features.examples import Examples
+from sqlrel.features.rows import Key, Rows, arrange
 from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep
 from sqlrel.features.timeline import Timeline, Timing
 from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic

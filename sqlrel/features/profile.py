@@ -8,12 +8,12 @@ import numpy as np
 
 from sqlrel import kernels
 from sqlrel.features import thresholds
-from sqlrel.features.arrays.rows import Rows
 from sqlrel.features.bins import Bins, Shape
 from sqlrel.features.categories import Groups, choose_categories
 from sqlrel.features.config import SEARCH
 from sqlrel.features.history import History
 from sqlrel.features.ordering import by_form, digest
+from sqlrel.features.rows import Rows
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import own_age

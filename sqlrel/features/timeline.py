@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlrel import kernels
-from sqlrel.features.arrays.rows import Rows, sort_by_group
 from sqlrel.features.bins import UNREFINED
+from sqlrel.features.rows import Rows, sort_by_group
 from sqlrel.features.sweep import ADD, Spans, ranges, sweep
 from sqlrel.language.terms import Age, Attribute, Condition, Recency
 from sqlrel.schema.problem import Problem

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sqlrel import budget, kernels
-from sqlrel.features.arrays.rows import AT_MOST, EQUAL, MISSING, OVER, UNDER, Rows
 from sqlrel.features.bins import EVERY_ROW, NO_BIN, Histogram, Shape
+from sqlrel.features.rows import AT_MOST, EQUAL, MISSING, OVER, UNDER, Rows
 from sqlrel.language.terms import Condition
 
 _EACH, _WINDOWS, _THRESHOLDS = range(3)

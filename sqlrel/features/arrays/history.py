@@ -6,11 +6,11 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from sqlrel.features.arrays.binning import bin_once, bin_rows
-from sqlrel.features.arrays.rows import Rows, keep_where, sort_by_group, sort_within
 from sqlrel.features.arrays.statistics import statistics_by_owner
 from sqlrel.features.bins import Histogram
 from sqlrel.features.examples import Examples
 from sqlrel.features.history import Cells, Column, History, Request, finish
+from sqlrel.features.rows import Rows, keep_where, sort_by_group, sort_within
 from sqlrel.language.functions import Statistic
 from sqlrel.language.terms import Aggregate, Attribute, Path
 from sqlrel.sql import nodes

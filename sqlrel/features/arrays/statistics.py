@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlrel import budget, kernels
-from sqlrel.features.arrays.rows import Rows, keep_where
 from sqlrel.features.history import Request
+from sqlrel.features.rows import Rows, keep_where
 from sqlrel.language.functions import Statistic
 
 _CODES = dict(zip(Statistic, range(len(Statistic)), strict=True))
