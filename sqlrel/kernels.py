@@ -23,3 +23,8 @@ def part(function: _Function) -> _Function:
 def summing_part(function: _Function) -> _Function:
     """A `part` whose sums may be taken in any order, and so in vector registers."""
     return njit(fastmath={"reassoc"}, **_PART_OPTIONS)(function)
+
+
+def bare_part(function: _Function) -> _Function:
+    """A `part` that makes no arrays. It need not count references to them, which costs more than a short loop."""
+    return njit(forceinline=True, _nrt=False, **_PART_OPTIONS)(function)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sqlrel import budget, progress
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.features.block import Block
-from sqlrel.features.compute import BACKENDS, batch_size
+from sqlrel.features.compute import BACKENDS, batch_size, group_by_path
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples, load_examples
 from sqlrel.features.planner import plan_paths
@@ -70,7 +71,7 @@ class FitContext:
         self.examples, self.random = examples, random
         n, known = len(examples), None if labels is None or options.class_blind else labels.targets
         probed = _sample(
-            n, _at_most(n, SEARCH.probed_examples), None if known is None else labels, np.random.default_rng(0)
+            n, _at_most(n, SEARCH.searched_examples[1]), None if known is None else labels, np.random.default_rng(0)
         )
         probe = Probe(examples, probed, known, options.bias, gain_about)
         self.plan = plan_paths(examples, options.bias, probe)
@@ -123,9 +124,13 @@ class FitContext:
         n, size = len(self.examples), batch_size(len(features))
         if budget.is_timed():
             size = min(size, max(len(self.searched), n // 8))
-        if n <= size:
+        # One path at a time joins each path once; some examples at a time join a shared history for each batch.
+        by_path = group_by_path(self.examples.problem, features).values()
+        features = [features[i] for places in by_path for i in places]
+        if n <= (size if budget.is_timed() else batch_size(max(map(len, by_path), default=0))):
             pool = Pool(n)
-            pool.add(self.on_all_examples(features))
+            for start, stop in pairwise([0, *accumulate(map(len, by_path))]):
+                pool.add(self.on_all_examples(features[start:stop]))
             return pool, labels
         pool, done = Pool.of_batches(self._batches(features, -(-n // size)), n)
         return pool, labels.take(done)

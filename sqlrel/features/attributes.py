@@ -26,7 +26,7 @@ def choose_attributes(
     """`own` are the example's fields to compare with."""
     problem, size = examples.problem, plan.paths[path]
     nestable = [
-        each for each, its in plan.paths.items() if not its.multiplies or its.per_example <= SEARCH.repeating_rows[2]
+        each for each, its in plan.paths.items() if not its.multiplies or its.per_example <= SEARCH.repeating_rows
     ]
     tested = refinement.attributes(problem, bias, path, nestable, own)
     compares = any(isinstance(each.value, Holds) for each in tested)
@@ -39,7 +39,9 @@ def choose_attributes(
     def is_too_costly(attribute: Attribute) -> bool:
         value = attribute.value
         if attribute not in apart:
-            return isinstance(value, Holds) and value.test.operator != "=" and size.per_example > SEARCH.walked
+            return (
+                isinstance(value, Holds) and value.test.operator != "=" and size.per_example > SEARCH.joined_per_cutoff
+            )
         joined = plan.paths.get(path + value.path, size) if isinstance(value, Aggregate) else size
         return max(size.per_example, joined.per_example) > SEARCH.joined_per_cutoff
 
@@ -47,11 +49,16 @@ def choose_attributes(
     is_shared = is_large and examples.sharing(path, compares) >= SEARCH.shared_cutoffs
     apart = examples.unshareable(path, tested) if is_shared else set()
     leave_out(list(filter(is_too_costly, tested)) if is_shared else [], Reason.PER_EXAMPLE)
-    crowded = [(kind, most()) for is_of, most in _CAPS if len(kind := [a for a in tested if is_of(a.value)]) > most()]
-    if crowded:
-        evidence = probe.column_evidence(path, [each for kind, _ in crowded for each in kind], size.per_example)
-        for kind, most in crowded:
-            leave_out(sorted(kind, key=lambda each: -evidence[each])[most:], Reason.WEAKER)
+    kinds = [([each for each in tested if is_of(each.value)], most()) for is_of, most in _CAPS]
+    if not size.is_own and not size.multiplies:  # fewer examples would not make it any smaller
+        times = refinement.time_attributes(problem, bias, path)
+        fewest, cells = SEARCH.shared_cells
+        n_rows = size.held if is_shared and apart.isdisjoint(tested) else size.per_example * len(searched)
+        kinds.append(([each for each in tested if each not in times], max(fewest, int(cells / (n_rows + 1)))))
+    if kinds := [(kind, most) for kind, most in kinds if len(kind) > most]:
+        evidence = probe.column_evidence(path, [each for kind, _ in kinds for each in kind], size.per_example)
+        for kind, most in kinds:
+            leave_out(sorted(filter(tested.__contains__, kind), key=lambda each: -evidence[each])[most:], Reason.WEAKER)
     # Joined for each cutoff, a path that repeats rows has histograms too.
     prefers_joining = size.multiplies and size.per_example <= SEARCH.joined_per_cutoff
     is_shared = is_shared and apart.isdisjoint(tested) and not prefers_joining

@@ -75,6 +75,14 @@ def path_of(problem: Problem, feature: Value) -> Path | None:
     return parts[0].path if is_held else None
 
 
+def group_by_path(problem: Problem, features: Sequence[Value]) -> dict[Path | None, list[int]]:
+    """The features' places."""
+    places = defaultdict(list)
+    for i, feature in enumerate(features):
+        places[path_of(problem, feature)].append(i)
+    return places
+
+
 def _is_category_test(problem: Problem, feature: Holds) -> bool:
     test = feature.test
     is_constant = test.operator == "=" and isinstance(test.operand, str | int | float)
@@ -106,10 +114,7 @@ def compute_numbers(
     examples: Examples, hubs: Collection[Path], features: Sequence[Value], backend: str = "auto"
 ) -> np.ndarray:
     """Feature by example, with NaN for NULL."""
-    problem, values = examples.problem, np.empty((len(features), len(examples)))
-    by_path: dict[Path | None, list[int]] = defaultdict(list)
-    for i, feature in enumerate(features):
-        by_path[path_of(problem, feature)].append(i)
+    values, by_path = np.empty((len(features), len(examples))), group_by_path(examples.problem, features)
     in_one_query = by_path.pop(None, [])
     for path, places in by_path.items():
         assert path

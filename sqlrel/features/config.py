@@ -16,12 +16,15 @@ class SearchConfig:
     unproven_paths: int = 8  # shared paths that are searched with no evidence, the likeliest first
     max_probes: tuple[int, int] = (1024, 128)  # own and shared paths that are looked at
     blind_probes: int = 8  # shared paths that are looked at though their parent showed nothing
+    scanned_rows: tuple[int, int] = (10_000_000, 20)  # by looks at shared paths: a floor, or so many times all rows
     sizing_examples: int = 256
-    probed_examples: int = 1000
+    probed_examples: int = 2000
     probed_rows: int = 50_000
-    min_path_evidence: float = 6.0  # over what the best of as many useless features would show
-    # A path that repeats rows can outgrow the database. It may join a floor, plus some per example, up to a most.
-    repeating_rows: tuple[int, int, int] = (200_000, 64, 1_000)
+    shuffles: int = 4  # of the targets, to learn what a path's best feature would show by chance
+    min_path_evidence: float = 4.0  # over the best of those
+    same_rows: float = 0.9  # the share of its rows that makes a shared path a copy of a likelier one
+    # A path that repeats rows can outgrow the database.
+    repeating_rows: int = 1_000  # per example, past which it needs evidence and is not nested in a condition
     repeating_cells: int = 6_000_000  # rows times columns, of all such paths in a search
     max_repeating_paths: int = 12
 
@@ -29,10 +32,11 @@ class SearchConfig:
     shared_cutoffs: float = 4.0
     shared_rows: int = 200_000
     joined_per_cutoff: int = 1_600  # rows per example, up to which what cannot be shared is still searched
-    walked: int = 5_000  # rows per example, up to which they are compared with the example's numbers
+    rows_per_window: tuple[int, int] = (75_000, 3)  # with n times these rows, each (n + 1)th window is tried; the most
     long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too
 
     # Columns of one path. Past these numbers, those with the most evidence are kept.
+    shared_cells: tuple[int, int] = (12, 3_000_000)  # of a shared path: the fewest columns, and rows times columns
     max_looked_up: int = 32
     max_nested: int = 16
     max_comparisons: int = 24

@@ -13,6 +13,7 @@ class Reason(StrEnum):
     NO_SIGNAL = "they lead to other entities' rows, which showed no signal on a sample"
     WEAKER = "there are too many to search, and others showed more signal on a sample"
     NOT_PROBED = "there are too many paths to try, and others are more direct"
+    SAME_ROWS = "they reach the same rows as a more direct path"
     TOO_LARGE = "they reach too many rows to search"
     PER_EXAMPLE = "they would be computed anew for each example, over too long a history"
     NO_TIME = "the time limit ran out"
@@ -30,6 +31,7 @@ class LeftOut:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
+        by_reason.pop(Reason.SAME_ROWS, None)  # nothing is lost
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""
             warn(f"Left out, as {reason}: {'; '.join(names[:_N_NAMED])}{more}.")

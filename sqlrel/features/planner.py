@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+from sqlglot import exp
 
 from sqlrel import budget
 from sqlrel.features.categories import entities_of
@@ -15,9 +16,9 @@ from sqlrel.features.examples import Examples, evenly
 from sqlrel.features.left_out import LeftOut, Reason
 from sqlrel.features.probe import Probe
 from sqlrel.language.bias import Bias
-from sqlrel.language.paths import depth_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
+from sqlrel.language.paths import depth_of, end_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
 from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
-from sqlrel.language.terms import Path
+from sqlrel.language.terms import Attribute, Field, Path
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.histories import OWNER, rows_per_owner
@@ -31,7 +32,8 @@ class Size:
     """Estimated from a sample."""
 
     per_example: float  # the rows that an example sees
-    held: float  # all the rows, once per owner
+    held: float  # all the rows of the probe's population, once per owner
+    is_own: bool  # whether no other entity has these rows
     multiplies: bool  # whether the path can have more joined rows than the database has rows
 
 
@@ -44,7 +46,11 @@ class Plan:
 
 def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
     examples.orient_once()
-    return _Planner(examples, bias, probe).plan()
+    planner = _Planner(probe.population, bias, probe)
+    paths = {path: planner.sizes[path] for path in planner.within_budget(planner.explore())}
+    floor, per_example = SEARCH.long_history
+    long = [path for path, size in paths.items() if size.per_example > per_example + floor / len(examples)]
+    return Plan(paths, planner.left_out, tuple(p for p in long if examples.sharing(p) >= SEARCH.shared_cutoffs))
 
 
 class _Planner:
@@ -53,55 +59,61 @@ class _Planner:
         n, size = len(examples), SEARCH.sizing_examples
         self._positions = np.arange(n) if n < 4 * size else evenly(n, size)
         self._sample, self._entities = examples.take(self._positions), entities_of(examples)
-        self._sizes: dict[Path, Size] = {}
-        self._left_out = LeftOut()
+        self.sizes: dict[Path, Size] = {}
+        self._sketches: dict[str, list[np.ndarray]] = defaultdict(list)  # by the table at a path's end
+        self.left_out = LeftOut()
         self._waiting: dict[tuple[int, float], list[Path]] = defaultdict(list)
-        self._evidence = cache(lambda path: probe.path_evidence(path, self._sizes[path].per_example))
+        self._evidence = cache(lambda path: probe.path_evidence(path, self.sizes[path].per_example))
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
         self._is_entitys = cache(self._belongs_to_one_entity)
 
-    def plan(self) -> Plan:
-        paths = {path: self._sizes[path] for path in self._within_budget(self._explore())}
-        floor, per_example = SEARCH.long_history
-        allowed = per_example + floor / len(self._examples)
-        long = (path for path, size in paths.items() if size.per_example > allowed)
-        shared = tuple(path for path in long if self._examples.sharing(path) >= SEARCH.shared_cutoffs)
-        return Plan(paths, self._left_out, shared)
-
-    def _explore(self) -> list[Path]:
+    def explore(self) -> list[Path]:
         """Paths that are equally likely are looked at together or not at all, as only names could order them."""
         room, n_unproven, found = [*SEARCH.max_probes, SEARCH.blind_probes], SEARCH.unproven_paths, list[Path]()
         n_unproven += SEARCH.max_repeating_paths * self._probe.is_blind
+        n_rows, scanned = cache(self._count_rows), 0
         self._queue((), _OWN)
         while self._waiting:
             paths = self._waiting.pop(key := min(self._waiting))
             kind = key[0]
-            is_late = bool(found) and budget.must_stop(SEARCH.planning_time)
-            if is_late or (len(paths) > room[kind] and (kind != _OWN or found)):
-                self._leave_out(paths, Reason.NO_TIME if is_late else Reason.NOT_PROBED)
+            if found and budget.must_stop(SEARCH.planning_time):
+                self._leave_out(paths, Reason.NO_TIME)
                 continue
-            room[kind] -= len(paths)
-            paths = sorted(filter(self._measure, paths), key=lambda path: self._sizes[path].held)
+            to_scan = sum(n_rows(step.target) for path in paths for step in path) if kind != _OWN else 0
+            floor, passes = SEARCH.scanned_rows
+            every_table = (n_rows(table.name) for table in self._problem.schema.tables)
+            is_too_slow = scanned + to_scan > floor and scanned + to_scan > passes * sum(every_table)
+            if (len(paths) > room[kind] and (kind != _OWN or found)) or (to_scan and is_too_slow):
+                self._leave_out(paths, Reason.NOT_PROBED)
+                continue
+            room[kind], scanned = room[kind] - len(paths), scanned + to_scan
+            paths = sorted(filter(self._measure, paths), key=lambda path: self.sizes[path].held)
             if kind != _OWN and len(paths) > n_unproven:
                 paths.sort(key=self._evidence, reverse=True)
             for path in paths:
-                is_unproven = kind == _SHARED and n_unproven > 0 and self._is_cheap(path)
+                is_unproven = kind == _SHARED and n_unproven > 0 and self._is_plausible(path)
                 n_unproven -= is_unproven
                 if kind == _OWN or is_unproven or self._evidence(path) >= SEARCH.min_path_evidence:
                     found.append(path)
                     self._queue(path, min(kind, _SHARED))
                 else:
-                    self._left_out.add(path, Reason.NOT_PROBED if self._probe.is_blind else Reason.NO_SIGNAL)
+                    self._leave_out([path], Reason.NOT_PROBED if self._probe.is_blind else Reason.NO_SIGNAL)
                     self._queue(path, _BLIND)
         return found
+
+    def _count_rows(self, table: str) -> int:
+        query = nodes.select({"n": nodes.count_rows()}, nodes.stored(self._problem.schema.table(table)))
+        return self._examples.session.rows(query)[0][0]
 
     def _queue(self, parent: Path, kind: int) -> None:
         """A path is as likely as a random walk is to take it, so a table that everything links to counts for little."""
         for path in _onward(self._problem, self._bias, parent):
-            start = n_leading_lookups(self._problem, path)
-            is_own = not _multiplies(self._problem, path) and self._is_entitys(path[: start + 1])
             n_walks = math.prod(self._n_steps(path[:i]) for i in range(len(path)))
-            self._waiting[max(kind, _OWN if is_own else _SHARED), n_walks].append(path)
+            self._waiting[max(kind, _OWN if self._is_own(path) else _SHARED), n_walks].append(path)
+
+    def _is_own(self, path: Path) -> bool:
+        start = n_leading_lookups(self._problem, path)
+        return not _multiplies(self._problem, path) and self._is_entitys(path[: start + 1])
 
     def _belongs_to_one_entity(self, path: Path) -> bool:
         """Whether the typical example's owner is the owner of no other entity."""
@@ -110,34 +122,44 @@ class _Planner:
         return bool(np.median(np.bincount(pairs // len(owners))[owners]) <= 1)
 
     def _measure(self, path: Path) -> bool:
-        """Whether the path reaches any rows, and not too many. Counting stops once it does."""
-        examples, sample = self._examples, self._sample
-        query = sample.history_query(path, (), shared=True)
+        """Whether the path reaches any rows, not too many, and not those of a likelier path."""
+        examples, sample, end = self._examples, self._sample, end_of(self._problem, path)
+        query = sample.history_query(path, [Attribute(len(path) - 1, Field(name)) for name in end.key], shared=True)
         everyone, owners = (each.owners(path)[OWNER].to_numpy() for each in (examples, sample))
         multiplies = _multiplies(self._problem, path) or not query.is_per_row
-        floor, per_example, _ = SEARCH.repeating_rows
-        limit = int((floor + per_example * len(examples)) * len(np.unique(owners)) / len(np.unique(everyone)))
+        share = max(len(sample) / SEARCH.searched_examples[0], len(np.unique(owners)) / len(np.unique(everyone)))
+        limit = int(share * SEARCH.repeating_cells / self._n_columns(path))
         rows = nodes.limited(query.rows, limit + 1) if multiplies else query.rows
-        names, counts = (each.to_numpy() for each in examples.session.fetch(rows_per_owner(rows)).columns)
-        if multiplies and counts.sum() > limit:
-            self._left_out.add(path, Reason.TOO_LARGE)
-            return False
+        key = [nodes.column("t", name) for name in query.columns.values() or [OWNER]]
+        counted = examples.session.fetch(rows_per_owner(rows, least=exp.Min(this=examples.session.dialect.hash(key))))
+        names, counts, least = (each.to_numpy() for each in counted.columns)
         seen = np.bincount(names, counts, len(sample))[owners]
         held = (seen / np.bincount(everyone)[everyone[self._positions]]).mean() * len(examples)
-        self._sizes[path] = Size(float(seen.mean()), float(held), multiplies)
-        if len(counts) or sample is examples:
-            return bool(len(counts))
-        # Rare rows may have missed the sample.
-        return bool(examples.session.rows(nodes.limited(examples.history_query(path, (), True).rows, 1)))
+        self.sizes[path] = Size(float(seen.mean()), float(held), self._is_own(path), multiplies)
+        if multiplies and (counts.sum() > limit or self._cells(path) > SEARCH.repeating_cells):
+            return self._leave_out([path], Reason.TOO_LARGE)
+        if not len(counts):
+            is_worth_asking = share < 1 and not multiplies  # as rare rows may have missed the sample
+            rows = nodes.limited(examples.history_query(path, (), shared=True).rows, 1)
+            return is_worth_asking and bool(examples.session.rows(rows))
+        if end.key and not multiplies and not self._is_own(path):
+            # Two sets of rows have the same least hash about as often as they have a row in common.
+            sketch = np.bincount(names, least.astype(float), len(sample))[owners]
+            for other in self._sketches[end.name]:
+                if (sketch == other)[seen > 0].mean() >= SEARCH.same_rows:
+                    return self._leave_out([path], Reason.SAME_ROWS)
+            self._sketches[end.name].append(sketch)
+        return True
 
-    def _is_cheap(self, path: Path) -> bool:
-        """Enough to be searched with no evidence."""
-        is_one_step = n_leading_lookups(self._problem, path) == len(path) - 1
-        return is_one_step or self._sizes[path].per_example <= SEARCH.repeating_rows[2]
+    def _is_plausible(self, path: Path) -> bool:
+        """Enough to be searched with no evidence: a parent's other rows, or a few that the entity's own lead to."""
+        start = n_leading_lookups(self._problem, path)
+        is_few = self.sizes[path].per_example <= SEARCH.repeating_rows
+        return start == len(path) - 1 or (is_few and self._is_entitys(path[: start + 1]))
 
-    def _within_budget(self, paths: list[Path]) -> list[Path]:
+    def within_budget(self, paths: list[Path]) -> list[Path]:
         """Paths that multiply rows share a number of cells, and go by evidence per cell. All go by evidence."""
-        cells = {path: self._cells(path) for path in paths if self._sizes[path].multiplies}
+        cells = {path: self._cells(path) for path in paths if self.sizes[path].multiplies}
         dropped, room = list[Path](), float(SEARCH.repeating_cells)
         if sum(cells.values()) > room or len(cells) > SEARCH.max_repeating_paths:
             n_kept = 0
@@ -149,20 +171,20 @@ class _Planner:
         paths = [path for path in paths if path not in dropped]
         if len(paths) > SEARCH.max_paths:
             dropped += sorted(paths, key=self._evidence, reverse=True)[SEARCH.max_paths :]
-        for path in dropped:
-            is_too_large = cells.get(path, 0) > SEARCH.repeating_cells
-            weaker = Reason.NOT_PROBED if self._probe.is_blind else Reason.WEAKER
-            self._left_out.add(path, Reason.TOO_LARGE if is_too_large else weaker)
+        self._leave_out(dropped, Reason.NOT_PROBED if self._probe.is_blind else Reason.WEAKER)
         return [path for path in paths if path not in dropped]
 
     def _cells(self, path: Path) -> float:
-        size, n_searched = self._sizes[path], min(len(self._examples), SEARCH.searched_examples[0])
-        n_columns = max(1, len(attributes(self._problem, self._bias, path, (), [])))
-        return (min(size.per_example * n_searched, size.held) + _FIXED_ROWS) * n_columns
+        size, n_searched = self.sizes[path], min(len(self._examples), SEARCH.searched_examples[0])
+        return (min(size.per_example * n_searched, size.held) + _FIXED_ROWS) * self._n_columns(path)
 
-    def _leave_out(self, paths: list[Path], reason: Reason) -> None:
+    def _n_columns(self, path: Path) -> int:
+        return max(1, len(attributes(self._problem, self._bias, path, (), [])))
+
+    def _leave_out(self, paths: list[Path], reason: Reason) -> bool:
         for path in paths:
-            self._left_out.add(path, reason)
+            self.left_out.add(path, reason)
+        return False
 
 
 def _multiplies(problem: Problem, path: Path) -> bool:

@@ -1,6 +1,5 @@
 """A quick look at a path on a few examples, to learn whether it and each of its columns tell about the target."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -14,23 +13,26 @@ from sqlrel.features.block import Block
 from sqlrel.features.categories import groups_of
 from sqlrel.features.compute import open_history
 from sqlrel.features.config import SEARCH
-from sqlrel.features.examples import Examples
+from sqlrel.features.examples import Examples, evenly
 from sqlrel.features.refining import SearchedPath
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Attribute, Path, aggregates_in, over
+from sqlrel.language.terms import Age, Attribute, Path, aggregates_in, over
 from sqlrel.sql.histories import OWNER, comparison_of
 
-# Each feature's gain on a chi-squared scale, from a block and the targets of its examples.
-Judge = Callable[[Block, np.ndarray], np.ndarray]
+# Each feature's gain on a chi-squared scale, from a block and the targets of its examples; then for so many shuffles.
+Judge = Callable[[Block, np.ndarray, int], np.ndarray]
 _FEWEST_OWNERS = 10
+_PROBED = ("count", "avg", "latest")  # with a count for each condition, these show most of what the others would
+_EVERY_NTH_WINDOW = 4
+_SHORTEST_START = 0.1  # of the cutoffs
 
 
 class Probe:
-    """It looks at the examples in these positions. `targets` is example by output, or None for a class-blind search.
+    """It draws on the examples in these positions. `targets` is example by output, or None for a class-blind search.
 
-    Their rows are few, so it fetches them whatever the back end, and the choice of paths is the same for both.
+    The rows that it reads are few, so it fetches them whatever the back end, and the choice of paths is the same for both.
     """
 
     def __init__(
@@ -41,38 +43,44 @@ class Probe:
         self.is_blind = targets is None
 
     @cached_property
-    def _examples(self) -> Examples:
+    def population(self) -> Examples:
         return self._all.take(self._positions)
 
+    @cached_property
+    def _cutoff_order(self) -> np.ndarray | None:
+        return self.population.cutoff_order()
+
     def path_evidence(self, path: Path, rows_per_example: float) -> float:
-        """How far its best simple feature beats the best of as many useless ones."""
+        """How far its best simple feature beats the best under shuffled targets."""
         if self.is_blind:
             return 0.0
         tested = refinement.attributes(self._all.problem, self._bias, path, (), [])
         tested = [each for each in tested if len(getattr(each.value, "via", ())) < 2]
-        scores = np.concatenate([scores for _, scores in self._scored(path, tested, rows_per_example, False)])
-        return float(scores.max(initial=0) - 2 * math.log(1 + len(scores)))
+        scored = self._scored(path, tested, rows_per_example, False, SEARCH.shuffles)
+        best = np.hstack([scores for _, scores in scored]).max(axis=1, initial=0)
+        return float(best[0] - best[1:].max())
 
     def column_evidence(
         self, path: Path, tested: Sequence[Attribute], rows_per_example: float
     ) -> dict[Attribute, float]:
         """For each that varies, the best of the features that read it."""
         found: dict[Attribute, float] = defaultdict(float)
-        apart = self._examples.unshareable(path, tested)
+        apart = self.population.unshareable(path, tested)
         for some in ([each for each in tested if each not in apart], [each for each in tested if each in apart]):
             for block, scores in self._scored(path, some, rows_per_example, bool(apart)) if some else ():
-                for i, score in enumerate(scores.tolist()):
+                for i, score in enumerate(scores[0].tolist()):
                     aggregate = next(aggregates_in(block.feature(i)))
                     for read in filter(None, (aggregate.measure, *(each.attribute for each in aggregate.conditions))):
                         found[read] = max(found[read], score)
         return found
 
     def _scored(
-        self, path: Path, tested: list[Attribute], rows_per_example: float, may_join: bool
+        self, path: Path, tested: list[Attribute], rows_per_example: float, may_join: bool, n_shuffles: int = 0
     ) -> Iterator[tuple[Block, np.ndarray]]:
-        """Of the counts with one condition, and the aggregates with none."""
+        """Of the counts with one condition, the aggregates with none, and the averages in a few windows."""
+        tested = list(dict.fromkeys([*tested, *refinement.time_attributes(self._all.problem, self._bias, path)]))
         problem, chosen = self._all.problem, self._within_budget(path, rows_per_example)
-        examples, targets = self._examples.take(chosen), None if self._targets is None else self._targets[chosen]
+        examples, targets = self.population.take(chosen), None if self._targets is None else self._targets[chosen]
         shared = any(map(comparison_of, tested)) or examples.sharing(path) >= SEARCH.shared_cutoffs
         if shared and (apart := examples.unshareable(path, tested)):
             shared, tested = (False, tested) if may_join else (True, [each for each in tested if each not in apart])
@@ -80,6 +88,9 @@ class Probe:
         with closing(history):
             searched, count = SearchedPath(history, self._bias, tested, groups_of(examples, targets)), over(path)
             listed = refinement.summaries(problem, self._bias, path, searched.profile.varying)
+            listed = [each for each in listed if each.function in _PROBED or isinstance(each.of, Age)]
+            averages = [each for each in listed if each.function == "avg"]
+            listed += [each.where(window) for window in searched.windows[1::_EVERY_NTH_WINDOW] for each in averages]
             if not history.has_histogram(count):
                 listed += [count.where(each) for each in searched.conditions if each.test.operator != "<="]
             listed = [each for each in listed if history.holds(each) and not is_category(problem, problem.table, each)]
@@ -87,13 +98,17 @@ class Probe:
             blocks = [Block(np.array(history.aggregate(listed)), listed.__getitem__, noise == 0, noise)]
             blocks += searched.refinements([count], False, True) if history.has_histogram(count) else []
         for block in blocks:
-            yield block, _variety(block) if targets is None else self._judge(block, targets)
+            yield block, _variety(block)[None] if targets is None else self._judge(block, targets, n_shuffles)
 
     def _within_budget(self, path: Path, rows_per_example: float) -> np.ndarray:
-        """The examples of as many owners as have the rows that a probe may read."""
-        owners = self._examples.owners(path)[OWNER].to_numpy()
-        names, size = np.unique(owners), max(_FEWEST_OWNERS, int(SEARCH.probed_rows / max(rows_per_example, 1)))
-        return np.flatnonzero(np.isin(owners, np.random.default_rng(0).permutation(names)[:size]))
+        """Examples of as many owners as have the rows that a probe may read. Of long histories, it reads the start."""
+        owners, random = self.population.owners(path)[OWNER].to_numpy(), np.random.default_rng(0)
+        names, n_owners = np.unique(owners), SEARCH.probed_rows / max(rows_per_example, 1)
+        names = random.permutation(names)[: int(np.clip(n_owners, _FEWEST_OWNERS, SEARCH.probed_examples))]
+        chosen = np.flatnonzero(np.isin(owners, names))
+        if n_owners < len(names) and (order := self._cutoff_order) is not None:
+            chosen = chosen[order[chosen] <= np.quantile(order[chosen], max(n_owners / len(names), _SHORTEST_START))]
+        return chosen[evenly(len(chosen), SEARCH.probed_examples)]
 
 
 def _variety(block: Block) -> np.ndarray:

@@ -47,8 +47,8 @@ def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], g
         bins: list[Bins] | None
         if timeline and isinstance(attribute.value, Holds):
             bins, has_nulls = [Bins(attribute.position, [attribute.value.test], Shape.EACH)], False
-            values, counts = np.empty(0), np.array([timeline.n_seen(bins[0].conditions)])
-            varies = 0 < counts[0] < timeline.n_seen([])
+            values, counts = (np.nansum(side, keepdims=True) for side in timeline.sides(attribute))
+            varies = True  # a look at every example's rows would cost more than it saves
         elif history.is_category(attribute):
             bins, counts, has_nulls = _category_bins(rows, attribute, is_sampled, groups)
             values, varies = np.empty(0), bins is not None and len(counts) > 0 and len(counts) + has_nulls > 1

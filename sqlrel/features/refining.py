@@ -44,6 +44,9 @@ class SearchedPath:
         self._of_time = [Histogram([bins for bins in self.profile.bins if bins.shape is Shape.WINDOWS])] * (
             not timeline
         )
+        # Each window of a shared history is a pass of its own, so over many rows the first level tries fewer.
+        every = min(1 + timeline.n_rows // SEARCH.rows_per_window[0], SEARCH.rows_per_window[1]) if timeline else 1
+        self._first_windows = self.windows[::every]
         self.conditions = [*self._apart, *(each for histogram in self._histograms for each in histogram.conditions)]
         self._prepare = cache(partial(history.prepare, list(chain(*by_timing.values()))))
 
@@ -61,7 +64,7 @@ class SearchedPath:
 
     def refinements(self, features: Sequence[Value], only_time: bool, shares: bool) -> Iterator[Block]:
         """Of features that have a histogram."""
-        conditions = self.conditions
+        conditions = self._first_windows if only_time else self.conditions
 
         def as_block(parent: Value, values: np.ndarray) -> Block:
             whole = np.full(len(values), is_whole(self._problem, self._problem.table, parent))
@@ -100,7 +103,7 @@ class SearchedPath:
         if not history.timeline:
             yield from answers[0]
             return
-        apart = self.windows if only_time else self._apart
+        apart = self._first_windows if only_time else self._apart
         n = 1 + len(apart)
         size = max(1, _VALUES_AT_ONCE // (n * len(history.owner_of)))
         for start in range(0, len(aggregates), size):

@@ -1,16 +1,19 @@
 """Merges the statistics of rows into those of the examples that see them, for every bin at once.
 
-A run of rows is seen by a range of groups, which is a few nodes of a segment tree. Nothing is ever subtracted, so a
-row leaves no trace outside its range, and time grows with rows plus groups.
+A run of rows is seen by a range of groups. Ranges of similar length that share a point are taken together: each is
+added at its two ends, and running totals carry it inward to that point. Nothing is ever subtracted, so a row leaves no
+trace outside its range, and time grows with rows plus groups.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sqlrel import budget, kernels
 from sqlrel.features.bins import Histogram
+from sqlrel.features.rows import sort_by_group
 
 ADD, GREATEST, MOMENTS = range(3)
 N_MOMENTS = 5  # the count, the means of a value and a time, the time's squared deviations, and the products of both
@@ -34,6 +37,17 @@ class Spans:
     # Comparisons with the example, by span and by group: a group sees a span only if all the former are greater.
     values: np.ndarray = field(default_factory=_nothing)
     limits: np.ndarray = field(default_factory=_nothing)
+
+    @cached_property
+    def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Blocks of whole owners, by their first groups and first spans; and each block's spans, shortest first."""
+        n_groups = self.owners[-1]
+        blocks = np.unique(
+            np.append(self.owners[np.searchsorted(self.owners, np.arange(0, n_groups, _TILE))], n_groups)
+        )
+        first_spans, n_bits = np.searchsorted(self.first, blocks), np.frexp(self.end - self.first)[1]
+        block_of = np.repeat(np.arange(len(blocks) - 1), np.diff(first_spans))
+        return blocks, first_spans, sort_by_group(block_of * 32 + n_bits, len(blocks) * 32)[0]
 
     def among(self, rows: np.ndarray) -> "Spans":
         """The same spans over a sorted list of some rows, each of which may recur."""
@@ -76,11 +90,10 @@ def sweep(
     """
     n_groups, roll_up = int(spans.owners[-1]), histogram.roll_ups[has_extremes]
     n_bins = histogram.n_bins * (1 + has_extremes)
-    blocks = np.unique([*spans.owners[np.searchsorted(spans.owners, np.arange(0, n_groups, _TILE))], n_groups])
     result = np.empty((1 + (how == MOMENTS), len(roll_up), n_groups))
     runs = (spans.low, spans.high, spans.first, spans.end, spans.values, spans.limits)
-    given = (how, states.reshape(-1), bins, n_bins, roll_up, *runs, blocks, np.searchsorted(spans.first, blocks))
-    budget.in_parts(lambda a, b: _sweep(*given, a, b, result), len(blocks) - 1, bins.size + result.size)
+    given = (how, states.reshape(-1), bins, n_bins, roll_up, *runs, *spans.schedule)
+    budget.in_parts(lambda a, b: _sweep(*given, a, b, result), len(spans.schedule[0]) - 1, bins.size + result.size)
     return result if spans.place_of is None else result.take(spans.place_of, axis=2)
 
 
@@ -99,74 +112,62 @@ def _sweep(
     limits: np.ndarray,
     blocks: np.ndarray,
     first_spans: np.ndarray,
+    order: np.ndarray,
     start: int,
     stop: int,
     result: np.ndarray,
 ) -> None:
-    """A block is some whole owners, and has a tree of its own. Node 0 is spare, and the leaves come last."""
+    """`cells` has a state per group and bin, and `edges` the same for the ranges that are being taken together."""
     width, empty = N_MOMENTS if how == MOMENTS else 1, -np.inf if how == GREATEST else 0.0
     widest = 0
     for block in range(start, stop):
         widest = max(widest, blocks[block + 1] - blocks[block])
     size = n_bins * width
-    cells, nodes = np.empty(2 * widest * size), np.empty(widest + 128, np.int64)
+    cells, edges = np.empty(widest * size), np.full(widest * size, empty)
     rolled = np.empty(len(roll_up) * _TILE * width)
     for block in range(start, stop):
         origin, n = blocks[block], blocks[block + 1] - blocks[block]
-        has_tree = False
-        for span in range(first_spans[block], first_spans[block + 1]):
-            has_tree |= end[span] - first[span] > 1
-        for i in range(0 if has_tree else n * size, 2 * n * size):
+        for i in range(np.uint64(n * size)):
             cells[i] = empty
-        for span in range(first_spans[block], first_spans[block + 1]):
-            n_nodes = _cover(first[span], end[span], n - origin, values, span, limits, nodes)
-            # A long run is added up in the spare node first.
-            is_long = n_nodes > 1 and (high[span] - low[span]) * bins.shape[1] >= n_bins
-            for which in range(1 if is_long else n_nodes):
-                _add_rows(how, cells, 0 if is_long else nodes[which] * size, states, bins, low[span], high[span])
-            if is_long:
-                for which in range(n_nodes):
-                    _merge(how, cells, nodes[which] * size, cells, 0, width, n_bins)
-                for i in range(size):
-                    cells[i] = empty
-        for node in range(2, 2 * n if has_tree else 0):
-            _merge(how, cells, node * size, cells, (node >> 1) * size, width, n_bins)
+        at, last = first_spans[block], first_spans[block + 1]
+        while at < last:
+            span, taken = order[at], at
+            left, point, right = first[span], end[span], end[span]
+            if len(values) or right - left == 1:
+                for group in range(left, right):
+                    is_seen = True
+                    for comparison in range(len(values)):
+                        is_seen &= values[comparison, span] > limits[comparison, group]
+                    if is_seen:
+                        _add_rows(how, cells, (group - origin) * size, states, bins, low[span], high[span])
+                at += 1
+                continue
+            while at < last and first[order[max(at - 1, taken)]] <= first[order[at]] < point:
+                point, right, at = min(point, end[order[at]]), max(right, end[order[at]]), at + 1
+            for span in order[taken:at]:
+                _add_rows(how, edges, (first[span] - origin) * size, states, bins, low[span], high[span])
+                if end[span] > point:
+                    _add_rows(how, edges, (end[span] - 1 - origin) * size, states, bins, low[span], high[span])
+            for outer, inner, step in ((left, point - 1, 1), (right - 1, point, -1)):
+                for group in range(outer, inner + step, step):
+                    here = (group - origin) * size
+                    _merge(how, cells, here, edges, here, width, n_bins)
+                    if group != inner:
+                        _merge(how, edges, here + step * size, edges, here, width, n_bins)
+                    for i in range(np.uint64(here), np.uint64(here + size)):
+                        edges[i] = empty
         for tile in range(0, n, _TILE):
             lanes = min(_TILE, n - tile)
             for entry in range(len(roll_up)):
                 row, tighter = roll_up[entry, 0], roll_up[entry, 2]
-                at, source = row * _TILE * width, np.uint64(tighter * _TILE * width)
+                into, source = row * _TILE * width, np.uint64(tighter * _TILE * width)
                 for i in range(np.uint64(lanes * width)):
-                    rolled[np.uint64(at) + i] = rolled[source + i] if tighter >= 0 else empty
-                _merge(how, rolled, at, cells, (n + tile) * size + roll_up[entry, 1] * width, size, lanes)
-                _finish(how, rolled, at, result, row, origin + tile, lanes)
+                    rolled[np.uint64(into) + i] = rolled[source + i] if tighter >= 0 else empty
+                _merge(how, rolled, into, cells, tile * size + roll_up[entry, 1] * width, size, lanes)
+                _finish(how, rolled, into, result, row, origin + tile, lanes)
 
 
-@kernels.part
-def _cover(
-    first: int, end: int, shift: int, values: np.ndarray, span: int, limits: np.ndarray, nodes: np.ndarray
-) -> int:
-    """Fills in the nodes that make up a range of groups, and returns how many. A group's leaf is `shift` further."""
-    n = 0
-    if len(values):
-        for group in range(first, end):
-            is_seen = True
-            for comparison in range(len(values)):
-                is_seen &= values[comparison, span] > limits[comparison, group]
-            nodes[n] = group + shift
-            n += is_seen
-        return n
-    left, right = first + shift, end + shift
-    while left < right:
-        nodes[n] = left
-        n += left & 1
-        nodes[n] = right - 1
-        n += right & 1
-        left, right = (left + 1) >> 1, right >> 1
-    return n
-
-
-@kernels.part
+@kernels.bare_part
 def _add_rows(
     how: int, cells: np.ndarray, node: int, states: np.ndarray, bins: np.ndarray, low: int, high: int
 ) -> None:
@@ -188,7 +189,7 @@ def _add_rows(
                 _merge_moments(cells, node + bins[row, i] * N_MOMENTS, states, first_moment)
 
 
-@kernels.part
+@kernels.bare_part
 def _merge(how: int, into: np.ndarray, at: int, source: np.ndarray, start: int, stride: int, n: int) -> None:
     """Merges `n` states that lie `stride` apart into as many that lie side by side."""
     target, origin, step = np.uint64(at), np.uint64(start), np.uint64(stride)
@@ -204,7 +205,7 @@ def _merge(how: int, into: np.ndarray, at: int, source: np.ndarray, start: int, 
             _merge_moments(into, at + j * N_MOMENTS, source, start + j * stride)
 
 
-@kernels.part
+@kernels.bare_part
 def _merge_moments(into: np.ndarray, at: int, source: np.ndarray, start: int) -> None:
     """After Chan, Golub and LeVeque. Sums of squares would lose their digits far from 0."""
     if source[start] > 0:
@@ -217,7 +218,7 @@ def _merge_moments(into: np.ndarray, at: int, source: np.ndarray, start: int) ->
         into[at + 4] += source[start + 4] + weight * time * value
 
 
-@kernels.part
+@kernels.bare_part
 def _finish(how: int, rolled: np.ndarray, at: int, result: np.ndarray, row: int, group: int, lanes: int) -> None:
     if how == MOMENTS:
         for lane in range(lanes):

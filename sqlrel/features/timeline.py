@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlrel import kernels
-from sqlrel.features.bins import UNREFINED
 from sqlrel.features.rows import Rows, sort_by_group
-from sqlrel.features.sweep import ADD, Spans, ranges, sweep
+from sqlrel.features.sweep import Spans, ranges
 from sqlrel.language.terms import Age, Attribute, Condition, Recency
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.dialect import MICROS_PER_DAY
@@ -38,6 +37,7 @@ class Timeline:
         values_of: Callable[[Attribute], Rows],
     ) -> None:
         self._problem, self._query, self._rows, self._values_of = problem, query, rows, values_of
+        self.n_rows = len(rows)
         cutoffs = examples[CUTOFF].to_numpy().astype(float) if problem.cutoff else np.zeros(len(owner_of))
         keys = [owner_of, cutoffs, *(examples[mark].to_numpy() for mark in query.marks)]
         order = np.lexsort(keys[::-1])
@@ -96,14 +96,14 @@ class Timeline:
         distinct, which = np.unique(ages[ages == ages], return_inverse=True)
         return distinct, np.bincount(which, n[ages == ages], len(distinct))
 
-    def n_seen(self, conditions: Sequence[Condition]) -> int:
-        """The pairs of a group and a row that it sees, under conditions that this decides."""
-        spans = self.spans(self.timing(conditions))
-        return int(
-            sweep(
-                ADD, np.ones(len(self._rows)), np.ones((len(self._rows), 1), np.uint16), UNREFINED, False, spans
-            ).sum()
-        )
+    def sides(self, comparison: Attribute) -> tuple[np.ndarray, np.ndarray]:
+        """What a comparison with the example reads of the rows and of the groups, as numbers that compare alike."""
+        attribute, field = comparison_of(comparison)  # type: ignore[misc]
+        held, own = self._values_of(attribute), self._groups[self._query.own[field]]
+        if (known := held.categories.get(attribute)) is not None:
+            common = known.type if known.type == own.type else pa.large_string()
+            own = pc.index_in(own.cast(common), value_set=known.cast(common))
+        return held.column(attribute), own.to_numpy().astype(float)
 
     def _passed(self, instants: Iterable[Instant], first: np.ndarray) -> np.ndarray:
         """Per row, the first group for which all these have passed."""
@@ -138,8 +138,8 @@ class Timeline:
             first = np.maximum(first, self._late[attribute][rows])  # type: ignore[index]
         keys, values, limits = [], [], []
         for condition in conditions:
-            if compared := comparison_of(condition.attribute):
-                theirs, own = self._sides(compared[0], self._groups[self._query.own[compared[1]]])
+            if comparison_of(condition.attribute):
+                theirs, own = self.sides(condition.attribute)
                 if condition.test.operator == "=":
                     keys.append((theirs[rows], own))
                 else:
@@ -184,14 +184,6 @@ class Timeline:
             size = n
         return rows[found[0, :n]], found[1, :n], found[2, :n]
 
-    def _sides(self, attribute: Attribute, own: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-        """The values of rows and of groups as numbers that compare alike."""
-        held = self._values_of(attribute)
-        if (known := held.categories.get(attribute)) is not None:
-            common = known.type if known.type == own.type else pa.large_string()
-            own = pc.index_in(own.cast(common), value_set=known.cast(common))
-        return held.column(attribute), own.to_numpy().astype(float)
-
     def _keyed(
         self, keys: list[tuple[np.ndarray, np.ndarray]], owners: np.ndarray, first: np.ndarray, end: np.ndarray
     ) -> Pieces:
@@ -213,15 +205,22 @@ class Timeline:
 def _first_older(
     values: np.ndarray, starts: np.ndarray, now: np.ndarray, owners: np.ndarray, unit: float, age: float, or_equal: bool
 ) -> np.ndarray:
-    """Per row, the first of its owner's groups to which it is older than `age`, computed just as SQL would."""
+    """Per row, the first of its owner's groups to which it is older than `age`, computed just as SQL would.
+
+    Rows mostly come in order, so the search widens from where the last one ended.
+    """
     found = np.empty(len(values), np.int64)
     for owner in range(len(owners) - 1):
+        low = owners[owner + 1]
         for row in range(starts[owner], starts[owner + 1]):
-            low, high = owners[owner], owners[owner + 1]
+            low, middle, high, reach = owners[owner], min(low, owners[owner + 1] - 1), owners[owner + 1], 1
             while low < high:
-                middle = (low + high) >> 1
                 seen = (now[middle] + values[row]) / unit
-                low, high = (low, middle) if seen > age or (or_equal and seen == age) else (middle + 1, high)
+                if seen > age or (or_equal and seen == age):
+                    high, middle = middle, max(middle - reach, (low + middle) >> 1)
+                else:
+                    low, middle = middle + 1, min(middle + reach, (middle + 1 + high) >> 1)
+                reach *= 2
             found[row] = low
     return found
 

@@ -219,6 +219,7 @@ def _join_marks(scope: PathScope, number: Node, inside: list[Node], outside: lis
     return nodes.column(marks, "mark")
 
 
-def rows_per_owner(rows: exp.Select) -> exp.Select:
+def rows_per_owner(rows: exp.Select, **more: Node) -> exp.Select:
+    """`more` are further aggregates of the rows, which they call "t"."""
     owner = nodes.column("t", OWNER)
-    return nodes.select({OWNER: owner, "n": nodes.count_rows()}, nodes.subquery(rows, "t"), group=[owner])
+    return nodes.select({OWNER: owner, "n": nodes.count_rows(), **more}, nodes.subquery(rows, "t"), group=[owner])

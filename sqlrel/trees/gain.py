@@ -20,12 +20,14 @@ def normalised_gain(columns: Binned | Pool, stats: np.ndarray, limits: TreeParam
     return gains / dispersion if dispersion else gains
 
 
-def gain_about(block: Block, targets: np.ndarray) -> np.ndarray:
-    """The same for features that are not binned yet, before any tree. `targets` is example by output."""
+def gain_about(block: Block, targets: np.ndarray, n_shuffles: int) -> np.ndarray:
+    """The same for features that are not binned yet, in row 0, and below it for the targets in shuffled orders."""
     if targets.shape[1] == 1 and len(np.unique(targets)) > 2:  # ranks, as one huge value would look like a signal
         targets = np.searchsorted(np.sort(targets[:, 0]), targets) / len(targets)
     stats = np.column_stack([np.ones(len(targets)), targets - targets.mean(axis=0)])
-    return normalised_gain(bin_block(block, SEARCH.scoring_bins), stats, TreeParams(1, max(1, len(targets) // 50)))
+    binned, limits = bin_block(block, SEARCH.scoring_bins), TreeParams(1, max(1, len(targets) // 50))
+    shuffled = [np.random.default_rng(seed).permutation(stats) for seed in range(n_shuffles)]
+    return np.array([normalised_gain(binned, each, limits) for each in (stats, *shuffled)])
 
 
 def sampling_weights(pool: Pool, alone: np.ndarray, limits: TreeParams) -> np.ndarray:
