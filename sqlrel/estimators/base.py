@@ -52,6 +52,8 @@ class _NotFitted(SqlrelError, NotFittedError):
 
 
 class Estimator(BaseEstimator):
+    """Subclasses declare their options as dataclass fields, and leave equality and repr to scikit-learn."""
+
     task: Task
     random_state: Any
     time_limit: float | None

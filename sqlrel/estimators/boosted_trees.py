@@ -1,12 +1,12 @@
 """Gradient-boosted trees that search the language."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
-from sqlrel.learners.boosting import Labels, choose_rounds, default_params, first_weights, fit_boosting
+from sqlrel.learners.boosting import Labels, default_params, fit_boosting
 from sqlrel.learners.search import Search
 from sqlrel.models.model import Ensemble
 from sqlrel.task import inputs
@@ -17,33 +17,20 @@ from sqlrel.trees.losses import AbsoluteError, LogLoss, Loss
 _LOSSES = {"squared_error": Loss, "absolute_error": AbsoluteError}
 
 
+@dataclass(eq=False, repr=False)
 class _BoostedTrees(Estimator):
-    def __init__(
-        self,
-        task: Task,
-        *,
-        n_estimators: int | None = None,
-        learning_rate: float | None = None,
-        n_features: int = 250,
-        max_depth: int = 3,
-        max_tree_depth: int | None = None,
-        min_samples_leaf: int | None = None,
-        time_limit: float | None = None,
-        random_state: Any = None,
-        backend: str = "auto",
-        search_examples: int | str | None = None,
-    ) -> None:
-        self.task = task
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.n_features = n_features
-        self.max_depth = max_depth
-        self.max_tree_depth = max_tree_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.backend = backend
-        self.search_examples = search_examples
+    task: Task
+    _: KW_ONLY
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    n_features: int = 250
+    max_depth: int = 3
+    max_tree_depth: int | None = None
+    min_samples_leaf: int | None = None
+    time_limit: float | None = None
+    random_state: Any = None
+    backend: str = "auto"
+    search_examples: int | str | None = None
 
     def _loss(self, n_outputs: int) -> Loss:
         return LogLoss(n_outputs)
@@ -64,9 +51,7 @@ class _BoostedTrees(Estimator):
             pool, labels = fit.pool_of(search.ranked()[: self.n_features], labels)
         params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
         params = replace(params, max_columns=self.n_features)
-        merit = first_weights(pool, labels, loss, params)
-        n_trees = self.n_estimators or choose_rounds(pool, labels, loss, params, merit, fit.random)
-        ensemble = fit_boosting(pool, labels, loss, params, merit, n_trees, fit.random)
+        ensemble = fit_boosting(pool, labels, loss, params, self.n_estimators, fit.random)
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 
@@ -77,39 +62,11 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTreesRegressor(Regressor, _BoostedTrees):
     """`BoostedTreesClassifier` for a numeric target. `loss` is "squared_error" or "absolute_error"."""
 
-    def __init__(
-        self,
-        task: Task,
-        *,
-        loss: str = "squared_error",
-        n_estimators: int | None = None,
-        learning_rate: float | None = None,
-        n_features: int = 250,
-        max_depth: int = 3,
-        max_tree_depth: int | None = None,
-        min_samples_leaf: int | None = None,
-        time_limit: float | None = None,
-        random_state: Any = None,
-        backend: str = "auto",
-        search_examples: int | str | None = None,
-    ) -> None:
-        self.loss = loss
-        super().__init__(
-            task,
-            n_estimators=n_estimators,
-            learning_rate=learning_rate,
-            n_features=n_features,
-            max_depth=max_depth,
-            max_tree_depth=max_tree_depth,
-            min_samples_leaf=min_samples_leaf,
-            time_limit=time_limit,
-            random_state=random_state,
-            backend=backend,
-            search_examples=search_examples,
-        )
+    loss: str = "squared_error"
 
     def _search_options(self) -> SearchOptions:
         check_choice("loss", self.loss, _LOSSES)

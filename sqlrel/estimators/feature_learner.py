@@ -1,12 +1,12 @@
 """Learned features for any other model."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 
-from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
 from sqlrel.export.scored_rows import Cutoff
@@ -18,6 +18,7 @@ from sqlrel.task.task import Task
 from sqlrel.trees.losses import LogLoss, Loss
 
 
+@dataclass(eq=False, repr=False)
 class FeatureLearner(TransformerMixin, Estimator):
     """A transformer with the `n_features` best features, none nearly a copy of another. NULL comes as NaN.
 
@@ -25,24 +26,14 @@ class FeatureLearner(TransformerMixin, Estimator):
     is taken as classes.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        *,
-        n_features: int = 50,
-        max_depth: int = 3,
-        time_limit: float | None = None,
-        random_state: Any = None,
-        backend: str = "auto",
-        search_examples: int | str | None = None,
-    ) -> None:
-        self.task = task
-        self.n_features = n_features
-        self.max_depth = max_depth
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.backend = backend
-        self.search_examples = search_examples
+    task: Task
+    _: KW_ONLY
+    n_features: int = 50
+    max_depth: int = 3
+    time_limit: float | None = None
+    random_state: Any = None
+    backend: str = "auto"
+    search_examples: int | str | None = None
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_features", self.n_features, 1)
@@ -65,8 +56,6 @@ class FeatureLearner(TransformerMixin, Estimator):
     def to_sql(
         self, dialect: str = "duckdb", what: str = "features", table: str | None = None, cutoff: Cutoff | None = None
     ) -> str:
-        if what == "predictions":
-            raise SqlrelError('A FeatureLearner makes no predictions. Use what="features".')
         return super().to_sql(dialect, what, table, cutoff)
 
     def to_text(self, max_trees: int | None = None) -> str:

@@ -1,8 +1,10 @@
 """First-order random forests."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
@@ -20,37 +22,22 @@ _FEATURES_FOR_ALL_EXAMPLES = 200  # of those that a forest on a sample finds
 _EXAMPLES_PER_LEAF_ROW = 500  # keeps a tree to a few hundred leaves, which SQL can hold
 
 
+@dataclass(eq=False, repr=False)
 class _Forest(Estimator):
-    def __init__(
-        self,
-        task: Task,
-        *,
-        n_estimators: int = 100,
-        max_features: float | str = "sqrt",
-        aggregates: str = "refined",
-        max_depth: int = 2,
-        max_tree_depth: int = 16,
-        min_samples_leaf: int | None = None,
-        bootstrap: bool = True,
-        language: str = "rich",
-        time_limit: float | None = None,
-        random_state: Any = None,
-        backend: str = "sql",
-        search_examples: int | str | None = None,
-    ) -> None:
-        self.task = task
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.aggregates = aggregates
-        self.max_depth = max_depth
-        self.max_tree_depth = max_tree_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.bootstrap = bootstrap
-        self.language = language
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.backend = backend
-        self.search_examples = search_examples
+    task: Task
+    _: KW_ONLY
+    n_estimators: int = 100
+    max_features: float | str = "sqrt"
+    aggregates: str = "refined"
+    max_depth: int = 2
+    max_tree_depth: int = 16
+    min_samples_leaf: int | None = None
+    bootstrap: bool = True
+    language: str = "rich"
+    time_limit: float | None = None
+    random_state: Any = None
+    backend: str = "sql"
+    search_examples: int | str | None = None
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_estimators", self.n_estimators, 1)
@@ -88,9 +75,8 @@ def _out_of_bag_score(predicted: np.ndarray, labels: Labels, classify: bool) -> 
         return {}
     if classify:
         guess, truth = (to_probabilities(each, Output.MEAN).argmax(axis=1) for each in (predicted, targets))
-        return {"oob_score": float(np.average(guess == truth, weights=weights))}
-    deviations = targets - np.average(targets, axis=0, weights=weights)
-    return {"oob_score": float(1 - weights @ (targets - predicted)[:, 0] ** 2 / (weights @ deviations[:, 0] ** 2))}
+        return {"oob_score": float(accuracy_score(truth, guess, sample_weight=weights))}
+    return {"oob_score": float(r2_score(targets, predicted, sample_weight=weights))}
 
 
 class ForestClassifier(Classifier, _Forest):

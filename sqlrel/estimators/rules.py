@@ -1,7 +1,7 @@
 """Boosted descriptive ILP, and its miner on its own."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -94,6 +94,7 @@ def mine_rules(
         return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
 
 
+@dataclass(eq=False, repr=False)
 class RuleBoostClassifier(Classifier):
     """AdaBoost over the rules of `mine_rules`, whose options it takes.
 
@@ -102,38 +103,21 @@ class RuleBoostClassifier(Classifier):
     round, give the paper's undamped AdaBoost. After `fit`, `rules_` lists the rules with their votes.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        *,
-        conversion: str = "count",
-        n_rounds: int | str = "cv",
-        learning_rate: float = 0.3,
-        max_features: float | None = None,
-        max_depth: int = 2,
-        max_conditions: int = 3,
-        min_support: float = 0.05,
-        max_rules: int = 5000,
-        language: str = "rich",
-        time_limit: float | None = None,
-        random_state: Any = None,
-        backend: str = "sql",
-        search_examples: int | str | None = None,
-    ) -> None:
-        self.task = task
-        self.conversion = conversion
-        self.n_rounds = n_rounds
-        self.learning_rate = learning_rate
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.max_conditions = max_conditions
-        self.min_support = min_support
-        self.max_rules = max_rules
-        self.language = language
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.backend = backend
-        self.search_examples = search_examples
+    task: Task
+    _: KW_ONLY
+    conversion: str = "count"
+    n_rounds: int | str = "cv"
+    learning_rate: float = 0.3
+    max_features: float | None = None
+    max_depth: int = 2
+    max_conditions: int = 3
+    min_support: float = 0.05
+    max_rules: int = 5000
+    language: str = "rich"
+    time_limit: float | None = None
+    random_state: Any = None
+    backend: str = "sql"
+    search_examples: int | str | None = None
 
     def _search_options(self) -> SearchOptions:
         check_choice("conversion", self.conversion, ("count", "truth"))

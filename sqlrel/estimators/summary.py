@@ -1,6 +1,6 @@
 """A few rules that stand in for a fitted model, and how well they do."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 from warnings import catch_warnings
 
@@ -20,21 +20,14 @@ MAX_RULES = 10
 MAX_CONDITIONS = 4
 
 
+@dataclass(eq=False, repr=False)
 class _Summary(Estimator):
-    def __init__(
-        self,
-        task: Task,
-        *,
-        max_rules: int = MAX_RULES,
-        max_conditions: int = 3,
-        time_limit: float | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.task = task
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.time_limit = time_limit
-        self.random_state = random_state
+    task: Task
+    _: KW_ONLY
+    max_rules: int = MAX_RULES
+    max_conditions: int = 3
+    time_limit: float | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Summarizes boosted trees with their default options. Any other model has `summarize`."""

@@ -22,7 +22,7 @@ _ENOUGH_HELD_OUT = 1000
 _MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
 _ROW_SHARE = 0.7
 _TRIED = 2.0  # a node tries this many times the square root of the number of columns
-_FAVOURED = 0.25  # tickets in that draw that are given by merit, per column
+_FAVOURED = 0.25  # extra entries in that draw, per column, which the sampling weights share out
 _L2 = 5.0
 _IN_CACHE = 16_384  # examples
 _FEWEST_TREES = 10  # even when time is up
@@ -71,7 +71,7 @@ class Booster:
     """Boosts on the examples in `training`, and keeps the scores of all.
 
     Each node tries a few columns at random. That steadies the trees, but would bury one decisive column among
-    thousands, so `merit` (per column, adding up to at most 1) hands out extra tickets.
+    thousands, so the weights in `sampling` (per column, adding up to at most 1) give extra entries in that draw.
     """
 
     def __init__(
@@ -80,16 +80,16 @@ class Booster:
         labels: Labels,
         loss: Loss,
         params: BoostingParams,
-        merit: np.ndarray,
+        sampling: np.ndarray,
         training: np.ndarray | None = None,
     ) -> None:
-        self._pool, self._labels, self._loss, self._params, self._merit = pool, labels, loss, params, merit
+        self._pool, self._labels, self._loss, self._params, self._sampling = pool, labels, loss, params, sampling
         self._weights = labels.weights if training is None else labels.weights * training
         seen = np.flatnonzero(self._weights)
         self._row_share = _ROW_SHARE if len(seen) > 20 else 1.0
         self._used: set[int] = set()
         self._is_full = False
-        self._offer(np.arange(len(merit)))
+        self._offer(np.arange(len(sampling)))
         self.base = loss.base(labels.targets[seen], labels.weights[seen])
         self.scores = np.tile(self.base, (len(labels), 1))
         self.trees: list[Fitted] = []
@@ -131,19 +131,20 @@ class Booster:
         return (self._labels.weights[rows] * self._loss.of(self._labels.targets[rows], self.scores[rows])).sum()
 
     def _offer(self, columns: np.ndarray) -> None:
-        tickets = np.repeat(columns, 1 + (self._merit[columns] * _FAVOURED * len(columns)).astype(int))
-        self._candidates = SameEverywhere(tickets)
-        n_tickets = max(len(tickets), 1)
-        n_tried = min(n_tickets, _TRIED * np.sqrt(n_tickets))
+        entries = np.repeat(columns, 1 + (self._sampling[columns] * _FAVOURED * len(columns)).astype(int))
+        self._candidates = SameEverywhere(entries)
+        n_entries = max(len(entries), 1)
+        n_tried = min(n_entries, _TRIED * np.sqrt(n_entries))
         # Among few columns, skipping most cuts would often leave a node with none.
         thinning = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.thinning))
-        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_tickets)), thinning=thinning)
+        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), thinning=thinning)
 
     def _keep_within_max_columns(self) -> None:
         """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""
         most = self._params.max_columns
         if most and not self._is_full and len(self._used) + 2**self._limits.max_depth > most:
-            unused = (column for column in np.argsort(-self._merit, kind="stable").tolist() if column not in self._used)
+            ranked = np.argsort(-self._sampling, kind="stable").tolist()
+            unused = (column for column in ranked if column not in self._used)
             self._offer(np.array(sorted([*self._used, *unused][:most]), dtype=np.int64))
             self._is_full = True
 
@@ -168,14 +169,8 @@ def first_stats(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) 
     return Booster(pool, labels, loss, params, np.zeros(len(pool))).stats()
 
 
-def first_weights(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
-    return sampling_weights(
-        pool, normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits), params.limits
-    )
-
-
-def choose_rounds(
-    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, merit: np.ndarray, random: np.random.Generator
+def _choose_rounds(
+    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, sampling: np.ndarray, random: np.random.Generator
 ) -> int:
     """The number of trees with the least loss on the latest examples or, with no time or few examples, on folds."""
     if len(labels) < 2 or not len(pool):
@@ -189,7 +184,7 @@ def choose_rounds(
     # Longer steps find the same point with fewer trees.
     speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
     trial = replace(params, learning_rate=speed_up * params.learning_rate)
-    boosters = [Booster(pool, labels, loss, trial, merit, ~fold) for fold in folds]
+    boosters = [Booster(pool, labels, loss, trial, sampling, ~fold) for fold in folds]
     losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
     until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
     most = int(MAX_ROUNDS / speed_up)
@@ -206,15 +201,13 @@ def choose_rounds(
 
 
 def fit_boosting(
-    pool: Pool,
-    labels: Labels,
-    loss: Loss,
-    params: BoostingParams,
-    merit: np.ndarray,
-    n_rounds: int,
-    random: np.random.Generator,
+    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, n_rounds: int | None, random: np.random.Generator
 ) -> Ensemble:
-    booster = Booster(pool, labels, loss, params, merit)
+    """Without `n_rounds`, early stopping chooses it."""
+    gains_alone = normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits)
+    sampling = sampling_weights(pool, gains_alone, params.limits)
+    n_rounds = n_rounds or _choose_rounds(pool, labels, loss, params, sampling, random)
+    booster = Booster(pool, labels, loss, params, sampling)
     for done in range(n_rounds if len(pool) else 0):
         if done >= _FEWEST_TREES and budget.must_stop(1):
             break

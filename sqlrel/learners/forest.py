@@ -57,7 +57,7 @@ class TildeCandidates:
                 continue
             feature = self._pool.feature(column)
             extended = inherited if column in inherited else (*inherited, column)
-            if _is_existence(feature):
+            if isinstance(feature, Aggregate) and feature.function == "exists":
                 children += [inherited, extended]
             else:
                 children += [extended if self._refines_aggregates and any(aggregates_in(feature)) else inherited] * 2
@@ -89,10 +89,6 @@ class TildeCandidates:
             self._columns.append(np.unique(np.concatenate(parts)))
             self._ranges[column] = self._size, self._size + len(self._columns[-1])
             self._size += len(self._columns[-1])
-
-
-def _is_existence(feature: Value) -> bool:
-    return isinstance(feature, Aggregate) and feature.function == "exists"
 
 
 def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from sqlrel.trees.growing import TreeParams
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.splitting import root_gains
 
-_SHARPNESS = 100  # a column that tells 1% less than the best gets about a third of its merit
+_SHARPNESS = 100  # a column that tells 1% less than the best gets about a third of its sampling weight
 _DECISIVENESS = 3
 
 
@@ -29,12 +29,12 @@ def gain_about(block: Block, targets: np.ndarray) -> np.ndarray:
 
 
 def sampling_weights(pool: Pool, alone: np.ndarray, limits: TreeParams) -> np.ndarray:
-    """From each column's evidence about the target, shares that go to the shortest of the best.
+    """From each column's normalised gain about the target, shares that go to the shortest of the best.
 
     They add up to 1 where a column decides alone, and to almost nothing where many must add up.
     """
     if not alone.any():
         return np.zeros(len(alone))
     discounted = alone * limits.discount**pool.lengths
-    lead = (discounted / discounted.max()) ** _SHARPNESS
-    return lead / lead.sum() * min(alone.max() / pool.bins.shape[1], 1.0) ** _DECISIVENESS
+    shares = (discounted / discounted.max()) ** _SHARPNESS
+    return shares / shares.sum() * min(alone.max() / pool.bins.shape[1], 1.0) ** _DECISIVENESS

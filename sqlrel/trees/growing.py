@@ -124,12 +124,11 @@ class Fitted:
 
 
 def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
-    if not fitted:
-        return np.zeros(n_columns)
-    column, gain = (
-        np.concatenate(each) for each in zip(*((f.grown.column, f.grown.gain) for f in fitted), strict=True)
-    )
-    return np.bincount(column[column != LEAF], gain[column != LEAF], minlength=n_columns).astype(float)
+    gains = np.zeros(n_columns)
+    for grown in (each.grown for each in fitted):
+        is_split = grown.column != LEAF
+        np.add.at(gains, grown.column[is_split], grown.gain[is_split])
+    return gains
 
 
 def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Output) -> Ensemble:

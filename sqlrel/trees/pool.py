@@ -34,8 +34,7 @@ class _Source:
 class Pool:
     """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
-    def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
-        self._max_bins = max_bins
+    def __init__(self, n_examples: int) -> None:
         self._bins = np.empty((0, n_examples), dtype=np.uint8)
         self._n_bins = np.zeros(1, dtype=np.int64)
         self._lengths = np.zeros(1, dtype=np.int64)
@@ -61,7 +60,7 @@ class Pool:
 
     def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
-        binned = bin_block(block, self._max_bins)
+        binned = bin_block(block, MAX_BINS)
         source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
         widen_extremes(source.lowest, source.highest, block.values, binned.bins)
         return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)
@@ -87,15 +86,14 @@ class Pool:
         pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
         return pool, np.flatnonzero(is_done)
 
-    def _keep(self, source: _Source, binned: Binned, family_length: int | None) -> np.ndarray:
+    def _keep(self, source: _Source, binned: Binned, shared_length: int | None) -> np.ndarray:
         self._make_room(len(binned.bins))
         varying = np.flatnonzero(binned.n_bins > 1).tolist()
         columns, fresh, first = [], [], len(self)
         for i in varying:
-            column = self._by_digest.setdefault(
-                sha1(binned.bins[i].data, usedforsecurity=False).digest(), len(self._origins)
-            )
-            length = family_length or length_of(source.feature(i))
+            digest = sha1(binned.bins[i].data, usedforsecurity=False).digest()
+            column = self._by_digest.setdefault(digest, len(self._origins))
+            length = shared_length or length_of(source.feature(i))
             if column == len(self._origins):
                 self._origins.append((source, i))
                 self._lengths[column] = length
@@ -113,11 +111,8 @@ class Pool:
             size = max(len(self) + n_columns, len(self) * 3 // 2)
             bins = np.empty((size, self._bins.shape[1]), dtype=np.uint8)
             bins[: len(self)] = self.bins
-            self._bins, self._n_bins, self._lengths = (
-                bins,
-                np.resize(self._n_bins, size),
-                np.resize(self._lengths, size),
-            )
+            self._bins = bins
+            self._n_bins, self._lengths = np.resize(self._n_bins, size), np.resize(self._lengths, size)
 
     def evict_all_but(self, kept: np.ndarray) -> None:
         """The columns kept, which are sorted, are numbered anew."""

@@ -28,7 +28,7 @@ def mix(seed: np.uint64) -> np.uint64:
 
 
 @kernels.part
-def _merit(gradient: float, weight: float, l2: float, entropy: bool, is_only_output: bool) -> float:
+def _side_score(gradient: float, weight: float, l2: float, entropy: bool, is_only_output: bool) -> float:
     """One output's part in the score of one side of a split."""
     if not entropy:
         return gradient * gradient / (weight + l2)
@@ -65,24 +65,19 @@ def _best_cut(
             if n_left == 0 or histogram[below + np.uint64(1), width] == n_left:
                 continue
             for missing_left in range(2 if n_missing else 1):
-                n, weight = (
-                    n_left + missing_left * n_missing,
-                    histogram[below, 0] + missing_left * histogram[MISSING, 0],
-                )
+                n = n_left + missing_left * n_missing
+                weight = histogram[below, 0] + missing_left * histogram[MISSING, 0]
                 other = total[0] - weight
                 if n < min_rows or total[width] - n < min_rows or min(weight, other) <= 1e-12 * total[0]:
                     continue
                 score = 0.0
                 for k in range(1, width):
                     gradient = histogram[below, k] + missing_left * histogram[MISSING, k]
-                    score += _merit(gradient, weight, l2, entropy, width == 2)
-                    score += _merit(total[k] - gradient, other, l2, entropy, width == 2)
+                    score += _side_score(gradient, weight, l2, entropy, width == 2)
+                    score += _side_score(total[k] - gradient, other, l2, entropy, width == 2)
                 if score > best:  # unseen NULLs follow the heavier side
-                    best, best_bin, best_right = (
-                        score,
-                        at,
-                        missing_left == 0 if n_missing else other > weight,
-                    )
+                    best, best_bin = score, at
+                    best_right = missing_left == 0 if n_missing else other > weight
     last_filled = best_bin
     while last_filled and histogram[last_filled - 1, width] == histogram[best_bin, width]:
         last_filled -= 1
@@ -141,18 +136,15 @@ def find_splits(
     found, histograms = np.zeros((len(spans), 5)), new_histograms(width)
     total, columns = np.zeros(width + 1), np.zeros(GROUP, np.int64)
     for node in range(len(spans)):
-        mine, my_stats, best = (
-            rows[spans[node, 0] : spans[node, 1]],
-            stats[spans[node, 0] : spans[node, 1]],
-            found[node],
-        )
+        low, high = spans[node, 0], spans[node, 1]
+        mine, my_stats, best = rows[low:high], stats[low:high], found[node]
         ceiling, n_candidates, squares, unsplit = _sum_up(my_stats, total), 0, 0.0, 0.0
         my_ranges = node_ranges[min(node, len(node_ranges) - 1)]
         for which in range(my_ranges[0], my_ranges[1]):
             n_candidates += ranges[which, 1] - ranges[which, 0]
         for k in range(1, width):
             squares += total[k] * total[k]
-            unsplit += _merit(total[k], total[0], l2, entropy, width == 2)
+            unsplit += _side_score(total[k], total[0], l2, entropy, width == 2)
         is_pure = total[0] <= 0 or squares / total[0] >= ceiling * (1 - 1e-10)
         best[COLUMN] = UNSPLITTABLE if len(mine) < 2 * min_rows or not n_candidates or is_pure else NO_SPLIT
         if best[COLUMN] == UNSPLITTABLE:
@@ -184,13 +176,8 @@ def find_splits(
                 gain = (score - unsplit) * discount ** lengths[column]
                 rank = np.floor(gain / (1e-12 * ceiling) + 0.37)  # gains that differ by rounding alone are equal
                 if rank > best[RANK] or (rank == best[RANK] and column < best[COLUMN]):
-                    best[COLUMN], best[CUT], best[MISSING_RIGHT], best[GAIN], best[RANK] = (
-                        column,
-                        cut,
-                        right,
-                        gain,
-                        rank,
-                    )
+                    best[COLUMN], best[CUT], best[MISSING_RIGHT] = column, cut, right
+                    best[GAIN], best[RANK] = gain, rank
     return found
 
 
