@@ -1,7 +1,6 @@
 """What the work under way may spend: threads, memory and time. Whoever starts the work sets the budget."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -79,25 +78,19 @@ def in_parts(job: Callable[[int, int], _Result], n_items: int, n_steps: float, p
     assert now.helpers
     n_threads = int(min(now.budget.threads, n_items, n_steps // _MIN_STEPS_PER_THREAD))
     n_parts = min(n_items, n_threads * int(min(per_thread, n_steps // _MIN_STEPS_PER_THREAD // n_threads)))
-    waiting, results = deque(range(n_parts)), {}
+    parts, results = list(range(n_parts)), {}
+    waiting = iter(parts)  # shared, so that each part goes to one thread
 
     def work() -> None:
-        while (part := _next(waiting)) is not None:
+        for part in waiting:
             results[part] = job(n_items * part // n_parts, n_items * (part + 1) // n_parts)
 
     others = [now.helpers.submit(work) for _ in range(n_threads - 1)]
     try:
         work()
     finally:
-        waiting.clear()  # after an error or Ctrl-C, the others stop too
+        parts.clear()  # after an error or Ctrl-C, the others stop too
     for other in others:
         if not other.cancel():
             other.result()
     return [results[part] for part in range(n_parts)]
-
-
-def _next(waiting: deque[int]) -> int | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

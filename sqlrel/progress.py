@@ -6,24 +6,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
 
 Listener = Callable[[str, int, int | None], None]
 
 _LOG_SECONDS = 5  # between two lines on one stage
-_MIN_OBSERVED_SECONDS = 0.5  # a shorter time tells too little of the pace
-
-
-class _Start(NamedTuple):
-    time: float
-    done: int
+_MIN_OBSERVED_SECONDS = 0.5  # a shorter time tells too little of the rate
 
 
 class Forecast:
-    """Estimates the time that a stage has left from its pace so far. Stages may take turns, and may recur."""
+    """Estimates the time that a stage has left from its rate so far. Stages may take turns, and may recur."""
 
     def __init__(self) -> None:
-        self._starts: dict[str, _Start] = {}
+        self._starts: dict[str, tuple[float, int]] = {}  # the time, and what was done by then
         self._latest: dict[str, tuple[int, int]] = {}
 
     def seconds_left(self, stage: str, done: int, total: int | None, now: float) -> float | None:
@@ -31,11 +25,12 @@ class Forecast:
             return None
         last_done, last_total = self._latest.get(stage, (0, 0))
         if done == 0 or done < last_done or total != last_total:
-            self._starts[stage] = _Start(now, done)
-        self._latest[stage], start = (done, total), self._starts[stage]
-        if not start.done < done < total or now - start.time < _MIN_OBSERVED_SECONDS:
+            self._starts[stage] = now, done
+        self._latest[stage] = done, total
+        started, done_before = self._starts[stage]
+        if not done_before < done < total or now - started < _MIN_OBSERVED_SECONDS:
             return None
-        return (now - start.time) / (done - start.done) * (total - done)
+        return (now - started) / (done - done_before) * (total - done)
 
 
 def describe(stage: str, done: int, total: int | None, seconds_left: float | None) -> str:

@@ -39,7 +39,10 @@ def export(
     from sqlrel.export.targets import dialect_of
     from sqlrel.export.views import script
 
-    _check_options(apply is not None, verify, dbt is not None, entity, out is not None)
+    if verify and apply is None:
+        raise SqlrelError("--verify needs a database to run the SQL on. Add --apply URL.")
+    if [apply is not None, dbt is not None, entity or out is not None].count(True) > 1:
+        raise SqlrelError("--apply and --dbt go neither together nor with --out or --entity. Give one of them.")
     o.check_output(out, model_file)
     model = sqlrel.load(model_file)
     engine = dialect_named(dialect or "duckdb")
@@ -73,10 +76,3 @@ def export(
         show_json(result)
     else:
         say(done)
-
-
-def _check_options(apply: bool, verify: bool, dbt: bool, entity: bool, out: bool) -> None:
-    if verify and not apply:
-        raise SqlrelError("--verify needs a database to run the SQL on. Add --apply URL.")
-    if apply + dbt + (entity or out) > 1:
-        raise SqlrelError("--apply and --dbt go neither together nor with --out or --entity. Give one of them.")

@@ -55,25 +55,17 @@ def _show(shown: dict[str, Any]) -> None:
     ]
     show_table(["Table", "Rows", "Columns"], sizes, right=[1, 2])
     for heading, topic in (("Key", "key"), ("Time", "time")):
-        _show_facts(
-            [heading], [([_label(each["name"], each[topic]["columns"])], each[topic]) for each in tables if each[topic]]
-        )
-    _show_facts(
-        ["Link", "To"],
-        [
-            ([_label(link["table"], link["columns"]), _label(link["to"], link["to_columns"])], link)
-            for link in shown["links"]
-        ],
-    )
-    _show_facts(
-        ["Column", "Kind"],
-        [
-            ([_label(each["name"], [column["name"]]), column["kind"]], column)
-            for each in tables
-            for column in each["columns"]
-            if column["status"] == "guessed" or column["kind"] == "ignored"
-        ],
-    )
+        known = [each for each in tables if each[topic]]
+        _show_facts([heading], [([_label(each["name"], each[topic]["columns"])], each[topic]) for each in known])
+    links = [([_label(k["table"], k["columns"]), _label(k["to"], k["to_columns"])], k) for k in shown["links"]]
+    _show_facts(["Link", "To"], links)
+    kinds = [
+        ([_label(each["name"], [column["name"]]), column["kind"]], column)
+        for each in tables
+        for column in each["columns"]
+        if column["status"] == "guessed" or column["kind"] == "ignored"
+    ]
+    _show_facts(["Column", "Kind"], kinds)
     say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
     say(shown["mermaid"])
     # What needs an answer comes last, where it stays on the screen.
@@ -92,6 +84,5 @@ def _label(table: str, columns: list[str]) -> str:
 def _show_facts(headers: list[str], facts: list[tuple[list[str], dict[str, Any]]]) -> None:
     if facts:
         say()
-        show_table(
-            [*headers, "Status", "Evidence"], [[*cells, fact["status"], fact["evidence"]] for cells, fact in facts]
-        )
+        rows = [[*cells, fact["status"], fact["evidence"]] for cells, fact in facts]
+        show_table([*headers, "Status", "Evidence"], rows)

@@ -9,8 +9,9 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
-from sqlrel.cli.setup import check_learner, make_estimator, open_task
+from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
 from sqlrel.cli.timing import Deadline
+from sqlrel.errors import check_choice
 
 if TYPE_CHECKING:
     from sqlrel import Task
@@ -43,7 +44,7 @@ def learn(
 ) -> None:
     """Learn a model from all labelled examples, and say what it found."""
     deadline = Deadline(time_limit, settings)
-    check_learner(learner)
+    check_choice("--learner", learner, LEARNERS)
     o.check_output(out, source, schema)
     with working() as warnings:
         from sqlrel.validation.assessment import assess, make_splits
@@ -61,12 +62,8 @@ def learn(
                 assessment = assess(model, X, y, splits)
         if out:
             model.save(out)
-    features = [
-        {"feature": str(feature), "name": name, "importance": float(importance)}
-        for feature, name, importance in zip(
-            model.features_, model.get_feature_names_out(), model.feature_importances_, strict=True
-        )
-    ]
+    described = zip(model.features_, model.get_feature_names_out(), model.feature_importances_.tolist(), strict=True)
+    features = [{"feature": str(feature), "name": name, "importance": share} for feature, name, share in described]
     if as_json:
         held_out = asdict(assessment) if assessment else None
         details = {"held_out": held_out, "features": features, "model": out, "warnings": warnings}
@@ -77,9 +74,8 @@ def learn(
         _show_assessment(assessment, model)
     if features:
         say(f"\nTop features, of {len(features):,}", "bold")
-        show_table(
-            ["importance", "feature"], [(f"{f['importance']:.0%}", f["feature"]) for f in features[:_N_SHOWN]], [0]
-        )
+        rows = [(f"{each['importance']:.0%}", each["feature"]) for each in features[:_N_SHOWN]]
+        show_table(["importance", "feature"], rows, right=[0])
     if n_shown := show or (_N_SHOWN if learner == "rules" else 0):
         say("\n" + model.to_text(n_shown))
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
@@ -111,7 +107,7 @@ def evaluate(
     They are the latest where entities recur with several cutoffs, and else each of five folds.
     """
     deadline = Deadline(time_limit, settings)
-    check_learner(learner)
+    check_choice("--learner", learner, LEARNERS)
     with working() as warnings:
         from sqlrel.validation.assessment import assess, make_splits
 

@@ -3,8 +3,6 @@
 import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlrel.cli.stopping import exit_on_signals
 from sqlrel.errors import SqlrelError
@@ -20,34 +18,31 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
     # Imported here, so that Ctrl-C during the imports is quiet too.
     from sqlrel.cli.app import app
-    from sqlrel.cli.console import say
-
-    try:
-        with _explaining_a_full_disk():
-            app(arguments, prog_name="sqlrel")
-    except SqlrelError as error:
-        say(f"error: {error}", error=True)
-        sys.exit(2)
-
-
-@contextmanager
-def _explaining_a_full_disk() -> Iterator[None]:
-    """For standard output, and for what libraries write, such as Numba's cache. Our own files explain themselves."""
     from sqlrel.files.full_disk import lack_of_room, no_room_for
 
     try:
         try:
-            yield
+            app(arguments, prog_name="sqlrel")
         finally:
             sys.stdout.flush()  # at exit, a failure would be only a notice
+    except SqlrelError as error:
+        _fail(error)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         _discard_output()
         sys.exit(1)
     except OSError as error:
+        # From standard output, or from what libraries write, such as Numba's cache. Our own files explain themselves.
         if not (reason := lack_of_room(error)):
             raise
         _discard_output()
-        raise no_room_for(error.filename or "the output", reason) from None
+        _fail(no_room_for(error.filename or "the output", reason))
+
+
+def _fail(error: SqlrelError) -> None:
+    from sqlrel.cli.console import say
+
+    say(f"error: {error}", error=True)
+    sys.exit(2)
 
 
 def _discard_output() -> None:

@@ -5,20 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sqlrel
-from sqlrel.errors import SqlrelError, check_choice, suggest
+from sqlrel.errors import SqlrelError, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ESTIMATORS = {
+LEARNERS = {
     "boosting": ("BoostedTreesClassifier", "BoostedTreesRegressor"),
     "forest": ("ForestClassifier", "ForestRegressor"),
     "rules": ("RuleBoostClassifier", None),
 }
-
-
-def check_learner(learner: str) -> None:
-    check_choice("--learner", learner, _ESTIMATORS)
 
 
 def open_task(
@@ -62,7 +58,7 @@ def make_estimator(
 
     if regression is None:
         regression = not (looks_like_classes(y, len(y)) or task._has_categorical_target() or _target_is_a_link(task))
-    name = _ESTIMATORS[learner][regression]
+    name = LEARNERS[learner][regression]
     if name is None:
         raise SqlrelError(
             "Rules predict classes, and the target is a number. Use another learner, or --classification."

@@ -99,8 +99,8 @@ class Judge:
         if not passing:
             self._report_near_miss(place, options)
             return
-        best = max(self._merit(place, option) for option in passing)
-        chosen, *rivals = [option for option in passing if self._merit(place, option) == best]
+        best = max(self._preference(place, option) for option in passing)
+        chosen, *rivals = [option for option in passing if self._preference(place, option) == best]
         if rivals:
             self._survey.doubt(
                 table,
@@ -117,7 +117,7 @@ class Judge:
                 self._survey.guess_key(table.name, (column,), f"unique: at most one row for each of {parent}")
         values = str(chosen.found) if chosen.found.n_values else "it has no values to try"
         self._survey.guess_link(Link(table.name, (column,), parent, (to_column,)), f"{chosen.fit.evidence}; {values}")
-        close = [o for o in passing if o.target[0] != parent and self._merit(place, o)[:3] == best[:3]]
+        close = [o for o in passing if o.target[0] != parent and self._preference(place, o)[:3] == best[:3]]
         if close:
             self._survey.doubt(
                 table,
@@ -125,7 +125,7 @@ class Judge:
                 "To choose otherwise, set links in the schema file.",
             )
 
-    def _merit(self, place: Place, option: _Option) -> tuple[float, ...]:
+    def _preference(self, place: Place, option: _Option) -> tuple[float, ...]:
         tables = self._survey.tables
         is_near = tables[place[0]].namespace == tables[option.target[0]].namespace
         words = self._survey.names.table_words(option.target[0])

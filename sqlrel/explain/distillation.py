@@ -86,12 +86,12 @@ class _Search:
         found = (self._search(fit), rival)
         parts = [part for rule in found for n in range(len(rule)) for part in combinations(rule, n + 1)]
 
-        def merit(rule: _Rule) -> float:
+        def net_gain(rule: _Rule) -> float:
             gain = fit.loss - self.fit([*rules, rule]).loss
             return gain * self.discounts[list(rule)].prod() / _CONDITION_DISCOUNT - self.price * len(rule)
 
-        merits = {(): 0.0} | {rule: merit(rule) for rule in dict.fromkeys(parts) if self._is_new(fit, rule)}
-        rule = max(merits, key=lambda each: np.float32(merits[each]))
+        gains = {(): 0.0} | {rule: net_gain(rule) for rule in dict.fromkeys(parts) if self._is_new(fit, rule)}
+        rule = max(gains, key=lambda each: np.float32(gains[each]))
         if len(rule) == 1 and self.covers(rule).mean() > 0.5:  # either side says the same, and the smaller is sharper
             return ((rule[0] + len(self.rights)) % len(self.branches),)
         return rule
@@ -117,10 +117,10 @@ class _Search:
         for _ in range(self.max_conditions):
             found: dict[frozenset[int], tuple[float, _Rule]] = {}
             for rule in beam:
-                merits = self._gains(fit, self.covers(rule)) * self.discounts * self.discounts[list(rule)].prod()
-                for i in np.argsort(-merits.astype(np.float32), kind="stable")[: 2 * _BEAM].tolist():
-                    if merits[i] > 0:
-                        found.setdefault(frozenset((*rule, i)), (float(merits[i]), (*rule, i)))
+                gains = self._gains(fit, self.covers(rule)) * self.discounts * self.discounts[list(rule)].prod()
+                for i in np.argsort(-gains.astype(np.float32), kind="stable")[: 2 * _BEAM].tolist():
+                    if gains[i] > 0:
+                        found.setdefault(frozenset((*rule, i)), (float(gains[i]), (*rule, i)))
             ranked = sorted(found.values(), key=lambda each: -np.float32(each[0]))
             best = max([best, *ranked[:1]], key=lambda each: each[0])
             beam = [rule for _, rule in ranked[: 2 * _BEAM]]

@@ -28,7 +28,6 @@ class Statistic(StrEnum):
     MODE = "mode"  # of several, the lowest
 
 
-COUNTS = (Statistic.COUNT, Statistic.INSTANCES, Statistic.DISTINCT)
 PICKS = (Statistic.MIN, Statistic.MAX, Statistic.LATEST, Statistic.MODE)
 
 

@@ -3,19 +3,7 @@
 from collections.abc import Iterator
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import (
-    Age,
-    Aggregate,
-    Calendar,
-    Day,
-    Field,
-    Holds,
-    Path,
-    Ratio,
-    Recency,
-    Step,
-    Value,
-)
+from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Path, Ratio, Recency, Step, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 

@@ -17,7 +17,7 @@ MIN_GROUP = 5  # a smaller group would show what happened to one person
 _N_FEATURES = (5, 8)
 _MIN_IMPORTANCE = 0.01
 _MAX_GROUPS = 5
-_N_RUNGS = 20
+_N_THRESHOLDS = 20
 _N_PROBES = 300
 
 
@@ -83,11 +83,12 @@ def _cuts(values: np.ndarray, truth: np.ndarray) -> list[float]:
     """Round numbers at which the outcome changes most. Quantiles would blur a rare tail that matters."""
     distinct, counts = np.unique(values, return_counts=True)
     whole = bool((distinct % 1 == 0).all())
-    rungs = quantile_thresholds(distinct, counts, _N_RUNGS, whole, 0.0 if whole else noise_of(np.abs(distinct).max()))
+    noise = 0.0 if whole else noise_of(np.abs(distinct).max())
+    offered = quantile_thresholds(distinct, counts, _N_THRESHOLDS, whole, noise)
     tree = DecisionTreeRegressor(
         max_leaf_nodes=_MAX_GROUPS, min_samples_leaf=max(MIN_GROUP, len(values) // 40), random_state=0
-    ).fit(np.searchsorted(rungs, values)[:, None], truth / (truth.std() or 1))
-    return sorted({float(rungs[int(cut)]) for cut in tree.tree_.threshold[tree.tree_.feature == 0]})
+    ).fit(np.searchsorted(offered, values)[:, None], truth / (truth.std() or 1))
+    return sorted({float(offered[int(cut)]) for cut in tree.tree_.threshold[tree.tree_.feature == 0]})
 
 
 def _label(feature: Value, low: float, high: float, values: np.ndarray) -> str:

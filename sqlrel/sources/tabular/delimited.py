@@ -103,15 +103,15 @@ def _split(lines: list[str], header_row: int | None) -> tuple[str, list[Row]]:
     if lines and (hint := re.fullmatch(r'"?sep=([^"\n])"?\W*', lines[0])):  # Excel's way to name it
         return hint[1], _rows(["\n", *lines[1:]], hint[1])
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def regularity(delimiter: str) -> tuple[int, int]:
         rows = [row for row in _rows(lines, delimiter) if row.number >= (header_row or 0)]
         if header_row and rows and len(rows[0].cells) < 2:
             return 0, 0
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         return max(((n, width) for width, n in widths.items()), default=(0, 0))
 
-    delimiter = max(_DELIMITERS, key=merit)
-    if merit(delimiter) == (0, 0):  # one column, whose values may hold decimal commas
+    delimiter = max(_DELIMITERS, key=regularity)
+    if regularity(delimiter) == (0, 0):  # one column, whose values may hold decimal commas
         delimiter = "\t" if any("," in line for line in lines) else ","
     return delimiter, _rows(lines, delimiter)
 
