@@ -24,8 +24,8 @@ from sqlrel.estimators.fit_context import (
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
-from sqlrel.export import score_file, score_table
-from sqlrel.export.deployment import deploy_views, find_scored
+from sqlrel.export import score_file
+from sqlrel.export.deployment import deploy_views, find_scored, write_table
 from sqlrel.export.model_query import Scored, feature_names
 from sqlrel.export.queries import all_queries, dialect_named, makes_predictions, one_query, usual_output
 from sqlrel.export.scored_rows import Cutoff
@@ -231,7 +231,7 @@ class Estimator(BaseEstimator):
 
         It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
         """
-        score_table.write_table(self._scorer(), name, table, cutoff)
+        write_table(self._scorer(), name, table, cutoff)
 
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export import probabilities, trees
+from sqlrel.export import trees
 from sqlrel.export.scored_rows import Cutoff, identifying_columns, names_a_column, scored_columns
 from sqlrel.language.terms import Path, Value, aggregates_in
 from sqlrel.models.model import Model, Output
@@ -100,11 +100,11 @@ class Export:
             values = [nodes.divide(score, nodes.literal(len(ensemble.trees))) for score in values]
         if classes:
             if ensemble.output is not Output.MEAN:
-                weights = probabilities.unnormalised(values, ensemble.output)
+                weights = trees.unnormalised(values, ensemble.output)
                 source, values = self._stage("weight", source, weights, "In proportion to the probabilities")
-            shares = probabilities.probabilities(values, ensemble.output)
+            shares = trees.probabilities(values, ensemble.output)
             source, values = self._stage("share", source, shares, "The probability of each class")
-            values = [probabilities.likeliest(self.dialect, classes, values), *values]
+            values = [trees.likeliest(self.dialect, classes, values), *values]
         names, is_scored = prediction_names(self.model, self.dialect), self._is_scored(source)
         outputs = {name: nodes.when(is_scored, value) for name, value in zip(names, values, strict=True)}
         return self._finish(nodes.select({**self._carried(source), **outputs}, nodes.relation(source)))

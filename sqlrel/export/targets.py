@@ -26,6 +26,9 @@ Rows = list[tuple[Any, ...]]
 
 class Target(ABC):
     dialect: Dialect
+    checks_views = False  # whether a view that cannot run is refused, in a transaction that undoes the rest
+    _DEFINITION: str
+    _SCHEMA = "SELECT 1 FROM information_schema.schemata WHERE schema_name = {schema}"
 
     def __init__(self, connection: Any, place: Address | str) -> None:
         self.connection, self.place = connection, place
@@ -36,16 +39,13 @@ class Target(ABC):
     @abstractmethod
     def run(self, sql: str, context: str) -> Rows: ...
 
-    @abstractmethod
     def definition(self, name: str, schema: str | None) -> str | None:
         """The SQL of the view of that name; '' for any other object, and None if there is nothing."""
+        rows = self._ask(self._DEFINITION, name, schema)
+        return rows[0][0] or "" if rows else None
 
     def has_schema(self, schema: str) -> bool:
-        return bool(self._ask("SELECT 1 FROM information_schema.schemata WHERE schema_name = {schema}", "", schema))
-
-    def check(self, query: str, context: str) -> None:
-        """Raises if the query cannot run, where creating a view would not or could not be undone."""
-        self.run(f"{query} LIMIT 0", context)
+        return bool(self._ask(self._SCHEMA, "", schema))
 
     def can_replace(self, name: str, schema: str | None, columns: Sequence[str]) -> bool:
         return False
@@ -68,30 +68,19 @@ class Target(ABC):
         }
         return self.run(question.format(**spelled), f"Cannot read what is in {self}")
 
-    def _first(self, question: str, name: str, schema: str | None) -> str | None:
-        rows = self._ask(question, name, schema)
-        return rows[0][0] or "" if rows else None
-
 
 class DuckdbTarget(Target):
     dialect = DIALECTS["duckdb"]
+    checks_views = True
     _HERE = "database_name = current_database() AND lower(schema_name) = lower(coalesce({schema}, current_schema()))"
+    _DEFINITION = f"""
+        SELECT sql FROM duckdb_views() WHERE {_HERE} AND lower(view_name) = lower({{name}}) UNION ALL
+        SELECT '' FROM duckdb_tables() WHERE {_HERE} AND lower(table_name) = lower({{name}})"""
+    _SCHEMA = f"SELECT 1 FROM duckdb_schemas() WHERE {_HERE}"
 
     def run(self, sql: str, context: str) -> Rows:
-        with _explaining(duckdb.Error, context):
+        with _explaining(context):
             return self.connection.execute(sql).fetchall()
-
-    def definition(self, name: str, schema: str | None) -> str | None:
-        question = f"""
-            SELECT sql FROM duckdb_views() WHERE {self._HERE} AND lower(view_name) = lower({{name}}) UNION ALL
-            SELECT '' FROM duckdb_tables() WHERE {self._HERE} AND lower(table_name) = lower({{name}})"""
-        return self._first(question, name, schema)
-
-    def has_schema(self, schema: str) -> bool:
-        return bool(self._ask(f"SELECT 1 FROM duckdb_schemas() WHERE {self._HERE}", "", schema))
-
-    def check(self, query: str, context: str) -> None:
-        pass
 
 
 class _DriverTarget(Target):
@@ -105,28 +94,19 @@ class _DriverTarget(Target):
 
 class SqliteTarget(_DriverTarget):
     dialect = DIALECTS["sqlite"]
-
-    def definition(self, name: str, schema: str | None) -> str | None:
-        question = "SELECT iif(type = 'view', sql, '') FROM sqlite_master WHERE name = {name} COLLATE NOCASE"
-        return self._first(question, name, schema)
+    _DEFINITION = "SELECT iif(type = 'view', sql, '') FROM sqlite_master WHERE name = {name} COLLATE NOCASE"
 
 
 class PostgresTarget(_DriverTarget):
     dialect = DIALECTS["postgres"]
+    checks_views = True
     _NAMED = """pg_class c JOIN pg_namespace n
         ON n.oid = c.relnamespace AND n.nspname = coalesce({schema}, current_schema()) AND c.relname = {name}"""
+    _DEFINITION = f"SELECT CASE c.relkind WHEN 'v' THEN pg_get_viewdef(c.oid) END FROM {_NAMED}"
 
     def __init__(self, connection: Any, place: Address | str) -> None:
         super().__init__(connection, place)
         self.run("SET jit = off; SET lock_timeout = '30s'", f"Cannot use {self}")
-
-    def definition(self, name: str, schema: str | None) -> str | None:
-        return self._first(
-            f"SELECT CASE c.relkind WHEN 'v' THEN pg_get_viewdef(c.oid) END FROM {self._NAMED}", name, schema
-        )
-
-    def check(self, query: str, context: str) -> None:
-        pass
 
     def can_replace(self, name: str, schema: str | None, columns: Sequence[str]) -> bool:
         question = f"SELECT attname FROM {self._NAMED} JOIN pg_attribute ON attrelid = c.oid ORDER BY attnum"
@@ -137,14 +117,11 @@ class PostgresTarget(_DriverTarget):
 
 class MysqlTarget(_DriverTarget):
     dialect = DIALECTS["mysql"]
-
-    def definition(self, name: str, schema: str | None) -> str | None:
-        question = """
-            SELECT (SELECT view_definition FROM information_schema.views
-                    WHERE table_schema = coalesce({schema}, database()) AND table_name = {name})
-            FROM information_schema.tables
-            WHERE table_schema = coalesce({schema}, database()) AND table_name = {name}"""
-        return self._first(question, name, schema)
+    _DEFINITION = """
+        SELECT (SELECT view_definition FROM information_schema.views
+                WHERE table_schema = coalesce({schema}, database()) AND table_name = {name})
+        FROM information_schema.tables
+        WHERE table_schema = coalesce({schema}, database()) AND table_name = {name}"""
 
 
 class SparkTarget(Target):
@@ -197,7 +174,7 @@ def open_target(place: object) -> Iterator[Target]:
             yield DuckdbTarget(session.connection, "the DuckDB connection")
     else:
         path = _duckdb_file(place)
-        with _explaining(duckdb.Error, f"Cannot open {path} for writing"):
+        with _explaining(f"Cannot open {path} for writing"):
             connection = duckdb.connect(path)
         with connection:
             yield DuckdbTarget(connection, str(path))
@@ -225,8 +202,8 @@ def _duckdb_file(place: object) -> Path:
 
 
 @contextmanager
-def _explaining(kind: type[Exception], context: str) -> Iterator[None]:
+def _explaining(context: str) -> Iterator[None]:
     try:
         yield
-    except kind as error:
+    except duckdb.Error as error:
         raise SqlrelError(f"{context}: {str(error).strip().splitlines()[0][:300]}") from None

@@ -1,4 +1,4 @@
-"""The sum of a model's trees as a SQL expression over its features."""
+"""An ensemble as SQL expressions over its features: the sum of its trees, and its probabilities."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.models.model import TREES_PER_GROUP, Ensemble
+from sqlrel.models.model import MAX_MARGIN, TREES_PER_GROUP, Ensemble, Label, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
@@ -123,3 +123,33 @@ def _depth(tree: Tree) -> int:
     for node in np.flatnonzero(tree.feature != LEAF):
         depths[tree.left[node] : tree.left[node] + 2] = depths[node] + 1
     return int(depths.max())
+
+
+def unnormalised(scores: Sequence[Node], output: Output) -> list[Node]:
+    """Numbers in proportion to the probabilities; with one score, the second class's probability itself."""
+    if output is Output.LOGISTIC:
+        odds_against = (_exp(nodes.binary(nodes.literal(0), "-", each)) for each in scores)
+        return [nodes.divide(nodes.literal(1), nodes.binary(nodes.literal(1), "+", odds)) for odds in odds_against]
+    return [_exp(each) for each in scores] if output is Output.SOFTMAX else list(scores)
+
+
+def probabilities(weights: Sequence[Node], output: Output) -> list[Node]:
+    if len(weights) == 1:
+        return [nodes.binary(nodes.literal(1), "-", weights[0]), weights[0]]
+    return list(weights) if output is Output.MEAN else [nodes.divide(each, nodes.total(weights)) for each in weights]
+
+
+def likeliest(dialect: Dialect, classes: Sequence[Label], shares: Sequence[Node]) -> Node:
+    """The first class with the highest probability; NULL where those are."""
+    best = dialect.greatest(list(shares))
+    return nodes.case(
+        (nodes.binary(share, ">=", best), nodes.literal(c)) for c, share in zip(classes, shares, strict=True)
+    )
+
+
+def _exp(margin: Node) -> Node:
+    limits = [(">", MAX_MARGIN), ("<", -MAX_MARGIN)]
+    clamps = [
+        (nodes.binary(margin, operator, nodes.literal(limit)), nodes.literal(limit)) for operator, limit in limits
+    ]
+    return exp.Exp(this=nodes.case(clamps, margin))

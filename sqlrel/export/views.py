@@ -49,7 +49,7 @@ def name_views(queries: Sequence[Query], prefix: str, schema: str | None) -> lis
         for name in (view.name, schema or ""):
             if len(name.encode()) > dialect.max_name_length:
                 raise SqlrelError(f"The name {name!r} is over {dialect.max_name_length} bytes long. Shorten it.")
-        if any(_is_named(table.stored_name, view.name) and table.namespace == schema for table in view.query.tables):
+        if view.name.casefold() in (t.stored_name.casefold() for t in view.query.tables if t.namespace == schema):
             raise SqlrelError(f"The model reads a table called {str(view)!r}. Choose another prefix.")
     return views
 
@@ -77,8 +77,8 @@ def create_views(target: Target, views: Sequence[View]) -> None:
                     f"{target} already has a {str(view)!r} that sqlrel did not make. "
                     "Choose another prefix or schema, or drop it yourself."
                 )
-        for view in views:
-            target.check(view.body, f"The view {str(view)!r} does not fit {target}")
+        for view in () if target.checks_views else views:
+            target.run(f"{view.body} LIMIT 0", f"The view {str(view)!r} does not fit {target}")
         if schema and not has_schema:
             target.run(_create_schema(target.dialect, schema), f"Cannot create the schema {schema!r} in {target}")
         for view in views:
@@ -90,7 +90,3 @@ def create_views(target: Target, views: Sequence[View]) -> None:
 
 def _create_schema(dialect: Dialect, schema: str) -> str:
     return printed(dialect, exp.Create(this=exp.Table(db=nodes.name(schema)), kind="SCHEMA", exists=True))
-
-
-def _is_named(name: str, other: str) -> bool:
-    return name.casefold() == other.casefold()
