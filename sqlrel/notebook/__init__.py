@@ -1,6 +1,6 @@
 """How models and databases show in a notebook. Showing one runs no query."""
 
-from sqlrel.discovery.findings import Discovery, Topic
+from sqlrel.discovery.findings import Discovery
 from sqlrel.markup import templates
 from sqlrel.models.model import Model
 
@@ -16,22 +16,9 @@ def model_html(model: Model) -> str:
 
 
 def database_html(discovery: Discovery) -> str:
-    schema = discovery.schema
     guessed = {(found.table, found.topic, found.columns) for found in discovery.findings if found.guessed}
-    tables = [
-        {
-            "name": table.name,
-            "columns": table.column_names,
-            "key": (", ".join(table.key), (table.name, Topic.KEY, table.key) in guessed),
-            "time": (table.time or "", (table.name, Topic.TIME, (table.time,)) in guessed),
-            "links": [
-                (f"{', '.join(link.columns)} → {link.to}", (table.name, Topic.LINK, link.columns) in guessed)
-                for link in schema.links_from(table.name)
-            ],
-        }
-        for table in schema.tables[:_N_TABLES]
-    ]
-    return _render("database.html", schema=schema, tables=tables)
+    schema = discovery.schema
+    return _render("database.html", schema=schema, tables=schema.tables[:_N_TABLES], guessed=guessed)
 
 
 def _render(name: str, **shown: object) -> str:

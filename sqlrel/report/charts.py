@@ -135,15 +135,8 @@ def calibration_points(happened: np.ndarray, chances: np.ndarray) -> tuple[np.nd
 def _scatter(title: str, y_label: str, x: np.ndarray, y: np.ndarray, through: float, slope: float) -> Markup:
     kept = evenly(len(x), _MAX_POINTS)
     with _square(title, "Predicted", y_label, shares=False) as chart:
-        chart.axes.plot(
-            x[kept],
-            y[kept],
-            "o",
-            color=COLOURS[0],
-            alpha=0.35 if len(x) > 150 else 0.6,
-            markersize=4,
-            markeredgewidth=0,
-        )
+        alpha = 0.35 if len(x) > 150 else 0.6
+        chart.axes.plot(x[kept], y[kept], "o", color=COLOURS[0], alpha=alpha, markersize=4, markeredgewidth=0)
         _reference(chart.axes, (float(x.mean()), through), slope)
     return chart.svg
 

@@ -56,16 +56,11 @@ def effect_of(study: Study, index: int) -> Effect:
         probes[index] = np.random.default_rng(0).choice(values[rows], probes.shape[1])
         return float(study.predict(probes)[:, output].mean())
 
-    return Effect(
-        feature,
-        study.model.ensemble.importances[index],
-        output,
-        float(truth[:, output].mean()),
-        [
-            Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if study.predicts else None)
-            for label, rows in groups
-        ],
-    )
+    shown = [
+        Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if study.predicts else None)
+        for label, rows in groups
+    ]
+    return Effect(feature, study.model.ensemble.importances[index], output, float(truth[:, output].mean()), shown)
 
 
 def _ranges(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:

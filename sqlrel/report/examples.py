@@ -40,13 +40,9 @@ class Push:
 class Example:
     title: str
     identity: dict[str, str]
-    label: Label | None  # the class whose score is explained
-    probability: float | None
     actual: Label
-    scale: str
-    base: float
-    score: float
-    pushes: list[Push]  # with `base`, they add up to `score`
+    why: Explanation
+    pushes: list[Push]  # with its base, they add up to its score
 
 
 def explain_examples(study: Study, evidence: bool) -> list[Example]:
@@ -59,9 +55,7 @@ def explain_examples(study: Study, evidence: bool) -> list[Example]:
         identity = {str(name): _cell(study.X[name].iloc[position]) for name in names} if evidence else {}
         pushes = _pushes(why, evidence, study.estimator.task.db._dialect)
         actual = study.y.iloc[[position]].item()
-        examples.append(
-            Example(title, identity, why.label, why.probability, actual, why.scale, why.base, why.score, pushes)
-        )
+        examples.append(Example(title, identity, actual, why, pushes))
     return examples
 
 
@@ -75,11 +69,12 @@ def _chosen(study: Study) -> dict[int, str]:
 
     if classes:
         is_right = predicted.argmax(axis=1) == truth.argmax(axis=1)
-        shown = [1, 0] if len(classes) == 2 else np.argsort(-truth.sum(axis=0), kind="stable")[:2].tolist()
-        titles = (
-            ["A high score", "A low score"] if len(classes) == 2 else ["A clear case", "A clear case of another class"]
-        )
-        found = {title: typical(predicted[:, k], truth[:, k] == 1, 0.8) for title, k in zip(titles, shown, strict=True)}
+        if len(classes) == 2:
+            shown = {"A high score": 1, "A low score": 0}
+        else:
+            first, second, *_ = np.argsort(-truth.sum(axis=0), kind="stable")
+            shown = {"A clear case": first, "A clear case of another class": second}
+        found = {title: typical(predicted[:, k], truth[:, k] == 1, 0.8) for title, k in shown.items()}
         found["A mistake"] = typical(predicted.max(axis=1), ~is_right, 0.5)
     else:
         everyone = np.ones(len(truth), dtype=bool)
@@ -93,14 +88,10 @@ def _chosen(study: Study) -> dict[int, str]:
 
 def _pushes(why: Explanation, evidence: bool, dialect: str) -> list[Push]:
     reasons = [reason for reason in why.reasons if reason.contribution]
-    pushes = [
-        Push(
-            _statement(reason, exact=evidence),
-            reason.contribution,
-            _rows(why, reason, dialect) if evidence and i < _N_WITH_ROWS else None,
-        )
-        for i, reason in enumerate(reasons[:_N_REASONS])
-    ]
+    pushes = []
+    for i, reason in enumerate(reasons[:_N_REASONS]):
+        rows = _rows(why, reason, dialect) if evidence and i < _N_WITH_ROWS else None
+        pushes.append(Push(_statement(reason, exact=evidence), reason.contribution, rows))
     if rest := reasons[_N_REASONS:]:
         others = f"{len(rest):,} other feature{'s' * (len(rest) > 1)}"
         pushes.append(Push(others, sum(reason.contribution for reason in rest)))

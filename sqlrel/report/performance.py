@@ -45,11 +45,6 @@ class Performance:
     is_held_out: bool
     is_sampled: bool = False  # the refits saw fewer examples than the splits hold
 
-    @classmethod
-    def of(cls, method: str, trials: list[Trial], classes: tuple[Label, ...], is_held_out: bool) -> "Performance":
-        truth, predicted = (np.concatenate([getattr(each, part) for each in trials]) for part in ("truth", "predicted"))
-        return cls(score_trials(method, trials), classes, truth, predicted, is_held_out)
-
     @property
     def beats_baseline(self) -> bool:
         scores, baseline = self.assessment.scores, self.assessment.baseline
@@ -100,7 +95,8 @@ def on_training_rows(study: Study) -> Performance:
         trial = Trial(truth.argmax(axis=1), predicted, baseline)
     else:
         trial = Trial(truth[:, 0], predicted[:, 0], baseline[:, 0])
-    return Performance.of("the training rows", [trial], study.model.classes, is_held_out=False)
+    assessment = score_trials("the training rows", [trial])
+    return Performance(assessment, study.model.classes, trial.truth, trial.predicted, is_held_out=False)
 
 
 def refit_on_splits(
@@ -126,8 +122,10 @@ def refit_on_splits(
 
 def on_held_out(study: Study, refits: Refits) -> Performance:
     classes = tuple(sorted_classes(refits.y).tolist()) if study.model.classes else ()
-    measured = Performance.of(refits.splits.method, refits.trials, classes, is_held_out=True)
-    return replace(measured, is_sampled=refits.is_sampled)
+    truth = np.concatenate([trial.truth for trial in refits.trials])
+    predicted = np.concatenate([trial.predicted for trial in refits.trials])
+    assessment = score_trials(refits.splits.method, refits.trials)
+    return Performance(assessment, classes, truth, predicted, is_held_out=True, is_sampled=refits.is_sampled)
 
 
 def thinned(mask: np.ndarray, most: int) -> np.ndarray:

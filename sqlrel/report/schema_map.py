@@ -116,7 +116,8 @@ def _drawing(
 
 def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, list[str]]:
     """Each drawn table's children. The tables that matter are chosen first, then the nearest."""
-    ends = [(near, far, by_link[link]) for link in problem.schema.links for near, far in _both_ways(link)]
+    steps = [Step(link, up) for link in problem.schema.links for up in (True, False)]
+    ends = [(step.source, step.target, by_link[step.link]) for step in steps]
     chosen = {problem.table: 0}
     while len(chosen) < _MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):
         near, far, share = min(onward, key=lambda end: (-end[2], chosen[end[0]]))
@@ -133,10 +134,6 @@ def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, li
                 children[far] = []
                 waiting.append(far)
     return children
-
-
-def _both_ways(link: Link) -> list[tuple[str, str]]:
-    return [(link.table, link.to), (link.to, link.table)]
 
 
 def _places(root: str, children: dict[str, list[str]]) -> dict[str, tuple[int, float]]:
