@@ -29,7 +29,7 @@ with memory_engine({"threads": "2"}) as engine, engine.session() as session, rep
     except KeyboardInterrupt:
         sys.exit(session.rows(sqlglot.select("42"))[0][0])
 """
-AS_COMMAND = "from sqlrel.cli.stopping import exit_on_signals; exit_on_signals()\n"
+AS_COMMAND = "from sqlrel.cli.main import exit_on_signals; exit_on_signals()\n"
 
 
 def signalled(script, number, folder, ignored=()):

@@ -15,8 +15,6 @@ from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.merge import merge_links
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 
-__all__ = ["Discovery", "discover"]
-
 _IN_FILE = "in the schema file"
 _IN_DATABASE = "in the database"
 

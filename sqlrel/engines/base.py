@@ -25,6 +25,7 @@ class Session(ABC):
 
     dialect: Dialect
     is_local: bool  # whether the engine runs in this process, so that fetching rows is cheap
+    _n_temporary = 0
 
     @property
     def local(self) -> "Session":
@@ -80,6 +81,10 @@ class Session(ABC):
     @abstractmethod
     def budget(self) -> Budget:
         """What the arrays in this process may use."""
+
+    def _temporary_name(self) -> str:
+        self._n_temporary += 1
+        return f"__sqlrel_{self._n_temporary}"
 
 
 class Engine(ABC):

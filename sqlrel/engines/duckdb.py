@@ -80,7 +80,6 @@ class Session(base.Session):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._n_temporary = 0
         self._worker = ThreadPoolExecutor(1, "sqlrel-query")  # its thread ends with this object
 
     def run(self, statement: nodes.Node, context: str = "A query failed") -> None:
@@ -130,10 +129,6 @@ class Session(base.Session):
                 while wait([idle], _POLL_SECONDS).not_done:
                     self.connection.interrupt()  # again and again, as one that comes before the query starts is lost
                 raise
-
-    def _temporary_name(self) -> str:
-        self._n_temporary += 1
-        return f"__sqlrel_{self._n_temporary}"
 
 
 class Engine(base.Engine):
@@ -211,7 +206,7 @@ def borrowed_engine(owner: Connection) -> Engine:
         listed = owner.execute("SELECT table_name FROM information_schema.tables WHERE table_catalog = 'temp'")
         # A cursor cannot see its owner's temporary tables and registered frames, so those are copied.
         private = {
-            name: owner.sql(to_text(exp.select(exp.Star()).from_(nodes.relation(name)))).to_arrow_table()
+            name: owner.sql(to_text(nodes.everything(nodes.relation(name)))).to_arrow_table()
             for (name,) in listed.fetchall()
         }
 

@@ -77,7 +77,6 @@ class Session(base.Session):
         self._job_group = f"sqlrel-{uuid.uuid4().hex}"
         self._cached: dict[str, Any] = {}
         self._last_steps: list[Callable[[Any], object]] = []
-        self._n_temporary = 0
         self._is_interrupted = False
         with explaining("Cannot use the Spark session"):
             with _keeping_defaults():
@@ -178,8 +177,7 @@ class Session(base.Session):
 
     def _cache(self, frame: Any) -> str:
         """Unlike a checkpoint, a cached table survives the loss of an executor."""
-        self._n_temporary += 1
-        name = f"__sqlrel_{self._n_temporary}"
+        name = self._temporary_name()
         frame.createOrReplaceTempView(name)
         if not frame.storageLevel.useDisk and not frame.storageLevel.useMemory:  # or it is someone else's to uncache
             self._cached[name] = frame.persist()

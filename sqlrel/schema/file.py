@@ -65,6 +65,11 @@ class SchemaFile:
     task: TaskSettings = TaskSettings()
     tables: Mapping[str, TableSettings] = field(default_factory=dict)
 
+    @property
+    def skipped(self) -> set[str]:
+        """The case-folded names of the tables to leave out."""
+        return {name.casefold() for name, settings in self.tables.items() if settings.skip}
+
 
 Reader = Callable[[Any, str], Any]
 
@@ -92,35 +97,26 @@ def _section(value: Any, where: str, readers: Mapping[str, Reader], required: tu
     return {option: readers[option](entry, f"{where}.{option}".lstrip(".")) for option, entry in entries.items()}
 
 
-def _expect(holds: bool, value: Any, where: str, wanted: str) -> Any:
+def _expect(holds: object, value: Any, where: str, wanted: str) -> Any:
     if not holds:
         raise SqlrelError(f"{where} must be {wanted}, not {value!r}.")
     return value
 
 
-def _mapping(value: Any, where: str) -> dict[str, Any]:
-    return _expect(isinstance(value, dict), value, where, "a table of options")
+def _reader(wanted: str, holds: Callable[[Any], object]) -> Reader:
+    """For a value that is taken as it is."""
+    return lambda value, where: _expect(holds(value), value, where, wanted)
 
 
-def _version(value: Any, where: str) -> int:
-    return _expect(
-        value is not True and value == FORMAT_VERSION,
-        value,
-        where,
-        f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)",
-    )
-
-
-def _text(value: Any, where: str) -> str:
-    return _expect(isinstance(value, str) and bool(value.strip()), value, where, "text in quotes")
-
-
-def _flag(value: Any, where: str) -> bool:
-    return _expect(isinstance(value, bool), value, where, "true or false")
-
-
-def _name_or_false(value: Any, where: str) -> str | bool:
-    return _expect(isinstance(value, str) or value is False, value, where, "a column name or false")
+_mapping = _reader("a table of options", lambda value: isinstance(value, dict))
+_text = _reader("text in quotes", lambda value: isinstance(value, str) and value.strip())
+_flag = _reader("true or false", lambda value: isinstance(value, bool))
+_name_or_false = _reader("a column name or false", lambda value: isinstance(value, str) or value is False)
+_decimal = _reader('"." or ","', lambda value: value in (".", ","))
+_header_row = _reader("a row's number, counted from 1, or false", lambda n: n is False or (type(n) is int and n >= 1))
+_version = _reader(
+    f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)", lambda value: value is not True and value == FORMAT_VERSION
+)
 
 
 def _names(value: Any, where: str) -> tuple[str, ...]:
@@ -134,7 +130,7 @@ def _delay(value: Any, where: str) -> Delay:
     if type(value) in (int, float) and 0 <= value < math.inf:
         return Delay(float(value), has_unit=False)
     match = re.fullmatch(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_SECONDS)})s?\s*", str(value).lower())
-    _expect(match is not None, value, where, 'a length in seconds, minutes, hours, days or weeks, such as "7 days"')
+    _expect(match, value, where, 'a length in seconds, minutes, hours, days or weeks, such as "7 days"')
     assert match is not None
     return Delay(float(match[1]) * _SECONDS[match[2]], has_unit=True)
 
@@ -154,11 +150,6 @@ def _links(value: Any, where: str) -> tuple[LinkSettings, ...]:
     return tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
 
 
-def _header_row(value: Any, where: str) -> int:
-    holds = value is False or (type(value) is int and value >= 1)
-    return _expect(holds, value, where, "a row's number, counted from 1, or false")
-
-
 def _encoding(value: Any, where: str) -> str:
     name = _text(value, where)
     try:
@@ -166,10 +157,6 @@ def _encoding(value: Any, where: str) -> str:
     except (LookupError, UnicodeError):
         _expect(False, value, where, 'the name of an encoding, such as "cp1250"')
     return value
-
-
-def _decimal(value: Any, where: str) -> str:
-    return _expect(value in (".", ","), value, where, '"." or ","')
 
 
 def _dates(value: Any, where: str) -> dict[str, str]:
@@ -207,11 +194,5 @@ def _tables(value: Any, where: str) -> dict[str, TableSettings]:
 
 
 def _task(value: Any, where: str) -> TaskSettings:
-    readers: dict[str, Reader] = {
-        "table": _text,
-        "target": _text,
-        "cutoff": _name_or_false,
-        "inclusive": _flag,
-        "outcome": _names,
-    }
+    readers = {"table": _text, "target": _text, "cutoff": _name_or_false, "inclusive": _flag, "outcome": _names}
     return TaskSettings(**_section(value, where, readers))

@@ -26,14 +26,13 @@ def merge_tables(declared: Schema, file: SchemaFile) -> Schema:
 
 def merge_links(schema: Schema, file: SchemaFile) -> Schema:
     """Adds the file's links. Each replaces any that the database declares on the same columns."""
-    skipped = {name.casefold() for name, settings in file.tables.items() if settings.skip}
     links, overridden = [], set()
     with _reporting_together(file) as noting_fault:
         for name, settings in table_settings(schema, file).items():
             for entry in settings.links or ():
                 with noting_fault():
                     overridden.add((name, frozenset(schema.table(name).spelled(entry.columns))))
-                    if entry.to in schema.table_names or entry.to.casefold() not in skipped:
+                    if entry.to in schema.table_names or entry.to.casefold() not in file.skipped:
                         links.append(_link(schema, schema.table(name), entry))
     kept = (link for link in schema.links if (link.table, frozenset(link.columns)) not in overridden)
     return replace(schema, links=(*kept, *links))

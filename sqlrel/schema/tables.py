@@ -178,8 +178,6 @@ class Schema:
     def connected_to(self, table: str) -> set[str]:
         """The table and all that links lead to from it, in either direction."""
         reached = {table}
-        while True:
-            touching = [link for link in self.links if (link.table in reached) != (link.to in reached)]
-            if not touching:
-                return reached
+        while touching := [link for link in self.links if (link.table in reached) != (link.to in reached)]:
             reached.update(name for link in touching for name in (link.table, link.to))
+        return reached

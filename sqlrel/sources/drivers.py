@@ -62,15 +62,12 @@ def explaining(address: Address, context: str, remedy: str = "") -> Iterator[Non
         # PyMySQL's errors are a number and a text.
         said = str(error.args[-1] if len(error.args) == 2 else error).strip() or type(error).__name__
         reason = address.scrub(said).splitlines()[0][:300].rstrip(".")
-        failure = SqlrelError(f"{context}: {reason}. {_remedy(reason) or remedy}".strip())
+        fitting = (each for signs, each in _REMEDIES.items() if re.search(signs, reason, re.IGNORECASE))
+        failure = SqlrelError(f"{context}: {reason}. {next(fitting, remedy)}".strip())
         try:
             raise failure from None
         finally:
             failure.__context__ = None  # the driver's error holds its connection, and so the password
-
-
-def _remedy(reason: str) -> str | None:
-    return next((remedy for signs, remedy in _REMEDIES.items() if re.search(signs, reason, re.IGNORECASE)), None)
 
 
 def _driver(dialect: str) -> ModuleType:

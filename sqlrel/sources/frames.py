@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from sqlglot import exp
 
 from sqlrel import progress
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Table
-from sqlrel.sources.copying import check_table_names, copy_rows
-from sqlrel.sources.limits import check_size
+from sqlrel.sources.limits import check_size, check_table_names
+from sqlrel.sql import nodes
 
 
 def copy_frames(session: Session, frames: Mapping[Any, Any]) -> None:
@@ -33,7 +34,9 @@ def copy_frames(session: Session, frames: Mapping[Any, Any]) -> None:
         progress.report("Copying frames", done, len(frames))
         rows = _from_pandas(name, frame) if isinstance(frame, pd.DataFrame) else _from_stream(name, frame)
         _check_column_names(name, rows.column_names)
-        copy_rows(session, name, _readable(name, rows), f"Cannot copy table {name!r}")
+        query = nodes.everything(nodes.relation(session.register(_readable(name, rows))))
+        create = exp.Create(this=nodes.relation(name), kind="TABLE", expression=query)
+        session.run(create, f"Cannot copy table {name!r}")
 
 
 def _is_pandas(frame: object) -> bool:

@@ -17,7 +17,8 @@ def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], sta
     schema = catalog.schema
     skipped = {name for name, settings in described.items() if settings.skip}
     reached = set(starts)
-    stated = list(_stated_links(schema, described))
+    kept = {name: settings for name, settings in described.items() if not settings.skip}
+    stated = [(name, schema.table(link.to).name) for name, settings in kept.items() for link in settings.links or ()]
     # A view is run only if the user names it.
     named = {*reached, *described, *(parent for _, parent in stated)}
     guessable = set(schema.table_names) - ((catalog.views | catalog.remote) - named) - skipped
@@ -32,12 +33,6 @@ def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], sta
     while frontier := {other for name in frontier for other in neighbours[name]} - reached - skipped:
         reached |= frontier
     return reached - skipped
-
-
-def _stated_links(schema: Schema, described: Mapping[str, TableSettings]) -> Iterator[tuple[str, str]]:
-    for name, settings in described.items():
-        for link in () if settings.skip else settings.links or ():
-            yield name, schema.table(link.to).name
 
 
 def _plausible_links(schema: Schema, described: Mapping[str, TableSettings]) -> Iterator[tuple[str, str]]:

@@ -41,8 +41,7 @@ def _write(session: Session, schema: Schema, file: Path) -> None:
         for table in schema.tables:
             if table.namespace:
                 copy.execute(f"CREATE SCHEMA IF NOT EXISTS {to_text(nodes.name(table.namespace))}")
-            everything = exp.select(exp.Star())
-            reader = session.connection.sql(to_text(everything.from_(nodes.stored(table)))).to_arrow_reader()
-            query = everything.from_(nodes.relation(target.register(reader)))
+            reader = session.connection.sql(to_text(nodes.everything(nodes.stored(table)))).to_arrow_reader()
+            query = nodes.everything(nodes.relation(target.register(reader)))
             target.run(exp.Create(this=nodes.stored(table), kind="TABLE", expression=query))
         copy.execute("CHECKPOINT")  # closing would do it too, but hide a failure

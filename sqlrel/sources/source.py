@@ -30,9 +30,7 @@ class Source:
     @property
     def dialect(self) -> str:
         """The SQL that runs where the data is kept. Files and frames count as DuckDB's."""
-        if isinstance(self.engine, spark.Engine):
-            return "spark"
-        return self.address.dialect if self.address else "duckdb"
+        return self.address.dialect if self.address else self.engine.dialect.name
 
 
 def open_source(
@@ -89,15 +87,11 @@ def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -
 def _on_spark(engine: spark.Engine, settings: SchemaFile, named: Sequence[str]) -> Source:
     parents = [link.to for entry in settings.tables.values() for link in entry.links or ()]
     with engine.session() as session:
-        declared = read_spark_catalog(session, [*named, *settings.tables, *parents], _skipped(settings))
+        declared = read_spark_catalog(session, [*named, *settings.tables, *parents], settings.skipped)
     return _checked(Source(engine, declared, settings))
 
 
-def _skipped(settings: SchemaFile) -> set[str]:
-    return {name.casefold() for name, entry in settings.tables.items() if entry.skip}
-
-
 def _checked(source: Source) -> Source:
-    declared, skipped = source.declared, _skipped(source.settings)
+    declared, skipped = source.declared, source.settings.skipped
     check_size({table.name: len(table.columns) for table in declared.tables if table.name.casefold() not in skipped})
     return source

@@ -14,9 +14,8 @@ from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.tables import Column, Link, Schema, Table, Type
 from sqlrel.sources.address import Address
 from sqlrel.sources.cleaning import cleaned
-from sqlrel.sources.copying import check_table_names, create_table
 from sqlrel.sources.drivers import explaining, open_connection
-from sqlrel.sources.limits import check_size
+from sqlrel.sources.limits import check_size, check_table_names
 from sqlrel.sources.lineage import mentioned_tables, with_origins
 from sqlrel.sources.mysql import MysqlReader
 from sqlrel.sources.narrowing import described_tables, narrowed, without_unreadable
@@ -26,11 +25,7 @@ from sqlrel.sources.reader import Catalog, Hints, Reader
 from sqlrel.sources.sqlite import SqliteReader
 from sqlrel.sql import nodes
 
-_READERS: dict[str, Callable[[object], Reader]] = {
-    "sqlite": SqliteReader,
-    "postgres": PostgresReader,
-    "mysql": MysqlReader,
-}
+_READERS: dict[str, type[Reader]] = {"sqlite": SqliteReader, "postgres": PostgresReader, "mysql": MysqlReader}
 
 Guard = Callable[[Table], AbstractContextManager[None]]
 
@@ -161,7 +156,11 @@ def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
 
 
 def _copy_table(session: Session, reader: Reader, table: Table) -> None:
-    create_table(session, table)
+    context = f"Cannot copy table {table.name!r}"
+    if table.namespace:
+        session.run(exp.Create(this=exp.Table(db=nodes.name(table.namespace)), kind="SCHEMA", exists=True), context)
+    columns = [exp.ColumnDef(this=nodes.name(column.name), kind=_duckdb_type(column)) for column in table.columns]
+    session.run(exp.Create(this=exp.Schema(this=nodes.stored(table), expressions=columns), kind="TABLE"), context)
     values = {column.name: cleaned(column, nodes.column("t", column.name)) for column in table.columns}
     stage, n_rows = f"Copying {table.name}", 0
     progress.report(stage)
@@ -169,7 +168,12 @@ def _copy_table(session: Session, reader: Reader, table: Table) -> None:
         for batch in batches:
             name = session.register(batch)
             rows = nodes.select(nodes.columns_of("b", batch.column_names), nodes.relation(name, "b"))
-            session.run(exp.Insert(this=nodes.stored(table), expression=rows), f"Cannot copy table {table.name!r}")
+            session.run(exp.Insert(this=nodes.stored(table), expression=rows), context)
             session.unregister(name)
             n_rows += batch.num_rows
             progress.report(stage, n_rows)
+
+
+def _duckdb_type(column: Column) -> exp.DataType:
+    is_wide = column.storage and column.storage.wide
+    return exp.DataType(this=exp.DType.INT128 if is_wide else nodes.SQL_TYPES[column.type])

@@ -99,6 +99,10 @@ def _counts_rows(value: Value) -> TypeGuard[Aggregate]:
     return isinstance(value, Aggregate) and value.function in ("exists", "count", "instances") and value.of is None
 
 
+def _is_bound(test: Test) -> bool:
+    return test.operator in (">", "<=") and not isinstance(test.operand, Own)
+
+
 def _bounds_a_count(test: Test) -> bool:
     return _counts_rows(test.value) and isinstance(test.operand, int | float)
 
@@ -123,8 +127,7 @@ def _by_value(tests: Sequence[Test]) -> list[list[Test]]:
     """The tests, with a value's lower and upper bound together, in that order."""
     groups: dict[object, list[Test]] = {}
     for test in tests:
-        is_bound = test.operator in (">", "<=") and not isinstance(test.operand, Own)
-        groups.setdefault(test.value if is_bound else test, []).append(test)
+        groups.setdefault(test.value if _is_bound(test) else test, []).append(test)
     return [sorted(group, key=lambda test: test.operator != ">") for group in groups.values()]
 
 
@@ -147,10 +150,8 @@ def _adjective(test: Test, table: str) -> str | None:
 
 
 def _is_size(test: Test) -> bool:
-    is_bound = test.operator in (">", "<=") and not isinstance(test.operand, Own)
-    return (
-        is_bound and isinstance(test.value, Field) and not test.value.via and test.value.column.lower() == _SIZE_COLUMN
-    )
+    value = test.value
+    return _is_bound(test) and isinstance(value, Field) and not value.via and value.column.lower() == _SIZE_COLUMN
 
 
 def _when(tests: Sequence[Test]) -> str:
@@ -223,7 +224,7 @@ class _Writer:
     def _denial(self, test: Test) -> str:
         if test.operator == "missing":
             return f"{self.subject(test.value)} is known"
-        if test.operator in (">", "<=") and not isinstance(test.operand, Own):
+        if _is_bound(test):
             opposite = replace(test, operator="<=" if test.operator == ">" else ">")
             return self.statement([opposite]) + " or missing" * may_be_missing(test.value)
         return f"{self.subject(test.value)} is not {self._comparisons([test])}"

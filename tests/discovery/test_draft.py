@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 
 import pytest
 
-from sqlrel.discovery.diagram import mermaid
 from sqlrel.discovery.draft import draft_schema_file
+from sqlrel.discovery.overview import mermaid
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.writer import schema_file_text
 from tests.discovery.styles import STYLES

@@ -33,7 +33,7 @@ def is_tabular(path: Path) -> bool:
 def copy_files(session: Session, path: Path, settings: SchemaFile) -> None:
     """Makes a table per file, sheet or folder of parts. The faults of all tables are reported together."""
     described = {name.casefold(): entry for name, entry in settings.tables.items()}
-    skipped = {name for name, entry in described.items() if entry.skip}
+    skipped = settings.skipped
     try:
         tables = _by_name(list(_find(path, skipped)), skipped)
     except OSError as error:
