@@ -1,16 +1,18 @@
 """The `sqlrel` command: how it starts and how it ends."""
 
+import _thread
 import gc
 import os
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 
-from sqlrel.cli.stopping import exit_on_signals
 from sqlrel.errors import SqlrelError
 
 # SQL trees die young, but at Python's default they live to set off full collections, a tenth of a small fit's time.
 _OBJECTS_PER_COLLECTION = 50_000
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_RETRY_SECONDS = 0.01
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -20,36 +22,54 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
     # Imported here, so that Ctrl-C during the imports is quiet too.
     from sqlrel.cli.app import app
-    from sqlrel.cli.console import say
-
-    try:
-        with _explaining_a_full_disk():
-            app(arguments, prog_name="sqlrel")
-    except SqlrelError as error:
-        say(f"error: {error}", error=True)
-        sys.exit(2)
-
-
-@contextmanager
-def _explaining_a_full_disk() -> Iterator[None]:
-    """For standard output, and for what libraries write, such as Numba's cache. Our own files explain themselves."""
     from sqlrel.files.full_disk import lack_of_room, no_room_for
 
     try:
         try:
-            yield
+            app(arguments, prog_name="sqlrel")
         finally:
             sys.stdout.flush()  # at exit, a failure would be only a notice
+    except SqlrelError as error:
+        _fail(error)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         _discard_output()
         sys.exit(1)
     except OSError as error:
+        # From standard output, or from what libraries write, such as Numba's cache. Our own files explain themselves.
         if not (reason := lack_of_room(error)):
             raise
         _discard_output()
-        raise no_room_for(error.filename or "the output", reason) from None
+        _fail(no_room_for(error.filename or "the output", reason))
+
+
+def _fail(error: SqlrelError) -> None:
+    from sqlrel.cli.console import say
+
+    say(f"error: {error}", error=True)
+    sys.exit(2)
 
 
 def _discard_output() -> None:
     """Or Python would try to write it again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def exit_on_signals() -> None:
+    """Makes Ctrl-C, SIGTERM and SIGHUP unwind a command, which removes its drafts and temporary folders."""
+    for number in _SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _exit)
+    sys.unraisablehook = _repeat_lost_exit
+
+
+def _exit(number: int, _: object) -> None:
+    gc.freeze()  # or Python's exit takes up to a second to collect the libraries' objects
+    sys.exit(128 + number)
+
+
+def _repeat_lost_exit(lost: "sys.UnraisableHookArgs") -> None:
+    """While a kernel compiles, the exit may land in a callback from LLVM, where Python can only print and drop it."""
+    if isinstance(lost.exc_value, SystemExit) and isinstance(status := lost.exc_value.code, int):
+        threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [status - 128]).start()  # now, it would be lost again
+    else:
+        sys.__unraisablehook__(lost)
