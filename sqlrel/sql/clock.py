@@ -47,6 +47,27 @@ class Clock:
     def cutoff_tick(self, cutoff: Node) -> Node:
         return self._number(Moment(cutoff, self.cutoff_type))
 
+    @property
+    def never(self) -> Node:
+        """A tick after every cutoff's."""
+        return nodes.literal(2**62 if self.cutoff_type.is_moment else 1e308)
+
+    def outgrows(self, moment: Moment, operator: str, age: float) -> Node:
+        """The tick that passes once the moment is older than `age`, or for "within" once it leaves that window."""
+        unit, is_open = self.steps_per_unit(moment.type), operator == "within" and self.inclusive
+        steps = round(age * unit)
+        steps -= steps / unit > age or (is_open and steps / unit == age)  # the last that is not too old
+        ticks = (steps + self.inclusive) * (MICROS_PER_DAY if self._by_day(moment) else 1)
+        return nodes.binary(self.tick(moment), "+", nodes.literal(ticks))
+
+    def steps_per_unit(self, type: Type) -> int:
+        """Time is counted in days, in microseconds or in its own unit. This many make an age of 1."""
+        return 1 if type.is_number or Type.DATE in (type, self.cutoff_type) else MICROS_PER_DAY
+
+    def steps(self, moment: Moment, type: Type) -> Node:
+        """The moment in the steps that times of this type are counted in."""
+        return nodes.double(self._day(moment) if Type.DATE in (type, self.cutoff_type) else self._number(moment))
+
     def _by_day(self, moment: Moment) -> bool:
         return Type.DATE in (moment.type, self.cutoff_type)
 

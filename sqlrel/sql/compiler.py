@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
 from sqlglot import exp
 
-from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import n_leading_lookups, repeats_rows
 from sqlrel.language.terms import (
@@ -23,32 +23,33 @@ from sqlrel.language.terms import (
     Value,
     aggregates_in,
 )
-from sqlrel.language.totals import has_totals
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.fields import read_calendar, read_field
-from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare
+from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare, or_empty
+from sqlrel.sql.linear_form import has_linear_form
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.running_totals import join_running_totals
 from sqlrel.sql.scope import NestedScope, Row, Scope
+from sqlrel.sql.sweeps import join_sweeps
 
 
 def compile_values(scope: Scope, row: Row, values: Sequence[Value]) -> list[Node]:
     """An expression for each value of the row. The joins that they need are added to the scope."""
     statement = scope.statement
-    groups: dict[tuple[Path, int, bool], list[Aggregate]] = defaultdict(list)
+    groups: dict[tuple[Path, int], list[Aggregate]] = defaultdict(list)
+    swept: list[Aggregate] = []
     for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value)):
         path = aggregate.path
         positions = [each.position for each in attributes_of(statement.problem, aggregate)]
         start = min([n_leading_lookups(statement.problem, path), *positions])
-        as_totals = row.is_example and path in statement.hubs and has_totals(statement.problem, aggregate)
-        groups[path, start, as_totals].append(aggregate)
-    results: dict[Aggregate, Node] = {}
-    for (path, start, as_totals), aggregates in groups.items():
-        if as_totals:
-            results |= join_running_totals(scope, aggregates, _join_excluded)
-        else:
-            results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
+        is_linear = row.is_example and path in statement.hubs and has_linear_form(statement.problem, aggregate)
+        (swept if is_linear else groups[path, start]).append(aggregate)
+    results = join_sweeps(scope, swept, compile_values) if swept else {}
+    for (path, start), aggregates in groups.items():
+        joined = PathScope(scope, row, path, start)
+        if row.is_example and path in statement.hubs:
+            _keep_to_window(joined, aggregates)
+        results |= _join_aggregates(joined, aggregates)
     return [_expression(scope, row, value, results) for value in values]
 
 
@@ -138,15 +139,14 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     totals = statement.described(aggregate_rows(statement, routes, named), named)
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
-    return {aggregate: _or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
+    return {aggregate: or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
 
 
-def _or_empty(node: Node, aggregate: Aggregate) -> Node:
-    empty = FUNCTIONS[aggregate.function].empty
-    return node if empty is None else nodes.double(nodes.coalesce(node, empty))
-
-
-def _join_excluded(scope: Scope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:
-    """The aggregates over just the rows that their path must not return to."""
-    path = aggregates[0].path
-    return _join_aggregates(PathScope(scope, scope.example, path, len(path) - 1, only_excluded=True), aggregates)
+def _keep_to_window(scope: PathScope, aggregates: Sequence[Aggregate]) -> None:
+    """Joins no row that is too old for every aggregate. The latest rows all stay, and so keep their recency."""
+    problem, row = scope.statement.problem, scope.rows[len(scope.path) - 1]
+    age = Age(row.table.time or "", in_days=problem.has_calendar)
+    tests = [[t for t in a.clause[-1].conditions if t.value == age and t.operator == "within"] for a in aggregates]
+    if all(tests):
+        widest = reduce(lambda one, other: other if one.implies(other) else one, (each[0] for each in tests))
+        scope.filters.append(compare(read_field(scope, row, age), widest, problem.inclusive))

@@ -1,7 +1,7 @@
 """What engines spell differently, as DuckDB spells it. Each module in `dialects` overrides its engine's differences."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from sqlglot import ErrorLevel, exp
@@ -134,6 +134,12 @@ class Dialect:
         """Equal or both NULL, for two values of one type, in a form that the engine can join by."""
         return nodes.binary(left, "same", right)
 
+    def numbers(self, values: Iterable[int], alias: str) -> Node:
+        """A relation whose one column, "column1", holds the values."""
+        rows = [exp.Tuple(expressions=[nodes.literal(value)]) for value in values]
+        names = exp.TableAlias(this=nodes.name(alias), columns=[nodes.name("column1")])
+        return exp.Values(expressions=rows, alias=names)
+
     # Time
 
     def micros(self, node: Node, type: Type) -> Node:
@@ -179,6 +185,9 @@ class Dialect:
     def greatest(self, values: list[Node]) -> Node:
         """Of values that are either all known or all NULL."""
         return nodes.call("greatest", *values)
+
+    def least(self, values: list[Node]) -> Node:
+        return nodes.call("least", *values)
 
     def count_distinct(self, value: Node) -> Node:
         """Over one example's rows, beside many other aggregates."""

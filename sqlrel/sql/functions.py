@@ -91,6 +91,12 @@ _TWO_PASS_SQL: dict[Statistic, Callable[[two_pass.FirstPass, Node, Node], Node]]
 }
 
 
+def or_empty(node: Node, aggregate: Aggregate) -> Node:
+    """An aggregate's value after a left join, which finds nothing where there are no rows."""
+    empty = FUNCTIONS[aggregate.function].empty
+    return node if empty is None else nodes.double(nodes.coalesce(node, empty))
+
+
 def selected_value(joined: JoinedRows, aggregate: Aggregate, inclusive: bool) -> Node:
     value = joined.read(aggregate.measure) if aggregate.measure else nodes.literal(1)
     for branch in branches_of(aggregate):

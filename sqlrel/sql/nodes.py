@@ -99,12 +99,17 @@ _OPERATORS: dict[str, type[exp.Binary]] = {
     "+": exp.Add,
     "-": exp.Sub,
     "*": exp.Mul,
+    "%": exp.Mod,
     "same": exp.NullSafeEQ,
 }
 
 
 def binary(left: Node, operator: str, right: Node) -> Node:
     return _OPERATORS[operator](this=_operand(left), expression=_operand(right))
+
+
+def negative(node: Node) -> Node:
+    return exp.Neg(this=_operand(node))
 
 
 def divide(left: Node, right: Node) -> Node:
@@ -183,14 +188,19 @@ def over(function: Node, partition: Sequence[Node] = (), order: Sequence[exp.Ord
     return exp.Window(this=function, partition_by=list(partition), order=order_by)
 
 
-def running_sum(node: Node, partition: Sequence[Node], order: Sequence[exp.Ordered]) -> Node:
-    window = over(exp.Sum(this=node), partition, order)
+def running(function: Node, partition: Sequence[Node], order: Sequence[exp.Ordered]) -> Node:
+    window = over(function, partition, order)
     window.set("spec", exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="CURRENT ROW"))
     return window
 
 
 def join(source: Node, on: Node | None, left: bool = False) -> exp.Join:
     return exp.Join(this=source, on=on or literal(True), side="LEFT" if left else None)
+
+
+def join_by(one: str, other: str, names: Iterable[str], *conditions: Node | None) -> exp.Join:
+    """Joins `other` by the columns of these names in both."""
+    return join(relation(other), all_of([*(binary(column(one, n), "=", column(other, n)) for n in names), *conditions]))
 
 
 def select(

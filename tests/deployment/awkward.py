@@ -14,8 +14,7 @@ from sqlrel.engines.duckdb import Session
 from sqlrel.features.compute import as_numbers, compute
 from sqlrel.features.examples import load_examples
 from sqlrel.language import paths
-from sqlrel.language.terms import Aggregate, Holds, Test
-from sqlrel.language.totals import path_has_totals
+from sqlrel.language.terms import Holds, Test, aggregates_in
 from sqlrel.models.model import Ensemble, Model, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.tables import Column, Type
@@ -72,9 +71,8 @@ def make_case(seed, n_features, holds_nan, features=None):
             problem.examples, columns=(Column("place", Type.INTEGER, kind=paths.Kind.NONE), *problem.examples.columns)
         )
         problem = replace(problem, schema=problem.schema.with_table(table))
-    hubs = {each.path for each in features if isinstance(each, Aggregate) and path_has_totals(problem, each.path)}
-    hubs = tuple(hubs) if seed % 2 else ()
-    values = python_values(problem, hubs, features, tables)
+    hubs = tuple({each.path for feature in features for each in aggregates_in(feature)}) if seed % 2 else ()
+    values = python_values(problem, features, tables)
     classes, output = rng.choice(
         [((), Output.SUM), ((), Output.MEAN), ((False, True), Output.LOGISTIC), ((3, 7), Output.MEAN)]
         + [(LABELS, each) for each in (Output.MEAN, Output.SOFTMAX, Output.LOGISTIC)]
@@ -83,12 +81,13 @@ def make_case(seed, n_features, holds_nan, features=None):
     return Case(Model("ForestClassifier", problem, ensemble, classes, hubs), tables, values)
 
 
-def python_values(problem, hubs, features, tables):
+def python_values(problem, features, tables):
+    """By the plain join, whichever paths are long."""
     with duckdb.connect(config={"threads": 1}) as connection:
         for name, rows in tables.items():
             connection.register(name, rows)
         examples = load_examples(Session(connection), problem, tables[problem.table])
-        return as_numbers(compute(examples, hubs, features), len(examples))
+        return as_numbers(compute(examples, (), features), len(examples))
 
 
 def _numbers(problem, feature):

@@ -10,8 +10,8 @@ from tests.deployment.engines import IS_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
-# What the SQL has where it meets a symmetric table, a keyless one, a hub, and a row that several routes reach.
-STEPS = {"_both_ways", "_numbered", "_changes", "_rows_once"}
+# What the SQL has where it meets a symmetric table, a keyless one, a long history, and a row reached twice.
+STEPS = {"_both_ways", "_numbered", "_history", "_rows_once"}
 
 
 def test_random_features_and_trees(engine_name, new_database):

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
-from sqlrel.language.terms import Aggregate
 from sqlrel.models.model import Ensemble, Output
 from tests.deployment.agreement import assert_close, assert_features_agree, assert_predictions, by_key
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
@@ -38,16 +37,6 @@ def test_every_function_at_stored_given_and_present_cutoffs(engine, tmp_path, ki
     values, slack = np.array([row[1:] for row in found], float).T, 1e-7  # SQLite's clock stops at milliseconds
     assert before[0].sum() > 50 and (values[0] == before[0]).all()
     assert (before[-1] - slack <= values[-1]).all() and (values[-1] <= after[-1] + slack).all()
-
-
-def test_running_totals(engine, tmp_path):
-    task = club_on(engine, tmp_path, few_features).task
-    additive = [
-        each for each in every_function(task) if isinstance(each, Aggregate) and each.function in ("sum", "avg")
-    ]
-    model = estimator_of(task, additive[:3], hubs=(additive[0].path,))
-    assert "visit_changes" in model.to_sql(engine.dialect, "features")
-    assert_features_agree(engine, model)
 
 
 def test_another_table_with_its_own_cutoff_column_and_a_null_in_it(engine, tmp_path):

@@ -1,5 +1,6 @@
 """SQLite has no types for time, so a moment is read as microseconds since 1970."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -117,6 +118,14 @@ class Sqlite(Foreign):
 
     def greatest(self, values: list[Node]) -> Node:
         return call("max", *values)
+
+    def least(self, values: list[Node]) -> Node:
+        return call("min", *values)
+
+    def numbers(self, values: Iterable[int], alias: str) -> Node:
+        relation = super().numbers(values, alias)
+        relation.args["alias"].set("columns", None)  # it takes no names, and that one is its own choice
+        return relation
 
 
 def _whole(number: Node) -> Node:
