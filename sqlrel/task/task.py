@@ -17,7 +17,7 @@ from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.target import columns_read, parse_target
 from sqlrel.task.database import Database
-from sqlrel.task.inputs import check_flag, check_whole
+from sqlrel.task.inputs import as_table, check_flag, check_whole
 
 MAX_COLLECTED = 1_000_000  # examples that leave a cluster without `sample`
 
@@ -164,6 +164,10 @@ def to_pandas(rows: pa.Table) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(rows.num_rows))
 
 
+def as_frame(X: Any) -> pd.DataFrame:
+    return X if isinstance(X := as_table(X), pd.DataFrame) else to_pandas(X)
+
+
 def _define(db: Database, given: TaskSettings) -> Problem:
     for option, wanted, value in (
         ("table", "the name of a table or view", given.table),
@@ -202,8 +206,12 @@ def _define(db: Database, given: TaskSettings) -> Problem:
     problem = define_problem(schema, table.name, target, cutoff, inclusive, tuple(sorted(outcome)))
     if is_cutoff_forgotten:
         warn_of_missing_cutoff(problem)
-    with db._engine.session() as session:
-        warn_of_unmatched_rows(session, problem.schema, (table.name, cutoff) if cutoff else None)
-        if cutoff and not inclusive:
-            warn_of_rows_at_cutoff(session, problem.schema, table.name, cutoff)
+    warn_of_doubtful_rows(db, problem)
     return problem
+
+
+def warn_of_doubtful_rows(db: Database, problem: Problem) -> None:
+    with db._engine.session() as session:
+        warn_of_unmatched_rows(session, problem.schema, (problem.table, problem.cutoff) if problem.cutoff else None)
+        if problem.cutoff and not problem.inclusive:
+            warn_of_rows_at_cutoff(session, problem.schema, problem.table, problem.cutoff)
