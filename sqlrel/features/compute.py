@@ -13,8 +13,8 @@ from sqlrel.features.arrays.history import ArrayHistory, TooManyRows, max_rows
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
 from sqlrel.features.grouped import GroupedHistory
-from sqlrel.features.history import ARITHMETIC, Column, History, as_numbers, can_share
-from sqlrel.language.inputs import attributes_of
+from sqlrel.features.history import ARITHMETIC, Column, History, as_numbers
+from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import is_category, n_leading_lookups
 from sqlrel.language.terms import Aggregate, Attribute, Holds, Own, Path, Ratio, Value, aggregates_in, walk
 from sqlrel.schema.problem import Problem

@@ -20,10 +20,9 @@ from sqlrel.features.rows import Key, Rows, arrange
 from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep
 from sqlrel.features.timeline import Timeline, Timing
 from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
-from sqlrel.language.inputs import attributes_of, branches_of, is_same_on_every_way, time_attribute
-from sqlrel.language.paths import is_category, repeats_rows
-from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Own, Path, Recency
-from sqlrel.schema.problem import Problem
+from sqlrel.language.inputs import attributes_of, branches_of, can_share, is_same_on_every_way, time_attribute
+from sqlrel.language.paths import is_category
+from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Path
 from sqlrel.sql.histograms import PERIOD, RECENCY, SCRAMBLE
 from sqlrel.sql.histories import OWNER
 
@@ -87,21 +86,6 @@ def finish(aggregate: Aggregate, statistics: Sequence[np.ndarray], categories: p
     if function.picks and categories is not None:
         return categories.take(pa.array(values, from_pandas=True).cast(pa.int32()))
     return values
-
-
-def can_share(problem: Problem, aggregate: Aggregate) -> bool:
-    """Whether a timeline can answer it, given that a shared history can hold its attributes."""
-    statistics = set(FUNCTIONS[aggregate.function].statistics)
-    merges_rows = bool(statistics & {Statistic.DISTINCT, Statistic.MODE}) or repeats_rows(problem, aggregate.path)
-    for _, test in aggregate.conditions:
-        if isinstance(test.value, Recency) and not (test.operator == "<=" and isinstance(test.operand, int)):
-            return False
-        if isinstance(test.value, Age) and test.operator == "=":
-            return False
-        if merges_rows and isinstance(test.operand, Own) and test.operator != "=":
-            return False
-    is_shifted = isinstance(aggregate.of, Recency) or (isinstance(aggregate.of, Age) and not statistics <= set(PICKS))
-    return not is_shifted and is_same_on_every_way(problem, aggregate)
 
 
 class History(ABC):

@@ -17,7 +17,7 @@ from sqlrel.features.columns import BlockMaker
 from sqlrel.features.compute import compute, compute_numbers, from_history, open_history, path_of
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
-from sqlrel.features.history import Column, can_share
+from sqlrel.features.history import Column
 from sqlrel.features.left_out import Reason
 from sqlrel.features.ordering import by_form, digest
 from sqlrel.features.planner import Plan
@@ -26,7 +26,7 @@ from sqlrel.features.refining import SearchedPath
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.inputs import attributes_of
+from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import end_of, is_category
 from sqlrel.language.terms import Age, Aggregate, Condition, Day, Field, Holds, Path, Value, aggregates_in
 from sqlrel.schema.tables import Kind

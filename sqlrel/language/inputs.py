@@ -1,8 +1,8 @@
 """Which attributes of a path's joined rows an aggregate reads."""
 
-from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
 from sqlrel.language.paths import repeats_rows
-from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Recency
+from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Own, Recency
 from sqlrel.schema.problem import Problem
 
 
@@ -34,3 +34,18 @@ def is_same_on_every_way(problem: Problem, aggregate: Aggregate) -> bool:
     of = aggregate.of
     is_own_column = isinstance(of, Field | Age | Day) and not of.via and not aggregate.back
     return of is None or is_own_column or not repeats_rows(problem, aggregate.path)
+
+
+def can_share(problem: Problem, aggregate: Aggregate) -> bool:
+    """Whether each row counts for ranges of cutoffs, given that a shared history can hold the attributes."""
+    statistics = set(FUNCTIONS[aggregate.function].statistics)
+    merges_rows = bool(statistics & {Statistic.DISTINCT, Statistic.MODE}) or repeats_rows(problem, aggregate.path)
+    for _, test in aggregate.conditions:
+        if isinstance(test.value, Recency) and not (test.operator == "<=" and isinstance(test.operand, int)):
+            return False
+        if isinstance(test.value, Age) and test.operator == "=":
+            return False
+        if merges_rows and isinstance(test.operand, Own) and test.operator != "=":
+            return False
+    is_shifted = isinstance(aggregate.of, Recency) or (isinstance(aggregate.of, Age) and not statistics <= set(PICKS))
+    return not is_shifted and is_same_on_every_way(problem, aggregate)
