@@ -93,8 +93,8 @@ class Estimator(BaseEstimator):
                 fit.warn_of_leaks_among(ensemble.features)
         if not ensemble.features:
             warn(_why_nothing(fit))
-        hubs = fit.plan.long_histories
-        self._adopt(Model(type(self).__name__, examples.problem, ensemble, classes, hubs, self._options(), measures))
+        kind, long_histories = type(self).__name__, fit.plan.long_histories
+        self._adopt(Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures))
         self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
         return self
 
@@ -104,7 +104,7 @@ class Estimator(BaseEstimator):
         for name, value in model.measures.items():
             setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
-        self._reads = columns_read(model.problem, model.hubs, model.ensemble.features)
+        self._reads = columns_read(model.problem, model.ensemble.features)
         self.features_: list[Value] = list(model.ensemble.features)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:

@@ -28,7 +28,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN)):
         raise damaged(path, "its regressor gives probabilities")
     if db is not None:
-        reads = columns_read(model.problem, model.hubs, model.ensemble.features)
+        reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))
     estimator = kind(Task._of(db, model.problem) if db else None, **model.options)
     estimator._adopt(model)

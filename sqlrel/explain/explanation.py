@@ -138,7 +138,7 @@ class Explanations:
         # Any other feature could read a column that the task hides.
         if feature not in (*features, *(part for each in features for part in aggregates_in(each))):
             raise SqlrelError(f"evidence takes one of the reasons, or of the model's features_, not {feature!r}.")
-        reads = columns_read(problem, (), [feature])
+        reads = columns_read(problem, [feature])
         require_columns(problem, reads.own, inputs.column_names(self._X))
         rows = self._X.iloc if isinstance(self._X, pd.DataFrame) else self._X
         example = inputs.read_x(rows[position : position + 1], reads.own | set(problem.example_identity))

@@ -73,7 +73,7 @@ class Export:
 
     def __init__(self, model: Model, dialect: Dialect, scored: Scored) -> None:
         self.model, self.dialect, self.scored = model, dialect, scored
-        self.statement = Statement(model.problem, dialect, model.hubs, readable=True)
+        self.statement = Statement(model.problem, dialect, model.long_histories, readable=True)
         self.statement.names.unique(scored.table.stored_name)
         self.examples = self.statement.names.unique("examples")
         self.names = Names(dialect.max_name_length, taken=model.problem.examples.column_names)  # of the steps' columns
@@ -112,7 +112,7 @@ class Export:
     def _define_examples(self) -> list[str]:
         model, dialect, scored = self.model, self.dialect, self.scored
         problem, table = model.problem, scored.table
-        needed = sorted(columns_read(problem, model.hubs, model.ensemble.features).own)
+        needed = sorted(columns_read(problem, model.ensemble.features).own)
         columns = scored_columns(problem, dialect, table, scored.cutoff, needed)
         stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
         for name in carried_columns(model, table):

@@ -64,7 +64,7 @@ class Scorer:
         examples = load_examples(session, problem, rows)
         if {each.name for each in problem.schema.tables if each.symmetric} <= {table for table, _ in self.reads.stored}:
             examples.orient_once()
-        values = compute_numbers(examples, model.hubs, model.ensemble.features)
+        values = compute_numbers(examples, model.long_histories, model.ensemble.features)
         for relation in (examples.relation, *examples.oriented.values()):
             session.drop(relation)
         return values

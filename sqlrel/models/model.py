@@ -75,6 +75,6 @@ class Model:
     problem: Problem
     ensemble: Ensemble
     classes: tuple[Label, ...] = ()  # none for a regressor
-    hubs: tuple[Path, ...] = ()
+    long_histories: tuple[Path, ...] = ()
     options: dict[str, Option] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score

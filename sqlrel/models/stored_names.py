@@ -23,7 +23,7 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 
 
 STORED: dict[type, Stored] = {
-    Model: _stored("model", "estimator problem ensemble classes hubs options measures"),
+    Model: _stored("model", "estimator problem ensemble classes hubs options measures", hubs="long_histories"),
     Ensemble: _stored("ensemble", "features importances trees base output"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome"),

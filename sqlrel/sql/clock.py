@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sqlrel.language.terms import Test
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY, Dialect
@@ -32,52 +33,44 @@ class Clock:
 
     def instant(self, moment: Moment) -> tuple[Node, bool]:
         """The number by which the moment compares with a cutoff, and whether that counts whole days."""
-        by_day = self._by_day(moment)
+        by_day = self._by_day(moment.type)
         return self._day(moment) if by_day else self._number(moment), by_day
 
     def age(self, moment: Moment, cutoff: Node) -> Node:
-        then, now = self._comparable(moment, cutoff)
-        difference = nodes.binary(now, "-", then)
-        if moment.type.is_number or self._by_day(moment):
-            return nodes.double(difference)
-        return nodes.divide(difference, nodes.literal(MICROS_PER_DAY))
+        return self.age_at(self.instant(moment)[0], moment.type, cutoff)
 
-    def tick(self, moment: Moment) -> Node:
-        """The moment as a number: it has passed if its tick is below the cutoff's, or with `inclusive` equal to it."""
-        if moment.type.is_number or not self._by_day(moment):
-            return self._number(moment)
-        midnight = nodes.binary(self._day(moment), "*", nodes.literal(MICROS_PER_DAY))
+    def tick(self, then: Node, by_day: bool) -> Node:
+        """An `instant` as a double. It has passed if that is below the cutoff's, or with `inclusive` equal to it."""
+        if not by_day:
+            return nodes.double(then)
+        midnight = nodes.binary(nodes.double(then), "*", nodes.literal(MICROS_PER_DAY))
         return midnight if self.inclusive else nodes.binary(midnight, "+", nodes.literal(MICROS_PER_DAY - 1))
 
     def cutoff_tick(self, cutoff: Node) -> Node:
-        return self._number(Moment(cutoff, self.cutoff_type))
+        return nodes.double(self._number(Moment(cutoff, self.cutoff_type)))
 
-    @property
-    def never(self) -> Node:
-        """A tick after every cutoff's."""
-        return nodes.literal(2**62 if self.cutoff_type.is_moment else 1e308)
-
-    def outgrows(self, moment: Moment, operator: str, age: float) -> Node:
-        """The tick that passes once the moment is older than `age`, or for "within" once it leaves that window."""
-        unit, is_open = self.steps_per_unit(moment.type), operator == "within" and self.inclusive
-        steps = round(age * unit)
+    def outgrows(self, then: Node, type: Type, test: Test) -> Node:
+        """The tick that passes once an `instant` is older than the test's age, or once it leaves that window."""
+        unit, age = self.steps_per_unit(type), float(test.operand)  # type: ignore[arg-type]
+        steps, is_open = round(age * unit), test.operator == "within" and self.inclusive
         steps -= steps / unit > age or (is_open and steps / unit == age)  # the last that is not too old
-        ticks = (steps + self.inclusive) * (MICROS_PER_DAY if self._by_day(moment) else 1)
-        return nodes.binary(self.tick(moment), "+", nodes.literal(ticks))
+        return self.tick(nodes.binary(then, "+", nodes.literal(steps + self.inclusive)), self._by_day(type))
+
+    def age_at(self, then: Node, type: Type, cutoff: Node) -> Node:
+        """The age of an `instant`."""
+        now = (self._day if self._by_day(type) else self._number)(Moment(cutoff, self.cutoff_type))
+        difference, unit = nodes.binary(now, "-", then), self.steps_per_unit(type)
+        return nodes.double(difference) if unit == 1 else nodes.divide(difference, nodes.literal(unit))
 
     def steps_per_unit(self, type: Type) -> int:
-        """Time is counted in days, in microseconds or in its own unit. This many make an age of 1."""
-        return 1 if type.is_number or Type.DATE in (type, self.cutoff_type) else MICROS_PER_DAY
+        """An `instant` counts days, microseconds or time's own unit. This many make an age of 1."""
+        return 1 if type.is_number or self._by_day(type) else MICROS_PER_DAY
 
-    def steps(self, moment: Moment, type: Type) -> Node:
-        """The moment in the steps that times of this type are counted in."""
-        return nodes.double(self._day(moment) if Type.DATE in (type, self.cutoff_type) else self._number(moment))
-
-    def _by_day(self, moment: Moment) -> bool:
-        return Type.DATE in (moment.type, self.cutoff_type)
+    def _by_day(self, type: Type) -> bool:
+        return Type.DATE in (type, self.cutoff_type)
 
     def _comparable(self, moment: Moment, cutoff: Node) -> tuple[Node, Node]:
-        convert = self._day if self._by_day(moment) else self._number
+        convert = self._day if self._by_day(moment.type) else self._number
         return convert(moment), convert(Moment(cutoff, self.cutoff_type))
 
     def _number(self, moment: Moment) -> Node:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 
 from sqlglot import exp
 
@@ -27,29 +26,21 @@ from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.fields import read_calendar, read_field
 from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare, or_empty
-from sqlrel.sql.linear_form import has_linear_form
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import NestedScope, Row, Scope
-from sqlrel.sql.sweeps import join_sweeps
 
 
-def compile_values(scope: Scope, row: Row, values: Sequence[Value]) -> list[Node]:
-    """An expression for each value of the row. The joins that they need are added to the scope."""
-    statement = scope.statement
+def compile_values(
+    scope: Scope, row: Row, values: Sequence[Value], joined: Mapping[Aggregate, Node] | None = None
+) -> list[Node]:
+    """An expression for each value of the row. The joins that they need are added, but for those already `joined`."""
+    problem, results = scope.statement.problem, dict(joined or {})
     groups: dict[tuple[Path, int], list[Aggregate]] = defaultdict(list)
-    swept: list[Aggregate] = []
-    for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value)):
-        path = aggregate.path
-        positions = [each.position for each in attributes_of(statement.problem, aggregate)]
-        start = min([n_leading_lookups(statement.problem, path), *positions])
-        is_linear = row.is_example and path in statement.hubs and has_linear_form(statement.problem, aggregate)
-        (swept if is_linear else groups[path, start]).append(aggregate)
-    results = join_sweeps(scope, swept, compile_values) if swept else {}
+    for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value) if each not in results):
+        positions = [each.position for each in attributes_of(problem, aggregate)]
+        groups[aggregate.path, min([n_leading_lookups(problem, aggregate.path), *positions])].append(aggregate)
     for (path, start), aggregates in groups.items():
-        joined = PathScope(scope, row, path, start)
-        if row.is_example and path in statement.hubs:
-            _keep_to_window(joined, aggregates)
-        results |= _join_aggregates(joined, aggregates)
+        results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
     return [_expression(scope, row, value, results) for value in values]
 
 
@@ -75,18 +66,18 @@ def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Aggreg
 class PathScope(NestedScope):
     """The rows along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
 
-    def __init__(self, outer: Scope, row: Row, path: Path, start: int, only_excluded: bool = False) -> None:
+    def __init__(self, outer: Scope, row: Row, path: Path, start: int, per_entity: bool = True) -> None:
         row = outer.look_up(row, path[:start])
         # What many examples share whatever their cutoff is worth computing once, even if no filter then reaches it.
         is_timed = any(step.target in outer.statement.problem.timed_tables for step in path[start:])
-        super().__init__(outer, row, path[-1].target, per_entity=is_timed or not row.is_shared)
+        super().__init__(outer, row, path[-1].target, per_entity and (is_timed or not row.is_shared))
         self.path = path
         self.rows: dict[int, Row] = {}
         row = self.start
         for name in path[start].source_columns:
             self.require(row.raw(name))
         for position in range(start, len(path)):
-            row = self.rows[position] = self.follow(row, path[position], only_excluded)
+            row = self.rows[position] = self.follow(row, path[position])
 
     def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
         """Each attribute's expression, and the last row's identity where the path can repeat it."""
@@ -140,13 +131,3 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
     return {aggregate: or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
-
-
-def _keep_to_window(scope: PathScope, aggregates: Sequence[Aggregate]) -> None:
-    """Joins no row that is too old for every aggregate. The latest rows all stay, and so keep their recency."""
-    problem, row = scope.statement.problem, scope.rows[len(scope.path) - 1]
-    age = Age(row.table.time or "", in_days=problem.has_calendar)
-    tests = [[t for t in a.clause[-1].conditions if t.value == age and t.operator == "within"] for a in aggregates]
-    if all(tests):
-        widest = reduce(lambda one, other: other if one.implies(other) else one, (each[0] for each in tests))
-        scope.filters.append(compare(read_field(scope, row, age), widest, problem.inclusive))

@@ -1,19 +1,20 @@
 """A SELECT of features for the rows of a relation shaped like the example table."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Aggregate, Path, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.sweeps import join_sweeps
 
 
 def select_features(scope: Scope, carried: Mapping[str, Node], features: Mapping[str, Value]) -> exp.Select:
@@ -24,7 +25,8 @@ def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, No
     """Each feature is a double, unless it is a category."""
     problem = scope.statement.problem
     columns = {}
-    compiled = compile_values(scope, scope.example, list(features.values()))
+    swept = join_sweeps(scope, (each for feature in features.values() for each in aggregates_in(feature)))
+    compiled = compile_values(scope, scope.example, list(features.values()), swept)
     for (name, feature), node in zip(features.items(), compiled, strict=True):
         is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
         columns[name] = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
@@ -37,8 +39,8 @@ class Reads:
     stored: set[tuple[str, str]]  # (table, column) pairs in the database
 
 
-def columns_read(problem: Problem, hubs: Collection[Path], features: Sequence[Value]) -> Reads:
-    statement = Statement(problem, hubs=hubs)
+def columns_read(problem: Problem, features: Sequence[Value]) -> Reads:
+    statement = Statement(problem)
     own = {problem.cutoff} if problem.cutoff else set()
     scope = example_scope(statement, "examples", own)
     compile_values(scope, scope.example, _witnesses(problem, features))

@@ -58,14 +58,15 @@ def comparison_of(attribute: Attribute) -> tuple[Attribute, Field] | None:
     return None
 
 
-class _SharedScope(PathScope):
+class SharedScope(PathScope):
     """Notes every time that is compared with the cutoff, and every row that only some examples must not see."""
 
-    def __init__(self, outer: Scope, path: Path, start: int) -> None:
+    def __init__(self, outer: Scope, path: Path) -> None:
+        start = n_leading_lookups(outer.statement.problem, path)
         self.exclusions: list[tuple[list[Node], list[Node], str]] = []  # the row's side, the example's, the operator
         self._owner = outer.look_up(outer.example, path[:start])
         self._n_steps = len(path) - start
-        super().__init__(outer, outer.example, path, start)
+        super().__init__(outer, outer.example, path, start, per_entity=False)
 
     def cutoff(self) -> Node:
         return nodes.column(self.name, CUTOFF)
@@ -121,27 +122,33 @@ class _SharedScope(PathScope):
                     instants.append(node.meta["instant"])
         return instants, parameters - {CUTOFF}
 
+    def visible(self) -> list[tuple[Node, bool, bool]]:
+        """The instants that a row waits for."""
+        return self.sources([*self.filters, *(join.args["on"] for join in self.joins if not join.side)])[0]
+
+    def unshareable(self, attributes: Iterable[Attribute]) -> set[Attribute]:
+        """Those that it cannot hold, as they change with the cutoff or the example in some other way."""
+        owner, found = set(self.keys()), set()
+        for attribute in attributes:
+            compared = comparison_of(attribute)
+            _, value = read = compared[0] if compared else attribute
+            is_order = isinstance(value, Recency)
+            instants, parameters = self.sources(self.recency_keys([]) if is_order else self.read([read])[0].values())
+            has_inner_age = not isinstance(value, Age) and any(isinstance(term, Age) for term in walk(value))
+            # A column is NULL until it is known. Anything else would have another value until then.
+            can_wait = isinstance(value, Field | Age | Day)
+            if (
+                parameters - owner
+                or has_inner_age
+                or (instants and not can_wait)
+                or (compared and not isinstance(value, Field))
+            ):
+                found.add(attribute)
+        return found
+
 
 def unshareable(outer: Scope, path: Path, attributes: Iterable[Attribute]) -> set[Attribute]:
-    """Those that a shared history cannot hold, as they change with the cutoff or the example in some other way."""
-    scope = _SharedScope(outer, path, n_leading_lookups(outer.statement.problem, path))
-    owner, found = set(scope.keys()), set()
-    for attribute in attributes:
-        compared = comparison_of(attribute)
-        _, value = read = compared[0] if compared else attribute
-        is_order = isinstance(value, Recency)
-        instants, parameters = scope.sources(scope.recency_keys([]) if is_order else scope.read([read])[0].values())
-        has_inner_age = not isinstance(value, Age) and any(isinstance(term, Age) for term in walk(value))
-        # A column is NULL until it is known. Anything else would have another value until then.
-        can_wait = isinstance(value, Field | Age | Day)
-        if (
-            parameters - owner
-            or has_inner_age
-            or (instants and not can_wait)
-            or (compared and not isinstance(value, Field))
-        ):
-            found.add(attribute)
-    return found
+    return SharedScope(outer, path).unshareable(attributes)
 
 
 def history_query(
@@ -149,7 +156,7 @@ def history_query(
 ) -> HistoryQuery:
     """`outer` reads the examples, whose positions are in `number`."""
     statement, start = outer.statement, n_leading_lookups(outer.statement.problem, path)
-    scope = _SharedScope(outer, path, start) if shared else PathScope(outer, outer.example, path, start)
+    scope = SharedScope(outer, path) if shared else PathScope(outer, outer.example, path, start)
     recency = Attribute(len(path) - 1, Recency())
     compared = {each: sides for each in attributes if shared and (sides := comparison_of(each))}
     found, identity = scope.read(
@@ -165,7 +172,7 @@ def history_query(
     query = HistoryQuery(
         exp.Select(), exp.Select(), columns, list(order), names, recency if recency in attributes else None
     )
-    if isinstance(scope, _SharedScope):
+    if isinstance(scope, SharedScope):
         source = statement.problem.schema.table(path[start].source)
         query.is_shared, query.is_per_row = True, len(scope.keys()) <= len({*path[start].source_columns, *source.key})
         per_row |= _note_times(scope, query, found)
@@ -187,17 +194,16 @@ def history_query(
     return query
 
 
-def _note_times(scope: _SharedScope, query: HistoryQuery, found: dict[Attribute, Node]) -> dict[str, Node]:
+def _note_times(scope: SharedScope, query: HistoryQuery, found: dict[Attribute, Node]) -> dict[str, Node]:
     """Fills in when rows and values become known, and returns the columns that hold those times."""
     names: dict[Node, str] = {}
 
-    def instants(expressions: Iterable[Node | None]) -> list[Instant]:
-        noted = scope.sources(expressions)[0]
+    def instants(noted: list[tuple[Node, bool, bool]]) -> list[Instant]:
         return list(dict.fromkeys(Instant(names.setdefault(node, f"time{len(names)}"), *rest) for node, *rest in noted))
 
-    query.visible = instants([*scope.filters, *(join.args["on"] for join in scope.joins if not join.side)])
+    query.visible = instants(scope.visible())
     for attribute, node in found.items():
-        if later := [each for each in instants([node]) if each not in query.visible]:
+        if later := [each for each in instants(scope.sources([node])[0]) if each not in query.visible]:
             query.known[attribute] = later
         if isinstance(attribute.value, Age):
             query.by_day[attribute] = next(part.meta["by_day"] for part in node.find_all(exp.Sub) if part.meta)

@@ -1,10 +1,10 @@
 """Statistics as parts that merge over disjoint sets of rows, with nothing ever taken back out.
 
-A row has a value y, and for some statistics an x. A set keeps the x and y of its row with the highest x, and sums
-deviations from those. That origin is one of the set's own rows, so no other row costs the sums their precision.
+A row has a value y, and for some statistics an x. A set keeps the x and y of its row with the highest x (of several,
+the lowest y), and sums deviations from those. That row is the set's own, so no other costs the sums their precision.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from sqlglot import exp
@@ -14,8 +14,6 @@ from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node, binary
 from sqlrel.sql.statement import Statement
 
-Read = Callable[[str], Node]
-
 PARTS = {
     Statistic.COUNT: ("n",),
     Statistic.DISTINCT: ("n",),
@@ -24,24 +22,26 @@ PARTS = {
     Statistic.MIN: ("lowest",),
     Statistic.MAX: ("highest",),
     Statistic.LATEST: ("y", "x"),
+    Statistic.MODE: ("y", "x"),  # x is how many rows have the value
     Statistic.VARIANCE: ("n", "x", "dx", "dxx"),
     Statistic.SLOPE: ("n", "x", "y", "dx", "dy", "dxx", "dxy"),
 }
 
 
-def of_equal_rows(part: str, n: Node, read: Read) -> Node:
+def of_equal_rows(part: str, n: Node, x: Node, y: Node) -> Node:
     """A part of n rows that all have the same x and y."""
     if part in ("dx", "dy", "dxx", "dxy"):
         return nodes.literal(0.0)
-    return {"n": n, "x": read("x"), "total": binary(n, "*", read("y"))}.get(part, read("y"))
+    return {"n": n, "x": x, "total": binary(n, "*", y)}.get(part, y)
 
 
 def merge(statement: Statement, source: str, keys: Sequence[str], parts: Collection[str], note: str) -> str:
     """A step with a row per group of the source's rows, and their parts merged."""
     if "x" in parts:
         group = list(nodes.columns_of(source, keys).values())
-        first = partial(nodes.over, partition=group, order=[nodes.ordered(nodes.column(source, "x"), True)])
-        origin = {f"{p}0": first(exp.FirstValue(this=nodes.column(source, p))) for p in "xy" if p in parts}
+        held = nodes.columns_of(source, [p for p in "xy" if p in parts])
+        order = [nodes.ordered(node, descending=p == "x") for p, node in held.items()]
+        origin = {f"{p}0": nodes.over(exp.FirstValue(this=node), group, order) for p, node in held.items()}
         query = nodes.select({**nodes.columns_of(source, [*keys, *parts]), **origin}, nodes.relation(source))
         source = statement.add(source, "origin", query, "With the row that each group measures deviations from")
     read = partial(nodes.column, source)
@@ -58,7 +58,9 @@ def merge(statement: Statement, source: str, keys: Sequence[str], parts: Collect
     return statement.add(source, "merged", query, note)
 
 
-def finished(statistic: Statistic, read: Read) -> Node:
+def finished(statistic: Statistic, merged: str) -> Node:
+    read = partial(nodes.column, merged)
+
     def comoment(p: str) -> Node:
         return binary(read(f"dx{p}"), "-", binary(read("dx"), "*", nodes.divide(read(f"d{p}"), read("n"))))
 

@@ -98,14 +98,13 @@ class Scope:
         time = late.column or row.table.time or (problem.cutoff if row.table.name == problem.table else None)
         return Moment(row.raw(time), row.table.column(time).type, late.after) if time else None
 
-    def follow(self, row: Row, step: Step, only_excluded: bool = False) -> Row:
-        """Joins the visible rows that a step leads to; or those among them that it must not return to."""
+    def follow(self, row: Row, step: Step) -> Row:
+        """Joins the visible rows that a step leads to."""
         reached, source = self.open(step, row)
-        excluded = self.is_excluded(reached)
-        allowed = excluded if only_excluded else _unless(excluded)
+        allowed = _unless(self.is_excluded(reached))
         self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
         self.filters.append(self._is_visible(reached, step))
-        if step.up and not only_excluded:  # a lookup would only join the same row again
+        if step.up:  # a lookup would only join the same row again
             row.lookups.setdefault(step, reached)
         return reached
 
@@ -216,10 +215,10 @@ class NestedScope(Scope):
         super().__init__(outer.statement, nodes.relation(self.name), self._imported(outer.example))
         self.start = self._imported(row)
         if per_entity:
-            self.entity = [self.require(self._parameter(part, part.name)) for part in outer.entity]
+            self.entity = [self.require(self.parameter(part, part.name)) for part in outer.entity]
 
     def from_example(self, read: Callable[[Scope], Node]) -> Node:
-        return self._parameter(self.outer.from_example(read), "own")
+        return self.parameter(self.outer.from_example(read), "own")
 
     def cutoff(self) -> Node:
         return self.require(super().cutoff())
@@ -253,7 +252,7 @@ class NestedScope(Scope):
         on = [same(key, each.outer) if each.matches_null else nodes.binary(key, "=", each.outer) for key, each in pairs]
         self.outer.results.append(nodes.join(nodes.relation(relation), nodes.all_of(on), left=True))
 
-    def _parameter(self, outer: Node, hint: str) -> Node:
+    def parameter(self, outer: Node, hint: str) -> Node:
         if outer not in self.parameters:
             self.parameters[outer] = Parameter(self.statement.key_name(hint, len(self.parameters)), outer)
         return nodes.column(self.name, self.parameters[outer].name)
@@ -261,8 +260,8 @@ class NestedScope(Scope):
     def _imported(self, row: Row) -> Row:
         return Row(
             row.table,
-            lambda name: self._parameter(row.raw(name), name),
-            lambda: [self._parameter(part, "row") for part in row.identity()],
+            lambda name: self.parameter(row.raw(name), name),
+            lambda: [self.parameter(part, "row") for part in row.identity()],
             self._imported(row.previous) if row.previous else None,
             row.is_example,
             row.anchored,

@@ -18,18 +18,18 @@ from sqlrel.wording.english import describe
 
 
 class Statement:
-    """`hubs` are the paths whose aggregates are kept as running totals; the values are the same either way.
+    """`long_histories` are the paths that are joined once per owner; the values are the same either way.
 
     A `readable` statement has comments and descriptive column names, which take time to make.
     """
 
     def __init__(
-        self, problem: Problem, dialect: Dialect = DUCKDB, hubs: Collection[Path] = (), readable: bool = False
+        self, problem: Problem, dialect: Dialect = DUCKDB, long_histories: Collection[Path] = (), readable: bool = False
     ) -> None:
         self.readable = readable
         self.problem = problem
         self.dialect = dialect
-        self.hubs = hubs
+        self.long_histories = long_histories
         cutoff_type = problem.examples.column(problem.cutoff).type if problem.cutoff else Type.OTHER
         self.clock = Clock(dialect, cutoff_type, problem.inclusive)
         self.names = Names(dialect.max_name_length, taken=[table.stored_name for table in problem.schema.tables])

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import as_numbers, compute
+from sqlrel.features.compute import compute_numbers
 from sqlrel.features.examples import load_examples
 from sqlrel.language import paths
 from sqlrel.language.terms import Holds, Test, aggregates_in
@@ -71,23 +71,22 @@ def make_case(seed, n_features, holds_nan, features=None):
             problem.examples, columns=(Column("place", Type.INTEGER, kind=paths.Kind.NONE), *problem.examples.columns)
         )
         problem = replace(problem, schema=problem.schema.with_table(table))
-    hubs = tuple({each.path for feature in features for each in aggregates_in(feature)}) if seed % 2 else ()
+    long_histories = tuple({each.path for feature in features for each in aggregates_in(feature)}) if seed % 2 else ()
     values = python_values(problem, features, tables)
     classes, output = rng.choice(
         [((), Output.SUM), ((), Output.MEAN), ((False, True), Output.LOGISTIC), ((3, 7), Output.MEAN)]
         + [(LABELS, each) for each in (Output.MEAN, Output.SOFTMAX, Output.LOGISTIC)]
     )
     ensemble = random_ensemble(rng, features, values, len(classes) if len(classes) > 2 else 1, output, 3, 4)
-    return Case(Model("ForestClassifier", problem, ensemble, classes, hubs), tables, values)
+    return Case(Model("ForestClassifier", problem, ensemble, classes, long_histories), tables, values)
 
 
 def python_values(problem, features, tables):
-    """By the plain join, whichever paths are long."""
     with duckdb.connect(config={"threads": 1}) as connection:
         for name, rows in tables.items():
             connection.register(name, rows)
         examples = load_examples(Session(connection), problem, tables[problem.table])
-        return as_numbers(compute(examples, (), features), len(examples))
+        return compute_numbers(examples, (), features)
 
 
 def _numbers(problem, feature):

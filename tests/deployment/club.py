@@ -104,10 +104,14 @@ def every_function(task):
     ]
 
 
-def estimator_of(task, features, n_trees=3, depth=3, chain=False, hubs=()):
+def estimator_of(task, features, n_trees=3, depth=3, chain=False, long_histories=()):
     """A classifier with random trees over these features."""
     model = Model(
-        "ForestClassifier", task._problem, Ensemble(tuple(features), (0.0,) * len(features)), (False, True), hubs
+        "ForestClassifier",
+        task._problem,
+        Ensemble(tuple(features), (0.0,) * len(features)),
+        (False, True),
+        long_histories,
     )
     estimator = sqlrel.ForestClassifier(task)
     estimator._adopt(model)

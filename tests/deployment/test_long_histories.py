@@ -2,6 +2,7 @@
 
 import random
 from datetime import datetime, timedelta
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pytest
 import sqlrel
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Age, Attribute, Condition, Field, Holds, Own, Recency, Step, Test, aggregates_in, over
-from sqlrel.sql.linear_form import has_linear_form
+from sqlrel.sql.spans import has_spans
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import club_on, estimator_of
 
@@ -81,7 +82,7 @@ def window(days):
 
 def exported(engine, task, features):
     paths = tuple({each.path for feature in features for each in aggregates_in(feature)})
-    sql = estimator_of(task, features, hubs=paths).to_sql(engine.dialect, "features")
+    sql = estimator_of(task, features, long_histories=paths).to_sql(engine.dialect, "features")
     assert "_history" in sql
     return by_key(engine.query(sql))
 
@@ -107,8 +108,9 @@ def test_every_function_on_a_shared_history_without_the_examples_own_row(engine,
     ]
     same_kind = Test(Field("kind"), "=", Own(Field("kind", path[:1])))
     features += [aggregate(path, "min", Age("sold")), aggregate(path, "avg", Field("refund"), same_kind)]
-    features.append(Holds(Test(aggregate(path, "latest", Field("kind")), "=", "a")))
-    assert all(has_linear_form(task._problem, each) for feature in features for each in aggregates_in(feature))
+    for name, tests in product(("latest", "mode"), selections):
+        features += [Holds(Test(aggregate(path, name, Field("kind"), *tests), "=", kind)) for kind in "aA"]
+    assert all(has_spans(task._problem, each) for feature in features for each in aggregates_in(feature))
     assert_as_the_plain_join(engine, task, sorted(set(features), key=str))
 
 
@@ -135,7 +137,7 @@ def test_more_windows_add_no_steps_or_joins(tmp_path):
     def size(n):
         tests = [each for i in range(1, n + 1) for each in (window(i), Test(Recency(), "<=", i))]
         features = [aggregate(path, name, Field("amount"), test) for name in ("avg", "trend") for test in tests]
-        sql = estimator_of(task, features, hubs=(path,)).to_sql("duckdb", "features")
+        sql = estimator_of(task, features, long_histories=(path,)).to_sql("duckdb", "features")
         return sql.count("SELECT"), sql.count("JOIN")
 
     assert size(17) == size(1)

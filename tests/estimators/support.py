@@ -141,5 +141,7 @@ def count_of(task, *steps, where=(), function="count", of=None):
 def given(task, *features, hubs=()):
     """A transformer whose features are given and not learned, so that none can drop out of a test."""
     model = sqlrel.FeatureLearner(task)
-    model._adopt(Model("FeatureLearner", task._problem, Ensemble(features, (0.0,) * len(features)), hubs=hubs))
+    model._adopt(
+        Model("FeatureLearner", task._problem, Ensemble(features, (0.0,) * len(features)), long_histories=hubs)
+    )
     return model

@@ -163,7 +163,10 @@ def third_loan(folder, settings):
     model = sqlrel.BoostedTreesRegressor(task)
     model._adopt(
         Model(
-            "BoostedTreesRegressor", task._problem, Ensemble((total, Field("amount")), (1.0, 0.0)), hubs=(total.path,)
+            "BoostedTreesRegressor",
+            task._problem,
+            Ensemble((total, Field("amount")), (1.0, 0.0)),
+            long_histories=(total.path,),
         )
     )
     return model.explain(task.examples()[0])[2], total

@@ -55,7 +55,7 @@ def test_a_hub_is_learned_from_running_totals():
     task = planted.make_task(tables, per_day[airport, day] > 8, "created_at", examples="flight")
     X, y, X_test, y_test = planted.Planted(task, ()).split()
     model = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(X, y)
-    assert model._fitted().hubs
+    assert model._fitted().long_histories
     assert model.score(X_test, y_test) >= 0.98
     assert str(model.features_[0]) == "number of the airport's other flights in the last day"
 
