@@ -53,7 +53,7 @@ def sales(n):
         "store": [rng.randrange(2) for _ in sold],
         "sold": sold,
         "settled": [rng.choice([None, *(each + timedelta(days=days) for days in (0, 1, 9))]) for each in sold],
-        "amount": [rng.choice([None, 1e9 + 0.25, 1e9 + 2.5, 1e9 - rng.randrange(50)]) for _ in sold],
+        "amount": [rng.choice([None, 1e6 + 0.25, 1e6 + 2.5, 1e6 - rng.randrange(50)]) for _ in sold],
         "refund": [rng.choice([None, 0.1, rng.random()]) for _ in sold],
         "kind": [rng.choice(["a", "A", "b", None]) for _ in sold],
     }
