@@ -17,14 +17,17 @@ from examples.shop import generate_shop
 from sqlrel.engines import spark
 from sqlrel.features.examples import load_examples
 from sqlrel.features.planner import plan_paths
+from sqlrel.features.probe import Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
 from sqlrel.language.terms import over
 from sqlrel.sql import nodes
 from sqlrel.task import task as task_module
+from sqlrel.trees.gain import gain_about
 from tests.deployment.engines import IS_FULL, ZONE
 from tests.estimators.support import stump
-from tests.language.test_twin import assert_as_twin, examples_of
+from tests.language.test_twin import assert_as_twin, at_many_cutoffs, with_nulls
+from tests.searches import SHARE_ALL, configure
 from tests.worlds import make_world
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")]
@@ -166,19 +169,22 @@ def test_ctrl_c_cancels_the_job_and_drops_what_was_cached(engine):
 
 
 @pytest.mark.parametrize("seed", range(300, 312) if IS_FULL else [300])
-def test_families_equal_the_twin(new_database, seed):
+@pytest.mark.parametrize("shared", [False, True] if IS_FULL else [True])
+def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, seed, shared):
     world, rng, engine = make_world(seed), random.Random(seed), new_database("spark")
     engine.load({name: world.arrow(name) for name in world.problem.schema.table_names})
-    bias = Bias(max_depth=2 if IS_FULL else 1)
-    plan = plan_paths(examples_of(world), bias)
-    plan.routes = dict(rng.sample(list(plan.routes.items()), min(1, len(plan.routes))))
+    configure(monkeypatch, **(SHARE_ALL if shared else {}))
+    local, rows = at_many_cutoffs(world)
+    everyone, bias = np.arange(len(rows)), Bias(max_depth=2 if IS_FULL else 1)
+    probe = Probe(local, everyone, None, bias, gain_about)
+    plan = plan_paths(local, bias, probe)  # on DuckDB, as each of its many queries would take Spark a second
+    plan.paths = dict(rng.sample(list(plan.paths.items()), min(1, len(plan.paths))))
     with spark.Engine(engine.place, {}).session() as session:
-        space = Space(load_examples(session, world.problem, world.arrow(world.problem.table)), bias, plan, None)
+        space = Space(load_examples(session, world.problem, local.rows), everyone, bias, plan, probe, "sql", None)
         summaries = [space.summaries.feature(i) for i in range(len(space.summaries))]
-        parents = [each for each in summaries if space.has_family(each)]
-        parents = [*rng.sample(parents, min(8, len(parents))), *(over(path, "instances") for path in space.paths)]
-        for block in (space.direct, space.summaries, *space.refine(parents), *space.refine(parents, only_time=True)):
+        parents = rng.sample(summaries, min(6, len(summaries))) + [over(path, "instances") for path in space.paths]
+        refined = [*space.refine(parents), *space.refine(parents, only_time=True)]
+        for block in (space.direct, space.summaries, *refined):
             for i in rng.sample(range(len(block)), min(20, len(block))):
-                values = [None if np.isnan(value) else value for value in block.values[i].tolist()]
-                assert_as_twin(world, block.feature(i), values)
-    assert parents or IS_FULL
+                assert_as_twin(world, block.feature(i), with_nulls(block.values[i]), rows)
+    assert refined or IS_FULL

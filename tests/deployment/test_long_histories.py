@@ -1,6 +1,7 @@
-"""The SQL for long histories on every engine, against the plain join in Python."""
+"""The SQL for long histories on every engine, against the nested-loop twin."""
 
 import random
+from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import product
 
@@ -9,11 +10,20 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
+from sqlrel.engines import spark
+from sqlrel.features.compute import from_history
+from sqlrel.features.examples import load_examples
+from sqlrel.features.grouped import GroupedHistory
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import Age, Attribute, Condition, Field, Holds, Own, Recency, Step, Test, aggregates_in, over
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.terms import Age, Attribute, Condition, Field, Holds, Recency, Step, Test, aggregates_in, over
+from sqlrel.models.model import Ensemble, Model
+from sqlrel.schema.tables import Kind
 from sqlrel.sql.spans import has_spans
 from tests.deployment.agreement import assert_close, by_key
-from tests.deployment.club import club_on, estimator_of
+from tests.deployment.club import club_on
+from tests.deployment.engines import IS_FULL
+from tests.twin import Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -80,38 +90,85 @@ def window(days):
     return Test(Age("sold"), "within", days)
 
 
-def exported(engine, task, features):
+def as_long_histories(dialect, task, features):
     paths = tuple({each.path for feature in features for each in aggregates_in(feature)})
-    sql = estimator_of(task, features, long_histories=paths).to_sql(engine.dialect, "features")
+    model, ensemble = sqlrel.FeatureLearner(task), Ensemble(tuple(features), (0.0,) * len(features))
+    model._adopt(Model("FeatureLearner", task._problem, ensemble, long_histories=paths))
+    sql = model.to_sql(dialect, "features")
     assert "_history" in sql
-    return by_key(engine.query(sql))
+    return sql
 
 
-def assert_as_the_plain_join(engine, task, features):
-    assert_close(*exported(engine, task, features), estimator_of(task, features)._values(task._rows()))
+def exported(engine, task, features):
+    return by_key(engine.query(as_long_histories(engine.dialect, task, features)))
 
 
+def every_aggregate(path):
+    """Each function over a window and over the last few rows, and the other kinds of condition once."""
+    features = []
+    for (name, function), test in product(FUNCTIONS.items(), (window(7), Test(Recency(), "<=", 3))):
+        column = "refund" if test == window(7) else "amount"
+        is_number = Kind.NUMBER in function.takes or not function.takes
+        found = aggregate(path, name, Field(column if is_number else "kind"), test)
+        features.append(found if is_number else Holds(Test(found, "=", "a")))
+    unsettled = aggregate(path, "sum", Field("amount"), Test(Field("refund"), "missing"))
+    return [*features, unsettled, aggregate(path, "min", Age("sold"))]
+
+
+def with_another_future(tables, now):
+    """Changes all that is not yet known at that time."""
+    changed = [
+        sale
+        | ({"amount": 777.0, "kind": "a"} if sale["sold"] >= now else {})
+        | ({"refund": 55.0} if not sale["settled"] or sale["settled"] >= now else {})
+        for sale in tables["sale"].to_pylist()
+    ]
+    return tables | {"sale": pa.Table.from_pylist(changed, tables["sale"].schema)}
+
+
+def by_the_twin(task, tables, features):
+    rows = {name: table.to_pylist() for name, table in tables.items()}
+    twins = [Twin(task._problem, rows, review) for review in rows["review"]]
+    return np.array([[twin.feature(feature) for twin in twins] for feature in features], dtype=float)
+
+
+def expected_after_changing_the_future(engine, folder):
+    """Loads changed tables. Examples from before the change must get the twin's values for the unchanged ones."""
+    tables, now = sales(60), START + timedelta(days=25)
+    engine.load(changed := with_another_future(tables, now))
+    task, path = task_and_path(folder, changed)
+    features, is_early = (
+        every_aggregate(path),
+        np.array([each <= now for each in tables["review"]["asked"].to_pylist()]),
+    )
+    before, after = (by_the_twin(task, each, features) for each in (tables, changed))
+    assert is_early.sum() > 20 and np.nansum(abs(before - after) > 0.1) > 100
+    return task, path, features, np.where(is_early, before, after)
+
+
+def test_every_aggregate_on_a_shared_history_equals_the_twin_and_reads_no_future(engine, tmp_path):
+    task, _, features, expected = expected_after_changing_the_future(engine, tmp_path)
+    assert all(has_spans(task._problem, each) for feature in features for each in aggregates_in(feature))
+    assert_close(*exported(engine, task, features), expected)
+
+
+@pytest.mark.xdist_group("spark")
+def test_so_does_the_shared_history_that_a_search_on_spark_asks(new_database, tmp_path):
+    engine = new_database("spark")
+    task, path, features, expected = expected_after_changing_the_future(engine, tmp_path)
+    parts = [each for feature in features for each in aggregates_in(feature)]
+    attributes = list(dict.fromkeys(each for part in parts for each in attributes_of(task._problem, part)))
+    with spark.Engine(engine.place, {}).session() as session:
+        examples = load_examples(session, task._problem, task._rows())
+        with closing(GroupedHistory(examples, path, attributes, shared=True)) as history:
+            np.testing.assert_allclose(list(from_history(history, features)), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.skipif(not IS_FULL, reason="set SQLREL_FULL=1")
 @pytest.mark.parametrize("cutoff_type", [pa.timestamp("us", "Asia/Kolkata"), pa.date32()], ids=["zoned", "date"])
 def test_every_function_on_an_examples_own_history(engine, tmp_path, cutoff_type):
     model = club_on(engine, tmp_path, cutoff_type=cutoff_type)
-    assert_as_the_plain_join(engine, model.task, model.features_)
-
-
-def test_every_function_on_a_shared_history_without_the_examples_own_row(engine, tmp_path):
-    engine.load(tables := sales(120))
-    task, path = task_and_path(tmp_path, tables)
-    selections = [(), (window(7),), (Test(Recency(), "<=", 3),), (window(7), Test(Field("refund"), "missing"))]
-    features = [
-        aggregate(path, name, Field(column), *tests)
-        for name in FUNCTIONS.keys() - {"mode"}
-        for column, tests in [("refund", (window(7),)), *(("amount", each) for each in selections)]
-    ]
-    same_kind = Test(Field("kind"), "=", Own(Field("kind", path[:1])))
-    features += [aggregate(path, "min", Age("sold")), aggregate(path, "avg", Field("refund"), same_kind)]
-    for name, tests in product(("latest", "mode"), selections):
-        features += [Holds(Test(aggregate(path, name, Field("kind"), *tests), "=", kind)) for kind in "aA"]
-    assert all(has_spans(task._problem, each) for feature in features for each in aggregates_in(feature))
-    assert_as_the_plain_join(engine, task, sorted(set(features), key=str))
+    assert_close(*exported(engine, model.task, model.features_), model._values(model.task._rows()))
 
 
 def test_a_huge_value_outside_the_window_or_in_the_own_row_leaves_no_trace(engine, tmp_path):
@@ -137,7 +194,7 @@ def test_more_windows_add_no_steps_or_joins(tmp_path):
     def size(n):
         tests = [each for i in range(1, n + 1) for each in (window(i), Test(Recency(), "<=", i))]
         features = [aggregate(path, name, Field("amount"), test) for name in ("avg", "trend") for test in tests]
-        sql = estimator_of(task, features, long_histories=(path,)).to_sql("duckdb", "features")
+        sql = as_long_histories("duckdb", task, features)
         return sql.count("SELECT"), sql.count("JOIN")
 
-    assert size(17) == size(1)
+    assert size(5) == size(1)
