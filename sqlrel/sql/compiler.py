@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import n_leading_lookups, repeats_rows
 from sqlrel.language.terms import (
@@ -23,32 +22,25 @@ from sqlrel.language.terms import (
     Value,
     aggregates_in,
 )
-from sqlrel.language.totals import has_totals
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.fields import read_calendar, read_field
-from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare
+from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare, or_empty
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.running_totals import join_running_totals
 from sqlrel.sql.scope import NestedScope, Row, Scope
 
 
-def compile_values(scope: Scope, row: Row, values: Sequence[Value]) -> list[Node]:
-    """An expression for each value of the row. The joins that they need are added to the scope."""
-    statement = scope.statement
-    groups: dict[tuple[Path, int, bool], list[Aggregate]] = defaultdict(list)
-    for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value)):
-        path = aggregate.path
-        positions = [each.position for each in attributes_of(statement.problem, aggregate)]
-        start = min([n_leading_lookups(statement.problem, path), *positions])
-        as_totals = row.is_example and path in statement.hubs and has_totals(statement.problem, aggregate)
-        groups[path, start, as_totals].append(aggregate)
-    results: dict[Aggregate, Node] = {}
-    for (path, start, as_totals), aggregates in groups.items():
-        if as_totals:
-            results |= join_running_totals(scope, aggregates, _join_excluded)
-        else:
-            results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
+def compile_values(
+    scope: Scope, row: Row, values: Sequence[Value], joined: Mapping[Aggregate, Node] | None = None
+) -> list[Node]:
+    """An expression for each value of the row. The joins that they need are added, but for those already `joined`."""
+    problem, results = scope.statement.problem, dict(joined or {})
+    groups: dict[tuple[Path, int], list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys(each for value in values for each in aggregates_in(value) if each not in results):
+        positions = [each.position for each in attributes_of(problem, aggregate)]
+        groups[aggregate.path, min([n_leading_lookups(problem, aggregate.path), *positions])].append(aggregate)
+    for (path, start), aggregates in groups.items():
+        results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
     return [_expression(scope, row, value, results) for value in values]
 
 
@@ -74,18 +66,18 @@ def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Aggreg
 class PathScope(NestedScope):
     """The rows along a path. Its first `start` steps are lookups, made outside so that their rows share the work."""
 
-    def __init__(self, outer: Scope, row: Row, path: Path, start: int, only_excluded: bool = False) -> None:
+    def __init__(self, outer: Scope, row: Row, path: Path, start: int, per_entity: bool = True) -> None:
         row = outer.look_up(row, path[:start])
         # What many examples share whatever their cutoff is worth computing once, even if no filter then reaches it.
         is_timed = any(step.target in outer.statement.problem.timed_tables for step in path[start:])
-        super().__init__(outer, row, path[-1].target, per_entity=is_timed or not row.is_shared)
+        super().__init__(outer, row, path[-1].target, per_entity and (is_timed or not row.is_shared))
         self.path = path
         self.rows: dict[int, Row] = {}
         row = self.start
         for name in path[start].source_columns:
             self.require(row.raw(name))
         for position in range(start, len(path)):
-            row = self.rows[position] = self.follow(row, path[position], only_excluded)
+            row = self.rows[position] = self.follow(row, path[position])
 
     def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
         """Each attribute's expression, and the last row's identity where the path can repeat it."""
@@ -138,15 +130,4 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     totals = statement.described(aggregate_rows(statement, routes, named), named)
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
-    return {aggregate: _or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
-
-
-def _or_empty(node: Node, aggregate: Aggregate) -> Node:
-    empty = FUNCTIONS[aggregate.function].empty
-    return node if empty is None else nodes.double(nodes.coalesce(node, empty))
-
-
-def _join_excluded(scope: Scope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:
-    """The aggregates over just the rows that their path must not return to."""
-    path = aggregates[0].path
-    return _join_aggregates(PathScope(scope, scope.example, path, len(path) - 1, only_excluded=True), aggregates)
+    return {aggregate: or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}
