@@ -18,7 +18,8 @@ _PACKAGES = {
     "sqlglot.": "SQL building",
     "sqlrel.sql.": "SQL building",
     "sqlrel.engines.": ENGINE,
-    "sqlrel.evaluation.": "features in memory",
+    "sqlrel.features.": "features in memory",
+    "sqlrel.trees.": "tree growing",
     "sqlrel.learners.": "tree growing",
 }
 PARTS = (*dict.fromkeys(_PACKAGES.values()), OTHER)

@@ -126,7 +126,7 @@ def generate_batches(n_customers: int, batch_size: int, seed: int = 0, **shape: 
     n_before = dict.fromkeys(("customer", "purchase", "ticket"), 0)
     for start in range(0, n_customers, batch_size):
         tables = generate_shop(min(batch_size, n_customers - start), seed=(seed, start), **shape)
-        # Numbered by size, the same stores are the hubs of every batch.
+        # Numbered by size, the same stores are the largest of every batch.
         stores = tables["customer"]["store_id"].to_numpy()
         rank = np.argsort(np.argsort(-np.bincount(stores), kind="stable"))
         tables["customer"] = _replaced(tables["customer"], "store_id", rank[stores])

@@ -33,8 +33,8 @@ def test_batches_make_one_shop_that_keeps_its_keys_hub_and_rule(tmp_path):
     with duckdb.connect(database) as connection:
         for table, n in {"store": 20, "customer": 250, "purchase": 7500, "ticket": 500}.items():
             assert connection.sql(f"SELECT count(*), count(DISTINCT {table}_id) FROM {table}").fetchall() == [(n, n)]
-        hubs = connection.sql("SELECT mode(store_id ORDER BY store_id) FROM customer GROUP BY customer_id // 100")
-        assert hubs.fetchall() == [(0,)] * 3
+        largest = connection.sql("SELECT mode(store_id ORDER BY store_id) FROM customer GROUP BY customer_id // 100")
+        assert largest.fetchall() == [(0,)] * 3
         outcomes = connection.sql(f"""
             SELECT DISTINCT churned, 2 <= (
                 SELECT count(*) FROM purchase p WHERE p.customer_id = c.customer_id AND delivery = 'late'

@@ -200,35 +200,35 @@ class Twin:
             rest = [self.field(row, Age(n) if is_moment[n] else Field(n)) for n in names if n != table.time]
         return [row.cells[table.time], *map(descending_nulls_last, rest), row.identity]
 
-    def routes(self, row, aggregate):
-        routes = [[row]]
+    def instances(self, row, aggregate):
+        instances = [[row]]
         for literal in aggregate.clause:
-            routes = [[*route, reached] for route in routes for reached in self.follow(route[-1], literal.step)]
+            instances = [[*instance, reached] for instance in instances for reached in self.follow(instance[-1], literal.step)]
         if self.problem.cutoff and self.problem.schema.table(aggregate.clause[-1].step.target).time:
-            ends = {route[-1].identity: route[-1] for route in routes}
+            ends = {instance[-1].identity: instance[-1] for instance in instances}
             order = sorted(ends, key=lambda identity: self.lateness(ends[identity]), reverse=True)
-            for route in routes:
-                route[-1] = At(**{**vars(route[-1]), "recency": order.index(route[-1].identity) + 1})
+            for instance in instances:
+                instance[-1] = At(**{**vars(instance[-1]), "recency": order.index(instance[-1].identity) + 1})
         return [
-            route[1:]
-            for route in routes
-            if all(self.holds(route[1 + position], test) for position, test in aggregate.conditions)
+            instance[1:]
+            for instance in instances
+            if all(self.holds(instance[1 + position], test) for position, test in aggregate.conditions)
         ]
 
     def aggregate(self, row, aggregate):
-        routes, function = self.routes(row, aggregate), aggregate.function
+        instances, function = self.instances(row, aggregate), aggregate.function
         if function == "instances":
             branches = {
                 (position, test.value)
                 for position, test in aggregate.conditions
                 if isinstance(test.value, Aggregate) and test.value.function == "instances"
             }
-            return sum(math.prod(self.value(route[at], branch) for at, branch in branches) for route in routes)
+            return sum(math.prod(self.value(instance[at], branch) for at, branch in branches) for instance in instances)
         per_row = {}
-        for route in routes:
-            value = 1 if aggregate.of is None else self.value(route[-1 - aggregate.back], aggregate.of)
+        for instance in instances:
+            value = 1 if aggregate.of is None else self.value(instance[-1 - aggregate.back], aggregate.of)
             if value is not None:
-                end = route[-1]
+                end = instance[-1]
                 per_row[end.identity] = end, max(value, per_row.get(end.identity, (end, value))[1])
         values = [value for _, value in per_row.values()]
         if function in ("exists", "count", "count_distinct", "sum"):

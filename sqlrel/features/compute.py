@@ -44,11 +44,11 @@ def open_history(
     return GroupedHistory(examples, path, attributes, shared)
 
 
-def compute(examples: Examples, hubs: Collection[Path], features: Sequence[Value]) -> list[pa.ChunkedArray]:
+def compute(examples: Examples, long_histories: Collection[Path], features: Sequence[Value]) -> list[pa.ChunkedArray]:
     """In one query, with the engine doing all the work."""
     if not features:
         return []
-    statement = examples.statement(hubs)
+    statement = examples.statement(long_histories)
     used: set[str] = set()
     scope = example_scope(statement, examples.relation, used)
     carried = {"example": nodes.column(examples.relation, examples.number)}
@@ -111,7 +111,7 @@ def equals(column: pa.Array, category: object) -> np.ndarray:
 
 
 def compute_numbers(
-    examples: Examples, hubs: Collection[Path], features: Sequence[Value], backend: str = "auto"
+    examples: Examples, long_histories: Collection[Path], features: Sequence[Value], backend: str = "auto"
 ) -> np.ndarray:
     """Feature by example, with NaN for NULL."""
     values, by_path = np.empty((len(features), len(examples))), group_by_path(examples.problem, features)
@@ -124,7 +124,7 @@ def compute_numbers(
                 _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
             else:
                 in_one_query += some
-    for i, column in zip(in_one_query, compute(examples, hubs, [features[i] for i in in_one_query]), strict=True):
+    for i, column in zip(in_one_query, compute(examples, long_histories, [features[i] for i in in_one_query]), strict=True):
         values[i] = as_numbers(column)
     for row in values:
         row[np.isinf(row)] = np.nan

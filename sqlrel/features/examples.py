@@ -44,8 +44,8 @@ class Examples:
         taken = load_examples(self.session, self.problem, take_rows(self.rows, positions))
         return replace(taken, oriented=self.oriented)
 
-    def statement(self, hubs: Collection[Path] = ()) -> Statement:
-        statement = Statement(self.problem, self.session.dialect, hubs)
+    def statement(self, long_histories: Collection[Path] = ()) -> Statement:
+        statement = Statement(self.problem, self.session.dialect, long_histories)
         for table, relation in self.oriented.items():
             statement.read_oriented_from(table, relation)
         return statement

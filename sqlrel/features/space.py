@@ -144,15 +144,15 @@ class Space:
         by_path: dict[SearchedPath | None, list[Value]] = defaultdict(list)
         for feature in dict.fromkeys(features):
             by_path[self._holder(feature)].append(feature)
-        rest, columns, hubs = by_path.pop(None, []), dict[Value, Column](), self._plan.long_histories
+        rest, columns, long = by_path.pop(None, []), dict[Value, Column](), self._plan.long_histories
         for searched, some in by_path.items():
             assert searched
             columns.update(zip(some, from_history(searched.history, some), strict=True))
         categories = [each for each in rest if is_category(self.problem, self.problem.table, each)]
-        for feature, column in zip(categories, compute(self._examples, hubs, categories), strict=True):
+        for feature, column in zip(categories, compute(self._examples, long, categories), strict=True):
             columns[feature] = column.combine_chunks()
         numbers = [feature for feature in rest if feature not in columns]
-        return columns | dict(zip(numbers, compute_numbers(self._examples, hubs, numbers, self._backend), strict=True))
+        return columns | dict(zip(numbers, compute_numbers(self._examples, long, numbers, self._backend), strict=True))
 
     def _holder(self, feature: Value) -> SearchedPath | None:
         searched = self._searched.get(path_of(self.problem, feature) or ())

@@ -26,7 +26,7 @@ _FAVOURED = 0.25  # extra entries in that draw, per column, which the sampling w
 _L2 = 5.0
 _IN_CACHE = 16_384  # examples
 _FEWEST_TREES = 10  # even when time is up
-_THINNING = 3
+_CUT_HALVINGS = 3
 _DISCOUNT = 0.97  # so that of near copies the shortest is used
 
 
@@ -61,7 +61,7 @@ def default_params(
         max_depth or min(depth, 7),
         min_rows or int(np.clip(np.sqrt(len(labels)) / 4, 1, 50)),
         l2=min(_L2, len(labels) / 40) / n_outputs,
-        thinning=round(np.interp(size, (4, 5), (_THINNING, 0))),
+        cut_halvings=round(np.interp(size, (4, 5), (_CUT_HALVINGS, 0))),
         discount=_DISCOUNT,
     )
     return BoostingParams(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
@@ -136,8 +136,8 @@ class Booster:
         n_entries = max(len(entries), 1)
         n_tried = min(n_entries, _TRIED * np.sqrt(n_entries))
         # Among few columns, skipping most cuts would often leave a node with none.
-        thinning = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.thinning))
-        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), thinning=thinning)
+        cut_halvings = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.cut_halvings))
+        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), cut_halvings=cut_halvings)
 
     def _keep_within_max_columns(self) -> None:
         """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""

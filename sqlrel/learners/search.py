@@ -101,9 +101,9 @@ class Search:
 
     def _boost(self, n_trees: int, rate: float) -> Booster:
         """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
-        merit = sampling_weights(self.pool, self._gain_alone(), self._limits)
+        sampling = sampling_weights(self.pool, self._gain_alone(), self._limits)
         booster = Booster(
-            self.pool, self._labels, self._loss, BoostingParams(rate, replace(self._limits, thinning=1)), merit
+            self.pool, self._labels, self._loss, BoostingParams(rate, replace(self._limits, cut_halvings=1)), sampling
         )
         for _ in range(n_trees):
             booster.add_tree(self._random)
@@ -118,27 +118,27 @@ class Search:
         """Adds the block's best at explaining the target, and its best at explaining what the trees still miss."""
         binned = bin_block(block, SEARCH.scoring_bins)
         kept = []
-        bars = (0.0, 0.0) if to_beat is None else (to_beat, SEARCH.min_new_evidence)
-        for stats, bar in zip((self._at_start, now), bars, strict=True):
+        least_gains = (0.0, 0.0) if to_beat is None else (to_beat, SEARCH.min_new_evidence)
+        for stats, least_gain in zip((self._at_start, now), least_gains, strict=True):
             scores = normalised_gain(binned, stats, self._limits)
             best = np.argsort(-scores, kind="stable")[:n_kept]
-            kept.append(best[scores[best] > bar])
+            kept.append(best[scores[best] > least_gain])
         if len(chosen := np.unique(np.concatenate(kept))):
             self.pool.add(block.take(chosen))
 
     def _refine_winners(self, booster: Booster) -> None:
         now = booster.stats()
-        bars, winners = self._choose_winners(booster.gains(), now)
-        for block in in_time(self._space.refine(list(bars))):
+        least_gains, winners = self._choose_winners(booster.gains(), now)
+        for block in in_time(self._space.refine(list(least_gains))):
             parent = block.parent
             assert parent is not None
-            self._admit(block, now, SEARCH.kept_refinements, bars[parent])
+            self._admit(block, now, SEARCH.kept_refinements, least_gains[parent])
             if self._has_room(block) and isinstance(parent, Aggregate) and _counts_by_category(parent):
                 # Such counts are few enough to keep them all, which unlike picking the best cannot overfit.
                 kept = [_counts_by_category(block.feature(i)) for i in range(len(block))]
                 self.pool.add(block.take(np.flatnonzero(kept)))
         regrouped = [each for winner in winners for each in regroupings(winner)][: SEARCH.max_regrouped]
-        self._admit(self._space.evaluate(regrouped), now, SEARCH.kept_refinements, min(bars.values(), default=0.0))
+        self._admit(self._space.evaluate(regrouped), now, SEARCH.kept_refinements, min(least_gains.values(), default=0.0))
         self._vary_the_best(now)
 
     def _choose_winners(self, used: np.ndarray, now: np.ndarray) -> tuple[dict[Value, float], list[Aggregate]]:
@@ -150,26 +150,26 @@ class Search:
         orders = [
             np.argsort(-score, kind="stable") for score in (alone, used, normalised_gain(self.pool, now, self._limits))
         ]
-        bars: dict[Value, float] = {}
+        least_gains: dict[Value, float] = {}
         winners: list[Aggregate] = []
         n_costly = 0
         for column in np.column_stack(orders).ravel().tolist():
             feature = self.pool.feature(column)
-            bar_for_longer = max(alone[column] * SEARCH.min_improvement, alone[column] + SEARCH.min_evidence)
-            for lead, is_longer in self._leads(feature):
-                is_costly = not self._space.has_histogram(lead)
-                if lead in self._refined or (is_costly and n_costly == SEARCH.costly_per_step):
+            least_if_longer = max(alone[column] * SEARCH.min_improvement, alone[column] + SEARCH.min_evidence)
+            for parent, is_longer in self._worth_refining(feature):
+                is_costly = not self._space.has_histogram(parent)
+                if parent in self._refined or (is_costly and n_costly == SEARCH.costly_per_step):
                     continue
                 n_costly += is_costly
-                self._refined.add(lead)
-                bars[lead] = bar_for_longer if is_longer else alone[column] * SEARCH.min_improvement_at_equal_length
-                if lead == feature and isinstance(feature, Aggregate):
+                self._refined.add(parent)
+                least_gains[parent] = least_if_longer if is_longer else alone[column] * SEARCH.min_improvement_at_equal_length
+                if parent == feature and isinstance(feature, Aggregate):
                     winners.append(feature)
-            if len(bars) >= SEARCH.winners_per_step:
+            if len(least_gains) >= SEARCH.winners_per_step:
                 break
-        return bars, winners
+        return least_gains, winners
 
-    def _leads(self, feature: Value) -> Iterator[tuple[Value, bool]]:
+    def _worth_refining(self, feature: Value) -> Iterator[tuple[Value, bool]]:
         """What is worth refining given that this feature is useful, and whether that makes it longer."""
         if (aggregate := next(aggregates_in(feature), None)) is None:
             return

@@ -125,9 +125,9 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     query = scope.select({**scope.keys(), **rows, **{columns[each]: node for each, node in attributes.items()}})
     way = " > ".join([scope.path[0].source, *(step.target for step in scope.path)])
     relation = statement.add(subject, "rows", statement.dialect.computed_once(query), f"The rows along {way}")
-    routes = JoinedRows(relation, tuple(scope.keys()), columns, tuple(rows))
+    joined_rows = JoinedRows(relation, tuple(scope.keys()), columns, tuple(rows))
     named = dict(zip(statement.column_names(aggregates, "v", [*taken, *columns.values()]), aggregates, strict=True))
-    totals = statement.described(aggregate_rows(statement, routes, named), named)
+    totals = statement.described(aggregate_rows(statement, joined_rows, named), named)
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
     return {aggregate: or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}

@@ -24,7 +24,7 @@ class TreeParams:
     min_rows: int
     share: float = 1.0  # of a node's candidates that it tries, or splitting.SQRT
     l2: float = 0.0
-    thinning: int = 0  # a node tries each cut with chance 1 / 2**thinning, which smooths an ensemble
+    cut_halvings: int = 0  # a node tries each cut with chance 1 / 2**cut_halvings, which smooths an ensemble
     discount: float = 1.0  # on a split's gain, for each unit of its feature's length
     entropy: bool = False
 
@@ -78,7 +78,7 @@ def grow(
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
     rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
     spans = np.array(list(pairwise(accumulate(map(len, samples), initial=0))))
-    rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.thinning, limits.discount, limits.entropy)
+    rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.cut_halvings, limits.discount, limits.entropy)
     levels: list[np.ndarray] = []
     while len(spans):
         offered = candidates.offer(spans)

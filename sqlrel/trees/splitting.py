@@ -119,7 +119,7 @@ def find_splits(
     share: float,
     min_rows: float,
     l2: float,
-    thinning: int,
+    cut_halvings: int,
     discount: float,
     entropy: bool,
     first_stripe: int,
@@ -170,8 +170,8 @@ def find_splits(
             fill(histograms, bins, columns[:size], mine, my_stats)
             for i in range(size):
                 column, open_cuts = columns[i], _ALL_CUTS
-                for draw in range(thinning if n_bins[column] > 4 else 0):
-                    open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * thinning + draw))
+                for draw in range(cut_halvings if n_bins[column] > 4 else 0):
+                    open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * cut_halvings + draw))
                 score, cut, right = _best_cut(histograms[i], n_bins[column], total, min_rows, l2, open_cuts, entropy)
                 gain = (score - unsplit) * discount ** lengths[column]
                 rank = np.floor(gain / (1e-12 * ceiling) + 0.37)  # gains that differ by rounding alone are equal

@@ -11,11 +11,10 @@ import sqlrel
 from examples.shop import generate_shop, write_shop
 from sqlrel import SqlrelError, SqlrelWarning, budget
 from sqlrel.engines.duckdb import Session
-from sqlrel.estimators import fit_context
 from sqlrel.features import compute as features
-from sqlrel.learners import search
 from sqlrel.trees.pool import Pool
 from tests.estimators.support import small
+from tests.searches import configure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -34,7 +33,7 @@ def task(files):
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(fit_context, "_SEARCH_EXAMPLES", (400, 400))
+    configure(monkeypatch, searched_examples=(400, 400))
 
 
 def described(model):
@@ -59,7 +58,7 @@ def test_threads_and_batches_leave_the_model_the_same(kind, files, task, monkeyp
     scores = expected.predict_proba(X)
     monkeypatch.setattr(budget, "_MIN_STEPS_PER_THREAD", 1)
     monkeypatch.setattr(features, "_MAX_VALUES_BYTES", 1)
-    monkeypatch.setattr(features, "_MAX_ROUTES_BYTES", 400_000)
+    monkeypatch.setattr(features, "_MAX_ROWS_BYTES", 400_000)
     found = small(kind, sqlrel.Task(sqlrel.connect(*files, threads=3))).fit(X, y)
     assert described(found) == described(expected)
     assert np.array_equal(found.predict_proba(X), scores)
@@ -122,8 +121,7 @@ def test_examples_past_the_memory_are_sampled_with_a_warning(task, monkeypatch):
 def test_a_full_pool_evicts_columns_and_still_finds_the_rule(task, monkeypatch):
     sizes, evict = [], Pool.evict_all_but
     monkeypatch.setattr(Pool, "evict_all_but", lambda pool, kept: (evict(pool, kept), sizes.append(len(pool))))
-    monkeypatch.setattr(search, "_MIN_CAPACITY", 30)
-    monkeypatch.setattr(search, "_MEMORY_SHARE", 0)
+    configure(monkeypatch, pool_columns=(30, 12_000), pool_memory=0)
     X, y = task.examples()
     assert (
         sqlrel.BoostedTreesClassifier(task, max_depth=1, n_estimators=20, random_state=0).fit(X, y).score(X, y) > 0.92

@@ -20,15 +20,15 @@ def features_by_construct(task):
         "late column": over(tickets).where(Condition(1, Test(Field("resolution"), "=", "solved"))),
         "another date": over(tickets, "min", Attribute(1, Age("closed_on"))),
         "own other examples": over(checkups),
-        "hub": over(neighbours),
-        "beyond a hub": over((*neighbours, Step(link["purchase"], False))),
+        "shared history": over(neighbours),
+        "beyond a shared history": over((*neighbours, Step(link["purchase"], False))),
     }
     return features, (purchases, tickets, checkups, neighbours)
 
 
-def model_of(task, as_running_totals):
+def model_of(task, as_long_histories):
     features, paths = features_by_construct(task)
-    return given(task, *features.values(), hubs=paths if as_running_totals else ()), list(features)
+    return given(task, *features.values(), long_histories=paths if as_long_histories else ()), list(features)
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +51,9 @@ def shops(tmp_path_factory):
     return whole[0], past[0], X.assign(as_of=moment)
 
 
-def changed_constructs(shops, schema, as_running_totals):
+def changed_constructs(shops, schema, as_long_histories):
     *databases, X = shops
-    (whole, names), (past, _) = (model_of(open_task(database, schema), as_running_totals) for database in databases)
+    (whole, names), (past, _) = (model_of(open_task(database, schema), as_long_histories) for database in databases)
     values = whole.transform(X).to_numpy()
     assert (np.nanstd(values, axis=0) > 0).all()
     same = np.isclose(values, past.transform(X).to_numpy(), equal_nan=True).all(axis=0)
@@ -62,12 +62,12 @@ def changed_constructs(shops, schema, as_running_totals):
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:The link .* points at no row"),
-    pytest.mark.parametrize("as_running_totals", [False, True]),
+    pytest.mark.parametrize("as_long_histories", [False, True]),
 ]
 
 
-def test_features_are_those_of_the_database_as_it_stood(shops, small_shop, as_running_totals):
-    assert changed_constructs(shops, small_shop[1], as_running_totals) == set()
+def test_features_are_those_of_the_database_as_it_stood(shops, small_shop, as_long_histories):
+    assert changed_constructs(shops, small_shop[1], as_long_histories) == set()
 
 
 @pytest.mark.parametrize(
@@ -75,15 +75,15 @@ def test_features_are_those_of_the_database_as_it_stood(shops, small_shop, as_ru
     [
         ('late = { resolution = "closed_on" }', "", {"late column"}),
         ('late = { resolution = "closed_on" }', 'planned = ["closed_on"]', {"late column", "another date"}),
-        ('time = "joined_on"', "time = false", {"hub", "beyond a hub"}),
+        ('time = "joined_on"', "time = false", {"shared history", "beyond a shared history"}),
         ('cutoff = "as_of"', 'cutoff = "as_of"\ninclusive = true', {"window", "latest value", "own other examples"}),
     ],
 )
-def test_a_planted_leak_is_noticed(shops, tmp_path, as_running_totals, line, leak, leaking):
+def test_a_planted_leak_is_noticed(shops, tmp_path, as_long_histories, line, leak, leaking):
     (tmp_path / "leaky.toml").write_text(SHOP_SCHEMA.replace(line, leak))
-    assert changed_constructs(shops, tmp_path / "leaky.toml", as_running_totals) >= leaking
+    assert changed_constructs(shops, tmp_path / "leaky.toml", as_long_histories) >= leaking
 
 
-def test_exported_sql_hides_the_same(shops, small_shop, as_running_totals):
+def test_exported_sql_hides_the_same(shops, small_shop, as_long_histories):
     task = open_task(shops[0], small_shop[1])
-    assert_sql_agrees(model_of(task, as_running_totals)[0], shops[0], task.examples()[0], ["customer_id", "as_of"])
+    assert_sql_agrees(model_of(task, as_long_histories)[0], shops[0], task.examples()[0], ["customer_id", "as_of"])

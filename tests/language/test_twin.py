@@ -74,8 +74,8 @@ def test_rows_that_are_not_stored_or_have_another_cutoff(seed):
     frame = replace(world, tables={world.problem.table: asked}).arrow(world.problem.table)
     examples = load_examples(Session(world.connection()), world.problem, frame)
     features = Features(world.problem, seed).draw(15)
-    hubs = {feature.path for feature in features if isinstance(feature, Aggregate)}
-    for feature, column in zip(features, compute(examples, hubs, features), strict=True):
+    long_histories = {feature.path for feature in features if isinstance(feature, Aggregate)}
+    for feature, column in zip(features, compute(examples, long_histories, features), strict=True):
         assert_as_twin(world, feature, column.to_pylist(), asked)
 
 

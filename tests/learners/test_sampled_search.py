@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import sqlrel
-from sqlrel.estimators import fit_context
 from tests.learners import planted
+from tests.searches import configure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(fit_context, "_SEARCH_EXAMPLES", (150, 150))
+    configure(monkeypatch, searched_examples=(150, 150))
 
 
 @pytest.mark.parametrize("kind", [sqlrel.RuleBoostClassifier, sqlrel.ForestClassifier, sqlrel.BoostedTreesClassifier])
