@@ -203,7 +203,9 @@ class Twin:
     def instances(self, row, aggregate):
         instances = [[row]]
         for literal in aggregate.clause:
-            instances = [[*instance, reached] for instance in instances for reached in self.follow(instance[-1], literal.step)]
+            instances = [
+                [*instance, reached] for instance in instances for reached in self.follow(instance[-1], literal.step)
+            ]
         if self.problem.cutoff and self.problem.schema.table(aggregate.clause[-1].step.target).time:
             ends = {instance[-1].identity: instance[-1] for instance in instances}
             order = sorted(ends, key=lambda identity: self.lateness(ends[identity]), reverse=True)

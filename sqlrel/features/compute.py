@@ -124,7 +124,9 @@ def compute_numbers(
                 _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
             else:
                 in_one_query += some
-    for i, column in zip(in_one_query, compute(examples, long_histories, [features[i] for i in in_one_query]), strict=True):
+    for i, column in zip(
+        in_one_query, compute(examples, long_histories, [features[i] for i in in_one_query]), strict=True
+    ):
         values[i] = as_numbers(column)
     for row in values:
         row[np.isinf(row)] = np.nan

@@ -1,10 +1,11 @@
 """What a search did not get to, and why."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from enum import StrEnum
 
 from sqlrel.errors import warn
-from sqlrel.language.terms import Path
+from sqlrel.language.terms import Path, Step
+from sqlrel.schema.tables import Schema
 
 _N_NAMED = 3
 
@@ -20,12 +21,17 @@ class Reason(StrEnum):
 
 
 class LeftOut:
-    def __init__(self) -> None:
+    def __init__(self, schema: Schema) -> None:
+        self._n_links = Counter((link.table, link.to) for link in schema.links)
         self.reasons: dict[str, Reason] = {}  # by a path's tables, or those and a column
 
     def add(self, path: Path, reason: Reason, column: object = None) -> None:
-        way = " > ".join(step.target for step in path)
+        way = " > ".join(map(self._name, path))
         self.reasons.setdefault(way if column is None else f"{way}: {column}", reason)
+
+    def _name(self, step: Step) -> str:
+        link = step.link
+        return step.target if self._n_links[link.table, link.to] == 1 else f"{step.target} ({', '.join(link.columns)})"
 
     def warn(self) -> None:
         by_reason = defaultdict(list)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -39,9 +39,9 @@ class Size:
 
 @dataclass
 class Plan:
-    paths: dict[Path, Size] = field(default_factory=dict)
-    left_out: LeftOut = field(default_factory=LeftOut)
-    long_histories: tuple[Path, ...] = ()  # too large to join to every example, even in an export
+    paths: dict[Path, Size]
+    left_out: LeftOut
+    long_histories: tuple[Path, ...]  # too large to join to every example, even in an export
 
 
 def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
@@ -61,7 +61,7 @@ class _Planner:
         self._sample, self._entities = examples.take(self._positions), entities_of(examples)
         self.sizes: dict[Path, Size] = {}
         self._sketches: dict[str, list[np.ndarray]] = defaultdict(list)  # by the table at a path's end
-        self.left_out = LeftOut()
+        self.left_out = LeftOut(examples.problem.schema)
         self._waiting: dict[tuple[int, float], list[Path]] = defaultdict(list)
         self._evidence = cache(lambda path: probe.path_evidence(path, self.sizes[path].per_example))
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))

@@ -137,7 +137,9 @@ class Booster:
         n_tried = min(n_entries, _TRIED * np.sqrt(n_entries))
         # Among few columns, skipping most cuts would often leave a node with none.
         cut_halvings = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.cut_halvings))
-        self._limits = replace(self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), cut_halvings=cut_halvings)
+        self._limits = replace(
+            self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), cut_halvings=cut_halvings
+        )
 
     def _keep_within_max_columns(self) -> None:
         """Once another tree could pass the limit, the best unused columns fill the room and the rest are withdrawn."""

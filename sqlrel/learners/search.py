@@ -138,7 +138,9 @@ class Search:
                 kept = [_counts_by_category(block.feature(i)) for i in range(len(block))]
                 self.pool.add(block.take(np.flatnonzero(kept)))
         regrouped = [each for winner in winners for each in regroupings(winner)][: SEARCH.max_regrouped]
-        self._admit(self._space.evaluate(regrouped), now, SEARCH.kept_refinements, min(least_gains.values(), default=0.0))
+        self._admit(
+            self._space.evaluate(regrouped), now, SEARCH.kept_refinements, min(least_gains.values(), default=0.0)
+        )
         self._vary_the_best(now)
 
     def _choose_winners(self, used: np.ndarray, now: np.ndarray) -> tuple[dict[Value, float], list[Aggregate]]:
@@ -162,7 +164,9 @@ class Search:
                     continue
                 n_costly += is_costly
                 self._refined.add(parent)
-                least_gains[parent] = least_if_longer if is_longer else alone[column] * SEARCH.min_improvement_at_equal_length
+                least_gains[parent] = (
+                    least_if_longer if is_longer else alone[column] * SEARCH.min_improvement_at_equal_length
+                )
                 if parent == feature and isinstance(feature, Aggregate):
                     winners.append(feature)
             if len(least_gains) >= SEARCH.winners_per_step:

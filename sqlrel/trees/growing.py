@@ -78,7 +78,14 @@ def grow(
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
     rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
     spans = np.array(list(pairwise(accumulate(map(len, samples), initial=0))))
-    rules = (limits.share, float(limits.min_rows), float(limits.l2), limits.cut_halvings, limits.discount, limits.entropy)
+    rules = (
+        limits.share,
+        float(limits.min_rows),
+        float(limits.l2),
+        limits.cut_halvings,
+        limits.discount,
+        limits.entropy,
+    )
     levels: list[np.ndarray] = []
     while len(spans):
         offered = candidates.offer(spans)

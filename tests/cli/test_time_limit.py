@@ -38,7 +38,7 @@ def test_the_fits_share_the_time(run, limits, command, expected):
 def test_with_no_time_there_is_still_a_model_and_a_score(run, monkeypatch):
     monkeypatch.setattr(timing, "_LEAST_SECONDS", 1e-9)
     found = run(f"learn {OPTIONS} --time-limit 1e-9 --out model.json").json
-    fit, held_out = (text for text in found["warnings"] if "limit" in text)
+    fit, held_out = (text for text in found["warnings"] if "limit" in text and not text.startswith("Left out"))
     assert fit.startswith("--time-limit cut the fit short") and "score may be too low" in held_out
     assert len(found["held_out"]["per_split"]) == 2 and len(sqlrel.load("model.json").classes_) == 2
 

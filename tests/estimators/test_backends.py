@@ -1,21 +1,105 @@
-"""The batched queries that a cluster gets, run on DuckDB."""
+"""Grouped queries and kernels give the same model, and the options that steer a search are obeyed."""
 
 import numpy as np
 import pytest
 
+import sqlrel
 from sqlrel.engines.duckdb import Session
-from sqlrel.features import engine_families
-from tests.estimators.support import fitted
+from sqlrel.estimators.fit_context import FitContext
+from sqlrel.features import grouped
+from sqlrel.features.left_out import Reason
+from sqlrel.sql import histograms
+from tests.estimators.support import fitted, outputs, small, warnings_given
+from tests.learners.planted import children, make_task
+from tests.searches import SHARE_ALL, configure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
+LEARNERS = ["BoostedTreesClassifier", "ForestClassifier", "RuleBoostClassifier", "FeatureLearner"]
+
+
+def assert_same(one, other, task):
+    X, _ = task.examples()
+    assert one.features_ and one.features_ == other.features_
+    np.testing.assert_allclose(outputs(one, X), outputs(other, X), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("histories", [{}, SHARE_ALL], ids=["joined", "shared"])
+@pytest.mark.parametrize("name", LEARNERS)
+def test_both_back_ends_give_the_same_model(shop_task, monkeypatch, name, histories):
+    configure(monkeypatch, **histories)
+    assert_same(fitted(shop_task, name, backend="sql"), fitted(shop_task, name, backend="arrays"), shop_task)
+
+
+def test_both_back_ends_mine_the_same_rules(shop_task):
+    sql, arrays = (sqlrel.mine_rules(shop_task, 1, 2, max_rules=300, backend=each) for each in ("sql", "arrays"))
+    assert len(sql) == 300 and sql == arrays
+
 
 @pytest.mark.parametrize(("name", "max_values"), [("BoostedTreesClassifier", 10**8), ("ForestClassifier", 100_000)])
-def test_they_give_the_same_model(shop_task, monkeypatch, name, max_values):
-    X, _ = shop_task.examples()
+def test_the_batched_queries_of_a_cluster_give_the_same_model(shop_task, monkeypatch, name, max_values):
     usual = fitted(shop_task, name)
     monkeypatch.setattr(Session, "is_local", False)
-    monkeypatch.setattr(engine_families, "_MAX_VALUES", max_values)
-    batched = fitted(shop_task, name)
-    assert batched.features_ == usual.features_
-    np.testing.assert_allclose(batched.predict_proba(X), usual.predict_proba(X))
+    monkeypatch.setattr(grouped, "_MAX_VALUES", max_values)
+    assert_same(fitted(shop_task, name), usual, shop_task)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "runs_sql"),
+    [
+        ("ForestClassifier", {}, True),
+        ("RuleBoostClassifier", {}, True),
+        ("BoostedTreesClassifier", {}, False),
+        ("BoostedTreesClassifier", {"backend": "sql"}, True),
+        ("ForestClassifier", {"backend": "arrays"}, False),
+    ],
+)
+def test_which_fits_refine_in_grouped_queries(shop_task, monkeypatch, name, options, runs_sql):
+    queries, cells = [], histograms.cells
+    monkeypatch.setattr(histograms, "cells", lambda *given: queries.append(query := cells(*given)) or query)
+    fitted(shop_task, name, **options)
+    assert any("GROUP BY" in query.sql("duckdb") for query in queries) == runs_sql
+
+
+@pytest.mark.parametrize(("asked", "searched"), [(None, 50), (70, 70), (10**6, 120), ("all", 120)])
+def test_search_examples(shop_task, monkeypatch, asked, searched):
+    fits, start = [], FitContext.__init__
+    monkeypatch.setattr(FitContext, "__init__", lambda fit, *given: (start(fit, *given), fits.append(fit))[0])
+    configure(monkeypatch, searched_examples=(50, 50))
+    model = fitted(shop_task, "BoostedTreesClassifier", search_examples=asked)
+    assert len(fits[0].searched) == searched
+    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(120)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("backend", "duckdb", "backend must be"),
+        *(("search_examples", each, "at least 1, or None, or 'all'") for each in (0, 0.5, "most", True)),
+    ],
+)
+def test_bad_options(shop_task, option, value, message):
+    with pytest.raises(sqlrel.SqlrelError, match=message):
+        small("ForestClassifier", shop_task, **{option: value}).fit(*shop_task.examples())
+
+
+def test_what_is_left_out_is_named_with_its_reason(monkeypatch):
+    rng, n = np.random.default_rng(0), 600
+    buyer = children(rng, n, 3)
+    roles = {"opened_by": "clerk", "closed_by": "clerk", "audited_by": "clerk"}
+    clerks = dict(zip(roles, rng.integers(0, 30, (3, n)), strict=True))
+    tables = {
+        "clerk": {"age": rng.integers(18, 80, 30)},
+        "customer": clerks | {"audited_by": clerks["opened_by"]},
+        "basket": {"customer_id": buyer},
+        "shift": {"clerk_id": children(rng, 30, 5)},
+    }
+    task = make_task(tables, np.bincount(buyer, minlength=n) > 2, None, "customer", roles)
+    configure(monkeypatch, unproven_paths=0)
+    with warnings_given() as said:
+        left_out = fitted(task, "BoostedTreesClassifier").left_out_
+    assert left_out["clerk (closed_by) > shift"] == Reason.NO_SIGNAL
+    twins = {left_out[f"clerk ({role}) > shift"] for role in ("opened_by", "audited_by")}
+    assert twins == {Reason.NO_SIGNAL, Reason.SAME_ROWS}
+    assert "basket" not in left_out
+    assert sum(Reason.NO_SIGNAL in text for text in said) == 1

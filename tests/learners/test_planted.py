@@ -41,7 +41,7 @@ def test_shuffled_labels_score_at_chance(kind):
     assert roc_auc_score(y[400:], model.predict_proba(X[400:])[:, 1]) == pytest.approx(0.5, abs=0.05)
 
 
-def test_a_hub_is_learned_from_running_totals():
+def test_a_long_shared_history_is_learned():
     """Every flight sees thousands of earlier ones from its airport; the label is a busy last day."""
     rng = np.random.default_rng(0)
     n = 5000
