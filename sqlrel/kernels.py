@@ -9,6 +9,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PART_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+_BARE_OPTIONS = {**_PART_OPTIONS, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
@@ -27,4 +28,4 @@ def summing_part(function: _Function) -> _Function:
 
 def bare_part(function: _Function) -> _Function:
     """A `part` that makes no arrays. It need not count references to them, which costs more than a short loop."""
-    return njit(forceinline=True, _nrt=False, **_PART_OPTIONS)(function)
+    return njit(forceinline=True, **_BARE_OPTIONS)(function)

@@ -32,7 +32,7 @@ _SHORTEST_START = 0.1  # of the cutoffs
 class Probe:
     """It draws on the examples in these positions. `targets` is example by output, or None for a class-blind search.
 
-    The rows that it reads are few, so it fetches them whatever the back end, and the choice of paths is the same for both.
+    It reads few rows, and fetches them whatever the back end, so that both choose the same paths.
     """
 
     def __init__(
