@@ -89,7 +89,7 @@ def attributes(
         found.append(Attribute(last, Recency()))
     if bias.rich and bias.nested:
         found += [Attribute(last, value) for value in _nested(problem, path, affordable)]
-    return found
+    return list(dict.fromkeys(found))
 
 
 def _starts_at_example(problem: Problem, path: Path, position: int) -> bool:

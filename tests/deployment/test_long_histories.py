@@ -164,8 +164,7 @@ def test_so_does_the_shared_history_that_a_search_on_spark_asks(new_database, tm
             np.testing.assert_allclose(list(from_history(history, features)), expected, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.skipif(not IS_FULL, reason="set SQLREL_FULL=1")
-@pytest.mark.parametrize("cutoff_type", [pa.timestamp("us", "Asia/Kolkata"), pa.date32()], ids=["zoned", "date"])
+@pytest.mark.parametrize("cutoff_type", [pa.timestamp("us", "Asia/Kolkata"), *[pa.date32()] * IS_FULL], ids=str)
 def test_every_function_on_an_examples_own_history(engine, tmp_path, cutoff_type):
     model = club_on(engine, tmp_path, cutoff_type=cutoff_type)
     assert_close(*exported(engine, model.task, model.features_), model._values(model.task._rows()))

@@ -74,7 +74,7 @@ def test_search_examples(shop_task, monkeypatch, asked, searched):
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [
-        ("backend", "duckdb", "backend must be"),
+        ("backend", "duckdb", "backend cannot be 'duckdb'"),
         *(("search_examples", each, "at least 1, or None, or 'all'") for each in (0, 0.5, "most", True)),
     ],
 )

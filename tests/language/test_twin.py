@@ -105,7 +105,7 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
     )
     configure(monkeypatch, **SHARE_ALL)
     n_checked = 0
-    for seed in range(10):
+    for seed in range(14):
         world = make_world(seed)
         examples, rows = at_many_cutoffs(world)
         drawn = (Features(world.problem, seed + i).aggregate((), 0, ("range",)) for i in range(4))
