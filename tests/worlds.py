@@ -94,7 +94,7 @@ def make_world(seed):
         links.append(Link("edge", ("ref0_id",), nodes[-1].name, ("id",)))
     rows = {name: _rows(rng, table, name == examples) for name, table in tables.items()}
     schema = Schema(tuple(tables.values()), tuple(links))
-    problem = define_problem(schema, examples, None, "at" if clock else None, rng.random() < 0.4, ())
+    problem = define_problem(Problem(schema, examples, None, "at" if clock else None, rng.random() < 0.4))
     return World(problem, rows)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import sqlrel
+from sqlrel.cli.examples import examples
 from sqlrel.cli.explain import explain
 from sqlrel.cli.export import export
 from sqlrel.cli.inspect import inspect
@@ -15,7 +16,7 @@ from sqlrel.cli.report import report
 from sqlrel.cli.summarize import summarize
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (inspect, learn, evaluate, mine, predict, explain, summarize, report, export):
+for command in (inspect, examples, learn, evaluate, mine, predict, explain, summarize, report, export):
     # Left to itself, the list of commands cuts each summary off in mid-sentence.
     app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
 

@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from rich.console import Console
@@ -17,6 +18,8 @@ from rich.text import Text
 from sqlrel import progress
 from sqlrel.errors import SqlrelWarning
 from sqlrel.markup import visible
+
+_BARS: ContextVar[Progress] = ContextVar("bars")
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -58,6 +61,26 @@ def show_json(document: Any) -> None:
     print(json.dumps(strict(document), indent=2, default=str))
 
 
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if hasattr(value, "isoformat"):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Takes the progress bar off the terminal, which would otherwise draw over what is printed."""
+    bars = _BARS.get()
+    if is_shown := not bars.disable:
+        bars.stop()
+    yield
+    sys.stdout.flush()
+    if is_shown:
+        bars.start()
+
+
 @contextmanager
 def working() -> Iterator[list[str]]:
     """Shows progress on a terminal, and each of our warnings once. Yields the list that collects those."""
@@ -67,6 +90,7 @@ def working() -> Iterator[list[str]]:
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as bars:
+        _BARS.set(bars)
         bar = bars.add_task("Starting", total=None)
         forecast = progress.Forecast()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sqlrel.cli import options as o
-from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.cli.console import cell, say, show_json, show_table, working
 from sqlrel.cli.setup import open_model
 from sqlrel.errors import SqlrelError, suggest
 
@@ -48,7 +48,7 @@ def explain(
         show_json({"examples": [_document(*account, rows, dialect) for account in accounts], "warnings": warnings})
         return
     for i, (key, explanation, leading) in enumerate(accounts):
-        named = ", ".join(f"{name} = {_cell(value)}" for name, value in key.items())
+        named = ", ".join(f"{name} = {cell(value)}" for name, value in key.items())
         say("\n" * bool(i) + _line(f"{table or model.task.table} with {named}"), "bold")
         _show_sum(explanation, model.task.target, top)
         for reason, evidence in leading if rows or sql else ():
@@ -89,7 +89,7 @@ def _document(
 def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
     label, prediction = explanation.label, explanation.prediction
     if explanation.probability is None:
-        say(_line(f"Predicted {target}: {_cell(prediction)}"))
+        say(_line(f"Predicted {target}: {cell(prediction)}"))
     else:
         say(_line(f"Predicted {target}: {prediction}. The probability of {label} is {explanation.probability:.1%}."))
     say()
@@ -111,16 +111,8 @@ def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None
         shown = rows.head(n_shown)
         numeric = [i for i, dtype in enumerate(shown.dtypes) if dtype.kind in "iuf"]
         shown = shown.astype(object).where(shown.notna(), None)
-        cells = [[_line(_cell(value)) for value in row] for row in shown.itertuples(index=False)]
+        cells = [[_line(cell(value)) for value in row] for row in shown.itertuples(index=False)]
         show_table([_line(name) for name in shown.columns], cells, numeric)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    if hasattr(value, "isoformat"):
-        return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
 
 
 def _line(text: object) -> str:

@@ -1,6 +1,5 @@
 """`sqlrel learn` and `sqlrel evaluate`."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,14 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sqlrel.cli import options as o
-from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.cli.console import paused, say, show_json, show_table, working
+from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
 from sqlrel.cli.timing import Deadline
 from sqlrel.errors import check_choice
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from sqlrel import Task
-    from sqlrel.validation.assessment import Assessment
 
 _N_SHOWN = 10
 
@@ -28,6 +29,12 @@ def learn(
     cutoff: o.Cutoff = None,
     no_cutoff: o.NoCutoff = False,
     inclusive: o.Inclusive = None,
+    horizon: o.Horizon = None,
+    where: o.Where = None,
+    lookback: o.Lookback = None,
+    every: o.Every = None,
+    cutoffs: o.Cutoffs = None,
+    sample: o.Sample = None,
     out: Annotated[Path | None, Option(help="Where to save the model.")] = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
@@ -47,10 +54,12 @@ def learn(
     check_choice("--learner", learner, LEARNERS)
     o.check_output(out, source, schema)
     with working() as warnings:
-        from sqlrel.validation.assessment import assess, make_splits
+        from sqlrel.validation.assessment import assess
+        from sqlrel.validation.splits import make_splits
 
-        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
-        X, y = task.examples()
+        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
+        X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, regression, settings, seed)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
         with deadline.fitting(model, is_scored=score):
@@ -67,19 +76,20 @@ def learn(
     if as_json:
         held_out = asdict(assessment) if assessment else None
         details = {"held_out": held_out, "features": features, "model": out, "warnings": warnings}
-        show_json({**_describe(task, model, len(y)), **details})
+        show_json({**_describe(task, model, len(y)), "question": question, **details})
         return
     _show_task(task, model, len(y))
     if assessment:
-        _show_assessment(assessment, model)
+        show_assessment(assessment)
+    is_luck = assessment is not None and assessment.found_signal is False
     if features:
-        say(f"\nTop features, of {len(features):,}", "bold")
+        say(f"\nTop features, of {len(features):,}{', which may all be luck' * is_luck}", "bold")
         rows = [(f"{each['importance']:.0%}", each["feature"]) for each in features[:_N_SHOWN]]
         show_table(["importance", "feature"], rows, right=[0])
     if n_shown := show or (_N_SHOWN if learner == "rules" else 0):
         say("\n" + model.to_text(n_shown))
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
-    if out and features:
+    if out and features and not is_luck:
         say("Next: `sqlrel summarize` for a few rules, `report` for a page, `predict` for scores, `export` for SQL.")
 
 
@@ -91,12 +101,21 @@ def evaluate(
     cutoff: o.Cutoff = None,
     no_cutoff: o.NoCutoff = False,
     inclusive: o.Inclusive = None,
+    horizon: o.Horizon = None,
+    where: o.Where = None,
+    lookback: o.Lookback = None,
+    every: o.Every = None,
+    cutoffs: o.Cutoffs = None,
+    sample: o.Sample = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
     settings: o.Settings = None,
     seed: o.Seed = 0,
     folds: o.Folds = None,
     split: o.Split = None,
+    origins: Annotated[
+        int | None, Option(min=1, help="Backtest: learn and score at this many moments in turn.")
+    ] = None,
     time_limit: o.TimeLimit = None,
     threads: o.Threads = None,
     memory_limit: o.MemoryLimit = None,
@@ -104,25 +123,37 @@ def evaluate(
 ) -> None:
     """Score a learner on held-out examples.
 
-    They are the latest where entities recur with several cutoffs, and else each of five folds.
+    They are the latest where there is a horizon or entities recur, and else each of five folds.
     """
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
     with working() as warnings:
-        from sqlrel.validation.assessment import assess, make_splits
+        from sqlrel.validation.assessment import assess
+        from sqlrel.validation.splits import make_splits
 
-        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
-        X, y = task.examples()
+        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
+        X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, regression, settings, seed)
         model._read_labels(y, len(y))  # refuses a target that no split could learn
-        splits = make_splits(task, X, y, folds, split, seed)
+        splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):
             assessment = assess(model, X, y, splits)
     if as_json:
-        show_json({**_describe(task, model, len(y)), **asdict(assessment), "warnings": warnings})
+        show_json({**_describe(task, model, len(y)), "question": question, **asdict(assessment), "warnings": warnings})
     else:
         _show_task(task, model, len(y))
-        _show_assessment(assessment, model)
+        show_assessment(assessment, by_split="rolling" in splits.method)
+
+
+def _examples(task: "Task", sample: int | None, is_quiet: bool) -> tuple["pd.DataFrame", "pd.Series", list[str]]:
+    """A question is said back before the fit, so that a wrong one can be stopped."""
+    X, y, census = task._labelled(sample, 0)
+    lines = task._account(X, y, census)
+    if (census.counts or task.horizon) and not is_quiet:
+        with paused():
+            say("\n".join(lines) + "\n")
+    return X, y, lines
 
 
 def _describe(task: "Task", model: Any, n_examples: int) -> dict[str, Any]:
@@ -130,6 +161,7 @@ def _describe(task: "Task", model: Any, n_examples: int) -> dict[str, Any]:
         "table": task.table,
         "target": task.target,
         "cutoff": task.cutoff,
+        "horizon": task.horizon,
         "n_examples": n_examples,
         "estimator": type(model).__name__,
         "guesses": task.db._discovery.guesses(set(task._problem.schema.table_names)),
@@ -137,21 +169,10 @@ def _describe(task: "Task", model: Any, n_examples: int) -> dict[str, Any]:
 
 
 def _show_task(task: "Task", model: Any, n_examples: int) -> None:
-    as_of = f", as of {task.cutoff}" if task.cutoff else ""
-    say(f"{type(model).__name__} for {task.target}, on {n_examples:,} rows of {task.table}{as_of}", "bold")
+    rows = f"rows of {task.table}" + (f", as of {task.cutoff}" if task.cutoff else "")
+    rows = "examples" if task._problem.question.entity else rows
+    say(f"{type(model).__name__} for {task.target}, on {n_examples:,} {rows}", "bold")
     if guesses := _describe(task, model, n_examples)["guesses"]:
         say("\nGuessed from the data; `sqlrel inspect` shows why, and writes a schema file to correct it:")
         for guess in guesses:
             say(f"  {guess}")
-
-
-def _show_assessment(assessment: "Assessment", model: Any) -> None:
-    def shown(value: float) -> str:
-        return (
-            "undefined" if math.isnan(value) else f"{value:,.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
-        )
-
-    say(f"\nHeld-out score, on {assessment.method}", "bold")
-    baseline = "majority baseline" if hasattr(model, "predict_proba") else "mean baseline"
-    rows = [(name, shown(value), shown(assessment.baseline[name])) for name, value in assessment.scores.items()]
-    show_table(["metric", "model", baseline], rows, right=[1, 2])

@@ -18,6 +18,11 @@ def mine(
     cutoff: o.Cutoff = None,
     no_cutoff: o.NoCutoff = False,
     inclusive: o.Inclusive = None,
+    horizon: o.Horizon = None,
+    where: o.Where = None,
+    lookback: o.Lookback = None,
+    every: o.Every = None,
+    cutoffs: o.Cutoffs = None,
     max_depth: Annotated[int, Option(help="To-many links in a rule.")] = 2,
     max_conditions: Annotated[int, Option(help="Conditions in a rule.")] = 3,
     min_support: Annotated[float, Option(help="Examples that a rule must cover; below 1, their share.")] = 0.05,
@@ -31,7 +36,8 @@ def mine(
     The simplest come first. No label is read.
     """
     with working() as warnings:
-        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit)
+        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         support = int(min_support) if min_support.is_integer() else min_support
         rules = sqlrel.mine_rules(task, max_depth, max_conditions, support)
     if as_json:

@@ -13,13 +13,25 @@ Source = Annotated[
 ModelFile = Annotated[Path, Argument(help="A model file written by learn.")]
 ReadingSchema = Annotated[Path | None, Option("--schema", help="Needed only for its options on reading files.")]
 SchemaFile = Annotated[Path | None, Option("--schema", help="A schema file; it adds to what the database declares.")]
-Table = Annotated[str | None, Option("--table", help="The table or view with a row per example.")]
-Target = Annotated[str | None, Option("--target", help="The column to predict, or a SQL expression over the table.")]
-Cutoff = Annotated[str | None, Option("--cutoff", help="The column with each example's time; later rows are hidden.")]
+Table = Annotated[
+    str | None, Option("--table", help="The table or view with a row per example or, with --horizon, per entity.")
+]
+Target = Annotated[
+    str | None, Option("--target", help="A column or a SQL expression; with --horizon, such as 'count(sale.*) = 0'.")
+]
+Cutoff = Annotated[
+    str | None, Option("--cutoff", help="The column or expression with each example's time; later rows are hidden.")
+]
 NoCutoff = Annotated[bool, Option("--no-cutoff", help="Turn the schema file's cutoff off.")]
 Inclusive = Annotated[
     bool | None, Option("--inclusive/--exclusive", help="Whether rows dated at the cutoff are visible.")
 ]
+Horizon = Annotated[str | None, Option("--horizon", help="How long after the cutoff the outcome settles: '30 days'.")]
+Where = Annotated[str | None, Option("--where", help="Who is an example, and is scored: 'count(sale.*) > 0'.")]
+Lookback = Annotated[str | None, Option("--lookback", help="The window of the aggregates in --where. By default all.")]
+Every = Annotated[str | None, Option("--every", help="The step between generated cutoffs. By default the horizon.")]
+Cutoffs = Annotated[list[str] | None, Option("--cutoffs", help="The cutoffs to use, with commas between them.")]
+Sample = Annotated[int | None, Option("--sample", min=1, help="Use at most this many examples, drawn at random.")]
 Learner = Annotated[str, Option("--learner", help="boosting, forest or rules.")]
 Regression = Annotated[
     bool | None, Option("--regression/--classification", help="By default a number with over ten values is regressed.")
@@ -28,7 +40,7 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of the learner, such as n_estimators=33.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="The same data and seed give the same model.")]
-Folds = Annotated[int | None, Option("--folds", min=2, help="Cross-validate over this many random folds.")]
+Folds = Annotated[int | None, Option("--folds", min=2, help="This many random folds; with a horizon, rolling origins.")]
 Split = Annotated[
     str | None,
     Option(

@@ -22,7 +22,7 @@ def predict(
     memory_limit: o.MemoryLimit = None,
     as_json: o.Json = False,
 ) -> None:
-    """Score every row of the example table, or of another."""
+    """Score the rows of the example table, the entities of a question, or another table."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
         from sqlrel.export.score_file import checked_format, scored_batches, write_csv

@@ -27,11 +27,13 @@ def open_task(
     inclusive: bool | None,
     threads: int | None,
     memory_limit: str | None,
+    **question: Any,
 ) -> "sqlrel.Task":
     if cutoff and no_cutoff:
         raise SqlrelError("Give --cutoff or --no-cutoff, not both.")
     db = sqlrel.connect(source, schema, table=table, threads=threads, memory_limit=memory_limit)
-    return sqlrel.Task(db, table, target, False if no_cutoff else cutoff, inclusive)
+    question["cutoffs"] = ",".join(question["cutoffs"]) if question["cutoffs"] else None
+    return sqlrel.Task(db, table, target, False if no_cutoff else cutoff, inclusive, **question)
 
 
 def open_model(
@@ -39,25 +41,17 @@ def open_model(
 ) -> Any:
     if source.lower().endswith(".json") and model_file.suffix.lower() != ".json":
         raise SqlrelError(f"The model file comes first. Put {source} before the database.")
-    start = sqlrel.load(model_file)._fitted().problem.table
+    start = sqlrel.load(model_file)._fitted().problem.entities.name
     starts = [start, table] if table else start
     db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
     return sqlrel.load(model_file, db)
 
 
-def _target_is_a_link(task: "sqlrel.Task") -> bool:
-    """Its values then name rows, such as a genre's, and their size means nothing."""
-    links = task.db.schema.links_from(task.table)
-    return any([name.casefold() for name in link.columns] == [str(task.target).casefold()] for link in links)
-
-
 def make_estimator(
     task: "sqlrel.Task", y: "pd.Series", learner: str, regression: bool | None, settings: list[str] | None, seed: int
 ) -> Any:
-    from sqlrel.task.inputs import looks_like_classes
-
     if regression is None:
-        regression = not (looks_like_classes(y, len(y)) or task._has_categorical_target() or _target_is_a_link(task))
+        regression = task._is_regression(y)
     name = LEARNERS[learner][regression]
     if name is None:
         raise SqlrelError(

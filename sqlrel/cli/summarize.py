@@ -30,7 +30,7 @@ def summarize(
     """Distil a model into at most ten rules."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        from sqlrel.validation.assessment import make_splits
+        from sqlrel.validation.splits import make_splits
 
         model = open_model(model_file, source, schema, None, threads, memory_limit)
         X, y = model.task.examples()

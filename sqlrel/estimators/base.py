@@ -17,7 +17,6 @@ from sqlrel.estimators.fit_context import (
     SearchOptions,
     affordable,
     budgeted,
-    input_columns,
     load_rows,
     make_random,
 )
@@ -41,6 +40,7 @@ from sqlrel.notebook import model_html
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
+from sqlrel.task.frames import input_columns, with_cutoff
 from sqlrel.task.task import Task
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
@@ -76,7 +76,7 @@ class Estimator(BaseEstimator):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         inputs.check_seconds("time_limit", self.time_limit)
         options, random = self._search_options(), make_random(self.random_state)
-        X, readable = inputs.as_table(X), input_columns(self.task)
+        X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
         rows = inputs.read_x(X, readable)
@@ -88,11 +88,13 @@ class Estimator(BaseEstimator):
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
-            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), examples.cutoff_order())
-            fit = FitContext(examples, options, labels, random)
+            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times())
+            fit = FitContext(examples, options, labels, random, classes)
             ensemble, measures = self._learn(fit, labels, bool(classes))
             if not fit.space.is_released:
                 fit.warn_of_leaks_among(ensemble.features)
+            if fit.admits_label_table(ensemble.features, labels):
+                ensemble, measures = self._learn(fit, labels, bool(classes))
         if not ensemble.features:
             warn(_why_nothing(fit))
         kind, long_histories = type(self).__name__, fit.plan.long_histories

@@ -1,7 +1,7 @@
 """One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -16,15 +16,19 @@ from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.features.block import Block
 from sqlrel.features.compute import BACKENDS, batch_size, group_by_path
 from sqlrel.features.config import SEARCH
+from sqlrel.features.earlier import earlier_outcomes
 from sqlrel.features.examples import Examples, load_examples
+from sqlrel.features.left_out import Reason
 from sqlrel.features.planner import plan_paths
 from sqlrel.features.probe import Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import MAX_DEPTH, Bias
-from sqlrel.language.terms import Value
+from sqlrel.language.terms import Path, Value, over
 from sqlrel.learners.boosting import Labels
+from sqlrel.learners.space import windowed
+from sqlrel.learners.worth import adds_enough
+from sqlrel.models.model import Label
 from sqlrel.schema.problem import Problem
-from sqlrel.sql.statement import Statement
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
@@ -32,6 +36,7 @@ from sqlrel.trees.gain import gain_about
 from sqlrel.trees.pool import MAX_BINS, Pool
 from sqlrel.validation.leaks import near_copies
 
+_FEWEST_JUDGED = 20
 _BYTES_PER_SEARCHED = 80_000  # a few blocks of a thousand doubles each, beside the joined rows
 _BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
 
@@ -65,7 +70,12 @@ class FitContext:
     """It plans the paths, samples the examples to search, and joins their rows."""
 
     def __init__(
-        self, examples: Examples, options: SearchOptions, labels: Labels | None, random: np.random.Generator
+        self,
+        examples: Examples,
+        options: SearchOptions,
+        labels: Labels | None,
+        random: np.random.Generator,
+        classes: Sequence[Label] = (),
     ) -> None:
         progress.report("Sizing joins")
         self.examples, self.random = examples, random
@@ -80,11 +90,47 @@ class FitContext:
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()
         signal = None if known is None else self._targets
-        self.space = Space(examples, self.searched, options.bias, self.plan, probe, options.backend, signal)
+        earlier = earlier_outcomes(examples.problem, self.plan, classes) if options.bias.rich else []
+
+        def space_of(paths: Iterable[Path]) -> Space:
+            plan = replace(self.plan, paths={path: self.plan.paths[path] for path in paths})
+            return Space(examples, self.searched, options.bias, plan, probe, options.backend, signal, earlier)
+
+        self._space_of, problem = space_of, examples.problem
+        is_optional = problem.has_label_table and labels is not None
+        self._label_paths = [p for p in self.plan.paths if is_optional and problem.table in (s.target for s in p)]
+        self._open([path for path in self.plan.paths if path not in self._label_paths])
         self.plan.left_out.warn()
+
+    def _open(self, paths: Iterable[Path]) -> None:
+        self.space = self._space_of(paths)
         if self._targets is not None:
             self.warn_of_leaks(self.space.direct)
             self.warn_of_leaks(self.space.summaries)
+
+    def admits_label_table(self, features: Sequence[Value], labels: Labels) -> bool:
+        """Reopens the search with the paths through a table of labels, if they add much to the features found so far.
+
+        A model that reads that table needs it to be kept up to date for as long as the model is used.
+        """
+        searched, is_worth_it = labels.take(self.searched), False
+        has_time = bool(self._label_paths) and not budget.must_stop(SEARCH.search_time)
+        if (
+            has_time
+            and len(searched) >= _FEWEST_JUDGED
+            and (splits := searched.inner_splits(3, np.random.default_rng(0)))
+        ):
+            self.space.release()
+            known = self.space.on(self.examples.take(self.searched), features[: SEARCH.worth_features])
+            extra = self._space_of(self._label_paths)
+            added = [extra.summaries, *extra.refine([over(path) for path in extra.paths]), *windowed(extra)]
+            extra.release()
+            is_worth_it = adds_enough(known, added, searched, splits)
+        if is_worth_it:
+            self._open(self.plan.paths)
+        for path in () if is_worth_it else self._label_paths:
+            self.plan.left_out.add(path, Reason.LABEL_TABLE if has_time else Reason.NO_TIME)
+        return is_worth_it
 
     def _affordable_size(self) -> int:
         """A history that the searched examples share costs each of them only a part."""
@@ -176,9 +222,16 @@ def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Sess
     """A session of its own, and the task under its schema as the data now bears it out."""
     with task.db._engine.session() as session:
         with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
-            yield session, replace(task._problem, schema=task.db._check_keys(task._problem.schema))
+            yield session, _with_keys_as_they_are(task)
         if spent.was_cut_short:
             warn(f"time_limit={time_limit} cut the fit short. The model is the best so far, and may differ next time.")
+
+
+def _with_keys_as_they_are(task: Task) -> Problem:
+    schema = task._problem.schema
+    for now in task.db._check_keys(task._problem.stored_schema).tables:
+        schema = schema.with_table(replace(schema.table(now.name), key=now.key, null_keys=now.null_keys))
+    return replace(task._problem, schema=schema)
 
 
 def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:
@@ -200,9 +253,3 @@ def make_random(random_state: object) -> np.random.Generator:
         return np.random.default_rng(random_state)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise SqlrelError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.") from None
-
-
-def input_columns(task: Task) -> list[str]:
-    """The columns of X that a search can read."""
-    problem = task._problem
-    return [name for name in Statement(problem).used_columns(problem.examples) if name not in problem.outcome]

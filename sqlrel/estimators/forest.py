@@ -71,7 +71,7 @@ class _Forest(Estimator):
 def _out_of_bag_score(predicted: np.ndarray, labels: Labels, classify: bool) -> dict[str, float]:
     known = ~np.isnan(predicted[:, 0])
     predicted, targets, weights = predicted[known], labels.targets[known], labels.weights[known]
-    if not known.any() or not (classify or np.ptp(targets)):
+    if labels.take_time or not known.any() or not (classify or np.ptp(targets)):
         return {}
     if classify:
         guess, truth = (to_probabilities(each, Output.MEAN).argmax(axis=1) for each in (predicted, targets))

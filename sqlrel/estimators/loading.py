@@ -9,6 +9,7 @@ from sqlrel.files import PathLike
 from sqlrel.models.file import damaged, read_model
 from sqlrel.models.model import Output
 from sqlrel.sql.features import columns_read
+from sqlrel.sql.questions import check_question
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 from sqlrel.task.task import Task
@@ -27,6 +28,10 @@ def load(path: PathLike, db: Database | None = None) -> Any:
         raise damaged(path, "its classifier gives no probabilities")
     if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN)):
         raise damaged(path, "its regressor gives probabilities")
+    try:
+        check_question(model.problem)
+    except SqlrelError as error:
+        raise damaged(path, str(error)) from None
     if db is not None:
         reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))

@@ -11,7 +11,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Classifier
-from sqlrel.estimators.fit_context import FitContext, SearchOptions, input_columns, opened, search_options
+from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
 from sqlrel.explain.text import split_test
 from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH
@@ -21,6 +21,7 @@ from sqlrel.learners.boosting import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Ensemble, Label, Model
 from sqlrel.task import inputs
+from sqlrel.task.frames import input_columns
 from sqlrel.task.task import Task
 from sqlrel.trees.pool import Pool
 
@@ -77,7 +78,7 @@ def mine_rules(
         raise SqlrelError("The first argument of mine_rules must be a sqlrel.Task.")
     _check_miner(max_conditions, min_support, max_rules)
     options = _miner_options(max_depth, language, backend, search_examples)
-    rows = inputs.read_x(task._rows(), input_columns(task))
+    rows = inputs.read_x(task._rows(), input_columns(task._problem))
     if not rows.num_rows:
         raise SqlrelError(f"Table {task.table!r} has no rows.")
     with opened(task, rows) as examples:
@@ -142,7 +143,7 @@ class RuleBoostClassifier(Classifier):
             ).features
             pool, labels = fit.pool_of(useful, labels)
         if isinstance(n_rounds := self.n_rounds, str):
-            n_rounds = choose_rounds(pool, labels.targets, labels.weights, damping)
+            n_rounds = choose_rounds(pool, labels, damping)
         return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}
 
     def _adopt(self, model: Model) -> None:

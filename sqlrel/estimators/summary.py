@@ -13,8 +13,10 @@ from sqlrel.explain.summary import compare, compare_on_trials, summarize
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text
 from sqlrel.task import inputs
-from sqlrel.task.task import Task, as_frame
-from sqlrel.validation.assessment import Splits, make_splits, run_trials
+from sqlrel.task.frames import as_frame, with_cutoff
+from sqlrel.task.task import Task
+from sqlrel.validation.assessment import run_trials
+from sqlrel.validation.splits import Splits, make_splits
 
 MAX_RULES = 10
 MAX_CONDITIONS = 4
@@ -58,7 +60,7 @@ class _Summary(Estimator):
         """The full model has seen all of X, so each split fits it again, and summarizes that."""
         if isinstance(full, _Summary):
             raise SqlrelError("A summary cannot be fitted again as it was. Summarize the full model, or pass held_out.")
-        X = as_frame(X)
+        X = as_frame(with_cutoff(full.task._problem, X))
         y = inputs.read_y(y, len(X))
         if not isinstance(splits, Splits):
             splits = make_splits(full.task, X, y, None, None, seed=0, quick=True)

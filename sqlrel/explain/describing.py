@@ -8,7 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.export.model_query import Export, Scored, feature_names
+from sqlrel.export.model_query import Export, feature_names, usual_rows
 from sqlrel.export.queries import dialect_named
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
@@ -57,7 +57,7 @@ def _with_features(model: Model, features: Sequence[Value]) -> Model:
 
 def _select_values(model: Model, dialect: Dialect, features: Sequence[Value]) -> exp.Select:
     """Each row of the example table, with its values."""
-    export = Export(_with_features(model, features), dialect, Scored(model.problem.examples))
+    export = Export(_with_features(model, features), dialect, usual_rows(model.problem))
     return export.features(range(len(features)))
 
 

@@ -13,7 +13,7 @@ from sqlrel.language.terms import Value
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.printing import comment, printed
-from sqlrel.task.task import to_pandas
+from sqlrel.task.frames import to_pandas
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,20 @@ from sqlrel.errors import SqlrelError
 from sqlrel.language.inputs import attributes_of, branches_of
 from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.ranges import selects_within
-from sqlrel.language.terms import Age, Aggregate, Attribute, Calendar, Day, Field, Holds, Path, Ratio, Recency, Value
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Attribute,
+    Calendar,
+    Day,
+    Earlier,
+    Field,
+    Holds,
+    Path,
+    Ratio,
+    Recency,
+    Value,
+)
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
@@ -21,8 +34,10 @@ from sqlrel.sql.fields import date_has_passed, read_field
 from sqlrel.sql.functions import JoinedRows, selected_value
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.scope import Row, Scope, example_scope
+from sqlrel.sql.questions import entity_row, peers_of, settled_outcomes, target_of
+from sqlrel.sql.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.windows import Timing, Window, rows_in_window
 from sqlrel.wording.english import describe
 
 
@@ -45,6 +60,8 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
         feature = feature.test.value
     if isinstance(feature, Aggregate):
         return _aggregated(scope, feature, None)
+    if isinstance(feature, Earlier):
+        return _peers(scope, feature) if feature.via else _earlier_rows(scope, feature)
     if not isinstance(feature, Ratio):
         return _looked_up(scope, feature, list(example))
     part, whole = feature.numerator, feature.denominator
@@ -107,6 +124,35 @@ def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
         measure = _Headings(scope.statement.dialect, columns).unique(_heading(problem, feature))
         [columns[measure]] = compile_values(scope, scope.example, [feature])
     return EvidenceQuery(scope.statement.finish(scope.select(columns)), row.table.name, measure)
+
+
+def _peers(outer: Scope, feature: Earlier) -> EvidenceQuery:
+    """The entities whose outcomes are averaged."""
+    scope, peer = peers_of(outer, feature.via)
+    [outcome] = settled_outcomes(scope, peer, [feature])
+    return _rows_with(scope, peer, "outcome", outcome)
+
+
+def _earlier_rows(outer: Scope, feature: Earlier) -> EvidenceQuery:
+    """The rows that the target's first aggregate took in over those horizons."""
+    problem, entity = outer.statement.problem, entity_row(outer)
+    if not target_of(problem).summaries:
+        return _rows_with(outer, entity, "outcome", settled_outcomes(outer, entity, [feature])[0])
+    timing = Timing(outer.cutoff(), problem.question.horizon, [Window(-feature.n_horizons, 0, -feature.n_horizons)])
+    scope, row, value = rows_in_window(outer, entity, target_of(problem), timing)
+    return _rows_with(scope, row, "value", value)
+
+
+def _rows_with(scope: Scope, row: Row, heading: str, value: Node) -> EvidenceQuery:
+    columns = {name: _as_known(scope, row, name) for name in _shown_columns(scope.statement.problem, row.table)}
+    columns[measure := _Headings(scope.statement.dialect, columns).unique(heading)] = value
+    scope.filters.append(nodes.is_known(value))
+    rows = scope.statement.add(row.table.name, "rows", scope.select(columns), "The rows behind the earlier outcomes")
+    if isinstance(scope, NestedScope):
+        scope.close()
+    outputs = nodes.columns_of(rows, columns)
+    query = nodes.select(outputs, nodes.relation(rows), order=[nodes.ordered(each) for each in outputs.values()])
+    return EvidenceQuery(scope.statement.finish(query), row.table.name, measure)
 
 
 class _Headings(Names):

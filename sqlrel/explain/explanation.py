@@ -21,6 +21,7 @@ from sqlrel.models.model import Label, Model, Output, to_probabilities
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.frames import with_cutoff
 from sqlrel.wording.english import describe_source, describe_value
 
 _N_SHOWN = 5
@@ -88,6 +89,7 @@ class Explanations:
     """An `Explanation` for each row of X, by position. `values` and `contributions` hold them all as frames."""
 
     def __init__(self, scorer: Scorer, X: Any, label: Label | None) -> None:
+        X = with_cutoff(scorer.model.problem, X)
         model, values = scorer.model, scorer.values(X)
         ensemble, n = model.ensemble, values.shape[1]
         self._model, self._db, self._values = model, scorer.db, values

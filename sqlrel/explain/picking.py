@@ -27,8 +27,7 @@ def pick_examples(
     """
     model, db = scorer.model, scorer.db
     problem = model.problem
-    db._include([name or problem.table])
-    table = db.schema.table(name or problem.table)
+    table, cutoff = scorer.stored_rows(name, cutoff)
     carried = carried_columns(model, table)
     wanted = _read_values(problem, asked, carried)
     names = list(dict.fromkeys([*carried, *sorted(scorer.reads.own)]))
@@ -47,6 +46,7 @@ def pick_examples(
     if not rows.num_rows:
         for text in (text for text in asked if "=" in text and text in wanted.values()):
             resolve_name(text.partition("=")[0], carried, "--example: there is no column")
+        described += f" that passes the filter {problem.question.where}" * bool(problem.question.where)
         raise SqlrelError(
             f"Table {table.name!r} has no row with {described}. Check --example, or name another --table."
         )

@@ -12,8 +12,9 @@ from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.models.summary import measure_rules
 from sqlrel.task import inputs
-from sqlrel.validation.assessment import Masks, Trial
+from sqlrel.validation.assessment import Trial
 from sqlrel.validation.metrics import r2, roc_auc
+from sqlrel.validation.splits import Masks
 
 
 def summarize(full: Scorer, X: Any, y: Any, max_rules: int, max_conditions: int) -> Model:

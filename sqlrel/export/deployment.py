@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from sqlrel.engines.spark import Engine, Session
 from sqlrel.errors import SqlrelError
-from sqlrel.export.model_query import Scored
+from sqlrel.export.model_query import Scored, usual_rows
 from sqlrel.export.queries import all_queries, one_query, usual_output
-from sqlrel.export.scored_rows import Cutoff, names_a_column
+from sqlrel.export.scored_rows import Cutoff, names_a_column, usual_cutoff
 from sqlrel.export.scoring import Scorer
 from sqlrel.export.targets import dialect_of, open_target
 from sqlrel.export.verification import place_of, verify_sql
@@ -39,21 +39,24 @@ def deploy_views(
 def find_scored(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Scored:
     problem = scorer.model.problem
     if name is None:
-        return Scored(problem.examples, cutoff)
+        return usual_rows(problem, cutoff)
     if not isinstance(name, str) or not name:
         raise SqlrelError(f"table must be the name of a table, not {name!r}.")
-    if name.casefold() in map(str.casefold, problem.schema.table_names):
-        return Scored(problem.schema.table(name), cutoff)
-    found = scorer.db._find(name) if scorer.connected else None
-    return Scored(found or _assumed_table(problem, name, cutoff), cutoff)
+    if name.casefold() in map(str.casefold, problem.stored_schema.table_names):
+        table = problem.stored_schema.table(name)
+    else:
+        table = (scorer.db._find(name) if scorer.connected else None) or _assumed_table(problem, name, cutoff)
+    return Scored(table, usual_cutoff(problem, table, cutoff))
 
 
 def _assumed_table(problem: Problem, name: str, cutoff: Cutoff | None) -> Table:
     """A table that is not at hand is taken to have the example table's columns, and one that `cutoff` names."""
-    table = replace(problem.examples, name=name, namespace=name.rpartition(".")[0] or None)
+    table = replace(usual_rows(problem).table, name=name, namespace=name.rpartition(".")[0] or None)
     is_name = isinstance(cutoff, str) and cutoff != "now" and re.match(r"[^\W\d]", cutoff)
     if is_name and problem.cutoff and not names_a_column(table, cutoff):
-        return replace(table, columns=(*table.columns, replace(table.column(problem.cutoff), name=str(cutoff))))
+        return replace(
+            table, columns=(*table.columns, replace(problem.examples.column(problem.cutoff), name=str(cutoff)))
+        )
     return table
 
 

@@ -8,9 +8,17 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.export import trees
-from sqlrel.export.scored_rows import Cutoff, identifying_columns, names_a_column, scored_columns
+from sqlrel.export.scored_rows import (
+    Cutoff,
+    identifying_columns,
+    names_a_column,
+    scored_columns,
+    select_scored,
+    usual_cutoff,
+)
 from sqlrel.language.terms import Path, Value, aggregates_in
 from sqlrel.models.model import Model, Output
+from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
@@ -33,6 +41,11 @@ class Scored:
     among: Mapping[str, Sequence[str | int]] = field(default_factory=dict)  # only those with these values
 
 
+def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
+    table = problem.stored_schema.table(problem.entities.name)
+    return Scored(table, usual_cutoff(problem, table, cutoff))
+
+
 def feature_names(model: Model) -> list[str]:
     names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
     return [names.unique(identifier(str(feature), Dialect.max_name_length)) for feature in model.ensemble.features]
@@ -52,7 +65,7 @@ def carried_columns(model: Model, table: Table) -> list[str]:
 
 def stored_keys(model: Model, scored: Scored) -> list[str]:
     """The carried columns that come from the scored table, which a replaced cutoff does not."""
-    replaced = model.problem.cutoff if scored.cutoff is not None else None
+    replaced = model.problem.cutoff if scored.cutoff is not None else model.problem.computed_cutoff
     return [name for name in carried_columns(model, scored.table) if name != replaced]
 
 
@@ -113,7 +126,7 @@ class Export:
         model, dialect, scored = self.model, self.dialect, self.scored
         problem, table = model.problem, scored.table
         needed = sorted(columns_read(problem, model.ensemble.features).own)
-        columns = scored_columns(problem, dialect, table, scored.cutoff, needed)
+        columns = scored_columns(self.statement, table, scored.cutoff, needed)
         stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
         for name in carried_columns(model, table):
             node = stored.get(name) or dialect.shown(columns[name], problem.examples.column(name).type)
@@ -130,7 +143,7 @@ class Export:
                 )
             conditions += [nodes.binary(stored[name], "=", dialect.parameter(i + 1)) for i, name in enumerate(asked)]
         columns = columns or {self.names.unique("one"): nodes.literal(1)}
-        query = nodes.select(columns, nodes.stored(table, "t"), where=nodes.all_of(conditions))
+        query = select_scored(self.statement, table, scored.cutoff, columns, conditions)
         self.statement.define(self.examples, query, "The rows to score", shared=True)
         return list(columns)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.export.model_query import (
     Export,
     Scored,
@@ -96,7 +96,8 @@ def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
     meanings = [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
     outputs = dict(zip(prediction_names(model, dialect), meanings, strict=True))
     size = f"{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
-    title = f"Predicts {target} with {size}"
+    over = f" over the next {model.problem.question.horizon}" * model.problem.question.computes_label
+    title = f"Predicts {target}{over} with {size}"
     return _query(export, export.predictions(), "predictions", title, outputs)
 
 
@@ -107,10 +108,15 @@ def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dic
     indexes = list(_indexes(export)) if dialect.name not in ("duckdb", "spark") else []
     header = [
         f"{title}.",
-        f"A row for each row of {scored.table.name}{_as_of(model, scored)}.",
+        f"A row for each row of {scored.table.name}{_chosen(model)}{_as_of(model, scored)}.",
         f"Reads {', '.join(sorted(table.name for table in tables))}.",
         f"Written by sqlrel for {dialect.title}, from a {model.estimator}.",
     ]
+    if export.statement.unportable and dialect is not DUCKDB:
+        warn(
+            f"The task uses {', '.join(sorted(set(export.statement.unportable)))}, which may mean something else in "
+            f"{dialect.title} than in DuckDB. Compare the two with --verify (verify=True)."
+        )
     if not model.ensemble.features:
         header.append("The model learned nothing, so every row gets the same.")
     if scored.by_key:
@@ -126,11 +132,24 @@ def _several(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
+def _chosen(model: Model) -> str:
+    question = model.problem.question
+    return (
+        f" where {question.where}" + f" in the last {question.lookback}" * bool(question.lookback)
+        if question.where
+        else ""
+    )
+
+
 def _as_of(model: Model, scored: Scored) -> str:
     if not model.problem.cutoff:
         return ""
     is_column = scored.cutoff is None or names_a_column(scored.table, scored.cutoff)
-    moment = f"its {scored.cutoff or model.problem.cutoff}" if is_column else scored.cutoff
+    moment = (
+        f"its {scored.cutoff or model.problem.question.cutoff_expression or model.problem.cutoff}"
+        if is_column
+        else scored.cutoff
+    )
     return f", from what was known {'up to' if model.problem.inclusive else 'before'} {moment}"
 
 

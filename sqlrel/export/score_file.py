@@ -25,7 +25,7 @@ from sqlrel.models.model import Model
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.task.inputs import read_x
-from sqlrel.task.task import read_column
+from sqlrel.task.reading import read_column
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")
@@ -36,8 +36,7 @@ def scored_batches(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> G
     model, problem, db = scorer.model, scorer.checked_problem(), scorer.db
     if db._dialect == "spark":
         raise SqlrelError("On Spark, scores stay on the cluster. Use write_table(name), or predict(X) for a sample.")
-    db._include([name or problem.table])
-    table = db.schema.table(name or problem.table)
+    table, cutoff = scorer.stored_rows(name, cutoff)
     keys = carried_columns(model, table)
     names = [*keys, *sorted(scorer.reads.own - set(keys))] or table.column_names[:1]
     sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]

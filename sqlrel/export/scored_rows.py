@@ -1,7 +1,7 @@
 """Which rows a model scores, and as of when."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from numbers import Real
 
@@ -9,10 +9,15 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import A_MOMENT
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.questions import exists, passes_filter, time_columns
+from sqlrel.sql.scope import example_scope
+from sqlrel.sql.statement import Statement
 
 Cutoff = str | int | float | date
 
@@ -24,21 +29,58 @@ def identifying_columns(problem: Problem) -> list[str]:
 
 
 def scored_rows(problem: Problem, table: Table, cutoff: Cutoff | None, names: Sequence[str]) -> exp.Select:
-    return nodes.select(scored_columns(problem, DUCKDB, table, cutoff, names), nodes.stored(table, "t"))
+    statement = Statement(problem)
+    return statement.finish(select_scored(statement, table, cutoff, scored_columns(statement, table, cutoff, names)))
 
 
-def scored_columns(
-    problem: Problem, dialect: Dialect, table: Table, cutoff: Cutoff | None, names: Sequence[str]
-) -> dict[str, Node]:
+def select_scored(
+    statement: Statement,
+    table: Table,
+    cutoff: Cutoff | None,
+    columns: Mapping[str, Node],
+    conditions: Sequence[Node | None] = (),
+) -> exp.Select:
+    """Columns of `table` as "t", for the rows that meet the conditions, exist by the cutoff and pass the filter."""
+    problem = statement.problem
+    if not problem.question.entity and not problem.question.where:
+        return nodes.select(columns, nodes.stored(table, "t"), where=nodes.all_of(conditions))
+    keys = problem.entities.key if problem.question.entity else ()
+    step, used = statement.reserve(table.stored_name, "candidates"), set(keys)
+    scope = example_scope(statement, step, used)
+    scope.entity = list(nodes.columns_of(step, keys).values()) if statement.dialect.pushes_keys else []
+    passes = passes_filter(scope)
+    scope.filters += [exists(scope), passes and passes.node]
+    own, names = scored_columns(statement, table, cutoff, sorted(used)), Names(statement.dialect.max_name_length, used)
+    held = {name: name if own.get(name) == node else names.unique(name) for name, node in columns.items()}
+    where = nodes.all_of([*conditions, *(nodes.is_known(own[name]) for name in keys)])
+    query = nodes.select(
+        own | {held[name]: node for name, node in columns.items()}, nodes.stored(table, "t"), where=where
+    )
+    statement.define(step, query, "The rows that could be scored", shared=True)
+    return scope.select({name: nodes.column(step, held[name]) for name in columns})
+
+
+def scored_columns(statement: Statement, table: Table, cutoff: Cutoff | None, names: Sequence[str]) -> dict[str, Node]:
     """These columns of `table` as "t", under the example table's names, with the cutoff replaced if one is given."""
+    problem = statement.problem
     if cutoff is not None and problem.cutoff is None:
         raise SqlrelError("This model was learned without a cutoff, so it cannot score another moment.")
-    return {
-        name: _moment(problem, dialect, table, cutoff)
-        if cutoff is not None and name == problem.cutoff
-        else _read(dialect, table.column(name), problem.examples.column(name).type)
-        for name in names
-    }
+
+    def read(name: str) -> Node:
+        if name == problem.cutoff and cutoff is not None:
+            return _moment(statement, table, cutoff)
+        if name == problem.computed_cutoff:
+            return statement.computed_cutoff(read)
+        return _read(statement.dialect, table.column(name), problem.examples.column(name).type)
+
+    return {name: read(name) for name in names}
+
+
+def usual_cutoff(problem: Problem, table: Table, cutoff: Cutoff | None) -> Cutoff | None:
+    """Entities have no cutoff of their own, so they are scored as of now, unless another table gives them one."""
+    if cutoff is not None or not problem.question.entity or names_a_column(table, problem.cutoff):
+        return cutoff
+    return "now"
 
 
 def names_a_column(table: Table, cutoff: Cutoff | None) -> bool:
@@ -51,7 +93,8 @@ def _read(dialect: Dialect, column: Column, wanted: Type) -> Node:
     return dialect.convert(node, column.type, wanted) if differs else node
 
 
-def _moment(problem: Problem, dialect: Dialect, table: Table, cutoff: Cutoff) -> Node:
+def _moment(statement: Statement, table: Table, cutoff: Cutoff) -> Node:
+    problem, dialect = statement.problem, statement.dialect
     wanted = problem.examples.column(problem.cutoff or "").type
     if names_a_column(table, cutoff):
         column = table.column(str(cutoff))
@@ -60,7 +103,7 @@ def _moment(problem: Problem, dialect: Dialect, table: Table, cutoff: Cutoff) ->
         return _read(dialect, column, wanted)
     try:
         if wanted.is_number:
-            return _number(cutoff)
+            return _after_the_last_row(statement) if cutoff == "now" and problem.question.entity else _number(cutoff)
         if cutoff == "now":
             return dialect.convert(dialect.now(), Type.ZONED, wanted)
         moment = datetime.fromisoformat(cutoff.isoformat() if isinstance(cutoff, date) else cutoff)  # type: ignore[arg-type]
@@ -72,6 +115,19 @@ def _moment(problem: Problem, dialect: Dialect, table: Table, cutoff: Cutoff) ->
         ) from None
     in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     return dialect.convert(dialect.timestamp(in_utc), Type.TIMESTAMP, wanted)
+
+
+def _after_the_last_row(statement: Statement) -> Node:
+    """Where time is a number, only the data can say what time it is."""
+    problem, lasts = statement.problem, list[Node]()
+    for name, column in sorted(time_columns(problem, with_filter=True)):
+        table = problem.schema.table(name)
+        statement.reads.add((name, column))
+        last = exp.Max(this=statement.dialect.read(nodes.column("dated", column), table.column(column)))
+        lasts.append(exp.Subquery(this=nodes.select({"last": last}, nodes.stored(table, "dated"))))
+    end = statement.dialect.greatest(lasts) if lasts[1:] else lasts[0]
+    step = 1 if statement.clock.cutoff_type is Type.INTEGER else A_MOMENT
+    return end if problem.inclusive else nodes.binary(end, "+", nodes.literal(step))
 
 
 def _number(cutoff: Cutoff) -> Node:

@@ -10,14 +10,18 @@ import pyarrow as pa
 from sqlrel import budget, progress
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
+from sqlrel.export.scored_rows import Cutoff, usual_cutoff
 from sqlrel.features.compute import batch_size, compute_numbers
 from sqlrel.features.examples import load_examples, require_columns
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Table
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
 from sqlrel.task.database import Database
+from sqlrel.task.frames import with_cutoff
+from sqlrel.task.schedule import end_of_data
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,23 @@ class Scorer:
     def checked_problem(self) -> Problem:
         return with_checked_keys(self.model.problem, self.reads, self.db)
 
+    def stored_rows(self, name: str | None, cutoff: Cutoff | None) -> tuple[Table, Cutoff | None]:
+        """The table to score in Python, and as of when. Entities are scored at the end of the data by default."""
+        problem, db = self.model.problem, self.db
+        db._include([name or problem.entities.name])
+        table = db.schema.table(name or problem.entities.name)
+        if cutoff is None and usual_cutoff(problem, table, None):
+            with db._engine.session() as session:
+                return table, end_of_data(session, problem)
+        return table, cutoff
+
     def values(self, X: Any) -> np.ndarray:
         """The model's features, feature by example."""
         return self.each_batch(X, np.transpose).T
 
     def each_batch(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """What `convert` makes of the features: a row per example."""
-        model, problem, X = self.model, self.checked_problem(), inputs.as_table(X)
+        model, problem, X = self.model, self.checked_problem(), with_cutoff(self.model.problem, X)
         rows = inputs.read_x(X, self.reads.own)
         require_columns(model.problem, self.reads.own, inputs.column_names(X))
         if not rows.num_rows or not model.ensemble.features:

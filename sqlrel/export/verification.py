@@ -15,7 +15,7 @@ from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
 from sqlrel.export.model_query import Scored, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries
-from sqlrel.export.scored_rows import names_a_column, scored_columns
+from sqlrel.export.scored_rows import names_a_column, scored_columns, select_scored
 from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.export.targets import Target, located, open_target
 from sqlrel.schema.file import SchemaFile
@@ -26,6 +26,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
+from sqlrel.sql.statement import Statement
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 
@@ -45,7 +46,7 @@ def place_of(db: Database) -> object:
 
 def verify_sql(scorer: Scorer, place: object, scored: Scored) -> None:
     model = scorer.model
-    if scored.cutoff == "now" and not names_a_column(scored.table, "now"):
+    if scored.cutoff == "now" and model.problem.has_calendar and not names_a_column(scored.table, "now"):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
     live = _reading(scorer, place, scored.table)
     table = live.db.schema.table(scored.table.name)
@@ -98,16 +99,15 @@ def _sample(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[l
     """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
     problem, needed = live.model.problem, sorted(live.reads.own)
     dialect = live.db._engine.dialect
-    own = scored_columns(problem, dialect, scored.table, scored.cutoff, needed)
+    statement = Statement(problem, dialect)
+    own = scored_columns(statement, scored.table, scored.cutoff, needed)
     keys = [_comparable(dialect, nodes.column("t", column.name), column) for column in columns.values()]
-    selected = [*keys, *own.values(), nodes.literal(0)]
-    query = nodes.select(
-        {f"c{i}": node for i, node in enumerate(selected)},
-        nodes.stored(scored.table, "t"),
-        where=nodes.is_known(own[problem.cutoff]) if problem.cutoff else None,
-        order=[nodes.ordered(dialect.hash(selected))],
-        limit=SAMPLE_SIZE,
-    )
+    selected = {f"c{i}": node for i, node in enumerate([*keys, *own.values(), nodes.literal(0)])}
+    has_cutoff = nodes.is_known(own[problem.cutoff]) if problem.cutoff else None
+    source = nodes.subquery(select_scored(statement, scored.table, scored.cutoff, selected, [has_cutoff]), "t")
+    outputs = nodes.columns_of("t", selected)
+    order = [nodes.ordered(dialect.hash(list(outputs.values())))]
+    query = statement.finish(nodes.select(outputs, source, order=order, limit=SAMPLE_SIZE))
     with live.db._engine.session() as session:
         rows = session.fetch(query, f"Cannot read table {scored.table.name!r}")
     if not rows.num_rows:

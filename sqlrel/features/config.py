@@ -49,6 +49,14 @@ class SearchConfig:
     sampled_conditions: int = 32  # to refine a feature that has no histogram, beside the windows
     finer_thresholds: tuple[int, int] = (8, 7)  # to tune one: how many times finer, and how many steps each way
 
+    # Earlier outcomes
+    earlier_horizons: tuple[tuple[int, ...], tuple[int, ...]] = ((1, 3, 12), (1, 3))  # the entity's own, and its peers'
+    max_peers: int = 200  # where each example has a cutoff of its own
+    # A table of labels is read only if that cuts the held-out error by this share, and by so many standard errors.
+    worthwhile: tuple[float, float] = (0.02, 2.0)
+    worth_trees: tuple[int, float] = (40, 0.15)  # their number and learning rate
+    worth_features: int = 50  # of the model that does without it
+
     # Boosting's search
     max_steps: int = 4
     max_conditions: int = 4

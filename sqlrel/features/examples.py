@@ -17,6 +17,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.histories import OWNER, HistoryQuery, history_query, unshareable
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.task.schedule import label_times
 
 _WHOLE_NUMBER = r"^\s*[-+]?\d+(\.0*)?\s*$"
 
@@ -94,6 +95,15 @@ class Examples:
         order = [nodes.ordered(nodes.column("t", self.number))]
         query = nodes.select({"rank": rank}, nodes.relation(self.local_relation, "t"), order=order)
         return self.session.local.fetch(query)[0].to_numpy()
+
+    def label_times(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Numbers that compare as the cutoffs do and, if there is a horizon, as the moments when the labels settle."""
+        if not (horizon := self.problem.question.horizon):
+            return self.cutoff_order(), None
+        order = [nodes.ordered(nodes.column("t", self.number))]
+        cutoff = nodes.column("t", self.problem.cutoff or "")
+        query = nodes.select({"cutoff": cutoff}, nodes.relation(self.local_relation, "t"), order=order)
+        return label_times(self.session.local.fetch(query)[0].to_pandas(date_as_object=False), horizon)
 
     def require(self, names: Collection[str]) -> None:
         require_columns(self.problem, names, self.rows.column_names)

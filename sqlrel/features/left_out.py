@@ -1,10 +1,11 @@
 """What a search did not get to, and why."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from enum import StrEnum
 
 from sqlrel.errors import warn
-from sqlrel.language.terms import Path, Step
+from sqlrel.language.paths import path_name
+from sqlrel.language.terms import Path
 from sqlrel.schema.tables import Schema
 
 _N_NAMED = 3
@@ -17,27 +18,25 @@ class Reason(StrEnum):
     SAME_ROWS = "they reach the same rows as a more direct path"
     TOO_LARGE = "they reach too many rows to search"
     PER_EXAMPLE = "they would be computed anew for each example, over too long a history"
+    LABEL_TABLE = "they add too little to make the model depend on the table of labels"
     NO_TIME = "the time limit ran out"
 
 
 class LeftOut:
     def __init__(self, schema: Schema) -> None:
-        self._n_links = Counter((link.table, link.to) for link in schema.links)
+        self._schema = schema
         self.reasons: dict[str, Reason] = {}  # by a path's tables, or those and a column
 
     def add(self, path: Path, reason: Reason, column: object = None) -> None:
-        way = " > ".join(map(self._name, path))
+        way = path_name(self._schema, path)
         self.reasons.setdefault(way if column is None else f"{way}: {column}", reason)
-
-    def _name(self, step: Step) -> str:
-        link = step.link
-        return step.target if self._n_links[link.table, link.to] == 1 else f"{step.target} ({', '.join(link.columns)})"
 
     def warn(self) -> None:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
-        by_reason.pop(Reason.SAME_ROWS, None)  # nothing is lost
+        for harmless in (Reason.SAME_ROWS, Reason.LABEL_TABLE):
+            by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""
             warn(f"Left out, as {reason}: {'; '.join(names[:_N_NAMED])}{more}.")

@@ -81,7 +81,7 @@ class _Planner:
                 continue
             to_scan = sum(n_rows(step.target) for path in paths for step in path) if kind != _OWN else 0
             floor, passes = SEARCH.scanned_rows
-            every_table = (n_rows(table.name) for table in self._problem.schema.tables)
+            every_table = (n_rows(table.name) for table in self._problem.stored_schema.tables)
             is_too_slow = scanned + to_scan > floor and scanned + to_scan > passes * sum(every_table)
             if (len(paths) > room[kind] and (kind != _OWN or found)) or (to_scan and is_too_slow):
                 self._leave_out(paths, Reason.NOT_PROBED)

@@ -28,7 +28,7 @@ from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import end_of, is_category
-from sqlrel.language.terms import Age, Aggregate, Condition, Day, Field, Holds, Path, Value, aggregates_in
+from sqlrel.language.terms import Age, Aggregate, Condition, Day, Earlier, Field, Holds, Path, Value, aggregates_in
 from sqlrel.schema.tables import Kind
 
 _HELD_PER_VALUE = 1.5  # with its bins
@@ -46,6 +46,7 @@ class Space:
         probe: Probe,
         backend: str,
         targets: np.ndarray | None,
+        earlier: Sequence[Earlier] = (),
     ) -> None:
         problem = self.problem = examples.problem
         searched = self._examples = examples.take(positions)
@@ -72,7 +73,7 @@ class Space:
             self._searched[path] = SearchedPath(history, bias, tested, groups)
         self.paths = list(self._searched)
         self._maker = BlockMaker(problem, groups, self._searched)
-        self.direct = _in_order(self.evaluate(own))
+        self.direct = _in_order(self.evaluate([*own, *earlier]))
         self._warn_of_identifiers()
 
     @cached_property

@@ -3,13 +3,39 @@
 from collections.abc import Iterator
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Path, Ratio, Recency, Step, Value
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Calendar,
+    Day,
+    Earlier,
+    Field,
+    Holds,
+    Path,
+    Ratio,
+    Recency,
+    Step,
+    Value,
+)
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Kind, Table, Type
+from sqlrel.schema.tables import Column, Kind, Schema, Table, Type
 
 
 def is_to_one(problem: Problem, step: Step) -> bool:
     return step.up or problem.is_one_to_one(step.link)
+
+
+def step_name(schema: Schema, step: Step) -> str:
+    """The table that it reaches, and the link's columns where that does not tell which link it is."""
+    link = step.link
+    n_links = sum({each.table, each.to} == {link.table, link.to} for each in schema.links)
+    if link.table == link.to:
+        return f"{step.target} ({'its ' * step.up}{', '.join(link.columns)})"
+    return step.target if n_links == 1 else f"{step.target} ({', '.join(link.columns)})"
+
+
+def path_name(schema: Schema, path: Path) -> str:
+    return " > ".join(step_name(schema, step) for step in path)
 
 
 def is_oriented(problem: Problem, step: Step) -> bool:
@@ -49,7 +75,7 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
     for link in (each for each in problem.schema.links if here.name in (each.table, each.to)):
         at_an_end = not set(link.columns).isdisjoint(problem.schema.table(link.table).symmetric)
         for step in (Step(link, True, at_an_end), Step(link, False, at_an_end)):
-            if step.source != here.name:
+            if step.source != here.name or (link == problem.entity_link and not step.up):
                 continue
             if not path and not set(step.source_columns).isdisjoint(problem.outcome):
                 continue
@@ -124,4 +150,4 @@ def is_exact(value: Value) -> bool:
     if isinstance(value, Aggregate):
         function = FUNCTIONS[value.function]
         return function.whole or (function.picks and value.of is not None and is_exact(value.of))
-    return not isinstance(value, Ratio)
+    return not isinstance(value, Ratio | Earlier)

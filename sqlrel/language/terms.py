@@ -104,6 +104,19 @@ class Recency(Value):
 
 
 @dataclass(frozen=True)
+class Earlier(Value):
+    """The average of the target over the last few horizons, worked out from the rows that it reads.
+
+    With `via`, it is averaged over the entities that share that parent; with `label`, it is the share of that class.
+    """
+
+    n_horizons: int  # 0 where each entity has one outcome, after its own cutoff
+    horizon: str  # for the wording
+    via: Path = ()
+    label: Constant | None = None
+
+
+@dataclass(frozen=True)
 class Own:
     """The example's value of a field, to compare another row's with."""
 

@@ -4,7 +4,22 @@ from collections.abc import Iterator
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import column_of, is_category, is_to_one
-from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Own, Path, Ratio, Recency, Test, Value
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Calendar,
+    Day,
+    Earlier,
+    Field,
+    Holds,
+    Own,
+    Path,
+    Ratio,
+    Recency,
+    Test,
+    Value,
+    walk,
+)
 from sqlrel.schema.problem import Problem
 
 
@@ -27,6 +42,12 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
                 yield f"{column.name!r} is looked up through a to-many link"
             if isinstance(value, Age | Day) and not (column.type.is_moment or column.type.is_number):
                 yield f"{column.name!r} is not a time"
+        case Earlier(n_horizons, _, via):
+            yield from _path_faults(table, via)
+            is_counted = 0 < n_horizons <= 100 if problem.question.entity else via and not n_horizons
+            is_parent = not via or (via[-1].source == problem.entities.name and all(step.up for step in via))
+            if not (problem.question.computes_label and is_counted and is_parent):
+                yield "an earlier outcome does not fit the task"
         case Recency() if not (is_last and problem.schema.table(table).time):
             yield "only the dated rows at the end of a clause have a recency"
         case Holds(test):
@@ -36,6 +57,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
                 yield from _faults(problem, table, part, is_last=False)
         case Aggregate():
             yield from _path_faults(table, value.path)
+            if any(isinstance(term, Earlier) for term in walk(value)):
+                yield "an earlier outcome is inside an aggregate"
             last = len(value.clause) - 1
             for position, test in value.conditions:
                 yield from _test_faults(problem, value.path[position].target, test, position == last)

@@ -9,7 +9,7 @@ import numpy as np
 from sqlrel import budget, kernels, progress
 from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Value
-from sqlrel.learners.folds import inner_folds
+from sqlrel.learners.boosting import Labels
 from sqlrel.learners.miner import intricacy
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
@@ -115,17 +115,19 @@ def _rounds(
         yield stumps
 
 
-def choose_rounds(pool: Pool, targets: np.ndarray, weights: np.ndarray, damping: Damping) -> int:
+def choose_rounds(pool: Pool, known: Labels, damping: Damping) -> int:
     """The most rounds whose held-out error, averaged over nearby rounds, is within half a standard error of the least.
 
     The least error itself is mostly luck, and stopping too early costs AdaBoost more than going on.
     """
-    n_outputs = targets.shape[1]
+    targets, weights, n_outputs = known.targets, known.weights, known.targets.shape[1]
     labels = targets.argmax(axis=1) if n_outputs > 1 else targets[:, 0].astype(int)
-    held_out = inner_folds(labels, _N_FOLDS, damping.random)
+    if not (splits := known.inner_splits(_N_FOLDS, damping.random)):
+        return MAX_ROUNDS
+    held_out = [fold for _, fold in splits]
     signs = np.tile(2 * targets - 1, len(held_out))
-    training = np.repeat(np.column_stack([weights * ~fold for fold in held_out]), n_outputs, axis=1)
-    margins = np.zeros(targets.shape)
+    training = np.repeat(np.column_stack([weights * seen for seen, _ in splits]), n_outputs, axis=1)
+    margins, weights = np.zeros(targets.shape), weights * np.any(held_out, axis=0)
     errors: list[float] = []
     until = 0.8 + 0.2 * budget.time_used()
     for stumps in _rounds(pool, signs, training, MAX_ROUNDS, damping):

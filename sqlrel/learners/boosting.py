@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import budget, kernels, progress
-from sqlrel.learners.folds import inner_folds, latest
+from sqlrel.learners.folds import Split, inner_folds, latest, latest_after_a_gap
 from sqlrel.models.model import Ensemble
 from sqlrel.models.trees import LEAF
 from sqlrel.trees.gain import normalised_gain, sampling_weights
@@ -17,6 +17,7 @@ from sqlrel.trees.splitting import mix
 
 MIN_ROUNDS, MAX_ROUNDS = 60, 500
 _TOLERANCE = 5e-4  # of the first tree's held-out loss: a smaller gain is not worth more trees
+_HELD_OUT_SHARE = 0.2
 _MIN_HELD_OUT = 250  # fewer of the latest examples cannot tell when to stop, so folds are used in their place
 _ENOUGH_HELD_OUT = 1000
 _MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
@@ -35,12 +36,26 @@ class Labels:
     targets: np.ndarray  # example by output
     weights: np.ndarray
     times: np.ndarray | None = None  # only their order matters
+    ends: np.ndarray | None = None  # of their horizons, on the same scale
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def take(self, chosen: np.ndarray) -> "Labels":
-        return Labels(self.targets[chosen], self.weights[chosen], None if self.times is None else self.times[chosen])
+        times, ends = (None if each is None else each[chosen] for each in (self.times, self.ends))
+        return Labels(self.targets[chosen], self.weights[chosen], times, ends)
+
+    @property
+    def take_time(self) -> bool:
+        """Whether they settle after several cutoffs, so that a random fold would share its future with the rest."""
+        return self.ends is not None and bool(np.ptp(self.ends))
+
+    def inner_splits(self, n_folds: int, random: np.random.Generator) -> list[Split]:
+        """Folds; or where labels take time, the latest examples after a gap, and nothing if none fits."""
+        if self.take_time and self.times is not None and self.ends is not None:
+            return latest_after_a_gap(self.times, self.ends, _HELD_OUT_SHARE)
+        strata = self.targets.argmax(axis=1) if self.targets.shape[1] > 1 else self.targets[:, 0]
+        return [(~fold, fold) for fold in inner_folds(strata, n_folds, random)]
 
 
 @dataclass(frozen=True)
@@ -177,17 +192,16 @@ def _choose_rounds(
     """The number of trees with the least loss on the latest examples or, with no time or few examples, on folds."""
     if len(labels) < 2 or not len(pool):
         return 1
-    held_out = latest(labels.times, 0.2) if labels.times is not None else None
+    held_out = latest(labels.times, _HELD_OUT_SHARE) if labels.times is not None and not labels.take_time else None
     if held_out is not None and held_out.sum() >= _MIN_HELD_OUT:
-        folds = [held_out]
-    else:
-        strata = labels.targets.argmax(axis=1) if labels.targets.shape[1] > 1 else labels.targets[:, 0]
-        folds = inner_folds(strata, 4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]
+        folds = [(~held_out, held_out)]
+    elif not (folds := labels.inner_splits(4, random)[: -(-4 * _ENOUGH_HELD_OUT // len(labels))]):
+        return MIN_ROUNDS
     # Longer steps find the same point with fewer trees.
     speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
     trial = replace(params, learning_rate=speed_up * params.learning_rate)
-    boosters = [Booster(pool, labels, loss, trial, sampling, ~fold) for fold in folds]
-    losses, held_rows = [], [np.flatnonzero(fold) for fold in folds]
+    boosters = [Booster(pool, labels, loss, trial, sampling, training) for training, _ in folds]
+    losses, held_rows = [], [np.flatnonzero(fold) for _, fold in folds]
     until = (len(folds) + budget.time_used()) / (len(folds) + 1)  # leaves time for as many trees on all examples
     most = int(MAX_ROUNDS / speed_up)
     for done in range(most):

@@ -5,6 +5,8 @@ from warnings import catch_warnings
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
+Split = tuple[np.ndarray, np.ndarray]  # masks of the training and the held-out examples
+
 _MAX_STRATA = 256  # StratifiedKFold passes over all examples for each
 
 
@@ -34,3 +36,16 @@ def latest(times: np.ndarray, share: float) -> np.ndarray | None:
     """The same, but also None if they are far too few or too many."""
     mask = latest_near(times, share)
     return mask if mask is not None and share / 4 <= mask.mean() <= 0.55 else None
+
+
+def settled_before(times: np.ndarray, ends: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """A mask of the examples whose horizons have ended by the first held-out cutoff."""
+    return ends <= times[held_out].min()
+
+
+def latest_after_a_gap(times: np.ndarray, ends: np.ndarray, share: float) -> list[Split]:
+    """The latest examples and those that settle before them, if there are any."""
+    held_out = latest_near(times, share)
+    if held_out is None or not (held_out := held_out & (times >= ends.min())).any():
+        return []
+    return [(settled_before(times, ends, held_out), held_out)]

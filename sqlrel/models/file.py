@@ -12,14 +12,15 @@ from sqlrel.models.codec import decode, encode
 from sqlrel.models.model import Model, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import NO_QUESTION
 from sqlrel.schema.tables import Link
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(model: Model, path: PathLike) -> None:
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if model.problem.question == NO_QUESTION else 2,  # the lowest that can hold it
         **encode(model, {Link: model.problem.schema.links, Problem: [model.problem]}),
     }
     document["problem"] = encode(model.problem, {})
@@ -59,6 +60,11 @@ def _check(model: Model) -> None:
     for table in problem.schema.tables:
         table.spelled(filter(None, (*table.key, table.time, *table.symmetric)))
     problem.examples.spelled(filter(None, (problem.cutoff, *problem.outcome)))
+    question = problem.question
+    if (question.computes_label or question.entity) and not (question.horizon and problem.cutoff):
+        raise ValueError("its question has no horizon")
+    if question.entity and [link.to for link in problem.schema.links_from(problem.table)] != [question.entity]:
+        raise ValueError("its examples have no entity")
     for link in problem.schema.links:
         problem.schema.table(link.table).spelled(link.columns)
         problem.schema.table(link.to).spelled(link.to_columns)

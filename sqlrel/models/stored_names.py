@@ -10,6 +10,7 @@ from sqlrel.models.model import Ensemble, Model
 from sqlrel.models.trees import Tree
 from sqlrel.schema import tables
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import Length, Question
 
 
 class Stored(NamedTuple):
@@ -26,11 +27,13 @@ STORED: dict[type, Stored] = {
     Model: _stored("model", "estimator problem ensemble classes hubs options measures", hubs="long_histories"),
     Ensemble: _stored("ensemble", "features importances trees base output"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
-    Problem: _stored("problem", "schema table target cutoff inclusive outcome"),
+    Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
+    Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
+    Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
     tables.Table: _stored("table", "name columns key time static symmetric namespace null_keys"),
     tables.Column: _stored("column", "name type kind late planned origins storage"),
-    tables.Late: _stored("late", "column after"),
+    tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
     terms.Step: _stored("step", "link up at_an_end"),
@@ -42,6 +45,7 @@ STORED: dict[type, Stored] = {
     terms.Day: _stored("day", "column via"),
     terms.Calendar: _stored("calendar", "part"),
     terms.Recency: _stored("recency", ""),
+    terms.Earlier: _stored("earlier", "n_horizons horizon via label"),
     terms.Aggregate: _stored("aggregate", "function clause of back"),
     terms.Holds: _stored("holds", "test"),
     terms.Ratio: _stored("ratio", "numerator denominator"),

@@ -9,13 +9,14 @@ import numpy as np
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.errors import SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
-from sqlrel.estimators.fit_context import FitContext, input_columns, opened
+from sqlrel.estimators.fit_context import FitContext, opened
 from sqlrel.learners.boosting import Labels
 from sqlrel.report.study import Study
 from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema
 from sqlrel.task import inputs
-from sqlrel.task.task import warn_of_doubtful_rows
+from sqlrel.task.definition import warn_of_doubtful_rows
+from sqlrel.task.frames import input_columns
 
 _LEAK = re.compile("nearly determines the target|may be visible")
 _REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
@@ -64,7 +65,7 @@ def _check_search(study: Study) -> None:
     estimator, truth = study.estimator, study.truth
     targets = truth[:, 1:] if len(study.model.classes) == 2 else truth
     searcher = BoostedTreesClassifier(estimator.task) if study.is_summary else estimator  # as a summary's own fit does
-    with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task))) as examples:
+    with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task._problem))) as examples:
         labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
         fit = FitContext(
             examples, replace(searcher._search_options(), backend="auto"), labels, np.random.default_rng(0)
@@ -104,7 +105,7 @@ def _unused_columns(problem: Problem) -> list[str]:
     expected |= {(link.to, name) for link in schema.links for name in link.to_columns}
     return [
         f"{table.name}.{column.name}"
-        for table in schema.tables
+        for table in problem.stored_schema.tables
         for column in table.columns
         if column.kind is Kind.NONE and (table.name, column.name) not in expected
     ]

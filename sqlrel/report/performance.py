@@ -14,13 +14,12 @@ from sqlrel.models.model import Label
 from sqlrel.report.study import Study
 from sqlrel.validation.assessment import (
     Assessment,
-    Splits,
     Trial,
-    make_splits,
     run_trials,
     score_trials,
     sorted_classes,
 )
+from sqlrel.validation.splits import Splits, make_splits
 
 MAX_TRAINING = 100_000  # examples in one refit
 MAX_HELD_OUT = 50_000  # over all splits

@@ -18,7 +18,7 @@ from sqlrel.schema.tables import Kind
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import bind
-from sqlrel.task.task import as_frame
+from sqlrel.task.frames import as_frame, with_cutoff
 
 MAX_SAMPLE = 10_000
 
@@ -59,7 +59,7 @@ def check_database(estimator: Estimator) -> None:
     problem = estimator._fitted().problem
     if estimator.task is None:
         raise SqlrelError("A report needs the model's database. Pass one: sqlrel.load(path, db).")
-    tables = problem.schema.tables
+    tables = problem.stored_schema.tables
     columns = {(table.name, each.name) for table in tables for each in table.columns if each.kind is not Kind.NONE}
     bind(problem, Reads(set(), columns), estimator.task.db)
 
@@ -70,7 +70,7 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
         raise SqlrelError("Give both X and y, or neither for all of the task's labelled examples.")
     if X is None:
         X, y = estimator.task.examples()
-    X = as_frame(X)
+    X = as_frame(with_cutoff(estimator.task._problem, X))
     y = inputs.read_y(y, len(X))
     if not len(X):
         raise SqlrelError("X has no rows to report on.")

@@ -14,7 +14,9 @@ from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
 from sqlrel.report.rules import summarize
 from sqlrel.report.study import check_database, labelled_examples, study_sample
+from sqlrel.schema.question import NO_QUESTION
 from sqlrel.task import inputs
+from sqlrel.task.account import in_a_sentence
 
 
 def write_report(
@@ -67,6 +69,7 @@ def _gather(
     described = [*(each.feature for each in features), *(summary.rules if summary else ())]
     return {
         "model": study.model,
+        "question": in_a_sentence(study.model.problem) if study.model.problem.question != NO_QUESTION else None,
         "n_examples": len(y),
         "n_sampled": len(study.y),
         "cautions": cautions,

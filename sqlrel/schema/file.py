@@ -5,15 +5,15 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.files import PathLike, read_text
+from sqlrel.schema.question import SECONDS, read_length
 
 FORMAT_VERSION = 1
 EXCEL_DAYS = "excel"  # in place of a date format: the day numbers that spreadsheets store
-
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ class TaskSettings:
     cutoff: str | bool | None = None
     inclusive: bool | None = None
     outcome: tuple[str, ...] | None = None
+    horizon: Any = None
+    where: str | None = None
+    lookback: Any = None
+    every: Any = None
+    cutoffs: Any = None
 
 
 @dataclass(frozen=True)
@@ -129,10 +134,10 @@ def _names(value: Any, where: str) -> tuple[str, ...]:
 def _delay(value: Any, where: str) -> Delay:
     if type(value) in (int, float) and 0 <= value < math.inf:
         return Delay(float(value), has_unit=False)
-    match = re.fullmatch(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_SECONDS)})s?\s*", str(value).lower())
+    match = re.fullmatch(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(SECONDS)})s?\s*", str(value).lower())
     _expect(match, value, where, 'a length in seconds, minutes, hours, days or weeks, such as "7 days"')
     assert match is not None
-    return Delay(float(match[1]) * _SECONDS[match[2]], has_unit=True)
+    return Delay(float(match[1]) * SECONDS[match[2]], has_unit=True)
 
 
 def _late(value: Any, where: str) -> dict[str, str | Delay]:
@@ -193,6 +198,17 @@ def _tables(value: Any, where: str) -> dict[str, TableSettings]:
     return tables
 
 
+def _length(value: Any, where: str) -> Any:
+    read_length(where, value)
+    return value
+
+
+def _cutoffs(value: Any, where: str) -> tuple[Any, ...]:
+    _expect(isinstance(value, list) and value, value, where, 'a list, such as ["2024-01-01", "2024-02-01"]')
+    return tuple(each.isoformat() if isinstance(each, date) else each for each in value)
+
+
 def _task(value: Any, where: str) -> TaskSettings:
     readers = {"table": _text, "target": _text, "cutoff": _name_or_false, "inclusive": _flag, "outcome": _names}
+    readers |= {"where": _text, "cutoffs": _cutoffs, **dict.fromkeys(("horizon", "lookback", "every"), _length)}
     return TaskSettings(**_section(value, where, readers))

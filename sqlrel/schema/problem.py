@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlrel.errors import warn
-from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
+from sqlrel.schema.question import NO_QUESTION, Question
+from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,47 @@ class Problem:
     cutoff: str | None = None
     inclusive: bool = False
     outcome: tuple[str, ...] = ()  # never readable on the example's own row
+    question: Question = NO_QUESTION
 
     @property
     def examples(self) -> Table:
         return self.schema.table(self.table)
+
+    @property
+    def entities(self) -> Table:
+        """The stored table that the examples come from."""
+        return self.schema.table(self.question.entity or self.table)
+
+    @property
+    def entity_link(self) -> Link | None:
+        """From a generated example to its entity."""
+        return self.schema.links_from(self.table)[0] if self.question.entity else None
+
+    @property
+    def computed_cutoff(self) -> str | None:
+        """The cutoff's name, if it is computed from the example's other columns."""
+        return self.cutoff if self.question.cutoff_expression else None
+
+    @cached_property
+    def stored_schema(self) -> Schema:
+        """Without what the database does not hold: generated examples, and a computed cutoff."""
+        if self.question.entity:
+            return self.schema.keeping(set(self.schema.table_names) - {self.table})
+        if not (name := self.computed_cutoff):
+            return self.schema
+        table = replace(self.examples, columns=tuple(each for each in self.examples.columns if each.name != name))
+        return self.schema.with_table(replace(table, time=None) if table.time == name else table)
+
+    @property
+    def has_label_table(self) -> bool:
+        """Whether the example table seems to be there only to hold labels, and so may be gone when scoring."""
+        table, question = self.examples, self.question
+        if not self.cutoff or not self.outcome or question.entity or question.computes_label:
+            return False
+        if any(link.to == table.name for link in self.schema.links):
+            return False
+        usable = {column.name for column in table.columns if column.kind is not Kind.NONE}
+        return not table.key or self.cutoff in table.key or usable <= {self.cutoff, *self.outcome}
 
     @property
     def has_calendar(self) -> bool:
@@ -50,17 +88,30 @@ class Problem:
         return bool(table.key) and set(table.key) <= set(link.columns) and not table.symmetric
 
 
-def define_problem(
-    schema: Schema, table: str, target: str | None, cutoff: str | None, inclusive: bool, outcome: tuple[str, ...]
-) -> Problem:
+def define_problem(asked: Problem) -> Problem:
+    """Gives every column its kind, and takes out what the task must not read."""
+    schema, table, cutoff = asked.schema, asked.table, asked.cutoff
     if cutoff:
         schema = _date_recurring_examples(schema, table, cutoff)
         schema = _drop_incomparable_times(schema, table, cutoff)
     schema = Schema(tuple(_with_kinds(schema, each) for each in schema.tables), schema.links)
-    schema = _hide_outcomes(schema, table, outcome, has_cutoff=cutoff is not None)
-    problem = Problem(schema.keeping(schema.connected_to(table)), table, target, cutoff, inclusive, outcome)
+    schema = _hide_outcomes(_settle_outcomes(replace(asked, schema=schema)), table, asked.outcome, cutoff is not None)
+    problem = replace(asked, schema=schema.keeping(schema.connected_to(table)))
     warn_of_undated_tables(problem)
     return problem
+
+
+def _settle_outcomes(problem: Problem) -> Schema:
+    """A prepared label is known to other examples once its horizon has passed."""
+    table, horizon = problem.examples, problem.question.horizon
+    if horizon is None:
+        return problem.schema
+    # A window that leaves out its end is whole at that very moment, and not only after it.
+    margin = 0 if problem.inclusive else 1e-6 if horizon.unit else 1e-6 * horizon.amount
+    late = Late(problem.cutoff, (horizon.seconds if horizon.unit else horizon.amount) - margin, horizon.months)
+    for column in map(table.column, problem.outcome):
+        table = table.with_column(column if column.late else replace(column, late=late))
+    return problem.schema.with_table(table)
 
 
 def _date_recurring_examples(schema: Schema, name: str, cutoff: str) -> Schema:

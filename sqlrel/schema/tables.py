@@ -38,10 +38,11 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Late:
-    """A column is unknown until the time in `column`, or until `after` seconds (or time units) past the row's."""
+    """A column is unknown until `months` and `after` seconds (or units) past the time in `column`, or the row's."""
 
     column: str | None = None
     after: float = 0.0
+    months: int = 0
 
 
 class Cleaning(StrEnum):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sqlrel.language.terms import Test
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY, Dialect
@@ -30,6 +31,13 @@ class Clock:
             return nodes.binary(moment.node, operator, cutoff)
         then, now = self._comparable(moment, cutoff)
         return nodes.binary(then, operator, now)
+
+    def shifted(self, cutoff: Node, length: Length) -> Node:
+        """The cutoff that is so much later."""
+        if length.unit is None:
+            return nodes.binary(cutoff, "+", nodes.literal(length.amount))
+        later = self.dialect.shifted(cutoff, self.cutoff_type, length)
+        return self.dialect.convert(later, Type.TIMESTAMP, self.cutoff_type)
 
     def instant(self, moment: Moment) -> tuple[Node, bool]:
         """The number by which the moment compares with a cutoff, and whether that counts whole days."""

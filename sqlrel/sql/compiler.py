@@ -13,6 +13,7 @@ from sqlrel.language.terms import (
     Attribute,
     Calendar,
     Day,
+    Earlier,
     Field,
     Holds,
     Own,
@@ -31,7 +32,7 @@ from sqlrel.sql.scope import NestedScope, Row, Scope
 
 
 def compile_values(
-    scope: Scope, row: Row, values: Sequence[Value], joined: Mapping[Aggregate, Node] | None = None
+    scope: Scope, row: Row, values: Sequence[Value], joined: Mapping[Value, Node] | None = None
 ) -> list[Node]:
     """An expression for each value of the row. The joins that they need are added, but for those already `joined`."""
     problem, results = scope.statement.problem, dict(joined or {})
@@ -44,13 +45,13 @@ def compile_values(
     return [_expression(scope, row, value, results) for value in values]
 
 
-def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Aggregate, Node]) -> Node:
+def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Value, Node]) -> Node:
     match value:
         case Field() | Age() | Day():
             return read_field(scope, row, value)
         case Calendar():
             return read_calendar(scope, value)
-        case Aggregate():
+        case Aggregate() | Earlier():
             return aggregates[value]
         case Ratio(numerator, denominator):
             return nodes.divide(aggregates[numerator], aggregates[denominator])
@@ -115,7 +116,7 @@ class PathScope(NestedScope):
         return [row.raw(table.time or ""), *tie_break, *identity]
 
 
-def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Aggregate, Node]:
+def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Value, Node]:
     statement, subject = scope.statement, scope.path[-1].target
     attributes, identity = scope.read(each for a in aggregates for each in attributes_of(statement.problem, a))
     scope.close()

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlglot import ErrorLevel, exp
 
 from sqlrel.language.functions import Statistic
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
@@ -16,6 +17,7 @@ MICROS_PER_DAY = 86_400_000_000
 NUMBER_PATTERN = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
 # In a view it is an alias, as that is the one mark that every engine keeps in a definition.
 MARK = "made_by_sqlrel"
+_INTERVAL_UNITS = ("months", "days", "seconds", "microseconds")
 
 Cleaner = Callable[[Column, Node], Node]
 
@@ -31,6 +33,7 @@ class Dialect:
     max_written_splits = sys.maxsize  # beyond it, trees are stored as arrays and walked
     two_pass: frozenset[Statistic] = frozenset()  # those that the engine lacks
     materialises: bool | None = None  # how to mark a step that several others read; None leaves it to the engine
+    rounds_to_even = False
     pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
 
     def __init__(self, clean: Cleaner = lambda _, stored: stored) -> None:
@@ -91,6 +94,18 @@ class Dialect:
         """The number that the text spells, or NULL."""
         is_plain = nodes.negate(nodes.call("contains", text, nodes.literal("_")))  # DuckDB alone reads 1_000
         return nodes.when(is_plain, exp.TryCast(this=text, to=exp.DataType.build(to)))
+
+    def rounded(self, value: Node, decimals: int) -> Node:
+        """Halves go away from 0."""
+        scale = nodes.literal(10**decimals)
+        whole = self._nearest_whole(nodes.binary(nodes.double(value), "*", scale))
+        return exp.Paren(this=nodes.divide(whole, scale))
+
+    def _nearest_whole(self, value: Node) -> Node:
+        if not self.rounds_to_even:
+            return nodes.call("round", value)
+        size = nodes.call("floor", nodes.binary(exp.Abs(this=value), "+", self.real(0.5)))
+        return nodes.binary(nodes.call("sign", value), "*", size)
 
     def category(self, node: Node, column: Column) -> Node:
         """Text or a number that compares exactly."""
@@ -175,6 +190,14 @@ class Dialect:
         elif wanted is Type.ZONED and given is not Type.ZONED:
             return nodes.call("timezone", nodes.literal("UTC"), nodes.cast(node, exp.DType.TIMESTAMP))
         return nodes.cast(node, exp.DType.DATE) if wanted is Type.DATE else node
+
+    def shifted(self, node: Node, type: Type, length: Length) -> Node:
+        """A moment so much later, as a timestamp in UTC. A day that the month lacks becomes its last."""
+        days, micros = divmod(abs(round(length.seconds * 1e6)), MICROS_PER_DAY)
+        amounts = zip((abs(length.months), days, *divmod(micros, 1_000_000)), _INTERVAL_UNITS, strict=True)
+        text = " ".join(f"{amount} {unit}" for amount, unit in amounts if amount) or "0 days"
+        interval = nodes.cast_as(nodes.literal(text), "INTERVAL")
+        return nodes.binary(self.convert(node, type, Type.TIMESTAMP), "-" if length.amount < 0 else "+", interval)
 
     def shown(self, node: Node, type: Type) -> Node:
         """A value as the engine's users would expect it in a result."""

@@ -1,17 +1,18 @@
 """A SELECT of features for the rows of a relation shaped like the example table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_in, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.questions import join_earlier, passes_filter
 from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.sweeps import join_sweeps
@@ -26,11 +27,16 @@ def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, No
     problem = scope.statement.problem
     columns = {}
     swept = join_sweeps(scope, (each for feature in features.values() for each in aggregates_in(feature)))
-    compiled = compile_values(scope, scope.example, list(features.values()), swept)
+    compiled = compile_values(scope, scope.example, list(features.values()), _earlier(scope, features.values()) | swept)
     for (name, feature), node in zip(features.items(), compiled, strict=True):
         is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
         columns[name] = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
     return columns
+
+
+def _earlier(scope: Scope, features: Iterable[Value]) -> dict[Value, Node]:
+    direct = (feature for feature in features if not any(aggregates_in(feature)))
+    return join_earlier(scope, (term for feature in direct for term in walk(feature) if isinstance(term, Earlier)))
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,11 @@ def columns_read(problem: Problem, features: Sequence[Value]) -> Reads:
     statement = Statement(problem)
     own = {problem.cutoff} if problem.cutoff else set()
     scope = example_scope(statement, "examples", own)
-    compile_values(scope, scope.example, _witnesses(problem, features))
+    compile_values(scope, scope.example, _witnesses(problem, features), _earlier(scope, features))
+    passes_filter(example_scope(statement, "chosen"))  # it is applied to stored rows, and never to X
+    if problem.question.entity:
+        own.update(problem.entities.key)
+        statement.reads.update((problem.entities.name, name) for name in problem.entities.key)
     return Reads(own, statement.reads)
 
 

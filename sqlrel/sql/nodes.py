@@ -85,8 +85,8 @@ def call(function: str, *arguments: Node) -> Node:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
-def _operand(node: Node) -> Node:
-    return exp.Paren(this=node) if isinstance(node, exp.Binary | exp.Not | exp.In) else node
+def operand(node: Node) -> Node:
+    return exp.Paren(this=node) if isinstance(node, exp.Binary | exp.Not | exp.In | exp.Between) else node
 
 
 _OPERATORS: dict[str, type[exp.Binary]] = {
@@ -105,11 +105,11 @@ _OPERATORS: dict[str, type[exp.Binary]] = {
 
 
 def binary(left: Node, operator: str, right: Node) -> Node:
-    return _OPERATORS[operator](this=_operand(left), expression=_operand(right))
+    return _OPERATORS[operator](this=operand(left), expression=operand(right))
 
 
 def negative(node: Node) -> Node:
-    return exp.Neg(this=_operand(node))
+    return exp.Neg(this=operand(node))
 
 
 def divide(left: Node, right: Node) -> Node:
@@ -127,7 +127,7 @@ def _chain(kind: type[exp.Binary], parts: Sequence[Node]) -> Node:
 
 def total(terms: Sequence[Node]) -> Node:
     """The terms added from left to right."""
-    return _chain(exp.Add, [_operand(term) for term in terms]) if len(terms) > 1 else terms[0]
+    return _chain(exp.Add, [operand(term) for term in terms]) if len(terms) > 1 else terms[0]
 
 
 def all_of(conditions: Iterable[Node | None]) -> Node | None:
@@ -147,7 +147,7 @@ def negate(condition: Node) -> Node:
 
 
 def is_null(node: Node) -> Node:
-    return exp.Is(this=_operand(node), expression=exp.Null())
+    return exp.Is(this=operand(node), expression=exp.Null())
 
 
 def is_known(node: Node) -> Node:
@@ -165,6 +165,11 @@ def when(condition: Node | None, result: Node, otherwise: Node | None = None) ->
 
 def indicator(condition: Node | None) -> Node:
     return when(condition, literal(1), literal(0))
+
+
+def truth_as_number(condition: Node) -> Node:
+    """1, 0 or NULL."""
+    return exp.Case(this=operand(condition), ifs=[exp.If(this=literal(n == 1), true=literal(n)) for n in (1, 0)])
 
 
 def coalesce(node: Node, default: Scalar) -> Node:

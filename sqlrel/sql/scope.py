@@ -1,13 +1,14 @@
 """One SELECT's joins: following links from row to row, under the rules of time and of not going back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from sqlrel.language.paths import is_oriented
 from sqlrel.language.terms import Path, Step
-from sqlrel.schema.tables import Link, Table
+from sqlrel.schema.question import Length
+from sqlrel.schema.tables import Link, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
 from sqlrel.sql.nodes import Node
@@ -96,7 +97,21 @@ class Scope:
         problem, late = self.statement.problem, row.table.column(name).late
         assert late is not None
         time = late.column or row.table.time or (problem.cutoff if row.table.name == problem.table else None)
-        return Moment(row.raw(time), row.table.column(time).type, late.after) if time else None
+        if not time:
+            return None
+        node, type = row.raw(time), row.table.column(time).type
+        if late.months:
+            node, type = self.statement.dialect.shifted(node, type, Length(late.months, "month")), Type.TIMESTAMP
+        return Moment(node, type, late.after)
+
+    def existed_at(self, row: Row, cutoff: Node) -> Node | None:
+        """Whether a row that is visible now was so at an earlier cutoff, going by its own time."""
+        time = row.table.time
+        return (
+            self.statement.clock.has_passed(Moment(row.raw(time), row.table.column(time).type), cutoff)
+            if time
+            else None
+        )
 
     def follow(self, row: Row, step: Step) -> Row:
         """Joins the visible rows that a step leads to."""
@@ -136,6 +151,8 @@ class Scope:
             return nodes.column(alias, name)
 
         def raw(name: str) -> Node:
+            if (table.name, name) == (statement.problem.table, statement.problem.computed_cutoff):
+                return statement.computed_cutoff(raw)
             return stored(name) if oriented else statement.dialect.read(stored(name), table.column(name))
 
         def identity() -> list[Node]:
@@ -230,6 +247,12 @@ class NestedScope(Scope):
 
     def keys(self, relation: str | None = None) -> dict[str, Node]:
         return nodes.columns_of(relation or self.name, [parameter.name for parameter in self.parameters.values()])
+
+    def grouped(self, aggregates: Mapping[str, Node], also_by: Iterable[Node] = ()) -> exp.Select:
+        """A row for each set of parameters."""
+        query, keys = self.select({**self.keys(), **aggregates}), [*self.keys().values(), *also_by]
+        query.set("group", exp.Group(expressions=keys))
+        return query
 
     def close(self, extra: dict[str, Node] | None = None) -> None:
         """Defines the distinct parameters, and `extra` aggregates over the outer rows that share them."""

@@ -1,7 +1,7 @@
 """A query under construction: its named steps, and the relations that several of them share."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -11,6 +11,7 @@ from sqlrel.schema.tables import Kind, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Clock
 from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.expressions import cutoff_inputs, row_expression
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import commented
@@ -35,6 +36,7 @@ class Statement:
         self.names = Names(dialect.max_name_length, taken=[table.stored_name for table in problem.schema.tables])
         self.reads: set[tuple[str, str]] = set()  # the stored (table, column) pairs that the query reads
         self.searches: set[tuple[str, tuple[str, ...]]] = set()  # the tables that it joins, and by which columns
+        self.unportable: list[str] = []  # parts of the user's expressions that only DuckDB is sure to agree on
         self._notes: dict[str, str] = {}
         self._shared: set[str] = set()
         self._prepared: dict[tuple[str, str], str] = {}
@@ -119,6 +121,11 @@ class Statement:
                 table.set("alias", table.args.get("alias") or exp.TableAlias(this=nodes.name(name)))
                 table.set("this", subquery)
 
+    def computed_cutoff(self, raw: Callable[[str], Node]) -> Node:
+        """Of a row of the example table."""
+        text = self.problem.question.cutoff_expression or ""
+        return row_expression(self.dialect, self.problem.examples, text, raw, self.unportable).node
+
     def own_column(self, table: Table, hint: str) -> str:
         """A name for a column that we add to a table's rows."""
         return Names(self.dialect.max_name_length, taken=table.column_names).unique(hint)
@@ -154,13 +161,15 @@ class Statement:
         """The columns that any clause can read, in an order that the stored one does not affect."""
         names = {*table.key, *table.symmetric, table.time}
         if table.name == self.problem.table:
-            names.add(self.problem.cutoff)
+            names.update([self.problem.cutoff, *cutoff_inputs(self.problem)])
         for link in self.problem.schema.links:
             names.update(link.columns if link.table == table.name else ())
             names.update(link.to_columns if link.to == table.name else ())
         for column in table.columns:
             if column.kind is not Kind.NONE or column.name in names:
                 names.update([column.name, column.late.column if column.late else None])
+        if table.name == self.problem.table:
+            names.discard(self.problem.computed_cutoff)
         return sorted((name for name in names if name), key=lambda name: (name not in table.key, name))
 
     def _read(self, table: Table) -> dict[str, Node]:

@@ -11,8 +11,8 @@ from sqlrel.task.database import Database
 
 def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
     """The model's task, with the columns that it reads typed and stored as this database has them."""
-    db._include({problem.table, *(table for table, _ in reads.stored)})
-    has_examples = problem.table in db.schema.table_names
+    db._include({problem.entities.name, *(table for table, _ in reads.stored)})
+    has_examples = problem.table in db.schema.table_names and not problem.question.entity
     schema = problem.schema
     for name, column in sorted(reads.stored | {(problem.table, own) for own in reads.own if has_examples}):
         try:
@@ -38,7 +38,7 @@ def _matched(table: Table, known: Column, found: Column) -> Column:
 def with_checked_keys(problem: Problem, reads: Reads, db: Database) -> Problem:
     """Refuses data whose keys have started to repeat, as that would multiply rows."""
     schema = problem.schema
-    read = schema.keeping({table for table, _ in reads.stored})
+    read = problem.stored_schema.keeping({table for table, _ in reads.stored})
     links = [link for link in read.links if all((link.to, name) in reads.stored for name in link.to_columns)]
     keyed = [t if all((t.name, name) in reads.stored for name in t.key) else replace(t, key=()) for t in read.tables]
     checked = db._check_keys(replace(read, tables=tuple(keyed), links=tuple(links)))

@@ -1,6 +1,6 @@
-"""Scores an estimator on held-out examples, beside a baseline that ignores them."""
+"""Scores an estimator on held-out examples, beside baselines, and says whether it beats them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,11 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
-from sqlrel.errors import SqlrelError, resolve_name
-from sqlrel.learners.folds import inner_folds, latest_near
-from sqlrel.schema.problem import Problem
-from sqlrel.task.task import Task
+from sqlrel.task.frames import entity_columns
+from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
+from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.metrics import class_metrics, number_metrics
-
-_MAX_FOLDS = 100
-_HELD_OUT_SHARE = 0.2
-
-Masks = list[tuple[np.ndarray, np.ndarray]]  # for each split, its training and held-out examples
-
-
-@dataclass(frozen=True)
-class Splits:
-    method: str
-    masks: Masks
-    column: str | None = None  # says only which is which, and so is no feature
+from sqlrel.validation.splits import Splits
 
 
 @dataclass(frozen=True)
@@ -33,7 +21,7 @@ class Trial:
 
     truth: np.ndarray  # numbers, or positions among the classes
     predicted: np.ndarray
-    baseline: np.ndarray
+    baseline: np.ndarray  # the majority or the mean
     model: Any = None  # none where there was one class to learn from
 
 
@@ -45,78 +33,60 @@ class Assessment:
     scores: dict[str, float]
     baseline: dict[str, float]
     per_split: list[dict[str, float]]
-
-
-def make_splits(
-    task: Task, X: pd.DataFrame, y: pd.Series, folds: int | None, column: str | None, seed: int, quick: bool = False
-) -> Splits:
-    """By the column or folds given; else by time where entities recur; else by folds, and `quick` runs fewer."""
-    if folds and column:
-        raise SqlrelError("Give --folds or --split, not both.")
-    if column:
-        if column.casefold() in map(str.casefold, task._problem.outcome):
-            raise SqlrelError(
-                f"--split: {column!r} is part of the outcome. Split by a column that is known beforehand."
-            )
-        return _by_column(task, X, resolve_name(column, X.columns, f"--split: table {task.table!r} has no column"))
-    if not folds and task.cutoff and _entities_recur(task, X) and (splits := _by_time(X, task.cutoff)):
-        return splits
-    n_folds = folds or min(5, len(X))
-    if n_folds > len(X) or n_folds < 2:
-        raise SqlrelError(f"{len(X)} examples are too few for {max(n_folds, 2)} folds.")
-    held_out = inner_folds(pd.factorize(y, sort=True)[0], n_folds, np.random.default_rng(seed))
-    if quick and not folds and len(X) >= 1000:
-        return Splits("a random fifth of the examples", [(~held_out[0], held_out[0])])
-    return Splits(f"{n_folds}-fold cross-validation", [(~fold, fold) for fold in held_out])
-
-
-def _entities_recur(task: Task, X: pd.DataFrame) -> bool:
-    """Whether something that examples stand for, by key or by link, appears with several cutoffs."""
-    problem = task._problem
-    links = [link.columns for link in problem.schema.links_from(task.table)]
-    entities = [[name for name in names if name != task.cutoff] for names in (problem.example_identity, *links)]
-    return any(
-        (X.groupby(names)[task.cutoff].nunique() > 1).mean() > 0.05
-        for names in entities
-        if names and set(names) <= set(X)
-    )
-
-
-def _by_time(X: pd.DataFrame, column: str) -> Splits | None:
-    """Holds out the latest examples, as near to a fifth as whole times allow. None if all have one time."""
-    if (held_out := latest_near(pd.factorize(X[column], sort=True)[0], _HELD_OUT_SHARE)) is None:
-        return None
-    first = str(X[column][held_out].min()).removesuffix(" 00:00:00")
-    return Splits(f"the {held_out.sum():,} examples with {column} from {first} on", [(~held_out, held_out)])
-
-
-def _by_column(task: Task, X: pd.DataFrame, column: str) -> Splits:
-    values = X[column]
-    if values.isna().any():
-        raise SqlrelError(f"--split: {column!r} is missing in {values.isna().sum():,} examples. Fill it in.")
-    if column == task.cutoff or values.dtype.kind == "M":
-        if splits := _by_time(X, column):
-            return splits
-        raise SqlrelError(f"--split: {column!r} has only one time, so none is the latest. Use --folds.")
-    hidden = None if column in _joining_columns(task._problem) else column
-    words = values.astype(str).str.strip().str.lower().to_numpy()
-    if "test" in words and len(set(words)) > 1:
-        training = words == "train" if "train" in words else words != "test"
-        return Splits(f"the examples with {column} = test", [(training, words == "test")], hidden)
-    if not 2 <= len(set(words)) <= _MAX_FOLDS:
-        raise SqlrelError(f"--split: {column!r} must hold 'train' and 'test', dates, or 2 to {_MAX_FOLDS} fold names.")
-    masks = [(words != word, words == word) for word in sorted(set(words))]
-    return Splits(f"{len(masks)} folds given by {column}", masks, hidden)
-
-
-def _joining_columns(problem: Problem) -> set[str]:
-    """The columns that X cannot do without."""
-    sides = [side for link in problem.schema.links for side in ((link.table, link.columns), (link.to, link.to_columns))]
-    return {*problem.example_identity, *(name for table, names in sides if table == problem.table for name in names)}
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # an analyst's, by name
+    single_feature: str | None = None  # in the last split
+    interval: dict[str, Any] = field(default_factory=dict)  # its metric, low and high, and what was resampled
+    found_signal: bool | None = None
+    not_beaten: list[str] = field(default_factory=list)  # the baselines that are as good, within the noise
 
 
 def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Assessment:
-    return score_trials(splits.method, run_trials(estimator, X, y, splits))
+    task, trials = estimator.task, run_trials(estimator, X, y, splits)
+    progress.report("Trying baselines")
+    classes = sorted_classes(y).tolist() if is_classifier(estimator) else []
+    targets = np.column_stack([y == each for each in classes] or [y]).astype(float)
+    rivals, feature = [from_the_past(task, X, targets, classes, split) for split in splits.masks], None
+    if all(trial.model and trial.model.features_ for trial in trials):
+        for found, trial, split in zip(rivals, trials, splits.masks, strict=True):
+            feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
+    by_name = {
+        name: [
+            replace(t, predicted=found[name].reshape(t.predicted.shape))
+            for t, found in zip(trials, rivals, strict=True)
+        ]
+        for name in rivals[0]
+    }
+    assessment = replace(
+        score_trials(splits.method, trials),
+        baselines={name: score_trials("", some).scores for name, some in by_name.items()},
+        single_feature=str(feature) if feature else None,
+    )
+    entity = entity_columns(task._problem, X)
+    owners = X.groupby(entity, dropna=False).ngroup().to_numpy() if entity else np.arange(len(X))
+    return _judged(assessment, trials, by_name, [owners[held_out] for _, held_out in splits.masks], entity)
+
+
+def _judged(
+    assessment: Assessment,
+    trials: list[Trial],
+    rivals: dict[str, list[Trial]],
+    owners: list[np.ndarray],
+    entity: list[str],
+) -> Assessment:
+    is_class = trials[0].predicted.ndim == 2
+    methods = [trials, [replace(trial, predicted=trial.baseline) for trial in trials], *rivals.values()]
+    metrics = [[weighted_metric(each.truth, each.predicted) for each in split] for split in zip(*methods, strict=True)]
+    own, *others = resampled(metrics, owners).T
+    low, high = interval(own)
+    if np.isnan(low):
+        return assessment
+    beats_chance, *beats = (interval(own - other if is_class else other - own)[0] > 0 for other in others)
+    return replace(
+        assessment,
+        interval={"metric": "roc_auc" if is_class else "mae", "low": low, "high": high, "resampled": entity},
+        found_signal=beats_chance,
+        not_beaten=[name for name, is_beaten in zip(rivals, beats, strict=True) if not is_beaten],
+    )
 
 
 def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> list[Trial]:

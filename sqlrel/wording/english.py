@@ -14,6 +14,7 @@ from sqlrel.language.terms import (
     Aggregate,
     Calendar,
     Day,
+    Earlier,
     Field,
     Holds,
     Literal,
@@ -169,6 +170,16 @@ def _when(tests: Sequence[Test]) -> str:
     return " and ".join(parts)
 
 
+def _earlier(value: Earlier) -> str:
+    n, via = value.n_horizons, value.via
+    what = f"share of outcome {value.label}" if value.label is not None else "average outcome" if via or n > 1 else ""
+    whose = f" of the {owner_of(via)}'s {plural(via[-1].source)}" if via else ""
+    period = (
+        f"in the last {value.horizon.removeprefix('1 ')}" if n == 1 else f"over the last {n} periods of {value.horizon}"
+    )
+    return f"{what or 'outcome'}{whose} {period if n else 'so far'}"
+
+
 def _ago(test: Test, age: float, in_days: bool) -> str:
     if age >= 0:
         return f"{'more than' if test.operator == '>' else 'at most'} {describe_length(age, in_days)} ago"
@@ -190,6 +201,8 @@ class _Writer:
                 return "the cutoff" if part == "value" else f"{part} of the cutoff"
             case Recency():
                 return "place from the latest"
+            case Earlier():
+                return _earlier(value)
             case Holds(test):
                 return self.statement([test])
             case Ratio():

@@ -17,6 +17,7 @@ from sqlrel.language.terms import (
     Calendar,
     Constant,
     Day,
+    Earlier,
     Field,
     Holds,
     Own,
@@ -71,6 +72,10 @@ class _Writer:
                 return [_goal(f"cutoff_{part}", _EXAMPLE, result := self._variable("V"))], result
             case Recency():
                 return [_goal("recency", _EXAMPLE, row, result := self._variable("N"))], result
+            case Earlier(n_horizons, _, via, label):
+                goals, owner = self._follow(via, row)
+                given = (owner, str(n_horizons), *(() if label is None else (_constant(label),)))
+                return [*goals, _goal("earlier_outcome", *given, result := self._variable("V"))], result
             case Holds(test):
                 return self._truth(self.test(test, row))
             case Aggregate(function="exists"):

@@ -7,7 +7,8 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import sqlrel
-from sqlrel.validation.assessment import Splits, assess, make_splits
+from sqlrel.validation.assessment import assess
+from sqlrel.validation.splits import Splits, make_splits
 from tests.estimators.support import run_sql
 
 EVALUATE = "evaluate calls.duckdb --schema calls.toml --learner rules --set max_depth=1 --set n_rounds=1"

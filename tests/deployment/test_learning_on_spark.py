@@ -22,7 +22,7 @@ from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
 from sqlrel.language.terms import over
 from sqlrel.sql import nodes
-from sqlrel.task import task as task_module
+from sqlrel.task import reading
 from sqlrel.trees.gain import gain_about
 from tests.deployment.engines import IS_FULL, ZONE
 from tests.estimators.support import stump
@@ -77,7 +77,7 @@ def test_examples_are_duckdbs_and_the_session_is_left_alone(engine):
 def test_refusals_are_short_and_name_the_way_out(engine, monkeypatch):
     db = sqlrel.connect(engine.place)
     task = sqlrel.Task(db, "person", "word")
-    monkeypatch.setattr(task_module, "MAX_COLLECTED", 30)
+    monkeypatch.setattr(reading, "MAX_COLLECTED", 30)
     with pytest.raises(sqlrel.SqlrelError, match=r"over 30 examples.*examples\(sample="):
         task.examples()
     with pytest.raises(sqlrel.SqlrelError, match=r"cannot be pickled.*n_jobs"):

@@ -23,7 +23,7 @@ from sqlrel.language.terms import (
     Test,
     over,
 )
-from sqlrel.schema.problem import define_problem
+from sqlrel.schema.problem import Problem, define_problem
 from sqlrel.schema.tables import Column, Link, Schema, Table, Type
 from tests.twin import Twin
 from tests.worlds import World
@@ -34,7 +34,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def world_of(tables, links, examples, cutoff=None):
     """`tables` maps each Table to its rows as tuples."""
     rows = {t.name: [dict(zip(t.column_names, row, strict=True)) for row in data] for t, data in tables.items()}
-    return World(define_problem(Schema(tuple(tables), links), examples, None, cutoff, False, ()), rows)
+    return World(define_problem(Problem(Schema(tuple(tables), links), examples, None, cutoff)), rows)
 
 
 def columns(**types):

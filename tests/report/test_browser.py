@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import sqlrel
-from sqlrel.validation.assessment import assess, make_splits
+from sqlrel.validation.assessment import assess
+from sqlrel.validation.splits import make_splits
 from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, stump
 
 pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("browser")]

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlglot import exp
 
 from sqlrel.language.functions import Statistic
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import NUMBER_PATTERN, Foreign
@@ -21,6 +22,7 @@ class Mysql(Foreign):
     max_columns = 2500
     max_joins = 60
     max_steps = 64
+    rounds_to_even = True
     two_pass = frozenset({Statistic.MODE, Statistic.LATEST, Statistic.SLOPE})
 
     def string(self, text: str) -> str | None:
@@ -75,6 +77,10 @@ class Mysql(Foreign):
 
     def calendar(self, part: str, node: Node, type: Type) -> Node:
         return binary(call(part, node), "+", literal(1)) if part == "weekday" else call(part, node)
+
+    def shifted(self, node: Node, type: Type, length: Length) -> Node:
+        unit, amount = ("MONTH", length.months) if length.months else ("MICROSECOND", round(length.seconds * 1e6))
+        return call("timestampadd", exp.Var(this=unit), literal(amount), node)
 
     def now(self) -> Node:
         return call("utc_timestamp", literal(6))

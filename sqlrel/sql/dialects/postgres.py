@@ -14,6 +14,7 @@ class Postgres(Foreign):
     title = "PostgreSQL"
     max_columns = 1600
     materialises = False
+    rounds_to_even = True
     pushes_keys = True
 
     def string(self, text: str) -> str | None:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlglot import exp
 
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Column, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY, NUMBER_PATTERN, Foreign
@@ -82,6 +83,12 @@ class Spark(Foreign):
             since = nodes.cast_as(seconds, "INTERVAL SECOND")
             node = binary(self.timestamp(_EPOCH), "+", since)
         return nodes.cast_as(node, "DATE" if wanted is Type.DATE else _NAIVE)
+
+    def shifted(self, node: Node, type: Type, length: Length) -> Node:
+        interval = nodes.cast_as(exp.Literal.number(f"{length.seconds:.6f}"), "INTERVAL SECOND")
+        if length.months:
+            interval = call("make_ym_interval", literal(0), literal(length.months))
+        return binary(self.convert(node, type, Type.TIMESTAMP), "+", interval)
 
     def count_distinct(self, value: Node) -> Node:
         # For each COUNT(DISTINCT), Spark would pass another copy of every row through all the other aggregates.

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sqlglot import exp
 
 from sqlrel.language.functions import Statistic
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY, Foreign
@@ -110,6 +111,14 @@ class Sqlite(Foreign):
 
     def convert(self, node: Node, given: Type, wanted: Type) -> Node:
         return binary(self.day_of_micros(node), "*", literal(MICROS_PER_DAY)) if wanted is Type.DATE else node
+
+    def shifted(self, node: Node, type: Type, length: Length) -> Node:
+        if not length.months:
+            return binary(node, "+", literal(round(length.seconds * _MILLION)))
+        # Left to itself, SQLite runs from 31 January over into March.
+        ways = [(), (f"{length.months:+} months",), ("start of month", f"{length.months + 1:+} months", "-1 day")]
+        today, *later = (call("julianday", self._formatted("%Y-%m-%d", node), *map(literal, way)) for way in ways)
+        return binary(node, "+", binary(_whole(binary(self.least(later), "-", today)), "*", literal(MICROS_PER_DAY)))
 
     def shown(self, node: Node, type: Type) -> Node:
         if not type.is_moment:

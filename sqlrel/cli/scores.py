@@ -1,0 +1,35 @@
+"""Shows a held-out score, and what follows from it."""
+
+import math
+from typing import TYPE_CHECKING
+
+from sqlrel.cli.console import say, show_table
+
+if TYPE_CHECKING:
+    from sqlrel.validation.assessment import Assessment
+
+
+def show_assessment(assessment: "Assessment", by_split: bool = False) -> None:
+    say(f"\nHeld-out score, on {assessment.method}", "bold")
+    plain = "majority baseline" if "accuracy" in assessment.scores else "mean baseline"
+    columns = {"model": assessment.scores, plain: assessment.baseline, **assessment.baselines}
+    rows = [(name, *(_shown(scores[name]) for scores in columns.values())) for name in assessment.scores]
+    show_table(["metric", *columns], rows, right=range(1, len(columns) + 1))
+    if assessment.single_feature:
+        say(f"The best single feature is: {assessment.single_feature}")
+    if not (interval := assessment.interval):
+        return
+    metric, entity = interval["metric"], ", ".join(interval["resampled"])
+    if by_split:
+        say(f"{metric} at each origin: {', '.join(_shown(each[metric]) for each in assessment.per_split)}")
+    together = f", with the examples of one {entity} resampled together" * bool(entity)
+    say(f"95% interval of {metric}: {_shown(interval['low'])} to {_shown(interval['high'])}{together}.")
+    if not assessment.found_signal:
+        chance = "chance" if metric == "roc_auc" else "the mean"
+        say(f"Nothing was found: on held-out examples the model is not clearly better than {chance}.", "bold")
+    elif assessment.not_beaten:
+        say(f"The model does not clearly beat: {'; '.join(assessment.not_beaten)}. That simpler rule may do.", "bold")
+
+
+def _shown(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:,.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"

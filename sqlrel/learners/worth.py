@@ -1,0 +1,36 @@
+"""Whether some features add enough to others to be worth depending on."""
+
+import numpy as np
+
+from sqlrel.features.block import Block
+from sqlrel.features.config import SEARCH
+from sqlrel.learners.boosting import Booster, Labels, default_params, first_stats
+from sqlrel.learners.folds import Split
+from sqlrel.trees.gain import normalised_gain, sampling_weights
+from sqlrel.trees.losses import Loss
+from sqlrel.trees.pool import Pool
+
+
+def adds_enough(known: Block, added: list[Block], labels: Labels, splits: list[Split]) -> bool:
+    """By the squared error of a few trees on held-out examples, with them and without."""
+    pool = Pool(len(labels))
+    pool.add(known)
+    before = _errors(pool, labels, splits)
+    for block in added:
+        pool.add(block)
+    gains = before - _errors(pool, labels, splits)
+    share, n_standard_errors = SEARCH.worthwhile
+    return bool(gains.mean() > max(share * before.mean(), n_standard_errors * gains.std() / np.sqrt(len(gains))))
+
+
+def _errors(pool: Pool, labels: Labels, splits: list[Split]) -> np.ndarray:
+    n_trees, rate = SEARCH.worth_trees
+    loss, params, errors = Loss(), default_params(labels, rate), []
+    alone = normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits)
+    sampling, random = sampling_weights(pool, alone, params.limits), np.random.default_rng(0)
+    for training, held_out in splits:
+        booster = Booster(pool, labels, loss, params, sampling, training)
+        for _ in range(n_trees if len(pool) else 0):
+            booster.add_tree(random)
+        errors.append((labels.weights * ((booster.scores - labels.targets) ** 2).sum(axis=1))[held_out])
+    return np.concatenate(errors)

@@ -1,0 +1,230 @@
+"""From a task's options, and the schema file's, to what it may read."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import date
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from sqlglot import exp
+
+from sqlrel.errors import SqlrelError, suggest, warn
+from sqlrel.schema.file import TaskSettings
+from sqlrel.schema.merge import time_column
+from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
+from sqlrel.schema.question import Question, read_length
+from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
+from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.expressions import parse, row_expression
+from sqlrel.sql.names import Names
+from sqlrel.sql.questions import check_question, time_columns
+from sqlrel.sql.references import has_aggregate
+from sqlrel.sql.target import columns_read, parse_target
+from sqlrel.task.database import Database
+from sqlrel.task.inputs import check_flag
+
+MAX_CUTOFFS = 10_000
+
+
+def define(db: Database, given: TaskSettings) -> Problem:
+    for option, wanted, value in (
+        ("table", "the name of a table or view", given.table),
+        ("target", "a column name or a SQL expression", given.target),
+        ("where", "a SQL condition", given.where),
+    ):
+        if value is not None and not (isinstance(value, str) and value.strip()):
+            raise SqlrelError(f"{option} must be {wanted}, not {value!r}.")
+    if given.inclusive is not None:
+        check_flag("inclusive", given.inclusive)
+    name = given.table or db._settings.task.table
+    if name is None:
+        raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
+    db._include([name])
+    table = db.schema.table(name)
+    settings = _with_defaults(given, db._settings.task, table)
+    if not isinstance(settings.cutoff, str | None) and settings.cutoff is not False:
+        raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {settings.cutoff!r}.")
+    question = _question(settings)
+    asked = Problem(db.schema, table.name, settings.target, None, bool(settings.inclusive), (), question)
+    if isinstance(settings.cutoff, str) or not question.horizon:
+        asked = _of_stored_examples(db, asked, settings)
+    else:
+        asked = _of_generated_examples(db, asked)
+    _check_lengths(asked)
+    problem = define_problem(asked)
+    check_question(problem)
+    if settings.cutoff is None and settings.target and not question.horizon:
+        warn_of_missing_cutoff(problem)
+    warn_of_doubtful_rows(db, problem)
+    return problem
+
+
+def _with_defaults(given: TaskSettings, defaults: TaskSettings, table: Table) -> TaskSettings:
+    if (defaults.table or table.name).casefold() != table.name.casefold():
+        cutoff = None if given.horizon else defaults.cutoff
+        defaults = TaskSettings(None, defaults.target, cutoff, defaults.inclusive)
+    if given.every is not None or given.cutoffs is not None or given.cutoff:
+        defaults = replace(defaults, every=None, cutoffs=None)
+    return replace(defaults, **{option: value for option, value in vars(given).items() if value is not None})
+
+
+def _question(settings: TaskSettings) -> Question:
+    horizon, lookback, every = (
+        None if (value := getattr(settings, option)) is None else read_length(option, value)
+        for option in ("horizon", "lookback", "every")
+    )
+    if lookback and not settings.where:
+        raise SqlrelError('lookback is the window of the aggregates in where. Add one: --where "count(TABLE.*) > 0".')
+    if lookback and not (horizon or settings.cutoff):
+        raise SqlrelError("lookback counts back from a cutoff. Name one with --cutoff, or give a --horizon.")
+    for option in (name for name in ("every", "cutoffs") if getattr(settings, name) is not None):
+        if settings.cutoff:
+            raise SqlrelError(f"{option} says which cutoffs to generate, but cutoff names a column. Give one of them.")
+        if not horizon:
+            raise SqlrelError(f'{option} needs to know how long an outcome takes. Add --horizon "30 days" (horizon=).')
+    if every and settings.cutoffs is not None:
+        raise SqlrelError("Give every or cutoffs, not both.")
+    cutoffs = () if settings.cutoffs is None else _listed(settings.cutoffs, bool(horizon and horizon.unit))
+    return Question(horizon, settings.where, lookback, None, every, cutoffs)
+
+
+def _listed(given: object, is_calendar: bool) -> tuple[str | float, ...]:
+    def read(value: object) -> str | float:
+        try:
+            if not is_calendar and isinstance(value, str | Real) and np.isfinite(float(value)):
+                return float(value)
+            if is_calendar and isinstance(value, str | date | np.datetime64):
+                moment = pd.to_datetime(value, format="ISO8601", utc=True).tz_localize(None)
+                return moment.to_pydatetime(warn=False).strftime("%Y-%m-%d %H:%M:%S.%f").zfill(26)
+        except ValueError:
+            pass
+        wanted = "dates such as 2024-01-31" if is_calendar else "numbers, as the horizon has no unit"
+        raise SqlrelError(f"cutoffs must be {wanted}, not {value!r}.")
+
+    values = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+    distinct = set(values) if isinstance(values, Iterable) else {values}
+    if not 0 < len(distinct) <= MAX_CUTOFFS:
+        raise SqlrelError(f"cutoffs must list 1 to {MAX_CUTOFFS:,} moments, not {len(distinct):,}.")
+    return tuple(sorted(set(map(read, distinct))))
+
+
+def _is_column(table: Table, text: str) -> bool:
+    return text.casefold() in map(str.casefold, table.column_names)
+
+
+def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) -> Problem:
+    table, target, question = asked.examples, asked.target, asked.question
+    cutoff, computed, inputs = None, None, set[str]()
+    if isinstance(text := settings.cutoff, str):
+        if _is_column(table, text) or (parsed := parse(text)) is None:
+            cutoff = time_column(table, text, "cutoff")
+        elif isinstance(parsed, exp.Column):
+            cutoff = time_column(table, parsed.name, "cutoff")
+        else:
+            type = row_expression(DUCKDB, table, text, lambda name: nodes.column("t", name), []).type
+            cutoff = Names(Dialect.max_name_length, table.column_names).unique("cutoff")
+            computed, inputs = Column(cutoff, type, Kind.NONE), set(table.spelled(columns_read(parsed)))
+            question = replace(question, cutoff_expression=text)
+    parsed = parse(target) if target and not _is_column(table, target) else None
+    if question.horizon and parsed and has_aggregate(parsed):
+        question, read = replace(question, computes_label=True), set()
+    else:
+        read = columns_read(parse_target(table, target)) - inputs if target else set()
+    whole = db._discovery.schema_for(table.name, cutoff, read)
+    table = whole.table(table.name)
+    outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
+    if settings.outcome is not None:
+        # The list describes the file's own target; the columns of any other target stay hidden too.
+        is_files_target = db._settings.task.target in (None, target)
+        outcome = set(table.spelled(settings.outcome)) | (set() if is_files_target else outcome)
+        if cutoff in outcome:
+            raise SqlrelError(f"[task] outcome lists {cutoff!r}, but every example needs its cutoff. Take it out.")
+    time = table.time
+    if computed and time == cutoff:
+        whole = whole.with_table(replace(table, time=None))
+    schema = db._check_keys(whole.keeping(whole.connected_to(table.name)))
+    if computed:
+        schema = schema.with_table(replace(schema.table(table.name), columns=(*table.columns, computed), time=time))
+    return replace(asked, schema=schema, cutoff=cutoff, outcome=tuple(sorted(outcome)), question=question)
+
+
+def _of_generated_examples(db: Database, asked: Problem) -> Problem:
+    """The examples are a table that is stored nowhere: an entity's key and a cutoff, with a link to the entity."""
+    whole = db._discovery.schema_for(asked.table, None, _own_columns(asked.examples, asked.target))
+    whole = whole.keeping(set(whole.table_names) - set(_label_table(whole, db._settings.task, asked.table)))
+    schema = db._check_keys(whole.keeping(whole.connected_to(asked.table)))
+    entity, question = schema.table(asked.table), asked.question
+    if not entity.key:
+        raise SqlrelError(
+            f"With a horizon and no cutoff, each row of {entity.name!r} is an entity, but that table has no key. "
+            "Give it one in the schema file; or, if it holds prepared examples, name their time with --cutoff."
+        )
+    is_calendar = bool(question.horizon and question.horizon.unit)
+    name = Names(Dialect.max_name_length, db.schema.table_names).unique("example")
+    cutoff = Names(Dialect.max_name_length, entity.column_names).unique("cutoff")
+    keys = [Column(each, entity.column(each).type, storage=entity.column(each).storage) for each in entity.key]
+    question = replace(question, entity=entity.name, computes_label=bool(asked.target))
+
+    def with_cutoff(type: Type) -> Problem:
+        examples = Table(name, (*keys, Column(cutoff, type)), (*entity.key, cutoff), cutoff)
+        both = Schema((*schema.tables, examples), (*schema.links, Link(name, entity.key, entity.name, entity.key)))
+        return replace(asked, schema=both, table=name, cutoff=cutoff, question=question)
+
+    draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
+    types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
+    if not entity.time and not entity.static and not question.where:
+        warn(
+            f"Table {entity.name!r} has no time, so each of its rows is an example at every cutoff, even before it was "
+            'added. Say who counts, as with --where "count(TABLE.*) > 0"; or give it a time, or time = false.'
+        )
+    return with_cutoff(_cutoff_type(question, types))
+
+
+def _own_columns(table: Table, target: str | None) -> set[str]:
+    """The entity's columns that a target with no aggregate reads, which cannot be what dates its rows."""
+    parsed = parse(target) if target else None
+    names = columns_read(parsed) if parsed and not has_aggregate(parsed) else ()
+    return {table.column(name).name for name in names if _is_column(table, name)}
+
+
+def _label_table(schema: Schema, file: TaskSettings, entity: str) -> list[str]:
+    """The schema file's own table of examples, whose rows could give the answer away."""
+    tables = [each for each in schema.tables if each.name.casefold() == (file.table or "").casefold()]
+    cutoff = str(file.cutoff).casefold()
+    return [each.name for each in tables if each.name != entity and cutoff in map(str.casefold, each.key)]
+
+
+def _cutoff_type(question: Question, read: Collection[Type]) -> Type:
+    """As coarse as the times that the question reads, and its own lengths and cutoffs, allow."""
+    lengths = [each for each in (question.horizon, question.lookback, question.every) if each]
+    if all(each.is_number for each in read):
+        numbers = [*(each.amount for each in lengths), *(each for each in question.cutoffs if isinstance(each, float))]
+        return Type.INTEGER if Type.REAL not in read and not any(each % 1 for each in numbers) else Type.REAL
+    at_midnight = all(str(each).endswith("00:00:00.000000") for each in question.cutoffs)
+    is_daily = at_midnight and all(each.is_whole_days for each in lengths)
+    return Type.DATE if set(read) == {Type.DATE} and is_daily else Type.TIMESTAMP
+
+
+def _check_lengths(problem: Problem) -> None:
+    for option in ("horizon", "lookback", "every"):
+        if (length := getattr(problem.question, option)) is None:
+            continue
+        if problem.has_calendar and not length.unit:
+            raise SqlrelError(f'Time here is a date, so {option} needs a unit, such as "{length} days".')
+        if length.unit and not problem.has_calendar:
+            raise SqlrelError(f"Time here is a number, so {option} must be one too, in the same unit; not '{length}'.")
+        if problem.examples.column(problem.cutoff or "").type is Type.DATE and not length.is_whole_days:
+            raise SqlrelError(
+                f"The cutoff is a date with no time of day, so {option} must be whole days, not {length}."
+            )
+
+
+def warn_of_doubtful_rows(db: Database, problem: Problem) -> None:
+    schema, cutoff = problem.stored_schema, problem.cutoff
+    with db._engine.session() as session:
+        warn_of_unmatched_rows(session, schema, (problem.table, cutoff) if cutoff else None)
+        if cutoff and not (problem.inclusive or problem.question.entity or problem.computed_cutoff):
+            warn_of_rows_at_cutoff(session, schema, problem.table, cutoff)

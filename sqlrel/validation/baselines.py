@@ -1,0 +1,96 @@
+"""What an analyst would try before a model. Predictions are example by output: a number, or each class's chance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.tree import DecisionTreeRegressor
+
+from sqlrel import budget
+from sqlrel.features.compute import compute_numbers
+from sqlrel.features.earlier import outcome_classes
+from sqlrel.features.examples import evenly, load_examples
+from sqlrel.language.terms import Earlier, Value
+from sqlrel.learners.folds import Split
+from sqlrel.task import inputs
+from sqlrel.task.frames import entity_columns, input_columns
+from sqlrel.task.schedule import label_times
+from sqlrel.task.task import Task
+
+LAST, AVERAGE, SINGLE = "same as the last horizon", "own past average", "best single feature"
+PAST_HORIZONS = 12
+_TRIED_FEATURES, _MAX_TRAINING, _MAX_LEAVES = 10, 10_000, 16
+_TRUST = 0.9  # in a past class; all of it would make one miss an infinite log loss
+
+
+def from_the_past(
+    task: Task, X: pd.DataFrame, targets: np.ndarray, classes: Sequence[Any], split: Split
+) -> dict[str, np.ndarray]:
+    """From each entity's own outcomes that had settled by its cutoff. With none, it gets the training average."""
+    problem, (training, held_out) = task._problem, split
+    if problem.question.entity and problem.question.computes_label:
+        found = _computed_outcomes(task, X[held_out], classes)
+    elif problem.question.horizon and (entity := entity_columns(problem, X)):
+        found = _prepared_outcomes(task, X, targets, entity, held_out)
+    else:
+        return {}
+    usual, trust = targets[training].mean(axis=0), _TRUST if len(classes) else 1
+    return {name: np.where(np.isnan(past), usual, trust * past + (1 - trust) * usual) for name, past in found.items()}
+
+
+def _computed_outcomes(task: Task, X: pd.DataFrame, classes: Sequence[Any]) -> dict[str, np.ndarray]:
+    found, labels = {}, outcome_classes(task._problem, classes)
+    for name, n in ((LAST, 1), (AVERAGE, PAST_HORIZONS)) if labels else ():
+        values = _values(task, X, [Earlier(n, str(task.horizon), (), label) for label in labels]).T
+        if labels == [None] and len(classes):
+            share = ((values - float(classes[0])) / (float(classes[-1]) - float(classes[0]))).clip(0, 1)
+            values = np.hstack([1 - share, share])
+        if values.shape[1] == max(len(classes), 1):
+            found[name] = values
+    return found
+
+
+def _prepared_outcomes(
+    task: Task, X: pd.DataFrame, targets: np.ndarray, entity: list[str], held_out: np.ndarray
+) -> dict[str, np.ndarray]:
+    assert task._problem.question.horizon
+    times, ends = label_times(X[task.cutoff], task._problem.question.horizon)
+    owners = X.groupby(entity, dropna=False).ngroup().to_numpy()
+    # With the entities' times laid end to end, an example's settled labels are a range.
+    ranks = np.unique(np.concatenate([times, ends]), return_inverse=True)[1].reshape(2, -1)
+    now, settled = ranks + owners * (2 * len(X))
+    order = np.argsort(settled, kind="stable")
+    start = np.searchsorted(settled[order], owners[held_out] * (2 * len(X)))
+    stop = np.searchsorted(settled[order], now[held_out], side="right")
+    totals = np.vstack([np.zeros(targets.shape[1]), targets[order].cumsum(axis=0)])
+    n = np.where(stop > start, stop - start, np.nan)[:, None]
+    return {LAST: np.where(n > 0, targets[order][stop - 1], np.nan), AVERAGE: (totals[stop] - totals[start]) / n}
+
+
+def from_one_feature(
+    task: Task, X: pd.DataFrame, targets: np.ndarray, features: Sequence[Value], split: Split
+) -> tuple[Value, np.ndarray]:
+    """A small tree on the one of a model's leading features that best fits the training examples."""
+    seen = np.flatnonzero(split[0])[evenly(int(split[0].sum()), _MAX_TRAINING)]
+    tried = features[:_TRIED_FEATURES]
+    largest = float(np.finfo(np.float32).max)  # scikit-learn's trees hold no more
+    values = _values(task, X.iloc[np.concatenate([seen, np.flatnonzero(split[1])])], tried).clip(-largest, largest)
+    known, asked = values[:, : len(seen), None], values[:, len(seen) :, None]
+    options = {"max_leaf_nodes": _MAX_LEAVES, "min_samples_leaf": max(2, round(len(seen) ** 0.5)), "random_state": 0}
+    trees = [DecisionTreeRegressor(**options).fit(column, targets[seen]) for column in known]
+    errors = [
+        ((t.predict(c).reshape(len(seen), -1) - targets[seen]) ** 2).sum() for t, c in zip(trees, known, strict=True)
+    ]
+    best = int(np.argmin(errors))
+    predicted = trees[best].predict(asked[best]).reshape(-1, targets.shape[1])
+    if targets.shape[1] > 1:
+        predicted = 0.99 * predicted + 0.01 * targets[seen].mean(axis=0)
+    return tried[best], predicted
+
+
+def _values(task: Task, X: pd.DataFrame, features: Sequence[Value]) -> np.ndarray:
+    problem = task._problem
+    with task.db._engine.session() as session, budget.spending(session.budget()):
+        examples = load_examples(session, problem, inputs.read_x(X, input_columns(problem)))
+        return compute_numbers(examples, (), features)
