@@ -133,9 +133,12 @@ class FitContext:
         return is_worth_it
 
     def _affordable_size(self) -> int:
-        """A history that the searched examples share costs each of them only a part."""
+        """A long history is always shared, and so costs each example only a part. Others may be joined for each."""
         n, most = len(self.examples), SEARCH.searched_examples[1]
-        rows = sum(min(size.per_example, size.held / min(n, most)) for size in self.plan.paths.values())
+        rows = sum(
+            size.per_example if size.per_example <= SEARCH.joined_per_cutoff else size.held / min(n, most)
+            for size in self.plan.paths.values()
+        )
         low, high = (each / max(rows, 1) for each in SEARCH.searched_rows)
         size = int(np.clip(np.clip(SEARCH.searched_share * n, low, high), *SEARCH.searched_examples))
         return min(size, max(SEARCH.fewest_searched, budget.memory() // _BYTES_PER_SEARCHED))
