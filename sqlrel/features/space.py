@@ -172,7 +172,7 @@ class Space:
 
     def release(self) -> None:
         """Frees the histories once the search is over. `on` needs none."""
-        for searched in self._searched.values():
+        for searched in () if self.is_released else self._searched.values():
             searched.release()
         self.is_released = True
 

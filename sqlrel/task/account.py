@@ -107,6 +107,10 @@ class _Writer:
             return f"{self._text(node.this, summary)} {word} {self._text(node.expression, summary)}"
         if isinstance(node, exp.Paren):
             return f"({self._text(node.this, summary)})"
+        if isinstance(node, exp.Round):
+            return f"{self._text(node.this, summary)}, rounded"
+        if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES) and node.find(exp.Predicate):
+            return f"{self._text(node.this, summary)} as 1 or 0"
         named = node.transform(lambda e: exp.Var(this=self._name(e, summary)) if isinstance(e, exp.Column) else e)
         return named.sql("duckdb", normalize_functions="lower")
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.paths import is_exact
 from sqlrel.language.ranges import selects_within
 from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value
 
@@ -32,6 +33,8 @@ def describe_constant(value: Value, constant: Constant, exact: bool = False) -> 
     )
     if exact or (is_year and 1000 <= constant < 3000):
         return str(constant) if isinstance(constant, int) else f"{constant:.{15 if exact else 8}g}"
+    if not is_exact(value) and math.isclose(constant, short := float(f"{constant:.4g}"), rel_tol=1e-6):
+        return describe_number(short)  # the epsilon of a sum of large values can reach the digits shown
     return describe_number(constant)
 
 
