@@ -162,7 +162,7 @@ def test_a_computed_cutoff_hides_rows_and_need_not_be_in_x():
     task = sqlrel.Task(connect(market), "customer", "budget > 3", "joined + INTERVAL 36 HOUR")
     X, model = task.examples()[0], given(task, count_of(task, ("sale", "customer_id", False)))
     cutoffs = [each["joined"] + pd.Timedelta(hours=36) for each in market["customer"]]
-    expected = [len(Window(market, each, None, c, False).sales) for each, c in zip(market["customer"], cutoffs)]
+    expected = [len(Window(market, each, None, cutoffs[each["id"]], False).sales) for each in market["customer"]]
     assert X.cutoff.tolist() == cutoffs and any(expected)
     for rows in (X, X.drop(columns="cutoff")):
         assert model.transform(rows).iloc[:, 0].tolist() == expected

@@ -28,8 +28,8 @@ def db():
 def refusal(db, **options):
     with pytest.raises(sqlrel.SqlrelError) as raised:
         sqlrel.Task(db, **options).examples()
-    assert len(message := str(raised.value)) < 330
-    return message
+    assert len(str(raised.value)) < 330
+    return str(raised.value)
 
 
 @pytest.mark.parametrize(
