@@ -14,6 +14,9 @@ from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.metrics import class_metrics, number_metrics
 from sqlrel.validation.splits import Splits
 
+# Users try many questions, and by the 95% interval alone one in forty on pure noise would seem to have an answer.
+_SIGNAL_ERRORS = 3
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -80,12 +83,12 @@ def _judged(
     low, high = interval(own)
     if np.isnan(low):
         return assessment
-    beats_chance, *beats = (interval(own - other if is_class else other - own)[0] > 0 for other in others)
+    over_chance, *gains = (own - other if is_class else other - own for other in others)
     return replace(
         assessment,
         interval={"metric": "roc_auc" if is_class else "mae", "low": low, "high": high, "resampled": entity},
-        found_signal=beats_chance,
-        not_beaten=[name for name, is_beaten in zip(rivals, beats, strict=True) if not is_beaten],
+        found_signal=bool(np.nanmean(over_chance) > _SIGNAL_ERRORS * np.nanstd(over_chance)),
+        not_beaten=[name for name, gain in zip(rivals, gains, strict=True) if not interval(gain)[0] > 0],
     )
 
 

@@ -24,7 +24,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 @pytest.mark.parametrize("seed", range(len(TARGETS)))
 def test_the_filter_and_earlier_outcomes_are_the_twins(engine, seed):
     twin, cutoffs = random_question(seed)
-    task, cutoff = task_of(twin), max(cutoffs)
+    task = task_of(twin)
+    cutoff = max(each for each in cutoffs if any(twin.counts(row, each) for row in twin.market["customer"]))
     features = earlier_outcomes(task)
     scored = [each for each in twin.market["customer"] if twin.counts(each, cutoff)]
     expected = [[twin.earlier(each, cutoff, f.n_horizons, f.via, f.label) for each in scored] for f in features]
@@ -61,7 +62,9 @@ def retail_until_yesterday():
     invoice, line = (tables[name].to_pandas() for name in ("invoice", "line"))
     invoice = invoice[invoice.customer_id % 40 == 0]
     days = datetime.now(UTC).date() - timedelta(days=1) - invoice.invoiced_at.max().date()
-    tables["invoice"] = pa.Table.from_pandas(invoice.assign(invoiced_at=invoice.invoiced_at + days), preserve_index=False)
+    tables["invoice"] = pa.Table.from_pandas(
+        invoice.assign(invoiced_at=invoice.invoiced_at + days), preserve_index=False
+    )
     tables["line"] = pa.Table.from_pandas(line[line.invoice_no.isin(invoice.invoice_no)], preserve_index=False)
     asked = {"horizon": "30 days", "where": "count(invoice.*) > 0", "lookback": "90 days"}
     with warnings.catch_warnings(action="ignore"):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import sqlglot
 from sklearn.metrics import roc_auc_score
 
 import sqlrel
@@ -52,11 +53,13 @@ def written(folder, tables):
 
 
 def test_identical_customers_with_overlapping_windows_are_at_chance(run, tmp_path):
-    source = written(tmp_path, customers([1 / 120] * 300))
-    assert "Nothing was found" in run("learn", source, *CHURN, "--every", "7 days", "--set", "n_features=30")
-    found = run("evaluate", source, *CHURN, "--every", "7 days", "--set", "n_features=30", "--json")
-    assert found["interval"]["low"] < 0.5 < found["interval"]["high"] and found["found_signal"] is False
-    assert found["scores"]["roc_auc"] == pytest.approx(0.5, abs=0.05)
+    asked, scores = [*CHURN, "--every", "7 days", "--set", "n_features=30"], []
+    for seed in range(4):
+        found = run("evaluate", written(tmp_path, customers([1 / 120] * 300, seed=seed)), *asked, "--json")
+        assert found["found_signal"] is False
+        scores.append(found["scores"]["roc_auc"])
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.03)
+    assert "Nothing was found" in run("learn", tmp_path, *asked)
 
 
 def test_a_model_that_only_matches_a_baseline_is_said_to(run, tmp_path):
@@ -91,7 +94,9 @@ def test_the_baselines_are_the_twins_from_raw_rows_and_from_a_label_table():
     found = baselines.from_the_past(task, X, targets, [], (~held_out, held_out))
     for name, n in ((baselines.LAST, 1), (baselines.AVERAGE, baselines.PAST_HORIZONS)):
         assert found[name][:, 0] == pytest.approx([twin.earlier(*row, n) for row in rows])
-    db = sqlrel.connect({"seen": X.assign(n=y).rename(columns={"id": "customer_id"}), "customer": customers([0] * 12)["customer"]})
+    db = sqlrel.connect(
+        {"seen": X.assign(n=y).rename(columns={"id": "customer_id"}), "customer": customers([0] * 12)["customer"]}
+    )
     prepared = sqlrel.Task(db, "seen", "n", "cutoff", horizon="20 days")
     X_prepared, y_prepared = prepared.examples()
     assert y_prepared.tolist() == y.tolist()
@@ -117,7 +122,9 @@ def test_repeating_an_entity_does_not_narrow_the_interval():
 
 def label_table(tables, labels):
     """Eight checkups of each customer, 30 days apart."""
-    keys = pd.MultiIndex.from_product([tables["customer"].customer_id, START + pd.to_timedelta(range(300, 540, 30), "D")])
+    keys = pd.MultiIndex.from_product(
+        [tables["customer"].customer_id, START + pd.to_timedelta(range(300, 540, 30), "D")]
+    )
     rows = keys.to_frame(index=False, name=["customer_id", "as_of"])
     return sqlrel.connect({**tables, "checkup": rows.assign(left=labels(rows))})
 
@@ -137,14 +144,17 @@ def test_a_model_reads_the_label_table_only_where_nothing_else_tells(is_in_the_s
     db = label_table(tables, lambda rows: (rows.customer_id % 2 == 1) ^ noise)
     X, y = (task := sqlrel.Task(db, "checkup", "left", "as_of", horizon="30 days")).examples()
     model = sqlrel.BoostedTreesClassifier(task, n_features=20, random_state=0).fit(X, y)
-    assert ("checkup" not in model.to_sql(table="customer", cutoff="now").partition("WITH")[2]) == is_in_the_sales
+    read = sqlglot.parse_one(model.to_sql(table="customer", cutoff="now"), "duckdb").find_all(sqlglot.exp.Table)
+    assert ("checkup" not in {table.name for table in read}) == is_in_the_sales
     assert model.score(X, y) > 0.8
 
 
 def test_one_command_learns_churn_from_the_retail_folder_and_scores_recent_customers(run, tmp_path):
     source, model = require("retail") / "tables", tmp_path / "churn.json"
     asked = ["--table", "customer", "--target", "count(invoice.*) = 0", "--horizon", "30 days"]
-    found = run("learn", source, *asked, "--where", "count(invoice.*) > 0", "--lookback", "90 days", "--out", model, "--json")
+    found = run(
+        "learn", source, *asked, "--where", "count(invoice.*) > 0", "--lookback", "90 days", "--out", model, "--json"
+    )
     # The prepared task has the same held-out examples, and its score is in docs/benchmarks.md.
     assert found["n_examples"] == 18_325 and found["held_out"]["scores"]["roc_auc"] > 0.722 - 0.01
     scores = pd.DataFrame(run("predict", model, source, "--json")["predictions"])
