@@ -2,9 +2,10 @@
 
     store <- customer <- purchase      a few customers make most purchases, and a few stores have most customers
                       <- ticket        its resolution is unknown until it is closed
-                      <- checkup       the examples: a customer, a cutoff, and whether the customer then left
+                      <- checkup       prepared examples: a customer, a cutoff, and whether the customer then left
 
-Purchases and tickets go on after the last cutoff, as they do in a live database.
+Purchases and tickets go on after the last cutoff, as they do in a live database. The raw shop has no checkups: its
+customers really stop buying.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,16 +15,12 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 WINDOW_DAYS = 90
 PLANTED_RULE = f"at least 2 purchases with delivery = 'late' in the last {WINDOW_DAYS} days"
 
-SCHEMA = """\
-[task]
-table = "checkup"
-target = "churned"
-cutoff = "as_of"
-
+_RAW_TABLES = """\
 [tables.store]
 key = "store_id"
 time = false
@@ -43,11 +40,27 @@ key = "ticket_id"
 time = "opened_on"
 links = [{ columns = "customer_id", to = "customer" }]
 late = { resolution = "closed_on" }
+"""
+RAW_SCHEMA = f"""\
+[task]
+table = "customer"
+target = "count(purchase.*) = 0"
+horizon = "30 days"
+where = "count(purchase.*) > 0"
+lookback = "60 days"
 
+{_RAW_TABLES}"""
+SCHEMA = f"""\
+[task]
+table = "checkup"
+target = "churned"
+cutoff = "as_of"
+
+{_RAW_TABLES}
 [tables.checkup]
 key = ["customer_id", "as_of"]
 time = "as_of"
-links = [{ columns = "customer_id", to = "customer" }]
+links = [{{ columns = "customer_id", to = "customer" }}]
 """
 
 _OPENING_DAY = np.datetime64("2023-01-01")
@@ -121,6 +134,29 @@ def generate_shop(
     return {name: pa.table(columns) for name, columns in tables.items()}
 
 
+def generate_raw_shop(n_customers: int = 1000, noise: float = 0.05, seed: int = 0) -> dict[str, pa.Table]:
+    """Twelve periods of 30 days. A customer for whom the rule holds at a period's start buys nothing during it."""
+    random, n_periods = np.random.default_rng(seed), 12
+    n_late, periods = np.zeros((n_periods, n_customers)), []
+    for period in range(n_periods):
+        recent = n_late[max(0, period - WINDOW_DAYS // _DAYS_BETWEEN_CUTOFFS) : period].sum(axis=0)
+        stays_away = (recent >= 2) ^ (random.random(n_customers) < noise)
+        buyer = np.repeat(np.arange(n_customers), np.where(stays_away, 0, 1 + random.poisson(2, n_customers)))
+        is_late = random.random(len(buyer)) < 0.12
+        n_late[period] = np.bincount(buyer, is_late, n_customers)
+        periods.append((buyer, random.integers(_DAYS_BETWEEN_CUTOFFS, size=len(buyer)), is_late))
+    buyer, day, is_late = map(np.concatenate, zip(*periods, strict=True))
+    day += _DAYS_BETWEEN_CUTOFFS * np.repeat(np.arange(n_periods), [len(each[0]) for each in periods])
+    tables = generate_shop(n_customers, purchases_per_customer=len(buyer) // n_customers + 1, seed=seed)
+    purchase = tables["purchase"].slice(0, len(buyer))
+    planted = {"customer_id": buyer, "bought_on": _OPENING_DAY + day, "delivery": np.where(is_late, "late", "on time")}
+    for column, values in planted.items():
+        purchase = _replaced(purchase, column, values)
+    end = (_OPENING_DAY + n_periods * _DAYS_BETWEEN_CUTOFFS).item()
+    ticket = tables["ticket"].filter(pc.field("closed_on") < end)
+    return {"store": tables["store"], "customer": tables["customer"], "purchase": purchase, "ticket": ticket}
+
+
 def generate_batches(n_customers: int, batch_size: int, seed: int = 0, **shape: Any) -> Iterator[dict[str, pa.Table]]:
     """A shop too large for memory, `batch_size` customers at a time. `shape` holds options of `generate_shop`."""
     n_before = dict.fromkeys(("customer", "purchase", "ticket"), 0)
@@ -158,5 +194,5 @@ def write_shop(folder: Path, tables: dict[str, pa.Table] | Iterable[dict[str, pa
             for name, rows in batch.items():
                 relation = connection.from_arrow(rows)
                 relation.insert_into(name) if number else relation.create(name)
-    schema.write_text(SCHEMA)
+    schema.write_text(SCHEMA if "checkup" in batch else RAW_SCHEMA)
     return database, schema

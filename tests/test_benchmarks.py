@@ -7,7 +7,7 @@ import duckdb
 import pandas as pd
 import pytest
 
-from benchmarks import contestant, large, prejoined, shops
+from benchmarks import contestant, labels, large, prejoined, shops
 from benchmarks.peers import flights_sql
 from benchmarks.peers.star import StarFiles
 from benchmarks.tasks import TASKS, open_task
@@ -68,6 +68,12 @@ def test_sqlrels_side_reports_a_score_its_queries_and_where_the_time_went(capsys
     assert result["queries"] > 0
     assert all(result["parts"][part] > 0 for part in ("SQL building", "engine", "tree growing"))
     assert sum(result["parts"].values()) == pytest.approx(result["cpu"], rel=0.05)
+
+
+def test_the_label_benchmark_generates_every_customers_twelve_labels(capsys):
+    labels.generate(asdict(TINY), threads=1, memory_limit="1GB")
+    result = json.loads(capsys.readouterr().out)
+    assert result["n_examples"] == 200 * 12 and result["n_positives"] == labels.count_by_hand(TINY) > 0
 
 
 def test_the_large_benchmark_tells_the_planted_rule_from_a_near_miss():

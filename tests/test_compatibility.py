@@ -29,6 +29,7 @@ SUMMARIES = json.loads((SAMPLES / "outputs-v1-summaries.json").read_text())
 EXPECTED = json.loads((SAMPLES / "outputs-v1.json").read_text()) | SUMMARIES
 # Hubs, and every kind of term and stored field. All but "hubs-learned" have features that were given, not learned.
 TERMS = json.loads((SAMPLES / "outputs-v1-terms.json").read_text())
+QUESTIONS = json.loads((SAMPLES / "outputs-v2.json").read_text())
 
 
 def open_sample_database():
@@ -89,9 +90,30 @@ def test_hubs_and_every_term_of_version_1_keep_their_values_in_python_and_in_sql
     np.testing.assert_allclose(np.array(rows, dtype=float)[:, 1:], expected.reshape(len(rows), -1), 1e-9, 1e-12)
 
 
-@pytest.mark.parametrize("name", EXPECTED | TERMS)
-def test_a_version_1_model_is_saved_again_under_the_same_names(name, tmp_path):
-    sample = SAMPLES / f"model-v1-{name}.json"
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_version_2_model_asks_the_same_question_and_gives_what_it_gave(name):
+    sample = QUESTIONS[name]
+    with duckdb.connect() as connection:
+        connection.execute((SAMPLES / "database-v2.sql").read_text())
+        model = sqlrel.load(SAMPLES / f"model-v2-{name}.json", sqlrel.connect(connection))
+        X, _ = model.task.examples()
+        assert len(X) == sample["n_examples"]
+        found = getattr(model, sample["method"])(X.iloc[:: len(X) // 8])
+    np.testing.assert_allclose(found, np.array(sample["output"], dtype=float), rtol=1e-9, atol=1e-12)
+
+
+def test_a_schema_file_with_a_question_gives_the_task_that_it_gave():
+    with duckdb.connect() as connection:
+        connection.execute((SAMPLES / "database-v2.sql").read_text())
+        db = sqlrel.connect(connection, SAMPLES / "schema-v1-question.toml")
+        assert (
+            sqlrel.Task(db)._problem.question
+            == sqlrel.load(SAMPLES / "model-v2-earlier.json", db).task._problem.question
+        )
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("model-*.json")), ids=lambda path: path.stem)
+def test_a_model_is_saved_again_under_the_same_names_and_version(sample, tmp_path):
     sqlrel.load(sample).save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(sample.read_text())
 

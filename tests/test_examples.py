@@ -32,8 +32,12 @@ def test_the_demo_finds_the_planted_rule_and_replaces_an_earlier_run(run, tmp_pa
     [found] = re.findall("Found:.*", printed)
     assert all(part in found for part in ("purchases", "late", "last"))
     assert str(tmp_path / "report.html") in printed and "late" in (tmp_path / "report.html").read_text("utf-8")
-    agreement = "SELECT avg((prediction = churned)::INT) FROM churn_predictions NATURAL JOIN checkup"
-    assert run_sql(database, agreement).iloc[0, 0] > 0.9
+    agreement = """
+        SELECT avg((prediction = (2 <= (
+            SELECT count(*) FROM purchase p
+            WHERE p.customer_id = c.customer_id AND delivery = 'late' AND bought_on >= cutoff - 90
+        )))::INT) FROM churn_predictions c"""
+    assert run_sql(database, agreement).iloc[0, 0] > 0.98
 
 
 @pytest.mark.parametrize("script", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"demo.py", "shop.py"}))

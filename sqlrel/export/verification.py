@@ -111,7 +111,10 @@ def _sample(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[l
     with live.db._engine.session() as session:
         rows = session.fetch(query, f"Cannot read table {scored.table.name!r}")
     if not rows.num_rows:
-        raise SqlrelError(f"Cannot verify the SQL, as {scored.table.name!r} has no row to score.")
+        fix = " None passes the filter at that cutoff. If the data is old, name an earlier one with --cutoff (cutoff=)."
+        raise SqlrelError(
+            f"Cannot verify the SQL, as {scored.table.name!r} has no row to score.{fix * bool(problem.question.where)}"
+        )
     found = [row[:-1] for row in zip(*(c.to_pylist() for c in (*rows.columns[: len(keys)], rows[-1])), strict=True)]
     read = rows.select(range(len(keys), len(keys) + len(own))).rename_columns(needed) if needed else rows.select([])
     return [tuple(map(_plain, key, columns.values())) for key in found], read
