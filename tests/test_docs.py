@@ -1,6 +1,6 @@
 """The code in the README and in docs/ runs, and their links lead somewhere.
 
-The tutorial runs as written. The other pages run on a small synthetic bank, with small defaults. Code that needs a
+The tutorial runs as written. The other pages run on a small synthetic bank and shop, with small defaults. Code that needs a
 server, Spark or public data is only checked for its names and options.
 """
 
@@ -17,6 +17,7 @@ import pytest
 import sqlglot
 
 import sqlrel
+from examples.shop import generate_raw_shop, write_shop
 from sqlrel.cli.main import main
 from sqlrel.schema.file import read_schema_file
 from sqlrel.task.database import Database
@@ -55,6 +56,7 @@ def bank(tmp_path_factory):
     copies = (f"COPY {name} TO '{folder}/bank/{name}.parquet'" for name in ("account", "trans", "loan"))
     run_sql(folder / "bank.duckdb", BANK, *copies)
     (folder / "bank.toml").write_text(BANK_SCHEMA)
+    write_shop(folder, generate_raw_shop(n_customers=200))
     task = sqlrel.Task(sqlrel.connect(folder / "bank.duckdb", folder / "bank.toml"))
     model = sqlrel.BoostedTreesClassifier(task, max_depth=1, n_estimators=3, random_state=0)
     model.fit(*task.examples()).save(folder / "model.json")

@@ -47,7 +47,8 @@ def summarize(
         show_json({"rules": rules, "held_out": held_out, "model": out, "warnings": warnings})
         return
     n = len(summary.rules_)
-    say(f"{n} rule{'s' * (n != 1)} for {model.task.target}, from {len(X):,} rows of {model.task.table}", "bold")
+    rows = "examples" if model.task._problem.question.entity else f"rows of {model.task.table}"
+    say(f"{n} rule{'s' * (n != 1)} for {model.task.target}, from {len(X):,} {rows}", "bold")
     say(summary.to_text())
     if splits:
         own, full, agreement = (
