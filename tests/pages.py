@@ -37,7 +37,7 @@ def spans(text):
 def commands(code):
     for entry in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         line, *output = entry.splitlines()
-        yield Command(shlex.split(re.sub(r"^(\w+=\S+ +)+| [>|] .*", "", line), comments=True), output)
+        yield Command(shlex.split(re.sub(r"^(\w+=\S+ +)+| [>|] [^\"]*$", "", line), comments=True), output)
 
 
 def flags_of(name):

@@ -42,6 +42,7 @@ class Plan:
     paths: dict[Path, Size]
     left_out: LeftOut
     long_histories: tuple[Path, ...]  # too large to join to every example, even in an export
+    too_long: frozenset[Path]  # those among them that not even the search's sample may join to each example
 
 
 def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
@@ -50,7 +51,9 @@ def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
     paths = {path: planner.sizes[path] for path in planner.within_budget(planner.explore())}
     floor, per_example = SEARCH.long_history
     long = [path for path, size in paths.items() if size.per_example > per_example + floor / len(examples)]
-    return Plan(paths, planner.left_out, tuple(p for p in long if examples.sharing(p) >= SEARCH.shared_cutoffs))
+    shared = tuple(path for path in long if examples.sharing(path) >= SEARCH.shared_cutoffs)
+    too_long = frozenset(path for path in shared if paths[path].per_example > SEARCH.joined_per_cutoff)
+    return Plan(paths, planner.left_out, shared, too_long)
 
 
 class _Planner:

@@ -54,9 +54,6 @@ class Space:
         self._bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
         own = [value for value in refinement.example_values(problem, bias) if self._is_in_x(value)]
         fields, groups = [value for value in own if isinstance(value, Field)], groups_of(searched, targets)
-        self._too_long = {
-            each for each in plan.long_histories if plan.paths[each].per_example > SEARCH.joined_per_cutoff
-        }
         room = SEARCH.rows_memory * budget.memory()
         self._searched: dict[Path, SearchedPath] = {}
         for done, path in enumerate(plan.paths):
@@ -161,11 +158,11 @@ class Space:
 
     def _is_affordable(self, feature: Value) -> bool:
         """Over a long history, only what the examples can share is."""
-        problem = self.problem
-        for part in aggregates_in(feature) if self._too_long else ():
+        problem, too_long = self.problem, self._plan.too_long
+        for part in aggregates_in(feature) if too_long else ():
             read = attributes_of(problem, part)
             nested = [part.path[: at + 1] + inner.path for at, value in read for inner in aggregates_in(value)]
-            is_joined_anew = not self._too_long.isdisjoint([part.path, *nested]) and not self._holder(part)
+            is_joined_anew = not too_long.isdisjoint([part.path, *nested]) and not self._holder(part)
             if is_joined_anew and (not can_share(problem, part) or self._examples.unshareable(part.path, read)):
                 return False
         return True

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import sqlrel
-from sqlrel.validation.assessment import assess
+from sqlrel.validation.assessment import run_trials, score_trials
 from sqlrel.validation.splits import Splits, make_splits
 from tests.estimators.support import run_sql
 
@@ -65,7 +65,7 @@ def test_a_metric_that_a_split_with_one_class_lacks_is_undefined(run):
     run_sql("calls.duckdb", "UPDATE person SET part = if(id < 3, 'test', 'train')")
     scores = run(f"{EVALUATE} --split part --json").json["scores"]
     assert (scores["accuracy"], scores["roc_auc"], scores["balanced_accuracy"]) == (1, None, None)
-    assert ["roc_auc", "undefined", "undefined"] in map(str.split, run(f"{EVALUATE} --split part").out.splitlines())
+    assert ["roc_auc", *["undefined"] * 3] in map(str.split, run(f"{EVALUATE} --split part").out.splitlines())
 
 
 def test_training_rows_of_one_class_give_the_baseline(run):
@@ -88,7 +88,7 @@ def test_class_metrics_are_scikit_learns(n_classes):
     model, truth = LogisticRegression().fit(X[training], y[training]), y[held_out]
     shares, predicted = model.predict_proba(X[held_out]), model.predict(X[held_out])
     ranking = shares[:, 1] if n_classes == 2 else shares
-    assert assess(model, X, y, Splits("", [(training, held_out)])).scores == pytest.approx(
+    assert score_trials("", run_trials(model, X, y, Splits("", [(training, held_out)]))).scores == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(truth, predicted),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
@@ -102,7 +102,7 @@ def test_class_metrics_are_scikit_learns(n_classes):
 def test_number_metrics_are_scikit_learns():
     X, y, training, held_out = noisy(0)
     truth, predicted = y[held_out], LinearRegression().fit(X[training], y[training]).predict(X[held_out])
-    found = assess(LinearRegression(), X, y, Splits("", [(training, held_out)]))
+    found = score_trials("", run_trials(LinearRegression(), X, y, Splits("", [(training, held_out)])))
     assert found.scores == pytest.approx(
         {
             "mae": metrics.mean_absolute_error(truth, predicted),

@@ -70,7 +70,7 @@ def test_a_model_with_no_database_says_how_to_get_one(folder):
         (lambda text: "1" * 5000, "not a model file"),
         (lambda text: SCHEMA, "not a model file"),
         (lambda text: "{}", "format_version"),
-        (lambda text: text.replace('"format_version":1', '"format_version":2'), "Upgrade"),
+        (lambda text: text.replace('"format_version":1', '"format_version":3'), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "NeuralClassifier"), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "ForestRegressor"), "damaged"),
         (lambda text: text.replace("ForestClassifier", "RuleBoostClassifier"), "damaged|Upgrade"),
