@@ -1,7 +1,7 @@
 """The code in the README and in docs/ runs, and their links lead somewhere.
 
-The tutorial runs as written. The other pages run on a small synthetic bank and shop, with small defaults. Code that needs a
-server, Spark or public data is only checked for its names and options.
+The tutorial runs as written. The other pages run on a small synthetic bank and shop, with small defaults. Code that
+needs a server, Spark or public data is only checked for its names and options.
 """
 
 import ast
