@@ -4,9 +4,10 @@ import numpy as np
 
 from sqlrel.features.config import SEARCH
 from sqlrel.features.planner import plan_paths
-from sqlrel.features.probe import Probe
+from sqlrel.features.probe import Judge, Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
+from sqlrel.learners.worth import residuals
 from sqlrel.trees.gain import gain_about
 
 # Every history counts as shared and as long.
@@ -22,7 +23,7 @@ def configure(monkeypatch, **constants):
 def small_space(examples, backend, rng, n_paths=3):
     """A class-blind search of a few random paths."""
     everyone = np.arange(len(examples))
-    probe = Probe(examples, everyone, None, Bias(), gain_about)
+    probe = Probe(examples, everyone, None, Bias(), Judge(gain_about, residuals))
     plan = plan_paths(examples, Bias(), probe)
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(n_paths, len(plan.paths))))
     return Space(examples, everyone, Bias(), plan, probe, backend, None)

@@ -20,13 +20,14 @@ from sqlrel.features.earlier import earlier_outcomes
 from sqlrel.features.examples import Examples, load_examples
 from sqlrel.features.left_out import Reason
 from sqlrel.features.planner import plan_paths
-from sqlrel.features.probe import Probe
+from sqlrel.features.probe import Judge, Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import MAX_DEPTH, Bias
+from sqlrel.language.paths import reads_label_table
 from sqlrel.language.terms import Path, Value, over
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.space import windowed
-from sqlrel.learners.worth import adds_enough
+from sqlrel.learners.worth import adds_enough, residuals
 from sqlrel.models.model import Label
 from sqlrel.schema.problem import Problem
 from sqlrel.task import inputs
@@ -83,7 +84,7 @@ class FitContext:
         probed = _sample(
             n, _at_most(n, SEARCH.searched_examples[1]), None if known is None else labels, np.random.default_rng(0)
         )
-        probe = Probe(examples, probed, known, options.bias, gain_about)
+        probe = Probe(examples, probed, known, options.bias, Judge(gain_about, residuals))
         self.plan = plan_paths(examples, options.bias, probe)
         size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
         self.searched = _sample(n, size, labels, random)
@@ -97,8 +98,9 @@ class FitContext:
             return Space(examples, self.searched, options.bias, plan, probe, options.backend, signal, earlier)
 
         self._space_of, problem = space_of, examples.problem
-        is_optional = problem.has_label_table and labels is not None
-        self._label_paths = [p for p in self.plan.paths if is_optional and problem.table in (s.target for s in p)]
+        self._label_paths = [
+            path for path in self.plan.paths if labels is not None and reads_label_table(problem, path)
+        ]
         self._open([path for path in self.plan.paths if path not in self._label_paths])
         self.plan.left_out.warn()
 

@@ -20,13 +20,15 @@ class SearchConfig:
     sizing_examples: int = 256
     probed_examples: int = 2000
     probed_rows: int = 50_000
-    shuffles: int = 4  # of the targets, to learn what a path's best feature would show by chance
+    random_targets: int = 4  # to learn what a path's best feature would show by chance
     min_path_evidence: float = 4.0  # over the best of those
+    explaining_features: int = 12  # of each own path; a shared path's evidence is about what these miss
     same_rows: float = 0.9  # the share of its rows that makes a shared path a copy of a likelier one
     # A path that repeats rows can outgrow the database.
-    repeating_rows: int = 1_000  # per example, past which it needs evidence and is not nested in a condition
+    repeating_rows: int = 1_000  # per example, past which it is not nested in a condition, nor searched blindly
     repeating_cells: int = 6_000_000  # rows times columns, of all such paths in a search
     max_repeating_paths: int = 12
+    modest_rows: int = 100  # per example, beyond as many as the own paths have: all that unproven ones may repeat
 
     # Histories. Examples share one if an owner has this many cutoffs, and they would otherwise join this many rows.
     shared_cutoffs: float = 4.0

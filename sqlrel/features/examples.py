@@ -10,7 +10,9 @@ from sqlglot import exp
 
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
-from sqlrel.language.terms import Attribute, Path
+from sqlrel.language.bias import Bias
+from sqlrel.language.refinement import example_values
+from sqlrel.language.terms import Age, Attribute, Day, Field, Path, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
@@ -104,6 +106,15 @@ class Examples:
         cutoff = nodes.column("t", self.problem.cutoff or "")
         query = nodes.select({"cutoff": cutoff}, nodes.relation(self.local_relation, "t"), order=order)
         return label_times(self.session.local.fetch(query)[0].to_pandas(date_as_object=False), horizon)
+
+    def own_values(self, bias: Bias) -> list[Value]:
+        """Of the example and the rows that it references. A column that the user took out of X is no feature."""
+
+        def is_in_x(value: Value) -> bool:
+            is_own_column = isinstance(value, Field | Age | Day) and not value.via
+            return not is_own_column or getattr(value, "column", None) in self.rows.column_names
+
+        return list(filter(is_in_x, example_values(self.problem, bias)))
 
     def require(self, names: Collection[str]) -> None:
         require_columns(self.problem, names, self.rows.column_names)

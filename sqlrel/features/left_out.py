@@ -12,7 +12,7 @@ _N_NAMED = 3
 
 
 class Reason(StrEnum):
-    NO_SIGNAL = "they lead to other entities' rows, which showed no signal on a sample"
+    NO_SIGNAL = "they lead to other entities' rows, which added no signal on a sample"
     WEAKER = "there are too many to search, and others showed more signal on a sample"
     NOT_PROBED = "there are too many paths to try, and others are more direct"
     SAME_ROWS = "they reach the same rows as a more direct path"

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from sqlglot import exp
@@ -14,9 +14,18 @@ from sqlrel.features.categories import entities_of
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples, evenly
 from sqlrel.features.left_out import LeftOut, Reason
-from sqlrel.features.probe import Probe
+from sqlrel.features.probe import Finding, Probe
 from sqlrel.language.bias import Bias
-from sqlrel.language.paths import depth_of, end_of, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
+from sqlrel.language.paths import (
+    depth_of,
+    end_of,
+    is_oriented,
+    is_to_one,
+    lookups,
+    n_leading_lookups,
+    next_steps,
+    reads_label_table,
+)
 from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
 from sqlrel.language.terms import Attribute, Field, Path
 from sqlrel.schema.problem import Problem
@@ -49,11 +58,15 @@ def plan_paths(examples: Examples, bias: Bias, probe: Probe) -> Plan:
     examples.orient_once()
     planner = _Planner(probe.population, bias, probe)
     paths = {path: planner.sizes[path] for path in planner.within_budget(planner.explore())}
+    long = _long_histories(examples, paths)
+    too_long = frozenset(path for path in long if paths[path].per_example > SEARCH.joined_per_cutoff)
+    return Plan(paths, planner.left_out, long, too_long)
+
+
+def _long_histories(examples: Examples, paths: dict[Path, Size]) -> tuple[Path, ...]:
     floor, per_example = SEARCH.long_history
     long = [path for path, size in paths.items() if size.per_example > per_example + floor / len(examples)]
-    shared = tuple(path for path in long if examples.sharing(path) >= SEARCH.shared_cutoffs)
-    too_long = frozenset(path for path in shared if paths[path].per_example > SEARCH.joined_per_cutoff)
-    return Plan(paths, planner.left_out, shared, too_long)
+    return tuple(path for path in long if examples.sharing(path) >= SEARCH.shared_cutoffs)
 
 
 class _Planner:
@@ -63,16 +76,17 @@ class _Planner:
         self._positions = np.arange(n) if n < 4 * size else evenly(n, size)
         self._sample, self._entities = examples.take(self._positions), entities_of(examples)
         self.sizes: dict[Path, Size] = {}
+        self._found: list[Path] = []
         self._sketches: dict[str, list[np.ndarray]] = defaultdict(list)  # by the table at a path's end
         self.left_out = LeftOut(examples.problem.schema)
         self._waiting: dict[tuple[int, float], list[Path]] = defaultdict(list)
-        self._evidence = cache(lambda path: probe.path_evidence(path, self.sizes[path].per_example))
+        self._look_at = cache(self._probe_path)
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
         self._is_entitys = cache(self._belongs_to_one_entity)
 
     def explore(self) -> list[Path]:
         """Paths that are equally likely are looked at together or not at all, as only names could order them."""
-        room, n_unproven, found = [*SEARCH.max_probes, SEARCH.blind_probes], SEARCH.unproven_paths, list[Path]()
+        room, n_unproven, found = [*SEARCH.max_probes, SEARCH.blind_probes], SEARCH.unproven_paths, self._found
         n_unproven += SEARCH.max_repeating_paths * self._probe.is_blind
         n_rows, scanned = cache(self._count_rows), 0
         self._queue((), _OWN)
@@ -96,13 +110,40 @@ class _Planner:
             for path in paths:
                 is_unproven = kind == _SHARED and n_unproven > 0 and self._is_plausible(path)
                 n_unproven -= is_unproven
-                if kind == _OWN or is_unproven or self._evidence(path) >= SEARCH.min_path_evidence:
+                if kind == _OWN or is_unproven or self._is_proven(path):
                     found.append(path)
                     self._queue(path, min(kind, _SHARED))
                 else:
                     self._leave_out([path], Reason.NOT_PROBED if self._probe.is_blind else Reason.NO_SIGNAL)
                     self._queue(path, _BLIND)
         return found
+
+    def _evidence(self, path: Path) -> float:
+        return self._look_at(path).evidence
+
+    def _probe_path(self, path: Path) -> Finding:
+        """Other entities' rows must add to the entity's own, as they often only echo its age or its activity."""
+        size = self.sizes[path]
+        return self._probe.look_at(path, size.per_example, None if size.is_own else self._unexplained)
+
+    @cached_property
+    def _unexplained(self) -> np.ndarray | None:
+        """Own paths are all found before a shared one is looked at. A table of labels may yet be left out."""
+        own = {path: size for path, size in self._own().items() if not reads_label_table(self._problem, path)}
+        features = [feature for path in own for feature in self._look_at(path).best]
+        return self._probe.unexplained_by(features, _long_histories(self._examples, own))
+
+    def _own(self) -> dict[Path, Size]:
+        return {path: self.sizes[path] for path in self._found if self.sizes[path].is_own}
+
+    def _modest_rows(self) -> float:
+        """Per example: so many more would at most double what the own paths cost."""
+        return SEARCH.modest_rows + sum(size.per_example for size in self._own().values())
+
+    def _is_proven(self, path: Path) -> bool:
+        """With ten times the rows, its evidence must be ten times less likely to be luck."""
+        charge = 2 * math.log(max(1, self.sizes[path].per_example / self._modest_rows()))
+        return self._evidence(path) >= SEARCH.min_path_evidence + charge
 
     def _count_rows(self, table: str) -> int:
         query = nodes.select({"n": nodes.count_rows()}, nodes.stored(self._problem.schema.table(table)))
@@ -157,8 +198,14 @@ class _Planner:
     def _is_plausible(self, path: Path) -> bool:
         """Enough to be searched with no evidence: a parent's other rows, or a few that the entity's own lead to."""
         start = n_leading_lookups(self._problem, path)
-        is_few = self.sizes[path].per_example <= SEARCH.repeating_rows
-        return start == len(path) - 1 or (is_few and self._is_entitys(path[: start + 1]))
+        if start == len(path) - 1:
+            return True
+        if self._probe.is_blind:
+            is_few = self.sizes[path].per_example <= SEARCH.repeating_rows
+        else:
+            sizes = [self.sizes[each] for each in (*self._found, path)]
+            is_few = sum(size.per_example for size in sizes if size.multiplies) <= self._modest_rows()
+        return is_few and self._is_entitys(path[: start + 1])
 
     def within_budget(self, paths: list[Path]) -> list[Path]:
         """Paths that multiply rows share a number of cells, and go by evidence per cell. All go by evidence."""

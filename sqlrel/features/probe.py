@@ -1,32 +1,46 @@
 """A quick look at a path on a few examples, to learn whether it and each of its columns tell about the target."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sqlrel import budget
 from sqlrel.features.block import Block
-from sqlrel.features.categories import groups_of
-from sqlrel.features.compute import open_history
+from sqlrel.features.categories import entities_of, groups_of
+from sqlrel.features.compute import compute_numbers, open_history
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples, evenly
+from sqlrel.features.ordering import digest
 from sqlrel.features.refining import SearchedPath
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Age, Attribute, Path, aggregates_in, over
+from sqlrel.language.terms import Age, Attribute, Path, Value, aggregates_in, over
 from sqlrel.sql.histories import OWNER, comparison_of
 
-# Each feature's gain on a chi-squared scale, from a block and the targets of its examples; then for so many shuffles.
-Judge = Callable[[Block, np.ndarray, int], np.ndarray]
-_FEWEST_OWNERS = 10
+_FEWEST_OWNERS, _FEWEST_CLUSTERS = 10, 20
 _PROBED = ("count", "avg", "latest")  # with a count for each condition, these show most of what the others would
 _EVERY_NTH_WINDOW = 4
 _SHORTEST_START = 0.1  # of the cutoffs
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What a probe needs of the trees, which are a layer above it."""
+
+    # Each feature's gain on a chi-squared scale, with a row for each version of the targets.
+    gains: Callable[[Block, Sequence[np.ndarray]], np.ndarray]
+    residuals: Callable[[Block, np.ndarray], np.ndarray]  # what the features leave of the targets
+
+
+class Finding(NamedTuple):
+    evidence: float  # how far the best simple feature beats the best under random targets
+    best: list[Value]
 
 
 class Probe:
@@ -50,15 +64,39 @@ class Probe:
     def _cutoff_order(self) -> np.ndarray | None:
         return self.population.cutoff_order()
 
-    def path_evidence(self, path: Path, rows_per_example: float) -> float:
-        """How far its best simple feature beats the best under shuffled targets."""
+    @cached_property
+    def _tamed(self) -> np.ndarray:
+        """Numbers become ranks, as one huge value would look like a signal."""
+        targets = self._targets
+        assert targets is not None
+        if targets.shape[1] == 1 and len(np.unique(targets)) > 2:
+            return np.searchsorted(np.sort(targets[:, 0]), targets) / len(targets)
+        return targets
+
+    def unexplained_by(self, features: Sequence[Value], long_histories: Sequence[Path]) -> np.ndarray | None:
+        """The part of the targets that these features and the example's own numbers miss."""
+        problem, own = self._all.problem, self._all.own_values(self._bias)
+        features = [*features, *(each for each in own if not is_category(problem, problem.table, each))]
+        if not features:
+            return None
+        values, none = compute_numbers(self.population, long_histories, features), np.zeros(len(features))
+        order = sorted(range(len(values)), key=lambda i: digest(values[i]))  # so that names play no part
+        known = Block(values.astype(np.float32), features.__getitem__, none > 0, none).take(np.array(order))
+        return self._judge.residuals(known, self._tamed)
+
+    def look_at(self, path: Path, rows_per_example: float, residuals: np.ndarray | None = None) -> Finding:
+        """What the path tells about the residuals or, without them, about the targets."""
         if self.is_blind:
-            return 0.0
+            return Finding(0.0, [])
         tested = refinement.attributes(self._all.problem, self._bias, path, (), [])
         tested = [each for each in tested if len(getattr(each.value, "via", ())) < 2]
-        scored = self._scored(path, tested, rows_per_example, False, SEARCH.shuffles)
-        best = np.hstack([scores for _, scores in scored]).max(axis=1, initial=0)
-        return float(best[0] - best[1:].max())
+        scored = self._scored(path, tested, rows_per_example, False, SEARCH.random_targets, residuals)
+        gains = np.hstack([scores for _, scores in scored])
+        by_chance = gains[1:].max(initial=0)
+        places = [(block, i) for block, _ in scored for i in range(len(block))]
+        best = np.argsort(-gains[0], kind="stable")[: SEARCH.explaining_features]
+        features = [places[i][0].feature(places[i][1]) for i in best[gains[0, best] > by_chance]]
+        return Finding(float(gains[0].max(initial=0) - by_chance), features)
 
     def column_evidence(
         self, path: Path, tested: Sequence[Attribute], rows_per_example: float
@@ -75,8 +113,14 @@ class Probe:
         return found
 
     def _scored(
-        self, path: Path, tested: list[Attribute], rows_per_example: float, may_join: bool, n_shuffles: int = 0
-    ) -> Iterator[tuple[Block, np.ndarray]]:
+        self,
+        path: Path,
+        tested: list[Attribute],
+        rows_per_example: float,
+        may_join: bool,
+        n_random: int = 0,
+        residuals: np.ndarray | None = None,
+    ) -> list[tuple[Block, np.ndarray]]:
         """Of the counts with one condition, the aggregates with none, and the averages in a few windows."""
         tested = list(dict.fromkeys([*tested, *refinement.time_attributes(self._all.problem, self._bias, path)]))
         problem, chosen = self._all.problem, self._within_budget(path, rows_per_example)
@@ -97,8 +141,11 @@ class Probe:
             noise = np.array([searched.noise(each) for each in listed])
             blocks = [Block(np.array(history.aggregate(listed)), listed.__getitem__, noise == 0, noise)]
             blocks += searched.refinements([count], False, True) if history.has_histogram(count) else []
-        for block in blocks:
-            yield block, _variety(block)[None] if targets is None else self._judge(block, targets, n_shuffles)
+        if self.is_blind:
+            return [(block, _variety(block)[None]) for block in blocks]
+        judged = (self._tamed if residuals is None else residuals)[chosen]
+        versions = [judged, *_random_signs(judged, _clusters(examples, path), n_random)]
+        return [(block, self._judge.gains(block, versions)) for block in blocks]
 
     def _within_budget(self, path: Path, rows_per_example: float) -> np.ndarray:
         """Examples of as many owners as have the rows that a probe may read. Of long histories, it reads the start."""
@@ -109,6 +156,21 @@ class Probe:
         if n_owners < len(names) and (order := self._cutoff_order) is not None:
             chosen = chosen[order[chosen] <= np.quantile(order[chosen], max(n_owners / len(names), _SHORTEST_START))]
         return chosen[evenly(len(chosen), SEARCH.probed_examples)]
+
+
+def _clusters(examples: Examples, path: Path) -> np.ndarray:
+    """Examples of one owner, or else of one entity, are not independent evidence. Too few clusters would show none."""
+    for names in (examples.owners(path)[OWNER].to_numpy(), entities_of(examples)):
+        distinct, cluster = np.unique(names, return_inverse=True)
+        if len(distinct) >= _FEWEST_CLUSTERS:
+            return cluster
+    return np.arange(len(examples))
+
+
+def _random_signs(targets: np.ndarray, clusters: np.ndarray, n: int) -> np.ndarray:
+    """Targets that no feature can know: each cluster's are flipped about the mean, or not."""
+    signs = np.random.default_rng(0).choice((-1, 1), (n, len(targets)))
+    return signs[:, clusters, None] * (targets - targets.mean(axis=0))
 
 
 def _variety(block: Block) -> np.ndarray:

@@ -28,7 +28,7 @@ from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import end_of, is_category
-from sqlrel.language.terms import Age, Aggregate, Condition, Day, Earlier, Field, Holds, Path, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, Condition, Earlier, Field, Holds, Path, Value, aggregates_in
 from sqlrel.schema.tables import Kind
 
 _HELD_PER_VALUE = 1.5  # with its bins
@@ -52,7 +52,7 @@ class Space:
         searched = self._examples = examples.take(positions)
         self.n_examples, self.is_released = len(searched), False
         self._bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
-        own = [value for value in refinement.example_values(problem, bias) if self._is_in_x(value)]
+        own = searched.own_values(bias)
         fields, groups = [value for value in own if isinstance(value, Field)], groups_of(searched, targets)
         room = SEARCH.rows_memory * budget.memory()
         self._searched: dict[Path, SearchedPath] = {}
@@ -180,11 +180,6 @@ class Space:
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
         if names := {f"{end_of(self.problem, value.via, table).name}.{value.column}" for table, value in fields}:
             warn(f"Left out as identifiers or free text: {', '.join(sorted(names))}. They are at most counted.")
-
-    def _is_in_x(self, value: Value) -> bool:
-        """A column that the user took out of X is no feature."""
-        is_own_column = isinstance(value, Field | Age | Day) and not value.via
-        return not is_own_column or getattr(value, "column", None) in self._examples.rows.column_names
 
 
 def _in_order(block: Block) -> Block:

@@ -151,3 +151,7 @@ def is_exact(value: Value) -> bool:
         function = FUNCTIONS[value.function]
         return function.whole or (function.picks and value.of is not None and is_exact(value.of))
     return not isinstance(value, Ratio | Earlier)
+
+
+def reads_label_table(problem: Problem, path: Path) -> bool:
+    return problem.has_label_table and any(step.target == problem.table for step in path)

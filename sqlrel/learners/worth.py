@@ -1,4 +1,6 @@
-"""Whether some features add enough to others to be worth depending on."""
+"""What some features leave unexplained, and whether others add enough to be worth depending on."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +11,14 @@ from sqlrel.learners.folds import Split
 from sqlrel.trees.gain import normalised_gain, sampling_weights
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
+
+
+def residuals(known: Block, targets: np.ndarray) -> np.ndarray:
+    """What a few trees on these features leave of the targets."""
+    pool, labels = Pool(len(targets)), Labels(targets, np.ones(len(targets)))
+    pool.add(known)
+    [scores] = _scores(pool, labels, [None])
+    return targets - scores
 
 
 def adds_enough(known: Block, added: list[Block], labels: Labels, splits: list[Split]) -> bool:
@@ -24,13 +34,18 @@ def adds_enough(known: Block, added: list[Block], labels: Labels, splits: list[S
 
 
 def _errors(pool: Pool, labels: Labels, splits: list[Split]) -> np.ndarray:
+    fitted = _scores(pool, labels, [training for training, _ in splits])
+    errors = (labels.weights * ((scores - labels.targets) ** 2).sum(axis=1) for scores in fitted)
+    return np.concatenate([each[held_out] for each, (_, held_out) in zip(errors, splits, strict=True)])
+
+
+def _scores(pool: Pool, labels: Labels, trainings: Sequence[np.ndarray | None]) -> Iterator[np.ndarray]:
     n_trees, rate = SEARCH.worth_trees
-    loss, params, errors = Loss(), default_params(labels, rate), []
+    loss, params = Loss(), default_params(labels, rate)
     alone = normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits)
     sampling, random = sampling_weights(pool, alone, params.limits), np.random.default_rng(0)
-    for training, held_out in splits:
+    for training in trainings:
         booster = Booster(pool, labels, loss, params, sampling, training)
         for _ in range(n_trees if len(pool) else 0):
             booster.add_tree(random)
-        errors.append((labels.weights * ((booster.scores - labels.targets) ** 2).sum(axis=1))[held_out])
-    return np.concatenate(errors)
+        yield booster.scores

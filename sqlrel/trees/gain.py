@@ -1,5 +1,7 @@
 """How much single columns tell about a target."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sqlrel.features.block import Block
@@ -20,14 +22,12 @@ def normalised_gain(columns: Binned | Pool, stats: np.ndarray, limits: TreeParam
     return gains / dispersion if dispersion else gains
 
 
-def gain_about(block: Block, targets: np.ndarray, n_shuffles: int) -> np.ndarray:
-    """The same for features that are not binned yet, in row 0, and below it for the targets in shuffled orders."""
-    if targets.shape[1] == 1 and len(np.unique(targets)) > 2:  # ranks, as one huge value would look like a signal
-        targets = np.searchsorted(np.sort(targets[:, 0]), targets) / len(targets)
-    stats = np.column_stack([np.ones(len(targets)), targets - targets.mean(axis=0)])
-    binned, limits = bin_block(block, SEARCH.scoring_bins), TreeParams(1, max(1, len(targets) // 50))
-    shuffled = [np.random.default_rng(seed).permutation(stats) for seed in range(n_shuffles)]
-    return np.array([normalised_gain(binned, each, limits) for each in (stats, *shuffled)])
+def gain_about(block: Block, versions: Sequence[np.ndarray]) -> np.ndarray:
+    """The same for features that are not binned yet, with a row for each version of the targets."""
+    n = block.values.shape[1]
+    binned, limits = bin_block(block, SEARCH.scoring_bins), TreeParams(1, max(1, n // 50))
+    stats = (np.column_stack([np.ones(n), targets - targets.mean(axis=0)]) for targets in versions)
+    return np.array([normalised_gain(binned, each, limits) for each in stats])
 
 
 def sampling_weights(pool: Pool, alone: np.ndarray, limits: TreeParams) -> np.ndarray:

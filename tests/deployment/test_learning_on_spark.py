@@ -17,10 +17,11 @@ from examples.shop import generate_shop
 from sqlrel.engines import spark
 from sqlrel.features.examples import load_examples
 from sqlrel.features.planner import plan_paths
-from sqlrel.features.probe import Probe
+from sqlrel.features.probe import Judge, Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
 from sqlrel.language.terms import over
+from sqlrel.learners.worth import residuals
 from sqlrel.sql import nodes
 from sqlrel.task import reading
 from sqlrel.trees.gain import gain_about
@@ -176,7 +177,7 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
     configure(monkeypatch, **(SHARE_ALL if shared else {}))
     local, rows = at_many_cutoffs(world)
     everyone, bias = np.arange(len(rows)), Bias(max_depth=2 if IS_FULL else 1)
-    probe = Probe(local, everyone, None, bias, gain_about)
+    probe = Probe(local, everyone, None, bias, Judge(gain_about, residuals))
     plan = plan_paths(local, bias, probe)  # on DuckDB, as each of its many queries would take Spark a second
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(1, len(plan.paths))))
     with spark.Engine(engine.place, {}).session() as session:

@@ -103,3 +103,22 @@ def test_what_is_left_out_is_named_with_its_reason(monkeypatch):
     assert twins == {Reason.NO_SIGNAL, Reason.SAME_ROWS}
     assert "basket" not in left_out
     assert sum(Reason.NO_SIGNAL in text for text in said) == 1
+
+
+@pytest.mark.parametrize("adds", [False, True], ids=["echoes", "adds"])
+def test_a_shared_path_is_searched_only_if_it_adds_to_the_entitys_own_rows(monkeypatch, adds):
+    rng, n, n_stores = np.random.default_rng(0), 3000, 300
+    store, busy = rng.integers(0, n_stores, n), rng.integers(1, 9, n_stores)
+    n_baskets, n_complaints = rng.poisson(busy[store]), rng.poisson(4 * busy)
+    tables = {
+        "store": {"floors": rng.integers(1, 4, n_stores)},
+        "customer": {"store_id": store},
+        "basket": {"customer_id": np.repeat(np.arange(n), n_baskets)},
+        "complaint": {"store_id": np.repeat(np.arange(n_stores), n_complaints)},
+    }
+    # Either way the complaints alone tell much, as busy stores have more of them and of baskets.
+    y = (n_baskets + adds * n_complaints[store] / 2 > 4 + adds * 9) ^ (rng.random(n) < 0.05)
+    assert np.corrcoef(n_complaints[store], y)[0, 1] > 0.4
+    configure(monkeypatch, unproven_paths=0)
+    left_out = fitted(make_task(tables, y, None, "customer"), "BoostedTreesClassifier").left_out_
+    assert left_out.get("store > complaint") == (None if adds else Reason.NO_SIGNAL)
