@@ -123,6 +123,8 @@ class _Planner:
 
     def _probe_path(self, path: Path) -> Finding:
         """Other entities' rows must add to the entity's own, as they often only echo its age or its activity."""
+        if self._probe.is_blind:
+            return Finding(0.0, [])
         size = self.sizes[path]
         return self._probe.look_at(path, size.per_example, None if size.is_own else self._unexplained)
 

@@ -86,8 +86,6 @@ class Probe:
 
     def look_at(self, path: Path, rows_per_example: float, residuals: np.ndarray | None = None) -> Finding:
         """What the path tells about the residuals or, without them, about the targets."""
-        if self.is_blind:
-            return Finding(0.0, [])
         tested = refinement.attributes(self._all.problem, self._bias, path, (), [])
         tested = [each for each in tested if len(getattr(each.value, "via", ())) < 2]
         scored = self._scored(path, tested, rows_per_example, False, SEARCH.random_targets, residuals)
