@@ -118,7 +118,7 @@ def compute_numbers(
     in_one_query = by_path.pop(None, [])
     for path, places in by_path.items():
         assert path
-        shared = _shared(examples, path, {i: features[i] for i in places})
+        shared = _shared(examples, path, {i: features[i] for i in places}, backend)
         for is_shared, some in ((True, shared), (False, [i for i in places if i not in shared])):
             if uses_arrays(examples, backend) or (is_shared and examples.session.is_local):
                 _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
@@ -133,11 +133,12 @@ def compute_numbers(
     return values
 
 
-def _shared(examples: Examples, path: Path, features: Mapping[int, Value]) -> list[int]:
+def _shared(examples: Examples, path: Path, features: Mapping[int, Value], backend: str) -> list[int]:
     """Those to compute from a shared history."""
     problem = examples.problem
     compares = any(isinstance(term, Own) for feature in features.values() for term in walk(feature))
-    if examples.sharing(path, compares) < SEARCH.shared_cutoffs:
+    fewest_cutoffs = SEARCH.shared_cutoffs * (SEARCH.sweep_cost if uses_arrays(examples, backend) else 1)
+    if examples.sharing(path, compares) < fewest_cutoffs:
         return []
     read = {i: _attributes(problem, [feature]) for i, feature in features.items()}
     apart = examples.unshareable(path, list(dict.fromkeys(each for some in read.values() for each in some)))

@@ -33,6 +33,7 @@ class SearchConfig:
     # Histories. Examples share one if an owner has this many cutoffs, and they would otherwise join this many rows.
     shared_cutoffs: float = 4.0
     shared_rows: int = 200_000
+    sweep_cost: float = 3.0  # times those cutoffs, to compute given features: copies get one kernel for them all
     joined_per_cutoff: int = 1_600  # rows per example, up to which what cannot be shared is still searched
     rows_per_window: tuple[int, int] = (75_000, 3)  # with n times these rows, each (n + 1)th window is tried; the most
     long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too

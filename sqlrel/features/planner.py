@@ -10,6 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 from sqlrel import budget
+from sqlrel.features.arrays.history import max_rows
 from sqlrel.features.categories import entities_of
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples, evenly
@@ -184,6 +185,8 @@ class _Planner:
         self.sizes[path] = Size(float(seen.mean()), float(held), self._is_own(path), multiplies)
         if multiplies and (counts.sum() > limit or self._cells(path) > SEARCH.repeating_cells):
             return self._leave_out([path], Reason.TOO_LARGE)
+        if not self._is_own(path) and held > _most_shared_rows():
+            return self._leave_out([path], Reason.TOO_LARGE)
         if not len(counts):
             is_worth_asking = share < 1 and not multiplies  # as rare rows may have missed the sample
             rows = nodes.limited(examples.history_query(path, (), shared=True).rows, 1)
@@ -237,6 +240,11 @@ class _Planner:
         for path in paths:
             self.left_out.add(path, reason)
         return False
+
+
+def _most_shared_rows() -> int:
+    """A few examples may share nearly all of a table, so sampling them does not bound a shared path's rows."""
+    return max(SEARCH.searched_rows[1], max_rows(SEARCH.rows_memory * budget.memory(), SEARCH.shared_cells[0]))
 
 
 def _multiplies(problem: Problem, path: Path) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sqlrel
+from sqlrel import budget
 from sqlrel.engines.duckdb import Session
 from sqlrel.estimators.fit_context import FitContext
 from sqlrel.features import grouped
@@ -122,3 +123,19 @@ def test_a_shared_path_is_searched_only_if_it_adds_to_the_entitys_own_rows(monke
     configure(monkeypatch, unproven_paths=0)
     left_out = fitted(make_task(tables, y, None, "customer"), "BoostedTreesClassifier").left_out_
     assert left_out.get("store > complaint") == (None if adds else Reason.NO_SIGNAL)
+
+
+@pytest.mark.parametrize(("memory", "reason"), [(2**32, None), (10**6, Reason.TOO_LARGE)])
+def test_a_shared_path_that_outgrows_the_memory_is_named_and_not_joined(monkeypatch, memory, reason):
+    rng, n = np.random.default_rng(0), 300
+    tables = {
+        "store": {"floors": rng.integers(1, 4, 10)},
+        "customer": {"store_id": rng.integers(0, 10, n)},
+        "basket": {"customer_id": children(rng, n, 30)},
+        "shift": {"store_id": children(rng, 10, 900)},
+    }
+    configure(monkeypatch, searched_rows=(1000, 1000))
+    monkeypatch.setattr(budget, "memory", lambda: memory)
+    left_out = fitted(make_task(tables, rng.random(n) < 0.5, None, "customer"), "BoostedTreesClassifier").left_out_
+    assert left_out.get("store > shift") == reason
+    assert "basket" not in left_out
