@@ -22,13 +22,16 @@ class Statistic(StrEnum):
     MIN = "min"
     MAX = "max"
     LATEST = "latest"
+    FIRST = "first"  # in time
+    MEDIAN = "median"  # of an even number, the mean of the middle two
     VARIANCE = "variance"  # of a sample
     SLOPE = "slope"  # of the least-squares line through time
     DISTINCT = "distinct"
     MODE = "mode"  # of several, the lowest
 
 
-PICKS = (Statistic.MIN, Statistic.MAX, Statistic.LATEST, Statistic.MODE)
+ENDS = (Statistic.LATEST, Statistic.FIRST)
+PICKS = (Statistic.MIN, Statistic.MAX, *ENDS, Statistic.MODE)
 
 
 class Arithmetic(Protocol[T]):
@@ -39,6 +42,8 @@ class Arithmetic(Protocol[T]):
     def ratio(self, numerator: T, denominator: T) -> T:
         """NULL where the denominator is 0."""
 
+    def less_one(self, value: T) -> T: ...
+
     def root(self, value: T) -> T: ...
 
     def is_positive(self, value: T) -> T:
@@ -47,6 +52,14 @@ class Arithmetic(Protocol[T]):
 
 def _as_it_is(_: Arithmetic[T], statistic: T) -> T:
     return statistic
+
+
+def _usual_gap(do: Arithmetic[T], oldest: T, newest: T, n: T) -> T:
+    return do.ratio(do.difference(oldest, newest), do.less_one(n))
+
+
+def _overdue(do: Arithmetic[T], oldest: T, newest: T, n: T) -> T:
+    return do.ratio(newest, _usual_gap(do, oldest, newest, n))
 
 
 @dataclass(frozen=True)
@@ -70,11 +83,12 @@ class Function:
     @property
     def timed(self) -> bool:
         """Whether it needs rows with a time of their own."""
-        return Statistic.LATEST in self.statistics or Statistic.SLOPE in self.statistics
+        return not {*ENDS, Statistic.SLOPE}.isdisjoint(self.statistics)
 
 
 _NUMBER, _CATEGORY, _ANY = (Kind.NUMBER,), (Kind.CATEGORY,), (Kind.NUMBER, Kind.CATEGORY)
 _COUNTING: dict[str, Any] = {"empty": 0, "whole": True, "grows": True}
+_OF_AGES: dict[str, Any] = {"takes": (Kind.MOMENT,), "in_papers": False}  # they aggregate an `Age`
 _S = Statistic
 
 FUNCTIONS = {
@@ -106,6 +120,10 @@ FUNCTIONS = {
             max_lookups=0,
         ),
         Function("latest", "latest {value} of {rows}", (_S.LATEST,), takes=_ANY, in_papers=False),
+        Function("first", "first {value} of {rows}", (_S.FIRST,), takes=_ANY, in_papers=False, max_lookups=0),
+        Function("median", "median {value} of {rows}", (_S.MEDIAN,), takes=_NUMBER, in_papers=False, max_lookups=0),
+        Function("gap", "average gap between {rows}", (_S.MAX, _S.MIN, _S.COUNT), _usual_gap, **_OF_AGES),
+        Function("overdue", "usual gaps since the latest of {rows}", (_S.MAX, _S.MIN, _S.COUNT), _overdue, **_OF_AGES),
         Function("trend", "trend in {value} of {rows}", (_S.SLOPE,), takes=_NUMBER, in_papers=False, max_lookups=0),
     )
 }

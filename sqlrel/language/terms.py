@@ -15,6 +15,8 @@ from sqlrel.schema.tables import Link
 Constant = str | int | float
 
 OPERATORS = ("=", ">", "<=", "within", "missing")
+ARITHMETIC_OPERATORS = ("*", "/", "+", "-")
+MAX_SEPARATORS = 12  # each is a nested call in SQLite, whose parser has a short stack
 CALENDAR_PARTS = ("year", "month", "day", "weekday", "hour", "value")
 
 
@@ -114,6 +116,105 @@ class Earlier(Value):
     horizon: str  # for the wording
     via: Path = ()
     label: Constant | None = None
+
+
+@dataclass(frozen=True)
+class Formula(Value):
+    """Arithmetic on two numbers of one row. NULL where either is, and where it would divide by 0."""
+
+    left: Value
+    operator: str
+    right: Value
+
+    def __post_init__(self) -> None:
+        _require(self.operator in ARITHMETIC_OPERATORS, f"unknown arithmetic {self.operator!r}")
+
+
+@dataclass(frozen=True)
+class Elapsed(Value):
+    """The days from one date column to another, with their fraction if both have a time of day."""
+
+    start: Day
+    end: Day
+
+
+@dataclass(frozen=True)
+class Decay(Value):
+    """What a row counts for as it ages: 1 when it is new, and half as much after every half-life.
+
+    It is NULL where `if_known` is, so that its sum can be the divisor of a weighted average of that value.
+    """
+
+    age: Age
+    half_life: int | float
+    if_known: Value | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.half_life > 0, "a half-life must be over 0")
+
+
+@dataclass(frozen=True)
+class TextLength(Value):
+    """In characters."""
+
+    text: Field
+
+
+@dataclass(frozen=True)
+class AsNumber(Value):
+    """The number that a text spells, and NULL where it is a word."""
+
+    text: Field
+
+
+@dataclass(frozen=True)
+class Words(Value):
+    """A text cut at spaces and at these characters, with A to Z in lower case. Only `Contains` and `Weight` read it."""
+
+    text: Field
+    separators: str = ""
+
+    def __post_init__(self) -> None:
+        is_plain = self.separators.isascii() and not any(each.isalnum() or each in " \0" for each in self.separators)
+        _require(is_plain and len(self.separators) <= MAX_SEPARATORS, "words are cut at a few punctuation marks")
+
+
+@dataclass(frozen=True)
+class Contains(Value):
+    """1 if the word is among the text's, else 0. NULL where the text is. As a condition, it is tested to be over 0."""
+
+    words: Words
+    word: str
+
+
+@dataclass(frozen=True)
+class WeightTable:
+    """Points are whole numbers, so that every engine adds them up alike."""
+
+    values: tuple[Constant, ...]
+    points: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        _require(0 < len(set(self.values)) == len(self.values) == len(self.points), "each value needs one weight")
+        _require(len({isinstance(each, str) for each in self.values}) == 1, "weights mix text and numbers")
+
+    def __hash__(self) -> int:
+        return hash((len(self.points), self.points[:8]))  # features are hashed often, and a table may be long
+
+
+@dataclass(frozen=True)
+class Weight(Value):
+    """The learned points of a category or a link's value, or the total for a text's different words.
+
+    A value that is not in the table has 0 points, and NULL has NULL. More points go with a higher target, or with
+    the class `label`. Where classes are too many for a table each, `names_class` is set, and the points are the
+    place of the value's likeliest class, counted from 1.
+    """
+
+    of: Value
+    table: WeightTable
+    label: Constant | None = None
+    names_class: bool = False
 
 
 @dataclass(frozen=True)
@@ -285,7 +386,9 @@ def aggregates_in(term: Term) -> Iterator[Aggregate]:
 
 
 def length_of(value: Value) -> int:
-    """How much a reader must take in: the conditions, aggregated values and divisions, at every level."""
+    """How much a reader must take in: the conditions, aggregated values and arithmetic, at every level."""
+    if isinstance(value, Formula):
+        return 1 + length_of(value.left) + length_of(value.right)
     if (aggregate := next(aggregates_in(value), None)) is None:
         return 0
     parts = [test.value for _, test in aggregate.conditions] + ([] if aggregate.of is None else [aggregate.of])
