@@ -1,12 +1,15 @@
 """The meaning of the language as nested loops over Python rows: slow, obvious, and sharing no code with the SQL."""
 
 import math
+import re
 import statistics
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from itertools import pairwise
 
+from sqlrel.language import terms
 from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Own, Ratio, Recency, Step
 from sqlrel.schema.tables import Kind
 
@@ -35,6 +38,34 @@ def is_date(moment):
 
 def descending_nulls_last(value):
     return (value is not None, value if value is not None else 0)
+
+
+def derived(value, first, second=None):
+    """From inputs that are all known."""
+    match value:
+        case terms.Formula(_, "/", _):
+            return first / second if second else None
+        case terms.Formula(_, operator, _):
+            return {"*": first * second, "+": first + second, "-": first - second}[operator]
+        case terms.Decay(_, half_life, _):
+            return 0.5 ** min(first / half_life, 200)
+        case terms.TextLength():
+            return len(first)
+        case terms.AsNumber():
+            return (
+                float(first)
+                if re.fullmatch(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*", first)
+                else None
+            )
+        case terms.Words(_, separators):
+            lowered = re.sub("[A-Z]", lambda letter: letter[0].lower(), first)
+            return set(re.split(f"[ {re.escape(separators)}]", lowered))
+        case terms.Contains(_, word):
+            return int(word in first)
+        case terms.Weight(_, table):
+            present = first if isinstance(first, set) else {first}
+            return sum(points for each, points in zip(table.values, table.points, strict=True) if each in present)
+    raise TypeError(value)
 
 
 class Twin:
@@ -137,13 +168,16 @@ class Twin:
             and self.is_visible(reached, step)
         ]
 
-    def field(self, row, value):
+    def looked_up(self, row, value):
         for step in value.via:
             reached = self.follow(row, step)
             if not reached:
-                return None
+                return None, None
             [row] = reached
-        cell = self.cell(row, value.column)
+        return row, self.cell(row, value.column)
+
+    def field(self, row, value):
+        row, cell = self.looked_up(row, value)
         if cell is None:
             return None
         if isinstance(value, Age):
@@ -174,7 +208,16 @@ class Twin:
             case Ratio(numerator, denominator):
                 above, below = self.value(row, numerator), self.value(row, denominator)
                 return above / below if above is not None and below else None
-        return self.aggregate(row, value)
+            case Aggregate():
+                return self.aggregate(row, value)
+            case terms.Elapsed(start, end):
+                moments = [self.looked_up(row, each)[1] for each in (start, end)]
+                if None in moments:
+                    return None
+                start, end = (instant(each).date() if any(map(is_date, moments)) else instant(each) for each in moments)
+                return (end - start) / timedelta(days=1)
+        inputs = [self.value(row, each) for each in vars(value).values() if isinstance(each, terms.Value)]
+        return None if None in inputs else derived(value, *inputs)
 
     def holds(self, row, test):
         value = self.value(row, test.value)
@@ -240,6 +283,12 @@ class Twin:
             return None
         if function == "latest":
             return min(per_row.values(), key=lambda pair: pair[0].recency)[1]
+        if function == "first":
+            return max(per_row.values(), key=lambda pair: pair[0].recency)[1]
+        if function in ("gap", "overdue"):
+            gaps = [older - newer for newer, older in pairwise(sorted(values))]
+            gap = statistics.fmean(gaps) if gaps else None
+            return gap if function == "gap" else min(values) / gap if gap else None
         if function == "trend":
             time = self.problem.schema.table(aggregate.clause[-1].step.target).time
             times = [-self.age(end.cells[time]) for end, _ in per_row.values()]
@@ -249,4 +298,4 @@ class Twin:
         if function == "mode":
             counts = Counter(values)
             return min(value for value in counts if counts[value] == max(counts.values()))
-        return {"avg": statistics.fmean, "min": min, "max": max}[function](values)
+        return {"avg": statistics.fmean, "median": statistics.median, "min": min, "max": max}[function](values)

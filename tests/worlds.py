@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta, timezone
 import duckdb
 import pyarrow as pa
 
-from sqlrel.language import paths, refinement
+from sqlrel.language import paths, refinement, terms
 from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Own, Ratio, Recency, Test, over
@@ -24,7 +24,12 @@ ARROW = {
     Type.ZONED: pa.timestamp("us", "Asia/Kolkata"),
 }
 WORDS = ["a", "A", "a ", "", "NULL", "it's"]
+PHRASES = ["b|A, É", "a a,é", "-2.5", " 7"]
 NUMBERS = [-1.5, 0.0, 0.25, 0.5, 2.0, 7.0]
+
+
+WEIGHTS = terms.WeightTable(("a", "A", "a ", "it's"), (3, -20, 100, 7))
+WORD_WEIGHTS = terms.WeightTable(("a", "b", "é", "null"), (3, -20, 100, 7))
 
 
 @dataclass
@@ -55,7 +60,9 @@ def _cell(rng, type):
         return date(moment.year, moment.month, moment.day) if type is Type.DATE else moment
     if type is Type.REAL:
         return rng.choice([*NUMBERS, *NUMBERS, float("nan"), float("inf")])
-    return rng.choice({Type.INTEGER: range(5), Type.TEXT: WORDS, Type.BOOLEAN: [True, False]}[type])
+    return rng.choice(
+        {Type.INTEGER: range(5), Type.TEXT: [*WORDS, *WORDS, *PHRASES], Type.BOOLEAN: [True, False]}[type]
+    )
 
 
 def make_world(seed):
@@ -122,6 +129,13 @@ class Features:
         found = [self.aggregate((), nesting=2) for _ in range(n)]
         found = [each for each in found if each is not None]
         found += [Ratio(self.conditioned(each, (), 1), each) for each in found if each.function == "count"]
+        numbers = [each for each in found if not paths.is_category(self.problem, self.problem.table, each)]
+        if numbers:
+            found += [terms.Formula(self.rng.choice(numbers), each, self.rng.choice(numbers)) for each in "*-"]
+            found.append(terms.Formula(self.rng.choice(numbers), "/", Field("n")))
+        modes = [each for each in found if isinstance(each, Aggregate) and each.of == Field("word")]
+        found += [terms.Weight(each, WEIGHTS) for each in modes if each.function in ("mode", "latest")]
+        found += [self.derived(()) for _ in range(3)]
         return found + self.rng.sample(values := refinement.example_values(self.problem, Bias()), min(6, len(values)))
 
     def aggregate(self, start, nesting, functions=tuple(FUNCTIONS)):
@@ -135,7 +149,10 @@ class Features:
         if function.timed and not refinement.own_age(problem, path):
             function = FUNCTIONS["count"]
         aggregate = over(path)
-        if function.takes:
+        if Kind.MOMENT in function.takes:
+            age = refinement.own_age(problem, path)
+            aggregate = Aggregate(function.name, aggregate.clause, age) if age else aggregate
+        elif function.takes:
             values = [self.value(start + path, nesting - 1) for _ in range(12)]
             kinds = [Kind.CATEGORY if paths.is_category(problem, table, each) else Kind.NUMBER for each in values]
             values = [each for each, kind in zip(values, kinds, strict=True) if kind in function.takes]
@@ -153,7 +170,31 @@ class Features:
             functions = ("exists", "count", "instances", "instances", "sum", "max", "latest")
             if nested := self.aggregate(path, nesting, functions):
                 return nested
+        if self.rng.random() < 0.25 and "edge" not in [step.target for step in path[-1:]]:
+            return self.derived(path)
         return self.rng.choice(refinement.row_values(self.problem, path, self.rng.choice([0, 0, 2])))
+
+    def derived(self, path):
+        """What is worked out from the columns of a row, or of one that it looks up."""
+        rng, problem = self.rng, self.problem
+        via = rng.choice([(), *paths.lookups(problem, path, 1)])
+        table, text = paths.end_of(problem, path + via), Field("word", via)
+        words = terms.Words(text, rng.choice(["", "|,", "\\'\n,"]))
+        found = [
+            terms.Formula(Field("x", via), rng.choice("*/+-"), Field("n")),
+            terms.TextLength(text),
+            terms.AsNumber(text),
+            terms.Contains(words, rng.choice(["a", "é"])),
+            terms.Weight(words, WORD_WEIGHTS),
+            terms.Weight(text, WEIGHTS),
+        ]
+        for link in problem.schema.links_from(table.name)[:1]:
+            found.append(terms.Weight(Field(link.columns[0], via), terms.WeightTable((0, 2), (5, -1))))
+        if table.column("at").type.is_moment:
+            found.append(terms.Elapsed(terms.Day("at", via), terms.Day("closed", via)))
+        if path and (age := refinement.own_age(problem, path)):
+            found.append(terms.Decay(age, rng.choice([2, 0.01]), rng.choice([None, Field("x")])))
+        return rng.choice(found)
 
     def conditioned(self, aggregate, start, nesting):
         rng, problem = self.rng, self.problem

@@ -20,7 +20,7 @@ def guess_composite_links(survey: Survey, database_has_links: bool) -> None:
     for table in survey.examined():
         if survey.settings(table).links is not None or table.name in survey.declares_links:
             continue
-        usable = [column.name for column in table.columns if column.kind is not Kind.NONE]
+        usable = [column.name for column in table.columns if column.kind not in (Kind.NONE, Kind.TEXT)]
         labels = {_label(survey, table, name): name for name in reversed(usable)}
         options: dict[frozenset[str], list[tuple[bool, Link, Containment]]] = defaultdict(list)
         for parent in (parent for label in sorted(labels) for parent in parents.get(label, ())):

@@ -66,7 +66,7 @@ def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) ->
     if table.time or table.static:
         yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, _IN_FILE)
     linking = {name for link in links for name in link.columns}
-    listed = set(table.spelled((*settings.categorical, *settings.numeric, *settings.ignore)))
+    listed = set(table.spelled((*settings.categorical, *settings.numeric, *settings.free_text, *settings.ignore)))
     for column in table.columns:
         joins = column.name in linking or table.key == (column.name,) or (table.name, column.name) in referenced
         kind, evidence = _given_kind(column, joins)

@@ -11,10 +11,10 @@ from sqlrel.schema.writer import schema_file_text
 
 _HEADING = (
     "A schema file for sqlrel. Check each guess, edit freely, and pass the file with --schema.",
-    "Columns under categorical, numeric or ignore are used as that says, and the others as their type suggests.",
+    "Columns under categorical, numeric, free_text or ignore are used so, and the others as their type suggests.",
     "skip = true leaves a table out.",
 )
-_LISTS = {Kind.CATEGORY: "categorical", Kind.NUMBER: "numeric", Kind.NONE: "ignore"}
+_LISTS = {Kind.CATEGORY: "categorical", Kind.NUMBER: "numeric", Kind.TEXT: "free_text", Kind.NONE: "ignore"}
 _OPTIONS = {Topic.KEY: "key", Topic.LINK: "links", Topic.TIME: "time"}
 _UNDATED = 'No time. Set time = "COLUMN" if one says when a row became known, or time = false if rows never change.'
 

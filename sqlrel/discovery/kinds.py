@@ -16,7 +16,7 @@ _KINDS = {
     "category": Kind.CATEGORY,
     "number": Kind.NUMBER,
     "identifier": Kind.NONE,
-    "text": Kind.NONE,
+    "text": Kind.TEXT,
 }
 _LOOKUP_ROWS = 200  # even the long descriptions in a table this small are categories of the rows that refer to it
 _PROSE_LENGTH = 50

@@ -20,7 +20,7 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
             continue
         linked = {name for link in survey.links[table.name] for name in link.columns}
         for column in table.columns:
-            if column.name in linked or column.kind is Kind.NONE or not _may_refer(survey, table, column):
+            if column.name in linked or column.kind in (Kind.NONE, Kind.TEXT) or not _may_refer(survey, table, column):
                 continue
             fits = _proposals(survey, candidates, table, column.name)
             if database_has_links:

@@ -1,7 +1,7 @@
 """The SELECT that returns the rows behind one example's value of a feature."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -12,11 +12,10 @@ from sqlrel.language.inputs import attributes_of, branches_of
 from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.ranges import selects_within
 from sqlrel.language.terms import (
-    Age,
     Aggregate,
     Attribute,
-    Calendar,
     Day,
+    Decay,
     Earlier,
     Field,
     Holds,
@@ -24,12 +23,17 @@ from sqlrel.language.terms import (
     Ratio,
     Recency,
     Value,
+    Weight,
+    aggregates_in,
+    columns_in,
+    operands_of,
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.compiler import PathScope, compile_values
+from sqlrel.sql.compiler import PathScope
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.features import feature_columns
 from sqlrel.sql.fields import date_has_passed, read_field
 from sqlrel.sql.functions import JoinedRows, selected_value
 from sqlrel.sql.names import Names
@@ -62,9 +66,13 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
         return _aggregated(scope, feature, None)
     if isinstance(feature, Earlier):
         return _peers(scope, feature) if feature.via else _earlier_rows(scope, feature)
+    if isinstance(feature, Weight) and isinstance(feature.of, Aggregate):
+        return _aggregated(scope, feature.of, None)
     if not isinstance(feature, Ratio):
         return _looked_up(scope, feature, list(example))
     part, whole = feature.numerator, feature.denominator
+    if isinstance(whole.of, Decay) and whole.of.if_known:  # a weighted average
+        return _aggregated(scope, part, None, [whole])
     if (part.function, branches_of(part)) != (whole.function, branches_of(whole)) or not selects_within(part, whole):
         raise SqlrelError(
             f"The two sides of '{feature}' count different things. "
@@ -107,22 +115,26 @@ def _as_known(scope: Scope, row: Row, name: str) -> Node:
 
 
 def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
-    """The one row that holds the value: the example's own, or one that it references."""
-    assert isinstance(feature, Field | Age | Day | Calendar)
-    problem, via = scope.statement.problem, () if isinstance(feature, Calendar) else feature.via
+    """The one row that holds the value: the example's own, or one that it references. A formula shows its operands."""
+    problem, operands = scope.statement.problem, list(operands_of(feature))
+    read = [column for each in operands if not any(aggregates_in(each)) for column in columns_in(each)]
+    owners = {column.via for column in read}
+    via = owners.pop() if len(owners) == 1 and not any(aggregates_in(feature)) else ()
     row = scope.look_up(scope.example, via)
     if via:
         shown = _shown_columns(problem, row.table)
         scope.filters.append(nodes.is_known(row.raw(via[-1].target_columns[0])))
     else:
-        wanted = (*problem.example_identity, problem.cutoff, getattr(feature, "column", None))
+        wanted = (*problem.example_identity, problem.cutoff, *(each.column for each in read if not each.via))
         shown = [name for name in own if name in wanted]
     columns = {name: _as_known(scope, row, name) for name in shown}
     if isinstance(feature, Field) and feature.column in columns:
         measure = feature.column
     else:
-        measure = _Headings(scope.statement.dialect, columns).unique(_heading(problem, feature))
-        [columns[measure]] = compile_values(scope, scope.example, [feature])
+        headings = _Headings(scope.statement.dialect, columns)
+        hidden = [each for each in operands if not (isinstance(each, Field) and each.via == via)]
+        values = {headings.unique(_heading(problem, each)): each for each in dict.fromkeys([*hidden, feature])}
+        columns, measure = columns | feature_columns(scope, values), list(values)[-1]
     return EvidenceQuery(scope.statement.finish(scope.select(columns)), row.table.name, measure)
 
 
@@ -177,10 +189,12 @@ def _owner(path: Path, position: int) -> str:
     return f"{tables[position]}{number}: " * (position < len(path) - 1)
 
 
-def _aggregated(outer: Scope, aggregate: Aggregate, part: Aggregate | None) -> EvidenceQuery:
+def _aggregated(
+    outer: Scope, aggregate: Aggregate, part: Aggregate | None, beside: Sequence[Aggregate] = ()
+) -> EvidenceQuery:
     statement, path = outer.statement, aggregate.path
     problem, last = statement.problem, len(path) - 1
-    needed = [each for side in (aggregate, part) if side for each in attributes_of(problem, side)]
+    needed = [each for side in (aggregate, part, *beside) if side for each in attributes_of(problem, side)]
     start = min([n_leading_lookups(problem, path), *(each.position for each in needed)])
     scope = PathScope(outer, outer.example, path, start)
     table = scope.rows[last].table
@@ -232,7 +246,7 @@ def _leading_order(problem: Problem, aggregate: Aggregate, headings: Mapping[Att
     if aggregate.measure and aggregate.function in ("min", "max"):
         order[headings[aggregate.measure]] = aggregate.function == "max"
     if recency := headings.get(Attribute(len(aggregate.clause) - 1, Recency())):
-        order[recency] = False
+        order[recency] = aggregate.function == "first"
     table = problem.schema.table(aggregate.path[-1].target)
     if table.time and table.time in _shown_columns(problem, table):
         order.setdefault(table.time, True)

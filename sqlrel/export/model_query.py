@@ -16,11 +16,12 @@ from sqlrel.export.scored_rows import (
     select_scored,
     usual_cutoff,
 )
-from sqlrel.language.terms import Path, Value, aggregates_in
+from sqlrel.language.terms import Formula, Path, Value, Weight, aggregates_in, operands_of
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
+from sqlrel.sql.compiler import arithmetic
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.features import columns_read, feature_columns
 from sqlrel.sql.names import Names, identifier
@@ -164,9 +165,13 @@ class Export:
 
         Where the joins would be too many, the earlier features get steps of their own, which pass on `kept`.
         """
-        by_path: dict[Path, dict[str, Value]] = defaultdict(dict)
-        for name, feature in features.items():
-            by_path[next((each.path for each in aggregates_in(feature)), ())][name] = feature
+        names = {feature: name for name, feature in features.items() if not isinstance(feature, Formula)}
+        for operand in (each for feature in features.values() for each in operands_of(feature)):
+            names[operand] = names.get(operand) or self.names.unique("operand")
+        by_path: dict[Path | Weight, dict[str, Value]] = defaultdict(dict)
+        for feature, name in names.items():
+            path = next((each.path for each in aggregates_in(feature)), ())
+            by_path[feature if isinstance(feature, Weight) else path][name] = feature  # a weight is a join too
         scope, columns = self._scope(), dict[str, Node]()
         for group in by_path.values():
             # Half the limit leaves room for the next path.
@@ -178,7 +183,13 @@ class Export:
             columns |= feature_columns(scope, group)
         if source != self.examples:
             scope.source = nodes.relation(source, self.examples)
-        return scope, {name: columns[name] for name in features}
+
+        def worked_out(feature: Value) -> Node:
+            if isinstance(feature, Formula):
+                return arithmetic(worked_out(feature.left), feature.operator, worked_out(feature.right))
+            return columns[names[feature]]
+
+        return scope, {name: worked_out(feature) for name, feature in features.items()}
 
     def _scope(self) -> Scope:
         scope = example_scope(self.statement, self.examples)

@@ -16,7 +16,19 @@ from sqlrel.features.grouped import GroupedHistory
 from sqlrel.features.history import ARITHMETIC, Column, History, as_numbers
 from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import is_category, n_leading_lookups
-from sqlrel.language.terms import Aggregate, Attribute, Holds, Own, Path, Ratio, Value, aggregates_in, walk
+from sqlrel.language.terms import (
+    Aggregate,
+    Attribute,
+    Formula,
+    Holds,
+    Own,
+    Path,
+    Ratio,
+    Value,
+    aggregates_in,
+    operands_of,
+    walk,
+)
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.features import select_features
@@ -27,6 +39,7 @@ BACKENDS = ("auto", "sql", "arrays")
 # Of the memory, for a batch of examples' values and for one path's rows. Past the caps, larger is no faster.
 _VALUES_SHARE, _MAX_VALUES_BYTES = 0.15, 300e6
 _MAX_ROWS_BYTES = 1e9
+_ARITHMETIC = {"*": np.multiply, "/": np.divide, "+": np.add, "-": np.subtract}
 
 
 def uses_arrays(examples: Examples, backend: str) -> bool:
@@ -68,7 +81,9 @@ def path_of(problem: Problem, feature: Value) -> Path | None:
     parts = list(aggregates_in(feature))
     if len({part.path for part in parts}) != 1:
         return None
-    if isinstance(feature, Holds) and not _is_category_test(problem, feature):
+    if not (
+        _is_category_test(problem, feature) if isinstance(feature, Holds) else isinstance(feature, Aggregate | Ratio)
+    ):
         return None
     start = n_leading_lookups(problem, parts[0].path)
     is_held = all(each.position >= start for part in parts for each in attributes_of(problem, part))
@@ -114,6 +129,10 @@ def compute_numbers(
     examples: Examples, long_histories: Collection[Path], features: Sequence[Value], backend: str = "auto"
 ) -> np.ndarray:
     """Feature by example, with NaN for NULL."""
+    if any(isinstance(feature, Formula) for feature in features):  # its operands share their paths' joins
+        operands = list(dict.fromkeys(each for feature in features for each in operands_of(feature)))
+        found = dict(zip(operands, compute_numbers(examples, long_histories, operands, backend), strict=True))
+        return np.array([worked_out(feature, found) for feature in features])
     values, by_path = np.empty((len(features), len(examples))), group_by_path(examples.problem, features)
     in_one_query = by_path.pop(None, [])
     for path, places in by_path.items():
@@ -131,6 +150,14 @@ def compute_numbers(
     for row in values:
         row[np.isinf(row)] = np.nan
     return values
+
+
+def worked_out(feature: Value, operands: Mapping[Value, Column]) -> np.ndarray:
+    if not isinstance(feature, Formula):
+        return operands[feature]
+    with np.errstate(all="ignore"):
+        values = _ARITHMETIC[feature.operator](worked_out(feature.left, operands), worked_out(feature.right, operands))
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def _shared(examples: Examples, path: Path, features: Mapping[int, Value], backend: str) -> list[int]:

@@ -14,7 +14,7 @@ from sqlrel.features.categories import encoded
 from sqlrel.features.examples import Examples
 from sqlrel.features.history import Cells, Column, History, Request, as_numbers
 from sqlrel.features.rows import Rows, sort_by_group
-from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
+from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Path, Recency
 from sqlrel.sql import histograms, nodes
@@ -131,7 +131,7 @@ class GroupedHistory(History):
         columns = self._joined.columns
         read = tuple(columns[each] for each in (request.measure, *request.branches) if each)
         latest = PLACE if self.timeline else RECENCY
-        time = latest if request.statistic is Statistic.LATEST else columns[request.age] if request.age else None
+        time = latest if request.statistic in ENDS else columns[request.age] if request.age else None
         return Tally(request.statistic, read, time)
 
     def _grouping(self, request: Request) -> Pass:
@@ -171,7 +171,7 @@ class GroupedHistory(History):
     def _batch(self, asked: Pass, waiting: Sequence[Pass], room: float) -> list[Pass]:
         """On a cluster, further passes whose results have the same columns join it, while they fit in the room."""
         batch, statistics = [asked], [each.statistic for each in asked.tallies]
-        if self.session.is_local or not {Statistic.LATEST, Statistic.DISTINCT, Statistic.MODE}.isdisjoint(statistics):
+        if self.session.is_local or not {*ENDS, Statistic.DISTINCT, Statistic.MODE}.isdisjoint(statistics):
             return batch  # those give values, whose types differ
         for other in (each for each in waiting if each != asked):
             fits = len(batch) < _PASSES_PER_QUERY and sum(map(_width, [*batch, other])) <= room
@@ -190,7 +190,7 @@ class GroupedHistory(History):
             states = np.where(codes < 0, np.nan, codes)
         else:
             states = np.column_stack([as_numbers(part) for part in parts]) if len(parts) > 2 else as_numbers(parts[0])
-        ranks = np.nan_to_num(as_numbers(parts[1]), nan=1).astype(np.int64) if statistic is Statistic.LATEST else None
+        ranks = np.nan_to_num(as_numbers(parts[1]), nan=1).astype(np.int64) if statistic in ENDS else None
         if self.timeline:
             places += (rows[PLACE].to_numpy() if ranks is None else ranks) - 1
         if ranks is None or self.timeline:

@@ -19,7 +19,7 @@ from sqlrel.features.examples import Examples
 from sqlrel.features.rows import Key, Rows, arrange
 from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep
 from sqlrel.features.timeline import Timeline, Timing
-from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
+from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
 from sqlrel.language.inputs import attributes_of, branches_of, can_share, is_same_on_every_way, time_attribute
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Path
@@ -27,7 +27,7 @@ from sqlrel.sql.histograms import PERIOD, RECENCY, SCRAMBLE
 from sqlrel.sql.histories import OWNER
 
 Column: TypeAlias = np.ndarray | pa.Array  # numbers with NaN for NULL, or categories
-_IGNORE_REPEATS = (Statistic.INSTANCES, Statistic.MIN, Statistic.MAX, Statistic.LATEST)
+_IGNORE_REPEATS = (Statistic.INSTANCES, Statistic.MIN, Statistic.MAX, *ENDS)
 _FEWEST_SAMPLED_OWNERS = 200
 
 
@@ -65,6 +65,9 @@ class ArrayArithmetic:
     def ratio(self, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return numerator / np.where(denominator == 0, np.nan, denominator)
+
+    def less_one(self, value: np.ndarray) -> np.ndarray:
+        return value - 1
 
     def root(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(np.abs(value))
@@ -127,7 +130,8 @@ class History(ABC):
     def has_histogram(self, aggregate: Aggregate) -> bool:
         """Whether one pass gives all the refinements of an aggregate that the history holds."""
         statistics = FUNCTIONS[aggregate.function].statistics
-        if Statistic.MODE in statistics or branches_of(aggregate) or not is_same_on_every_way(self.problem, aggregate):
+        needs_all_values = Statistic.MODE in statistics or Statistic.MEDIAN in statistics
+        if needs_all_values or branches_of(aggregate) or not is_same_on_every_way(self.problem, aggregate):
             return False
         return not self.timeline or not any(map(self._counts_once, statistics))
 
@@ -212,8 +216,9 @@ class History(ABC):
         elif statistic in (Statistic.VARIANCE, Statistic.SLOPE):
             variance, slope = swept(MOMENTS, states)
             return slope * -(self.timeline.unit(request.age) if self.timeline else 1.0) if request.age else variance
-        elif statistic is Statistic.LATEST:
-            values = _taken(states, -swept(GREATEST, states * 0 - np.arange(len(states)))[0])
+        elif statistic in ENDS:
+            sign = 1 if statistic is Statistic.FIRST else -1
+            values = _taken(states, sign * swept(GREATEST, states * 0 + sign * np.arange(len(states)))[0])
         elif statistic in PICKS:
             values = swept(GREATEST, states)[0] if statistic is Statistic.MAX else -swept(GREATEST, -states)[0]
         else:

@@ -1,8 +1,8 @@
 """Which attributes of a path's joined rows an aggregate reads."""
 
-from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
+from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
 from sqlrel.language.paths import repeats_rows
-from sqlrel.language.terms import Age, Aggregate, Attribute, Day, Field, Own, Recency
+from sqlrel.language.terms import Age, Aggregate, Attribute, Own, Recency, Step, walk
 from sqlrel.schema.problem import Problem
 
 
@@ -12,7 +12,7 @@ def time_attribute(problem: Problem, aggregate: Aggregate, statistic: Statistic)
     if statistic is Statistic.SLOPE:
         time = problem.schema.table(aggregate.clause[last].step.target).time
         return Attribute(last, Age(time or "", in_days=problem.has_calendar))
-    return Attribute(last, Recency()) if statistic is Statistic.LATEST else None
+    return Attribute(last, Recency()) if statistic in ENDS else None
 
 
 def attributes_of(problem: Problem, aggregate: Aggregate) -> list[Attribute]:
@@ -32,8 +32,9 @@ def branches_of(aggregate: Aggregate) -> list[Attribute]:
 def is_same_on_every_way(problem: Problem, aggregate: Aggregate) -> bool:
     """Whether the aggregated value of a row does not depend on how the path reached it."""
     of = aggregate.of
-    is_own_column = isinstance(of, Field | Age | Day) and not of.via and not aggregate.back
-    return of is None or is_own_column or not repeats_rows(problem, aggregate.path)
+    if of is None or not repeats_rows(problem, aggregate.path):
+        return True
+    return not aggregate.back and not any(isinstance(term, Step | Own | Recency) for term in walk(of))
 
 
 def can_share(problem: Problem, aggregate: Aggregate) -> bool:
@@ -47,5 +48,7 @@ def can_share(problem: Problem, aggregate: Aggregate) -> bool:
             return False
         if merges_rows and isinstance(test.operand, Own) and test.operator != "=":
             return False
-    is_shifted = isinstance(aggregate.of, Recency) or (isinstance(aggregate.of, Age) and not statistics <= set(PICKS))
-    return not is_shifted and is_same_on_every_way(problem, aggregate)
+    adds_ages = isinstance(aggregate.of, Age) and not statistics <= {*PICKS, Statistic.COUNT}
+    if adds_ages or isinstance(aggregate.of, Recency) or Statistic.MEDIAN in statistics:
+        return False
+    return is_same_on_every_way(problem, aggregate)

@@ -7,15 +7,21 @@ from sqlrel.language.terms import (
     Age,
     Aggregate,
     Calendar,
+    Contains,
     Day,
+    Decay,
     Earlier,
     Field,
+    Formula,
     Holds,
     Path,
     Ratio,
     Recency,
     Step,
+    TextLength,
     Value,
+    Weight,
+    Words,
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Schema, Table, Type
@@ -126,7 +132,7 @@ def is_category(problem: Problem, table: str, value: Value) -> bool:
         return column_of(problem, table, value).kind is not Kind.NUMBER
     if isinstance(value, Aggregate) and FUNCTIONS[value.function].picks and value.of is not None:
         return is_category(problem, value.clause[-1 - value.back].step.target, value.of)
-    return False
+    return isinstance(value, Words)
 
 
 def is_whole(problem: Problem, table: str, value: Value) -> bool:
@@ -142,7 +148,9 @@ def is_whole(problem: Problem, table: str, value: Value) -> bool:
     if isinstance(value, Aggregate) and value.of is not None and not FUNCTIONS[value.function].whole:
         keeps_whole = FUNCTIONS[value.function].picks or value.function == "sum"
         return keeps_whole and is_whole(problem, value.clause[-1 - value.back].step.target, value.of)
-    return isinstance(value, Aggregate | Day | Holds | Recency)
+    if isinstance(value, Formula):
+        return value.operator != "/" and is_whole(problem, table, value.left) and is_whole(problem, table, value.right)
+    return isinstance(value, Aggregate | Day | Holds | Recency | TextLength | Contains | Weight)
 
 
 def is_exact(value: Value) -> bool:
@@ -150,7 +158,9 @@ def is_exact(value: Value) -> bool:
     if isinstance(value, Aggregate):
         function = FUNCTIONS[value.function]
         return function.whole or (function.picks and value.of is not None and is_exact(value.of))
-    return not isinstance(value, Ratio | Earlier)
+    if isinstance(value, Formula):
+        return is_exact(value.left) and is_exact(value.right)
+    return not isinstance(value, Ratio | Earlier | Decay)
 
 
 def reads_label_table(problem: Problem, path: Path) -> bool:

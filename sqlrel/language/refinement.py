@@ -38,7 +38,9 @@ def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | A
         reached = path + via
         table = problem.schema.table(reached[-1].target if reached else problem.table)
         for column in sorted(table.columns, key=lambda column: column.name):
-            if column.kind is Kind.NONE or (not reached and column.name in (*problem.outcome, problem.cutoff)):
+            if column.kind in (Kind.NONE, Kind.TEXT) or (
+                not reached and column.name in (*problem.outcome, problem.cutoff)
+            ):
                 continue
             if problem.cutoff and (column.kind is Kind.MOMENT or column.name == table.time):
                 values.append(Age(column.name, via, problem.has_calendar))

@@ -385,6 +385,20 @@ def aggregates_in(term: Term) -> Iterator[Aggregate]:
             yield from aggregates_in(child)
 
 
+def operands_of(value: Value) -> Iterator[Value]:
+    """What a formula's arithmetic starts from. Any other value is its own operand."""
+    if isinstance(value, Formula):
+        yield from operands_of(value.left)
+        yield from operands_of(value.right)
+    else:
+        yield value
+
+
+def columns_in(value: Value) -> Iterator[Field | Age | Day]:
+    """The columns that a value with no aggregate in it reads."""
+    return (term for term in walk(value) if isinstance(term, Field | Age | Day))
+
+
 def length_of(value: Value) -> int:
     """How much a reader must take in: the conditions, aggregated values and arithmetic, at every level."""
     if isinstance(value, Formula):

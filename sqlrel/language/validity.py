@@ -7,20 +7,29 @@ from sqlrel.language.paths import column_of, is_category, is_to_one
 from sqlrel.language.terms import (
     Age,
     Aggregate,
+    AsNumber,
     Calendar,
+    Contains,
     Day,
+    Decay,
     Earlier,
+    Elapsed,
     Field,
+    Formula,
     Holds,
     Own,
     Path,
     Ratio,
     Recency,
     Test,
+    TextLength,
     Value,
+    Weight,
+    Words,
     walk,
 )
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Kind, Type
 
 
 def check_feature(problem: Problem, feature: Value) -> None:
@@ -52,9 +61,25 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             yield "only the dated rows at the end of a clause have a recency"
         case Holds(test):
             yield from _test_faults(problem, table, test, is_last=False)
-        case Ratio(numerator, denominator):
-            for part in (numerator, denominator):
+        case Ratio(left, right) | Formula(left, _, right):
+            for part in (left, right):
                 yield from _faults(problem, table, part, is_last=False)
+                if is_category(problem, table, part):
+                    yield "arithmetic needs numbers"
+        case Elapsed(start, end):
+            for part in (start, end):
+                yield from _faults(problem, table, part, is_last=False)
+                if not column_of(problem, table, part).type.is_moment:
+                    yield f"{part.column!r} is not a date"
+        case Decay(age, _, if_known):
+            for each in filter(None, (age, if_known)):
+                yield from _faults(problem, table, each, is_last=False)
+        case TextLength(text) | AsNumber(text) | Contains(Words(text), _):
+            yield from _text_faults(problem, table, text)
+        case Weight():
+            yield from _weight_faults(problem, table, value)
+        case Words():
+            yield "words are read only by their weights, or by whether one is there"
         case Aggregate():
             yield from _path_faults(table, value.path)
             if any(isinstance(term, Earlier) for term in walk(value)):
@@ -64,8 +89,28 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
                 yield from _test_faults(problem, value.path[position].target, test, position == last)
             if measure := value.measure:
                 yield from _faults(problem, value.path[measure.position].target, measure.value, is_last=False)
+            if Kind.MOMENT in FUNCTIONS[value.function].takes and not isinstance(value.of, Age):
+                yield f"{value.function} needs an age"
             if FUNCTIONS[value.function].timed:
                 yield from _faults(problem, value.path[-1].target, Recency(), is_last=True)
+
+
+def _text_faults(problem: Problem, table: str, text: Field) -> Iterator[str]:
+    yield from _faults(problem, table, text, is_last=False)
+    column = column_of(problem, table, text)
+    if column.type is not Type.TEXT or column.kind is Kind.NUMBER:
+        yield f"{column.name!r} is not text"
+
+
+def _weight_faults(problem: Problem, table: str, weight: Weight) -> Iterator[str]:
+    if isinstance(weight.of, Words):
+        yield from _text_faults(problem, table, weight.of.text)
+        if not all(isinstance(word, str) and word and " " not in word for word in weight.table.values):
+            yield "a table of words holds something else"
+    else:
+        yield from _faults(problem, table, weight.of, is_last=False)
+        if not is_category(problem, table, weight.of):
+            yield "only a category or a text has weights"
 
 
 def _test_faults(problem: Problem, table: str, test: Test, is_last: bool) -> Iterator[str]:

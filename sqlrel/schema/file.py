@@ -37,6 +37,7 @@ class TableSettings:
     links: tuple[LinkSettings, ...] | None = None
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    free_text: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     symmetric: tuple[str, ...] = ()
     late: Mapping[str, str | Delay] = field(default_factory=dict)
@@ -177,6 +178,7 @@ def _dates(value: Any, where: str) -> dict[str, str]:
 def _tables(value: Any, where: str) -> dict[str, TableSettings]:
     readers: dict[str, Reader] = {
         **dict.fromkeys(("key", "categorical", "numeric", "ignore", "symmetric", "planned", "text"), _names),
+        "free_text": _names,
         "time": _name_or_false,
         "links": _links,
         "late": _late,

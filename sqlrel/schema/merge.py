@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from itertools import combinations
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import Delay, LinkSettings, SchemaFile, TableSettings
@@ -69,12 +70,20 @@ def _apply(table: Table, settings: TableSettings, file: SchemaFile) -> Table:
         table = replace(table, time=time_column(table, settings.time, "time"))
     if settings.symmetric:
         table = replace(table, symmetric=_symmetric(table, settings.symmetric))
-    if both := set(table.spelled(settings.categorical)) & set(table.spelled(settings.numeric)):
-        raise SqlrelError(f"{table.name}.{min(both)} is listed as both categorical and numeric; keep one.")
-    listed = ((Kind.CATEGORY, settings.categorical), (Kind.NUMBER, settings.numeric), (Kind.NONE, settings.ignore))
-    for kind, names in listed:
+    uses = {"categorical": settings.categorical, "numeric": settings.numeric, "free_text": settings.free_text}
+    for one, other in combinations(uses, 2):
+        if both := set(table.spelled(uses[one])) & set(table.spelled(uses[other])):
+            raise SqlrelError(f"{table.name}.{min(both)} is listed as both {one} and {other}; keep one.")
+    for kind, names in zip(
+        (Kind.CATEGORY, Kind.NUMBER, Kind.TEXT, Kind.NONE), (*uses.values(), settings.ignore), strict=True
+    ):
         for column in map(table.column, names):
-            if kind is not Kind.NONE and (column.type.is_moment or column.type is Type.OTHER):
+            is_unfit = (
+                column.type is not Type.TEXT
+                if kind is Kind.TEXT
+                else column.type.is_moment or column.type is Type.OTHER
+            )
+            if kind is not Kind.NONE and is_unfit:
                 raise SqlrelError(f"{table.name}.{column.name} is of type {column.type}, and cannot be a {kind}.")
             table = table.with_column(replace(column, kind=kind))
     for column in map(table.column, settings.planned):

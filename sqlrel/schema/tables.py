@@ -33,6 +33,7 @@ class Kind(StrEnum):
     NUMBER = "number"
     CATEGORY = "category"
     MOMENT = "moment"
+    TEXT = "text"  # free text: only its length and its words are read
     NONE = "none"
 
 

@@ -2,30 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
-from sqlrel.language.paths import n_leading_lookups, repeats_rows
+from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows
 from sqlrel.language.terms import (
     Age,
     Aggregate,
+    AsNumber,
     Attribute,
     Calendar,
+    Contains,
     Day,
+    Decay,
     Earlier,
+    Elapsed,
     Field,
+    Formula,
     Holds,
     Own,
     Path,
     Ratio,
     Recency,
+    TextLength,
     Value,
+    Weight,
+    Words,
     aggregates_in,
 )
 from sqlrel.schema.tables import Type
-from sqlrel.sql import nodes
-from sqlrel.sql.fields import read_calendar, read_field
+from sqlrel.sql import nodes, weights
+from sqlrel.sql.fields import read_calendar, read_decay, read_elapsed, read_field
 from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare, or_empty
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import NestedScope, Row, Scope
@@ -45,21 +54,45 @@ def compile_values(
     return [_expression(scope, row, value, results) for value in values]
 
 
-def _expression(scope: Scope, row: Row, value: Value, aggregates: Mapping[Value, Node]) -> Node:
+def arithmetic(left: Node, operator: str, right: Node) -> Node:
+    return nodes.divide(left, right) if operator == "/" else nodes.binary(nodes.double(left), operator, right)
+
+
+def _expression(scope: Scope, row: Row, value: Value, joined: dict[Value, Node]) -> Node:
+    """`joined` has the aggregates, and takes in each weight, so that its table is joined once."""
+    dialect, part = scope.statement.dialect, partial(_expression, scope, row, joined=joined)
     match value:
         case Field() | Age() | Day():
             return read_field(scope, row, value)
         case Calendar():
             return read_calendar(scope, value)
         case Aggregate() | Earlier():
-            return aggregates[value]
+            return joined[value]
+        case Formula(left, operator, right):
+            return arithmetic(part(left), operator, part(right))
+        case Elapsed():
+            return read_elapsed(scope, row, value)
+        case Decay(_, _, if_known):
+            return nodes.when(nodes.is_known(part(if_known)) if if_known else None, read_decay(scope, row, value))
+        case TextLength(text):
+            return nodes.double(dialect.text_length(part(text)))
+        case AsNumber(text):
+            return dialect.number(part(text), column_of(scope.statement.problem, row.table.name, text))
+        case Contains():
+            return weights.contains(scope, row, value)
+        case Weight(of, table):
+            if value not in joined and isinstance(of, Words):
+                joined[value] = weights.weight_of_words(scope, row, of, table)
+            elif value not in joined:
+                joined[value] = weights.weight_of_category(scope, part(of), table)
+            return joined[value]
         case Ratio(numerator, denominator):
-            return nodes.divide(aggregates[numerator], aggregates[denominator])
+            return nodes.divide(joined[numerator], joined[denominator])
         case Holds(test):
             own = None
             if isinstance(operand := test.operand, Own):
                 own = scope.from_example(lambda outermost: read_field(outermost, outermost.example, operand.field))
-            tested = _expression(scope, row, test.value, aggregates)
+            tested = part(test.value)
             return nodes.indicator(compare(tested, test, scope.statement.problem.inclusive, own))
     raise ValueError(f"{value!r} has no meaning here")
 

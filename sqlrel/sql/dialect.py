@@ -1,8 +1,9 @@
 """What engines spell differently, as DuckDB spells it. Each module in `dialects` overrides its engine's differences."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from functools import reduce
 
 from sqlglot import ErrorLevel, exp
 
@@ -130,6 +131,30 @@ class Dialect:
     def record(self, values: list[Node]) -> Node:
         return nodes.call("row", *values)
 
+    # Text
+
+    def constant(self, value: str | int | float) -> Node:
+        """One that compares exactly with a category."""
+        return nodes.literal(value)
+
+    def text_length(self, text: Node) -> Node:
+        return nodes.call("length", text)
+
+    def translate(self, text: Node, old: str, new: str) -> Node:
+        """Replaces each of some ASCII characters with the one in the same place."""
+        return nodes.call("translate", text, nodes.literal(old), nodes.literal(new))
+
+    def concat(self, texts: Sequence[Node]) -> Node:
+        """NULL if any is."""
+        return exp.Paren(this=reduce(lambda left, right: exp.DPipe(this=left, expression=right), texts))
+
+    def has_part(self, text: Node, part: Node) -> Node:
+        return nodes.binary(nodes.call("instr", text, part), ">", nodes.literal(0))
+
+    def each_word(self, text: Node) -> Node | None:
+        """A column with a row for each different part between spaces, if the engine has one."""
+        return exp.Explode(this=nodes.call("list_distinct", nodes.call("string_split", text, nodes.literal(" "))))
+
     # Joins
 
     def key(self, node: Node, column: Column, other: Column) -> Node:
@@ -151,9 +176,13 @@ class Dialect:
 
     def numbers(self, values: Iterable[int], alias: str) -> Node:
         """A relation whose one column, "column1", holds the values."""
-        rows = [exp.Tuple(expressions=[nodes.literal(value)]) for value in values]
-        names = exp.TableAlias(this=nodes.name(alias), columns=[nodes.name("column1")])
-        return exp.Values(expressions=rows, alias=names)
+        return self.rows([[nodes.literal(value)] for value in values], alias)
+
+    def rows(self, rows: Sequence[list[Node]], alias: str) -> Node:
+        """A relation of constants, whose columns are "column1", "column2" and so on."""
+        columns = [nodes.name(f"column{i + 1}") for i in range(len(rows[0]))]
+        names = exp.TableAlias(this=nodes.name(alias), columns=columns)
+        return exp.Values(expressions=[exp.Tuple(expressions=row) for row in rows], alias=names)
 
     # Time
 
@@ -224,6 +253,9 @@ class Dialect:
         """The value that is not NULL and has the lowest recency."""
         return nodes.call("arg_min", value, recency)
 
+    def median(self, value: Node) -> Node:
+        return nodes.call("median", nodes.double(value))
+
     def variance(self, value: Node) -> Node:
         return nodes.call("var_samp", nodes.double(value))
 
@@ -243,6 +275,13 @@ class Foreign(Dialect):
 
     def as_text(self, node: Node) -> Node:
         return node  # `read` has seen to it
+
+    def each_word(self, text: Node) -> Node | None:
+        return None
+
+    def replace_each(self, text: Node, pairs: Iterable[tuple[str, str]]) -> Node:
+        """For an engine with no `translate`."""
+        return reduce(lambda inner, pair: nodes.call("replace", inner, *map(nodes.literal, pair)), pairs, text)
 
     def mode(self, value: Node) -> Node:
         return exp.WithinGroup(this=nodes.call("mode"), expression=exp.Order(expressions=[nodes.ordered(value)]))

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_in, walk
+from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_in, operands_of, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
@@ -35,7 +35,7 @@ def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, No
 
 
 def _earlier(scope: Scope, features: Iterable[Value]) -> dict[Value, Node]:
-    direct = (feature for feature in features if not any(aggregates_in(feature)))
+    direct = (each for feature in features for each in operands_of(feature) if not any(aggregates_in(each)))
     return join_earlier(scope, (term for feature in direct for term in walk(feature) if isinstance(term, Earlier)))
 
 

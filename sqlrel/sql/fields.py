@@ -1,11 +1,19 @@
 """Values that need no aggregation: columns, ages and the calendar, each hidden until it is known."""
 
-from sqlrel.language.terms import Age, Calendar, Day, Field
-from sqlrel.schema.tables import Kind
+import math
+
+from sqlglot import exp
+
+from sqlrel.language.paths import column_of
+from sqlrel.language.terms import Age, Calendar, Day, Decay, Elapsed, Field
+from sqlrel.schema.tables import Kind, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
+from sqlrel.sql.dialect import MICROS_PER_DAY
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Row, Scope
+
+MAX_HALF_LIVES = 200  # older rows count as this old, as PostgreSQL refuses a number that rounds to 0
 
 
 def read_field(scope: Scope, row: Row, value: Field | Age | Day) -> Node:
@@ -20,7 +28,31 @@ def read_field(scope: Scope, row: Row, value: Field | Age | Day) -> Node:
         node = statement.dialect.number(raw, column)
     else:
         node = statement.dialect.category(raw, column)
+    return _once_known(scope, row, name, node)
+
+
+def _once_known(scope: Scope, row: Row, name: str, node: Node) -> Node:
     return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), node)
+
+
+def read_elapsed(scope: Scope, row: Row, value: Elapsed) -> Node:
+    ends, statement = (value.end, value.start), scope.statement
+    types = [column_of(statement.problem, row.table.name, each).type for each in ends]
+
+    def micros(day: Day, type: Type) -> Node:
+        owner = scope.look_up(row, day.via)
+        return _once_known(scope, owner, day.column, statement.dialect.micros(owner.raw(day.column), type))
+
+    if Type.DATE in types:
+        return nodes.binary(read_field(scope, row, value.end), "-", read_field(scope, row, value.start))
+    end, start = map(micros, ends, types)
+    return nodes.divide(nodes.binary(end, "-", start), nodes.literal(MICROS_PER_DAY))
+
+
+def read_decay(scope: Scope, row: Row, value: Decay) -> Node:
+    age, oldest = read_field(scope, row, value.age), nodes.literal(float(MAX_HALF_LIVES * value.half_life))
+    capped = nodes.when(nodes.binary(age, ">", oldest), oldest, age)
+    return exp.Exp(this=nodes.binary(capped, "*", nodes.literal(math.log(0.5) / value.half_life)))
 
 
 def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:

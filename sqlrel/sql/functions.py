@@ -55,6 +55,9 @@ class SqlArithmetic:
             return exp.Avg(this=nodes.double(numerator.this))  # of integers, some engines would round it
         return nodes.divide(numerator, denominator)
 
+    def less_one(self, value: Node) -> Node:
+        return nodes.binary(value, "-", nodes.literal(1))
+
     def root(self, value: Node) -> Node:
         return nodes.call("sqrt", exp.Abs(this=value))  # rounding can leave a variance just under 0
 
@@ -76,18 +79,30 @@ _SQL: dict[Statistic, Callable[[Dialect, Node, Node], Node]] = {
     Statistic.MIN: lambda _, value, __: exp.Min(this=value),
     Statistic.MAX: lambda _, value, __: exp.Max(this=value),
     Statistic.LATEST: lambda dialect, value, recency: dialect.latest(value, recency),
+    Statistic.FIRST: lambda dialect, value, recency: dialect.latest(value, nodes.negative(recency)),
+    Statistic.MEDIAN: lambda dialect, value, _: dialect.median(value),
     Statistic.VARIANCE: lambda dialect, value, _: dialect.variance(value),
     Statistic.SLOPE: lambda dialect, value, age: _slope(dialect.slope, value, age),
     Statistic.DISTINCT: lambda dialect, value, _: dialect.count_distinct(value),
     Statistic.MODE: lambda dialect, value, _: dialect.mode(value),
 }
 
-# The same in two passes. In place of a time, the mode gets the number of rows that share the value.
+# The same in two passes. In place of a time, the mode and the median get what `_RANKS` says of each row.
 _TWO_PASS_SQL: dict[Statistic, Callable[[two_pass.FirstPass, Node, Node], Node]] = {
     Statistic.LATEST: two_pass.latest,
+    Statistic.FIRST: lambda first, value, recency: two_pass.latest(first, value, nodes.negative(recency)),
+    Statistic.MEDIAN: two_pass.median,
     Statistic.VARIANCE: two_pass.variance,
     Statistic.SLOPE: lambda first, value, age: _slope(partial(two_pass.slope, first), value, age),
     Statistic.MODE: two_pass.commonest,
+}
+
+# From a group's keys and the value: how many rows share the value, and its place among the known ones.
+_RANKS: dict[Statistic, Callable[[list[Node], Node], Node]] = {
+    Statistic.MODE: lambda keys, value: nodes.over(exp.Count(this=value), [*keys, value]),
+    Statistic.MEDIAN: lambda keys, value: nodes.over(
+        exp.RowNumber(), [*keys, nodes.is_null(value)], [nodes.ordered(value, nulls_first=True)]
+    ),
 }
 
 
@@ -121,9 +136,9 @@ def aggregate_rows(statement: Statement, joined: JoinedRows, aggregates: Mapping
         source = statement.add(source, "once", once, "Each row once, however many ways lead to it")
         values = nodes.columns_of(source, values)
     keys, rows = nodes.columns_of(source, joined.keys), nodes.relation(source)
-    if modes := [name for name, each in needed if each is Statistic.MODE and each in dialect.two_pass]:
-        rows, votes = _with_votes(statement, source, keys, values, list(seconds.values()), modes)
-        seconds |= {(name, Statistic.MODE): column for name, column in votes.items()}
+    if ranked := [(name, each) for name, each in needed if each in _RANKS and each in dialect.two_pass]:
+        rows, ranks = _with_ranks(statement, source, keys, values, list(seconds.values()), ranked)
+        seconds |= ranks
     groups = statement.reserve(source, "first_pass") if any(each in dialect.two_pass for _, each in needed) else ""
     found: dict[Node, str] = {}
 
@@ -149,18 +164,19 @@ def aggregate_rows(statement: Statement, joined: JoinedRows, aggregates: Mapping
     return nodes.select(columns, rows, joins=joins, group=list(keys.values()))
 
 
-def _with_votes(
+def _with_ranks(
     statement: Statement,
     source: str,
     keys: Mapping[str, Node],
     values: Mapping[str, Node],
     times: list[str],
-    modes: list[str],
-) -> tuple[exp.Table, dict[str, str]]:
-    """The rows under their old name, and for each mode a new column: how many rows of the group share the value."""
+    ranked: list[tuple[str, Statistic]],
+) -> tuple[exp.Table, dict[tuple[str, Statistic], str]]:
+    """The rows under their old name, and a new column for each of these statistics."""
     read = sorted({column.name for value in values.values() for column in value.find_all(exp.Column)} | {*times})
     names = Names(statement.dialect.max_name_length, taken=[*keys, *read])
-    votes = {name: names.unique("votes") for name in modes}
-    counts = {votes[name]: nodes.over(exp.Count(this=values[name]), [*keys.values(), values[name]]) for name in modes}
-    query = nodes.select({**keys, **nodes.columns_of(source, read), **counts}, nodes.relation(source))
-    return nodes.relation(statement.add(source, "votes", query, "How many rows share each value"), source), votes
+    ranks = {each: names.unique("votes" if each[1] is Statistic.MODE else "place") for each in ranked}
+    columns = {column: _RANKS[each](list(keys.values()), values[name]) for (name, each), column in ranks.items()}
+    query = nodes.select({**keys, **nodes.columns_of(source, read), **columns}, nodes.relation(source))
+    note = "How many rows share each value, or its place among them"
+    return nodes.relation(statement.add(source, "ranks", query, note), source), ranks

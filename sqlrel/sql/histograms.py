@@ -128,6 +128,7 @@ def _parts(dialect: Dialect, tally: Tally, is_merged: bool) -> list[Node]:
         Statistic.MIN: [exp.Min(this=value)],
         Statistic.MAX: [exp.Max(this=value)],
         Statistic.LATEST: [dialect.latest(value, time), exp.Min(this=time)],
+        Statistic.FIRST: [dialect.latest(value, nodes.negative(time)), exp.Max(this=time)],
         Statistic.DISTINCT: [count if is_merged else exp.Max(this=value)],
         Statistic.MODE: [exp.Max(this=value), count],
     }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Age, Attribute, Day, Field, Holds, Own, Path, Recency, Step, walk
+from sqlrel.language.terms import Age, Aggregate, Attribute, Field, Holds, Own, Path, Recency, Step, walk
 from sqlrel.schema.tables import Link
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
@@ -136,7 +136,7 @@ class SharedScope(PathScope):
             instants, parameters = self.sources(self.recency_keys([]) if is_order else self.read([read])[0].values())
             has_inner_age = not isinstance(value, Age) and any(isinstance(term, Age) for term in walk(value))
             # A column is NULL until it is known. Anything else would have another value until then.
-            can_wait = isinstance(value, Field | Age | Day)
+            can_wait = not any(isinstance(term, Aggregate | Holds | Recency) for term in walk(value))
             if (
                 parameters - owner
                 or has_inner_age

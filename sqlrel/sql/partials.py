@@ -22,6 +22,7 @@ PARTS = {
     Statistic.MIN: ("lowest",),
     Statistic.MAX: ("highest",),
     Statistic.LATEST: ("y", "x"),
+    Statistic.FIRST: ("y", "x"),
     Statistic.MODE: ("y", "x"),  # x is how many rows have the value
     Statistic.VARIANCE: ("n", "x", "dx", "dxx"),
     Statistic.SLOPE: ("n", "x", "y", "dx", "dy", "dxx", "dxy"),

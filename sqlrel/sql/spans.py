@@ -92,5 +92,6 @@ def span_of(
     if wanted not in (Statistic.DISTINCT, Statistic.INSTANCES):  # the ways to one row are merged by these
         span |= {f"row{i + 1}": node for i, node in enumerate(identity)}
     if time := time_attribute(problem, aggregate, wanted):
-        span["x"] = nodes.negative(nodes.double(found.get(time) or by_recency(exp.DenseRank())))
+        age = nodes.double(found.get(time) or by_recency(exp.DenseRank()))
+        span["x"] = age if wanted is Statistic.FIRST else nodes.negative(age)
     return span | {"x": y} if wanted is Statistic.VARIANCE else span

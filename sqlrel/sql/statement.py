@@ -1,7 +1,7 @@
 """A query under construction: its named steps, and the relations that several of them share."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -39,7 +39,7 @@ class Statement:
         self.unportable: list[str] = []  # parts of the user's expressions that only DuckDB is sure to agree on
         self._notes: dict[str, str] = {}
         self._shared: set[str] = set()
-        self._prepared: dict[tuple[str, str], str] = {}
+        self._prepared: dict[Hashable, str] = {}
         self._first: dict[str, exp.Query] = {}
         self._steps: dict[str, exp.Query | None] = {}
         self._n_aliases = 0
@@ -66,6 +66,13 @@ class Statement:
 
     def add(self, subject: str, role: str, query: exp.Query, note: str = "") -> str:
         return self.define(self.reserve(subject, role), query, note)
+
+    def once(self, key: Hashable, name: str, query: Callable[[], exp.Query], note: str) -> str:
+        """A step that reads no other, and is defined when it is first asked for."""
+        if key not in self._prepared:
+            name = self._prepared[key] = self.names.unique(name)
+            self._first[name], self._notes[name] = query(), note
+        return self._prepared[key]
 
     def column_names(self, values: Sequence[Value], stem: str, taken: Iterable[str]) -> list[str]:
         if not self.readable:

@@ -11,7 +11,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import column_of, is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Field, Recency, Test, over
@@ -201,7 +201,7 @@ class _Sweep:
         if statistic is Statistic.SLOPE:
             table = problem.schema.table(self.path[-1].target)
             return binary(node, "*", literal(clock.steps_per_unit(table.column(table.time or "").type)))
-        if isinstance(aggregate.of, Age) and self.cutoff:
+        if isinstance(aggregate.of, Age) and self.cutoff and statistic in PICKS:
             type = column_of(problem, self.path[-1 - aggregate.back].target, aggregate.of).type
             return clock.age_at(nodes.negative(node), type, nodes.column(cutoffs, self.cutoff.name))
         return nodes.coalesce(node, 0) if partials.PARTS[statistic] == ("n",) else node

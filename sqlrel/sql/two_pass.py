@@ -21,6 +21,13 @@ def latest(first: FirstPass, value: Node, recency: Node) -> Node:
     return exp.Max(this=nodes.when(binary(recency, "=", lowest), value))
 
 
+def median(first: FirstPass, value: Node, place: Node) -> Node:
+    """`place` numbers the group's known values in ascending order."""
+    n, twice = first(exp.Count(this=value)), binary(place, "*", literal(2))
+    is_middle = nodes.all_of([binary(twice, ">=", n), binary(twice, "<=", binary(n, "+", literal(2)))])
+    return exp.Avg(this=nodes.double(nodes.when(is_middle, value)))
+
+
 def variance(first: FirstPass, value: Node, _: Node) -> Node:
     deviation = _deviation(first, value)
     return nodes.divide(_comoment(deviation, deviation), binary(exp.Count(this=value), "-", literal(1)))

@@ -10,7 +10,7 @@ from sqlrel.features.rows import Rows, keep_where
 from sqlrel.language.functions import Statistic
 
 _CODES = dict(zip(Statistic, range(len(Statistic)), strict=True))
-_COUNT, _INSTANCES, _SUM, _MIN, _MAX, _LATEST, _VARIANCE, _SLOPE, _DISTINCT, _MODE = _CODES.values()
+_COUNT, _INSTANCES, _SUM, _MIN, _MAX, _LATEST, _FIRST, _MEDIAN, _VARIANCE, _SLOPE, _DISTINCT, _MODE = _CODES.values()
 _TIMES = -1  # in place of an operator: multiplies by the attribute
 _CHUNK = 2048  # rows that stay in the cache while every statistic reads them
 
@@ -92,6 +92,11 @@ def _reduce(statistic: int, selected: np.ndarray, ages: np.ndarray, starts: np.n
                 low += np.uint64(1)
             result[owner] = selected[low] if low < high else np.nan
             continue
+        if statistic == _FIRST:
+            while low < high and selected[high - np.uint64(1)] != selected[high - np.uint64(1)]:
+                high -= np.uint64(1)
+            result[owner] = selected[high - np.uint64(1)] if low < high else np.nan
+            continue
         for i in range(low, high):
             is_known = selected[i] == selected[i]
             n += is_known
@@ -107,11 +112,38 @@ def _reduce(statistic: int, selected: np.ndarray, ages: np.ndarray, starts: np.n
             for i in range(low, high):
                 extreme = sign * selected[i] if sign * selected[i] > extreme else extreme
             result[owner] = sign * extreme
+        elif statistic == _MEDIAN:
+            result[owner] = _median(selected[low:high], n)
         elif statistic in (_VARIANCE, _SLOPE):
             result[owner] = _spread(selected[low:high], ages[low:high], n, statistic == _SLOPE)
         else:
             n_distinct, commonest = _tally(selected[low:high], n)
             result[owner] = commonest if statistic == _MODE else n_distinct
+
+
+@kernels.part
+def _median(values: np.ndarray, n: int) -> float:
+    """By Hoare's selection, which compiles in a fraction of the time that NumPy's sorting does."""
+    known, at = np.empty(n + 1), 0
+    for value in values:
+        known[at] = value
+        at += value == value
+    low, high, middle = 0, n - 1, n // 2
+    while low < high:
+        pivot, i, j = known[middle], low, high
+        while i <= j:
+            while known[i] < pivot:
+                i += 1
+            while known[j] > pivot:
+                j -= 1
+            if i <= j:
+                known[i], known[j] = known[j], known[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < middle else low, j if middle < i else high
+    below = known[middle] if n % 2 else -np.inf
+    for i in range(middle):
+        below = max(below, known[i])
+    return (below + known[middle]) / 2
 
 
 @kernels.part

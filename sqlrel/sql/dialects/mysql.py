@@ -2,11 +2,12 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlglot import exp
 
-from sqlrel.language.functions import Statistic
+from sqlrel.language.functions import ENDS, Statistic
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Type
 from sqlrel.sql import nodes
@@ -23,7 +24,7 @@ class Mysql(Foreign):
     max_joins = 60
     max_steps = 64
     rounds_to_even = True
-    two_pass = frozenset({Statistic.MODE, Statistic.LATEST, Statistic.SLOPE})
+    two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.SLOPE})
 
     def string(self, text: str) -> str | None:
         # What these characters mean depends on the client's character set, or on the SQL mode.
@@ -57,6 +58,18 @@ class Mysql(Foreign):
         fits = binary(size, "<", self.real(sys.float_info.max if to == nodes.DOUBLE else 1e29))
         is_number = call("regexp_instr", _utf8(text), literal(NUMBER_PATTERN))
         return nodes.when(binary(is_number, "=", literal(1)), nodes.when(fits, nodes.cast_as(text, to)))
+
+    def constant(self, value: str | int | float) -> Node:
+        return nodes.cast_as(literal(value), "BINARY") if isinstance(value, str) else literal(value)
+
+    def text_length(self, text: Node) -> Node:
+        return call("char_length", _utf8(text))
+
+    def translate(self, text: Node, old: str, new: str) -> Node:
+        return self.replace_each(text, zip(old, new, strict=True))
+
+    def concat(self, texts: Sequence[Node]) -> Node:
+        return call("concat", *texts)
 
     def finds(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
         exact = super().finds(stored, column, value, other)

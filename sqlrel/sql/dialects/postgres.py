@@ -55,6 +55,9 @@ class Postgres(Foreign):
         pattern = NUMBER_PATTERN.replace("[eE][+-]?[0-9]+", "[eE][+-]?0*[0-9]{1,3}")
         return nodes.when(exp.RegexpLike(this=text, expression=literal(pattern)), nodes.case(ranges))
 
+    def has_part(self, text: Node, part: Node) -> Node:
+        return binary(call("strpos", text, part), ">", literal(0))
+
     def finds(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
         mine, theirs = self.storage(column), self.storage(other)
         if mine and theirs and mine.declared == theirs.declared:
@@ -89,6 +92,10 @@ class Postgres(Foreign):
         in_order = call("array_agg", exp.Order(this=value, expressions=[nodes.ordered(recency)]))
         known = exp.Filter(this=in_order, expression=exp.Where(this=nodes.is_known(value)))
         return exp.Tag(prefix="(", this=known, postfix=")[1]")
+
+    def median(self, value: Node) -> Node:
+        in_order = exp.Order(expressions=[nodes.ordered(nodes.double(value))])
+        return exp.WithinGroup(this=call("percentile_cont", literal(0.5)), expression=in_order)
 
     def variance(self, value: Node) -> Node:
         # Its rounding leaves a little above 0 where all values are equal.

@@ -52,6 +52,9 @@ class Spark(Foreign):
     def record(self, values: list[Node]) -> Node:
         return call("struct", *values)
 
+    def each_word(self, text: Node) -> Node | None:
+        return exp.Explode(this=call("array_distinct", call("split", text, literal(" "))))
+
     def micros(self, node: Node, type: Type) -> Node:
         if type is Type.ZONED:
             return call("unix_micros", node)

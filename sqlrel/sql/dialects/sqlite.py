@@ -1,12 +1,12 @@
 """SQLite has no types for time, so a moment is read as microseconds since 1970."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlglot import exp
 
-from sqlrel.language.functions import Statistic
+from sqlrel.language.functions import ENDS, Statistic
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Storage, Type
 from sqlrel.sql import nodes
@@ -24,7 +24,7 @@ class Sqlite(Foreign):
     max_columns = 2000
     max_joins = 63
     max_case_depth = 10  # its parser's stack is short
-    two_pass = frozenset({Statistic.MODE, Statistic.LATEST, Statistic.VARIANCE, Statistic.SLOPE})
+    two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.VARIANCE, Statistic.SLOPE})
     materialises = True  # which also makes all steps agree on what "now" is
 
     def string(self, text: str) -> str | None:
@@ -83,6 +83,10 @@ class Sqlite(Foreign):
     def as_text(self, node: Node) -> Node:
         return nodes.cast(node, exp.DType.TEXT)
 
+    def translate(self, text: Node, old: str, new: str) -> Node:
+        # A call for each letter would overflow its parser's stack, and its `lower` knows just A to Z.
+        return self.replace_each(call("lower", text), (pair for pair in zip(old, new, strict=True) if pair[1] == " "))
+
     def micros(self, node: Node, type: Type) -> Node:
         return node
 
@@ -131,9 +135,9 @@ class Sqlite(Foreign):
     def least(self, values: list[Node]) -> Node:
         return call("min", *values)
 
-    def numbers(self, values: Iterable[int], alias: str) -> Node:
-        relation = super().numbers(values, alias)
-        relation.args["alias"].set("columns", None)  # it takes no names, and that one is its own choice
+    def rows(self, rows: Sequence[list[Node]], alias: str) -> Node:
+        relation = super().rows(rows, alias)
+        relation.args["alias"].set("columns", None)  # it takes no names, and those are its own choice
         return relation
 
 
