@@ -8,6 +8,7 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import paused, say, show_json, show_table, working
+from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
 from sqlrel.cli.timing import Deadline
@@ -38,6 +39,10 @@ def learn(
     out: Annotated[Path | None, Option(help="Where to save the model.")] = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
+    loss: o.Loss = None,
+    tweedie_power: o.TweediePower = None,
+    quantile: o.Quantile = None,
+    class_weight: o.ClassWeight = None,
     settings: o.Settings = None,
     seed: o.Seed = 0,
     folds: o.Folds = None,
@@ -52,6 +57,7 @@ def learn(
     """Learn a model from all labelled examples, and say what it found."""
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
+    objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
     o.check_output(out, source, schema)
     with working() as warnings:
         from sqlrel.validation.assessment import assess
@@ -60,7 +66,7 @@ def learn(
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
-        model = make_estimator(task, y, learner, regression, settings, seed)
+        model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
         with deadline.fitting(model, is_scored=score):
             model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
@@ -109,6 +115,10 @@ def evaluate(
     sample: o.Sample = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
+    loss: o.Loss = None,
+    tweedie_power: o.TweediePower = None,
+    quantile: o.Quantile = None,
+    class_weight: o.ClassWeight = None,
     settings: o.Settings = None,
     seed: o.Seed = 0,
     folds: o.Folds = None,
@@ -127,6 +137,7 @@ def evaluate(
     """
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
+    objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
     with working() as warnings:
         from sqlrel.validation.assessment import assess
         from sqlrel.validation.splits import make_splits
@@ -134,7 +145,7 @@ def evaluate(
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
-        model = make_estimator(task, y, learner, regression, settings, seed)
+        model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
         model._read_labels(y, len(y))  # refuses a target that no split could learn
         splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):

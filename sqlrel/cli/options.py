@@ -36,6 +36,16 @@ Learner = Annotated[str, Option("--learner", help="boosting, forest or rules.")]
 Regression = Annotated[
     bool | None, Option("--regression/--classification", help="By default a number with over ten values is regressed.")
 ]
+Loss = Annotated[
+    str | None, Option("--loss", help="For a number: squared_error, absolute_error, poisson, tweedie or quantile.")
+]
+TweediePower = Annotated[
+    float | None, Option("--tweedie-power", help="Use the tweedie loss, with a power such as 1.5.")
+]
+Quantile = Annotated[float | None, Option("--quantile", help="Predict this quantile of a number, such as 0.9.")]
+ClassWeight = Annotated[
+    list[str] | None, Option("--class-weight", metavar="CLASS=WEIGHT", help="How much a class counts, or 'balanced'.")
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of the learner, such as n_estimators=33.")
 ]

@@ -48,7 +48,13 @@ def open_model(
 
 
 def make_estimator(
-    task: "sqlrel.Task", y: "pd.Series", learner: str, regression: bool | None, settings: list[str] | None, seed: int
+    task: "sqlrel.Task",
+    y: "pd.Series",
+    learner: str,
+    regression: bool | None,
+    settings: list[str] | None,
+    seed: int,
+    **options: Any,
 ) -> Any:
     if regression is None:
         regression = task._is_regression(y)
@@ -57,7 +63,7 @@ def make_estimator(
         raise SqlrelError(
             "Rules predict classes, and the target is a number. Use another learner, or --classification."
         )
-    estimator = getattr(sqlrel, name)(task, random_state=seed)
+    estimator = getattr(sqlrel, name)(task, random_state=seed, **options)
     known = [option for option in estimator.get_params() if option != "task"]
     for setting in settings or ():
         option, equals, text = setting.partition("=")

@@ -1,6 +1,6 @@
 """What all estimators share: fitting around a learner, features, predictions, SQL and the model file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, warn
+from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.fit_context import (
     FitContext,
     SearchOptions,
@@ -45,6 +46,8 @@ from sqlrel.task.task import Task
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
 ESTIMATORS: dict[str, Any] = {}
+# At these values an option is left out of the model file, which a release that lacks the option can then open.
+_UNSAVED: dict[str, Option] = {"class_weight": None, "quantile": 0.5, "tweedie_power": 1.5}
 
 
 class _NotFitted(SqlrelError, NotFittedError):
@@ -84,6 +87,7 @@ class Estimator(BaseEstimator):
             raise SqlrelError("X has no rows to learn from.")
         classes, targets = self._read_labels(y, rows.num_rows)
         weights = inputs.read_weights(sample_weight, rows.num_rows)
+        weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
@@ -120,9 +124,12 @@ class Estimator(BaseEstimator):
                 return bool(value)
             if isinstance(value, Real):
                 return int(value) if isinstance(value, Integral) else float(value)
+            if isinstance(value, Mapping):
+                return as_pairs(value)
             return value if isinstance(value, str) else None
 
-        return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
+        options = {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
+        return {name: value for name, value in options.items() if (name, value) not in _UNSAVED.items()}
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):
@@ -281,4 +288,4 @@ class Regressor(RegressorMixin, Estimator):
         return (), inputs.read_numbers(y, n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._scorer().each_batch(X, self._fitted().ensemble.scores)[:, 0]
+        return self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]

@@ -3,18 +3,21 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from sqlrel.errors import check_choice
+import numpy as np
+
+from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
 from sqlrel.learners.boosting import Labels, default_params, fit_boosting
 from sqlrel.learners.search import Search
-from sqlrel.models.model import Ensemble
+from sqlrel.models.model import Ensemble, Label
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
-from sqlrel.trees.losses import AbsoluteError, LogLoss, Loss
+from sqlrel.trees.losses import AbsoluteError, LogLoss, Loss, Quantile, Tweedie
 
-_LOSSES = {"squared_error": Loss, "absolute_error": AbsoluteError}
+_LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
 
 @dataclass(eq=False, repr=False)
@@ -32,8 +35,8 @@ class _BoostedTrees(Estimator):
     backend: str = "auto"
     search_examples: int | str | None = None
 
-    def _loss(self, n_outputs: int) -> Loss:
-        return LogLoss(n_outputs)
+    def _loss(self, targets: np.ndarray) -> Loss:
+        return LogLoss(targets.shape[1])
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
@@ -44,7 +47,7 @@ class _BoostedTrees(Estimator):
         return search_options(self.max_depth, "rich", self.backend, self.search_examples)
 
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        loss = self._loss(labels.targets.shape[1])
+        loss = self._loss(labels.targets)
         search = Search(fit.space, labels.take(fit.searched), loss, fit.random, not fit.is_sampled)
         pool = search.pool
         if fit.is_sampled:
@@ -55,22 +58,47 @@ class _BoostedTrees(Estimator):
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTreesClassifier(Classifier, _BoostedTrees):
     """Boosting finds up to `n_features` features, refining those that help, then fits trees on them.
 
     Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
     """
 
+    class_weight: ClassWeight = None
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTreesRegressor(Regressor, _BoostedTrees):
-    """`BoostedTreesClassifier` for a numeric target. `loss` is "squared_error" or "absolute_error"."""
+    """`BoostedTreesClassifier` for a numeric target.
+
+    `loss` is "squared_error", "absolute_error", "poisson" for counts, "tweedie" for amounts that are often 0, or
+    "quantile" for the value that a share `quantile` of the targets stay under.
+    """
 
     loss: str = "squared_error"
+    tweedie_power: float = 1.5
+    quantile: float = 0.5
 
     def _search_options(self) -> SearchOptions:
         check_choice("loss", self.loss, _LOSSES)
+        inputs.check_between("tweedie_power", self.tweedie_power, 1, 2)
+        inputs.check_between("quantile", self.quantile, 0, 1)
         return super()._search_options()
 
-    def _loss(self, n_outputs: int) -> Loss:
-        return _LOSSES[self.loss]()
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        classes, targets = super()._read_labels(y, n)
+        if self.loss in ("poisson", "tweedie") and (n_negative := int((targets < 0).sum())):
+            raise SqlrelError(
+                f"loss={self.loss!r} needs targets of 0 or more, but {n_negative:,} of {n:,} are negative, down to "
+                f"{targets.min():g}. Raise them to 0, as with greatest(..., 0) in the target, "
+                "or use loss='squared_error' or 'absolute_error'."
+            )
+        return classes, targets
+
+    def _loss(self, targets: np.ndarray) -> Loss:
+        if self.loss in ("poisson", "tweedie"):
+            return Tweedie(1.0 if self.loss == "poisson" else float(self.tweedie_power), targets)
+        if self.loss == "quantile":
+            return Quantile(float(self.quantile))
+        return AbsoluteError() if self.loss == "absolute_error" else Loss()

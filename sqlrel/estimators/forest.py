@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
 from sqlrel.learners.boosting import Labels
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
@@ -79,12 +80,15 @@ def _out_of_bag_score(predicted: np.ndarray, labels: Labels, classify: bool) -> 
     return {"oob_score": float(r2_score(targets, predicted, sample_weight=weights))}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ForestClassifier(Classifier, _Forest):
     """Bagged relational trees. Each node tries a random share `max_features` of its tests.
 
     `aggregates` is "none" (existence tests only), "simple" (also aggregates with no conditions) or "refined".
     After `fit`, `oob_score_` is the out-of-bag accuracy.
     """
+
+    class_weight: ClassWeight = None
 
 
 class ForestRegressor(Regressor, _Forest):

@@ -24,9 +24,9 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
         raise SqlrelError(f"{path} holds a kind of {model.estimator} that this sqlrel does not know. Upgrade sqlrel.")
     output = model.ensemble.output
-    if issubclass(kind, Classifier) and (not model.classes or output is Output.SUM):
+    if issubclass(kind, Classifier) and (not model.classes or output in (Output.SUM, Output.EXP)):
         raise damaged(path, "its classifier gives no probabilities")
-    if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN)):
+    if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN, Output.EXP)):
         raise damaged(path, "its regressor gives probabilities")
     try:
         check_question(model.problem)
@@ -35,6 +35,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if db is not None:
         reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))
-    estimator = kind(Task._of(db, model.problem) if db else None, **model.options)
+    options = {name: dict(value) if isinstance(value, tuple) else value for name, value in model.options.items()}
+    estimator = kind(Task._of(db, model.problem) if db else None, **options)
     estimator._adopt(model)
     return estimator

@@ -11,6 +11,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Classifier
+from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
 from sqlrel.explain.text import split_test
 from sqlrel.features.compute import batch_size
@@ -119,6 +120,7 @@ class RuleBoostClassifier(Classifier):
     random_state: Any = None
     backend: str = "sql"
     search_examples: int | str | None = None
+    class_weight: ClassWeight = None
 
     def _search_options(self) -> SearchOptions:
         check_choice("conversion", self.conversion, ("count", "truth"))

@@ -35,7 +35,7 @@ def distil(model: Ensemble, values: np.ndarray, classify: bool, max_rules: int, 
     searched = values
     if n > _MAX_EXAMPLES:
         searched = values[:, np.random.default_rng(0).choice(n, _MAX_EXAMPLES, replace=False)]
-    targets = model.probabilities(searched)[:, -len(model.base) :] if classify else model.scores(searched)
+    targets = model.probabilities(searched)[:, -len(model.base) :] if classify else model.numbers(searched)
     output = Output.SUM if not classify else Output.LOGISTIC if len(model.base) == 1 else Output.SOFTMAX
     centre, spread = (0.0, 1.0) if classify else (float(targets.mean()), float(np.ptp(targets)) or 1.0)
     search = _Search(model, searched, (targets - centre) / spread, output, max_conditions)

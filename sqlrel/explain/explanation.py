@@ -17,7 +17,7 @@ from sqlrel.export.scoring import Scorer
 from sqlrel.features.examples import require_columns
 from sqlrel.language.terms import Value, aggregates_in
 from sqlrel.models.contributions import contributions
-from sqlrel.models.model import Label, Model, Output, to_probabilities
+from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
@@ -70,6 +70,8 @@ class Explanation:
         leading = [(reason.contribution, str(reason)) for reason in reasons[:n_reasons]]
         lines += [(f"{amount:+,.{decimals}f}", text) for amount, text in (*leading, *_grouped(reasons[n_reasons:]))]
         total = "the prediction" if self.label is None else f"the {self.scale} of {self.label}"
+        if self.scale == "log":
+            total = f"the log of the prediction, {float(f'{self.prediction:.4g}'):,.12g}"
         return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
 
 
@@ -98,7 +100,7 @@ class Explanations:
         self._X = X.copy() if isinstance(X, pd.DataFrame) else X
         self.scale = _scale(model)
         scores = ensemble.scores(values)
-        self._shares = to_probabilities(scores, ensemble.output) if model.classes else scores
+        self._shares = (to_probabilities if model.classes else to_numbers)(scores, ensemble.output)
         self._classes = _explained_classes(model, self._shares, label)
         outputs = self._classes if len(model.classes) > 2 else np.zeros(n, dtype=np.intp)
         self._base, self._added = contributions(ensemble, values, outputs)
@@ -128,7 +130,7 @@ class Explanations:
         values, added = self._values[:, i].tolist(), self._added[:, i].tolist()
         reasons = sorted(map(Reason, features, values, added), key=lambda reason: -abs(reason.contribution))
         score, k = float(self._scores[i]), self._classes[i]
-        prediction = classes[self._shares[i].argmax()] if classes else score
+        prediction = classes[self._shares[i].argmax()] if classes else float(self._shares[i, 0])
         label, probability = (classes[k], float(self._shares[i, k])) if classes else (None, None)
         return Explanation(prediction, label, probability, self.scale, float(self._base[i]), score, reasons, self, i)
 
@@ -151,7 +153,7 @@ class Explanations:
 
 def _scale(model: Model) -> str:
     if not model.classes:
-        return "target"
+        return "log" if model.ensemble.output is Output.EXP else "target"
     return {Output.MEAN: "probability", Output.LOGISTIC: "log-odds"}.get(model.ensemble.output, "softmax score")
 
 

@@ -36,7 +36,7 @@ def compare(summary: Model, full: Scorer, X: Any, y: Any) -> dict[str, float]:
         mine, theirs = summary.ensemble.probabilities(own), model.ensemble.probabilities(values)
         score, agreement = roc_auc, float(np.mean(mine.argmax(axis=1) == theirs.argmax(axis=1)))
     else:
-        mine, theirs = summary.ensemble.scores(own)[:, 0], model.ensemble.scores(values)[:, 0]
+        mine, theirs = summary.ensemble.numbers(own)[:, 0], model.ensemble.numbers(values)[:, 0]
         score, agreement = r2, r2(theirs, mine)
     return {
         "held_out_score": score(truth, mine),

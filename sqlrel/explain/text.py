@@ -39,6 +39,7 @@ def model_clauses(model: Model, max_trees: int | None = None) -> str:
     combined = "mean" if ensemble.output is Output.MEAN else "sum"
     lines = [
         f"% The score{f' of {scored}' * bool(scored)} is base plus the {combined} of the trees; a missing leaf is 0.",
+        *["% The prediction is exp(score)."] * (ensemble.output is Output.EXP),
         rule_clause("base", _amounts(ensemble.base), ()),
     ]
     for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
@@ -84,7 +85,8 @@ def _outcomes(tree: Tree, leaf: Callable[[np.ndarray], str]) -> list[str | None]
 
 def _leaf(model: Model, value: np.ndarray) -> str:
     if model.ensemble.output is not Output.MEAN:
-        names = model.classes[-len(value) :] if model.classes else ["the prediction"]
+        number = "the log of the prediction" if model.ensemble.output is Output.EXP else "the prediction"
+        names = model.classes[-len(value) :] if model.classes else [number]
         return (
             ", ".join(f"{amount:+.3g} for {name}" for name, amount in zip(names, value, strict=True) if amount) or "0"
         )

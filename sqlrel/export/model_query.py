@@ -111,6 +111,8 @@ class Export:
         source, values = self._add_trees()
         if ensemble.output is Output.MEAN:
             values = [nodes.divide(score, nodes.literal(len(ensemble.trees))) for score in values]
+        if ensemble.output is Output.EXP:
+            values = [trees.exponential(score) for score in values]
         if classes:
             if ensemble.output is not Output.MEAN:
                 weights = trees.unnormalised(values, ensemble.output)

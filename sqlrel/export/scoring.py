@@ -87,6 +87,6 @@ class Scorer:
 def predictions(model: Model, values: np.ndarray) -> list[pa.Array]:
     """The columns of the predictions view: the prediction, and then any class's probability."""
     if not model.classes:
-        return [pa.array(model.ensemble.scores(values)[:, 0])]
+        return [pa.array(model.ensemble.numbers(values)[:, 0])]
     shares = model.ensemble.probabilities(values)
     return [pa.array(model.classes).take(shares.argmax(axis=1)), *map(pa.array, shares.T)]

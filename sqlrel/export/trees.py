@@ -128,9 +128,9 @@ def _depth(tree: Tree) -> int:
 def unnormalised(scores: Sequence[Node], output: Output) -> list[Node]:
     """Numbers in proportion to the probabilities; with one score, the second class's probability itself."""
     if output is Output.LOGISTIC:
-        odds_against = (_exp(nodes.binary(nodes.literal(0), "-", each)) for each in scores)
+        odds_against = (exponential(nodes.binary(nodes.literal(0), "-", each)) for each in scores)
         return [nodes.divide(nodes.literal(1), nodes.binary(nodes.literal(1), "+", odds)) for odds in odds_against]
-    return [_exp(each) for each in scores] if output is Output.SOFTMAX else list(scores)
+    return [exponential(each) for each in scores] if output is Output.SOFTMAX else list(scores)
 
 
 def probabilities(weights: Sequence[Node], output: Output) -> list[Node]:
@@ -147,7 +147,7 @@ def likeliest(dialect: Dialect, classes: Sequence[Label], shares: Sequence[Node]
     )
 
 
-def _exp(margin: Node) -> Node:
+def exponential(margin: Node) -> Node:
     limits = [(">", MAX_MARGIN), ("<", -MAX_MARGIN)]
     clamps = [
         (nodes.binary(margin, operator, nodes.literal(limit)), nodes.literal(limit)) for operator, limit in limits

@@ -11,7 +11,7 @@ from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
 
 Label = bool | int | float | str
-Option = bool | int | float | str | None
+Option = bool | int | float | str | tuple[tuple[Label, float], ...] | None  # pairs stand for a dict by class
 
 # Trees are added in groups: engines limit how deep an expression nests. Python adds in the same order,
 # so that both get the same double and break a tie between classes alike.
@@ -27,6 +27,7 @@ class Output(StrEnum):
     MEAN = "mean"  # of the trees: a number, or probabilities
     LOGISTIC = "logistic"  # each class against the rest, then normalised
     SOFTMAX = "softmax"
+    EXP = "exp"  # the score is the log of a number
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,14 @@ class Ensemble:
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         return to_probabilities(self.scores(values), self.output)
+
+    def numbers(self, values: np.ndarray) -> np.ndarray:
+        """A regressor's predictions, in one column."""
+        return to_numbers(self.scores(values), self.output)
+
+
+def to_numbers(scores: np.ndarray, output: Output) -> np.ndarray:
+    return np.exp(scores.clip(-MAX_MARGIN, MAX_MARGIN)) if output is Output.EXP else scores
 
 
 def logistic(scores: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Study:
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Shaped like `truth`."""
         ensemble = self.model.ensemble
-        return ensemble.probabilities(values) if self.model.classes else ensemble.scores(values)
+        return ensemble.probabilities(values) if self.model.classes else ensemble.numbers(values)
 
 
 def check_database(estimator: Estimator) -> None:

@@ -140,6 +140,11 @@ def check_share(option: str, value: object, also: tuple[object, ...] = ()) -> No
         raise SqlrelError(f"{option} must be a share above 0 and at most 1{_or(also)}, not {value!r}.")
 
 
+def check_between(option: str, value: object, low: float, high: float) -> None:
+    if not (isinstance(value, Real) and low < float(value) < high):
+        raise SqlrelError(f"{option} must be a number above {low} and below {high}, not {value!r}.")
+
+
 def check_seconds(option: str, value: object) -> None:
     if value is not None and not (isinstance(value, Real) and not isinstance(value, bool) and float(value) > 0):
         raise SqlrelError(f"{option} must be a number of seconds above 0, or None, not {value!r}.")

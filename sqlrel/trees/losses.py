@@ -4,6 +4,9 @@ import numpy as np
 
 from sqlrel.models.model import Output, logistic, to_probabilities
 
+_MAX_LOG_STEP = 3.0
+_MAX_LOG_RATIO = 30.0  # of a prediction to the usual target
+
 
 class Loss:
     """Squared error."""
@@ -36,15 +39,22 @@ class Loss:
         return sums[:, : targets.shape[1]] / (sums[:, targets.shape[1] :] + l2)
 
 
-class AbsoluteError(Loss):
+class Quantile(Loss):
+    """Twice the pinball loss, so that at the median it is the absolute error."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+
     def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return _medians(np.zeros(len(targets), dtype=int), 1, targets[:, 0], weights)
+        return _quantiles(np.zeros(len(targets), dtype=int), 1, targets[:, 0], weights, self._share)
 
     def gradients(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.sign(targets - scores), np.ones(targets.shape)
+        sides = np.sign(targets - scores)
+        return sides + (2 * self._share - 1) * np.abs(sides), np.ones(targets.shape)
 
     def of(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return np.abs(targets - scores)[:, 0]
+        errors = (targets - scores)[:, 0]
+        return np.abs(errors) + (2 * self._share - 1) * errors
 
     def steps(
         self,
@@ -56,8 +66,56 @@ class AbsoluteError(Loss):
         l2: float,
     ) -> np.ndarray:
         size, seen = sums[:, 1], np.flatnonzero(weights)
-        medians = _medians(leaves[seen], len(sums), (targets - scores)[seen, 0], weights[seen])
-        return (medians * size / (size + l2))[:, None]
+        best = _quantiles(leaves[seen], len(sums), (targets - scores)[seen, 0], weights[seen], self._share)
+        return (best * size / (size + l2))[:, None]
+
+
+class AbsoluteError(Quantile):
+    def __init__(self) -> None:
+        super().__init__(0.5)
+
+
+class Tweedie(Loss):
+    """The deviance of a target whose variance is its mean to a `power` from 1, which is Poisson's, to below 2.
+
+    Scores are logs. Amounts are measured in the usual target above 0, so that cents and euros give the same trees.
+    """
+
+    output = Output.EXP
+
+    def __init__(self, power: float, targets: np.ndarray) -> None:
+        self._power, self._unit = power, float(targets[targets > 0].mean()) if targets.any() else 1.0
+
+    def _in_units(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return targets / self._unit, np.exp((scores - np.log(self._unit)).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
+
+    def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(super().base(targets, weights).clip(self._unit * np.exp(-_MAX_LOG_RATIO)))
+
+    def gradients(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The curvature is the expected one, which a large target does not inflate."""
+        actual, mean = self._in_units(targets, scores)
+        damping = mean ** (1 - self._power)
+        return (actual - mean) * damping, mean * damping
+
+    def of(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        actual, mean = self._in_units(targets[:, 0], scores[:, 0])
+        log_ratio, rest = np.log(np.where(actual > 0, actual / mean, 1.0)), 1 - self._power
+        gap = mean**rest * np.expm1(rest * log_ratio) / rest if rest else log_ratio
+        return np.maximum(2 * (actual * gap - (actual ** (1 + rest) - mean ** (1 + rest)) / (1 + rest)), 0.0)
+
+    def steps(
+        self,
+        leaves: np.ndarray,
+        sums: np.ndarray,
+        targets: np.ndarray,
+        scores: np.ndarray,
+        weights: np.ndarray,
+        l2: float,
+    ) -> np.ndarray:
+        """A leaf's best factor is 1 plus Newton's step. Taken as a change of the log, that step would overshoot."""
+        factors = 1 + super().steps(leaves, sums, targets, scores, weights, l2)
+        return np.log(factors.clip(np.exp(-_MAX_LOG_STEP), np.exp(_MAX_LOG_STEP)))
 
 
 class LogLoss(Loss):
@@ -79,10 +137,10 @@ class LogLoss(Loss):
         return -np.log((truth * to_probabilities(scores, self.output)).sum(axis=1).clip(1e-15))
 
 
-def _medians(group: np.ndarray, n_groups: int, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted median of each group, 0 for an empty one."""
+def _quantiles(group: np.ndarray, n_groups: int, values: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
+    """The weighted quantile of each group, 0 for an empty one."""
     order = np.argsort(values)
     order = order[np.argsort(group[order].astype(np.min_scalar_type(n_groups)), kind="stable")]  # a radix sort
     sizes = np.bincount(group, weights, n_groups)
-    middle = np.searchsorted(np.cumsum(weights[order]), np.cumsum(sizes) - sizes / 2).clip(max=len(values) - 1)
-    return np.where(sizes > 0, values[order[middle]], 0.0)
+    at = np.searchsorted(np.cumsum(weights[order]), np.cumsum(sizes) - sizes * (1 - share)).clip(max=len(values) - 1)
+    return np.where(sizes > 0, values[order[at]], 0.0)

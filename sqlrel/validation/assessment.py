@@ -104,13 +104,21 @@ def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) ->
                 prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
                 shares, model = prior.copy(), None
                 if seen.nunique() > 1:  # with one class to learn from, the prior is the model
-                    model = clone(estimator).fit(X[training], seen)
+                    model = _copy_for(estimator, set(classes.tolist()) - set(seen)).fit(X[training], seen)
                     shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
                 trials.append(Trial(np.searchsorted(classes, truth), shares, prior, model))
             else:
                 model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
                 trials.append(Trial(truth.astype(float), model.predict(X[held_out]), mean, model))
     return trials
+
+
+def _copy_for(classifier: Any, absent: set[Any]) -> Any:
+    """A split may lack a rare class, whose weight would then be refused as that of an unknown one."""
+    copy = clone(classifier)
+    if isinstance(weights := getattr(copy, "class_weight", None), dict):
+        copy.set_params(class_weight={label: weight for label, weight in weights.items() if label not in absent})
+    return copy
 
 
 def sorted_classes(y: pd.Series) -> np.ndarray:

@@ -17,7 +17,7 @@ def assert_close(names, rows, expected, context=""):
 
 def assert_predictions(names, rows, model, values):
     if not model.classes:
-        return assert_close(names, rows, model.ensemble.scores(values).T)
+        return assert_close(names, rows, model.ensemble.numbers(values).T)
     shares = model.ensemble.probabilities(values)
     assert_close(names, rows, shares.T)
     assert [row[names.index("prediction")] for row in rows] == [model.classes[i] for i in shares.argmax(axis=1)]
