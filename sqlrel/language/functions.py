@@ -122,8 +122,14 @@ FUNCTIONS = {
         Function("latest", "latest {value} of {rows}", (_S.LATEST,), takes=_ANY, in_papers=False),
         Function("first", "first {value} of {rows}", (_S.FIRST,), takes=_ANY, in_papers=False, max_lookups=0),
         Function("median", "median {value} of {rows}", (_S.MEDIAN,), takes=_NUMBER, in_papers=False, max_lookups=0),
-        Function("gap", "average gap between {rows}", (_S.MAX, _S.MIN, _S.COUNT), _usual_gap, **_OF_AGES),
-        Function("overdue", "usual gaps since the latest of {rows}", (_S.MAX, _S.MIN, _S.COUNT), _overdue, **_OF_AGES),
+        Function("gap", "average {value} between {rows}", (_S.MAX, _S.MIN, _S.COUNT), _usual_gap, **_OF_AGES),
+        Function(
+            "overdue",
+            "time since the latest of {rows}, relative to their usual gap",
+            (_S.MAX, _S.MIN, _S.COUNT),
+            _overdue,
+            **_OF_AGES,
+        ),
         Function("trend", "trend in {value} of {rows}", (_S.SLOPE,), takes=_NUMBER, in_papers=False, max_lookups=0),
     )
 }

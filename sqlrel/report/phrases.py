@@ -4,8 +4,8 @@ import math
 
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Label
-from sqlrel.wording.english import is_yes_or_no
 from sqlrel.wording.quantities import describe_constant, describe_number, is_date
+from sqlrel.wording.voice import is_yes_or_no
 
 
 def rounded(value: float, digits: int) -> float:

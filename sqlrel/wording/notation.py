@@ -14,11 +14,16 @@ from sqlrel.language.ranges import Range
 from sqlrel.language.terms import (
     Age,
     Aggregate,
+    AsNumber,
     Calendar,
     Constant,
+    Contains,
     Day,
+    Decay,
     Earlier,
+    Elapsed,
     Field,
+    Formula,
     Holds,
     Own,
     Path,
@@ -26,7 +31,10 @@ from sqlrel.language.terms import (
     Recency,
     Step,
     Test,
+    TextLength,
     Value,
+    Weight,
+    Words,
 )
 from sqlrel.wording.nouns import role_of
 from sqlrel.wording.quantities import describe_number
@@ -82,16 +90,41 @@ class _Writer:
                 return self._truth(self._rows(value, row)[0])
             case Aggregate():
                 return self._aggregate(value, row)
-            case Ratio():
-                (above, part), (below, whole) = self.value(value.numerator, row), self.value(value.denominator, row)
-                result = self._variable("V")
-                return [*above, *below, f"{whole} =\\= 0", f"{result} is {part}/{whole}"], result
+            case Ratio(numerator, denominator):
+                return self.value(Formula(numerator, "/", denominator), row)
+            case Formula(left, operator, right):
+                (goals, first), (more, second) = self.value(left, row), self.value(right, row)
+                guard, result = [f"{second} =\\= 0"] * (operator == "/"), self._variable("V")
+                return [*goals, *more, *guard, f"{result} is {first}{operator}{second}"], result
+            case Elapsed(start, end):
+                return self._applied("days_between", [Field(each.column, each.via) for each in (start, end)], row)
+            case Decay(age, half_life, if_known):
+                known = [] if if_known is None else self.value(if_known, row)[0]
+                goals, result = self._applied("decay", [age], row, half_life)
+                return [*known, *goals], result
+            case TextLength(text):
+                return self._applied("text_length", [text], row)
+            case AsNumber(text):
+                return self._applied("as_number", [text], row)
+            case Words(text):
+                return self._applied("words", [text], row)
+            case Contains(words, word):
+                goals, found = self.value(words, row)
+                truth, result = self._truth([_goal("member", _constant(word), found)])
+                return [*goals, *truth], result
+            case Weight(of, _, label, names_class):
+                name = "likeliest_class" if names_class else "weight"
+                return self._applied(name, [of], row, *(() if label is None else (label,)))
         raise TypeError(value)
 
     def test(self, test: Test, row: str) -> list[str]:
         value, operand = test.value, test.operand
         if operand == 0 and (goals := self._existence(value, row)) is not None:
             return goals if test.operator == ">" else [_negated(goals)]
+        if isinstance(value, Contains) and operand == 0 and test.operator in (">", "<="):
+            goals, found = self.value(value.words, row)
+            member = _goal("member", _constant(value.word), found)
+            return [*goals, member if test.operator == ">" else _negated([member])]
         if isinstance(value, Field) and test.operator == "=" and isinstance(operand, str | int | float):
             goals, owner = self._follow(value.via, row)
             return [*goals, _goal(value.column, owner, _constant(operand))]
@@ -124,6 +157,12 @@ class _Writer:
             return self.test(value.test, row)
         is_count = isinstance(value, Aggregate) and value.function in ("exists", "count", "instances")
         return self._rows(value, row)[0] if is_count and isinstance(value, Aggregate) else None
+
+    def _applied(self, name: str, values: list[Value], row: str, *constants: Constant) -> tuple[list[str], str]:
+        """A predicate over the row's values, the constants and a result."""
+        read = [self.value(each, row) for each in values]
+        goal = _goal(name, *(each for _, each in read), *map(_constant, constants), result := self._variable("V"))
+        return [*(each for goals, _ in read for each in goals), goal], result
 
     def _truth(self, goals: list[str]) -> tuple[list[str], str]:
         result = self._variable("V")

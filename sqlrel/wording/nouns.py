@@ -71,3 +71,14 @@ def owner_of(path: Path) -> str:
 
 def with_article(noun: str) -> str:
     return f"{'an' if re.match(r'(?i)(?!us[aeu]|uni)[aeiou]', noun) else 'a'} {noun}"
+
+
+def owned(via: Path, column: str) -> str:
+    """A row that is named after its one column is not named twice, as in "status's status"."""
+    if via and column.lower() == noun_of(via[-1]).lower():
+        return owned(via[:-1], column)
+    return f"{owner_of(via)}'s {column}" if via else column
+
+
+def is_plural(name: str) -> bool:
+    return singular(name) != name

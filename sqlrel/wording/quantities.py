@@ -8,7 +8,8 @@ from datetime import date, timedelta
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import is_exact
 from sqlrel.language.ranges import selects_within
-from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value
+from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value, Weight
+from sqlrel.wording.decay import without_decay
 
 _UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
 
@@ -19,15 +20,23 @@ def describe_number(number: float) -> str:
     return "0" if 0 < number < 1e-7 and re.fullmatch(r"1e-\d+", text) else text
 
 
+def describe_category(value: Constant) -> str:
+    """Text is quoted unless it is one plain word."""
+    is_plain = not isinstance(value, str) or (re.fullmatch(r"\w[\w.+-]*", value) and value != "missing")
+    return str(value) if is_plain else repr(value)
+
+
 def describe_constant(value: Value, constant: Constant, exact: bool = False) -> str:
     """A constant in the unit of the value that it is compared with. An `exact` one may be a code, not an amount."""
     if isinstance(constant, str):
-        return constant if re.fullmatch(r"\w[\w.+-]*", constant) and constant != "missing" else repr(constant)
+        return describe_category(constant)
     if is_date(value) and -719162 <= constant < 2932896:
         return str(date(1970, 1, 1) + timedelta(days=constant))
     if is_share(value):
         return describe_number(float(describe_number(constant).replace(",", "")) * 100) + "%"
     picked = _picked(value)
+    if isinstance(picked, Weight) and picked.names_class:
+        return f"no. {describe_number(constant)}"
     is_year = isinstance(picked, Calendar) or (
         isinstance(picked, Field) and re.search("(?i)year|season", picked.column)
     )
@@ -68,6 +77,8 @@ def is_date(value: Value) -> bool:
 
 def is_share(value: Value) -> bool:
     """Whether it is the share of some rows among others."""
+    if decayed := without_decay(value):
+        return is_share(decayed[0])
     if not isinstance(value, Ratio):
         return False
     part, whole = value.numerator, value.denominator

@@ -1,0 +1,168 @@
+"""The rows that a clause selects, in English: "the account's fee payments over 5,000 in the last 90 days"."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from sqlrel.language.terms import (
+    Age,
+    Aggregate,
+    Day,
+    Elapsed,
+    Field,
+    Holds,
+    Literal,
+    Own,
+    Path,
+    Ratio,
+    Recency,
+    Step,
+    Test,
+)
+from sqlrel.wording.comparisons import by_value, comparisons, containing
+from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, singular, with_article
+from sqlrel.wording.quantities import describe_count
+from sqlrel.wording.times import about_time, ago, when
+from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
+
+SIZE_COLUMN = "amount"  # which goes without saying: "payments over 5,000"
+_KIND_COLUMNS = ("type", "kind", "category", "status")  # whose value can stand before the noun: "fee payments"
+_PLAIN_WORD = re.compile(r"(?!(true|false|yes|none|null|other|missing|last|the|all|any|same)$)[a-z]{3,}")
+
+Clause = tuple[Literal, ...]
+
+
+def rows(
+    voice: Voice, clause: Clause, arrival: Path = (), is_one: bool = False, counted: bool = False, owner: str = ""
+) -> str:
+    """From the clause's last literal back to its first. `arrival` is the way to the first."""
+    lookups = leading_lookups(clause)
+    owner = owner or owner_of(lookups)
+    steps = (*arrival, *(literal.step for literal in clause))
+    has_one_test = sum(len(literal.conditions) for literal in clause) == 1
+    phrase, joint = "", "of"
+    for i, literal in list(enumerate(clause))[len(lookups) :]:
+        before, is_last = steps[: len(arrival) + i], i == len(clause) - 1
+        if phrase and not is_last and (sibling := _sibling_joint(literal, clause[i + 1].step)):
+            joint = sibling
+            continue
+        latest = ""
+        if is_last and has_one_test and not counted and (n := _last_few(literal)):
+            latest, is_one, literal = "latest " if n == 1 else f"last {n:,} ", n == 1, Literal(literal.step)
+        these = latest + selected(voice, literal, before, is_one and is_last, is_other=joint != "following")
+        if not phrase and owner:
+            phrase = f"the {owner}'s {these}"
+        else:
+            these = "the " * bool(latest) + these
+            phrase = f"{these}{',' * bool(literal.conditions)} {joint} {phrase}" if phrase else these
+        joint = "of"
+    return phrase
+
+
+def so_many(voice: Voice, tests: Sequence[Test], clause: Clause, arrival: Path) -> str:
+    count, is_one = describe_count(tests)
+    return f"{count} {rows(voice, clause, arrival, is_one, counted=True)}".lstrip()
+
+
+def selected(voice: Voice, literal: Literal, before: Path = (), is_one: bool = False, is_other: bool = True) -> str:
+    """A literal's rows: "other fee payments over 5,000 with late delivery in the last 90 days"."""
+    step, tests = literal.step, list(literal.conditions)
+    returns = bool(before) and before[-1].source == step.target and not step.up
+    noun = noun_of(step) if step.up else singular(step.target) if is_one else step.target
+    words = ["other"] * (returns and is_other)
+    if kind := next((test for test in tests if _is_kind(test, step.target)), None):
+        words.append(str(kind.operand))
+        tests.remove(kind)
+    words.append(noun if is_one else plural(noun))
+    if role_of(step) and not step.up and not (returns and before[-1] == Step(step.link, True)):
+        words.append(f"(as {role_of(step)})")
+    sizes = [] if voice.names_size else [test for test in tests if _is_size(test)]
+    for size in by_value(sizes):
+        words.append("of " * (size[0].operator == "<=") + comparisons(voice, size))
+    return " ".join(words) + qualifiers(voice, [test for test in tests if test not in sizes], step)
+
+
+def qualifiers(voice: Voice, tests: Sequence[Test], step: Step) -> str:
+    """What follows the noun, each part after a space."""
+    times = about_time(voice, tests)
+    texts = {test: text for test in tests if (text := containing(voice, test))}
+    by_owner: dict[Path, list[Test]] = {(): []}
+    for owner, test in (_split_owner(test) for test in tests if test not in times and test not in texts):
+        by_owner.setdefault(owner, []).append(test)
+    have = {
+        owner: " and ".join(_condition(voice, group, (step, *owner)) for group in by_value(its))
+        for owner, its in by_owner.items()
+    }
+    whose = [*texts.values(), *sorted(f"{owner_of(owner)} has {text}" for owner, text in have.items() if owner)]
+    parts = (have[()] and f"with {have[()]}", when(voice, times), " and ".join(f"whose {each}" for each in whose))
+    return "".join(f" {part}" for part in parts if part)
+
+
+def leading_lookups(clause: Clause) -> Path:
+    return tuple(literal.step for literal in takewhile(lambda each: each.step.up and not each.conditions, clause[:-1]))
+
+
+def is_direct(clause: Clause) -> bool:
+    """Whether its rows belong straight to the example, or to one row that the example references."""
+    return len(leading_lookups(clause)) == len(clause) - 1
+
+
+def _condition(voice: Voice, tests: Sequence[Test], arrival: Path) -> str:
+    """What a row has, to follow "with" or "has"."""
+    test, value, operand = tests[0], tests[0].value, tests[0].operand
+    if counts_rows(value) and bounds_a_count(test):
+        text = so_many(voice, tests, value.clause, arrival)
+        return f"({text})" if value.conditions or len(value.clause) > 1 else text
+    if isinstance(value, Age) and not isinstance(operand, Own) and test.operator != "=":
+        ages = [ago(each, each.operand, value.in_days) for each in tests if isinstance(each.operand, int | float)]
+        return f"{owned(value.via, value.column)} {' and '.join(ages) or 'missing'}"
+    if isinstance(value, Elapsed) and is_bound(test):
+        return f"{comparisons(voice, tests)} {voice.value(value)}"
+    name = f"({voice.value(value)})" if isinstance(value, Aggregate | Ratio | Holds) else voice.value(value)
+    if isinstance(operand, Own) and test.operator == "=" and name == voice.value(operand.field):
+        return f"the same {name} as this {voice.example}"
+    if isinstance(operand, str) and _PLAIN_WORD.fullmatch(operand) and re.fullmatch("[a-z]+", name):
+        return f"{operand} {name}" if name != "name" else f"name {operand}"
+    return f"{name} {comparisons(voice, tests)}"
+
+
+def _split_owner(test: Test) -> tuple[Path, Test]:
+    """The looked-up row that a test is about, and the test as that row sees it."""
+    value = test.value
+    if isinstance(value, Field | Age | Day) and value.via and not isinstance(test.operand, Own):
+        owner = value.via[:-1] if value.column.lower() == noun_of(value.via[-1]).lower() else value.via
+        return owner, replace(test, value=replace(value, via=()))
+    if counts_rows(value) and bounds_a_count(test) and is_direct(value.clause):
+        return value.path[:-1], replace(test, value=replace(value, clause=value.clause[-1:]))
+    return (), test
+
+
+def _is_kind(test: Test, table: str) -> bool:
+    if not (isinstance(test.value, Field) and not test.value.via and isinstance(test.operand, str)):
+        return False
+    column = test.value.column.lower().removeprefix(singular(table).lower()).lstrip("_")
+    return column in _KIND_COLUMNS and bool(_PLAIN_WORD.fullmatch(test.operand))
+
+
+def _is_size(test: Test) -> bool:
+    value = test.value
+    return is_bound(test) and isinstance(value, Field) and not value.via and value.column.lower() == SIZE_COLUMN
+
+
+def _sibling_joint(literal: Literal, onward: Step) -> str | None:
+    """How to say that a path goes up to a row only to come down to other rows of the same table."""
+    step = literal.step
+    if not step.up or literal.conditions or onward.up or onward.target != step.source:
+        return None
+    if step.at_an_end and onward.at_an_end:
+        return "following" if step.link != onward.link else f"sharing the {noun_of(step)} of"
+    return f"sharing {with_article(noun_of(step))} with" if step.link == onward.link else None
+
+
+def _last_few(literal: Literal) -> int:
+    """How many of the latest rows the literal keeps, if it does nothing else."""
+    match literal.conditions:
+        case [Test(Recency(), "<=", int() | float() as n)] if n >= 1:
+            return int(n)
+    return 0

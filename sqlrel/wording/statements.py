@@ -1,0 +1,52 @@
+"""Tests on the example's values, as English sentences."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlrel.language.ranges import may_be_missing
+from sqlrel.language.terms import Aggregate, Contains, Holds, Ratio, Test, Value
+from sqlrel.wording.comparisons import comparisons, containing
+from sqlrel.wording.nouns import owner_of, singular
+from sqlrel.wording.quantities import describe_count
+from sqlrel.wording.rows import leading_lookups, rows, so_many
+from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
+
+
+def statement(voice: Voice, tests: Sequence[Test]) -> str:
+    """One test, or a lower and an upper bound on one value."""
+    first, value = tests[0], tests[0].value
+    if isinstance(value, Holds):
+        return statement(voice, [value.test]) if first.operator == ">" else _denial(voice, value.test)
+    if isinstance(value, Contains):
+        # Any other bound is a tree's way to tell missing texts from known ones.
+        said = next(filter(None, (containing(voice, test) for test in tests)), None)
+        return said or f"{voice.value(value.words.text)} is {'missing' if first.operand is None else 'known'}"
+    if not (counts_rows(value) and bounds_a_count(first)):
+        return f"{subject(voice, value)} is {comparisons(voice, tests)}"
+    owner = leading_lookups(value.clause)
+    who, onward = owner_of(owner) or singular(value.path[0].source), value.clause[len(owner) :]
+    if len(onward) > 1 and (owner or any(each.step.up and not each.step.at_an_end for each in onward)):
+        # Rows that far away are not the subject's own.
+        count, is_one = describe_count(tests)
+        far = rows(voice, onward, owner, is_one, counted=True, owner=who)
+        return " ".join(filter(None, ("there is" if is_one else "there are", count, far)))
+    return f"the {who} has {so_many(voice, tests, onward, owner)}"
+
+
+def subject(voice: Voice, value: Value) -> str:
+    """With a comma to close an inserted phrase, so that the verb does not seem to belong to that."""
+    text = voice.value(value)
+    return text + "," * (isinstance(value, Aggregate | Ratio) and ", " in text)
+
+
+def or_missing(value: Value) -> str:
+    return " or is missing" if isinstance(value, Contains) else " or missing" * may_be_missing(value)
+
+
+def _denial(voice: Voice, test: Test) -> str:
+    if test.operator == "missing":
+        return f"{subject(voice, test.value)} is known"
+    if is_bound(test):
+        opposite = replace(test, operator="<=" if test.operator == ">" else ">")
+        return statement(voice, [opposite]) + or_missing(test.value)
+    return f"{subject(voice, test.value)} is not {comparisons(voice, [test])}"
