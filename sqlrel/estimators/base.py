@@ -31,10 +31,11 @@ from sqlrel.export.queries import all_queries, dialect_named, makes_predictions,
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.scoring import Scorer
 from sqlrel.export.views import View, name_views
+from sqlrel.features.categories import repeated_entities
 from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
 from sqlrel.language.terms import Value
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
 from sqlrel.notebook import model_html
@@ -92,7 +93,8 @@ class Estimator(BaseEstimator):
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
-            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times())
+            entities = repeated_entities(examples)
+            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times(), entities)
             fit = FitContext(examples, options, labels, random, classes)
             ensemble, measures = self._learn(fit, labels, bool(classes))
             if not fit.space.is_released:

@@ -9,8 +9,9 @@ from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
-from sqlrel.learners.boosting import Labels, default_params, fit_boosting
-from sqlrel.learners.search import Search
+from sqlrel.estimators.small_model import find_small_model
+from sqlrel.learners.boosting import default_params, fit_boosting
+from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Label
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
@@ -44,17 +45,15 @@ class _BoostedTrees(Estimator):
         inputs.check_whole("n_features", self.n_features, 1)
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
-        return search_options(self.max_depth, "rich", self.backend, self.search_examples)
+        return replace(search_options(self.max_depth, "rich", self.backend, self.search_examples), holds_out=True)
 
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets)
-        search = Search(fit.space, labels.take(fit.searched), loss, fit.random, not fit.is_sampled)
-        pool = search.pool
-        if fit.is_sampled:
-            pool, labels = fit.pool_of(search.ranked()[: self.n_features], labels)
         params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        params = replace(params, max_columns=self.n_features)
-        ensemble = fit_boosting(pool, labels, loss, params, self.n_estimators, fit.random)
+        choice = find_small_model(fit, labels, loss, params, self.n_features).choice
+        ensemble = fit_boosting(
+            choice.pool, choice.labels, loss, params, self.n_estimators or choice.n_rounds, fit.random
+        )
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 

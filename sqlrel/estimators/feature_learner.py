@@ -1,6 +1,6 @@
 """Learned features for any other model."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from sklearn.base import TransformerMixin
 
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
+from sqlrel.estimators.small_model import find_small_model
 from sqlrel.export.scored_rows import Cutoff
-from sqlrel.learners.boosting import Labels
-from sqlrel.learners.search import Search
+from sqlrel.learners.boosting import default_params, fit_boosting
+from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Label
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
@@ -37,7 +38,7 @@ class FeatureLearner(TransformerMixin, Estimator):
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_features", self.n_features, 1)
-        return search_options(self.max_depth, "rich", self.backend, self.search_examples)
+        return replace(search_options(self.max_depth, "rich", self.backend, self.search_examples), holds_out=True)
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
@@ -45,9 +46,10 @@ class FeatureLearner(TransformerMixin, Estimator):
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
-        search = Search(fit.space, labels.take(fit.searched), loss, fit.random, keep_all=False)
-        features, importances = search.least_redundant(self.n_features)
-        return Ensemble(features, importances, base=(0.0,) * n_outputs), {}
+        params = default_params(labels)
+        found = find_small_model(fit, labels, loss, params, self.n_features)
+        ensemble = fit_boosting(found.choice.pool, found.choice.labels, loss, params, found.choice.n_rounds, fit.random)
+        return Ensemble(ensemble.features, ensemble.importances, base=(0.0,) * n_outputs), {}
 
     def transform(self, X: Any) -> pd.DataFrame:
         # Defined here, as scikit-learn's set_output wraps only a transformer's own method.

@@ -13,6 +13,7 @@ import pyarrow as pa
 from sqlrel import budget, progress
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.estimators.weighing import learn_weights
 from sqlrel.features.block import Block
 from sqlrel.features.compute import BACKENDS, batch_size, group_by_path
 from sqlrel.features.config import SEARCH
@@ -25,7 +26,7 @@ from sqlrel.features.space import Space
 from sqlrel.language.bias import MAX_DEPTH, Bias
 from sqlrel.language.paths import reads_label_table
 from sqlrel.language.terms import Path, Value, over
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import windowed
 from sqlrel.learners.worth import adds_enough, residuals
 from sqlrel.models.model import Label
@@ -34,7 +35,7 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
-from sqlrel.trees.pool import MAX_BINS, Pool
+from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
 from sqlrel.validation.leaks import near_copies
 
 _FEWEST_JUDGED = 20
@@ -50,6 +51,7 @@ class SearchOptions:
     backend: str
     n_examples: int | str | None
     class_blind: bool = False
+    holds_out: bool = False  # whether some examples are kept from the search, to judge its finds
 
 
 def search_options(
@@ -87,10 +89,20 @@ class FitContext:
         probe = Probe(examples, probed, known, options.bias, Judge(gain_about, residuals))
         self.plan = plan_paths(examples, options.bias, probe)
         size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
-        self.searched = _sample(n, size, labels, random)
+        self._labels, self._classes = labels, classes
+        self.splits = labels.validation_splits(random) if labels and options.holds_out else []
+        self._is_unseen = self.splits[0][1] if len(self.splits) == 1 else np.zeros(n, dtype=bool)
+        seen = np.flatnonzero(~self._is_unseen)
+        self.searched = (
+            np.arange(n) if n <= size else seen[_sample(len(seen), size, labels and labels.take(seen), random)]
+        )
         self._targets = None if labels is None else labels.targets[self.searched]
         self._suspects: set[Value] = set()
-        signal = None if known is None else self._targets
+        signal = (
+            None
+            if known is None
+            else np.where(self._is_unseen[:, None], known[seen].mean(axis=0), known)[self.searched]
+        )
         earlier = earlier_outcomes(examples.problem, self.plan, classes) if options.bias.rich else []
 
         def space_of(paths: Iterable[Path]) -> Space:
@@ -103,6 +115,12 @@ class FitContext:
         ]
         self._open([path for path in self.plan.paths if path not in self._label_paths])
         self.plan.left_out.warn()
+
+    @property
+    def search_labels(self) -> Labels:
+        """Of the searched examples. Those that are to judge the search have no weight."""
+        assert self._labels
+        return self._labels.weighted(~self._is_unseen).take(self.searched)
 
     def _open(self, paths: Iterable[Path]) -> None:
         self.space = self._space_of(paths)
@@ -168,8 +186,20 @@ class FitContext:
         progress.report("Computing the chosen features")
         return self.space.on(self.examples, features)
 
-    def pool_of(self, features: Sequence[Value], labels: Labels) -> tuple[Pool, Labels]:
-        """Ends the search, and bins its finds for all examples, or for as many as the time limit allows."""
+    def add_weights(self, pool: Pool, kept: np.ndarray, ranked: Sequence[Value]) -> dict[Value, np.ndarray]:
+        """Fits tables of weights, and adds them to a pool of these examples. Gives the values that it added."""
+        assert self._labels
+        examples, labels = self.examples.take(kept), self._labels.take(kept)
+        found, words = learn_weights(examples, labels, self._classes, self.space, self.plan, ranked)
+        if found:
+            pool.add(self.space.as_block(list(found), np.array(list(found.values()))))
+        if words:
+            pool.add(self.space.on(examples, words))
+        return found
+
+    def pool_of(self, features: Sequence[Value]) -> tuple[Pool, np.ndarray]:
+        """Ends the search, and bins its finds for all examples, or for those that the time limit allows."""
+        features = list(dict.fromkeys(features))
         self.warn_of_leaks_among(features)
         self.space.release()
         n, size = len(self.examples), batch_size(len(features))
@@ -179,18 +209,17 @@ class FitContext:
         by_path = group_by_path(self.examples.problem, features).values()
         features = [features[i] for places in by_path for i in places]
         if n <= (size if budget.is_timed() else batch_size(max(map(len, by_path), default=0))):
-            pool = Pool(n)
+            pool = Pool(n, FINE_BINS if n > SEARCH.coarse_examples else MAX_BINS)
             for start, stop in pairwise([0, *accumulate(map(len, by_path))]):
                 pool.add(self.on_all_examples(features[start:stop]))
-            return pool, labels
-        pool, done = Pool.of_batches(self._batches(features, -(-n // size)), n)
-        return pool, labels.take(done)
+            return pool, np.arange(n)
+        return Pool.of_batches(self._batches(features, -(-n // size)), n)
 
     def _batches(self, features: Sequence[Value], n_batches: int) -> Iterator[tuple[np.ndarray, Block]]:
         """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
         n = len(self.examples)
         order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
-        for done, positions in enumerate([edge_sample(n, MAX_BINS), *map(np.sort, np.array_split(order, n_batches))]):
+        for done, positions in enumerate([edge_sample(n, FINE_BINS), *map(np.sort, np.array_split(order, n_batches))]):
             if done > 1 and budget.must_stop(SEARCH.computing_time):
                 return
             progress.report("Computing the chosen features", done, n_batches + 1)
@@ -203,14 +232,13 @@ def _at_most(n: int, size: int) -> int:
 
 
 def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generator) -> np.ndarray:
-    """Rare classes get more than their share, as a search learns from their examples."""
     if n <= size:
         return np.arange(n)
-    chances = np.ones(n)
-    if labels is not None and np.isin(labels.targets, (0, 1)).all():
-        classes = (labels.targets @ np.arange(1, labels.targets.shape[1] + 1)).astype(int)
-        chances = 1 / np.sqrt(np.bincount(classes)[classes])
-    return np.sort(random.choice(n, size, replace=False, p=chances / chances.sum()))
+    return (
+        labels.sample(size, random)[0]
+        if labels
+        else np.sort(random.choice(n, size, replace=False, p=np.full(n, 1 / n)))
+    )
 
 
 def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:

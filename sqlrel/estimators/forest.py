@@ -10,8 +10,8 @@ from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Classifier, Estimator, Regressor
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
-from sqlrel.learners.boosting import Labels
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
+from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Output, to_probabilities
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
@@ -60,10 +60,14 @@ class _Forest(Estimator):
         space = fit.space
         pool, searched = Pool(space.n_examples), labels.take(fit.searched)
         n_trees = min(self.n_estimators, 20) if fit.is_sampled else self.n_estimators
+        if not fit.is_sampled:
+            fit.add_weights(pool, fit.searched, ())
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
         forest = fit_forest(pool, candidates, searched, [n_trees], limits(len(searched)), self.bootstrap, fit.random)
         if fit.is_sampled:
-            pool, labels = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES], labels)
+            pool, kept = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
+            fit.add_weights(pool, kept, forest.ensemble.features)
+            labels = labels.take(kept)
             everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
             forest = fit_forest(pool, everywhere, labels, batches, limits(len(labels)), self.bootstrap, fit.random)
         return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)

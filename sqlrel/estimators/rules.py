@@ -18,7 +18,7 @@ from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Ensemble, Label, Model
 from sqlrel.task import inputs
@@ -143,7 +143,8 @@ class RuleBoostClassifier(Classifier):
             useful = fit_adaboost(
                 pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, SEARCH.picking_time
             ).features
-            pool, labels = fit.pool_of(useful, labels)
+            pool, kept = fit.pool_of(useful)
+            labels = labels.take(kept)
         if isinstance(n_rounds := self.n_rounds, str):
             n_rounds = choose_rounds(pool, labels, damping)
         return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}

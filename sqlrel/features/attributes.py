@@ -1,6 +1,6 @@
 """Chooses what a path's conditions may test, and whether the examples share its history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
@@ -9,7 +9,10 @@ from sqlrel.features.planner import Plan
 from sqlrel.features.probe import Probe
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
-from sqlrel.language.terms import Aggregate, Attribute, Field, Holds, Path, Value
+from sqlrel.language.derivations import durations, row_arithmetic
+from sqlrel.language.paths import is_category
+from sqlrel.language.terms import Aggregate, Attribute, Field, Holds, Path, Value, operands_of
+from sqlrel.schema.problem import Problem
 from sqlrel.wording.english import describe
 
 # The kinds that grow faster than a table's columns do, and how many of each are searched.
@@ -29,6 +32,8 @@ def choose_attributes(
         each for each, its in plan.paths.items() if not its.multiplies or its.per_example <= SEARCH.repeating_rows
     ]
     tested = refinement.attributes(problem, bias, path, nestable, own)
+    if bias.rich and size.is_own:
+        tested += _arithmetic(problem, probe, path, size.per_example, tested)
     compares = any(isinstance(each.value, Holds) for each in tested)
 
     def leave_out(dropped: list[Attribute], reason: Reason) -> None:
@@ -63,3 +68,30 @@ def choose_attributes(
     prefers_joining = size.multiplies and size.per_example <= SEARCH.joined_per_cutoff
     is_shared = is_shared and apart.isdisjoint(tested) and not prefers_joining
     return tested, is_shared and searched.sharing(path, compares) >= SEARCH.shared_cutoffs
+
+
+def _arithmetic(problem: Problem, probe: Probe, path: Path, n_rows: float, tested: list[Attribute]) -> list[Attribute]:
+    """Within the path's last row. Of many, it keeps those that tell more on a sample than their operands do."""
+    table, last = path[-1].target, len(path) - 1
+    values = [value for position, value in tested if position == last and len(getattr(value, "via", ())) < 2]
+    numbers = [each for each in values if isinstance(each, Field) and not is_category(problem, table, each)]
+    elapsed = durations(problem, table, values)
+
+    def evidence_of(some: Iterable[Value]) -> dict[Value, float]:
+        attributes = [Attribute(last, each) for each in some]
+        found = probe.column_evidence(path, attributes, n_rows)
+        return {each.value: found[each] for each in attributes}
+
+    if len(few := [*row_arithmetic(numbers, "*"), *elapsed]) <= SEARCH.max_arithmetic:
+        return [Attribute(last, each) for each in few]
+    if probe.is_blind:
+        return []
+    if len(numbers) > SEARCH.max_operands:
+        numbers = sorted(numbers, key=evidence_of(numbers).__getitem__, reverse=True)[: SEARCH.max_operands]
+    formulas = row_arithmetic(numbers, "*-")
+    evidence = evidence_of([*numbers, *formulas, *elapsed])
+    to_beat: dict[Value, float] = {
+        each: SEARCH.min_improvement * max(map(evidence.__getitem__, operands_of(each))) for each in formulas
+    }
+    better = [each for each in (*formulas, *elapsed) if evidence[each] > max(to_beat.get(each, 0), SEARCH.min_evidence)]
+    return [Attribute(last, each) for each in sorted(better, key=lambda each: -evidence[each])[: SEARCH.max_arithmetic]]

@@ -10,7 +10,7 @@ from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
 from sqlrel.language.terms import Constant
 
-_MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
+MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
 _FREE_TEXT_LENGTH = 60
 
 
@@ -39,11 +39,17 @@ def entities_of(examples: Examples) -> np.ndarray:
     return examples.rows.select(names).to_pandas().groupby(names, dropna=False, sort=False).ngroup().to_numpy()
 
 
+def repeated_entities(examples: Examples) -> np.ndarray | None:
+    """The same, but None where each example counts as its own."""
+    entities = entities_of(examples)
+    return entities if MIN_ENTITIES <= entities.max(initial=0) + 1 < len(entities) else None
+
+
 def groups_of(examples: Examples, targets: np.ndarray | None) -> Groups:
     """Each example by itself. `targets` is example by output."""
     entity, ones = entities_of(examples), np.ones(len(examples))
     sizes, signal = np.bincount(entity), None if targets is None else targets - targets.mean(axis=0)
-    return Groups(ones, 1 / sizes[entity] if len(sizes) >= _MIN_ENTITIES else ones, signal)
+    return Groups(ones, 1 / sizes[entity] if len(sizes) >= MIN_ENTITIES else ones, signal)
 
 
 def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
@@ -88,7 +94,7 @@ def choose_categories(
             relevance = (per_value.signal[rest] ** 2).sum(axis=1) / (size * (1 - size / groups.size.sum()) + 1)
             rest = rest[np.argsort(-relevance, kind="stable")]
         shared = np.sort(np.concatenate([by_count[:n_commonest], rest[: most - n_commonest]]))
-    return [_constant(value) for value in distinct.take(shared).to_pylist()], False
+    return [constant_of(value) for value in distinct.take(shared).to_pylist()], False
 
 
 def _is_free_text(distinct: pa.Array) -> bool:
@@ -96,7 +102,7 @@ def _is_free_text(distinct: pa.Array) -> bool:
     return is_text and pc.mean(pc.utf8_length(distinct)).as_py() > _FREE_TEXT_LENGTH
 
 
-def _constant(value: object) -> Constant:
+def constant_of(value: object) -> Constant:
     if isinstance(value, str) or (isinstance(value, float) and not (value.is_integer() and abs(value) < 2**53)):
         return value
     return int(value)  # type: ignore[call-overload]

@@ -14,7 +14,7 @@ from sqlrel.features.history import Column
 from sqlrel.features.refining import SearchedPath
 from sqlrel.features.thresholds import noise_of
 from sqlrel.language.paths import is_exact, is_whole
-from sqlrel.language.terms import Aggregate, Field, Holds, Path, Test, Value
+from sqlrel.language.terms import Aggregate, Field, Formula, Holds, Path, Test, Value
 from sqlrel.schema.problem import Problem
 
 
@@ -44,6 +44,8 @@ class BlockMaker:
     def _noise(self, feature: Value) -> float:
         if isinstance(feature, Aggregate) and feature.path in self._paths:
             return self._paths[feature.path].noise(feature)
+        if isinstance(feature, Formula) and feature.operator in "+-":
+            return self._noise(feature.left) + self._noise(feature.right)
         return 0.0 if is_exact(feature) else noise_of(1.0)
 
     def _category_tests(self, feature: Value, column: pa.Array) -> list[Test]:

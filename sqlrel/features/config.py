@@ -33,7 +33,7 @@ class SearchConfig:
     # Histories. Examples share one if an owner has this many cutoffs, and they would otherwise join this many rows.
     shared_cutoffs: float = 4.0
     shared_rows: int = 200_000
-    sweep_cost: float = 3.0  # times those cutoffs, to compute given features: copies get one kernel for them all
+    sweep_cost: float = 3.0  # times those cutoffs, to compute given features; estimated on the synthetic shop
     joined_per_cutoff: int = 1_600  # rows per example, up to which what cannot be shared is still searched
     rows_per_window: tuple[int, int] = (75_000, 3)  # with n times these rows, each (n + 1)th window is tried; the most
     long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too
@@ -51,6 +51,24 @@ class SearchConfig:
     max_aggregated_categories: int = 8  # tests of a commonest or latest value
     sampled_conditions: int = 32  # to refine a feature that has no histogram, beside the windows
     finer_thresholds: tuple[int, int] = (8, 7)  # to tune one: how many times finer, and how many steps each way
+
+    # Arithmetic, text and time
+    max_operands: int = 8  # numbers of one row that are combined
+    max_arithmetic: int = 3  # in one path's rows
+    max_list_items: int = 32
+    per_category: tuple[int, int] = (4, 8)  # the most numbers in a table of measurements, and their pairs with kinds
+    half_lives: tuple[float, ...] = (0.15, 0.45, 0.75)  # as places among a path's windows
+
+    # Weights per value
+    many_values: int = 16
+    entities_per_weight: int = 3
+    max_weights: tuple[int, int] = (5000, 3000)  # in a table of categories, and in one of words
+    max_weighted_classes: int = 12
+    weighted_paths: int = 4
+    weighted_rows: int = 2_000_000  # that all examples join along one of them
+    weighted_words: int = 10_000_000  # pairs of an example and a word
+    min_weight_evidence: float = 3.0  # in standard errors
+    telling_words: int = 8  # of a table, which are also offered one by one
 
     # Earlier outcomes
     earlier_horizons: tuple[tuple[int, ...], tuple[int, ...]] = ((1, 3, 12), (1, 3))  # the entity's own, and its peers'
@@ -80,8 +98,25 @@ class SearchConfig:
     min_new_evidence: float = 18.0
     min_improvement_at_equal_length: float = 1.02
     nearly_as_good: float = 0.95  # enough for a variant, which may be shorter
+    # It is proposed on some examples, and must hold on this share of others, by so many standard errors.
+    confirming_share: float = 0.3
+    min_confirmation: float = 2.0
+    derived_from: int = 12  # the best features, which get decay, earlier windows and arithmetic
+    finalists: int = 250  # of a search on a sample, which are computed for all examples
     step_trees: tuple[int, float] = (15, 0.2)  # their number and learning rate
     ranking_trees: tuple[int, float] = (100, 0.08)
+
+    # The size of a boosted model
+    model_sizes: tuple[int, ...] = (100, 60, 40, 28, 20, 14, 10, 7, 5, 3, 2, 1)
+    coarse_examples: int = 10_000  # with more, the final trees get fine bins
+    pruned_examples: int = 60_000
+    near_copy: float = 0.93  # the correlation of two features' ranks
+    length_charge: float = 0.15  # of a feature's gain, for each condition
+    path_charge: float = 1.0  # times the gain of the last feature that is kept
+    within_noise: tuple[float, float] = (0.5, 0.01)  # standard errors, or a share of the best model's gain
+    min_signal: float = 1.5  # standard errors, by which the best model must beat the constant one
+    example_half_lives: tuple[float, ...] = (0.4, 0.15, 0.05)  # as shares of the examples, from the latest back
+    min_recency_gain: float = 1.0  # standard errors
 
     # The forest refines the features that the most examples are under: one for every second tree, within these limits.
     refined_per_level: int = 6
@@ -101,6 +136,8 @@ class SearchConfig:
     search_time: float = 0.5
     picking_time: float = 0.6
     computing_time: float = 0.7
+    weighing_time: float = 0.75
+    pruning_time: float = 0.9
 
     # Shares of the memory for arrays
     rows_memory: float = 0.5

@@ -12,7 +12,7 @@ from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.language.bias import Bias
 from sqlrel.language.refinement import example_values
-from sqlrel.language.terms import Age, Attribute, Day, Field, Path, Value
+from sqlrel.language.terms import Attribute, Path, Value, columns_in
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
@@ -110,19 +110,13 @@ class Examples:
     def own_values(self, bias: Bias) -> list[Value]:
         """Of the example and the rows that it references. A column that the user took out of X is no feature."""
 
-        def is_in_x(value: Value) -> bool:
-            is_own_column = isinstance(value, Field | Age | Day) and not value.via
-            return not is_own_column or getattr(value, "column", None) in self.rows.column_names
+        return list(filter(self.has_columns_of, example_values(self.problem, bias)))
 
-        return list(filter(is_in_x, example_values(self.problem, bias)))
+    def has_columns_of(self, value: Value) -> bool:
+        return all(each.via or each.column in self.rows.column_names for each in columns_in(value))
 
     def require(self, names: Collection[str]) -> None:
         require_columns(self.problem, names, self.rows.column_names)
-
-
-def evenly(n: int, size: int) -> np.ndarray:
-    """At most `size` positions, in order, with no period that sorted examples could share."""
-    return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, replace=False))
 
 
 def take_rows(rows: pa.Table, positions: np.ndarray) -> pa.Table:

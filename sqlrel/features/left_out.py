@@ -18,6 +18,7 @@ class Reason(StrEnum):
     SAME_ROWS = "they reach the same rows as a more direct path"
     TOO_LARGE = "they reach too many rows to search"
     PER_EXAMPLE = "they would be computed anew for each example, over too long a history"
+    UNWEIGHTED = "other paths were of more use, or these have too many rows to fit weights on"
     LABEL_TABLE = "they add too little to make the model depend on the table of labels"
     NO_TIME = "the time limit ran out"
 
@@ -35,7 +36,7 @@ class LeftOut:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
-        for harmless in (Reason.SAME_ROWS, Reason.LABEL_TABLE):
+        for harmless in (Reason.SAME_ROWS, Reason.LABEL_TABLE, Reason.UNWEIGHTED):
             by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""

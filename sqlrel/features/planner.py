@@ -13,9 +13,10 @@ from sqlrel import budget
 from sqlrel.features.arrays.history import max_rows
 from sqlrel.features.categories import entities_of
 from sqlrel.features.config import SEARCH
-from sqlrel.features.examples import Examples, evenly
+from sqlrel.features.examples import Examples
 from sqlrel.features.left_out import LeftOut, Reason
 from sqlrel.features.probe import Finding, Probe
+from sqlrel.features.sampling import evenly
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import (
     depth_of,

@@ -11,20 +11,21 @@ import numpy as np
 
 from sqlrel import budget
 from sqlrel.features.block import Block
-from sqlrel.features.categories import entities_of, groups_of
+from sqlrel.features.categories import MIN_ENTITIES, entities_of, groups_of
 from sqlrel.features.compute import compute_numbers, open_history
 from sqlrel.features.config import SEARCH
-from sqlrel.features.examples import Examples, evenly
+from sqlrel.features.examples import Examples
 from sqlrel.features.ordering import digest
 from sqlrel.features.refining import SearchedPath
+from sqlrel.features.sampling import evenly, tamed
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Attribute, Path, Value, aggregates_in, over
 from sqlrel.sql.histories import OWNER, comparison_of
 
-_FEWEST_OWNERS, _FEWEST_CLUSTERS = 10, 20
-_PROBED = ("count", "avg", "latest")  # with a count for each condition, these show most of what the others would
+_FEWEST_OWNERS = 10
+_PROBED = ("count", "sum", "avg", "latest")  # with a count for each condition, these show most of what the others would
 _EVERY_NTH_WINDOW = 4
 _SHORTEST_START = 0.1  # of the cutoffs
 
@@ -66,12 +67,8 @@ class Probe:
 
     @cached_property
     def _tamed(self) -> np.ndarray:
-        """Numbers become ranks, as one huge value would look like a signal."""
-        targets = self._targets
-        assert targets is not None
-        if targets.shape[1] == 1 and len(np.unique(targets)) > 2:
-            return np.searchsorted(np.sort(targets[:, 0]), targets) / len(targets)
-        return targets
+        assert self._targets is not None
+        return tamed(self._targets)
 
     def unexplained_by(self, features: Sequence[Value], long_histories: Sequence[Path]) -> np.ndarray | None:
         """The part of the targets that these features and the example's own numbers miss."""
@@ -130,7 +127,9 @@ class Probe:
         with closing(history):
             searched, count = SearchedPath(history, self._bias, tested, groups_of(examples, targets)), over(path)
             listed = refinement.summaries(problem, self._bias, path, searched.profile.varying)
-            listed = [each for each in listed if each.function in _PROBED or isinstance(each.of, Age)]
+            listed = [
+                each for each in listed if each.function in (("min", "max") if isinstance(each.of, Age) else _PROBED)
+            ]
             averages = [each for each in listed if each.function == "avg"]
             listed += [each.where(window) for window in searched.windows[1::_EVERY_NTH_WINDOW] for each in averages]
             if not history.has_histogram(count):
@@ -142,7 +141,7 @@ class Probe:
         if self.is_blind:
             return [(block, _variety(block)[None]) for block in blocks]
         judged = (self._tamed if residuals is None else residuals)[chosen]
-        versions = [judged, *_random_signs(judged, _clusters(examples, path), n_random)]
+        versions = [judged, *(_random_signs(judged, _clusters(examples, path), n_random) if n_random else ())]
         return [(block, self._judge.gains(block, versions)) for block in blocks]
 
     def _within_budget(self, path: Path, rows_per_example: float) -> np.ndarray:
@@ -160,7 +159,7 @@ def _clusters(examples: Examples, path: Path) -> np.ndarray:
     """Examples of one owner, or else of one entity, are not independent evidence. Too few clusters would show none."""
     for names in (examples.owners(path)[OWNER].to_numpy(), entities_of(examples)):
         distinct, cluster = np.unique(names, return_inverse=True)
-        if len(distinct) >= _FEWEST_CLUSTERS:
+        if len(distinct) >= MIN_ENTITIES:
             return cluster
     return np.arange(len(examples))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
 
 from sqlrel import kernels
 from sqlrel.features import thresholds
@@ -17,7 +18,7 @@ from sqlrel.features.rows import Rows
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import own_age
-from sqlrel.language.terms import Age, Aggregate, Attribute, Field, Holds, Recency, Test
+from sqlrel.language.terms import Age, Aggregate, Attribute, Elapsed, Field, Holds, Recency, Test
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Profile:
     spreads: dict[Attribute, Spread] = field(default_factory=dict)
     varying: list[Attribute] = field(default_factory=list)
     identifiers: list[Attribute] = field(default_factory=list)
+    categories: dict[Attribute, pa.Array] = field(default_factory=dict)  # the different values of each
 
 
 def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], groups: Groups) -> Profile:
@@ -50,7 +52,7 @@ def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], g
             values, counts = (np.nansum(side, keepdims=True) for side in timeline.sides(attribute))
             varies = True  # a look at every example's rows would cost more than it saves
         elif history.is_category(attribute):
-            bins, counts, has_nulls = _category_bins(rows, attribute, is_sampled, groups)
+            bins, profile.categories[attribute], counts, has_nulls = _category_bins(rows, attribute, is_sampled, groups)
             values, varies = np.empty(0), bins is not None and len(counts) > 0 and len(counts) + has_nulls > 1
             profile.identifiers += [attribute] * (bins is None)
         else:
@@ -67,6 +69,8 @@ def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], g
                 magnitude = max(abs(low), abs(high)) or np.abs(values).max()
                 profile.spreads[attribute] = Spread(float(magnitude), bool(values[0] >= 0), finer)
             varies = len(values) > 1 or (len(values) == 1 and has_nulls)
+            if isinstance(attribute.value, Elapsed):  # it is offered both ways round
+                varies = varies and np.sign(values) @ counts > 0
         if varies and bins is not None:
             if (has_nulls or (timeline and timeline.is_late(attribute))) and not isinstance(attribute.value, Aggregate):
                 bins.append(Bins(attribute.position, [Test(attribute.value, "missing")], Shape.EACH))
@@ -84,8 +88,8 @@ def _value_counts(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _category_bins(
     rows: Rows, attribute: Attribute, is_sampled: np.ndarray, groups: Groups
-) -> tuple[list[Bins] | None, np.ndarray, bool]:
-    """None for identifiers. Also how many rows have each value, and whether any has none."""
+) -> tuple[list[Bins] | None, pa.Array, np.ndarray, bool]:
+    """None for identifiers. Also the values, how many rows have each, and whether any has none."""
     distinct = rows.categories[attribute]
     codes, owners, counts = _pairs(rows.column(attribute), rows.starts, is_sampled, len(distinct))
     present = np.flatnonzero(counts[:-1])
@@ -94,7 +98,7 @@ def _category_bins(
     chosen, is_identifier = choose_categories(distinct.take(present), places[codes], owners, groups, counts[present])
     tests = [Test(attribute.value, "=", category) for category in chosen]
     bins = None if is_identifier else [Bins(attribute.position, tests, Shape.EACH)] * bool(tests)
-    return bins, counts[present], bool(counts[-1])
+    return bins, distinct.take(present), counts[present], bool(counts[-1])
 
 
 @kernels.kernel

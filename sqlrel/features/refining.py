@@ -19,9 +19,10 @@ from sqlrel.features.thresholds import noise_of
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import refined
-from sqlrel.language.terms import Aggregate, Attribute, Condition, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, AsNumber, Attribute, Condition, Field, Ratio, Value, aggregates_in
 
 _VALUES_AT_ONCE = 10_000_000
+_PER_CATEGORY = ("latest", "first", "avg", "min", "max", "sum")
 
 
 class SearchedPath:
@@ -65,11 +66,7 @@ class SearchedPath:
     def refinements(self, features: Sequence[Value], only_time: bool, shares: bool) -> Iterator[Block]:
         """Of features that have a histogram."""
         conditions = self._first_windows if only_time else self.conditions
-
-        def as_block(parent: Value, values: np.ndarray) -> Block:
-            whole = np.full(len(values), is_whole(self._problem, self._problem.table, parent))
-            noise = np.full(len(values), self.noise(parent))
-            return Block(values, lambda i: refined(parent, conditions[i]), whole, noise, parent)
+        as_block = partial(self._block, conditions=conditions)
 
         def as_shares(parent: Aggregate, values: np.ndarray) -> Block:
             whole, noise = np.zeros(len(values) - 1, dtype=bool), np.full(len(values) - 1, noise_of(1.0))
@@ -93,6 +90,31 @@ class SearchedPath:
                 yield as_shares(aggregate, values[: 1 + len(self.windows)])
         for ratio in ratios:
             yield as_block(ratio, ARITHMETIC.ratio(parts[ratio.numerator][1:], parts[ratio.denominator][1:]))
+
+    def by_category(self, summaries: Sequence[Aggregate]) -> Iterator[Block]:
+        """Where a row is one measurement of some kind: the aggregates of each kind's values."""
+        history, last = self.history, len(self.path) - 1
+        measured = [each for each in summaries if each.function in _PER_CATEGORY and _is_own_number(history, each)]
+        n_measures = len({each.of for each in measured})
+        kinds = [
+            bins
+            for bins in self.profile.bins
+            if bins.position == last
+            and bins.tests[1:]
+            and history.is_category(bins.attribute)
+            and bins.conditions[0] not in self._apart
+        ]
+        most_measures, most_pairs = SEARCH.per_category
+        kinds = sorted(kinds, key=lambda bins: -len(bins.tests))[: most_pairs // max(n_measures, 1)]
+        for bins in kinds if 0 < n_measures <= most_measures else ():
+            self._prepare()
+            for aggregate, values in zip(measured, history.refine(measured, Histogram([bins])), strict=True):
+                yield self._block(aggregate, values[1:], bins.conditions)
+
+    def _block(self, parent: Value, values: np.ndarray, conditions: Sequence[Condition]) -> Block:
+        whole = np.full(len(values), is_whole(self._problem, self._problem.table, parent))
+        noise = np.full(len(values), self.noise(parent))
+        return Block(values, lambda i: refined(parent, conditions[i]), whole, noise, parent)
 
     def _by_condition(self, aggregates: list[Aggregate], only_time: bool) -> Iterator[np.ndarray]:
         """For each aggregate its values by example: unrefined in row 0, then under each condition."""
@@ -147,6 +169,12 @@ class SearchedPath:
         """Its conditions as the profile orders their attributes. In the clause, their names do."""
         places = {attribute: i for i, attribute in enumerate(self.profile.varying)}
         return sorted(aggregate.conditions, key=lambda each: places.get(each.attribute, -1))
+
+
+def _is_own_number(history: History, aggregate: Aggregate) -> bool:
+    measure = aggregate.measure
+    is_own = measure and isinstance(measure.value, Field | AsNumber) and not getattr(measure.value, "via", ())
+    return bool(measure and is_own and not history.is_category(measure) and history.has_histogram(aggregate))
 
 
 def _share(whole: Aggregate, condition: Condition) -> Ratio:

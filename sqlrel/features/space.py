@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from sqlrel import budget, progress
 from sqlrel.errors import warn
 from sqlrel.features.arrays.history import ArrayHistory
 from sqlrel.features.attributes import choose_attributes
 from sqlrel.features.block import Block
-from sqlrel.features.categories import groups_of
+from sqlrel.features.categories import encoded, groups_of
 from sqlrel.features.columns import BlockMaker
-from sqlrel.features.compute import compute, compute_numbers, from_history, open_history, path_of
+from sqlrel.features.compute import compute, compute_numbers, from_history, open_history, path_of, worked_out
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
 from sqlrel.features.history import Column
@@ -22,13 +23,29 @@ from sqlrel.features.left_out import Reason
 from sqlrel.features.ordering import by_form, digest
 from sqlrel.features.planner import Plan
 from sqlrel.features.probe import Probe
+from sqlrel.features.readings import Readings
 from sqlrel.features.refining import SearchedPath
-from sqlrel.language import refinement
+from sqlrel.language import derivations, refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of, can_share
 from sqlrel.language.paths import end_of, is_category
-from sqlrel.language.terms import Aggregate, Condition, Earlier, Field, Holds, Path, Value, aggregates_in
+from sqlrel.language.terms import (
+    Aggregate,
+    Attribute,
+    Condition,
+    Earlier,
+    Elapsed,
+    Field,
+    Formula,
+    Holds,
+    Path,
+    Value,
+    Weight,
+    aggregates_in,
+    operands_of,
+    walk,
+)
 from sqlrel.schema.tables import Kind
 
 _HELD_PER_VALUE = 1.5  # with its bins
@@ -56,22 +73,64 @@ class Space:
         fields, groups = [value for value in own if isinstance(value, Field)], groups_of(searched, targets)
         room = SEARCH.rows_memory * budget.memory()
         self._searched: dict[Path, SearchedPath] = {}
+        self._readings = Readings(problem)
+
+        def search(path: Path, tested: list[Attribute], shared: bool) -> SearchedPath:
+            counted = refinement.counted(problem, bias, path)
+            apart = examples.unshareable(path, counted) if shared else set()
+            held = [*tested, *(each for each in counted if each not in apart)]
+            return SearchedPath(open_history(searched, path, held, shared, backend, room), bias, tested, groups)
+
         for done, path in enumerate(plan.paths):
             if done and budget.must_stop(SEARCH.joining_time):
                 plan.left_out.add(path, Reason.NO_TIME)
                 continue
             progress.report("Joining tables", done, len(plan.paths))
             tested, shared = choose_attributes(examples, searched, bias, plan, probe, path, fields)
-            counted = refinement.counted(problem, bias, path)
-            apart = examples.unshareable(path, counted) if shared else set()
-            held = [*tested, *(each for each in counted if each not in apart)]
-            history = open_history(searched, path, held, shared, backend, room)
-            room -= _HELD_PER_VALUE * history.rows.values.nbytes if isinstance(history, ArrayHistory) else 0
-            self._searched[path] = SearchedPath(history, bias, tested, groups)
+            read = self._read_from_texts(path, tested)
+            found = search(path, tested + read, shared)
+            for (position, value), distinct in found.profile.categories.items():
+                if isinstance(value, Field):
+                    self._readings.note(path[: position + 1], value, distinct)
+            if (more := self._read_from_texts(path, tested)) != read:  # the rows showed what a text holds
+                found.release()
+                found = search(path, tested + more, shared)
+            room -= _HELD_PER_VALUE * found.history.rows.values.nbytes if isinstance(found.history, ArrayHistory) else 0
+            self._searched[path] = found
         self.paths = list(self._searched)
         self._maker = BlockMaker(problem, groups, self._searched)
-        self.direct = _in_order(self.evaluate([*own, *earlier]))
+        self._own = own
+        self.direct = _in_order(self._direct([*own, *earlier]))
         self._warn_of_identifiers()
+
+    def _read_from_texts(self, path: Path, tested: Sequence[Attribute]) -> list[Attribute]:
+        found = (Attribute(at, each) for at, value in tested for each in self._readings.of(path[: at + 1], value))
+        return list(found) if self._bias.rich else []
+
+    def _direct(self, values: list[Value]) -> Block:
+        columns = self._compute(values)
+        if self._bias.rich:
+            for value, column in columns.items():
+                if isinstance(value, Field) and not isinstance(column, np.ndarray):
+                    self._readings.note((), value, encoded(pa.chunked_array([column]))[0])
+            near = [
+                each
+                for each in self._own
+                if len(getattr(each, "via", ())) < 2 and getattr(each, "column", "") != self.problem.cutoff
+            ]
+            more = self._compute(
+                [
+                    *(each for value in self._own for each in self._readings.of((), value)),
+                    *derivations.durations(self.problem, self.problem.table, near),
+                ]
+            )
+            # A duration is offered both ways round.
+            columns |= {
+                each: found
+                for each, found in more.items()
+                if not isinstance(each, Elapsed) or np.nansum(np.sign(found)) > 0
+            }
+        return self._maker.of_columns(list(columns), list(columns.values()))
 
     @cached_property
     def summaries(self) -> Block:
@@ -80,12 +139,58 @@ class Space:
         return self.evaluate([each for path in self.paths for each in self._summaries(path)])
 
     def _summaries(self, path: Path) -> list[Aggregate]:
-        return refinement.summaries(self.problem, self._bias, path, self._searched[path].profile.varying)
+        searched = self._searched[path]
+        found = refinement.summaries(self.problem, self._bias, path, searched.profile.varying)
+        return [each for each in found if each.function != "median" or searched.history.holds(each)]
+
+    def by_category(self) -> Iterator[Block]:
+        for path, searched in self._searched.items():
+            if self._bias.rich and self._plan.paths[path].is_own:
+                yield from searched.by_category(list(filter(searched.history.holds, self._summaries(path))))
+
+    def over_time(self, feature: Value) -> list[Value]:
+        """The feature with decay in place of its window, and over earlier windows."""
+        path = next((part.path for part in aggregates_in(feature)), ())
+        searched = self._searched.get(path)
+        lengths = [each.test.operand for each in searched.windows if each.test.operator == "within"] if searched else []
+        windows = sorted({each for each in lengths if isinstance(each, int | float)})
+        if not windows:
+            return []
+        found = derivations.earlier_windows(feature, 2 * windows[-1])
+        # Each example weighs the rows in its own way, so it needs its own copy of them.
+        if self._plan.paths[path].per_example <= SEARCH.long_history[1]:
+            half_lives = [windows[int(share * len(windows))] for share in SEARCH.half_lives]
+            found += derivations.decayed(self.problem, feature, list(dict.fromkeys(half_lives)))
+        return found
+
+    def combinations(self, features: Sequence[Value]) -> list[Formula]:
+        """Arithmetic between them, and with the example's own numbers. The best come first."""
+        problem, direct = self.problem, map(self.direct.feature, range(len(self.direct)))
+        numbers = [
+            each for each in dict.fromkeys([*features, *direct]) if isinstance(each, Field) and len(each.via) < 2
+        ]
+        features = [each for each in features if not is_category(problem, problem.table, each)]
+        return derivations.between_features(problem, features, numbers[: SEARCH.max_operands])
+
+    def weighable(self, path: Path) -> list[Field]:
+        """The columns that may get a weight per value: of the path's last row, or with no path of the example."""
+        if not self._bias.rich:
+            return []
+        if not path:
+            found = self._readings.weighable((), self._own, SEARCH.many_values)
+            return list(filter(self._examples.has_columns_of, found + refinement.free_texts(self.problem, (), 2)))
+        values = [value for at, value in self._searched[path].profile.categories if at == len(path) - 1]
+        near = [value for value in values if len(getattr(value, "via", ())) < 2]
+        return self._readings.weighable(path, near, SEARCH.max_categories + 1) + refinement.free_texts(
+            self.problem, path, 1
+        )
+
+    def as_block(self, features: Sequence[Value], values: np.ndarray) -> Block:
+        return self._maker.of_numbers(features, values)
 
     def on(self, examples: Examples, features: Sequence[Value]) -> Block:
         """Numeric features for other examples than those that were searched."""
-        values = compute_numbers(examples, self._plan.long_histories, features, self._backend)
-        return self._maker.of_numbers(features, values)
+        return self.as_block(features, compute_numbers(examples, self._plan.long_histories, features, self._backend))
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         return list(filter(self._is_affordable, refinement.extensions(aggregate, self.paths)))
@@ -124,7 +229,9 @@ class Space:
         sampled: dict[Value, list[Value]] = {}
         for feature in features:
             searched = self._searched.get(next((part.path for part in aggregates_in(feature)), ()))
-            if searched is None or (only_time and not searched.windows):
+            # Weights have seen the labels of these examples, so their refinements would seem better than they are.
+            is_weighted = any(isinstance(term, Weight) for term in walk(feature))
+            if searched is None or is_weighted or (only_time and not searched.windows):
                 continue
             if self.has_histogram(feature):
                 by_path[searched.path].append(feature)
@@ -139,6 +246,9 @@ class Space:
 
     def _compute(self, features: Sequence[Value]) -> dict[Value, Column]:
         """From the searched histories where they hold all that a feature reads, and else by joining anew."""
+        if any(isinstance(feature, Formula) for feature in features):
+            operands = self._compute([each for feature in features for each in operands_of(feature)])
+            return {feature: worked_out(feature, operands) for feature in features}
         by_path: dict[SearchedPath | None, list[Value]] = defaultdict(list)
         for feature in dict.fromkeys(features):
             by_path[self._holder(feature)].append(feature)
@@ -178,8 +288,9 @@ class Space:
         for path, searched in self._searched.items():
             found += [(path[position].target, value) for position, value in searched.profile.identifiers]
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
-        if names := {f"{end_of(self.problem, value.via, table).name}.{value.column}" for table, value in fields}:
-            warn(f"Left out as identifiers or free text: {', '.join(sorted(names))}. They are at most counted.")
+        columns = {(end_of(self.problem, value.via, table).name, value.column) for table, value in fields}
+        if names := sorted(".".join(each) for each in columns if not (self._bias.rich and self._readings.reads(each))):
+            warn(f"Left out as identifiers or free text: {', '.join(names)}. They are at most counted.")
 
 
 def _in_order(block: Block) -> Block:

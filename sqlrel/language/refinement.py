@@ -5,13 +5,23 @@ from dataclasses import replace
 
 from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.paths import column_of, is_category, is_oriented, is_to_one, lookups, n_leading_lookups, next_steps
+from sqlrel.language.paths import (
+    column_of,
+    end_of,
+    is_category,
+    is_oriented,
+    is_to_one,
+    lookups,
+    n_leading_lookups,
+    next_steps,
+)
 from sqlrel.language.terms import (
     Age,
     Aggregate,
     Attribute,
     Calendar,
     Condition,
+    Contains,
     Day,
     Field,
     Holds,
@@ -21,6 +31,7 @@ from sqlrel.language.terms import (
     Ratio,
     Recency,
     Test,
+    TextLength,
     Value,
     over,
 )
@@ -29,6 +40,12 @@ from sqlrel.schema.tables import Kind, Type
 
 EXAMPLE_LOOKUPS = 3  # to-one steps from the example
 ROW_LOOKUPS = 2  # to-one steps from any other row
+
+
+def free_texts(problem: Problem, path: Path, max_lookups: int) -> list[Field]:
+    """Those of the row at the end of a path, and of the rows that it looks up."""
+    tables = ((via, end_of(problem, path + via)) for via in lookups(problem, path, max_lookups))
+    return [Field(column.name, via) for via, table in tables for column in table.columns if column.kind is Kind.TEXT]
 
 
 def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | Age | Day]:
@@ -51,6 +68,8 @@ def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | A
 
 def example_values(problem: Problem, bias: Bias) -> list[Value]:
     values: list[Value] = list(row_values(problem, (), EXAMPLE_LOOKUPS))
+    if bias.rich:
+        values += map(TextLength, free_texts(problem, (), EXAMPLE_LOOKUPS))
     if bias.rich and problem.has_calendar:
         is_date = problem.examples.column(problem.cutoff or "").type is Type.DATE
         values += map(Calendar, ("year", "month", "day", "weekday", *(() if is_date else ("hour",))))
@@ -86,6 +105,7 @@ def attributes(
         values: list[Value] = list(row_values(problem, reached, max_lookups))
         if bias.rich and position == last:
             values += _comparisons(problem, reached, own, max_lookups)
+            values += map(TextLength, free_texts(problem, reached, 0))
         found += [Attribute(position, value) for value in values]
     if bias.rich and own_age(problem, path):
         found.append(Attribute(last, Recency()))
@@ -141,14 +161,14 @@ def _comparisons(problem: Problem, path: Path, own: list[Field], max_lookups: in
                 is_near or field.column == other.column
             ):
                 yield Holds(Test(field, "=", Own(other)))
-    for field, parent in _references(problem, path):
-        for other, own_parent in _references(problem, ()):
+    for field, parent in references(problem, path):
+        for other, own_parent in references(problem, ()):
             same_type = column_of(problem, table, field).type is column_of(problem, problem.table, other).type
             if parent == own_parent and same_type and not column_of(problem, table, field).type.is_moment:
                 yield Holds(Test(field, "=", Own(other)))
 
 
-def _references(problem: Problem, path: Path) -> Iterator[tuple[Field, tuple[str, ...]]]:
+def references(problem: Problem, path: Path) -> Iterator[tuple[Field, tuple[str, ...]]]:
     """The single-column links of a row and of those it looks up, each with what it points at."""
     for via in lookups(problem, path, 1):
         for step in next_steps(problem, path + via):
@@ -182,6 +202,7 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
         if value == own_age(problem, path[: position + 1]):
             if bias.rich and (position == last or not timed):
                 found += [over(path, function, attribute) for function in ("min", "max")]
+                found += [over(path, function, attribute) for function in ("gap", "overdue") if position == last]
         elif position == last:
             found += [over(path, function, attribute) for function in _functions(problem, bias, table, value, timed)]
     return found
@@ -190,6 +211,8 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
 def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bool) -> list[str]:
     if isinstance(value, Age | Day):
         return ["min", "max"]
+    if isinstance(value, Contains):  # counts and shares say the same more plainly
+        return ["latest"] * timed
     kind = Kind.CATEGORY if is_category(problem, table, value) else Kind.NUMBER
     return [
         name

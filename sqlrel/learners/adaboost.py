@@ -9,7 +9,7 @@ import numpy as np
 from sqlrel import budget, kernels, progress
 from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Value
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import intricacy
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF

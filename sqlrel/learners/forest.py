@@ -10,7 +10,7 @@ import numpy as np
 from sqlrel import budget, progress
 from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
@@ -93,13 +93,15 @@ class TildeCandidates:
 
 def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
     links = [over(path, "exists") for path in space.paths]
-    columns = [pool.add(space.direct), pool.add(space.evaluate(links))]
+    """With any columns that the pool has already."""
+    columns = [np.arange(len(pool)), pool.add(space.direct), pool.add(space.evaluate(links))]
     if aggregates != "none":
         columns.append(pool.add(space.summaries))
     counts = [over(path) for path in space.paths] if aggregates == "refined" else []
     columns += map(pool.add, in_time(space.refine([*links, *counts])))
     if aggregates == "refined":
         columns += map(pool.add, in_time(windowed(space)))
+        columns += map(pool.add, in_time(space.by_category()))
     return np.unique(np.concatenate(columns))
 
 

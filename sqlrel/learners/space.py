@@ -7,7 +7,7 @@ from typing import Protocol
 from sqlrel import budget
 from sqlrel.features.block import Block
 from sqlrel.features.config import SEARCH
-from sqlrel.language.terms import Aggregate, Condition, Path, Value
+from sqlrel.language.terms import Aggregate, Condition, Formula, Path, Value
 
 
 class Space(Protocol):
@@ -18,6 +18,15 @@ class Space(Protocol):
     @property
     def summaries(self) -> Block:
         """The aggregates with no conditions."""
+
+    def by_category(self) -> Iterator[Block]:
+        """Where a row is one measurement of some kind: the aggregates of each kind's values."""
+
+    def over_time(self, feature: Value) -> list[Value]:
+        """The feature with decay in place of its window, and over earlier windows."""
+
+    def combinations(self, features: Sequence[Value]) -> list[Formula]:
+        """Arithmetic between them, and with the example's own numbers."""
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         """The aggregate with one more link."""
@@ -47,8 +56,10 @@ def windowed(space: Space) -> Iterator[Block]:
     """The summaries of values over each window of time, where that is cheap."""
     summaries = map(space.summaries.feature, range(len(space.summaries)))
     measured = [each for each in summaries if isinstance(each, Aggregate) and each.of and _only_descends(each.path)]
-    # A window changes the latest value only by hiding it.
-    return space.refine([each for each in measured if space.has_histogram(each) and each.function != "latest"], True)
+    # A window changes the latest value only by hiding it, and leaves the first with little meaning.
+    return space.refine(
+        [each for each in measured if space.has_histogram(each) and each.function not in ("latest", "first")], True
+    )
 
 
 def _only_descends(path: Path) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 
 from sqlrel.features.block import Block
 from sqlrel.features.config import SEARCH
-from sqlrel.learners.boosting import Booster, Labels, default_params, first_stats
+from sqlrel.learners.boosting import default_params, new_booster
 from sqlrel.learners.folds import Split
-from sqlrel.trees.gain import normalised_gain, sampling_weights
+from sqlrel.learners.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 
@@ -42,10 +42,9 @@ def _errors(pool: Pool, labels: Labels, splits: list[Split]) -> np.ndarray:
 def _scores(pool: Pool, labels: Labels, trainings: Sequence[np.ndarray | None]) -> Iterator[np.ndarray]:
     n_trees, rate = SEARCH.worth_trees
     loss, params = Loss(), default_params(labels, rate)
-    alone = normalised_gain(pool, first_stats(pool, labels, loss, params), params.limits)
-    sampling, random = sampling_weights(pool, alone, params.limits), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     for training in trainings:
-        booster = Booster(pool, labels, loss, params, sampling, training)
+        booster = new_booster(pool, labels, loss, params, training)
         for _ in range(n_trees if len(pool) else 0):
             booster.add_tree(random)
         yield booster.scores

@@ -10,7 +10,7 @@ from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.errors import SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
 from sqlrel.estimators.fit_context import FitContext, opened
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.report.study import Study
 from sqlrel.schema.problem import Problem, warn_of_undated_tables
 from sqlrel.schema.tables import Kind, Schema

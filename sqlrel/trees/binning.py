@@ -22,7 +22,7 @@ class Binned:
 
 def edge_sample(n_examples: int, max_bins: int) -> np.ndarray:
     """The examples whose values give the edges, as sorting all would cost more than computing them."""
-    size = _SAMPLE_PER_BIN * max_bins
+    size = max_bins * max(_SAMPLE_PER_BIN, max_bins // 4)  # fine bins need a good look at the tails
     return np.arange(n_examples) if n_examples <= size else _drawn(n_examples, size)
 
 
@@ -43,14 +43,15 @@ def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> 
             values[some].take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample[some].copy()
         )
         ordered.sort(axis=1)
-        _bin(values[some], ordered, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
+        lowest = np.fmin.reduce(values[some] if sample is None else ordered, axis=1, initial=np.inf)
+        _bin(values[some], ordered, lowest, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
 
     budget.in_parts(bin_some, len(values), 2 * values.size)
     return binned
 
 
 @kernels.part
-def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
+def _edges(ordered: np.ndarray, lowest: float, noise: float, edges: np.ndarray) -> int:
     """Fills in ascending edges, each just above a value of the sample, and returns how many."""
     relative = RELATIVE_NOISE if noise > 0 else 1e-14
     known = len(ordered)
@@ -59,24 +60,34 @@ def _edges(ordered: np.ndarray, noise: float, edges: np.ndarray) -> int:
     n_distinct = 1
     for i in range(1, known):
         n_distinct += ordered[i] - ordered[i - 1] > noise + relative * abs(ordered[i])
-    n, position = 0, 0
+    n, position, n_in_tail = 0, 0, (len(edges) + 1) // 12 * (len(edges) > 16)
+    if known and lowest < ordered[0] - noise - relative * abs(ordered[0]):  # values too rare for the sample
+        edges[0], n = (lowest + ordered[0]) / 2, 1
     while n < len(edges) and position < known:
         edges[n] = ordered[position] + noise + relative * abs(ordered[position])
         while position < known and ordered[position] <= edges[n]:
             position += 1
         n += 1
-        if n_distinct > len(edges):  # share what is left evenly among the remaining bins
-            position += max((known - position) // (len(edges) - n + 1) - 1, 0)
+        if n_distinct > len(edges):  # share what is left evenly among the remaining bins, but finer in the tails
+            step = (known - position) // max(len(edges) - n + 1 - n_in_tail, 1)
+            step = min(step, position + 1, (known - position) // 2) if n_in_tail else step
+            position += max(step - 1, 0)
     return n
 
 
 @kernels.kernel
 def _bin(
-    values: np.ndarray, ordered: np.ndarray, noise: np.ndarray, max_bins: int, bins: np.ndarray, n_bins: np.ndarray
+    values: np.ndarray,
+    ordered: np.ndarray,
+    lowest: np.ndarray,
+    noise: np.ndarray,
+    max_bins: int,
+    bins: np.ndarray,
+    n_bins: np.ndarray,
 ) -> None:
     edges, below = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
     for j in range(len(values)):
-        n_edges, top = _edges(ordered[j], noise[j], edges[: max_bins - 1]), 0
+        n_edges, top = _edges(ordered[j], lowest[j], noise[j], edges[: max_bins - 1]), 0
         for k in range(n_edges, n_edges + 4):
             edges[k] = np.inf
         for start in range(0, values.shape[1], _CHUNK):

@@ -1,6 +1,7 @@
 """The binned columns of one fit, shared by all its nodes, trees and rounds."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from hashlib import sha1
 from itertools import chain
@@ -12,7 +13,8 @@ from sqlrel.features.thresholds import threshold_between
 from sqlrel.language.terms import Value, length_of
 from sqlrel.trees.binning import Binned, bin_block, widen_extremes
 
-MAX_BINS = 64
+MAX_BINS = 64  # of a search's many columns
+FINE_BINS = 255
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class _Source:
 class Pool:
     """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
-    def __init__(self, n_examples: int) -> None:
+    def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
+        self._max_bins = max_bins
         self._bins = np.empty((0, n_examples), dtype=np.uint8)
         self._n_bins = np.zeros(1, dtype=np.int64)
         self._lengths = np.zeros(1, dtype=np.int64)
@@ -60,7 +63,7 @@ class Pool:
 
     def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
-        binned = bin_block(block, MAX_BINS)
+        binned = bin_block(block, self._max_bins)
         source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
         widen_extremes(source.lowest, source.highest, block.values, binned.bins)
         return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)
@@ -73,16 +76,16 @@ class Pool:
         """
         first = next(batches)
         sample, is_done = first[1], np.zeros(n_examples, dtype=bool)
-        source = _Source.empty(sample, MAX_BINS)
+        source = _Source.empty(sample, FINE_BINS)
         bins, n_bins = np.empty((len(sample), n_examples), np.uint8), np.ones(len(sample), np.int64)
         for positions, block in chain([first], batches):
-            binned = bin_block(block, MAX_BINS, sample.values)
+            binned = bin_block(block, FINE_BINS, sample.values)
             widen_extremes(source.lowest, source.highest, block.values, binned.bins)
             is_run = positions[-1] - positions[0] + 1 == len(positions)
             bins[:, slice(positions[0], positions[-1] + 1) if is_run else positions] = binned.bins
             is_done[positions], n_bins = True, np.maximum(n_bins, binned.n_bins)
             del block
-        pool = cls(int(is_done.sum()))
+        pool = cls(int(is_done.sum()), FINE_BINS)
         pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
         return pool, np.flatnonzero(is_done)
 
@@ -121,6 +124,15 @@ class Pool:
         self._origins = [self._origins[column] for column in place]
         self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
         self._features, self._thresholds = {}, {}
+
+    def only(self, columns: np.ndarray, examples: np.ndarray | None = None) -> "Pool":
+        """A pool to grow trees on, with some of the columns, and perhaps some of the examples."""
+        pool = copy(self)
+        pool._by_digest = {}
+        pool.evict_all_but(columns)
+        if examples is not None:
+            pool._bins = pool._bins.take(examples, axis=1)
+        return pool
 
     def feature(self, column: int) -> Value:
         if column not in self._features:

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from sqlrel.cli.main import main
-from sqlrel.learners.boosting import Labels
+from sqlrel.learners.labels import Labels
 from sqlrel.task.schedule import label_times
 from sqlrel.validation import baselines
 from sqlrel.validation.intervals import interval, resampled, weighted_metric

@@ -1,0 +1,225 @@
+"""Chooses a boosted model's size on held-out examples: the fewest columns that score within noise of the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlrel import budget, progress
+from sqlrel.features.config import SEARCH
+from sqlrel.learners.boosting import MAX_ROUNDS, Booster, BoostingParams, gains_alone, new_booster
+from sqlrel.learners.folds import Split
+from sqlrel.learners.labels import Labels
+from sqlrel.learners.selection import distinct, most_worth
+from sqlrel.trees.losses import Loss
+from sqlrel.trees.pool import Pool
+
+_MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
+_PATIENCE = 15  # trial trees with no gain
+_TOLERANCE = 5e-4  # of the constant model's held-out loss: a smaller gain is not worth more trees
+_MORE_ROUNDS = 1.25  # the final trees see more examples than the trials did, and so can go on for longer
+_FEWEST_JUDGED = 30
+_UNJUDGED = (20, 25)  # columns and trial trees, where too few examples can be held out
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the final trees are fitted with. The pool is empty if no model beat the constant one."""
+
+    pool: Pool
+    labels: Labels
+    n_rounds: int
+    half_life: float | None = None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Trees on each split's training examples, stopped where they did best on the held-out ones."""
+
+    pools: list[Pool]
+    gains: list[np.ndarray]
+    n_trees: int
+    losses: np.ndarray  # by held-out cluster
+    constant: np.ndarray  # the same before any tree
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+
+def _standard_error(differences: np.ndarray) -> float:
+    """Of their total."""
+    return float(differences.std() * np.sqrt(len(differences)))
+
+
+def choose_model(
+    pool: Pool,
+    labels: Labels,
+    splits: Sequence[Split],
+    loss: Loss,
+    params: BoostingParams,
+    most: int,
+    random: np.random.Generator,
+) -> Choice:
+    """Of very many examples, a sample chooses the columns, and all choose the number of trees."""
+    splits = [split for split in splits if all(side.any() for side in split)]
+    if len(labels) <= 1.25 * SEARCH.pruned_examples:
+        return _Pruner(labels, splits, loss, params, random).choose(pool, most)
+    rows, chances = labels.sample(SEARCH.pruned_examples, random)
+    sample = labels.take(rows).weighted(1 / chances / (1 / chances).mean())
+    pruner = _Pruner(sample, [(training[rows], held_out[rows]) for training, held_out in splits], loss, params, random)
+    choice = pruner.choose(pool.only(np.arange(len(pool)), rows), most)
+    chosen = set(map(choice.pool.feature, range(len(choice.pool))))
+    pool = pool.only(np.flatnonzero([pool.feature(column) in chosen for column in range(len(pool))]))
+    return _Pruner(labels, splits, loss, params, random, choice.half_life).choose_rounds(pool, choice.n_rounds)
+
+
+class _Pruner:
+    """Each split ranks the columns on its own training examples, so its held-out ones judge the whole procedure."""
+
+    def __init__(
+        self,
+        labels: Labels,
+        splits: Sequence[Split],
+        loss: Loss,
+        params: BoostingParams,
+        random: np.random.Generator,
+        half_life: float | None = None,
+    ) -> None:
+        self._labels, self._splits, self._loss, self._random = labels, splits, loss, random
+        self._speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
+        self._params = replace(params, learning_rate=self._speed_up * params.learning_rate)  # the same with fewer trees
+        self._half_life = half_life
+
+    def choose(self, pool: Pool, most: int) -> Choice:
+        if sum(held_out.sum() for _, held_out in self._splits) < _FEWEST_JUDGED or not len(pool):
+            return self._settle(pool, [min(most, _UNJUDGED[0])], _UNJUDGED[1])
+        progress.report("Choosing the features")
+        first, sizes = self._try([pool] * len(self._splits)), [most, *(n for n in SEARCH.model_sizes if n < most)]
+        given = zip(first.gains, self._splits, strict=True)
+        trials = [
+            self._with_best_half_life([self._distinct(pool, gains, training, most) for gains, (training, _) in given])
+        ]
+        sizes = [most, *(n for n in sizes[1:] if n < max(map(len, trials[0].pools)))]
+        for done, size in enumerate(sizes[1:], start=1):
+            progress.report("Choosing the features", done, len(sizes))
+            best = min(trials, key=lambda trial: trial.loss)
+            if budget.must_stop(SEARCH.pruning_time) or (
+                len(trials) > 2 and not any(self._is_near(each, best) for each in trials[-2:])
+            ):
+                break
+            trials.append(
+                self._try([_cut(*each, size) for each in zip(trials[-1].pools, trials[-1].gains, strict=True)])
+            )
+        best = min(trials, key=lambda trial: trial.loss)
+        smallest = max(i for i, trial in enumerate(trials) if self._is_near(trial, best))
+        if DEBUG:
+            print(
+                len(pool),
+                self._half_life,
+                [(n, t.n_trees, round(1 - t.loss / t.constant.sum(), 4)) for n, t in zip(sizes, trials)],
+                sizes[smallest],
+                round(_standard_error(trials[smallest].losses - best.losses) / best.constant.sum(), 4),
+                (best.constant - best.losses).sum() / (_standard_error(best.constant - best.losses) or 1),
+            )
+        gain = best.constant - best.losses
+        if gain.sum() <= SEARCH.min_signal * _standard_error(gain):
+            return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, 0)
+        n_trees = float(np.median([trial.n_trees for trial in trials[max(smallest - 2, 0) : smallest + 1]]))
+        return self._settle(pool, sizes[: smallest + 1], n_trees)
+
+    def choose_rounds(self, pool: Pool, guess: int) -> Choice:
+        can_try = len(pool) and self._splits and not budget.is_timed()
+        return self._choice(pool, self._try([pool] * len(self._splits)).n_trees if can_try else guess / self._speed_up)
+
+    def _choice(self, pool: Pool, n_trees: float) -> Choice:
+        n_rounds = int(np.clip(_MORE_ROUNDS * self._speed_up * n_trees, _PATIENCE, MAX_ROUNDS))
+        return Choice(pool, self._weighted(np.ones(len(self._labels), dtype=bool)), n_rounds, self._half_life)
+
+    def _is_near(self, trial: _Trial, best: _Trial) -> bool:
+        n_errors, share = SEARCH.within_noise
+        noise = n_errors * _standard_error(trial.losses - best.losses)
+        return trial.loss <= best.loss + max(noise, share * (best.constant.sum() - best.loss))
+
+    def _with_best_half_life(self, pools: list[Pool]) -> _Trial:
+        """Gives recent examples more weight, if the latest favour that."""
+        best, times = self._try(pools), self._labels.times
+        (training, held_out), *others = self._splits
+        if others or times is None or times[training].max() >= times[held_out].min():
+            return best
+        for half_life in SEARCH.example_half_lives:
+            before, self._half_life = self._half_life, half_life
+            trial = best if budget.must_stop(SEARCH.pruning_time) else self._try(pools)
+            if best.loss - trial.loss <= SEARCH.min_recency_gain * _standard_error(best.losses - trial.losses):
+                self._half_life = before
+                break
+            best = trial
+        return best
+
+    def _weighted(self, training: np.ndarray) -> Labels:
+        """The half-life is a share of the training examples, in the order of time."""
+        labels = self._labels
+        if self._half_life is None or labels.times is None:
+            return labels
+        times = np.sort(labels.times[training])
+        factors = 0.5 ** ((1 - np.searchsorted(times, labels.times, side="right") / len(times)) / self._half_life)
+        return labels.weighted(factors / factors[training].mean())
+
+    def _booster(self, pool: Pool, training: np.ndarray) -> Booster:
+        return new_booster(pool, self._weighted(training), self._loss, self._params, training)
+
+    def _try(self, pools: list[Pool]) -> _Trial:
+        labels, rows = self._labels, [np.flatnonzero(held_out) for _, held_out in self._splits]
+        boosters = [self._booster(pool, training) for pool, (training, _) in zip(pools, self._splits, strict=True)]
+        held_out = np.concatenate(rows)
+        targets, weights = labels.targets[held_out], labels.weights[held_out]
+
+        def losses() -> np.ndarray:
+            scores = np.concatenate([booster.scores[some] for booster, some in zip(boosters, rows, strict=True)])
+            return weights * self._loss.of(targets, scores)
+
+        best = constant = losses()
+        n_best, margin = 0, _TOLERANCE * constant.sum()
+        for n_trees in range(1, int(MAX_ROUNDS / self._speed_up / _MORE_ROUNDS) + 1):
+            for booster in boosters:
+                booster.add_tree(self._random)
+            if (now := losses()).sum() < best.sum() - margin:
+                best, n_best = now, n_trees
+            if n_trees - n_best > max(_PATIENCE, n_best // 4) or (
+                n_trees >= _PATIENCE and budget.must_stop(SEARCH.pruning_time)
+            ):
+                break
+        clusters = np.unique(labels.clusters[held_out], return_inverse=True)[1]
+        by_cluster = (np.bincount(clusters, each) for each in (best, constant))
+        return _Trial(pools, [booster.gains() for booster in boosters], n_best, *by_cluster)
+
+    def _distinct(self, pool: Pool, gains: np.ndarray, training: np.ndarray, most: int) -> Pool:
+        used = np.flatnonzero(gains)
+        pool = pool.only(used)
+        alone = gains_alone(pool, self._labels.weighted(training), self._loss, self._params)
+        return pool.only(np.sort(distinct(pool, gains[used], alone, most)[0]))
+
+    def _settle(self, pool: Pool, sizes: Sequence[int], n_trees: float) -> Choice:
+        """Goes down the same sizes again, on all examples."""
+        everyone = np.ones(len(self._labels), dtype=bool)
+
+        def gains(pool: Pool) -> np.ndarray:
+            booster = self._booster(pool, everyone)
+            for done in range(int(n_trees) + _PATIENCE):
+                if done < _PATIENCE or not budget.must_stop(SEARCH.pruning_time):
+                    booster.add_tree(self._random)
+            return booster.gains()
+
+        pool = self._distinct(pool, gains(pool), everyone, sizes[0])
+        for size in sizes[1:]:
+            pool = _cut(pool, gains(pool), size) if size < len(pool) else pool
+        return self._choice(pool, n_trees)
+
+
+def _cut(pool: Pool, gains: np.ndarray, size: int) -> Pool:
+    return pool.only(most_worth(pool, gains, size)) if size < len(pool) else pool
+
+
+import os
+
+DEBUG = os.environ.get("DEBUG")
