@@ -50,7 +50,10 @@ def peer_python(peer: str) -> Path:
 
 
 def measure(python: Path | str, module: str, *arguments: object, threads: int) -> Result:
-    """What the module hands back, plus `peak`: the most resident bytes of the process and its descendants together."""
+    """What the module hands back, plus `peak`: the most resident bytes of the process and its descendants together.
+
+    A module that goes on after its measured work hands back its own `peak`.
+    """
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"PYTHONWARNINGS": "ignore"}
         environment |= {"PATH": f"{Path(python).parent}:{os.environ['PATH']}", "TMPDIR": scratch}
@@ -59,13 +62,13 @@ def measure(python: Path | str, module: str, *arguments: object, threads: int) -
         with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output) as process:
             peak = 0
             while process.returncode is None:
-                peak = max(peak, _peak_bytes(process.pid))
+                peak = max(peak, peak_bytes(process.pid))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
         if process.returncode:
             raise RunFailed(f"{module} ended with status {process.returncode}")
         output.seek(0)
-        return {**json.loads(output.readlines()[-1]), "peak": peak}
+        return {"peak": peak, **json.loads(output.readlines()[-1])}
 
 
 def measure_sqlrel(threads: int = 1, release: bool = False, **job: object) -> Result:
@@ -76,7 +79,7 @@ def measure_sqlrel(threads: int = 1, release: bool = False, **job: object) -> Re
     return measure(*arguments, threads=threads) if result["compiled"] else result
 
 
-def _peak_bytes(pid: int) -> int:
+def peak_bytes(pid: int) -> int:
     """The kernel's high-water marks, so that a peak between two polls counts too."""
     try:
         status = Path(f"/proc/{pid}/status").read_text().splitlines()
@@ -84,4 +87,4 @@ def _peak_bytes(pid: int) -> int:
     except OSError:  # it has just ended
         return 0
     own = next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), 0)
-    return own + sum(_peak_bytes(int(child)) for child in children)
+    return own + sum(peak_bytes(int(child)) for child in children)

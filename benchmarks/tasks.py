@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from sklearn import metrics
+from sklearn.base import clone
 
 import sqlrel
 from loaders.task_schema import task_schema
@@ -64,6 +65,12 @@ class PublicTask:
     def test_score(self, model: object, metric: str | None = None) -> float:
         """The mean over the splits, each fitted anew."""
         return float(np.mean([self.score(model.fit(self.X[a], self.y[a]), b, metric) for a, b in self.splits]))
+
+    def fit_each(self, model: object) -> tuple[float, list[Any]]:
+        """The same score, and a fitted copy of the model for each split."""
+        models = [clone(model).fit(self.X[training], self.y[training]) for training, _ in self.splits]
+        scores = [self.score(each, test) for each, (_, test) in zip(models, self.splits, strict=True)]
+        return float(np.mean(scores)), models
 
 
 def open_task(name: str, threads: int | None = None) -> PublicTask:
