@@ -42,6 +42,7 @@ from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.frames import input_columns, with_cutoff
 from sqlrel.task.task import Task
+from sqlrel.wording.voice import WORDING
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
 ESTIMATORS: dict[str, Any] = {}
@@ -98,7 +99,8 @@ class Estimator(BaseEstimator):
         if not ensemble.features:
             warn(_why_nothing(fit))
         kind, long_histories = type(self).__name__, fit.plan.long_histories
-        self._adopt(Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures))
+        model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
+        self._adopt(replace(model, wording=WORDING))
         self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
         return self
 

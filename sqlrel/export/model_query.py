@@ -27,6 +27,7 @@ from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.wording.english import describe
 
 _SPARE_COLUMNS = 100  # for keys, and for the parts that features are computed from
 
@@ -48,7 +49,8 @@ def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
 
 def feature_names(model: Model) -> list[str]:
     names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
-    return [names.unique(identifier(str(feature), Dialect.max_name_length)) for feature in model.ensemble.features]
+    worded = (describe(feature, edition=model.wording) for feature in model.ensemble.features)
+    return [names.unique(identifier(text, Dialect.max_name_length)) for text in worded]
 
 
 def prediction_names(model: Model, dialect: Dialect = DUCKDB) -> list[str]:

@@ -26,7 +26,7 @@ def earlier_outcomes(problem: Problem, plan: Plan, classes: Sequence[Constant]) 
     if not problem.question.computes_label or not inspect_label(problem)[1]:
         return []
     link = problem.entity_link
-    entity: Path = (Step(link, True),) if link else ()
+    entity: Path = (Step(link, True, naming=problem.naming),) if link else ()
     parents = [(*entity, step) for step in next_steps(problem, entity) if step.up]
     parents = [via for via in parents if not is_to_one(problem, Step(via[-1].link, False))]
     if link:

@@ -74,7 +74,7 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
     here = end_of(problem, path)
     for link in (each for each in problem.schema.links if here.name in (each.table, each.to)):
         at_an_end = not set(link.columns).isdisjoint(problem.schema.table(link.table).symmetric)
-        for step in (Step(link, True, at_an_end), Step(link, False, at_an_end)):
+        for step in (Step(link, up, at_an_end, problem.naming) for up in (True, False)):
             if step.source != here.name or (link == problem.entity_link and not step.up):
                 continue
             if not path and not set(step.source_columns).isdisjoint(problem.outcome):

@@ -10,6 +10,7 @@ from functools import cached_property, singledispatch
 from typing import NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
+from sqlrel.schema.naming import Naming
 from sqlrel.schema.tables import Link
 
 Constant = str | int | float
@@ -27,6 +28,7 @@ class Step:
     link: Link
     up: bool
     at_an_end: bool = field(default=False, compare=False)  # of a symmetric row; it changes only the wording
+    naming: Naming = field(default=Naming(), compare=False, repr=False)  # and so does this
 
     @property
     def source(self) -> str:

@@ -9,6 +9,7 @@ from sqlrel import budget
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
+from sqlrel.wording.voice import FIRST_WORDING
 
 Label = bool | int | float | str
 Option = bool | int | float | str | None
@@ -78,3 +79,4 @@ class Model:
     long_histories: tuple[Path, ...] = ()
     options: dict[str, Option] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score
+    wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change

@@ -9,6 +9,7 @@ from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.models.trees import Tree
 from sqlrel.schema import tables
+from sqlrel.schema.naming import Naming
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length, Question
 
@@ -24,7 +25,7 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 
 
 STORED: dict[type, Stored] = {
-    Model: _stored("model", "estimator problem ensemble classes hubs options measures", hubs="long_histories"),
+    Model: _stored("model", "estimator problem ensemble classes hubs options measures wording", hubs="long_histories"),
     Ensemble: _stored("ensemble", "features importances trees base output"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
@@ -36,7 +37,8 @@ STORED: dict[type, Stored] = {
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
-    terms.Step: _stored("step", "link up at_an_end"),
+    terms.Step: _stored("step", "link up at_an_end naming"),
+    Naming: _stored("naming", "prefix suffix is_english"),
     terms.Literal: _stored("literal", "step conditions"),
     terms.Test: _stored("test", "value operator operand"),
     terms.Own: _stored("own", "field"),

@@ -8,10 +8,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 from sqlrel.features.examples import evenly
 from sqlrel.features.thresholds import noise_of, quantile_thresholds
+from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value
 from sqlrel.report.phrases import feature_value
 from sqlrel.report.study import Study
-from sqlrel.wording.quantities import is_date, is_share
+from sqlrel.wording.quantities import as_chosen, is_date, is_share
 
 MIN_GROUP = 5  # a smaller group would show what happened to one person
 _N_FEATURES = (5, 8)
@@ -68,17 +69,17 @@ def _ranges(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple
     known = ~np.isnan(values)
     ranges = [("missing", ~known)]
     if known.any():
-        edges = pairwise([-np.inf, *_cuts(values[known], truth[known]), np.inf])
+        edges = pairwise([-np.inf, *_cuts(values[known], truth[known], is_exact(feature)), np.inf])
         masks = [(low, high, (values > low) & (values <= high)) for low, high in edges]
         ranges[:0] = [(_label(feature, low, high, values[rows]), rows) for low, high, rows in masks]
     return ranges
 
 
-def _cuts(values: np.ndarray, truth: np.ndarray) -> list[float]:
+def _cuts(values: np.ndarray, truth: np.ndarray, exact: bool) -> list[float]:
     """Round numbers at which the outcome changes most. Quantiles would blur a rare tail that matters."""
     distinct, counts = np.unique(values, return_counts=True)
     whole = bool((distinct % 1 == 0).all())
-    noise = 0.0 if whole else noise_of(np.abs(distinct).max())
+    noise = 0.0 if whole or exact else noise_of(np.abs(distinct).max())
     offered = quantile_thresholds(distinct, counts, _N_THRESHOLDS, whole, noise)
     tree = DecisionTreeRegressor(
         max_leaf_nodes=_MAX_GROUPS, min_samples_leaf=max(MIN_GROUP, len(values) // 40), random_state=0
@@ -89,6 +90,7 @@ def _cuts(values: np.ndarray, truth: np.ndarray) -> list[float]:
 def _label(feature: Value, low: float, high: float, values: np.ndarray) -> str:
     if values.min() == values.max():
         return feature_value(feature, float(values[0]))
+    low, high = float(as_chosen(feature, low)), float(as_chosen(feature, high))
     if np.isinf(low) and np.isinf(high):
         return "known"
     if np.isinf(low):

@@ -4,7 +4,7 @@ import math
 
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Label
-from sqlrel.wording.quantities import describe_constant, describe_number, is_date
+from sqlrel.wording.quantities import describe_constant, describe_number, is_date, is_year
 from sqlrel.wording.voice import is_yes_or_no
 
 
@@ -51,7 +51,9 @@ def feature_value(feature: Value, value: float) -> str:
 
 
 def coarse_value(feature: Value, value: float) -> str:
-    """Two digits, or a date's year: too little to look a person up by."""
+    """Two digits, or a year: too little to look a person up by."""
     if is_date(feature):
         return f"in {describe_constant(feature, value).partition('-')[0]}"
+    if is_year(feature, value):
+        return f"{'about ' * bool(value % 1)}{value:.0f}"
     return f"about {describe_constant(feature, rounded(value, 2))}"

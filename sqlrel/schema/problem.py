@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlrel.errors import warn
+from sqlrel.schema.naming import Naming, naming_of
 from sqlrel.schema.question import NO_QUESTION, Question
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
 
@@ -48,6 +49,10 @@ class Problem:
             return self.schema
         table = replace(self.examples, columns=tuple(each for each in self.examples.columns if each.name != name))
         return self.schema.with_table(replace(table, time=None) if table.time == name else table)
+
+    @cached_property
+    def naming(self) -> Naming:
+        return naming_of(self.stored_schema)
 
     @property
     def has_label_table(self) -> bool:

@@ -11,7 +11,7 @@ from sqlrel.sql.questions import filter_of, inspect_label, target_of
 from sqlrel.sql.references import CUTOFF, SUMMARY, Expression, Summary
 from sqlrel.task.reading import Census
 from sqlrel.task.schedule import Schedule, show_time
-from sqlrel.wording.nouns import noun_of, owner_of, plural, singular, with_article
+from sqlrel.wording.nouns import noun_of, owner_of, row_of, rows_of, with_article
 
 _OPERATORS: dict[type, str] = {exp.EQ: "is", exp.NEQ: "is not", exp.GT: "is over", exp.GTE: "is at least"}
 _OPERATORS |= {exp.LT: "is under", exp.LTE: "is at most"}
@@ -22,7 +22,7 @@ _N_CLASSES = 5
 
 def in_a_sentence(problem: Problem) -> str:
     """It reads no data."""
-    question, entity = problem.question, singular(problem.entities.name)
+    question, entity = problem.question, row_of(problem.entities.name, problem.naming)
     who = f"For each {entity}"
     if question.where:
         period = f" in the last {_period(question.lookback)}" if question.lookback else " so far" * bool(problem.cutoff)
@@ -45,7 +45,8 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
     lines = [in_a_sentence(problem), *(_times(problem, census.schedule) if census.schedule else ())]
     examples = f"{len(y):,} example{'s' * (len(y) != 1)}"
     if problem.question.entity:
-        examples += f" of {len(X[list(problem.entities.key)].drop_duplicates()):,} {plural(problem.entities.name)}"
+        entities = rows_of(problem.entities.name, problem.naming)
+        examples += f" of {len(X[list(problem.entities.key)].drop_duplicates()):,} {entities}"
     lines.append(f"{examples}; {_labels(y, is_number)}.")
     if (n := census.counts.get(Standing.EXAMPLE, 0)) > len(y):
         lines.append(f"They are a random sample of all {n:,}, by a hash of each key. --sample (sample=) sets its size.")
@@ -54,13 +55,13 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
 
 def left_out(problem: Problem, census: Census) -> str:
     reasons = {
-        Standing.NOT_YET_THERE: f"where the {singular(problem.entities.name)} did not exist yet",
+        Standing.NOT_YET_THERE: f"where the {row_of(problem.entities.name, problem.naming)} did not exist yet",
         Standing.FILTERED_OUT: "that do not pass the filter",
         Standing.UNSETTLED: "whose horizon runs past the end of the data",
         Standing.UNLABELLED: "whose target is NULL",
     }
     dropped = "; ".join(f"{n:,} {reason}" for why, reason in reasons.items() if (n := census.counts.get(why)))
-    pairs = f"pairs of {with_article(singular(problem.entities.name))} and a cutoff"
+    pairs = f"pairs of {with_article(row_of(problem.entities.name, problem.naming))} and a cutoff"
     return dropped and f"of {sum(census.counts.values()):,} {pairs if problem.question.entity else 'rows'}, {dropped}"
 
 
@@ -121,11 +122,12 @@ class _Writer:
             return self._summary(self._expression.summaries[int(node.name)])
         value = self._expression.fields[int(node.name)]
         if summary and value.via != summary.path:
-            return f"{noun_of(value.via[-1]) if value.via else singular(summary.path[0].source)}'s {value.column}"
+            first = summary.path[0]
+            return f"{noun_of(value.via[-1]) if value.via else row_of(first.source, first.naming)}'s {value.column}"
         return f"{owner_of(value.via)}'s {value.column}" if value.via and not summary else value.column
 
     def _summary(self, summary: Summary) -> str:
-        rows = plural(summary.path[-1].target)
+        rows = rows_of(summary.path[-1].target, summary.path[-1].naming)
         if summary.condition:
             rows += f" (where {self._text(summary.condition, summary)})"
         value = self._text(summary.argument, summary) if summary.argument else ""

@@ -23,7 +23,7 @@ from sqlrel.language.terms import (
 )
 from sqlrel.wording.nouns import owned, owner_of, plural
 from sqlrel.wording.quantities import is_share
-from sqlrel.wording.rows import SIZE_COLUMN, is_direct, qualifiers, rows, selected
+from sqlrel.wording.rows import SIZE_COLUMN, is_direct, latest_row, qualifiers, rows, selected
 from sqlrel.wording.times import about_time, period, when
 from sqlrel.wording.voice import Voice
 
@@ -33,6 +33,8 @@ V = TypeVar("V", bound=Value)
 def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
     these, of, function = rows(voice, aggregate.clause), measure_of(aggregate), aggregate.function
     phrase = FUNCTIONS[function].phrase
+    if function == "count" and of is None and (latest := latest_row(voice, aggregate.clause)):
+        return f"whether the {latest[0]} is {latest[1]}"
     if of is None:
         return phrase.format(rows=these)
     if isinstance(of, Age):
@@ -52,8 +54,9 @@ def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
         these = rows(replace(voice, names_size=True), aggregate.clause)
     if isinstance(of, Field) and function == "count_distinct":
         is_key = of.via and (of.column,) == of.via[-1].target_columns
-        is_word = re.fullmatch("[a-z]{3,}", of.column)
-        value = plural(owner_of(of.via)) if is_key else plural(value) if is_word else f"{value} values"
+        naming = aggregate.path[-1].naming
+        is_word = naming.is_english and re.fullmatch("[a-z]{3,}", of.column)
+        value = plural(owner_of(of.via), naming) if is_key else plural(value) if is_word else f"{value} values"
     elif any(isinstance(each, Step) for each in walk(of)):
         if isinstance(of, Field) and " " in value:
             value = f"{of.column} of the {owner_of(of.via)}"
@@ -79,7 +82,7 @@ def _through(step: Step, value: V) -> V:
 
 def ratio_phrase(voice: Voice, ratio: Ratio) -> str:
     part, whole = ratio.numerator, ratio.denominator
-    if not voice.as_first_released and (before := _period_before(part, whole)):
+    if not voice.is_first_edition and (before := _period_before(part, whole)):
         return f"{voice.value(part)}, relative to the {before} before"
     extra = [condition for condition in part.conditions if condition not in whole.conditions]
     if not (extra and part.function == whole.function and selects_within(part, whole)):
@@ -92,7 +95,7 @@ def ratio_phrase(voice: Voice, ratio: Ratio) -> str:
         return f"{voice.value(part)}, relative to all time"
     step = part.path[last]
     if positions == {last} and is_recent and is_direct(whole.clause):
-        return f"share of {all_rows} that are {when(voice, tests)}"
+        return f"share of {all_rows} that are {when(voice, tests).removeprefix('that are ')}"
     if positions == {last} and is_direct(whole.clause) and not whole.conditions:
         return f"share of {all_rows}{re.sub('^ with ', ' that have ', qualifiers(voice, tests, step))}"
     if positions == {last}:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlrel.language.terms import Contains, Own, Test
 from sqlrel.wording.nouns import is_plural
-from sqlrel.wording.quantities import describe_constant, is_date
+from sqlrel.wording.quantities import as_chosen, describe_constant, is_date
 from sqlrel.wording.voice import Voice, is_bound
 
 
@@ -15,11 +15,16 @@ def comparisons(voice: Voice, tests: Sequence[Test]) -> str:
 def _comparison(voice: Voice, test: Test) -> str:
     if test.operand is None:
         return "missing"
-    words = {">": "after ", "<=": "on or before "} if is_date(test.value) else {">": "over ", "<=": "at most "}
+    words = (
+        {">": "after ", "<=": "on or before "}
+        if is_date(test.value, voice.is_first_edition)
+        else {">": "over ", "<=": "at most "}
+    )
     relation = {**words, "=": "", "within": "within "}[test.operator]
     if isinstance(test.operand, Own):
         return f"{relation or 'equal to '}this {voice.example}'s {voice.value(test.operand.field)}"
-    return relation + describe_constant(test.value, test.operand, exact=test.operator == "=")
+    operand = test.operand if voice.is_first_edition or not is_bound(test) else as_chosen(test.value, test.operand)
+    return relation + describe_constant(test.value, operand, test.operator == "=", voice.is_first_edition)
 
 
 def by_value(tests: Sequence[Test]) -> list[list[Test]]:

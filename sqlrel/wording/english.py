@@ -1,7 +1,6 @@
 """Features and tests in plain English. Tables and columns keep their names, so that a reader can look them up."""
 
 import math
-import re
 
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import (
@@ -31,26 +30,26 @@ from sqlrel.language.terms import (
 )
 from sqlrel.wording.aggregates import aggregate_phrase, ratio_phrase
 from sqlrel.wording.decay import without_decay
-from sqlrel.wording.nouns import owned, owner_of, singular
+from sqlrel.wording.nouns import owned, owner_of, row_of, singular, stands_for
 from sqlrel.wording.quantities import describe_category, describe_constant
 from sqlrel.wording.rows import rows
 from sqlrel.wording.statements import or_missing, statement, subject
 from sqlrel.wording.times import earlier, halving
-from sqlrel.wording.voice import Voice, counts_rows, is_yes_or_no
+from sqlrel.wording.voice import WORDING, Voice, counts_rows, is_yes_or_no
 
 _ARITHMETIC = {"*": "times", "/": "divided by", "+": "plus", "-": "minus"}
 
 
 @in_english.register
-def describe(value: Value, example: str | None = None) -> str:
+def describe(value: Value, example: str | None = None, edition: int = WORDING) -> str:
     """`example` is the example table, which a value of another table's rows does not tell."""
-    return _voice(value, example).value(value)
+    return voice_of(value, example, edition).value(value)
 
 
 @in_english.register
 def describe_test(test: Test) -> str:
     """The test as a statement."""
-    return statement(_voice(test.value), [test])
+    return statement(voice_of(test.value), [test])
 
 
 @in_english.register
@@ -59,7 +58,7 @@ def describe_range(span: Range) -> str:
         return describe_test(Test(span.value, "missing"))
     bounds = [(">", span.low), ("<=", span.high)]
     tests = [Test(span.value, operator, bound) for operator, bound in bounds if math.isfinite(bound)]
-    return statement(_voice(span.value), tests) + or_missing(span.value) * span.or_missing
+    return statement(voice_of(span.value), tests) + or_missing(span.value) * span.or_missing
 
 
 def describe_value(feature: Value, number: float) -> str:
@@ -72,19 +71,21 @@ def describe_value(feature: Value, number: float) -> str:
         return describe_test(Test(feature, "=", number))
     digits = 3 if isinstance(feature, Ratio) else 4
     rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
-    return f"{subject(_voice(feature), feature)} is {describe_constant(feature, rounded)}"
+    return f"{subject(voice_of(feature), feature)} is {describe_constant(feature, rounded)}"
 
 
 def describe_source(feature: Value) -> str:
     """The rows that a feature reads, before any condition."""
     if aggregate := next(aggregates_in(feature), None):
-        return rows(_voice(feature), over(aggregate.path).clause)
+        return rows(voice_of(feature), over(aggregate.path).clause)
     via = next((each.via for each in walk(feature) if isinstance(each, Field | Age | Day | Earlier)), ())
     return f"the {owner_of(via)}" if via else "the example itself"
 
 
-def _voice(value: Value, example: str | None = None) -> Voice:
-    return _English(singular(example or next((each.path[0].source for each in aggregates_in(value)), "example")))
+def voice_of(value: Value, example: str | None = None, edition: int = WORDING) -> Voice:
+    first = next((each.path[0] for each in aggregates_in(value)), None)
+    name = row_of(example or first.source, first.naming) if first else singular(example or "example")
+    return _English(name, edition)
 
 
 class _English(Voice):
@@ -135,9 +136,6 @@ class _English(Voice):
         return self.value(value) if isinstance(value, Field | AsNumber) else f"({self.value(value)})"
 
     def _weighed(self, value: Value) -> str:
-        """A link's column stands for the row that it references."""
         if not isinstance(value, Field):
             return "the " * isinstance(value, Aggregate) + self.value(value)
-        if value.via and (value.column,) == value.via[-1].target_columns:
-            return owner_of(value.via)
-        return owned(value.via, re.sub(r"(?<=\w)(?i:[_ ]id)$|(?<=[a-z])(Id|ID)$", "", value.column))
+        return stands_for(value.via, value.column)

@@ -37,7 +37,7 @@ from sqlrel.language.terms import (
     Words,
 )
 from sqlrel.wording.nouns import role_of
-from sqlrel.wording.quantities import describe_number
+from sqlrel.wording.quantities import as_chosen, describe_constant, describe_number, is_date
 
 _EXAMPLE = "X"
 _OPERATORS = {">": ">", "<=": "=<", "=": "=:="}
@@ -137,7 +137,7 @@ class _Writer:
         if test.operator == "within":
             return [*goals, _goal("within", result, _constant(operand))]
         operator = "==" if isinstance(operand, str) else _OPERATORS[test.operator]
-        return [*goals, f"{result} {operator} {_constant(operand)}"]
+        return [*goals, f"{result} {operator} {_bound(value, operand)}"]
 
     def range(self, span: Range) -> list[str]:
         bounds = [(operator, bound) for operator, bound in ((">", span.low), ("<=", span.high)) if math.isfinite(bound)]
@@ -147,8 +147,13 @@ class _Writer:
             return self.test(Test(span.value, *bounds[0]), _EXAMPLE)
         goals, result = self.value(span.value, _EXAMPLE)
         if not span.or_missing:
-            return [*goals, *(f"{result} {_OPERATORS[operator]} {_constant(bound)}" for operator, bound in bounds)]
-        outside = [f"{result} {'=<' if operator == '>' else '>'} {_constant(bound)}" for operator, bound in bounds]
+            return [
+                *goals,
+                *(f"{result} {_OPERATORS[operator]} {_bound(span.value, bound)}" for operator, bound in bounds),
+            ]
+        outside = [
+            f"{result} {'=<' if operator == '>' else '>'} {_bound(span.value, bound)}" for operator, bound in bounds
+        ]
         return [_negated([*goals, outside[0] if len(outside) == 1 else f"({' ; '.join(outside)})"])] if bounds else []
 
     def _existence(self, value: Value, row: str) -> list[str] | None:
@@ -202,8 +207,8 @@ class _Writer:
 
 def _link_name(step: Step) -> str:
     """The table reached, with the link's role where two links could be meant."""
-    role = role_of(step)
-    return step.target if not role else role if step.up else f"{step.target}_as_{role}"
+    role, table = role_of(step), step.naming.short(step.target)
+    return table if not role else role if step.up else f"{table}_as_{role}"
 
 
 def _goal(name: str, *arguments: str) -> str:
@@ -216,6 +221,12 @@ def _grouped(goals: list[str]) -> str:
 
 def _negated(goals: list[str]) -> str:
     return f"\\+ {_grouped(goals)}"
+
+
+def _bound(value: Value, bound: Constant) -> str:
+    if is_date(value):
+        return _goal("day", _constant(describe_constant(value, bound)))
+    return _constant(as_chosen(value, bound))
 
 
 def _constant(constant: Constant) -> str:

@@ -3,7 +3,9 @@
 import re
 
 from sqlrel.language.terms import Path, Step
+from sqlrel.schema.naming import Naming
 
+_AS_IT_IS = Naming()
 _UNCHANGING = re.compile(r"(?i)(?<![a-z])(trans|news|series|species|staff)$")
 _ORDINALS = {"1": "first", "2": "second", "3": "third"}
 
@@ -32,8 +34,17 @@ def singular(name: str) -> str:
     return _inflected(name, _TO_SINGULAR)
 
 
-def plural(name: str) -> str:
-    return _inflected(name, _TO_PLURAL)
+def plural(name: str, naming: Naming = _AS_IT_IS) -> str:
+    return _inflected(name, _TO_PLURAL) if naming.is_english else name
+
+
+def row_of(table: str, naming: Naming) -> str:
+    """What one of its rows is called. A foreign name keeps its one form."""
+    return singular(naming.short(table)) if naming.is_english else naming.short(table)
+
+
+def rows_of(table: str, naming: Naming) -> str:
+    return plural(naming.short(table), naming)
 
 
 def _inflected(name: str, rules: tuple[tuple[str, str], ...]) -> str:
@@ -49,13 +60,13 @@ def role_of(step: Step) -> str | None:
         return None
     own = [name for name, target in zip(link.columns, link.to_columns, strict=True) if name.lower() != target.lower()]
     role = re.sub(r"(?i:[_ ](id|key|code|no)|id|key|code)$|No$", "", own[-1]) if own else ""
-    table = link.to.rpartition(".")[2].lower()
+    table = step.naming.short(link.to).rpartition(".")[2].lower()
     return role if role and role.lower() not in (table, singular(table), table.removesuffix("s")) else None
 
 
 def noun_of(step: Step) -> str:
     """One row that the step reaches: "manager", "second atom", "flight (as origin)"."""
-    noun, role = singular(step.target), role_of(step)
+    noun, role = row_of(step.target, step.naming), role_of(step)
     if role is None:
         return noun
     if not step.up:
@@ -78,6 +89,13 @@ def owned(via: Path, column: str) -> str:
     if via and column.lower() == noun_of(via[-1]).lower():
         return owned(via[:-1], column)
     return f"{owner_of(via)}'s {column}" if via else column
+
+
+def stands_for(via: Path, column: str) -> str:
+    """What a column's values are: a key, or a link's column, stands for the row that it names."""
+    if via and (column,) == via[-1].target_columns:
+        return owner_of(via)
+    return owned(via, re.sub(r"(?<=\w)(?i:[_ ]id)$|(?<=[a-z])(Id|ID)$", "", column))
 
 
 def is_plural(name: str) -> bool:

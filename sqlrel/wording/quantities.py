@@ -20,27 +20,38 @@ def describe_number(number: float) -> str:
     return "0" if 0 < number < 1e-7 and re.fullmatch(r"1e-\d+", text) else text
 
 
+def as_chosen(value: Value, threshold: Constant) -> Constant:
+    """The round number that a threshold on sums sits just above: by a power of ten, and 1e-12 of itself."""
+    if not isinstance(threshold, float) or not math.isfinite(threshold):
+        return threshold
+    for chosen in (float(f"{threshold:.{digits}g}") for digits in range(1, 13)):
+        if _is_power_of_ten(threshold - chosen - 1e-12 * abs(chosen), within=4 * math.ulp(threshold)):
+            return chosen
+    is_above_zero = not is_exact(value) and threshold < 2e-4 and _is_power_of_ten(threshold, 4 * math.ulp(threshold))
+    return 0.0 if is_above_zero else threshold
+
+
+def _is_power_of_ten(number: float, within: float) -> bool:
+    return number > 100 * within and abs(number - 10.0 ** round(math.log10(number))) <= within
+
+
 def describe_category(value: Constant) -> str:
     """Text is quoted unless it is one plain word."""
     is_plain = not isinstance(value, str) or (re.fullmatch(r"\w[\w.+-]*", value) and value != "missing")
     return str(value) if is_plain else repr(value)
 
 
-def describe_constant(value: Value, constant: Constant, exact: bool = False) -> str:
+def describe_constant(value: Value, constant: Constant, exact: bool = False, is_first_edition: bool = False) -> str:
     """A constant in the unit of the value that it is compared with. An `exact` one may be a code, not an amount."""
     if isinstance(constant, str):
         return describe_category(constant)
-    if is_date(value) and -719162 <= constant < 2932896:
+    if is_date(value, is_first_edition) and -719162 <= constant < 2932896:
         return str(date(1970, 1, 1) + timedelta(days=constant))
     if is_share(value):
         return describe_number(float(describe_number(constant).replace(",", "")) * 100) + "%"
-    picked = _picked(value)
-    if isinstance(picked, Weight) and picked.names_class:
+    if isinstance(unit := _unit(value, averages=False), Weight) and unit.names_class:
         return f"no. {describe_number(constant)}"
-    is_year = isinstance(picked, Calendar) or (
-        isinstance(picked, Field) and re.search("(?i)year|season", picked.column)
-    )
-    if exact or (is_year and 1000 <= constant < 3000):
+    if exact or is_year(value, constant, is_first_edition):
         return str(constant) if isinstance(constant, int) else f"{constant:.{15 if exact else 8}g}"
     if not is_exact(value) and math.isclose(constant, short := float(f"{constant:.4g}"), rel_tol=1e-6):
         return describe_number(short)  # the epsilon of a sum of large values can reach the digits shown
@@ -71,8 +82,14 @@ def describe_count(tests: Sequence[Test]) -> tuple[str, bool]:
     return (f"{least:,} to {most:,}", False) if least else (f"at most {most:,}", most == 1)
 
 
-def is_date(value: Value) -> bool:
-    return isinstance(_picked(value), Day)
+def is_date(value: Value, is_first_edition: bool = False) -> bool:
+    return isinstance(_unit(value, averages=not is_first_edition), Day)
+
+
+def is_year(value: Value, number: float, is_first_edition: bool = False) -> bool:
+    unit = _unit(value, averages=not is_first_edition)
+    is_named_so = isinstance(unit, Field) and bool(re.search("(?i)year|season", unit.column))
+    return (isinstance(unit, Calendar) or is_named_so) and 1000 <= number < 3000
 
 
 def is_share(value: Value) -> bool:
@@ -85,8 +102,9 @@ def is_share(value: Value) -> bool:
     return part.function == whole.function == "count" and selects_within(part, whole)
 
 
-def _picked(value: Value) -> Value:
-    """The column whose values an aggregate such as "latest" returns."""
-    if isinstance(value, Aggregate) and FUNCTIONS[value.function].picks and value.of:
-        return _picked(value.of)
+def _unit(value: Value, averages: bool) -> Value:
+    """The column whose values an aggregate such as "latest" returns, or with `averages` lies among."""
+    if isinstance(value, Aggregate) and value.of:
+        keeps_unit = FUNCTIONS[value.function].picks or (averages and value.function in ("avg", "median"))
+        return _unit(value.of, averages) if keeps_unit else value
     return value

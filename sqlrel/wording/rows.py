@@ -21,7 +21,8 @@ from sqlrel.language.terms import (
     Test,
 )
 from sqlrel.wording.comparisons import by_value, comparisons, containing
-from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, singular, with_article
+from sqlrel.wording.flags import flagged, is_flag
+from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, row_of, singular, with_article
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.times import about_time, ago, when
 from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
@@ -39,6 +40,9 @@ def rows(
     """From the clause's last literal back to its first. `arrival` is the way to the first."""
     lookups = leading_lookups(clause)
     owner = owner or owner_of(lookups)
+    if not counted and (only := latest_row(voice, clause)):
+        whose = f"the {owner}'s" if owner else "the"
+        return f"{whose} {only[0]}, if it is {only[1]}"
     steps = (*arrival, *(literal.step for literal in clause))
     has_one_test = sum(len(literal.conditions) for literal in clause) == 1
     phrase, joint = "", "of"
@@ -60,6 +64,16 @@ def rows(
     return phrase
 
 
+def latest_row(voice: Voice, clause: Clause) -> tuple[str, str] | None:
+    """Of a clause that tests only the latest row: that row, and what it must be, as in "one over 5,000"."""
+    last, is_latest = clause[-1], Test(Recency(), "<=", 1)
+    others = tuple(test for test in last.conditions if test != is_latest)
+    if voice.is_first_edition or not is_direct(clause) or not 0 < len(others) < len(last.conditions):
+        return None
+    noun, wanted = noun_of(last.step), selected(voice, Literal(last.step, others), is_one=True)
+    return f"latest {noun}", f"one{wanted.removeprefix(noun)}" if wanted.startswith(noun) else with_article(wanted)
+
+
 def so_many(voice: Voice, tests: Sequence[Test], clause: Clause, arrival: Path) -> str:
     count, is_one = describe_count(tests)
     return f"{count} {rows(voice, clause, arrival, is_one, counted=True)}".lstrip()
@@ -69,33 +83,41 @@ def selected(voice: Voice, literal: Literal, before: Path = (), is_one: bool = F
     """A literal's rows: "other fee payments over 5,000 with late delivery in the last 90 days"."""
     step, tests = literal.step, list(literal.conditions)
     returns = bool(before) and before[-1].source == step.target and not step.up
-    noun = noun_of(step) if step.up else singular(step.target) if is_one else step.target
+    table = step.naming.short(step.target)
+    noun = noun_of(step) if step.up else row_of(step.target, step.naming) if is_one else table
     words = ["other"] * (returns and is_other)
-    if kind := next((test for test in tests if _is_kind(test, step.target)), None):
+    if kind := next((test for test in tests if _is_kind(test, table)), None):
         words.append(str(kind.operand))
         tests.remove(kind)
-    words.append(noun if is_one else plural(noun))
+    words.append(noun if is_one else plural(noun, step.naming))
     if role_of(step) and not step.up and not (returns and before[-1] == Step(step.link, True)):
         words.append(f"(as {role_of(step)})")
     sizes = [] if voice.names_size else [test for test in tests if _is_size(test)]
     for size in by_value(sizes):
         words.append("of " * (size[0].operator == "<=") + comparisons(voice, size))
-    return " ".join(words) + qualifiers(voice, [test for test in tests if test not in sizes], step)
+    return " ".join(words) + qualifiers(voice, [test for test in tests if test not in sizes], step, is_one)
 
 
-def qualifiers(voice: Voice, tests: Sequence[Test], step: Step) -> str:
+def qualifiers(voice: Voice, tests: Sequence[Test], step: Step, is_one: bool = False) -> str:
     """What follows the noun, each part after a space."""
     times = about_time(voice, tests)
     texts = {test: text for test in tests if (text := containing(voice, test))}
     by_owner: dict[Path, list[Test]] = {(): []}
+    that, whose = [], list(texts.values())
     for owner, test in (_split_owner(test) for test in tests if test not in times and test not in texts):
-        by_owner.setdefault(owner, []).append(test)
+        if voice.is_first_edition or not is_flag(test):
+            by_owner.setdefault(owner, []).append(test)
+        elif owner:
+            whose.append(f"{owner_of(owner)} {flagged(test, is_one=True)}")
+        else:
+            that.append(flagged(test, is_one))
     have = {
         owner: " and ".join(_condition(voice, group, (step, *owner)) for group in by_value(its))
         for owner, its in by_owner.items()
     }
-    whose = [*texts.values(), *sorted(f"{owner_of(owner)} has {text}" for owner, text in have.items() if owner)]
-    parts = (have[()] and f"with {have[()]}", when(voice, times), " and ".join(f"whose {each}" for each in whose))
+    whose += sorted(f"{owner_of(owner)} has {text}" for owner, text in have.items() if owner)
+    relative = [f"that {' and '.join(that)}"] * bool(that) + [f"whose {each}" for each in whose]
+    parts = (have[()] and f"with {have[()]}", when(voice, times), " and ".join(relative))
     return "".join(f" {part}" for part in parts if part)
 
 

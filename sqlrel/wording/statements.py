@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlrel.language.ranges import may_be_missing
-from sqlrel.language.terms import Aggregate, Contains, Holds, Ratio, Test, Value
+from sqlrel.language.terms import Aggregate, Contains, Field, Holds, Ratio, Test, Value
 from sqlrel.wording.comparisons import comparisons, containing
-from sqlrel.wording.nouns import owner_of, singular
+from sqlrel.wording.flags import flagged, is_flag
+from sqlrel.wording.nouns import owner_of, row_of
 from sqlrel.wording.quantities import describe_count
-from sqlrel.wording.rows import leading_lookups, rows, so_many
+from sqlrel.wording.rows import latest_row, leading_lookups, rows, so_many
 from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
 
 
@@ -21,13 +22,17 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
         # Any other bound is a tree's way to tell missing texts from known ones.
         said = next(filter(None, (containing(voice, test) for test in tests)), None)
         return said or f"{voice.value(value.words.text)} is {'missing' if first.operand is None else 'known'}"
+    if isinstance(value, Field) and value.via and is_flag(first) and not voice.is_first_edition:
+        return f"the {owner_of(value.via)} {flagged(first, is_one=True)}"
     if not (counts_rows(value) and bounds_a_count(first)):
         return f"{subject(voice, value)} is {comparisons(voice, tests)}"
     owner = leading_lookups(value.clause)
-    who, onward = owner_of(owner) or singular(value.path[0].source), value.clause[len(owner) :]
+    who, onward = owner_of(owner) or row_of(value.path[0].source, value.path[0].naming), value.clause[len(owner) :]
+    count, is_one = describe_count(tests)
+    if (latest := latest_row(voice, onward)) and count in ("", "exactly 1", "no"):
+        return f"the {who}'s {latest[0]} is {'not ' * (count == 'no')}{latest[1]}"
     if len(onward) > 1 and (owner or any(each.step.up and not each.step.at_an_end for each in onward)):
         # Rows that far away are not the subject's own.
-        count, is_one = describe_count(tests)
         far = rows(voice, onward, owner, is_one, counted=True, owner=who)
         return " ".join(filter(None, ("there is" if is_one else "there are", count, far)))
     return f"the {who} has {so_many(voice, tests, onward, owner)}"

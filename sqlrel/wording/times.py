@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from sqlrel.language.terms import Age, Decay, Earlier, Recency, Test
 from sqlrel.wording.comparisons import comparisons
-from sqlrel.wording.nouns import owned, owner_of, plural
+from sqlrel.wording.nouns import owned, owner_of, rows_of
 from sqlrel.wording.quantities import describe_length, describe_number
 from sqlrel.wording.voice import Voice, is_bound
 
 
 def about_time(voice: Voice, tests: Sequence[Test]) -> list[Test]:
     """Windows and places from the latest, with the bounds that end a window before the cutoff."""
-    windowed = [] if voice.as_first_released else [test.value for test in tests if test.operator == "within"]
+    windowed = [] if voice.is_first_edition else [test.value for test in tests if test.operator == "within"]
     return [test for test in tests if test.is_about_time or (test.value in windowed and _ends_a_window(test))]
 
 
@@ -30,7 +30,8 @@ def when(voice: Voice, tests: Sequence[Test]) -> str:
                 subject = f"with {owned(value.via, value.column)} " if value.via else ""
                 parts.append(subject + _window(ends.get(value), operand, value.in_days))
         elif test.operator == "<=" and isinstance(operand, int | float):
-            parts.append(f"among the last {describe_number(operand)}")
+            is_latest = operand == 1 and not voice.is_first_edition
+            parts.append("that are the latest of all" if is_latest else f"among the last {describe_number(operand)}")
         else:
             parts.append(f"with {voice.value(value)} {comparisons(voice, [test])}")
     return " and ".join(parts)
@@ -62,7 +63,7 @@ def halving(decay: Decay) -> str:
 def earlier(value: Earlier) -> str:
     n, via = value.n_horizons, value.via
     what = f"share of outcome {value.label}" if value.label is not None else "average outcome" if via or n > 1 else ""
-    whose = f" of the {owner_of(via)}'s {plural(via[-1].source)}" if via else ""
+    whose = f" of the {owner_of(via)}'s {rows_of(via[-1].source, via[-1].naming)}" if via else ""
     span = (
         f"in the last {value.horizon.removeprefix('1 ')}" if n == 1 else f"over the last {n} periods of {value.horizon}"
     )

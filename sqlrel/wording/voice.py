@@ -6,12 +6,20 @@ from typing import TypeGuard
 
 from sqlrel.language.terms import Aggregate, Contains, Holds, Own, Test, Value
 
+# Columns are named after their features' wording. A model keeps the edition that it was fitted with, so a change that
+# would rename a column needs a new edition.
+FIRST_WORDING, WORDING = 1, 2
+
 
 @dataclass(frozen=True)
 class Voice(ABC):
     example: str  # what the example is called
+    edition: int = WORDING
     names_size: bool = False  # where a bare bound would seem to be on another column
-    as_first_released: bool = False  # the columns of older models are named after that wording
+
+    @property
+    def is_first_edition(self) -> bool:
+        return self.edition == FIRST_WORDING
 
     @abstractmethod
     def value(self, value: Value) -> str: ...
