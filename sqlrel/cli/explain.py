@@ -72,6 +72,7 @@ def _document(
 ) -> dict[str, Any]:
     reasons: list[dict[str, Any]] = [
         {"feature": str(each.feature), "value": each.value, "contribution": each.contribution, "text": str(each)}
+        | {"idea": each.idea}
         for each in explanation.reasons
     ]
     for reason, (_, evidence) in zip(reasons, leading, strict=False):
@@ -83,7 +84,8 @@ def _document(
             "sql": evidence.to_sql(dialect),
         }
     fields = ("prediction", "label", "probability", "scale", "base", "score")
-    return {"example": key, **{name: getattr(explanation, name) for name in fields}, "reasons": reasons}
+    ideas = [{"idea": text, "contribution": amount} for text, amount in explanation.ideas.items()]
+    return {"example": key, **{name: getattr(explanation, name) for name in fields}, "ideas": ideas, "reasons": reasons}
 
 
 def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
@@ -99,6 +101,8 @@ def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
 
 
 def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None:
+    from sqlrel.explain.reading import with_dates
+
     rows, n = evidence.rows, len(evidence.rows)
     say("\n" + _line(reason), "bold")
     if not n:
@@ -108,7 +112,7 @@ def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None
     marked = f", {int(rows[evidence.part].sum()):,} of them in the share" if evidence.part else ""
     say(_line(f"From {counted}{marked}" + (f"; the first {n_shown}:" if 0 < n_shown < n else ".")))
     if n_shown:
-        shown = rows.head(n_shown)
+        shown = with_dates(rows.head(n_shown))
         numeric = [i for i, dtype in enumerate(shown.dtypes) if dtype.kind in "iuf"]
         shown = shown.astype(object).where(shown.notna(), None)
         cells = [[_line(cell(value)) for value in row] for row in shown.itertuples(index=False)]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sqlrel.cli import options as o
-from sqlrel.cli.console import paused, say, show_json, show_table, working
+from sqlrel.cli.console import paused, say, show_json, working
+from sqlrel.cli.features import features_document, show_features
 from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
@@ -77,11 +78,10 @@ def learn(
                 assessment = assess(model, X, y, splits)
         if out:
             model.save(out)
-    described = zip(model.features_, model.get_feature_names_out(), model.feature_importances_.tolist(), strict=True)
-    features = [{"feature": str(feature), "name": name, "importance": share} for feature, name, share in described]
+    features = model.features_
     if as_json:
         held_out = asdict(assessment) if assessment else None
-        details = {"held_out": held_out, "features": features, "model": out, "warnings": warnings}
+        details = {"held_out": held_out, **features_document(model), "model": out, "warnings": warnings}
         show_json({**_describe(task, model, len(y)), "question": question, **details})
         return
     _show_task(task, model, len(y))
@@ -90,8 +90,7 @@ def learn(
     is_luck = assessment is not None and assessment.found_signal is False
     if features:
         say(f"\nTop features, of {len(features):,}{', which may all be luck' * is_luck}", "bold")
-        rows = [(f"{each['importance']:.0%}", each["feature"]) for each in features[:_N_SHOWN]]
-        show_table(["importance", "feature"], rows, right=[0])
+        show_features(model, _N_SHOWN)
     if n_shown := show or (_N_SHOWN if learner == "rules" else 0):
         say("\n" + model.to_text(n_shown))
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")

@@ -22,10 +22,11 @@ from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
 from sqlrel.task.frames import with_cutoff
-from sqlrel.wording.english import describe_source, describe_value
+from sqlrel.wording.english import describe_value
+from sqlrel.wording.ideas import idea_of
+from sqlrel.wording.outline import group_by_idea, outline
 
 _N_SHOWN = 5
-_N_GROUPS = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Reason:
     feature: Value
     value: float
     contribution: float
+
+    @property
+    def idea(self) -> str:
+        """What it shares with related features, in plain words."""
+        return idea_of(self.feature)
 
     def __str__(self) -> str:
         return describe_value(self.feature, self.value)
@@ -54,6 +60,12 @@ class Explanation:
     _source: "Explanations" = field(repr=False)
     _position: int = field(repr=False)
 
+    @property
+    def ideas(self) -> dict[str, float]:
+        """The contributions added up by their reasons' ideas, and sorted by size."""
+        features, amounts = [each.feature for each in self.reasons], [each.contribution for each in self.reasons]
+        return {idea.text: idea.amount for idea in group_by_idea(features, amounts)}
+
     def evidence(self, feature: Value | Reason) -> Evidence:
         """Reads the rows behind this example's value of the feature."""
         return self._source._evidence(self._position, feature.feature if isinstance(feature, Reason) else feature)
@@ -62,29 +74,23 @@ class Explanation:
         return "\n".join(f"{amount:>10}  {text}" for amount, text in self._ledger(_N_SHOWN))
 
     def _ledger(self, n_reasons: int) -> list[tuple[str, str]]:
-        """The sum as lines of an amount and what it is for."""
+        """The sum as lines of an amount and what it is for, with each idea's leading reasons under it."""
         reasons = [reason for reason in self.reasons if reason.contribution]
         largest = abs(reasons[0].contribution) if reasons else 1
         decimals = max(0, 2 - math.floor(math.log10(largest)))
         lines = [(f"{self.base:,.{decimals}f}", "the average example")]
-        leading = [(reason.contribution, str(reason)) for reason in reasons[:n_reasons]]
-        lines += [(f"{amount:+,.{decimals}f}", text) for amount, text in (*leading, *_grouped(reasons[n_reasons:]))]
+        for idea in outline([each.feature for each in reasons], [each.contribution for each in reasons], n_reasons):
+            amount, first = f"{idea.amount:+,.{decimals}f}", str(reasons[idea.members[0]])
+            if idea.is_said_by(first):
+                lines.append((amount, first))
+                continue
+            lines.append((amount, idea.heading))
+            for reason in (reasons[i] for i in idea.leading):
+                lines.append(("", f"  {reason}" + f" ({reason.contribution:+,.{decimals}f})" * (len(idea.members) > 1)))
         total = "the prediction" if self.label is None else f"the {self.scale} of {self.label}"
         if self.scale == "log":
             total = f"the log of the prediction, {float(f'{self.prediction:.4g}'):,.12g}"
         return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
-
-
-def _grouped(reasons: list[Reason]) -> Iterator[tuple[float, str]]:
-    """Many small reasons can outweigh the leading ones, so they are added up by the rows that they read."""
-    by_source: dict[str, list[float]] = {}
-    for reason in reasons:
-        by_source.setdefault(f" of {describe_source(reason.feature)}", []).append(reason.contribution)
-    groups = sorted(by_source.items(), key=lambda group: -abs(sum(group[1])))
-    rest = [amount for _, amounts in groups[_N_GROUPS:] for amount in amounts]
-    for source, amounts in (*groups[:_N_GROUPS], ("", rest)):
-        if amounts:
-            yield sum(amounts), f"{len(amounts):,} other feature{'s' * (len(amounts) > 1)}{source}"
 
 
 class Explanations:

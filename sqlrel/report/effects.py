@@ -13,6 +13,7 @@ from sqlrel.language.terms import Value
 from sqlrel.report.phrases import feature_value
 from sqlrel.report.study import Study
 from sqlrel.wording.quantities import as_chosen, is_date, is_share
+from sqlrel.wording.weights import describe_weights
 
 MIN_GROUP = 5  # a smaller group would show what happened to one person
 _N_FEATURES = (5, 8)
@@ -37,6 +38,10 @@ class Effect:
     output: int  # the class that is shown
     overall: float
     groups: list[Group]
+
+    @property
+    def weights(self) -> list[str]:
+        return describe_weights(self.feature)
 
 
 def top_features(study: Study) -> list[Effect]:

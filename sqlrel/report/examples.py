@@ -8,9 +8,11 @@ import pandas as pd
 
 from sqlrel import progress
 from sqlrel.explain.explanation import Explanation, Reason
+from sqlrel.explain.reading import with_dates
 from sqlrel.models.model import Label
 from sqlrel.report import phrases
 from sqlrel.report.study import Study
+from sqlrel.wording.outline import outline
 from sqlrel.wording.quantities import is_date
 
 _N_REASONS = 5
@@ -34,6 +36,7 @@ class Push:
     text: str
     amount: float
     rows: Rows | None = None
+    parts: tuple["Push", ...] = ()  # an idea's leading reasons
 
 
 @dataclass(frozen=True)
@@ -88,13 +91,16 @@ def _chosen(study: Study) -> dict[int, str]:
 
 def _pushes(why: Explanation, evidence: bool, dialect: str) -> list[Push]:
     reasons = [reason for reason in why.reasons if reason.contribution]
+
+    def part(i: int) -> Push:
+        rows = _rows(why, reasons[i], dialect) if evidence and i < _N_WITH_ROWS else None
+        return Push(_statement(reasons[i], exact=evidence), reasons[i].contribution, rows)
+
     pushes = []
-    for i, reason in enumerate(reasons[:_N_REASONS]):
-        rows = _rows(why, reason, dialect) if evidence and i < _N_WITH_ROWS else None
-        pushes.append(Push(_statement(reason, exact=evidence), reason.contribution, rows))
-    if rest := reasons[_N_REASONS:]:
-        others = f"{len(rest):,} other feature{'s' * (len(rest) > 1)}"
-        pushes.append(Push(others, sum(reason.contribution for reason in rest)))
+    for idea in outline([each.feature for each in reasons], [each.contribution for each in reasons], _N_REASONS):
+        parts = tuple(map(part, idea.leading))
+        is_plain = parts and idea.is_said_by(parts[0].text)
+        pushes.append(parts[0] if is_plain else Push(idea.heading, idea.amount, parts=parts))
     return pushes
 
 
@@ -109,8 +115,10 @@ def _rows(why: Explanation, reason: Reason, dialect: str) -> Rows:
     found = why.evidence(reason)
     marked = {found.measure, found.part}
     columns = [name for i, name in enumerate(found.rows.columns) if i < _N_COLUMNS or name in marked]
-    cells = [list(map(_cell, row)) for row in found.rows[columns].head(_N_ROWS).itertuples(index=False)]
-    return Rows(found.table, len(found.rows), columns, marked, cells, found.to_sql(dialect))
+    shown = with_dates(found.rows[columns].head(_N_ROWS))
+    marked = {heading for name, heading in zip(columns, shown.columns, strict=True) if name in marked}
+    cells = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
+    return Rows(found.table, len(found.rows), list(shown.columns), marked, cells, found.to_sql(dialect))
 
 
 def _cell(value: object) -> str:

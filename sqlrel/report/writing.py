@@ -17,6 +17,7 @@ from sqlrel.report.study import check_database, labelled_examples, study_sample
 from sqlrel.schema.question import NO_QUESTION
 from sqlrel.task import inputs
 from sqlrel.task.account import in_a_sentence
+from sqlrel.wording.outline import outline
 
 
 def write_report(
@@ -78,6 +79,7 @@ def _gather(
         "summary": summary,
         "schema": schema_map.map_schema(study.model),
         "features": features,
+        "ideas": outline(study.model.ensemble.features, study.model.ensemble.importances, len(features)),
         "forms": {item: [estimator.describe(item, form, dialect) for form in ("clause", "sql")] for item in described},
         "examples": explain_examples(study, evidence) if has_reasons else [],
         "evidence": evidence,

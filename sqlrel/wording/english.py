@@ -25,14 +25,11 @@ from sqlrel.language.terms import (
     Words,
     aggregates_in,
     in_english,
-    over,
-    walk,
 )
 from sqlrel.wording.aggregates import aggregate_phrase, ratio_phrase
 from sqlrel.wording.decay import without_decay
-from sqlrel.wording.nouns import owned, owner_of, row_of, singular, stands_for
+from sqlrel.wording.nouns import owned, row_of, singular, stands_for
 from sqlrel.wording.quantities import describe_category, describe_constant
-from sqlrel.wording.rows import rows
 from sqlrel.wording.statements import or_missing, statement, subject
 from sqlrel.wording.times import earlier, halving
 from sqlrel.wording.voice import WORDING, Voice, counts_rows, is_yes_or_no
@@ -72,14 +69,6 @@ def describe_value(feature: Value, number: float) -> str:
     digits = 3 if isinstance(feature, Ratio) else 4
     rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
     return f"{subject(voice_of(feature), feature)} is {describe_constant(feature, rounded)}"
-
-
-def describe_source(feature: Value) -> str:
-    """The rows that a feature reads, before any condition."""
-    if aggregate := next(aggregates_in(feature), None):
-        return rows(voice_of(feature), over(aggregate.path).clause)
-    via = next((each.via for each in walk(feature) if isinstance(each, Field | Age | Day | Earlier)), ())
-    return f"the {owner_of(via)}" if via else "the example itself"
 
 
 def voice_of(value: Value, example: str | None = None, edition: int = WORDING) -> Voice:

@@ -1,7 +1,6 @@
 """The idea behind a feature, in plain words. Features that differ only in function, window or threshold share one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlrel.language.terms import (
     Age,
@@ -25,25 +24,10 @@ from sqlrel.language.terms import (
 )
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.english import describe, voice_of
+from sqlrel.wording.flags import flagged, is_flag
 from sqlrel.wording.nouns import owner_of, rows_of, stands_for
 from sqlrel.wording.rows import is_direct, leading_lookups, rows
 from sqlrel.wording.times import about_time
-
-
-@dataclass(frozen=True)
-class Idea:
-    text: str
-    amount: float  # the sum of its features' importances or contributions
-    members: tuple[int, ...]  # the positions of its features, the largest amount first
-
-
-def group_by_idea(features: Sequence[Value], amounts: Sequence[float]) -> list[Idea]:
-    """The largest first, whatever its sign."""
-    members: dict[str, list[int]] = {}
-    for i in sorted(range(len(features)), key=lambda i: -abs(amounts[i])):
-        members.setdefault(idea_of(features[i]), []).append(i)
-    ideas = [Idea(text, sum(amounts[i] for i in each), tuple(each)) for text, each in members.items()]
-    return sorted(ideas, key=lambda idea: -abs(idea.amount))
 
 
 def idea_of(feature: Value) -> str:
@@ -58,8 +42,6 @@ def idea_of(feature: Value) -> str:
             return "earlier outcomes"
         case Earlier(via=via):
             return f"earlier outcomes of the {owner_of(via)}'s {rows_of(via[-1].source, via[-1].naming)}"
-        case Field(_, via) if len(via) > 1:  # a row that far away is known by what it is
-            return f"the {owner_of(via)}"
     return _subject(value)
 
 
@@ -76,31 +58,46 @@ def _plain(value: Value) -> Value:
 
 
 def _subject(value: Value) -> str:
-    if isinstance(value, Field | Age | Day):
-        return stands_for(value.via, value.column)
-    return describe(value)
+    if not isinstance(value, Field | Age | Day):
+        return describe(value)
+    # A row that is far away is one idea, whichever of its columns is read.
+    return f"the {owner_of(value.via)}" if len(value.via) > 1 else stands_for(value.via, value.column)
 
 
 def _of_rows(aggregate: Aggregate) -> str:
     """What it aggregates; or, where it counts rows, what it picks them by."""
-    path, function = aggregate.path, aggregate.function
     times = about_time(voice_of(aggregate), [test for _, test in aggregate.conditions])
-    picked_by = [Attribute(position, test.value) for position, test in aggregate.conditions if test not in times]
-    attribute = aggregate.measure or next(reversed(picked_by), None)
-    if attribute is None:
-        who, kind = _owner(path), rows(voice_of(aggregate), over(path[-1:]).clause, path[:-1])
-        return f"how many {kind} the {who} has" if is_direct(over(path).clause) else f"how many {_rows(path)} there are"
+    picks = [each for each in aggregate.conditions if each.test not in times]
+    if aggregate.measure:
+        return _of_attribute(aggregate.path, aggregate.measure, aggregate.function)
+    if not picks:
+        return _how_many(aggregate.path)
+    position, test = picks[-1]
+    if is_flag(test) and not getattr(test.value, "via", ()):
+        return f"whether {_rows(aggregate.path[: position + 1])} {flagged(replace(test, operand='true'), is_one=False)}"
+    return _of_attribute(aggregate.path, Attribute(position, test.value), None)
+
+
+def _of_attribute(path: Path, attribute: Attribute, function: str | None) -> str:
     path, value = path[: attribute.position + 1], _plain(attribute.value)
     if isinstance(value, Aggregate):
         return _of_rows(replace(value, clause=(*over(path).clause, *value.clause)))
     if isinstance(value, Age | Day) and function in ("gap", "count_distinct"):
         return f"how frequent {_rows(path)} are"
-    if isinstance(value, Age) and aggregate.measure and not value.via:
+    if isinstance(value, Age) and function and not value.via:
         return f"how far back {_rows(path)} go" if function == "max" else f"how recent {_rows(path)} are"
     if function == "count_distinct":
         return f"variety of {_subject(value)} in {_rows(path)}"
     is_own = not getattr(value, "via", ()) and not isinstance(value, Words)
     return f"{_subject(value)} {'of' if is_own else 'in'} {_rows(path)}"
+
+
+def _how_many(path: Path) -> str:
+    whole = over(path)
+    kind = rows(voice_of(whole), whole.clause[-1:], path[:-1])
+    if is_direct(whole.clause):
+        return f"how many {kind} the {_owner(path)} has"
+    return f"how many {kind} {_rows(path[:-1])} have"
 
 
 def _owner(path: Path) -> str:

@@ -26,7 +26,7 @@ from sqlrel.language.terms import (
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.tables import Link
-from sqlrel.wording.english import describe_source, describe_value
+from sqlrel.wording.english import describe_value
 from sqlrel.wording.notation import feature_clause, rule_clause
 from sqlrel.wording.nouns import plural, singular
 from tests.twin import Twin
@@ -127,7 +127,6 @@ def test_a_value_reads_as_a_statement():
     assert describe_value(BALANCE, math.nan) == "lowest balance of payments is missing"
     assert describe_value(OF_ACCOUNT, 3.0) == "the account has exactly 3 payments"
     assert describe_value(Holds(LATE), 1.0) == "delivery is late"
-    assert describe_source(where(OF_ACCOUNT, LATE)) == "the account's payments"
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from sqlrel.language.terms import (
     Words,
     over,
 )
-from sqlrel.wording.english import describe_source, describe_value
+from sqlrel.wording.english import describe_value
 from sqlrel.wording.notation import feature_clause, rule_clause
 from tests.explanations.test_wording import FEES, LATE, PAYMENT, PAYMENTS, SHOP, where
 
@@ -101,7 +101,6 @@ def test_a_value_reads_as_a_statement():
         "shop's note does not contain 'sale'",
         "shop's note is missing",
     ]
-    assert describe_source(SALE) == "the shop"
 
 
 def test_clauses():
