@@ -1,6 +1,7 @@
 """The idea behind a feature, in plain words. Features that differ only in function, window or threshold share one."""
 
 from dataclasses import replace
+from functools import reduce
 
 from sqlrel.language.terms import (
     Age,
@@ -52,7 +53,9 @@ def _plain(value: Value) -> Value:
     match value:
         case Holds(test):
             return _plain(test.value)
-        case Ratio(inner) | Weight(inner) | AsNumber(inner) | Contains(inner):
+        case Ratio(part, whole):  # a share is about what tells its part from the whole
+            return reduce(Aggregate.without, (each for each in part.conditions if each in whole.conditions), part)
+        case Weight(inner) | AsNumber(inner) | Contains(inner):
             return _plain(inner)
     return value
 
@@ -97,7 +100,9 @@ def _how_many(path: Path) -> str:
     kind = rows(voice_of(whole), whole.clause[-1:], path[:-1])
     if is_direct(whole.clause):
         return f"how many {kind} the {_owner(path)} has"
-    return f"how many {kind} {_rows(path[:-1])} have"
+    if is_direct(whole.clause[:-1]) and not path[-1].up:
+        return f"how many {kind} {_rows(path[:-1])} have"
+    return f"the number of {_rows(path)}"
 
 
 def _owner(path: Path) -> str:

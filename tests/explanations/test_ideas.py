@@ -14,7 +14,7 @@ from sqlrel.explain.reading import with_dates
 from sqlrel.language.terms import Calendar, Day, Field, Formula, Holds, Ratio, Test, Weight, WeightTable, Words, over
 from sqlrel.wording.ideas import idea_of
 from sqlrel.wording.outline import outline
-from tests.explanations.test_wording import BALANCE, FEES, LARGE, OF_ACCOUNT, PAYMENT, PAYMENTS, RECENT, where
+from tests.explanations.test_wording import BALANCE, FEES, LARGE, LATE, OF_ACCOUNT, PAYMENT, PAYMENTS, RECENT, SHOP, where
 from tests.explanations.test_wording_of_derived_values import (
     AGE,
     AMOUNT,
@@ -38,7 +38,7 @@ IDEAS = {
         of_payments("avg", AMOUNT),
         DECAYED_TOTAL,
         where(PAYMENTS, LARGE, RECENT),
-        Ratio(where(PAYMENTS, LARGE), PAYMENTS),
+        Ratio(where(PAYMENTS, LARGE, LATE), where(PAYMENTS, LATE)),
     ],
     "city of the account's payments": [
         Holds(Test(of_payments("mode", Field("city")), "=", "Bath")),
@@ -47,6 +47,7 @@ IDEAS = {
     "variety of shop in the account's payments": [of_payments("count_distinct", Field("shop_id"))],
     "whether the account's payments are cancelled": [where(PAYMENTS, Test(Field("cancelled"), "=", "false"))],
     "how many fees the account's payments have": [over((PAYMENT, FEES)), where(PAYMENTS, Test(over((FEES,)), ">", 1))],
+    "the number of shops of the account's payments": [over((PAYMENT, SHOP))],
     "the words of genres": [HORROR, Weight(Words(Field("genres")), TABLE)],
     "balance of the account's payments, against amount": [Formula(BALANCE, "/", AMOUNT)],
     "when the cutoff is": [Calendar("month"), Calendar("weekday")],
