@@ -14,7 +14,18 @@ from sqlrel.explain.reading import with_dates
 from sqlrel.language.terms import Calendar, Day, Field, Formula, Holds, Ratio, Test, Weight, WeightTable, Words, over
 from sqlrel.wording.ideas import idea_of
 from sqlrel.wording.outline import outline
-from tests.explanations.test_wording import BALANCE, FEES, LARGE, LATE, OF_ACCOUNT, PAYMENT, PAYMENTS, RECENT, SHOP, where
+from tests.explanations.test_wording import (
+    BALANCE,
+    FEES,
+    LARGE,
+    LATE,
+    OF_ACCOUNT,
+    PAYMENT,
+    PAYMENTS,
+    RECENT,
+    SHOP,
+    where,
+)
 from tests.explanations.test_wording_of_derived_values import (
     AGE,
     AMOUNT,
