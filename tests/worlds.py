@@ -46,7 +46,7 @@ class World:
         return pa.Table.from_pylist(self.tables[name], pa.schema([(c.name, ARROW[c.type]) for c in columns]))
 
     def connection(self):
-        connection = duckdb.connect(config={"threads": 1})
+        connection = duckdb.connect(config={"threads": 1, "disabled_optimizers": "common_subplan"})  # as sqlrel's own
         for name in self.problem.schema.table_names:
             connection.from_arrow(self.arrow(name)).create(name)
         return connection

@@ -161,6 +161,8 @@ def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connecti
         reason = str(error).splitlines()[0]
         raise SqlrelError(f'threads or memory_limit (such as "4GB") is not valid: {reason}') from None
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # DuckDB 2.0.1 can take two joins of a table with itself for the same one, and then gives wrong rows.
+    connection.execute("SET disabled_optimizers = 'common_subplan'")
     # The other half is for the arrays of a fit.
     connection.execute(f"SET memory_limit = '{Session(connection).budget().memory // 2}B'")
     return connection

@@ -42,7 +42,7 @@ from sqlrel.notebook import model_html
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
-from sqlrel.task.frames import input_columns, with_cutoff
+from sqlrel.task.frames import input_columns, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
 from sqlrel.wording.voice import WORDING
 
@@ -77,6 +77,11 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from rows shaped like the example table, and their labels."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, dict[Value, np.ndarray]]:
+        """Gives the positions of the rows that tables of weights were fitted on, and their out-of-fold values."""
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         inputs.check_seconds("time_limit", self.time_limit)
@@ -84,6 +89,7 @@ class Estimator(BaseEstimator):
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
+        warn_of_foreign_columns(self.task._problem, X)
         rows = inputs.read_x(X, readable)
         if not rows.num_rows:
             raise SqlrelError("X has no rows to learn from.")
@@ -108,7 +114,7 @@ class Estimator(BaseEstimator):
         model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
         self._adopt(replace(model, wording=WORDING))
         self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
-        return self
+        return kept[fit.weighed], fit.out_of_fold
 
     def _adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found
@@ -270,6 +276,11 @@ class Estimator(BaseEstimator):
 def _why_nothing(fit: FitContext) -> str:
     if not len(fit.space.direct) and not fit.space.paths:
         reason = "the examples have no usable column, and no link leads to rows that they can see"
+    elif fit.found_no_signal:
+        return (
+            "No signal found: on held-out examples, no features did better than a constant. The model has none, and "
+            "predicts the same for every row. More examples, or tables that bear on the target, may change that."
+        )
     else:
         reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"
     return f"The model learned nothing, and predicts the same for every row: {reason}."

@@ -50,7 +50,7 @@ class _BoostedTrees(Estimator):
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         loss = self._loss(labels.targets)
         params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        choice = find_small_model(fit, labels, loss, params, self.n_features).choice
+        choice = find_small_model(fit, labels, loss, params, self.n_features)
         ensemble = fit_boosting(
             choice.pool, choice.labels, loss, params, self.n_estimators or choice.n_rounds, fit.random
         )
@@ -59,7 +59,7 @@ class _BoostedTrees(Estimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTreesClassifier(Classifier, _BoostedTrees):
-    """Boosting finds up to `n_features` features, refining those that help, then fits trees on them.
+    """Boosting finds features, keeps the fewest that score as well as any, at most `n_features`, and fits trees.
 
     Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
     """

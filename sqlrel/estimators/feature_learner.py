@@ -21,10 +21,9 @@ from sqlrel.trees.losses import LogLoss, Loss
 
 @dataclass(eq=False, repr=False)
 class FeatureLearner(TransformerMixin, Estimator):
-    """A transformer with the `n_features` best features, none nearly a copy of another. NULL comes as NaN.
+    """A transformer with the features that boosting would keep, at most `n_features`. NULL comes as NaN.
 
-    It gives fewer where the database has no more that differ. A target of whole numbers with at most ten values
-    is taken as classes.
+    A target of whole numbers with at most ten values is taken as classes.
     """
 
     task: Task
@@ -47,9 +46,18 @@ class FeatureLearner(TransformerMixin, Estimator):
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
         params = default_params(labels)
-        found = find_small_model(fit, labels, loss, params, self.n_features)
-        ensemble = fit_boosting(found.choice.pool, found.choice.labels, loss, params, found.choice.n_rounds, fit.random)
+        choice = find_small_model(fit, labels, loss, params, self.n_features)
+        ensemble = fit_boosting(choice.pool, choice.labels, loss, params, choice.n_rounds, fit.random)
         return Ensemble(ensemble.features, ensemble.importances, base=(0.0,) * n_outputs), {}
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Unlike in `transform`, a row's weights per value are fitted without its label, as the next model needs."""
+        positions, out_of_fold = self._fit(X, y, sample_weight)
+        frame = Estimator.transform(self, X)
+        for i, feature in enumerate(self.features_):
+            if feature in out_of_fold:
+                frame.iloc[positions, i] = out_of_fold[feature]
+        return frame
 
     def transform(self, X: Any) -> pd.DataFrame:
         # Defined here, as scikit-learn's set_output wraps only a transformer's own method.

@@ -89,7 +89,8 @@ class FitContext:
         probe = Probe(examples, probed, known, options.bias, Judge(gain_about, residuals))
         self.plan = plan_paths(examples, options.bias, probe)
         size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
-        self._labels, self._classes = labels, classes
+        self._labels, self._classes, self.found_no_signal = labels, classes, False
+        self.weighed, self.out_of_fold = np.arange(n), dict[Value, np.ndarray]()  # as `add_weights` leaves them
         self.splits = labels.validation_splits(random) if labels and options.holds_out else []
         self._is_unseen = self.splits[0][1] if len(self.splits) == 1 else np.zeros(n, dtype=bool)
         seen = np.flatnonzero(~self._is_unseen)
@@ -186,8 +187,8 @@ class FitContext:
         progress.report("Computing the chosen features")
         return self.space.on(self.examples, features)
 
-    def add_weights(self, pool: Pool, kept: np.ndarray, ranked: Sequence[Value]) -> dict[Value, np.ndarray]:
-        """Fits tables of weights, and adds them to a pool of these examples. Gives the values that it added."""
+    def add_weights(self, pool: Pool, kept: np.ndarray, ranked: Sequence[Value]) -> None:
+        """Fits tables of weights, and adds them to a pool of these examples."""
         assert self._labels
         examples, labels = self.examples.take(kept), self._labels.take(kept)
         found, words = learn_weights(examples, labels, self._classes, self.space, self.plan, ranked)
@@ -195,7 +196,7 @@ class FitContext:
             pool.add(self.space.as_block(list(found), np.array(list(found.values()))))
         if words:
             pool.add(self.space.on(examples, words))
-        return found
+        self.weighed, self.out_of_fold = kept, found
 
     def pool_of(self, features: Sequence[Value]) -> tuple[Pool, np.ndarray]:
         """Ends the search, and bins its finds for all examples, or for those that the time limit allows."""

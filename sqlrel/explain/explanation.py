@@ -15,7 +15,7 @@ from sqlrel.explain.evidence import Evidence, find_evidence
 from sqlrel.export.model_query import feature_names
 from sqlrel.export.scoring import Scorer
 from sqlrel.features.examples import require_columns
-from sqlrel.language.terms import Value, aggregates_in
+from sqlrel.language.terms import Value, aggregates_in, operands_of
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities
 from sqlrel.sql.features import columns_read
@@ -146,7 +146,10 @@ class Explanations:
     def _evidence(self, position: int, feature: Value) -> Evidence:
         problem, features = self._model.problem, self._model.ensemble.features
         # Any other feature could read a column that the task hides.
-        if feature not in (*features, *(part for each in features for part in aggregates_in(each))):
+        if feature not in (
+            *features,
+            *(part for each in features for part in (*aggregates_in(each), *operands_of(each))),
+        ):
             raise SqlrelError(f"evidence takes one of the reasons, or of the model's features_, not {feature!r}.")
         reads = columns_read(problem, [feature])
         require_columns(problem, reads.own, inputs.column_names(self._X))

@@ -61,6 +61,8 @@ def _bags(
         if np.bincount(texts, minlength=len(distinct))[shares.indices].sum() <= SEARCH.weighted_words:
             bag = replace(whole, of=words, shares=shares @ by_text)
             yield from _of_shared_values(bag, vocabulary, entities, SEARCH.max_weights[1])
+        if len(distinct) > SEARCH.max_weights[0]:
+            return
     yield from _of_shared_values(whole, distinct, entities, SEARCH.max_weights[0])
 
 

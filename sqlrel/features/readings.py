@@ -7,25 +7,27 @@ import pyarrow as pa
 from sqlrel.features.texts import TextUse, use_of
 from sqlrel.language.paths import column_of, end_of, is_category
 from sqlrel.language.refinement import references
-from sqlrel.language.terms import Field, Path, Value
+from sqlrel.language.terms import Field, Path, TextLength, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
 
 
 class Readings:
-    """A column is judged by the first of its values that the search sees, which the likeliest path gives."""
+    """A column is judged by the values that a path shows, and again if a later path shows far more."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._seen: dict[tuple[str, str], tuple[int, TextUse]] = {}
 
     def note(self, path: Path, field: Field, distinct: pa.Array) -> None:
-        if (column := self._column(path, field)) not in self._seen and len(distinct):
+        if len(distinct) > 2 * self._seen.get(column := self._column(path, field), (0,))[0]:
             self._seen[column] = len(distinct), use_of(distinct)
 
     def of(self, path: Path, value: Value) -> list[Value]:
-        seen = self._seen.get(self._column(path, value)) if isinstance(value, Field) and len(value.via) < 2 else None
-        return seen[1].readings(value) if seen and isinstance(value, Field) else []
+        if not isinstance(value, Field) or not (seen := self._seen.get(self._column(path, value))):
+            return []
+        is_far = bool(path and value.via)
+        return [each for each in seen[1].readings(value) if not (is_far and isinstance(each, TextLength))]
 
     def reads(self, column: tuple[str, str]) -> bool:
         """Whether anything is read from this table's column but its whole value."""
@@ -34,7 +36,9 @@ class Readings:
     def weighable(self, path: Path, values: Iterable[Value], fewest: int) -> list[Field]:
         """The links of the row at the path's end, and those of its values that are of so many categories."""
         problem, table = self._problem, end_of(self._problem, path).name
-        links = [field for field, _ in references(problem, path) if not (path and field.via)]
+        # Over many rows, parents with a time of their own are mostly events, which will not recur.
+        recurs = {table.name for table in problem.schema.tables if not (table.time and problem.cutoff)}
+        links = [field for field, (to, *_) in references(problem, path) if not path or (not field.via and to in recurs)]
         links = [field for field in links if column_of(problem, table, field).type in (Type.INTEGER, Type.TEXT)]
         fields = (value for value in values if isinstance(value, Field))
         many = [field for field in fields if self._seen.get(self._column(path, field), (0,))[0] >= fewest]

@@ -213,6 +213,8 @@ def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bo
         return ["min", "max"]
     if isinstance(value, Contains):  # counts and shares say the same more plainly
         return ["latest"] * timed
+    if isinstance(value, TextLength):
+        return ["avg"]
     kind = Kind.CATEGORY if is_category(problem, table, value) else Kind.NUMBER
     return [
         name

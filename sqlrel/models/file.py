@@ -15,16 +15,21 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import NO_QUESTION
 from sqlrel.schema.tables import Link
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_model(model: Model, path: PathLike) -> None:
     document = {
-        "format_version": 1 if model.problem.question == NO_QUESTION else 2,  # the lowest that can hold it
+        "format_version": _version_of(model),
         **encode(model, {Link: model.problem.schema.links, Problem: [model.problem]}),
     }
     document["problem"] = encode(model.problem, {})
     write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+
+
+def _version_of(model: Model) -> int:
+    """A model from an earlier format keeps it. The later wording came with version 3, and every new fit has it."""
+    return 3 if model.wording > 1 else 1 if model.problem.question == NO_QUESTION else 2
 
 
 def read_model(path: PathLike) -> Model:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from sqlrel.features.examples import evenly
+from sqlrel.features.sampling import evenly
 from sqlrel.report.effects import MIN_GROUP, Effect
 
 # Okabe and Ito's colours, which stay apart under colour blindness; dashes keep them apart in grey print.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from sqlrel.features.examples import evenly
+from sqlrel.features.sampling import evenly
 from sqlrel.features.thresholds import noise_of, quantile_thresholds
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value

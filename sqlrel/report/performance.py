@@ -9,7 +9,7 @@ import pandas as pd
 
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Estimator
-from sqlrel.features.examples import evenly
+from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Label
 from sqlrel.report.study import Study
 from sqlrel.validation.assessment import (

@@ -12,7 +12,7 @@ from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
 from sqlrel.export.queries import makes_predictions
-from sqlrel.features.examples import evenly
+from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Kind
 from sqlrel.sql.features import Reads

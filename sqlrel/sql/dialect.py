@@ -254,7 +254,8 @@ class Dialect:
         return nodes.call("arg_min", value, recency)
 
     def median(self, value: Node) -> Node:
-        return nodes.call("median", nodes.double(value))
+        # DuckDB 2.0's median can return one of the middle two where a query has several.
+        return nodes.call("quantile_cont", nodes.double(value), exp.Literal.number("0.5"))
 
     def variance(self, value: Node) -> Node:
         return nodes.call("var_samp", nodes.double(value))

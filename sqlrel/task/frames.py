@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sqlrel.engines.duckdb import memory_engine
+from sqlrel.errors import warn
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.expressions import cutoff_inputs
@@ -47,6 +48,17 @@ def input_columns(problem: Problem) -> list[str]:
     """The columns of X that a search can read."""
     names = [*Statement(problem).used_columns(problem.examples), problem.computed_cutoff]
     return [name for name in names if name and name not in problem.outcome]
+
+
+def warn_of_foreign_columns(problem: Problem, X: Any) -> None:
+    """They cannot be features, as a model must be able to score from the database alone."""
+    known = {name.casefold() for name in (*problem.examples.column_names, *problem.outcome)}
+    if foreign := [repr(name) for name in column_names(X) if str(name).casefold() not in known]:
+        warn(
+            f"Refusing to learn from {', '.join(foreign[:5])}{', ...' * bool(foreign[5:])} of X, which table "
+            f"{problem.entities.name!r} does not have. Add such a column to that table or to a view of it, and "
+            "connect again; or drop it from X."
+        )
 
 
 def with_cutoff(problem: Problem, X: Any) -> pd.DataFrame | pa.Table:

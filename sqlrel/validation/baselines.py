@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 from sqlrel import budget
 from sqlrel.features.compute import compute_numbers
 from sqlrel.features.earlier import outcome_classes
-from sqlrel.features.examples import evenly, load_examples
+from sqlrel.features.examples import load_examples
+from sqlrel.features.sampling import evenly
 from sqlrel.language.terms import Earlier, Value
 from sqlrel.learners.folds import Split
 from sqlrel.task import inputs

@@ -97,5 +97,8 @@ class Spark(Foreign):
         # For each COUNT(DISTINCT), Spark would pass another copy of every row through all the other aggregates.
         return call("size", call("collect_set", value))
 
+    def median(self, value: Node) -> Node:
+        return call("median", nodes.double(value))
+
     def latest(self, value: Node, recency: Node) -> Node:
         return call("min_by", value, nodes.when(nodes.is_known(value), recency))
