@@ -1,6 +1,5 @@
 """The steps from a search to the few features that boosting and `FeatureLearner` keep."""
 
-
 import numpy as np
 
 from sqlrel.estimators.fit_context import FitContext

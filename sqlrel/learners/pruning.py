@@ -113,15 +113,6 @@ class _Pruner:
             )
         best = min(trials, key=lambda trial: trial.loss)
         smallest = max(i for i, trial in enumerate(trials) if self._is_near(trial, best))
-        if DEBUG:
-            print(
-                len(pool),
-                self._half_life,
-                [(n, t.n_trees, round(1 - t.loss / t.constant.sum(), 4)) for n, t in zip(sizes, trials)],
-                sizes[smallest],
-                round(_standard_error(trials[smallest].losses - best.losses) / best.constant.sum(), 4),
-                (best.constant - best.losses).sum() / (_standard_error(best.constant - best.losses) or 1),
-            )
         gain = best.constant - best.losses
         if gain.sum() <= SEARCH.min_signal * _standard_error(gain):
             return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, 0)
@@ -218,8 +209,3 @@ class _Pruner:
 
 def _cut(pool: Pool, gains: np.ndarray, size: int) -> Pool:
     return pool.only(most_worth(pool, gains, size)) if size < len(pool) else pool
-
-
-import os
-
-DEBUG = os.environ.get("DEBUG")
