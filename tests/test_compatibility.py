@@ -30,6 +30,7 @@ EXPECTED = json.loads((SAMPLES / "outputs-v1.json").read_text()) | SUMMARIES
 # Hubs, and every kind of term and stored field. All but "hubs-learned" have features that were given, not learned.
 TERMS = json.loads((SAMPLES / "outputs-v1-terms.json").read_text())
 QUESTIONS = json.loads((SAMPLES / "outputs-v2.json").read_text())
+DERIVED = json.loads((SAMPLES / "outputs-v3.json").read_text())
 
 
 def open_sample_database():
@@ -102,6 +103,18 @@ def test_a_version_2_model_asks_the_same_question_and_gives_what_it_gave(name):
     np.testing.assert_allclose(found, np.array(sample["output"], dtype=float), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("name", DERIVED)
+def test_a_version_3_model_keeps_its_values_and_the_names_of_its_columns(name):
+    sample = DERIVED[name]
+    with duckdb.connect() as connection:
+        connection.execute((SAMPLES / "database-v3.sql").read_text())
+        db = sqlrel.connect(connection, SAMPLES / "schema-v1-text.toml")
+        model = sqlrel.load(SAMPLES / f"model-v3-{name}.json", db)
+        found = getattr(model, sample["method"])(model.task.examples()[0].sort_values("id")[:8])
+    np.testing.assert_allclose(found, np.array(sample["output"], dtype=float), rtol=1e-9, atol=1e-12)
+    assert list(model.get_feature_names_out()) == sample["names"]
+
+
 def test_a_schema_file_with_a_question_gives_the_task_that_it_gave():
     with duckdb.connect() as connection:
         connection.execute((SAMPLES / "database-v2.sql").read_text())
@@ -165,13 +178,13 @@ def test_a_renamed_class_and_field_keep_their_stored_names(monkeypatch):
     ("enum", "values"),
     [
         (Type, "integer real boolean text date timestamp zoned other"),
-        (Kind, "number category moment none"),
-        (Output, "sum mean logistic softmax"),
+        (Kind, "number category moment none text"),
+        (Output, "sum mean logistic softmax exp"),
         (Cleaning, "text hex double money not_nan plus_zero calendar number truth"),
         (Cleaning, "iso_time unix_seconds unix_milliseconds julian_days"),
     ],
 )
-def test_the_values_that_version_1_stores_for_an_enum_are_still_known(enum, values):
+def test_the_values_that_releases_store_for_an_enum_are_still_known(enum, values):
     assert set(values.split()) <= {each.value for each in enum}
 
 

@@ -23,6 +23,7 @@ ARROW = {
     Type.TIMESTAMP: pa.timestamp("us"),
     Type.ZONED: pa.timestamp("us", "Asia/Kolkata"),
 }
+DUCKDB_CONFIG = {"threads": 1, "disabled_optimizers": "common_subplan"}  # as in sqlrel's own databases
 WORDS = ["a", "A", "a ", "", "NULL", "it's"]
 PHRASES = ["b|A, É", "a a,é", "-2.5", " 7"]
 NUMBERS = [-1.5, 0.0, 0.25, 0.5, 2.0, 7.0]
@@ -46,7 +47,7 @@ class World:
         return pa.Table.from_pylist(self.tables[name], pa.schema([(c.name, ARROW[c.type]) for c in columns]))
 
     def connection(self):
-        connection = duckdb.connect(config={"threads": 1, "disabled_optimizers": "common_subplan"})  # as sqlrel's own
+        connection = duckdb.connect(config=DUCKDB_CONFIG)
         for name in self.problem.schema.table_names:
             connection.from_arrow(self.arrow(name)).create(name)
         return connection

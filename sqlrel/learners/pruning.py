@@ -18,6 +18,7 @@ _MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
 _PATIENCE = 15  # trial trees with no gain
 _TOLERANCE = 5e-4  # of the constant model's held-out loss: a smaller gain is not worth more trees
 _MORE_ROUNDS = 1.25  # the final trees see more examples than the trials did, and so can go on for longer
+_MISSES = 3  # sizes in a row that are clearly worse, after which no smaller one is tried
 _FEWEST_JUDGED = 30
 _UNJUDGED = (20, 25)  # columns and trial trees, where too few examples can be held out
 
@@ -50,6 +51,15 @@ class _Trial:
 def _standard_error(differences: np.ndarray) -> float:
     """Of their total."""
     return float(differences.std() * np.sqrt(len(differences)))
+
+
+def _smallest_near_best(trials: Sequence[_Trial]) -> int:
+    """The place of the last trial that is within noise of the best, once each has paid for its columns."""
+    gain = max(trials[0].constant.sum() - min(trial.loss for trial in trials), 0)
+    costs = np.array([trial.loss + SEARCH.feature_charge * gain * max(map(len, trial.pools)) for trial in trials])
+    best, (n_errors, share) = int(costs.argmin()), SEARCH.within_noise
+    noise = [max(n_errors * _standard_error(trial.losses - trials[best].losses), share * gain) for trial in trials]
+    return int(np.flatnonzero(costs <= costs[best] + noise)[-1])
 
 
 def choose_model(
@@ -103,16 +113,12 @@ class _Pruner:
         sizes = [most, *(n for n in sizes[1:] if n < max(map(len, trials[0].pools)))]
         for done, size in enumerate(sizes[1:], start=1):
             progress.report("Choosing the features", done, len(sizes))
-            best = min(trials, key=lambda trial: trial.loss)
-            if budget.must_stop(SEARCH.pruning_time) or (
-                len(trials) > 2 and not any(self._is_near(each, best) for each in trials[-2:])
-            ):
+            if budget.must_stop(SEARCH.pruning_time) or _smallest_near_best(trials) < len(trials) - _MISSES:
                 break
             trials.append(
                 self._try([_cut(*each, size) for each in zip(trials[-1].pools, trials[-1].gains, strict=True)])
             )
-        best = min(trials, key=lambda trial: trial.loss)
-        smallest = max(i for i, trial in enumerate(trials) if self._is_near(trial, best))
+        best, smallest = min(trials, key=lambda trial: trial.loss), _smallest_near_best(trials)
         gain = best.constant - best.losses
         if gain.sum() <= SEARCH.min_signal * _standard_error(gain):
             return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, 0)
@@ -126,11 +132,6 @@ class _Pruner:
     def _choice(self, pool: Pool, n_trees: float) -> Choice:
         n_rounds = int(np.clip(_MORE_ROUNDS * self._speed_up * n_trees, _PATIENCE, MAX_ROUNDS))
         return Choice(pool, self._weighted(np.ones(len(self._labels), dtype=bool)), n_rounds, self._half_life)
-
-    def _is_near(self, trial: _Trial, best: _Trial) -> bool:
-        n_errors, share = SEARCH.within_noise
-        noise = n_errors * _standard_error(trial.losses - best.losses)
-        return trial.loss <= best.loss + max(noise, share * (best.constant.sum() - best.loss))
 
     def _with_best_half_life(self, pools: list[Pool]) -> _Trial:
         """Gives recent examples more weight, if the latest favour that."""

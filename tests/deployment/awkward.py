@@ -18,7 +18,7 @@ from sqlrel.language.terms import Holds, Test, aggregates_in
 from sqlrel.models.model import Ensemble, Model, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.tables import Column, Type
-from tests.worlds import Features, make_world
+from tests.worlds import DUCKDB_CONFIG, Features, make_world
 
 SPELLINGS = {
     "t0": "order",
@@ -82,7 +82,7 @@ def make_case(seed, n_features, holds_nan, features=None):
 
 
 def python_values(problem, features, tables):
-    with duckdb.connect(config={"threads": 1}) as connection:
+    with duckdb.connect(config=DUCKDB_CONFIG) as connection:
         for name, rows in tables.items():
             connection.register(name, rows)
         examples = load_examples(Session(connection), problem, tables[problem.table])

@@ -4,7 +4,7 @@ import sqlite3
 import statistics
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pandas as pd
 import pytest
@@ -12,7 +12,7 @@ import pytest
 import sqlrel
 from sqlrel.engines.duckdb import Session
 from sqlrel.explain.evidence import find_evidence
-from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Ratio, Recency, Test
+from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Ratio, Recency, Test, Weight
 from sqlrel.models.model import Ensemble, Model
 from tests.estimators.support import count_of
 from tests.twin import Twin
@@ -29,6 +29,10 @@ def plain(cell):
 
 def slope(ages, values):
     return statistics.linear_regression([-age for age in ages], values).slope if len(set(ages)) > 1 else None
+
+
+def usual_gap(ages):
+    return (max(ages) - min(ages)) / (len(ages) - 1) if len(ages) > 1 else None
 
 
 def recomputed(problem, aggregate, rows, measure):
@@ -49,6 +53,10 @@ def recomputed(problem, aggregate, rows, measure):
         "mode": lambda: min(statistics.multimode(values)),
         "stddev": lambda: statistics.stdev(values) if len(values) > 1 else None,
         "latest": lambda: values[0],
+        "first": lambda: values[0],
+        "median": lambda: statistics.median(values),
+        "gap": lambda: usual_gap(values),
+        "overdue": lambda: min(values) / usual_gap(values) if usual_gap(values) else None,
         "trend": lambda: slope(rows[str(Age(time, in_days=problem.has_calendar))].tolist(), values),
     }[aggregate.function]()
 
@@ -61,6 +69,9 @@ def value_from(problem, evidence):
         return part / whole if whole and part is not None else None
     if isinstance(feature, Aggregate):
         return recomputed(problem, feature, rows, measure)
+    if isinstance(feature, Weight) and isinstance(feature.of, Aggregate):
+        value = recomputed(problem, feature.of, rows, measure)
+        return None if value is None else dict(zip(*astuple(feature.table), strict=True)).get(value, 0)
     assert len(rows) <= 1
     return plain(rows[measure].tolist()[0]) if len(rows) else None
 
@@ -91,7 +102,7 @@ def assert_known_by_the_cutoff(world, twin, evidence, path):
 def check_world(seed, seen):
     world = make_world(seed)
     problem, session, draw = world.problem, Session(world.connection()), Features(world.problem, seed)
-    timed = [draw.aggregate((), 1, ("latest", "trend")) for _ in range(6)]
+    timed = [draw.aggregate((), 1, ("latest", "trend", "first", "gap", "overdue")) for _ in range(6)]
     features = [each for each in timed if each and each.function != "count"][:1]
     features += [
         replace(each, function="sum").where(Condition(len(each.path) - 1, LAST_TWO))
@@ -123,7 +134,7 @@ def constructs(problem, feature, aggregate, path):
     if not isinstance(aggregate, Aggregate):
         yield "lookup" if path else "own"
         return
-    yield aggregate.function
+    yield from (aggregate.function, f"of {type(aggregate.of).__name__}")
     if problem.schema.table(path[-1].target).symmetric:
         yield "symmetric"
     for _, test in aggregate.conditions:
@@ -134,8 +145,9 @@ def test_the_rows_give_the_value_and_precede_the_cutoff():
     seen = Counter()
     for seed in range(28):
         check_world(seed, seen)
-    functions = "exists count instances count_distinct sum avg min max mode stddev latest trend"
+    functions = "exists count instances count_distinct sum avg min max mode stddev latest trend first median gap overdue"
     wanted = [*functions.split(), "Ratio", "lookup", "own", "symmetric", "within", "missing"]
+    wanted += ["Formula", "Weight", "Contains", "TextLength", "AsNumber", "Elapsed", "of Formula", "of Weight"]
     assert not [each for each in (*wanted, "on Aggregate", "on Recency", "with Own") if not seen[each]]
 
 
