@@ -51,9 +51,8 @@ class _BoostedTrees(Estimator):
         loss = self._loss(labels.targets)
         params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
         choice = find_small_model(fit, labels, loss, params, self.n_features)
-        ensemble = fit_boosting(
-            choice.pool, choice.labels, loss, params, self.n_estimators or choice.n_rounds, fit.random
-        )
+        n_rounds = self.n_estimators or choice.n_rounds
+        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, n_rounds, fit.random)
         return ensemble, {"n_estimators": float(len(ensemble.trees))}
 
 

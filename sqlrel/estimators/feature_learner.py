@@ -45,9 +45,8 @@ class FeatureLearner(TransformerMixin, Estimator):
     def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
-        params = default_params(labels)
-        choice = find_small_model(fit, labels, loss, params, self.n_features)
-        ensemble = fit_boosting(choice.pool, choice.labels, loss, params, choice.n_rounds, fit.random)
+        choice = find_small_model(fit, labels, loss, default_params(labels), self.n_features)
+        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, choice.n_rounds, fit.random)
         return Ensemble(ensemble.features, ensemble.importances, base=(0.0,) * n_outputs), {}
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:

@@ -29,6 +29,7 @@ _DISCOUNT = 0.97  # so that of near copies the shortest is used
 class BoostingParams:
     learning_rate: float
     limits: TreeParams
+    finer_limits: TreeParams | None = None  # to use instead, if held-out examples favour them
 
 
 def default_params(
@@ -45,7 +46,9 @@ def default_params(
         cut_halvings=round(np.interp(size, (4, 5), (_CUT_HALVINGS, 0))),
         discount=_DISCOUNT,
     )
-    return BoostingParams(learning_rate or float(np.interp(size, (4, 5.5), (0.06, 0.12))), limits)
+    finer = replace(limits, max_depth=max_depth or limits.max_depth + 2, min_rows=min_rows or -(-limits.min_rows // 2))
+    rate = learning_rate or float(np.interp(size, (3, 4, 5.5), (0.045, 0.06, 0.12)))
+    return BoostingParams(rate, limits, None if finer == limits else finer)
 
 
 class Booster:

@@ -14,10 +14,11 @@ from sqlrel.learners.selection import distinct, most_worth
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 
-_MAX_SPEED_UP, _MAX_TRIAL_RATE = 2.5, 0.2
+_MAX_SPEED_UP, _MAX_TRIAL_RATE = 3.0, 0.2
 _PATIENCE = 15  # trial trees with no gain
 _TOLERANCE = 5e-4  # of the constant model's held-out loss: a smaller gain is not worth more trees
-_MORE_ROUNDS = 1.25  # the final trees see more examples than the trials did, and so can go on for longer
+_MORE_ROUNDS = 1.4  # the final trees see more examples than the trials did, and so can go on for longer
+_FEWEST_ROUNDS = 50
 _MISSES = 3  # sizes in a row that are clearly worse, after which no smaller one is tried
 _FEWEST_JUDGED = 30
 _UNJUDGED = (20, 25)  # columns and trial trees, where too few examples can be held out
@@ -29,6 +30,7 @@ class Choice:
 
     pool: Pool
     labels: Labels
+    params: BoostingParams
     n_rounds: int
     half_life: float | None = None
 
@@ -46,6 +48,9 @@ class _Trial:
     @property
     def loss(self) -> float:
         return float(self.losses.sum())
+
+    def beats(self, other: "_Trial", n_errors: float) -> bool:
+        return other.loss - self.loss > n_errors * _standard_error(other.losses - self.losses)
 
 
 def _standard_error(differences: np.ndarray) -> float:
@@ -81,7 +86,7 @@ def choose_model(
     choice = pruner.choose(pool.only(np.arange(len(pool)), rows), most)
     chosen = set(map(choice.pool.feature, range(len(choice.pool))))
     pool = pool.only(np.flatnonzero([pool.feature(column) in chosen for column in range(len(pool))]))
-    return _Pruner(labels, splits, loss, params, random, choice.half_life).choose_rounds(pool, choice.n_rounds)
+    return _Pruner(labels, splits, loss, choice.params, random, choice.half_life).choose_rounds(pool, choice.n_rounds)
 
 
 class _Pruner:
@@ -98,8 +103,7 @@ class _Pruner:
     ) -> None:
         self._labels, self._splits, self._loss, self._random = labels, splits, loss, random
         self._speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
-        self._params = replace(params, learning_rate=self._speed_up * params.learning_rate)  # the same with fewer trees
-        self._half_life = half_life
+        self._params, self._half_life = params, half_life
 
     def choose(self, pool: Pool, most: int) -> Choice:
         if sum(held_out.sum() for _, held_out in self._splits) < _FEWEST_JUDGED or not len(pool):
@@ -121,17 +125,18 @@ class _Pruner:
         best, smallest = min(trials, key=lambda trial: trial.loss), _smallest_near_best(trials)
         gain = best.constant - best.losses
         if gain.sum() <= SEARCH.min_signal * _standard_error(gain):
-            return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, 0)
+            return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, self._params, 0)
         n_trees = float(np.median([trial.n_trees for trial in trials[max(smallest - 2, 0) : smallest + 1]]))
-        return self._settle(pool, sizes[: smallest + 1], n_trees)
+        return self._settle(pool, sizes[: smallest + 1], self._with_best_limits(trials[smallest], n_trees))
 
     def choose_rounds(self, pool: Pool, guess: int) -> Choice:
         can_try = len(pool) and self._splits and not budget.is_timed()
         return self._choice(pool, self._try([pool] * len(self._splits)).n_trees if can_try else guess / self._speed_up)
 
     def _choice(self, pool: Pool, n_trees: float) -> Choice:
-        n_rounds = int(np.clip(_MORE_ROUNDS * self._speed_up * n_trees, _PATIENCE, MAX_ROUNDS))
-        return Choice(pool, self._weighted(np.ones(len(self._labels), dtype=bool)), n_rounds, self._half_life)
+        n_rounds = int(np.clip(_MORE_ROUNDS * self._speed_up * n_trees, _FEWEST_ROUNDS, MAX_ROUNDS))
+        labels = self._weighted(np.ones(len(self._labels), dtype=bool))
+        return Choice(pool, labels, self._params, n_rounds, self._half_life)
 
     def _with_best_half_life(self, pools: list[Pool]) -> _Trial:
         """Gives recent examples more weight, if the latest favour that."""
@@ -142,11 +147,22 @@ class _Pruner:
         for half_life in SEARCH.example_half_lives:
             before, self._half_life = self._half_life, half_life
             trial = best if budget.must_stop(SEARCH.pruning_time) else self._try(pools)
-            if best.loss - trial.loss <= SEARCH.min_recency_gain * _standard_error(best.losses - trial.losses):
+            if not trial.beats(best, SEARCH.min_recency_gain):
                 self._half_life = before
                 break
             best = trial
         return best
+
+    def _with_best_limits(self, best: _Trial, n_trees: float) -> float:
+        """Changes to deeper trees with smaller leaves, if they do better. It gives the number of trees."""
+        before = self._params
+        if not before.finer_limits or budget.must_stop(SEARCH.pruning_time):
+            return n_trees
+        self._params = BoostingParams(before.learning_rate, before.finer_limits)
+        if (trial := self._try(best.pools)).beats(best, SEARCH.min_finer_gain):
+            return trial.n_trees
+        self._params = before
+        return n_trees
 
     def _weighted(self, training: np.ndarray) -> Labels:
         """The half-life is a share of the training examples, in the order of time."""
@@ -158,7 +174,8 @@ class _Pruner:
         return labels.weighted(factors / factors[training].mean())
 
     def _booster(self, pool: Pool, training: np.ndarray) -> Booster:
-        return new_booster(pool, self._weighted(training), self._loss, self._params, training)
+        params = replace(self._params, learning_rate=self._speed_up * self._params.learning_rate)  # fewer trees do
+        return new_booster(pool, self._weighted(training), self._loss, params, training)
 
     def _try(self, pools: list[Pool]) -> _Trial:
         labels, rows = self._labels, [np.flatnonzero(held_out) for _, held_out in self._splits]
