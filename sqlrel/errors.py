@@ -6,6 +6,8 @@ import traceback
 import warnings
 from collections.abc import Iterable
 
+from sqlrel.findings import Finding, record
+
 
 class SqlrelError(ValueError):
     """Base of every error a user can cause. It is a ValueError, as scikit-learn expects of bad input."""
@@ -14,12 +16,21 @@ class SqlrelError(ValueError):
 class SqlrelWarning(UserWarning):
     """Something in the data or the schema that may make a result misleading."""
 
+    finding: Finding | None = None  # None for a remark on how a source was read
 
-def warn(message: str) -> None:
-    """Attributes the warning to the caller's own line, however deep in sqlrel it arose."""
+
+def warn(about: Finding | str, private: str = "") -> None:
+    """Attributes the warning to the caller's own line, however deep in sqlrel it arose.
+
+    `private` is a further sentence that quotes a row's values, and so is shown now but never stored.
+    """
+    warning = SqlrelWarning(f"{about} {private}".rstrip())
+    if isinstance(about, Finding):
+        warning.finding = about
+        record(about)
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
     level = next((i for i, name in enumerate(modules, start=1) if name.partition(".")[0] != __package__), 1)
-    warnings.warn(message, SqlrelWarning, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from sqlrel import budget
+from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
@@ -89,3 +90,4 @@ class Model:
     options: dict[str, Option] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score
     wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change
+    findings: tuple[Finding, ...] = ()  # of its task and its fit

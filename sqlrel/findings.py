@@ -1,0 +1,74 @@
+"""What a check found, as data. Findings are stored in model files, so they never quote a row's values."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Severity(StrEnum):
+    """The most serious comes first."""
+
+    LEAK = "leak"  # the model may see what would not be known yet, and nothing was done about it
+    QUESTION = "question"  # it is a leak or a real cause, and only the user knows which
+    HANDLED = "handled"  # it would have leaked, and is kept from the model
+    WARNING = "warning"  # anything else that may mislead
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # such as "last_change"; docs/time-and-leakage.md lists them
+    severity: Severity
+    evidence: str  # whole sentences: what was seen, and what was done about it
+    columns: tuple[str, ...] = ()  # each as "table.column"
+    advice: str = ""  # whole sentences; with a `fix`, the start of one that the fix ends: "If it never changes"
+    fix: str = ""  # what fixes or overrules it in the schema file, from `setting`
+
+    def __str__(self) -> str:
+        section, _, line = self.fix.partition("\n")
+        advice = f"{self.advice}, put {line} under {section} in the schema file." if self.fix else self.advice
+        return f"{self.evidence} {advice}".rstrip()
+
+    def as_json(self) -> dict[str, Any]:
+        return {**vars(self), "columns": list(self.columns), "message": str(self)}
+
+
+def setting(table: str, option: str, value: object) -> str:
+    """A table's section of a schema file, with one line."""
+    return f"[tables.{_key(table)}]\n{option} = {_value(value)}"
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+
+
+def _value(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_key(name)} = {_value(each)}" for name, each in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+_COLLECTIONS: ContextVar[tuple[list[Finding], ...]] = ContextVar("collections", default=())
+
+
+@contextmanager
+def collecting() -> Iterator[list[Finding]]:
+    """Yields a list that gets each finding that is warned of, once, whatever the warning filters are."""
+    found: list[Finding] = []
+    token = _COLLECTIONS.set((*_COLLECTIONS.get(), found))
+    try:
+        yield found
+    finally:
+        _COLLECTIONS.reset(token)
+
+
+def record(finding: Finding) -> None:
+    for found in _COLLECTIONS.get():
+        if finding not in found:
+            found.append(finding)
