@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         exit_on_signals()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        _allow_any_character()
     # Imported here, so that Ctrl-C during the imports is quiet too.
     from sqlrel.cli.app import app
     from sqlrel.files.full_disk import lack_of_room, no_room_for
@@ -40,6 +42,12 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         _discard_output()
         _fail(no_room_for(error.filename or "the output", reason))
+
+
+def _allow_any_character() -> None:
+    """A file or a pipe gets UTF-8, as an escape would change exported SQL. A terminal shows what it can."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _fail(error: SqlrelError) -> None:

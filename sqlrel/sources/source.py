@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqlrel.engines import base, spark
@@ -15,7 +15,8 @@ from sqlrel.sources.catalog import read_catalog
 from sqlrel.sources.frames import copy_frames
 from sqlrel.sources.limits import check_size
 from sqlrel.sources.spark_catalog import read_spark_catalog
-from sqlrel.sources.tabular import copy_files, is_tabular
+from sqlrel.sources.tabular import Unread, copy_files, is_tabular
+from sqlrel.sources.tabular.unread import advice_for
 from sqlrel.sources.transfer import copy_database
 
 
@@ -26,6 +27,7 @@ class Source:
     settings: SchemaFile  # the schema file, as far as it speaks of what was brought in
     file: Path | None = None  # a DuckDB file that another process can open for itself
     address: Address | None = None  # the SQLite file or the server that was copied
+    unread: tuple[Unread, ...] = ()  # what a folder holds besides its tables
 
     @property
     def dialect(self) -> str:
@@ -56,7 +58,12 @@ def open_source(
     path = _existing(Path(source))
     if is_tabular(path):
         return _copied(lambda session: copy_files(session, path, settings), limits, settings)
-    return _described(file_engine(path.resolve(), limits), settings, path.resolve())
+    try:
+        return _described(file_engine(path.resolve(), limits), settings, path.resolve())
+    except SqlrelError as error:
+        if "not a valid DuckDB" not in str(error) or path.suffix.lower() in (".duckdb", ".db"):
+            raise
+        raise SqlrelError(f"{path} is neither a database nor a kind of file that is read. {advice_for(path)}") from None
 
 
 def _existing(given: Path) -> Path:
@@ -71,11 +78,13 @@ def _existing(given: Path) -> Path:
     raise SqlrelError(f"There is no file or folder {given}; {hint if hint.startswith('did') else 'check the path.'}")
 
 
-def _copied(copy: Callable[[Session], None], limits: Mapping[str, str], settings: SchemaFile) -> Source:
+def _copied(
+    copy: Callable[[Session], tuple[Unread, ...] | None], limits: Mapping[str, str], settings: SchemaFile
+) -> Source:
     with memory_engine(limits) as engine:
         with engine.session() as session:
-            copy(session)
-        return _described(engine, settings)
+            unread = copy(session)
+        return replace(_described(engine, settings), unread=unread or ())
 
 
 def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -> Source:

@@ -12,7 +12,6 @@ import pytest
 
 from sqlrel import files
 from sqlrel.errors import SqlrelError, SqlrelWarning
-from sqlrel.sources.tabular import delimited
 from tests.sources.tabular import Stored, read_csv, read_tables
 
 pytestmark = pytest.mark.filterwarnings("error::sqlrel.errors.SqlrelWarning")
@@ -126,7 +125,7 @@ def test_an_empty_table_keeps_its_columns_and_its_time(tmp_path):
 
 
 def test_a_file_larger_than_every_sample_and_block(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr("sqlrel.sources.tabular.text._BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr(files, "_SAMPLE_BYTES", 1001)
     text = "a,b\n" + "".join(f'{i},"é\n€"\n \n' for i in range(3000))
     for encoding in ("utf-8", "utf-16", "cp1252"):

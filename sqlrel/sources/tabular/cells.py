@@ -46,7 +46,6 @@ def create_typed(
     """Makes the target from the staged cells, and drops those."""
     try:
         stored = cell_names(len(header))
-        _drop_total_row(target, staged, stored)
         everything = [Values(target, staged, *pair) for pair in zip(stored, column_names(target, header), strict=True)]
         columns = [values for values, cell in zip(everything, header, strict=True) if cell.strip() or values.sample]
         typed = typed_columns(target, columns or everything, usual_mark, with_points)
@@ -55,7 +54,8 @@ def create_typed(
         target.session.drop(staged)
 
 
-def _drop_total_row(target: Target, staged: str, stored: list[str]) -> None:
+def drop_total_row(target: Target, staged: str, width: int) -> None:
+    stored = cell_names(width)
     session, source, position = target.session, nodes.relation(staged, "t"), nodes.column("t", "rowid")
     columns = nodes.columns_of("t", ["rowid", *stored])
     last = session.rows(nodes.select(columns, source, order=[nodes.ordered(position, descending=True)], limit=1))

@@ -2,58 +2,45 @@
 
 import csv
 import glob
-import lzma
 import re
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
-import pyarrow as pa
 from sqlglot import exp
 
-from sqlrel import progress
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError, warn
-from sqlrel.files import open_text
-from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
-from sqlrel.sources.tabular.cells import cell_names, create_typed, stage
+from sqlrel.sources.tabular import text
+from sqlrel.sources.tabular.cells import cell_names, create_typed, drop_total_row, stage
 from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sources.tabular.values import table_function
 from sqlrel.sql import nodes
 
-_NAME = re.compile(r"(?is)(.+)\.(?:csv|tsv|tab|psv|txt|asc)(?:\.(?:gz|bz2|xz|zst|zip))?")
+SUFFIXES = "csv|tsv|tab|psv|txt|asc"
+
 _DELIMITERS = "\t;|,"  # on a tie the first wins: a comma is the likeliest to be part of a value
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _BLANK_LINE = re.compile(r"\n[ \t\x1a]+(?=\n|\Z)")
-_BLOCK_CHARACTERS = 1 << 22
-
-
-def stem(path: Path) -> str | None:
-    """The table's name, if the file's name is one of delimited text."""
-    match = _NAME.fullmatch(path.name)
-    return match[1] if match else None
 
 
 def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
     with ScratchFolder() as scratch:
         body = scratch.path / "body.csv"
-        with _reading(path, target) as text:
-            lines = list(islice(text, HEAD_ROWS + (target.settings.header_row or 0)))
+        with text.reading(path, target) as stream:
+            lines = list(islice(stream, HEAD_ROWS + (target.settings.header_row or 0)))
             if lines and "\0" in lines[0]:  # a binary file, or UTF-16 without its byte-order mark
                 raise UnicodeError
             delimiter, head = _split(lines, target.settings.header_row)
             if may_be_prose and target.settings.header_row is None and _usual_width(head) < 2:
-                warn(f"{path} is left out, as it has no columns. If it is a table, set header_row {target.section}.")
+                warn(
+                    f"{target.origin} is left out, as it has no columns. "
+                    f"If it is a table, set header_row {target.section}."
+                )
                 return
             header = find_header(target, head)
-            _write_body("".join(lines[header.last :]), text, body, target)
+            text.write_copy("".join(lines[header.last :]), stream, body, target, _without_blanks)
         named = max(header.filled, default=0) + 1
         width = max(named, min(len(header.cells), _usual_width(head)))
         try:
@@ -65,37 +52,8 @@ def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
                 f"row {int(line[1]) + header.last} does not have {width} fields separated by {delimiter!r}, or a quote "
                 "in it is not closed. If the file is cut short, copy it again; else correct or delete that row."
             ) from None
+    drop_total_row(target, staged, width)
     create_typed(target, staged, header.cells[:width], usual_mark="." if delimiter == "," else None)
-
-
-@contextmanager
-def _reading(path: Path, target: Target) -> Iterator[IO[str]]:
-    try:
-        with open_text(partial(_open_bytes, path), target.settings.encoding) as text:
-            yield text
-    except UnicodeError:
-        raise target.refusal(
-            f"it is not text in {target.settings.encoding or 'one known encoding'}. Save it as UTF-8, or name its "
-            f'encoding, such as encoding = "cp1252", {target.section}.'
-        ) from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
-        if full := lack_of_room(error):  # from writing the clean copy
-            raise no_room_for_scratch(full) from None
-        reason = getattr(error, "strerror", None) or "it is cut short or damaged. Copy or export it again"
-        raise target.refusal(f"{reason}.") from None
-
-
-def _open_bytes(path: Path) -> IO[bytes]:
-    suffix = path.suffix.lower()
-    if suffix == ".xz":
-        return lzma.open(path)
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if not name.startswith("__MACOSX/") and name[-1] != "/"]
-            if len(members) != 1 or archive.getinfo(members[0]).flag_bits & 1:
-                raise SqlrelError(f"{path} must hold one file, with no password. Unpack it first.")
-            return archive.open(members[0])
-    return pa.CompressedInputStream(path.open("rb"), _CODECS[suffix]) if suffix in _CODECS else path.open("rb")
 
 
 def _split(lines: list[str], header_row: int | None) -> tuple[str, list[Row]]:
@@ -130,13 +88,9 @@ def _usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _write_body(block: str, rest: IO[str], body: Path, target: Target) -> None:
-    """DuckDB's strict parser needs UTF-8, one kind of line end, and nothing on a blank line."""
-    with body.open("w", encoding="utf-8", newline="") as copy:
-        while block := block + rest.read(_BLOCK_CHARACTERS) + rest.readline():
-            copy.write(_BLANK_LINE.sub("\n", f"\n{block}")[1:])
-            progress.report(f"Reading {target.name} (MB)", copy.tell() // 1_000_000)
-            block = ""
+def _without_blanks(block: str) -> str:
+    """DuckDB's strict parser allows nothing on a blank line."""
+    return _BLANK_LINE.sub("\n", f"\n{block}")[1:]
 
 
 def _read_csv(body: Path, delimiter: str, width: int) -> exp.Table:

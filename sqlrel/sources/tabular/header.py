@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,7 +40,7 @@ def find_header(target: Target, head: Sequence[Row]) -> Row:
     """The data starts after its `last` line. A table that has no header gets an empty one above its first row."""
     rows = [row for row in head if row.filled]
     if not rows:
-        raise target.refusal(f"it is empty. Export it again, or set skip = true {target.section}.")
+        raise target.empty()
     given = target.settings.header_row
     if given is False:
         return Row(0, 0, [""] * len(rows[0].cells))
@@ -49,9 +50,9 @@ def find_header(target: Target, head: Sequence[Row]) -> Row:
         raise target.refusal(f"row {given} holds no column names. Correct header_row {target.section}.")
     at = _guess(rows)
     header, below = rows[at], rows[at + 1 :]
-    if header.figures and not _heads_figures(header, below):
+    if (like_data := header.figures or _recurring(header, below)) and not _heads_figures(header, below):
         raise target.refusal(
-            f"row {header.number} may be data, not column names: it holds {header.cells[min(header.figures)]!r}. "
+            f"row {header.number} may be data, not column names: it holds {header.cells[min(like_data)]!r}. "
             f"Set header_row to the number of the row of names, or to false if there is none, {target.section}."
         )
     if at:
@@ -99,6 +100,13 @@ def _guess(rows: Sequence[Row]) -> int:
 def _heads_figures(row: Row, below: Sequence[Row]) -> bool:
     """Whether the row has a word above a column of numbers or dates."""
     return any(sum(i in other.figures for other in below) > sum(i in other.words for other in below) for i in row.words)
+
+
+def _recurring(row: Row, below: Sequence[Row]) -> set[int]:
+    """The row's words that come again and again in their own columns, as they are or with other digits."""
+    others = [other.cells for other in below if other.cells != row.cells]  # joined files repeat their header
+    shapes = Counter((i, re.sub(r"\d", "0", cell)) for cells in others for i, cell in enumerate(cells))
+    return {i for i in row.words if shapes[i, re.sub(r"\d", "0", row.cells[i])] > 1}
 
 
 def column_names(target: Target, cells: Sequence[str]) -> list[str]:

@@ -2,12 +2,15 @@
 
 import glob
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from sqlglot import exp
 
+from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.sources.limits import check_size
 from sqlrel.sources.tabular.dates import declared_reading
 from sqlrel.sources.tabular.target import Target
@@ -16,14 +19,27 @@ from sqlrel.sql import nodes
 
 SUFFIXES = frozenset({".parquet", ".pq"})
 
+# These keep deleted and replaced rows in their files, and a log of which ones count.
+_TABLE_FORMATS = {
+    "_delta_log": "a Delta table",
+    ".hoodie": "a Hudi table",
+    ".hoodie_partition_metadata*": "part of a Hudi table",
+    "metadata/*.metadata.json": "an Iceberg table",
+}
+
 
 def stem(path: Path) -> str:
     return re.sub(r"(?i)(\.(snappy|gzip|gz|zstd|lz4))?\.(parquet|pq)$", "", path.name)
 
 
+def table_format(folder: Path) -> str | None:
+    return next((name for sign, name in _TABLE_FORMATS.items() if folder.is_dir() and any(folder.glob(sign))), None)
+
+
 def is_one_table(folder: Path) -> bool:
     """Whether a folder is itself a table in parts, and not a folder of tables."""
-    return folder.suffix.lower() in SUFFIXES or any("=" in entry.name and parts(entry) for entry in folder.glob("*/"))
+    is_marked = folder.suffix.lower() in SUFFIXES or bool(table_format(folder))
+    return is_marked or any("=" in entry.name and parts(entry) for entry in folder.glob("*/"))
 
 
 def parts(path: Path) -> list[Path]:
@@ -35,8 +51,11 @@ def parts(path: Path) -> list[Path]:
 
 
 def copy_parts(path: Path, files: list[Path], target: Target) -> None:
-    if (path / "_delta_log").is_dir():
-        raise target.refusal("it is a Delta table, whose files include deleted rows. Export it as plain Parquet.")
+    if kind := table_format(path):
+        raise target.refusal(
+            f"it is {kind}, whose files include deleted and replaced rows. Export it as plain Parquet, "
+            f"or set skip = true {target.section}."
+        )
     names = _column_names(files[0], target)
     for file in files[1:]:
         if differing := set(names) ^ set(_column_names(file, target)):
@@ -44,18 +63,36 @@ def copy_parts(path: Path, files: list[Path], target: Target) -> None:
                 f"its files are not parts of one table: only one of {files[0].name} and {file.name} has the column "
                 f"{min(differing)!r}. To leave the folder out, set skip = true {target.section}."
             )
-    source = table_function(
-        "read_parquet",
-        texts(glob.escape(str(file.absolute())) for file in files),
-        union_by_name=nodes.literal(True),  # else later parts are cast to the first one's types, and rounded
-        hive_partitioning=nodes.literal(any(path not in (file, file.parent) for file in files)),
-    )
     check_size({target.name: len(names)})
-    everything = exp.select(exp.Star()).from_(source)
-    if target.settings.dates or target.settings.text:
-        _create_converted(target, everything)
-    else:
-        target.create(everything)
+    is_partitioned = any(path not in (file, file.parent) for file in files)
+    with _without_partitions_above(path.absolute(), is_partitioned, target) as root:
+        source = table_function(
+            "read_parquet",
+            texts(glob.escape(str(root / file.relative_to(path))) for file in files),
+            union_by_name=nodes.literal(True),  # else later parts are cast to the first one's types, and rounded
+            hive_partitioning=nodes.literal(is_partitioned),
+        )
+        everything = exp.select(exp.Star()).from_(source)
+        if target.settings.dates or target.settings.text:
+            _create_converted(target, everything)
+        else:
+            target.create(everything)
+
+
+@contextmanager
+def _without_partitions_above(path: Path, is_partitioned: bool, target: Target) -> Iterator[Path]:
+    """Another way to the table's folder, as DuckDB makes a column of every `name=value` in a file's whole path."""
+    if not is_partitioned or "=" not in str(path):
+        yield path
+        return
+    with ScratchFolder() as scratch:
+        try:
+            (scratch.path / "table").symlink_to(path, target_is_directory=True)
+        except OSError:  # Windows lets few users make links
+            raise target.refusal(
+                "a folder above it is named like a partition. Move it to a path with no '='."
+            ) from None
+        yield scratch.path / "table"
 
 
 def _create_converted(target: Target, everything: exp.Select) -> None:

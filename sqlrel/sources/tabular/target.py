@@ -31,6 +31,9 @@ class Target:
     def refusal(self, reason: str) -> SqlrelError:
         return SqlrelError(f"{self.context}: {reason}")
 
+    def empty(self) -> SqlrelError:
+        return self.refusal(f"it is empty. Export it again, or set skip = true {self.section}.")
+
     def spelled(self, listed: Iterable[str], columns: Sequence[str]) -> list[str]:
         """The file's spelling of the column names that an option lists."""
         return [resolve_name(name, columns, f"{self.origin} has no column") for name in listed]

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sqlrel.errors import SqlrelError
-from sqlrel.sources.tabular.cells import cell_names, create_typed, stage
+from sqlrel.sources.tabular.cells import cell_names, create_typed, drop_total_row, stage
 from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sql import nodes
@@ -21,25 +21,25 @@ _BATCH_ROWS = 10_000
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, origin: str) -> Iterator[Any]:
     try:
         import python_calamine
     except ImportError:
         raise SqlrelError(
-            f'Reading {path} needs the excel extra. In a clone of sqlrel, run: pip install ".[excel]"'
+            f'Reading {origin} needs the excel extra. In a clone of sqlrel, run: pip install ".[excel]"'
         ) from None
     try:
         with python_calamine.CalamineWorkbook.from_path(path) as book:
             yield book
     except python_calamine.PasswordError:
-        raise SqlrelError(f"Cannot read {path}: it has a password. Save a copy without one.") from None
+        raise SqlrelError(f"Cannot read {origin}: it has a password. Save a copy without one.") from None
     except (python_calamine.CalamineError, OSError) as error:
-        raise SqlrelError(f"Cannot read {path}: it is cut short or is not a workbook ({error}).") from None
+        raise SqlrelError(f"Cannot read {origin}: it is cut short or is not a workbook ({error}).") from None
 
 
-def sheet_names(path: Path) -> list[str]:
+def sheet_names(path: Path, origin: str) -> list[str]:
     """The sheets that hold cells, not charts or nothing."""
-    with _opened(path) as book:
+    with _opened(path, origin) as book:
         from python_calamine import SheetTypeEnum
 
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -47,7 +47,7 @@ def sheet_names(path: Path) -> list[str]:
 
 
 def copy_sheet(path: Path, name: str, target: Target) -> None:
-    with _opened(path) as book:
+    with _opened(path, target.origin) as book:
         rows = book.get_sheet_by_name(name).iter_rows()
     first = list(islice(rows, HEAD_ROWS + (target.settings.header_row or 0)))
     header = find_header(target, [Row(n, n, list(map(_text, row))) for n, row in enumerate(first, 1)])
@@ -63,6 +63,7 @@ def copy_sheet(path: Path, name: str, target: Target) -> None:
     registered = target.session.register(cells)
     staged = stage(target, nodes.relation(registered, "t"), len(stored))
     target.session.unregister(registered)
+    drop_total_row(target, staged, len(stored))
     create_typed(target, staged, header.cells, with_points=with_points)
 
 

@@ -1,0 +1,83 @@
+"""Copies a file with one JSON object on each line into a table."""
+
+import glob
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlglot import exp
+
+from sqlrel.engines.scratch import ScratchFolder
+from sqlrel.errors import SqlrelError
+from sqlrel.sources.tabular import text
+from sqlrel.sources.tabular.cells import cell_names, create_typed, stage
+from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.values import table_function, texts
+from sqlrel.sql import nodes
+
+SUFFIXES = "jsonl|ndjson"
+
+_MAX_NESTED_FIELDS = 100  # an object with more is a map from values, not a record
+
+_Field = tuple[tuple[str, ...], Any]  # the keys that lead to it, and its type
+
+
+def copy_file(path: Path, target: Target) -> None:
+    """DuckDB finds the fields. They are typed as cells are, since it would guess the order of day and month."""
+    with ScratchFolder() as scratch:
+        copy = scratch.path / "lines.json"
+        with text.reading(path, target) as lines:
+            text.write_copy("", lines, copy, target)
+        file = nodes.literal(glob.escape(str(copy)))
+        source = table_function("read_ndjson_objects", file, hive_partitioning=nodes.literal(False))
+        fields = list(_fields(_structure(source, copy, target), ()))
+        pointers = ["".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in keys) for keys, _ in fields]
+        parsed = nodes.select(
+            {"v": nodes.call("json_extract_string", nodes.column("t", "json"), texts(pointers))}, source
+        )
+        stored = cell_names(len(fields))
+        cells = {
+            name: nodes.call("list_extract", nodes.column("t", "v"), nodes.literal(i))
+            for i, name in enumerate(stored, 1)
+        }
+        staged = stage(target, nodes.subquery(nodes.select(cells, nodes.subquery(parsed, "t")), "t"), len(stored))
+    numbers = {name for name, (_, kind) in zip(stored, fields, strict=True) if kind == "DOUBLE"}
+    create_typed(target, staged, ["_".join(keys) for keys, _ in fields], with_points=numbers)
+
+
+def _structure(source: exp.Table, copy: Path, target: Target) -> dict[str, Any]:
+    """The fields of all lines, merged."""
+    query = nodes.select({"structure": nodes.call("json_group_structure", nodes.column("t", "json"))}, source)
+    try:
+        structure = json.loads(target.session.rows(query, target.context)[0][0] or "null")
+    except SqlrelError:
+        _check_lines(copy, target)
+        raise
+    if not isinstance(structure, dict):
+        _check_lines(copy, target)
+        raise target.empty()
+    return structure
+
+
+def _check_lines(copy: Path, target: Target) -> None:
+    """Names the line at fault. DuckDB's own count leaves out the blank ones."""
+    with copy.open(encoding="utf-8") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                is_sound = not line.strip() or isinstance(json.loads(line), dict)
+            except (ValueError, RecursionError):
+                is_sound = False
+            if not is_sound:
+                raise target.refusal(
+                    f"line {number} is not one whole JSON object. If the file is cut short, copy it again; else write "
+                    "each object on a line of its own."
+                )
+
+
+def _fields(structure: dict[str, Any], above: tuple[str, ...]) -> Iterator[_Field]:
+    for key, kind in structure.items():
+        if isinstance(kind, dict) and len(kind) <= _MAX_NESTED_FIELDS:
+            yield from _fields(kind, (*above, key))
+        else:
+            yield (*above, key), kind
