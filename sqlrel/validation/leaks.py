@@ -5,9 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from sqlrel.features.block import Block
+from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Holds, Value
+from sqlrel.schema.problem import Problem
 from sqlrel.trees.binning import MISSING, bin_block
 from sqlrel.trees.splitting import root_gains
+from sqlrel.validation.dominance import own_columns
 
 _MIN_EXAMPLES = 40
 _EXPLAINED = 0.97  # of the variance of the classes, or of the ranks of a numeric target
@@ -43,3 +46,14 @@ def near_copies(block: Block, targets: np.ndarray) -> list[Value]:
         if explains(cells) and not any(block.feature(i) in found for i in rows):
             found.append(value)
     return found
+
+
+def near_copy(problem: Problem, feature: Value) -> Finding:
+    return Finding(
+        "near_copy",
+        Severity.LEAK,
+        f'"{feature}" nearly determines the target.',
+        tuple(f"{table}.{column}" for table, column in sorted(own_columns(problem, feature))),
+        "If it would not be known at the time of prediction, list its column under ignore or late in the schema file, "
+        "or give its table a time.",
+    )
