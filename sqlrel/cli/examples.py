@@ -25,6 +25,8 @@ def examples(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    ignore: o.Ignore = None,
+    skip: o.Skip = None,
     sample: o.Sample = None,
     out: Annotated[
         Path | None, Option(help="Save the examples and their labels to this .csv or .parquet file.")
@@ -44,6 +46,7 @@ def examples(
 
         file = out and checked_format(out)
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        asked |= {"ignore": ignore, "skip": skip}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         if sql and not out and not as_json:
             print(f"{task.to_sql()};")

@@ -23,6 +23,8 @@ def mine(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    ignore: o.Ignore = None,
+    skip: o.Skip = None,
     max_depth: Annotated[int, Option(help="To-many links in a rule.")] = 2,
     max_conditions: Annotated[int, Option(help="Conditions in a rule.")] = 3,
     min_support: Annotated[float, Option(help="Examples that a rule must cover; below 1, their share.")] = 0.05,
@@ -37,6 +39,7 @@ def mine(
     """
     with working() as warnings:
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        asked |= {"ignore": ignore, "skip": skip}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         support = int(min_support) if min_support.is_integer() else min_support
         rules = sqlrel.mine_rules(task, max_depth, max_conditions, support)

@@ -31,6 +31,13 @@ Where = Annotated[str | None, Option("--where", help="Who is an example, and is 
 Lookback = Annotated[str | None, Option("--lookback", help="The window of the aggregates in --where. By default all.")]
 Every = Annotated[str | None, Option("--every", help="The step between generated cutoffs. By default the horizon.")]
 Cutoffs = Annotated[list[str] | None, Option("--cutoffs", help="The cutoffs to use, with commas between them.")]
+Ignore = Annotated[
+    list[str] | None,
+    Option("--ignore", metavar="TABLE.COLUMN", help="Make no feature of this column. Repeat it for several."),
+]
+Skip = Annotated[
+    list[str] | None, Option("--skip", metavar="TABLE", help="Leave this table out. Repeat it for several.")
+]
 Sample = Annotated[int | None, Option("--sample", min=1, help="Use at most this many examples, drawn at random.")]
 Learner = Annotated[str, Option("--learner", help="boosting, forest or rules.")]
 Regression = Annotated[

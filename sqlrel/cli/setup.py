@@ -31,7 +31,13 @@ def open_task(
 ) -> "sqlrel.Task":
     if cutoff and no_cutoff:
         raise SqlrelError("Give --cutoff or --no-cutoff, not both.")
-    db = sqlrel.connect(source, schema, table=table, threads=threads, memory_limit=memory_limit)
+    from sqlrel.schema.file import leaving_out, read_schema_file
+    from sqlrel.task.database import open_database
+
+    settings = leaving_out(
+        read_schema_file(schema), table, question.pop("ignore", None) or (), question.pop("skip", None) or ()
+    )
+    db = open_database(source, settings, table, threads, memory_limit)
     question["cutoffs"] = ",".join(question["cutoffs"]) if question["cutoffs"] else None
     return sqlrel.Task(db, table, target, False if no_cutoff else cutoff, inclusive, **question)
 
@@ -41,8 +47,8 @@ def open_model(
 ) -> Any:
     if source.lower().endswith(".json") and model_file.suffix.lower() != ".json":
         raise SqlrelError(f"The model file comes first. Put {source} before the database.")
-    start = sqlrel.load(model_file)._fitted().problem.entities.name
-    starts = [start, table] if table else start
+    entities = sqlrel.load(model_file)._fitted().problem.entities
+    starts = [each.name for each in entities.sources] + ([table] if table and table != entities.name else [])
     db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
     return sqlrel.load(model_file, db)
 

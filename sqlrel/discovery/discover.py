@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sqlrel.discovery.composite_links import guess_composite_links
+from sqlrel.discovery.entities import adopt
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.keys import guess_keys
 from sqlrel.discovery.kinds import guess_kinds
@@ -11,6 +12,7 @@ from sqlrel.discovery.survey import Survey
 from sqlrel.discovery.times import guess_times
 from sqlrel.discovery.views import inherit_in_views
 from sqlrel.engines.base import Session
+from sqlrel.schema.computed import stated_columns
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.merge import merge_links
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
@@ -31,7 +33,7 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     survey = Survey(session, schema, settings)
     database_has_links = any(not _is_in_file(survey, link) for link in schema.links)
     guess_keys(survey)
-    survey.set_links(merge_links(survey.schema, settings).links)
+    adopt(survey, merge_links(survey.schema, settings))
     guess_links(survey, database_has_links)
     guess_composite_links(survey, database_has_links)
     guess_times(survey)
@@ -43,7 +45,9 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
 
 def _is_in_file(survey: Survey, link: Link) -> bool:
     table = survey.tables[link.table]
-    return any(table.spelled(entry.columns) == link.columns for entry in survey.settings(table).links or ())
+    columns, _ = stated_columns(table, link)
+    is_listed = any(table.spelled(entry.columns) == columns for entry in survey.settings(table).links or ())
+    return is_listed or bool(survey.tables[link.to].implied_by)
 
 
 def _findings(survey: Survey) -> tuple[Finding, ...]:
@@ -60,7 +64,8 @@ def _findings(survey: Survey) -> tuple[Finding, ...]:
 def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) -> Iterator[Finding]:
     settings, links = survey.settings(table), sorted(survey.links[table.name])
     if table.key:
-        yield Finding(table.name, Topic.KEY, table.key, False, _IN_DATABASE if settings.key is None else _IN_FILE)
+        is_stated = settings.key is not None or table.implied_by
+        yield Finding(table.name, Topic.KEY, table.key, False, _IN_FILE if is_stated else _IN_DATABASE)
     for link in links:
         yield Finding.of_link(link, False, _IN_FILE if _is_in_file(survey, link) else _IN_DATABASE)
     if table.time or table.static:

@@ -46,12 +46,13 @@ def find_scored(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Scor
         table = problem.stored_schema.table(name)
     else:
         table = (scorer.db._find(name) if scorer.connected else None) or _assumed_table(problem, name, cutoff)
+    table = problem.as_scored(table)
     return Scored(table, usual_cutoff(problem, table, cutoff))
 
 
 def _assumed_table(problem: Problem, name: str, cutoff: Cutoff | None) -> Table:
     """A table that is not at hand is taken to have the example table's columns, and one that `cutoff` names."""
-    table = replace(usual_rows(problem).table, name=name, namespace=name.rpartition(".")[0] or None)
+    table = replace(problem.candidates, name=name, namespace=name.rpartition(".")[0] or None, implied_by=())
     is_name = isinstance(cutoff, str) and cutoff != "now" and re.match(r"[^\W\d]", cutoff)
     if is_name and problem.cutoff and not names_a_column(table, cutoff):
         return replace(

@@ -44,8 +44,7 @@ class Scored:
 
 
 def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
-    table = problem.stored_schema.table(problem.entities.name)
-    return Scored(table, usual_cutoff(problem, table, cutoff))
+    return Scored(problem.candidates, usual_cutoff(problem, problem.candidates, cutoff))
 
 
 def feature_names(model: Model) -> list[str]:
@@ -134,7 +133,11 @@ class Export:
         columns = scored_columns(self.statement, table, scored.cutoff, needed)
         stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
         for name in carried_columns(model, table):
-            node = stored.get(name) or dialect.shown(columns[name], problem.examples.column(name).type)
+            if name not in stored:
+                node = dialect.shown(columns[name], problem.examples.column(name).type)
+            else:
+                column = table.column(name)
+                node = dialect.shown(stored[name], column.type) if column.computed else stored[name]
             self.keys[name] = name if columns.get(name, node) == node else self.names.unique(f"stored_{name}")
             columns[self.keys[name]] = node
         conditions: list[Node] = [

@@ -104,7 +104,7 @@ def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
 def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dict[str, str]) -> Query:
     model, dialect, scored = export.model, export.dialect, export.scored
     read = [model.problem.schema.table(name) for name in sorted({name for name, _ in export.statement.reads})]
-    tables = list({table.name: table for table in (*read, scored.table)}.values())
+    tables = list({table.name: table for each in (*read, scored.table) for table in each.sources}.values())
     indexes = list(_indexes(export)) if dialect.name not in ("duckdb", "spark") else []
     header = [
         f"{title}.",
@@ -159,7 +159,12 @@ def _indexes(export: Export) -> Iterator[str]:
     if asked := entity_keys(export.model, scored):
         searches.setdefault((scored.table.name, scored.table.spelled(asked)), scored.table)
     names = Names(export.dialect.max_name_length)
-    for (_, columns), table in searches.items():
+    indexed = {
+        (table.name, tuple(dict.fromkeys(table.column(each).stored[0].name for each in columns))): table
+        for (_, columns), table in searches.items()
+        if not table.implied_by
+    }
+    for (_, columns), table in indexed.items():
         name = nodes.name(names.unique("_".join(["ix", table.stored_name, *columns])))
         on = exp.Schema(this=nodes.stored(table), expressions=list(map(nodes.name, columns)))
         yield f"CREATE INDEX {export.dialect.text(name)} ON {export.dialect.text(on)}"

@@ -18,6 +18,7 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.questions import exists, passes_filter, time_columns
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.tables import names_in, table_rows
 
 Cutoff = str | int | float | date
 
@@ -25,7 +26,10 @@ Cutoff = str | int | float | date
 def identifying_columns(problem: Problem) -> list[str]:
     """What an output row starts with: the example table's key or, with no key, all of X's columns."""
     table = problem.examples
-    return list(table.key) or [name for name in table.column_names if name not in problem.outcome]
+    names = (each.name for each in table.as_stored().columns)
+    return list(table.key) or [
+        name for name in dict.fromkeys([*names, problem.cutoff]) if name and name not in problem.outcome
+    ]
 
 
 def scored_rows(problem: Problem, table: Table, cutoff: Cutoff | None, names: Sequence[str]) -> exp.Select:
@@ -42,9 +46,14 @@ def select_scored(
 ) -> exp.Select:
     """Columns of `table` as "t", for the rows that meet the conditions, exist by the cutoff and pass the filter."""
     problem = statement.problem
+
+    def select(chosen: Mapping[str, Node], where: Node | None) -> exp.Select:
+        read = names_in([*chosen.values(), where])
+        return nodes.select(chosen, table_rows(statement.dialect, table, "t", read, statement.unportable), where=where)
+
     if not problem.question.entity and not problem.question.where:
-        return nodes.select(columns, nodes.stored(table, "t"), where=nodes.all_of(conditions))
-    keys = problem.entities.key if problem.question.entity else ()
+        return select(columns, nodes.all_of(conditions))
+    keys = problem.candidates.key if problem.question.entity else ()
     step, used = statement.reserve(table.stored_name, "candidates"), set(keys)
     scope = example_scope(statement, step, used)
     scope.entity = list(nodes.columns_of(step, keys).values()) if statement.dialect.pushes_keys else []
@@ -53,9 +62,7 @@ def select_scored(
     own, names = scored_columns(statement, table, cutoff, sorted(used)), Names(statement.dialect.max_name_length, used)
     held = {name: name if own.get(name) == node else names.unique(name) for name, node in columns.items()}
     where = nodes.all_of([*conditions, *(nodes.is_known(own[name]) for name in keys)])
-    query = nodes.select(
-        own | {held[name]: node for name, node in columns.items()}, nodes.stored(table, "t"), where=where
-    )
+    query = select(own | {held[name]: node for name, node in columns.items()}, where)
     statement.define(step, query, "The rows that could be scored", shared=True)
     return scope.select({name: nodes.column(step, held[name]) for name in columns})
 
@@ -124,7 +131,9 @@ def _after_the_last_row(statement: Statement) -> Node:
         table = problem.schema.table(name)
         statement.reads.add((name, column))
         last = exp.Max(this=statement.dialect.read(nodes.column("dated", column), table.column(column)))
-        lasts.append(exp.Subquery(this=nodes.select({"last": last}, nodes.stored(table, "dated"))))
+        lasts.append(
+            exp.Subquery(this=nodes.select({"last": last}, table_rows(statement.dialect, table, "dated", [column])))
+        )
     end = statement.dialect.greatest(lasts) if lasts[1:] else lasts[0]
     step = 1 if statement.clock.cutoff_type is Type.INTEGER else A_MOMENT
     return end if problem.inclusive else nodes.binary(end, "+", nodes.literal(step))

@@ -18,7 +18,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
-from sqlrel.task.binding import with_checked_keys
+from sqlrel.task.binding import scored_table, with_checked_keys
 from sqlrel.task.database import Database
 from sqlrel.task.frames import with_cutoff
 from sqlrel.task.schedule import end_of_data
@@ -44,8 +44,7 @@ class Scorer:
     def stored_rows(self, name: str | None, cutoff: Cutoff | None) -> tuple[Table, Cutoff | None]:
         """The table to score in Python, and as of when. Entities are scored at the end of the data by default."""
         problem, db = self.model.problem, self.db
-        db._include([name or problem.entities.name])
-        table = db.schema.table(name or problem.entities.name)
+        table = scored_table(problem, db, name or problem.entities.name)
         if cutoff is None and usual_cutoff(problem, table, None):
             with db._engine.session() as session:
                 return table, end_of_data(session, problem)

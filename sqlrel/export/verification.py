@@ -27,7 +27,7 @@ from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
 from sqlrel.sql.statement import Statement
-from sqlrel.task.binding import bind
+from sqlrel.task.binding import bind, scored_table, tables_read
 from sqlrel.task.database import Database
 
 SAMPLE_SIZE = 200
@@ -49,7 +49,7 @@ def verify_sql(scorer: Scorer, place: object, scored: Scored) -> None:
     if scored.cutoff == "now" and model.problem.has_calendar and not names_a_column(scored.table, "now"):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
     live = _reading(scorer, place, scored.table)
-    table = live.db.schema.table(scored.table.name)
+    table = scored_table(live.model.problem, live.db, scored.table.name)
     names = {name.casefold() for name in table.column_names}
     columns = {name: table.column(name) for name in stored_keys(model, scored) if name.casefold() in names}
     columns = {name: column for name, column in columns.items() if column.type is not Type.OTHER}
@@ -78,7 +78,7 @@ def _reading(scorer: Scorer, place: object, scored: Table) -> Scorer:
             raise SqlrelError("To verify on Spark, load the model with a database that holds the same rows.")
         return scorer
     settings = own._settings if own and place_of(own) == located(place) else SchemaFile()
-    starts = sorted({scored.name, *(table for table, _ in scorer.reads.stored)})
+    starts = sorted({*(each.name for each in scored.sources), *tables_read(model.problem, scorer.reads)})
     db = Database(open_source(place, {}, settings, starts), settings, {}, starts)
     problem = bind(_with_zones_of(db, model.problem), scorer.reads, db)
     return Scorer(replace(model, problem=problem), scorer.reads, db)

@@ -150,7 +150,9 @@ class _Planner:
         return self._evidence(path) >= SEARCH.min_path_evidence + charge
 
     def _count_rows(self, table: str) -> int:
-        query = nodes.select({"n": nodes.count_rows()}, nodes.stored(self._problem.schema.table(table)))
+        if (stored := self._problem.schema.table(table)).implied_by:
+            return 0  # the tables that imply it are counted
+        query = nodes.select({"n": nodes.count_rows()}, nodes.stored(stored))
         return self._examples.session.rows(query)[0][0]
 
     def _queue(self, parent: Path, kind: int) -> None:

@@ -58,7 +58,7 @@ def repeats_rows(problem: Problem, path: Path) -> bool:
     """Whether several ways along the path can end at one row."""
     fanned_out = False
     for step in path:
-        if fanned_out and step.up:
+        if fanned_out and (step.up or problem.schema.reaches_versions(step.link)):
             return True
         if is_oriented(problem, step) and (fanned_out or not enters_by_an_end(problem, step)):
             return True

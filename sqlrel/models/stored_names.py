@@ -5,6 +5,7 @@ A field at its default is left out of the file, so defaults are part of the form
 
 from typing import NamedTuple
 
+from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.models.trees import Tree
@@ -25,15 +26,21 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 
 
 STORED: dict[type, Stored] = {
-    Model: _stored("model", "estimator problem ensemble classes hubs options measures wording", hubs="long_histories"),
+    Model: _stored(
+        "model", "estimator problem ensemble classes hubs options measures wording findings", hubs="long_histories"
+    ),
+    Finding: _stored("finding", "kind severity evidence columns advice fix"),
     Ensemble: _stored("ensemble", "features importances trees base output"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
     Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
-    tables.Table: _stored("table", "name columns key time static symmetric namespace null_keys"),
-    tables.Column: _stored("column", "name type kind late planned origins storage"),
+    tables.Table: _stored("table", "name columns key time static symmetric namespace null_keys versions implied_by"),
+    tables.Column: _stored("column", "name type kind late planned origins storage computed unit"),
+    tables.Computed: _stored("computed", "rule inputs constants"),
+    tables.Versions: _stored("versions", "of until"),
+    tables.Origin: _stored("origin", "table namespace column time"),
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),

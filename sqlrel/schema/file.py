@@ -2,18 +2,22 @@
 
 import math
 import re
+import reprlib
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.files import PathLike, read_text
 from sqlrel.schema.question import SECONDS, read_length
+from sqlrel.schema.tables import Constant, TimeUnit
 
 FORMAT_VERSION = 1
 EXCEL_DAYS = "excel"  # in place of a date format: the day numbers that spreadsheets store
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxstring = 2, 80
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,18 @@ class LinkSettings:
     to: str
     to_columns: tuple[str, ...] | None = None
     at_cutoff: bool = False
+    where: Mapping[str, Constant] = field(default_factory=dict)  # a polymorphic link's type column, and its value
 
 
 @dataclass(frozen=True)
 class TableSettings:
+    implied_by: str | None = None
     key: tuple[str, ...] | None = None
-    time: str | bool | None = None
+    time: str | tuple[str, ...] | bool | None = None
+    time_units: Mapping[str, TimeUnit] = field(default_factory=dict)
+    versions_of: tuple[str, ...] = ()
+    valid_from: str | None = None
+    valid_to: str | None = None
     links: tuple[LinkSettings, ...] | None = None
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
@@ -42,13 +52,24 @@ class TableSettings:
     symmetric: tuple[str, ...] = ()
     late: Mapping[str, str | Delay] = field(default_factory=dict)
     planned: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()
+    derived: Mapping[str, str] = field(default_factory=dict)
+    missing: tuple[Constant, ...] | Mapping[str, tuple[Constant, ...]] = ()
     skip: bool = False
     # How to read a text file or a sheet.
     header_row: int | None = None  # False if there is none
     encoding: str | None = None
+    delimiter: str | None = None
+    escape: str | None = None
     decimal: str | None = None
     dates: Mapping[str, str] = field(default_factory=dict)
     text: tuple[str, ...] = ()
+
+    def missing_in(self, column: str) -> tuple[Constant, ...]:
+        """The values that mean missing in this column."""
+        if isinstance(self.missing, tuple):
+            return self.missing
+        return next((words for name, words in self.missing.items() if name.casefold() == column.casefold()), ())
 
 
 @dataclass(frozen=True)
@@ -76,15 +97,47 @@ class SchemaFile:
         """The case-folded names of the tables to leave out."""
         return {name.casefold() for name, settings in self.tables.items() if settings.skip}
 
+    @property
+    def implied(self) -> set[str]:
+        """The case-folded names of the tables that the database does not hold."""
+        return {name.casefold() for name, settings in self.tables.items() if settings.implied_by}
+
 
 Reader = Callable[[Any, str], Any]
 
 
-def read_schema_file(path: PathLike) -> SchemaFile:
+def leaving_out(file: SchemaFile, table: str | None, columns: Iterable[str], tables: Iterable[str]) -> SchemaFile:
+    """With more columns ignored and tables skipped. A column that is named without a table is of `table`."""
+    entries = dict(file.tables)
+
+    def entry_of(name: str) -> tuple[str, TableSettings]:
+        name = next((each for each in entries if each.casefold() == name.casefold()), name)
+        return name, entries.get(name, TableSettings())
+
+    for text in columns:
+        owner, _, column = text.rpartition(".")
+        if not (owner := owner or table or file.task.table or ""):
+            raise SqlrelError(f"--ignore {text} needs a table. Write --ignore TABLE.{text}, or give --table.")
+        name, entry = entry_of(owner)
+        entries[name] = replace(entry, ignore=(*entry.ignore, column))
+    for name, entry in map(entry_of, tables):
+        if name.casefold() == (table or file.task.table or "").casefold():
+            raise SqlrelError(f"--skip {name} would leave out the examples. Name another table with --table.")
+        entries[name] = replace(entry, skip=True)
+    if entries == file.tables:
+        return file
+    return replace(file, tables=entries, name=f"{file.name}, " * (file != SchemaFile()) + "--ignore or --skip")
+
+
+def read_schema_file(path: PathLike | None) -> SchemaFile:
+    if path is None:
+        return SchemaFile()
     try:
         document = tomllib.loads(read_text(path, "schema file"))
     except tomllib.TOMLDecodeError as error:
         raise SqlrelError(f'{path} is not valid TOML: {error}. Text needs straight quotes: key = "id".') from None
+    except RecursionError:
+        raise SqlrelError(f"{path} is nested too deeply to be a schema file. Check its brackets.") from None
     try:
         found = _section(document, "", {"format_version": _version, "task": _task, "tables": _tables})
     except SqlrelError as error:
@@ -105,7 +158,7 @@ def _section(value: Any, where: str, readers: Mapping[str, Reader], required: tu
 
 def _expect(holds: object, value: Any, where: str, wanted: str) -> Any:
     if not holds:
-        raise SqlrelError(f"{where} must be {wanted}, not {value!r}.")
+        raise SqlrelError(f"{where} must be {wanted}, not {_BRIEF.repr(value)}.")
     return value
 
 
@@ -119,6 +172,11 @@ _text = _reader("text in quotes", lambda value: isinstance(value, str) and value
 _flag = _reader("true or false", lambda value: isinstance(value, bool))
 _name_or_false = _reader("a column name or false", lambda value: isinstance(value, str) or value is False)
 _decimal = _reader('"." or ","', lambda value: value in (".", ","))
+_escape = _reader("a backslash or a double quote", lambda value: value in ("\\", '"'))
+_delimiter = _reader(
+    'one to four bytes with no quote or line break, such as "|" or "\\t"',
+    lambda value: isinstance(value, str) and 0 < len(value.encode()) <= 4 and not set(value) & set('"\r\n'),
+)
 _header_row = _reader("a row's number, counted from 1, or false", lambda n: n is False or (type(n) is int and n >= 1))
 _version = _reader(
     f"{FORMAT_VERSION} (a higher one needs a newer sqlrel)", lambda value: value is not True and value == FORMAT_VERSION
@@ -130,6 +188,44 @@ def _names(value: Any, where: str) -> tuple[str, ...]:
     _expect(all(isinstance(name, str) for name in names), value, where, "a column name or a list of them")
     _expect(len(set(names)) == len(names), value, where, "a list without repeats")
     return tuple(names)
+
+
+def _time(value: Any, where: str) -> str | tuple[str, ...] | bool:
+    if value is False:
+        return False
+    _expect(value and isinstance(value, str | list), value, where, "a column name, a list of its parts, or false")
+    names = _names(value, where)
+    return names if names[1:] else names[0]
+
+
+def _by_column(reader: Reader, example: str) -> Reader:
+    def read(value: Any, where: str) -> dict[str, Any]:
+        _expect(isinstance(value, dict), value, where, f"columns with their values, such as {{ {example} }}")
+        return {column: reader(entry, f"{where}.{column}") for column, entry in value.items()}
+
+    return read
+
+
+def _unit(value: Any, where: str) -> TimeUnit:
+    _expect(str(value).lower() in list(TimeUnit), value, where, " or ".join(f'"{unit}"' for unit in TimeUnit))
+    return TimeUnit(value.lower())
+
+
+def _words(value: Any, where: str) -> tuple[Constant, ...]:
+    listed = value if isinstance(value, list) else [value]
+    words = tuple(each.isoformat() if isinstance(each, date) else each for each in listed)
+    holds = all(type(each) in (str, int) or (type(each) is float and math.isfinite(each)) for each in words)
+    _expect(holds, value, where, 'a list of words or numbers, such as ["n/a", -999]')
+    return words
+
+
+def _missing(value: Any, where: str) -> Any:
+    return (_by_column(_words, "") if isinstance(value, dict) else _words)(value, where)
+
+
+def _link_type(value: Any, where: str) -> dict[str, Constant]:
+    holds = isinstance(value, dict) and [type(each) for each in value.values()] in ([str], [int])
+    return _expect(holds, value, where, 'one column with its value, such as { owner_type = "User" }')
 
 
 def _delay(value: Any, where: str) -> Delay:
@@ -153,7 +249,10 @@ def _late(value: Any, where: str) -> dict[str, str | Delay]:
 def _links(value: Any, where: str) -> tuple[LinkSettings, ...]:
     _expect(isinstance(value, list), value, where, 'a list, such as [{ columns = "account_id", to = "account" }]')
     readers: dict[str, Reader] = {"columns": _names, "to": _text, "to_columns": _names, "at_cutoff": _flag}
-    return tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
+    readers["where"] = _link_type
+    links = tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
+    _expect(all(link.columns for link in links), [], f"{where}.columns", "at least one column")
+    return links
 
 
 def _encoding(value: Any, where: str) -> str:
@@ -169,6 +268,9 @@ def _dates(value: Any, where: str) -> dict[str, str]:
     _expect(isinstance(value, dict), value, where, 'columns with their formats, such as { day = "%d/%m/%Y" }')
     for column, form in value.items():
         holds = form == EXCEL_DAYS or (isinstance(form, str) and re.search("%-?[Yy]", form) is not None)
+        if form == "%s" or form in list(TimeUnit):
+            unit = "seconds" if form == "%s" else form
+            raise SqlrelError(f'{where} is for text. For numbers write time_units = {{ "{column}" = "{unit}" }}.')
         _expect(holds, form, f"{where}.{column}", f'a format with a year, such as "%d/%m/%Y", or "{EXCEL_DAYS}"')
         lone_minute = "%M" in form and not re.search("%-?[HI]", form)
         _expect(not lone_minute, form, f"{where}.{column}", "a format in which %m is the month and %M the minute")
@@ -178,13 +280,19 @@ def _dates(value: Any, where: str) -> dict[str, str]:
 def _tables(value: Any, where: str) -> dict[str, TableSettings]:
     readers: dict[str, Reader] = {
         **dict.fromkeys(("key", "categorical", "numeric", "ignore", "symmetric", "planned", "text"), _names),
-        "free_text": _names,
-        "time": _name_or_false,
+        **dict.fromkeys(("free_text", "versions_of", "trusted"), _names),
+        **dict.fromkeys(("implied_by", "valid_from", "valid_to"), _text),
+        "time": _time,
+        "time_units": _by_column(_unit, 'sent = "seconds"'),
+        "derived": _by_column(_text, 'total = "price * quantity"'),
+        "missing": _missing,
         "links": _links,
         "late": _late,
         "skip": _flag,
         "header_row": _header_row,
         "encoding": _encoding,
+        "delimiter": _delimiter,
+        "escape": _escape,
         "decimal": _decimal,
         "dates": _dates,
     }

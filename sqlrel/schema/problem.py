@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlrel.errors import warn
+from sqlrel.findings import Finding, Severity
+from sqlrel.schema.computed import each_once, shaped_like
 from sqlrel.schema.naming import Naming, naming_of
 from sqlrel.schema.question import NO_QUESTION, Question
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
@@ -29,6 +31,18 @@ class Problem:
     def entities(self) -> Table:
         """The stored table that the examples come from."""
         return self.schema.table(self.question.entity or self.table)
+
+    @property
+    def candidates(self) -> Table:
+        """The rows that are scored by default: the entities, each once however many versions it has."""
+        table = self.stored_schema.table(self.entities.name)
+        return each_once(table) if self.question.entity and table.versions else table
+
+    def as_scored(self, table: Table) -> Table:
+        """A database's table of rows to score, with the computed columns that the examples have."""
+        if table.name == self.entities.name and self.candidates.implied_by:
+            return self.candidates
+        return shaped_like(table, self.candidates)
 
     @property
     def entity_link(self) -> Link | None:
@@ -84,9 +98,15 @@ class Problem:
     def timed_tables(self) -> frozenset[str]:
         """Tables whose rows a cutoff can hide: by their own time, or by that of a row they reference."""
         timed = {table.name for table in self.schema.tables if table.time and self.cutoff}
-        while inheriting := {link.table for link in self.schema.links if link.to in timed} - timed:
+        links = [link for link in self.schema.links if not self.schema.reaches_versions(link)]
+        while inheriting := {link.table for link in links if link.to in timed} - timed:
             timed |= inheriting
         return frozenset(timed)
+
+    def dating_links(self, table: str) -> list[Link]:
+        """Those by which a row with no time takes that of another. No one version says when a row was added."""
+        links = self.schema.links_from(table)
+        return [link for link in links if link.to in self.timed_tables and not self.schema.reaches_versions(link)]
 
     def is_one_to_one(self, link: Link) -> bool:
         table = self.schema.table(link.table)
@@ -100,10 +120,8 @@ def define_problem(asked: Problem) -> Problem:
         schema = _date_recurring_examples(schema, table, cutoff)
         schema = _drop_incomparable_times(schema, table, cutoff)
     schema = Schema(tuple(_with_kinds(schema, each) for each in schema.tables), schema.links)
-    schema = _hide_outcomes(_settle_outcomes(replace(asked, schema=schema)), table, asked.outcome, cutoff is not None)
-    problem = replace(asked, schema=schema.keeping(schema.connected_to(table)))
-    warn_of_undated_tables(problem)
-    return problem
+    schema = _hide_outcomes(replace(asked, schema=_settle_outcomes(replace(asked, schema=schema))))
+    return replace(asked, schema=schema.keeping(schema.connected_to(table)))
 
 
 def _settle_outcomes(problem: Problem) -> Schema:
@@ -130,19 +148,27 @@ def _drop_incomparable_times(schema: Schema, name: str, cutoff: str) -> Schema:
     calendar = schema.table(name).column(cutoff).type.is_moment
     reason = f"cannot be compared with the cutoff {name}.{cutoff}, as one is a number and the other a date"
     dropped = set()
+
+    def left_out(what: str, table: Table, column: str | None) -> None:
+        columns = (f"{table.name}.{column}",)
+        advice = (
+            'If the number counts from 1970, name its unit in the schema file: time_units = { COLUMN = "seconds" }.'
+        )
+        warn(Finding("incomparable_time", Severity.WARNING, f"{what}: its time {reason}.", columns, advice))
+
     for table in map(schema.table, sorted(schema.connected_to(name))):
         if table.time and table.column(table.time).type.is_moment != calendar:
             if table.name == name:
                 table = replace(table.with_column(replace(table.column(table.time), kind=Kind.NONE)), time=cutoff)
             else:
-                warn(f"Table {table.name!r} is left out, with undated tables that reference it: its time {reason}.")
+                left_out(f"Table {table.name!r} is left out, with undated tables that reference it", table, table.time)
                 dropped.add(table.name)
                 continue
+        unfit = {column.name for column in table.columns if _is_on_another_clock(table, column, calendar)}
         for column in table.columns:
-            reveal = table.column(column.late.column) if column.late and column.late.column else None
-            if (column.type.is_moment and not calendar) or (reveal and reveal.type.is_moment != calendar):
+            if column.name in unfit or (column.name not in (table.time, cutoff) and unfit.intersection(column.inputs)):
                 if column.kind is not Kind.NONE:
-                    warn(f"{table.name}.{column.name} is left out: its time {reason}.")
+                    left_out(f"{table.name}.{column.name} is left out", table, column.name)
                 table = table.with_column(replace(column, kind=Kind.NONE, late=None))
                 schema = replace(schema, links=tuple(k for k in schema.links if not _uses(k, table.name, column.name)))
         schema = schema.with_table(table)
@@ -153,6 +179,11 @@ def _drop_incomparable_times(schema: Schema, name: str, cutoff: str) -> Schema:
     }:
         dropped |= inheriting
     return schema.keeping(set(schema.table_names) - dropped)
+
+
+def _is_on_another_clock(table: Table, column: Column, calendar: bool) -> bool:
+    reveal = table.column(column.late.column) if column.late and column.late.column else None
+    return (column.type.is_moment and not calendar) or bool(reveal and reveal.type.is_moment != calendar)
 
 
 def _uses(link: Link, table: str, column: str) -> bool:
@@ -173,30 +204,40 @@ def _with_kinds(schema: Schema, table: Table) -> Table:
     return replace(table, columns=tuple(replace(column, kind=kind_of(column)) for column in table.columns))
 
 
-def _hide_outcomes(schema: Schema, name: str, outcome: tuple[str, ...], has_cutoff: bool) -> Schema:
+def _hide_outcomes(problem: Problem) -> Schema:
     """Hides the outcome columns, the base columns behind them, and every view's column that reads those."""
+    schema, name, outcome, has_cutoff = problem.schema, problem.table, problem.outcome, problem.cutoff is not None
     hidden = {(name, column) for column in outcome}
     for column in map(schema.table(name).column, outcome):
         hidden.update(origin for origin in column.origins if not _is_structure(schema, name, *origin))
     links = schema.links
-    shown = {
-        origin for column in schema.table(name).columns if column.name not in outcome for origin, _ in column.origins
-    }
+    origins = (origin for column in problem.examples.columns if column.name not in outcome for origin in column.origins)
+    shown = {table for table, column in origins if _is_repeated(schema, table, column)}
     history = []
     for table in schema.tables:
+        can_wait = has_cutoff and (table.name == name or table.time)
+        outcomes = [c for c in table.columns if (table.name, c.name) in hidden or not hidden.isdisjoint(c.origins)]
+        unknown = {column.name for column in outcomes if not (column.late and can_wait)}
         for column in table.columns:
-            is_outcome = (table.name, column.name) in hidden or not hidden.isdisjoint(column.origins)
-            if is_outcome and not (column.late and has_cutoff and (table.name == name or table.time)):
+            if column.name in unknown or unknown.intersection(column.inputs):
                 schema = schema.with_table(schema.table(table.name).with_column(replace(column, kind=Kind.NONE)))
                 links = tuple(link for link in links if not _uses(link, table.name, column.name))
-                if table.time not in (None, column.name) and table.name not in {name, *shown} and not column.origins:
+                is_history = table.name in problem.timed_tables - {name, *shown} and table.time != column.name
+                if is_history and not column.origins:
                     history.append(f"{table.name}.{column.name}")
     if history and has_cutoff:
-        warn(
+        evidence = (
             f"The view {name!r} computes its target from {', '.join(history)}, so no feature reads that, even in rows "
-            f"before the cutoff. If the target comes from later rows alone, store {name!r} as a table and use that."
+            "before the cutoff."
         )
+        advice = f"If the target comes from later rows alone, store {name!r} as a table and use that."
+        warn(Finding("hidden_history", Severity.WARNING, evidence, tuple(history), advice))
     return replace(schema, links=links)
+
+
+def _is_repeated(schema: Schema, name: str, column: str) -> bool:
+    """Whether a view that shows this column has a row for each of its table's."""
+    return name in schema.table_names and (schema.table(name).key or (schema.table(name).time,)) == (column,)
 
 
 def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
@@ -226,8 +267,11 @@ def warn_of_missing_cutoff(problem: Problem) -> None:
     dated = [f"{t.name}.{t.time}" for t in problem.schema.tables if t.time and t.name != problem.table]
     if dated:
         column = problem.examples.time or "COLUMN"
-        warn(
+        evidence = (
             f"There are dated tables ({', '.join(dated[:4])}{', ...' if dated[4:] else ''}) but no cutoff, so features "
-            f"may count rows from after the outcome. Name the time of prediction with --cutoff {column} (cutoff=), "
-            "or confirm with --no-cutoff (cutoff=False)."
+            "may count rows from after the outcome."
         )
+        advice = (
+            f"Name the time of prediction with --cutoff {column} (cutoff=), or confirm with --no-cutoff (cutoff=False)."
+        )
+        warn(Finding("no_cutoff", Severity.LEAK, evidence, tuple(dated), advice))

@@ -75,6 +75,45 @@ class Storage:
     wide: bool = False  # some integers do not fit in 64 bits
 
 
+Constant = str | int | float
+
+
+class TimeUnit(StrEnum):
+    """What a number that stands for a moment counts. All but the last count from 1970, in UTC."""
+
+    SECONDS = "seconds"
+    MILLISECONDS = "milliseconds"
+    MICROSECONDS = "microseconds"
+    NANOSECONDS = "nanoseconds"
+    DAYS = "days"
+    YYYYMMDD = "yyyymmdd"
+
+    @property
+    def seconds(self) -> float:
+        return {"seconds": 1, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}.get(self.value, 86_400)
+
+
+class Rule(StrEnum):
+    """How a column is computed. `sql/tables.py` spells each rule."""
+
+    SQL = "sql"  # the constant is the user's expression
+    MISSING = "missing"  # the input, unless it is among the constants
+    ABOVE = "above"  # the input, if it is above the constant; a moment counts in seconds since 1970
+    WHERE = "where"  # the first input, if the second is among the constants
+    UNIT = "unit"  # the moment that the input counts in the constant, a TimeUnit
+    PARTS = "parts"  # the moment of a date, or of a year, a month and a day; and then perhaps a time of day
+    FIRST_SEEN = "first_seen"  # of an implied entity, the earliest time among its origins
+
+
+@dataclass(frozen=True)
+class Computed:
+    """An input may be computed in turn. One with the column's own name is the stored column that it replaces."""
+
+    rule: Rule
+    inputs: tuple["Column", ...]
+    constants: tuple[Constant, ...] = ()
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -84,6 +123,40 @@ class Column:
     planned: bool = False
     origins: tuple[tuple[str, str], ...] = ()  # for a view's column, the (table, column) pairs that it reads
     storage: Storage | None = None  # None unless it was copied from SQLite or a server
+    computed: Computed | None = None
+    unit: TimeUnit | None = None  # a guess at what its numbers count, used if a task compares them with other times
+
+    @property
+    def stored(self) -> tuple["Column", ...]:
+        """The stored columns that it is read from."""
+        return tuple(leaf for each in self.computed.inputs for leaf in each.stored) if self.computed else (self,)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The other columns of its table that it is computed from, directly or not."""
+        direct = self.computed.inputs if self.computed else ()
+        return tuple(dict.fromkeys(name for each in direct for name in (each.name, *each.inputs) if name != self.name))
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Rows with the same values in `of` are versions of one thing, each in force from the row's time."""
+
+    of: tuple[str, ...]
+    until: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A column whose values are the keys of an implied entity, and the time of its rows if that dates the entity."""
+
+    table: str
+    namespace: str | None
+    column: Column
+    time: Column | None = None
+
+    def as_table(self) -> "Table":
+        return Table(self.table, (self.column, self.time) if self.time else (self.column,), namespace=self.namespace)
 
 
 @dataclass(frozen=True)
@@ -96,6 +169,8 @@ class Table:
     symmetric: tuple[str, ...] = ()
     namespace: str | None = None  # its SQL schema, where that is not the default; `name` then starts with it
     null_keys: bool = False  # some keys are NULL, so the key cannot tell all rows apart
+    versions: Versions | None = None
+    implied_by: tuple[Origin, ...] = ()  # it is stored nowhere, and has a row for each value in these columns
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -116,6 +191,30 @@ class Table:
     def spelled(self, names: Iterable[str]) -> tuple[str, ...]:
         """The stored spelling of these column names."""
         return tuple(self.column(name).name for name in names)
+
+    def computed_from(self, names: Iterable[str]) -> set[str]:
+        """The columns that read one of these."""
+        wanted = set(names)
+        return {column.name for column in self.columns if not wanted.isdisjoint(column.inputs)}
+
+    def awaited_by(self, name: str) -> list[str]:
+        """The columns that must be known before a computed one is. The row's time is known with the row."""
+        waiting, found = [self.column(name)], dict[str, None]()
+        while waiting:
+            column = waiting.pop()
+            found[column.name] = None
+            waiting += column.computed.inputs if column.computed and column.name != self.time else ()
+        return [each for each in found if each != name]
+
+    def as_stored(self) -> "Table":
+        """With the columns that the database holds, and no others."""
+        stored = (next((s for s in column.stored if s.name == column.name), None) for column in self.columns)
+        return replace(self, columns=tuple(filter(None, stored)))
+
+    @property
+    def sources(self) -> list["Table"]:
+        """The stored tables that its rows come from."""
+        return [origin.as_table() for origin in self.implied_by] or [self]
 
     def with_column(self, changed: Column) -> "Table":
         return replace(self, columns=tuple(changed if c.name == changed.name else c for c in self.columns))
@@ -167,6 +266,11 @@ class Schema:
 
     def links_from(self, table: str) -> list[Link]:
         return [link for link in self.links if link.table == table]
+
+    def reaches_versions(self, link: Link) -> bool:
+        """Whether the link leads to the version in force, out of several rows with its values."""
+        versions = self.table(link.to).versions
+        return versions is not None and set(versions.of) == set(link.to_columns)
 
     def with_table(self, changed: Table) -> "Schema":
         return replace(self, tables=tuple(changed if t.name == changed.name else t for t in self.tables))

@@ -13,10 +13,13 @@ from sqlrel.sources.reader import Catalog, assemble
 def described_tables(settings: SchemaFile, catalog: Catalog) -> dict[str, TableSettings]:
     """The file's entries by their tables' stored names. A misspelled table is refused before any row is read."""
     known, missing = [*catalog.schema.table_names, *catalog.broken], f"{settings.name}: The database has no table"
-    for entry in settings.tables.values():
-        for link in () if entry.skip else entry.links or ():
+    described = {}
+    for name, entry in ((name, entry) for name, entry in settings.tables.items() if not entry.implied_by):
+        links = entry.links and tuple(link for link in entry.links if link.to.casefold() not in settings.implied)
+        for link in () if entry.skip else links or ():
             resolve_name(link.to, catalog.schema.table_names, missing)
-    return {resolve_name(name, known, missing): entry for name, entry in settings.tables.items()}
+        described[resolve_name(name, known, missing)] = replace(entry, links=links)
+    return described
 
 
 def without_unreadable(schema: Schema, described: Mapping[str, TableSettings]) -> Schema:
@@ -54,11 +57,17 @@ def _reason(column: Column, has_twin: bool) -> str:
 
 def narrowed(settings: SchemaFile, catalog: Catalog, chosen: Schema, copied: Schema) -> SchemaFile:
     """The file without its entries for tables that were not copied, or `ignore` entries for columns that were not."""
+
+    def is_kept(parent: str) -> bool:
+        return parent.casefold() in settings.implied or catalog.schema.table(parent).name in copied.table_names
+
     names, tables = set(copied.table_names), {}
-    for name, entry in described_tables(settings, catalog).items():
-        if name in names:
+    for given, entry in settings.tables.items():
+        if entry.implied_by:
+            tables[given] = entry
+        elif (name := resolve_name(given, [*catalog.schema.table_names, *catalog.broken], "")) in names:
             gone = {c.casefold() for c in set(chosen.table(name).column_names) - set(copied.table(name).column_names)}
-            links = entry.links and tuple(k for k in entry.links if catalog.schema.table(k.to).name in names)
+            links = entry.links and tuple(k for k in entry.links if is_kept(k.to))
             tables[name] = replace(
                 entry, links=links, ignore=tuple(c for c in entry.ignore if c.casefold() not in gone)
             )

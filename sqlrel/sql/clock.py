@@ -32,6 +32,11 @@ class Clock:
         then, now = self._comparable(moment, cutoff)
         return nodes.binary(then, operator, now)
 
+    def adjoins(self, end: Moment, start: Moment) -> Node:
+        """Whether the start is by the next day, or the next number, as where an end is the last day included."""
+        convert = self._day if end.type.is_moment else self._number
+        return nodes.binary(convert(start), "<=", nodes.binary(convert(end), "+", nodes.literal(1)))
+
     def shifted(self, cutoff: Node, length: Length) -> Node:
         """The cutoff that is so much later."""
         if length.unit is None:

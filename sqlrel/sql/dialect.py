@@ -16,6 +16,7 @@ from sqlrel.sql.nodes import Node
 MICROS_PER_DAY = 86_400_000_000
 # The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
 NUMBER_PATTERN = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
+TIME_OF_DAY_PATTERN = "^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?$"
 # In a view it is an alias, as that is the one mark that every engine keeps in a definition.
 MARK = "made_by_sqlrel"
 _INTERVAL_UNITS = ("months", "days", "seconds", "microseconds")
@@ -188,7 +189,18 @@ class Dialect:
 
     def micros(self, node: Node, type: Type) -> Node:
         """Whole microseconds since 1970 in UTC."""
-        return nodes.call("epoch_us", node)
+        # Left as it is, a timestamp in whole seconds would be cast to nanoseconds, which end in 2262.
+        return nodes.call("epoch_us", nodes.cast(node, exp.DType.TIMESTAMP) if type is Type.TIMESTAMP else node)
+
+    def from_micros(self, micros: Node) -> Node:
+        return nodes.call("make_timestamp", micros)
+
+    def first_of_month(self, year: Node, month: Node) -> Node:
+        return nodes.call("make_date", *(nodes.cast(n, exp.DType.INT) for n in (year, month)), nodes.literal(1))
+
+    def is_time_of_day(self, text: Node) -> Node:
+        """With an hour of two digits."""
+        return exp.RegexpLike(this=text, expression=nodes.literal(TIME_OF_DAY_PATTERN))
 
     def finite_moment(self, node: Node) -> Node:
         return nodes.when(nodes.call("isfinite", node), node)

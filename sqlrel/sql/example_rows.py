@@ -12,6 +12,7 @@ from sqlrel.sql import nodes, questions
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.tables import table_rows
 from sqlrel.sql.target import parse_target
 
 
@@ -70,7 +71,7 @@ def define_candidates(
 
 
 def _all_rows(statement: Statement, cutoffs: Sequence[datetime | float]) -> exp.Select:
-    problem, stored = statement.problem, statement.problem.entities
+    problem, stored = statement.problem, statement.problem.candidates
 
     def read(name: str) -> Node:
         return statement.dialect.read(nodes.column("t", name), stored.column(name))
@@ -80,7 +81,7 @@ def _all_rows(statement: Statement, cutoffs: Sequence[datetime | float]) -> exp.
         columns = {
             name: statement.computed_cutoff(read) if name == problem.computed_cutoff else read(name) for name in names
         }
-        return nodes.select(columns, nodes.stored(stored, "t"))
+        return nodes.select(columns, table_rows(statement.dialect, stored))
     name, keys = problem.cutoff or "", {name: read(name) for name in stored.key}
     listed = exp.Values(
         expressions=[exp.Tuple(expressions=[constant(statement, each)]) for each in cutoffs],
@@ -88,7 +89,7 @@ def _all_rows(statement: Statement, cutoffs: Sequence[datetime | float]) -> exp.
     )
     return nodes.select(
         {**keys, name: nodes.column("cutoffs", name)},
-        nodes.stored(stored, "t"),
+        table_rows(statement.dialect, stored, "t", keys),
         joins=[exp.Join(this=listed, kind="CROSS")],
         where=nodes.all_of(map(nodes.is_known, keys.values())),
     )

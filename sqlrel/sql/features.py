@@ -52,8 +52,8 @@ def columns_read(problem: Problem, features: Sequence[Value]) -> Reads:
     compile_values(scope, scope.example, _witnesses(problem, features), _earlier(scope, features))
     passes_filter(example_scope(statement, "chosen"))  # it is applied to stored rows, and never to X
     if problem.question.entity:
-        own.update(problem.entities.key)
-        statement.reads.update((problem.entities.name, name) for name in problem.entities.key)
+        own.update(problem.candidates.key)
+        statement.reads.update((problem.entities.name, name) for name in problem.candidates.key)
     return Reads(own, statement.reads)
 
 

@@ -56,13 +56,8 @@ def read_decay(scope: Scope, row: Row, value: Decay) -> Node:
 
 
 def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:
-    """A date is unknown until it has passed, unless it is planned or is what made the row visible."""
-    problem, column = scope.statement.problem, row.table.column(name)
-    if not problem.cutoff or not column.type.is_moment or column.planned:
-        return None
-    if name == (problem.cutoff if row.is_example else row.table.time):
-        return None
-    return scope.has_passed(Moment(row.raw(name), column.type))
+    pending = scope.pending_date(row, name)
+    return scope.has_passed(pending) if pending else None
 
 
 def read_calendar(scope: Scope, value: Calendar) -> Node:

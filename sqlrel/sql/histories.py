@@ -71,6 +71,9 @@ class SharedScope(PathScope):
     def cutoff(self) -> Node:
         return nodes.column(self.name, CUTOFF)
 
+    def own_cutoff(self) -> Node:
+        return self.example.raw(self.statement.problem.cutoff or "")
+
     def has_passed(self, moment: Moment, inclusive: bool = False) -> Node:
         passed = super().has_passed(moment, inclusive)
         passed.meta["instant"] = (*self.statement.clock.instant(moment), inclusive or self.statement.problem.inclusive)
@@ -99,7 +102,7 @@ class SharedScope(PathScope):
         visible = super()._is_visible(row, arrival, chain)
         if any("instant" in node.meta for join in self.joins[n_joins:] for node in join.walk()):
             # A row whose link is late can be hidden again once that is known, so it is joined for each cutoff.
-            return nodes.all_of([visible, nodes.is_known(self.example.raw(self.statement.problem.cutoff or ""))])
+            return nodes.all_of([visible, nodes.is_known(self.own_cutoff())])
         return visible
 
     def _or_if_example(self, visible: Node, row: Row) -> Node | None:

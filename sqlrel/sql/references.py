@@ -61,8 +61,8 @@ def dated_by(problem: Problem, path: Path) -> list[Path]:
     table, found = end_table(problem, path), list[Path]()
     if table.time:
         return [path]
-    for link in problem.schema.links_from(table.name):
-        if link.to not in problem.timed_tables or Step(link, True) in path:
+    for link in problem.dating_links(table.name):
+        if Step(link, True) in path:
             continue
         if path[-1] != Step(link, False):
             found += dated_by(problem, (*path, Step(link, True)))
@@ -76,11 +76,12 @@ def times_read(problem: Problem, expression: Expression) -> set[tuple[str, str]]
     ends = [end_table(problem, way) for each in expression.summaries for way in dated_by(problem, each.path)]
     found = {(table.name, table.time or "") for table in ends}
     for value in expression.fields_in(expression.tree):
-        table, column = end_table(problem, value.via), column_at(problem, value)
-        if time := (column.late.column or table.time) if column.late else None:
-            found.add((table.name, time))
-        elif column.type.is_moment and not column.planned and column.name != table.time:
-            found.add((table.name, column.name))
+        table = end_table(problem, value.via)
+        for column in map(table.column, (value.column, *table.awaited_by(value.column))):
+            if time := (column.late.column or table.time) if column.late else None:
+                found.add((table.name, time))
+            elif column.type.is_moment and not column.planned and column.name != table.time:
+                found.add((table.name, column.name))
     return found
 
 

@@ -9,6 +9,7 @@ from sqlrel.schema.tables import Column, Table
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.tables import table_rows
 
 
 class Sample(NamedTuple):
@@ -29,7 +30,9 @@ def sampled(
     digest = nodes.call("md5", nodes.call("concat_ws", nodes.literal("|"), *parts))
     order = [nodes.ordered(node) for node in (digest, *tie_break)]
     columns = nodes.columns_of("t", table.column_names)
-    return nodes.select(columns, nodes.stored(table, "t"), where=where, order=order, limit=min(sample.size, 2**31 - 1))
+    return nodes.select(
+        columns, table_rows(dialect, table), where=where, order=order, limit=min(sample.size, 2**31 - 1)
+    )
 
 
 def _spelled(dialect: Dialect, column: Column) -> Node:

@@ -8,11 +8,12 @@ from sqlglot import exp
 from sqlrel.language.paths import is_oriented
 from sqlrel.language.terms import Path, Step
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Link, Table, Type
+from sqlrel.schema.tables import Link, Rule, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.tables import TableRows
 
 
 @dataclass(eq=False)
@@ -26,6 +27,7 @@ class Row:
     is_example: bool = False
     anchored: bool = False  # reached by at_cutoff links alone
     stored: Callable[[str], Node] | None = None  # a column before the dialect reads it, for joins to use its index
+    next_version: Callable[[], Node] | None = None
     is_shared: bool = False  # many examples can reach it
     is_oriented: bool = False  # read from a symmetric table's numbered rows
     lookups: dict[Step, "Row"] = field(default_factory=dict)
@@ -86,14 +88,30 @@ class Scope:
         return self.statement.clock.age(moment, self.cutoff())
 
     def is_known(self, row: Row, name: str) -> Node | None:
-        """When a late column has become known."""
-        late = row.table.column(name).late
-        if late is None or not self.statement.problem.cutoff:
+        """When a late column has become known, or all that a computed one reads."""
+        if not self.statement.problem.cutoff:
             return None
-        reveal = self.reveal(row, name)
-        return self.has_passed(reveal) if reveal else nodes.literal(False)
+        return nodes.all_of(self.has_passed(each) if each else nodes.literal(False) for each in self.waits(row, name))
 
-    def reveal(self, row: Row, name: str) -> Moment | None:
+    def waits(self, row: Row, name: str) -> list[Moment | None]:
+        """What must have passed for that, apart from a date itself. None never does."""
+        is_cutoff = row.is_example and name == self.statement.problem.cutoff
+        inputs = [] if is_cutoff else row.table.awaited_by(name)
+        reveals = [self._reveal(row, each) for each in (name, *inputs) if row.table.column(each).late]
+        return [*reveals, *filter(None, (self.pending_date(row, each) for each in inputs))]
+
+    def pending_date(self, row: Row, name: str) -> Moment | None:
+        """A date is unknown until it has passed, unless it is planned or is what made the row visible."""
+        problem, column = self.statement.problem, row.table.column(name)
+        if not problem.has_calendar or not column.type.is_moment or column.planned:
+            return None
+        own = problem.cutoff if row.is_example else row.table.time
+        how = row.table.column(own).computed if own else None
+        if name == own or (how and how.rule is Rule.PARTS and name == how.inputs[0].name):
+            return None
+        return Moment(row.raw(name), column.type)
+
+    def _reveal(self, row: Row, name: str) -> Moment | None:
         problem, late = self.statement.problem, row.table.column(name).late
         assert late is not None
         time = late.column or row.table.time or (problem.cutoff if row.table.name == problem.table else None)
@@ -115,10 +133,13 @@ class Scope:
 
     def follow(self, row: Row, step: Step) -> Row:
         """Joins the visible rows that a step leads to."""
-        reached, source = self.open(step, row)
-        allowed = _unless(self.is_excluded(reached))
-        self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
-        self.filters.append(self._is_visible(reached, step))
+        if reached := self._implied(row, step):
+            self.filters.append(nodes.is_known(reached.identity()[0]))
+        else:
+            reached, source = self.open(step, row)
+            allowed = _unless(self.is_excluded(reached))
+            self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
+            self.filters.append(self._is_visible(reached, step))
         if step.up:  # a lookup would only join the same row again
             row.lookups.setdefault(step, reached)
         return reached
@@ -126,6 +147,8 @@ class Scope:
     def look_up(self, row: Row, via: Path) -> Row:
         """The row that to-one steps lead to. Where there is none, or it is hidden, its columns are NULL."""
         for step in via:
+            if step not in row.lookups and (implied := self._implied(row, step)):
+                row.lookups[step] = implied
             if step not in row.lookups:
                 reached, source = self.open(step, row)
                 dated = reached.table.time is not None
@@ -138,17 +161,36 @@ class Scope:
             row = row.lookups[step]
         return row
 
+    def _implied(self, row: Row, step: Step) -> Row | None:
+        """An undated implied entity is just the value that refers to it, so it takes no join."""
+        table = self.statement.problem.schema.table(step.target)
+        if not table.implied_by or table.time:
+            return None
+        [name] = step.source_columns
+        value = nodes.when(self.is_known(row, name), row.raw(name))
+        anchored = row.anchored and step.link.at_cutoff
+        reached = Row(table, lambda _: value, lambda: [value], row, anchored=anchored, is_shared=True)
+        allowed = nodes.when(_unless(self.is_excluded(reached)), value)
+        reached.raw, reached.identity = lambda _: allowed, lambda: [allowed]
+        return reached
+
     def open(self, step: Step, previous: Row | None) -> tuple[Row, exp.Table]:
         """A fresh alias of the step's target, not yet joined."""
         statement = self.statement
         table = statement.problem.schema.table(step.target)
         alias = statement.alias(table.stored_name)
         oriented = is_oriented(statement.problem, step)
-        source = nodes.relation(statement.oriented(table), alias) if oriented else nodes.stored(table, alias)
+        rows = TableRows(statement.dialect, table, alias, statement.unportable)
+        if oriented:
+            rows.replace(nodes.name(statement.oriented(table)))
 
         def stored(name: str) -> Node:
             statement.reads.add((table.name, name))
-            return nodes.column(alias, name)
+            return rows.column(name)
+
+        def next_version() -> Node:
+            statement.reads.update((table.name, name) for name in table.key)  # it orders versions that start together
+            return rows.next_version()
 
         def raw(name: str) -> Node:
             if (table.name, name) == (statement.problem.table, statement.problem.computed_cutoff):
@@ -161,17 +203,16 @@ class Scope:
             if not oriented:  # numbering sorts the table, so it is swapped in only when asked for
                 if table.symmetric:
                     return [raw(name) for name in table.key or step.target_columns]
-                source.set("this", nodes.name(statement.numbered(table)))
-                source.set("db", None)
+                rows.replace(nodes.name(statement.numbered(table)))
             return [nodes.column(alias, statement.own_column(table, "row_number"))]
 
         anchored = previous is not None and previous.anchored and step.link.at_cutoff
         is_shared = step.up or (previous is not None and previous.is_shared)
         row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared, is_oriented=oriented)
         if not oriented:
-            row.stored = stored
+            row.stored, row.next_version = stored, next_version
             statement.searches.add((table.name, step.target_columns))
-        return row, source
+        return row, rows.source
 
     def matches(self, row: Row, step: Step, reached: Row) -> Node | None:
         parts: list[Node | None] = []
@@ -181,8 +222,31 @@ class Scope:
                 parts.append(self.statement.dialect.finds(reached.stored(there), far, row.raw(here), near))
             else:
                 parts.append(self.statement.dialect.links(reached.raw(there), far, row.raw(here), near))
+            if reached.stored and far.computed and far.computed.rule is Rule.WHERE:  # this one can have an index
+                held = reached.table.column(far.computed.inputs[0].name)
+                parts.append(self.statement.dialect.finds(reached.stored(held.name), held, row.raw(here), near))
             parts += [self.is_known(row, here), self.is_known(reached, there)]
+        if step.up and self.statement.problem.schema.reaches_versions(step.link):
+            parts.append(self._has_not_ended(reached))
         return nodes.all_of(parts)
+
+    def own_cutoff(self) -> Node:
+        """The cutoff, for a test that stops holding as time goes on, so that cutoffs cannot share it."""
+        return self.cutoff()
+
+    def _has_not_ended(self, row: Row) -> Node | None:
+        """A version lasts until the next starts, so two are never in force. Its own end counts if none follows on."""
+        table, clock = row.table, self.statement.clock
+        assert table.versions and table.time and row.next_version
+        following = Moment(row.next_version(), table.column(table.time).type)
+        if not self.statement.problem.cutoff:
+            return nodes.all_of([nodes.is_null(following.node), nodes.is_known(row.raw(table.time))])
+        ends = [clock.has_passed(following, self.own_cutoff(), row.anchored)]
+        if until := table.versions.until:
+            end = Moment(row.raw(until), table.column(until).type)
+            ended = nodes.all_of([clock.has_passed(end, self.own_cutoff()), _unless(clock.adjoins(end, following))])
+            ends += filter(None, [ended])
+        return nodes.all_of(map(_unless, ends))
 
     def is_excluded(self, row: Row) -> Node | None:
         """Whether the row is the example, or the one from which the path had arrived."""
@@ -210,8 +274,8 @@ class Scope:
             moment = Moment(row.raw(table.time), table.column(table.time).type)
             return self.has_passed(moment, inclusive=row.anchored)
         parts = []
-        for link in problem.schema.links_from(table.name):
-            if link.to in problem.timed_tables and link not in chain and (arrival.up or link != arrival.link):
+        for link in problem.dating_links(table.name):
+            if link not in chain and (arrival.up or link != arrival.link):
                 step = Step(link, True)
                 parent, source = self.open(step, row)
                 self.joins.append(nodes.join(source, self.matches(row, step, parent), left=True))

@@ -15,6 +15,7 @@ from sqlrel.sql.expressions import cutoff_inputs, row_expression
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import commented
+from sqlrel.sql.tables import TableRows, next_version_name, table_rows
 from sqlrel.wording.english import describe
 
 
@@ -140,9 +141,12 @@ class Statement:
     def numbered(self, table: Table) -> str:
         """The table with a column "row_number" that tells its rows apart, for want of a key."""
         if ("numbered", table.name) not in self._prepared:
-            columns = nodes.columns_of("t", self.used_columns(table))
+            rows = TableRows(self.dialect, table, "t", self.unportable)
+            columns = {name: rows.column(name) for name in self.used_columns(table)}
+            if table.versions:
+                columns[next_version_name(table)] = rows.next_version()
             number = nodes.over(exp.RowNumber(), order=[nodes.ordered(each) for each in self._read(table).values()])
-            query = nodes.select({**columns, self.own_column(table, "row_number"): number}, nodes.stored(table, "t"))
+            query = nodes.select({**columns, self.own_column(table, "row_number"): number}, rows.source)
             self._prepare("numbered", table, query, "with a number for each row, as it has no key")
         return self._prepared["numbered", table.name]
 
@@ -166,7 +170,7 @@ class Statement:
 
     def used_columns(self, table: Table) -> list[str]:
         """The columns that any clause can read, in an order that the stored one does not affect."""
-        names = {*table.key, *table.symmetric, table.time}
+        names = {*table.key, *table.symmetric, table.time, table.versions.until if table.versions else None}
         if table.name == self.problem.table:
             names.update([self.problem.cutoff, *cutoff_inputs(self.problem)])
         for link in self.problem.schema.links:
@@ -174,7 +178,8 @@ class Statement:
             names.update(link.to_columns if link.to == table.name else ())
         for column in table.columns:
             if column.kind is not Kind.NONE or column.name in names:
-                names.update([column.name, column.late.column if column.late else None])
+                for each in map(table.column, (column.name, *table.awaited_by(column.name))):
+                    names.update([each.name, each.late.column if each.late else None])
         if table.name == self.problem.table:
             names.discard(self.problem.computed_cutoff)
         return sorted((name for name in names if name), key=lambda name: (name not in table.key, name))
@@ -196,7 +201,8 @@ class Statement:
         is_kept = nodes.binary(
             nodes.indicator(forward), "=", nodes.indicator(nodes.binary(votes, ">=", nodes.literal(0)))
         )
-        marked = nodes.select({**columns, kept: nodes.indicator(is_kept)}, nodes.stored(table, "t"))
+        source = table_rows(self.dialect, table, "t", columns, self.unportable)
+        marked = nodes.select({**columns, kept: nodes.indicator(is_kept)}, source)
         columns = nodes.columns_of("t", columns)
         number = nodes.over(exp.RowNumber(), order=[nodes.ordered(column) for column in columns.values()])
         where = nodes.binary(nodes.column("t", kept), "=", nodes.literal(1))

@@ -79,17 +79,12 @@ def _as_cutoff(scope: Scope, cutoff: Node | None) -> Typed:
 
 
 def _known(scope: Scope, row: Row, name: str, at: Node | None) -> Typed:
-    problem, clock, column = scope.statement.problem, scope.statement.clock, row.table.column(name)
+    clock, column = scope.statement.clock, row.table.column(name)
     node, found = typed_column(scope.statement.dialect, row.raw(name), column)
     if at is None:
         return Typed(node, found)
-    waits: list[Node] = []
-    if column.late:
-        reveal = scope.reveal(row, name)
-        waits.append(clock.has_passed(reveal, at) if reveal else nodes.literal(False))
-    is_own_time = name == (problem.cutoff if row.is_example else row.table.time)
-    if column.type.is_moment and problem.has_calendar and not column.planned and not is_own_time:
-        waits.append(clock.has_passed(Moment(row.raw(name), column.type), at))
+    moments = [*scope.waits(row, name), *filter(None, [scope.pending_date(row, name)])]
+    waits = (clock.has_passed(each, at) if each else nodes.literal(False) for each in moments)
     return Typed(nodes.when(nodes.all_of(waits), node), found)
 
 

@@ -46,7 +46,7 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
     examples = f"{len(y):,} example{'s' * (len(y) != 1)}"
     if problem.question.entity:
         entities = rows_of(problem.entities.name, problem.naming)
-        examples += f" of {len(X[list(problem.entities.key)].drop_duplicates()):,} {entities}"
+        examples += f" of {len(X[list(problem.candidates.key)].drop_duplicates()):,} {entities}"
     lines.append(f"{examples}; {_labels(y, is_number)}.")
     if (n := census.counts.get(Standing.EXAMPLE, 0)) > len(y):
         lines.append(f"They are a random sample of all {n:,}, by a hash of each key. --sample (sample=) sets its size.")

@@ -3,36 +3,50 @@
 from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
+from sqlrel.schema.computed import as_held
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Table
+from sqlrel.schema.tables import Origin, Table
 from sqlrel.sql.features import Reads
 from sqlrel.task.database import Database
 
 
+def tables_read(problem: Problem, reads: Reads) -> set[str]:
+    return {source.name for name, _ in reads.stored for source in problem.schema.table(name).sources}
+
+
 def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
     """The model's task, with the columns that it reads typed and stored as this database has them."""
-    db._include({problem.entities.name, *(table for table, _ in reads.stored)})
+    db._include({*(each.name for each in problem.entities.sources), *tables_read(problem, reads)})
     has_examples = problem.table in db.schema.table_names and not problem.question.entity
     schema = problem.schema
     for name, column in sorted(reads.stored | {(problem.table, own) for own in reads.own if has_examples}):
+        table = schema.table(name)
         try:
-            found = db.schema.table(name)
-            table = schema.table(name)
-            matched = _matched(table, table.column(column), found.column(column))
+            if table.implied_by:
+                table = replace(table, implied_by=tuple(_held_origin(each, db) for each in table.implied_by))
+            else:
+                table = table.with_column(as_held(table.column(column), db.schema.table(name)))
         except SqlrelError as error:
             if (name, column) not in reads.stored:
                 continue  # X may bring it; if the stored table is scored, that says so
             raise SqlrelError(
                 f"The database no longer fits the model. {error} Restore {name}.{column}, or learn the model again."
             ) from None
-        schema = schema.with_table(table.with_column(matched))
+        schema = schema.with_table(table)
     return replace(problem, schema=schema)
 
 
-def _matched(table: Table, known: Column, found: Column) -> Column:
-    if found.type is not known.type and not (found.type.is_number and known.type.is_number):
-        raise SqlrelError(f"{table.name}.{known.name} was of type {known.type}, and is now of type {found.type}.")
-    return replace(known, type=found.type, storage=found.storage)
+def _held_origin(origin: Origin, db: Database) -> Origin:
+    table = db.schema.table(origin.table)
+    return replace(origin, column=as_held(origin.column, table), time=origin.time and as_held(origin.time, table))
+
+
+def scored_table(problem: Problem, db: Database, name: str) -> Table:
+    """The database's table of that name, as the model reads it."""
+    if problem.entities.implied_by and name.casefold() == problem.entities.name.casefold():
+        return problem.candidates
+    db._include([name])
+    return problem.as_scored(db.schema.table(name))
 
 
 def with_checked_keys(problem: Problem, reads: Reads, db: Database) -> Problem:

@@ -1,6 +1,7 @@
 """`connect` and the database that it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from sqlrel.sources.integrity import check_keys
 from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
+from sqlrel.task.derived import with_derived
 
 
 class Database:
@@ -34,7 +36,9 @@ class Database:
 
     def _adopt(self, source: Source) -> None:
         with source.engine.session() as session:
-            self._discovery = discover(session, merge_tables(source.declared, source.settings), source.settings)
+            merged = merge_tables(source.declared, source.settings, partial(with_derived, session))
+            self._discovery = discover(session, merged, source.settings)
+        self._unread = source.unread
         self.schema = self._discovery.schema
         self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
@@ -89,8 +93,9 @@ class Database:
                 'it under joblib.parallel_config("threading"). To keep a model, use model.save().'
             )
         # What is kept is listed, so that the address and its password can never slip in.
-        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect")
-        file = self._file or self._snapshots.take(self._engine, self.schema)
+        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread")
+        stored = self.schema.keeping({table.name for table in self.schema.tables if not table.implied_by})
+        file = self._file or self._snapshots.take(self._engine, stored)
         return {"_file": file, **{name: getattr(self, name) for name in kept}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -128,10 +133,15 @@ def connect(
     `table` names the table or view of examples, or several; it defaults to the schema file's. From SQLite or a server,
     only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound the work in this process.
     """
+    return open_database(source, read_schema_file(schema), table, threads, memory_limit)
+
+
+def open_database(
+    source: Any, settings: SchemaFile, table: str | Sequence[str] | None, threads: int | None, memory_limit: str | None
+) -> Database:
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise SqlrelError(f"threads must be a whole number of at least 1, not {threads!r}.")
     limits = {name: str(value) for name, value in (("threads", threads), ("memory_limit", memory_limit)) if value}
-    settings = SchemaFile() if schema is None else read_schema_file(schema)
     starts = _table_names(settings.task.table if table is None else table)
     return Database(open_source(source, limits, settings, starts), settings, limits, starts)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, suggest, warn
+from sqlrel.findings import Finding, Severity
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import time_column
 from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
@@ -176,10 +177,13 @@ def _of_generated_examples(db: Database, asked: Problem) -> Problem:
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
     types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
     if not entity.time and not entity.static and not question.where:
-        warn(
+        evidence = (
             f"Table {entity.name!r} has no time, so each of its rows is an example at every cutoff, even before it was "
-            'added. Say who counts, as with --where "count(TABLE.*) > 0"; or give it a time, or time = false.'
+            "added."
         )
+        otherwise = "; or give it a time, or time = false" * (not entity.implied_by)
+        advice = f'Say who counts, as with --where "count(TABLE.*) > 0"{otherwise}.'
+        warn(Finding("undated_entity", Severity.LEAK, evidence, advice=advice))
     return with_cutoff(_cutoff_type(question, types))
 
 

@@ -4,13 +4,18 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sqlrel.engines.duckdb import memory_engine
 from sqlrel.errors import warn
+from sqlrel.findings import Finding, Severity
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Column, Rule, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB
 from sqlrel.sql.expressions import cutoff_inputs
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.tables import compute
 from sqlrel.task.inputs import as_table, column_names, read_x
 
 
@@ -54,26 +59,59 @@ def warn_of_foreign_columns(problem: Problem, X: Any) -> None:
     """They cannot be features, as a model must be able to score from the database alone."""
     known = {name.casefold() for name in (*problem.examples.column_names, *problem.outcome)}
     if foreign := [repr(name) for name in column_names(X) if str(name).casefold() not in known]:
-        warn(
+        evidence = (
             f"Refusing to learn from {', '.join(foreign[:5])}{', ...' * bool(foreign[5:])} of X, which table "
-            f"{problem.entities.name!r} does not have. Add such a column to that table or to a view of it, and "
-            "connect again; or drop it from X."
+            f"{problem.entities.name!r} does not have."
         )
+        advice = (
+            "Add such a column to that table, to a view of it or under derived in the schema file, and connect again; "
+            "or drop it from X."
+        )
+        warn(Finding("foreign_columns", Severity.WARNING, evidence, advice=advice))
 
 
 def with_cutoff(problem: Problem, X: Any) -> pd.DataFrame | pa.Table:
-    """X with its computed cutoff, if it brings only the columns that give it."""
-    X, name, inputs = as_table(X), problem.computed_cutoff, cutoff_inputs(problem)
-    if not name or name in column_names(X) or not inputs or not set(inputs) <= set(column_names(X)):
+    """X with the computed columns whose inputs it brings, and likewise with a computed cutoff that it lacks."""
+    X, table, cutoff = as_table(X), problem.examples, problem.computed_cutoff
+    present = set(column_names(X))
+    wanted = [c for c in table.columns if c.computed and {c.name, *c.inputs} - present <= {c.name}]
+    wanted = [c for c in wanted if c.name not in problem.outcome and (c.inputs or c.name in present)]
+    inputs = set(cutoff_inputs(problem)) if cutoff not in present else set()
+    lacks_cutoff = bool(inputs) and inputs <= present | {each.name for each in wanted}
+    if not wanted and not lacks_cutoff:
         return X
+    rows = read_x(X, {*inputs, *(name for each in wanted for name in (each.name, *each.inputs))})
 
-    def read(column: str) -> nodes.Node:
-        return nodes.cast(nodes.column("t", column), nodes.SQL_TYPES[problem.examples.column(column).type])
+    def read(column: Column) -> nodes.Node:
+        if column.computed and not (column.name in rows.column_names and _is_given(column, rows, present)):
+            return compute(DUCKDB, column, read, [])
+        node, type = nodes.column("t", column.name), Type.REAL if _has_fractions(column, rows) else column.type
+        if type.is_moment:  # a cast of text straight to a timestamp would drop "+02:00"
+            node = nodes.cast(node, nodes.SQL_TYPES[Type.ZONED])
+        return nodes.cast(node, nodes.SQL_TYPES[type]) if type in nodes.SQL_TYPES else node
 
+    columns = {each.name: read(each) for each in wanted}
+    if cutoff and lacks_cutoff:
+        columns[cutoff] = Statement(problem).computed_cutoff(lambda name: read(table.column(name)))
     with memory_engine({}) as engine, engine.session() as session:
-        source = nodes.relation(session.register(read_x(X, inputs)), "t")
-        query = nodes.select({name: Statement(problem).computed_cutoff(read)}, source)
-        cutoffs = session.fetch(query, "Cannot compute the cutoff from X")
+        query = nodes.select(columns, nodes.relation(session.register(rows), "t"))
+        found = session.fetch(query, f"Cannot compute {', '.join(columns)} from X")
     if isinstance(X, pa.Table):
-        return X.append_column(name, cutoffs[name])
-    return X.assign(**{name: to_pandas(cutoffs)[name].array})
+        return pa.table({name: (found if name in columns else X)[name] for name in [*X.column_names, *columns]})
+    return X.assign(**{name: values.array for name, values in to_pandas(found).items()})
+
+
+def _is_given(column: Column, rows: pa.Table, present: set[str]) -> bool:
+    """Whether X holds the computed value itself. Otherwise it holds what the database does."""
+    if column.computed and column.computed.rule is Rule.UNIT:
+        type = rows[column.name].type
+        spells_dates = not pa.types.is_floating(type) and not pa.types.is_integer(type)
+        return pa.types.is_temporal(type) or (spells_dates and column.stored[0].type is not Type.TEXT)
+    return not present.issuperset(column.inputs)
+
+
+def _has_fractions(column: Column, rows: pa.Table) -> bool:
+    """A cast to an integer would round them silently."""
+    values = rows[column.name]
+    is_suspect = column.type is Type.INTEGER and pa.types.is_floating(values.type)
+    return is_suspect and bool(pc.any(pc.not_equal(values, pc.floor(values))).as_py())

@@ -1,6 +1,6 @@
 """Reads a task's examples from the engine, and counts the rows that it leaves out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -15,6 +15,7 @@ from sqlrel.sql.example_rows import Candidates, Standing, define_candidates
 from sqlrel.sql.printing import printed
 from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.statement import Statement
+from sqlrel.sql.tables import table_rows
 from sqlrel.sql.target import parse_target
 from sqlrel.task.database import Database
 from sqlrel.task.schedule import Schedule, plan_schedule
@@ -54,7 +55,7 @@ def read_examples(
         sortable = [name for name in sorted(names) if table.column(name).type is not Type.OTHER]
         order = [dialect.read(nodes.column("t", n), table.column(n)) for n in dict.fromkeys(leading + sortable)]
         order += columns[len(names) :]
-        source: nodes.Node = nodes.stored(table, "t")
+        source: nodes.Node = table_rows(dialect, table)
         if size:
             identity = [table.column(name) for name in leading or sortable]
             source = nodes.subquery(sampled(dialect, table, where, identity, order, Sample(size, seed)), "t")
@@ -97,7 +98,7 @@ def _counts(found: Candidates) -> nodes.Node:
 def _open(session: Session, db: Database, problem: Problem, is_labelled: bool, context: str) -> _Source:
     question, dialect = problem.question, session.dialect
     if not (question.entity or question.where or question.cutoff_expression or question.computes_label):
-        table = db.schema.table(problem.table)
+        table = problem.as_scored(db.schema.table(problem.table))
         names = [name for name in table.column_names if name not in problem.outcome]
         label = parse_target(table, problem.target or "") if is_labelled else None
         return _Source(table, names, label, label and _is_usable(dialect, label), Census())
@@ -113,7 +114,7 @@ def _open(session: Session, db: Database, problem: Problem, is_labelled: bool, c
     counted = nodes.select({"why": why, "n": nodes.count_rows()}, nodes.relation(stored, "t"), group=[why])
     counts = dict.fromkeys(Standing, 0) | {Standing(why): n for why, n in session.rows(counted, context)}
     added = (Column(found.label, Type.OTHER), Column(found.standing, Type.INTEGER))
-    table = Table(stored, (*problem.examples.columns, *added))
+    table = Table(stored, (*(replace(each, computed=None) for each in problem.examples.columns), *added))
     names = [name for name in problem.examples.column_names if name not in problem.outcome]
     return _Source(table, names, label if is_labelled else None, usable, Census(counts, schedule))
 

@@ -16,6 +16,7 @@ from sqlrel.schema.tables import Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY
 from sqlrel.sql.questions import time_columns
+from sqlrel.sql.tables import table_rows
 
 Time = Any  # a pandas timestamp in UTC, or a number
 
@@ -84,7 +85,7 @@ def _extent(session: Session, table: Table, name: str, grain: float) -> Span:
     totals = {"low": exp.Min(this=tick), "high": exp.Max(this=tick), "n": nodes.count_rows()}
     query = nodes.select(
         {**totals, "fraction": exp.Max(this=fraction)},
-        nodes.stored(table, "t"),
+        table_rows(dialect, table, "t", [name]),
         where=nodes.is_known(tick),
         group=[exp.Floor(this=nodes.divide(tick, nodes.literal(grain)))],
     )
@@ -167,7 +168,7 @@ def _generated(session: Session, problem: Problem, span: Span, end: Time) -> Sch
     n = n_fitting(lookback) if lookback and lookback.size > horizon.size else 0
     if not can_be_scored(n) and not can_be_scored(n := n_fitting(horizon)):
         raise _too_little_history(problem, span, _distance(start, end))
-    everyone = nodes.select({"one": nodes.literal(1)}, nodes.stored(problem.entities))
+    everyone = nodes.select({"one": nodes.literal(1)}, table_rows(session.dialect, problem.candidates, "t", ()))
     [n_entities] = session.counts([Count(everyone, f"Cannot read table {problem.entities.name!r}")])
     room = min(MOST_CUTOFFS, MAX_CANDIDATES // max(n_entities, 1), MAX_COMPARISONS // span.n_rows)
     n_kept = min(n, max(FEWEST_CUTOFFS, room))

@@ -59,7 +59,9 @@ def role_of(step: Step) -> str | None:
     if step.at_an_end and not step.up:
         return None
     own = [name for name, target in zip(link.columns, link.to_columns, strict=True) if name.lower() != target.lower()]
-    role = re.sub(r"(?i:[_ ](id|key|code|no)|id|key|code)$|No$", "", own[-1]) if own else ""
+    # A polymorphic link's column ends in its type, which only the way up needs.
+    name, type = re.fullmatch(r"(?s)(.*?)((?<=(?i:id)) \(.+\))?", own[-1] if own else "").groups("")  # type: ignore[union-attr]
+    role = re.sub(r"(?i:[_ ](id|key|code|no)|id|key|code)$|No$", "", name) + type * step.up
     table = step.naming.short(link.to).rpartition(".")[2].lower()
     return role if role and role.lower() not in (table, singular(table), table.removesuffix("s")) else None
 

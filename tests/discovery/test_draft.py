@@ -25,7 +25,7 @@ outcome = []
 [tables.t]
 key = ["a", "b"]
 time = false
-links = [{ columns = ["a", "b"], to = "u", to_columns = ["c", "d"], at_cutoff = true }, { columns = "a", to = "v" }]
+links = [{ columns = ["a", "b"], to = "u", to_columns = ["c", "d"], at_cutoff = true }, { columns = "a", to = "v", where = { y = 1 } }]
 categorical = ["c"]
 numeric = ["d"]
 ignore = ["e", "f"]
@@ -38,6 +38,17 @@ encoding = "cp1250"
 decimal = ","
 dates = { "the day" = "%d/%m/%Y" }
 text = ["n"]
+free_text = ["o"]
+trusted = ["p"]
+delimiter = "\\t"
+escape = '"'
+implied_by = "q"
+time_units = { r = "milliseconds" }
+versions_of = "s"
+valid_from = "t"
+valid_to = "u"
+derived = { "v w" = "a || 'x'" }
+missing = { x = ["n/a", -999, 0.5] }
 """
 
 

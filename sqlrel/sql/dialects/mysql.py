@@ -11,7 +11,7 @@ from sqlrel.language.functions import ENDS, Statistic
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import NUMBER_PATTERN, Foreign
+from sqlrel.sql.dialect import NUMBER_PATTERN, TIME_OF_DAY_PATTERN, Foreign
 from sqlrel.sql.nodes import Node, binary, call, literal
 
 _EPOCH = datetime(1970, 1, 1)
@@ -44,8 +44,7 @@ class Mysql(Foreign):
         if column.type is Type.ZONED:
             # A TIMESTAMP is shown in the connection's zone, but this function takes the stored instant.
             seconds = exp.Nullif(this=call("unix_timestamp", stored), expression=literal(0))
-            micros = binary(seconds, "*", literal(1_000_000))
-            return call("timestampadd", exp.Var(this="MICROSECOND"), micros, self.timestamp(_EPOCH))
+            return self.from_micros(binary(seconds, "*", literal(1_000_000)))
         node = self.cleaned(stored, column)
         # The two servers share no collation that tells 'a' from 'a '.
         return nodes.cast_as(_utf8(node), "BINARY") if column.type is Type.TEXT else node
@@ -84,6 +83,16 @@ class Mysql(Foreign):
 
     def micros(self, node: Node, type: Type) -> Node:
         return call("timestampdiff", exp.Var(this="MICROSECOND"), literal("1970-01-01"), node)
+
+    def from_micros(self, micros: Node) -> Node:
+        return call("timestampadd", exp.Var(this="MICROSECOND"), micros, self.timestamp(_EPOCH))
+
+    def first_of_month(self, year: Node, month: Node) -> Node:
+        months = nodes.total([binary(year, "*", literal(12)), month, literal(-1970 * 12 - 1)])
+        return call("timestampadd", exp.Var(this="MONTH"), months, self.timestamp(_EPOCH))
+
+    def is_time_of_day(self, text: Node) -> Node:
+        return binary(call("regexp_instr", _utf8(text), literal(TIME_OF_DAY_PATTERN)), "=", literal(1))
 
     def day(self, node: Node, type: Type) -> Node:
         return call("datediff", node, literal("1970-01-01"))

@@ -81,6 +81,10 @@ class Postgres(Foreign):
     def micros(self, node: Node, type: Type) -> Node:
         return nodes.cast(binary(_extract("epoch", node), "*", literal(1_000_000)), exp.DType.BIGINT)
 
+    def from_micros(self, micros: Node) -> Node:
+        since = binary(micros, "*", nodes.cast_as(literal("1 microsecond"), "INTERVAL"))
+        return nodes.operand(binary(nodes.cast(literal("1970-01-01"), exp.DType.TIMESTAMP), "+", since))
+
     def day(self, node: Node, type: Type) -> Node:
         return binary(self.convert(node, type, Type.DATE), "-", nodes.cast(literal("1970-01-01"), exp.DType.DATE))
 

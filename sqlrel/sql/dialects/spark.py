@@ -64,6 +64,10 @@ class Spark(Foreign):
         seconds = nodes.cast_as(binary(node, "-", self.timestamp(_EPOCH)), "DECIMAL(20, 6)")
         return nodes.cast(binary(seconds, "*", literal(1_000_000)), exp.DType.BIGINT)
 
+    def from_micros(self, micros: Node) -> Node:
+        since = nodes.cast_as(binary(micros, "*", exp.Literal.number("0.000001")), "INTERVAL SECOND")
+        return nodes.operand(binary(self.timestamp(_EPOCH), "+", since))
+
     def day(self, node: Node, type: Type) -> Node:
         if type is Type.ZONED:
             return super().day(node, type)
@@ -82,9 +86,7 @@ class Spark(Foreign):
         if wanted is Type.ZONED:
             return call("timestamp_micros", self.micros(node, given))
         if given is Type.ZONED:
-            seconds = binary(self.micros(node, given), "*", exp.Literal.number("0.000001"))
-            since = nodes.cast_as(seconds, "INTERVAL SECOND")
-            node = binary(self.timestamp(_EPOCH), "+", since)
+            node = self.from_micros(self.micros(node, given))
         return nodes.cast_as(node, "DATE" if wanted is Type.DATE else _NAIVE)
 
     def shifted(self, node: Node, type: Type, length: Length) -> Node:

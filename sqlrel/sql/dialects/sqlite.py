@@ -40,6 +40,8 @@ class Sqlite(Foreign):
         return query
 
     def read(self, stored: Node, column: Column) -> Node:
+        if column.computed:
+            return stored
         if column.type.is_moment:
             if self.storage(column):
                 return self._millis(self.cleaned(stored, column))
@@ -89,6 +91,19 @@ class Sqlite(Foreign):
 
     def micros(self, node: Node, type: Type) -> Node:
         return node
+
+    def from_micros(self, micros: Node) -> Node:
+        return nodes.operand(micros)
+
+    def first_of_month(self, year: Node, month: Node) -> Node:
+        seconds = call("strftime", literal("%s"), call("printf", literal("%04d-%02d-01"), year, month))
+        return nodes.when(nodes.is_known(year), binary(seconds, "*", literal(_MILLION)))
+
+    def is_time_of_day(self, text: Node) -> Node:
+        # Its own reading also takes whole dates, the hour 24 and a zone.
+        tests = [call("glob", literal("[0-2][0-9]:*[0-9]"), text), binary(text, "<", literal("24"))]
+        tests += [nodes.negate(call("glob", literal("*[^0-9:.]*"), text))]
+        return exp.And(this=nodes.all_of(tests), expression=nodes.is_known(call("time", text)))
 
     def day_of_micros(self, micros: Node) -> Node:
         # Not every build has floor. Division rounds towards 0, so it counts from before the year 1.
