@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from sqlrel.discovery.containment import Place
-from sqlrel.discovery.keys import may_identify
-from sqlrel.discovery.names import Marker, Name, endings, root, word_set
+from sqlrel.discovery.keys import may_identify, numbers_rows
+from sqlrel.discovery.names import GENERIC, Marker, Name, Words, endings, root, word_set
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Table, Type
 
@@ -18,8 +18,8 @@ _PERSON_ROLES = word_set(
     "by rep representative manager mgr owner author creator editor approver reviewer assignee assigned agent "
     "salesperson clerk cashier buyer seller sender recipient receiver follower followee friend head director"
 )
+_MIN_UNIQUE_ROWS = 20
 _PEOPLE = ("employee", "staff", "user", "person", "member")
-_GENERIC = word_set("name title description label type value text")
 
 
 class Fit(IntEnum):
@@ -45,18 +45,39 @@ class Fit(IntEnum):
 
 
 class Candidates:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, survey: Survey, by_values: bool) -> None:
+        """With `by_values`, a column that another table also has is a target if it is unique."""
+        self._survey, self._by_values = survey, by_values
+        self.merely_unique: set[Place] = set()
+        self._bearers: dict[Words, list[Place]] = defaultdict(list)
+        for table in survey.examined():
+            for column in table.column_names:
+                self._bearers[survey.name(table, column).words].append((table.name, column))
         self._targets = {table.name: self._targets_in(table) for table in survey.examined()}
         self._references = {
             table.name: {survey.name(table, name).words for name in table.column_names if table.key != (name,)}
             for table in survey.examined()
         }
         self._by_name: dict[str, list[Place]] = defaultdict(list)
-        for table, column in self.targets():
-            name = survey.names.of(table, column)
-            if name.stem and not _GENERIC.issuperset(name.words):
-                self._by_name[root(name.words)].append((table, column))
+        self._by_noun: dict[str, list[Place]] = defaultdict(list)
+        for place in self.targets():
+            name = survey.names.of(*place)
+            if name.stem and not GENERIC.issuperset(name.words) and not self.is_mere_row_number(place):
+                self._by_name[root(name.words)].append(place)
+                if name.marker and survey.is_key(*place):
+                    self._by_noun[root(name.stem)].append(place)
+
+    def is_mere_row_number(self, place: Place) -> bool:
+        """Whether tables of different lengths all number their rows under this name, as with row_id."""
+        survey = self._survey
+        bearers = self._bearers[survey.names.of(*place).words]
+        if len(bearers) < 2 or any(survey.names.is_own(*each) and survey.names.of(*each).stem for each in bearers):
+            return False
+        is_numbering = all(
+            name in survey.tables[table].column_names[:1] and numbers_rows(survey, survey.tables[table], name)
+            for table, name in bearers
+        )
+        return is_numbering and len({survey.profile.n_rows(survey.tables[table]) for table, _ in bearers}) > 1
 
     def _targets_in(self, table: Table) -> list[str]:
         """The key first, then other columns that links might point at if they prove unique."""
@@ -65,16 +86,23 @@ class Candidates:
             return []
         targets = list(table.key) if len(table.key) == 1 else []
         noun = root(survey.names.table_words(table.name))
+        shared = []
         for position, column in enumerate(table.columns):
-            name = survey.name(table, column.name)
+            name, place = survey.name(table, column.name), (table.name, column.name)
             if column.name in table.key or not may_identify(survey, table, column):
                 continue
-            is_alternative = survey.names.is_own(table.name, column.name) or root(name.stem[:1]) == noun
-            is_foreign = survey.names.other_tables_named_by(table.name, column.name)
-            if (name.marker and is_alternative and not is_foreign) or (
-                position == 0 and not table.key and not is_foreign
-            ):
+            if survey.names.other_tables_named_by(*place) or (table.key and self.is_mere_row_number(place)):
+                continue
+            is_named_so = name.marker and (survey.names.is_own(*place) or root(name.stem[:1]) == noun)
+            if is_named_so or survey.is_key(*place) or (position == 0 and not table.key):
                 targets.append(column.name)
+            elif (name.marker or column.type is Type.TEXT) and not GENERIC.issuperset(name.stem):
+                shared += [column] * (len(self._bearers[name.words]) > 1)
+        if shared and self._by_values and survey.profile.n_rows(table) >= _MIN_UNIQUE_ROWS:
+            varieties = survey.profile.varieties(table, shared)
+            unique = [name for name, each in varieties.items() if each.n_distinct == each.n_known >= _MIN_UNIQUE_ROWS]
+            self.merely_unique.update((table.name, name) for name in unique)
+            targets += unique
         return [name for name in targets if table.column(name).type in (Type.INTEGER, Type.TEXT, Type.REAL)]
 
     def targets(self) -> list[Place]:
@@ -104,6 +132,8 @@ class Candidates:
                 for place in self._by_name.get(ending, ()):
                     is_own = self._survey.names.is_own(*place)
                     yield place, Fit.PART if position else Fit.TABLE if is_own and name.marker else Fit.KEY
+            if name.marker and name.noun != name.stem:  # paper1_id beside paper_id, whatever its table is called
+                yield from ((place, Fit.PART) for place in self._by_noun.get(root(name.noun), ()))
         for parent, fit in self._tables_for(table, name):
             if fit is Fit.ROLE or not is_count:
                 yield from (((parent, target), fit) for target in self._targets.get(parent, ()))
@@ -119,6 +149,12 @@ class Candidates:
                     # A table that carries the same reference is a sibling, as orderlines is with its order_id.
                     hinted = names.tables_hinted_by(noun[position:])
                     yield from ((parent, Fit.HINT) for parent in hinted if name.words not in self._references[parent])
+        if name.marker:
+            starts = [name.noun[:n] for n in range(1, len(name.noun))] if name.is_head_first else []
+            within = [*names.tables_ending(name.noun), *(t for start in starts for t in names.tables_inflecting(start))]
+            yield from ((parent, Fit.HINT) for parent in within if name.words not in self._references[parent])
+        else:
+            yield from ((parent, Fit.HINT) for parent in names.tables_inflecting(name.noun))
         if name.noun:  # type_id in post means post_type
             qualified = root(names.table_words(table.name) + name.noun)
             yield from ((parent, Fit.TABLE if name.marker else Fit.PART) for parent in names.tables_called(qualified))

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlrel.discovery.candidates import SUPERIORS, Candidates, Fit
 from sqlrel.discovery.containment import Containment, Place, Probes
-from sqlrel.discovery.keys import is_one_to_one
+from sqlrel.discovery.keys import is_one_to_one, numbers_rows
 from sqlrel.discovery.names import Marker
 from sqlrel.discovery.profile import Spread
 from sqlrel.discovery.survey import Survey
@@ -14,9 +14,12 @@ from sqlrel.schema.tables import Link, Type
 
 # The share of a column's distinct values that must be found. Real links have dangling rows.
 _NEEDED = {Fit.TABLE: 0.5, Fit.KEY: 0.5, Fit.PART: 0.7, Fit.HINT: 0.9, Fit.ROLE: 0.9, Fit.NONE: 0.95}
-_NEEDED_OF_PLAIN_NUMBERS = 0.9
+_NEEDED_OF_PLAIN_NAMES = 0.9
 _FEW_ROWS = 20
 _FEW_TEXTS = 5
+_FEWEST_TEXTS = 3
+_N_LETTERS = 26
+_MAX_CHANCE = 1e-3
 MIN_RANGE_COVERED = 0.25
 _MIN_STANDARD_ERRORS = 4
 
@@ -41,14 +44,15 @@ class Judge:
         self._proposed = proposed
         self._probes = Probes(survey.profile, [(survey.tables[table], column) for table, column in proposed], by_values)
         self._options: dict[Place, list[_Option]] = defaultdict(list)
-        self._borrowed: set[Place] = set()  # keys that are themselves links
+        self._chosen: dict[Place, _Option] = {}
+        self._merely_unique = candidates.merely_unique
         naming: dict[Place, dict[Place, Fit]] = defaultdict(dict)
         for place, fits in proposed.items():
             for target, fit in fits.items():
                 naming[target][place] = fit
         for target in candidates.targets():
             parent = survey.tables[target[0]]
-            takes_any = bool(by_values) and (parent.key == target[1:] or (not parent.key and self._is_text(target)))
+            takes_any = bool(by_values) and (self._is_key(target) or (not parent.key and self._is_text(target)))
             if naming[target] or takes_any:
                 width = None if not takes_any else 0.0 if self._is_text(target) else self._spread(target).width
                 found = self._probes.found_in(parent, target[1], naming[target], width)
@@ -61,6 +65,9 @@ class Judge:
         return self._survey.tables[place[0]].column(place[1]).type is Type.TEXT
 
     def _is_key(self, place: Place) -> bool:
+        return self._survey.is_key(*place)
+
+    def _is_primary(self, place: Place) -> bool:
         return self._survey.tables[place[0]].key == place[1:]
 
     def _n_rows(self, place: Place) -> int:
@@ -73,21 +80,43 @@ class Judge:
         """Whether the column is its table's key, or would do for one."""
         table = self._survey.tables[place[0]]
         is_first = not table.key and table.columns[0].name == place[1]
-        return self._is_key(place) or (is_first and self._profile.identifies_rows(table, place[1:]))
+        is_given = self._is_key(place) or place in self._merely_unique
+        return is_given or (is_first and self._profile.identifies_rows(table, place[1:]))
 
-    def _standing(self, place: Place) -> tuple[bool, int, int, int, Place]:
+    def _standing(self, place: Place) -> tuple[bool, int, bool, int, int, Place]:
         """Of tables that share an identifier, the one that stands highest owns it."""
         names = self._survey.names
         is_named = names.is_own(*place) and bool(names.of(*place).stem)
         n_words, n_columns = len(names.table_words(place[0])), len(self._survey.tables[place[0]].columns)
-        return is_named, self._n_rows(place), -n_words, n_columns, place
+        return is_named, self._n_rows(place), self._is_primary(place), -n_words, n_columns, place
 
     def decide_all(self) -> None:
         # Keys go first, to learn which tables only extend another and so make poor parents.
         places = [place for place in self._proposed if self._options[place]]
         keys = {place for place in places if self._identifies(place)}
-        for place in [*sorted(keys, key=self._standing, reverse=True), *(p for p in places if p not in keys)]:
+        order = [*sorted(keys, key=self._standing, reverse=True), *(p for p in places if p not in keys)]
+        for place in order:
             self._decide(place)
+        self._drop_copies()
+
+    def _drop_copies(self) -> None:
+        """An order that has its customer's number may repeat the customer's name too. That is no second link."""
+        weights = {place: self._weight(option.target) for place, option in self._chosen.items()}
+        best: dict[tuple[str, str], int] = defaultdict(int)
+        for place, option in self._chosen.items():
+            best[place[0], option.target[0]] = max(weights[place], best[place[0], option.target[0]])
+        for (table, column), option in self._chosen.items():
+            parent, to_column = option.target
+            if weights[table, column] == best[table, parent]:
+                values = str(option.found) if option.found.n_values else "it has no values to try"
+                link = Link(table, (column,), parent, (to_column,))
+                self._survey.guess_link(link, f"{option.fit.evidence}; {values}")
+
+    def _weight(self, target: Place) -> int:
+        marker = self._survey.names.of(*target).marker
+        return (
+            2 if marker is Marker.ID or self._is_primary(target) or (marker and self._is_key(target)) else int(marker)
+        )
 
     def _decide(self, place: Place) -> None:
         table, column = self._survey.tables[place[0]], place[1]
@@ -108,20 +137,29 @@ class Judge:
                 "Choose one under links in the schema file.",
             )
             return
+        if chosen.fit < Fit.TABLE and chosen.found.share < _NEEDED[Fit.NONE] and chosen.target in self._chosen:
+            # It shares its name with a table that holds only some of the things named, and links to all of them.
+            whole = self._chosen[chosen.target].target
+            chosen = next(
+                (replace(o, fit=chosen.fit) for o in options if o.target == whole), replace(chosen, target=whole)
+            )
         parent, to_column = chosen.target
-        if self._survey.may_guess_key(parent):
+        if self._survey.may_guess_key(parent) and chosen.target not in self._merely_unique:
             self._survey.guess_key(parent, (to_column,), f"unique, and {table.name}.{column} refers to it")
-        if self._identifies(place):
-            self._borrowed.add(place)
-            if self._survey.may_guess_key(table.name) and is_one_to_one(self._survey, table, column, parent):
-                self._survey.guess_key(table.name, (column,), f"unique: at most one row for each of {parent}")
-        values = str(chosen.found) if chosen.found.n_values else "it has no values to try"
-        self._survey.guess_link(Link(table.name, (column,), parent, (to_column,)), f"{chosen.fit.evidence}; {values}")
-        close = [o for o in passing if o.target[0] != parent and self._preference(place, o)[:3] == best[:3]]
+        self._chosen[place] = chosen
+        is_keyless = self._identifies(place) and self._survey.may_guess_key(table.name)
+        if is_keyless and is_one_to_one(self._survey, table, column, parent):
+            self._survey.guess_key(table.name, (column,), f"unique: at most one row for each of {parent}")
+        depth = {
+            o.target: 5 if o.target[0] == parent else 3
+            for o in passing
+            if o.target != chosen.target and self._preference(place, o) != best
+        }
+        close = [o for o in passing if (n := depth.get(o.target)) and self._preference(place, o)[:n] == best[:n]]
         if close:
             self._survey.doubt(
                 table,
-                f"{table.name}.{column} is linked to {parent}, but also fits {_listed(close)}. "
+                f"{table.name}.{column} is linked to {parent}.{to_column}, but also fits {_listed(close)}. "
                 "To choose otherwise, set links in the schema file.",
             )
 
@@ -129,15 +167,27 @@ class Judge:
         tables = self._survey.tables
         is_near = tables[place[0]].namespace == tables[option.target[0]].namespace
         words = self._survey.names.table_words(option.target[0])
+        name, far = self._survey.names.of(*place), self._survey.names.of(*option.target)
         return (
             option.fit,
-            option.target not in self._borrowed,
+            option.target not in self._chosen,  # a key that is itself a link only borrows its values
             len(words) if option.fit is Fit.PART else 0,  # media_type before type
+            name.words == far.words,
             round(option.found.share, 1),
             is_near,
             self._is_key(option.target),
+            self._is_displaced(option.target) and name.marker in (Marker.NONE, far.marker),
+            self._is_primary(option.target),
             option.fit is Fit.ROLE and option.target[0] != place[0] and len(words) == 1,
             self._is_key(place) and self._n_rows(option.target),
+        )
+
+    def _is_displaced(self, place: Place) -> bool:
+        """Whether it is the identifier before which a row number was put."""
+        table = self._survey.tables[place[0]]
+        is_second = self._is_key(place) and not self._is_primary(place) and table.key[0] == table.columns[0].name
+        return (
+            is_second and bool(self._survey.names.of(*place).marker) and numbers_rows(self._survey, table, table.key[0])
         )
 
     def _is_unique(self, place: Place, target: Place) -> bool:
@@ -148,27 +198,29 @@ class Judge:
 
     def _is_convincing(self, place: Place, option: _Option) -> bool:
         probe, name = self._probes.of(place), self._survey.names.of(*place)
-        is_named_id = name.marker is Marker.ID and option.fit >= Fit.PART
+        is_named_id = name.marker is Marker.ID and option.fit >= (Fit.KEY if name.is_head_first else Fit.PART)
         if not self._may_point_at(place, option):
             return False
         if not probe.n_values:
             return is_named_id
         is_numeric = 2 * probe.n_numeric > probe.n_values
         needed = _NEEDED[option.fit]
-        if is_numeric and name.marker is Marker.NONE and option.fit is not Fit.KEY:
-            needed = max(needed, _NEEDED_OF_PLAIN_NUMBERS)
+        is_plain_number = is_numeric and option.fit is not Fit.KEY
+        if name.marker is Marker.NONE and (is_plain_number or option.target in self._merely_unique):
+            needed = max(needed, _NEEDED_OF_PLAIN_NAMES)
         if option.found.share < needed:
             # The parent may hold only some of the things named, as a table of labelled customers does.
             n_reached = option.found.share * probe.n_distinct
             return is_named_id and option.fit is Fit.TABLE and n_reached >= max(self._n_rows(option.target) / 2, 2)
         if option.fit is Fit.NONE:
-            return self._numbers_agree(place, option) if is_numeric else option.found.n_found >= _FEW_TEXTS
+            return self._numbers_agree(place, option) if is_numeric else self._texts_agree(option)
         if not is_numeric or is_named_id or (option.fit >= Fit.KEY and name.marker):
             return True
         if name.marker is Marker.NONE and self._spread(place).low >= 0 and self._spread(place).high <= 1:
             return False  # a flag
         # A few bosses may well have the lowest numbers.
-        names_superior = option.target[0] == place[0] and (name.marker or not SUPERIORS.isdisjoint(name.words))
+        is_role = (name.marker and not name.is_head_first) or not SUPERIORS.isdisjoint(name.words)
+        names_superior = option.target[0] == place[0] and is_role
         return bool(names_superior) or self._n_rows(option.target) <= _FEW_ROWS or self._spans(place, option.target)
 
     def _may_point_at(self, place: Place, option: _Option) -> bool:
@@ -179,6 +231,14 @@ class Judge:
     def _spans(self, place: Place, target: Place) -> bool:
         """Small numbers lie among the first keys of any table; references spread over its range."""
         return self._spread(place).width >= MIN_RANGE_COVERED * self._spread(target).width
+
+    def _texts_agree(self, option: _Option) -> bool:
+        """A few texts are enough if the keys are few among all texts of their length."""
+        n, parent = option.found.n_found, self._survey.tables[option.target[0]]
+        if not _FEWEST_TEXTS <= n < _FEW_TEXTS:
+            return n >= _FEW_TEXTS
+        length = self._profile.varieties(parent, [parent.column(option.target[1])])[option.target[1]].mean_length
+        return n * (math.log(self._n_rows(option.target)) - length * math.log(_N_LETTERS)) < math.log(_MAX_CHANCE)
 
     def _numbers_agree(self, place: Place, option: _Option) -> bool:
         """Whether the numbers avoid the gaps among the keys, or use all the keys, too well for chance."""

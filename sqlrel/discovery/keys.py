@@ -1,10 +1,12 @@
 """Guesses a table's key. Being unique is never enough: the columns must also look like identifiers."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
+from sqlrel.discovery.markers import learn_marker
 from sqlrel.discovery.names import YEARS, Marker, word_set
-from sqlrel.discovery.survey import Survey
+from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Column, Kind, Table, Type
 
 _SEQUENCES = word_set(
@@ -23,17 +25,19 @@ def guess_keys(survey: Survey) -> None:
         for entry in survey.settings(table).links or ()
         if entry.to_columns is None
     }
-    for table in survey.examined():
-        if not survey.may_guess_key(table.name):
-            continue
+    learn_marker(survey)
+    unkeyed = [table for table in survey.examined() if survey.may_guess_key(table.name)]
+    for table in unkeyed:
+        if found := next(_own_keys(survey, table, _named_for_table(survey, table)), None):
+            survey.guess_key(table.name, *found)
+    owned = {table.name for table in survey.tables.values() if table.key}
+    for table in (table for table in unkeyed if table.name not in owned):
         is_needed = table.name.casefold() in referenced
         # Whoever described a table's links and gave it no key most likely meant that.
         is_described = survey.settings(table).links is not None or table.name in survey.declares_links
-        columns = [column for column in table.columns if not survey.is_target(table, column.name)]
-        own = _named_for_table(survey, table, columns)
-        found = next(_own_keys(survey, table, own), None)
-        if found is None and (is_needed or not is_described):
-            found = next(_other_keys(survey, table, columns, is_needed), None) or _composite_key(survey, table, columns)
+        columns, own, found = key_columns(survey, table), _named_for_table(survey, table), None
+        if is_needed or not is_described:
+            found = next(_other_keys(survey, table, columns, is_needed), None) or shortest_key(survey, table, columns)
         if found:
             survey.guess_key(table.name, *found)
         elif own and not is_described and _is_spoiled_key(survey, table, own[0]):
@@ -42,6 +46,25 @@ def guess_keys(survey: Survey) -> None:
                 f"{table.name}.{own[0]} is named like a key, but its values repeat, so nothing can link to it. "
                 "Remove the duplicates, or set key in the schema file.",
             )
+
+
+def key_columns(survey: Survey, table: Table) -> list[Column]:
+    return [column for column in table.columns if not survey.is_target(table, column.name)]
+
+
+def find_alternates(survey: Survey) -> None:
+    """A key that was added to a table, such as a row number, leaves the one that links use in the next column."""
+    n_uses = Counter(survey.name(table, name).words for table in survey.examined() for name in table.column_names)
+    for table in survey.examined():
+        column = next((column for column in table.columns if table.key != (column.name,)), None)
+        if len(table.key) != 1 or not column or is_view(table) or not may_identify(survey, table, column):
+            continue
+        name = survey.name(table, column.name)
+        is_worth_trying = name.marker or column.type is Type.TEXT or n_uses[name.words] > 1
+        if is_worth_trying and column.kind not in (Kind.NONE, Kind.TEXT) and not survey.is_target(table, column.name):
+            n_known = survey.profile.n_unique(table, (column.name,))
+            if n_known and 2 * n_known >= survey.profile.n_rows(table):
+                survey.alternates[table.name] = column.name
 
 
 def _is_spoiled_key(survey: Survey, table: Table, column: str) -> bool:
@@ -67,10 +90,15 @@ def may_identify(survey: Survey, table: Table, column: Column) -> bool:
     return column.type in (Type.INTEGER, Type.TEXT) or (column.type is Type.REAL and name.marker is not Marker.NONE)
 
 
-def _named_for_table(survey: Survey, table: Table, columns: list[Column]) -> list[str]:
+def may_refer(survey: Survey, table: Table, column: Column) -> bool:
+    is_real = column.type is Type.REAL and column.kind is None and not survey.name(table, column.name).is_measure
+    return column.kind not in (Kind.NONE, Kind.TEXT) and (is_real or may_identify(survey, table, column))
+
+
+def _named_for_table(survey: Survey, table: Table) -> list[str]:
     own = [
         column.name
-        for column in columns
+        for column in key_columns(survey, table)
         if may_identify(survey, table, column)
         and survey.names.is_own(table.name, column.name)
         and (survey.name(table, column.name).marker is Marker.ID or _leads(table, column))
@@ -99,7 +127,7 @@ def _other_keys(
     profile = survey.profile
     for column in (column for column in columns if may_identify(survey, table, column)):
         name, key = survey.name(table, column.name), (column.name,)
-        parents = survey.names.other_tables_named_by(table.name, column.name)
+        parents = _parents(survey, table, column.name)
         is_own_code = name.marker is Marker.NUMBERING and survey.names.is_own(table.name, column.name) and name.stem
         if not (_leads(table, column) or is_own_code):
             continue
@@ -109,15 +137,29 @@ def _other_keys(
         elif name.marker is not Marker.NONE or is_needed:
             if profile.n_rows(table) and profile.identifies_rows(table, key):
                 yield key, f"looks like an identifier, and is unique in {profile.n_rows(table):,} rows"
-        elif column.type is Type.INTEGER and not _orders_rows(survey, table, column) and _numbers_rows(survey, table):
-            yield key, f"comes first, and numbers the {profile.n_rows(table):,} rows without a gap"
+        elif column.type is Type.INTEGER and not _orders_rows(survey, table, column):
+            n_rows = profile.n_rows(table)
+            if n_rows >= _MIN_NUMBERED_ROWS and numbers_rows(survey, table, column.name):
+                yield key, f"comes first, and numbers the {n_rows:,} rows without a gap"
 
 
-def _numbers_rows(survey: Survey, table: Table) -> bool:
-    name, n = table.columns[0].name, survey.profile.n_rows(table)
-    if n < _MIN_NUMBERED_ROWS:
+def _parents(survey: Survey, table: Table, column: str) -> list[str]:
+    """The tables that a column is named after, but for those in which the same name repeats its values."""
+    words = survey.name(table, column).words
+    return [
+        parent.name
+        for parent in map(survey.tables.__getitem__, survey.names.other_tables_named_by(table.name, column))
+        if not any(
+            survey.name(parent, name).words == words and parent.key != (name,) and repeats(survey, parent, name)
+            for name in parent.column_names
+        )
+    ]
+
+
+def numbers_rows(survey: Survey, table: Table, name: str) -> bool:
+    if table.column(name).type is not Type.INTEGER:
         return False
-    spread = survey.profile.spread(table, name)
+    spread, n = survey.profile.spread(table, name), survey.profile.n_rows(table)
     return spread.low in (0, 1) and spread.width == n and survey.profile.identifies_rows(table, (name,))
 
 
@@ -126,30 +168,47 @@ def _orders_rows(survey: Survey, table: Table, column: Column) -> bool:
     return bool(words & (YEARS | _SEQUENCES | {"day", "month", "date", "time", "timestamp"}) - {"index", "idx"})
 
 
-def _composite_key(survey: Survey, table: Table, columns: list[Column]) -> tuple[tuple[str, ...], str] | None:
+def shortest_key(survey: Survey, table: Table, columns: list[Column]) -> tuple[tuple[str, ...], str] | None:
     """References to other rows, with perhaps a line number or a date."""
-    references, counters, times = [], [], []
+    references, counters = [], []
+    times: dict[bool, str] = {}  # the first date, and the first year
+    linked = {name for link in survey.links[table.name] for name in link.columns}
     for column in columns:
         name = survey.name(table, column.name)
         if column.type.is_moment or (column.type is Type.INTEGER and YEARS.intersection(name.words)):
-            times.append(column.name)
+            times.setdefault(column.type.is_moment, column.name)
         elif not may_identify(survey, table, column):
             continue
         elif _SEQUENCES.intersection(name.words):
             counters.append(column.name)
-        elif name.marker or (not name.is_plural and survey.names.other_tables_named_by(table.name, column.name)):
+        elif name.marker or column.name in linked or _is_named_after_a_table(survey, table, column.name):
             references.append(column.name)
     references.sort(key=lambda name: not survey.names.is_own(table.name, name))
     # The first unique combination wins, and two references are more often unique by chance than one and a counter.
-    others = [*counters[:2], *times[:1]]
-    parts = [*references[:1], *counters[:2], *references[1 : _MAX_CANDIDATE_PARTS - len(others)], *times[:1]]
-    if not references or len(parts) < 2 or survey.profile.n_rows(table) < 2:
+    n_references = _MAX_CANDIDATE_PARTS - len(counters[:2]) - bool(times)
+    parts = [*references[:1], *counters[:2], *references[1:n_references], *times.values()]
+    n_rows = survey.profile.n_rows(table)
+    if not references or len(parts) < 2 or n_rows < 2 or survey.profile.n_unique(table, tuple(parts)) is None:
         return None
-    if survey.profile.n_unique(table, tuple(parts)) is None:
-        return None
+    for name in references[:1]:
+        if _is_enough(survey, table, name):
+            return (name,), f"looks like an identifier, and is unique in {n_rows:,} rows"
     for size in range(2, _MAX_KEY_PARTS + 1):
         for chosen in combinations(parts, size):
             key = tuple(name for name in table.column_names if name in chosen)
             if set(key) & set(references) and survey.profile.identifies_rows(table, key):
-                return key, f"together unique in {survey.profile.n_rows(table):,} rows"
+                return key, f"together unique in {n_rows:,} rows"
     return None
+
+
+def _is_named_after_a_table(survey: Survey, table: Table, column: str) -> bool:
+    return not survey.name(table, column).is_plural and bool(survey.names.other_tables_named_by(table.name, column))
+
+
+def _is_enough(survey: Survey, table: Table, column: str) -> bool:
+    """Whether a reference is a key by itself, and not just unique by chance in a few rows."""
+    if not survey.profile.identifies_rows(table, (column,)):
+        return False
+    linked = [link.to for link in survey.links[table.name] if link.columns == (column,)]
+    parents = linked or _parents(survey, table, column)
+    return not parents or is_one_to_one(survey, table, column, parents[0])

@@ -4,23 +4,27 @@ import sys
 
 from sqlrel.discovery.candidates import Candidates, Fit
 from sqlrel.discovery.containment import Place
+from sqlrel.discovery.hierarchies import guess_hierarchies
 from sqlrel.discovery.judge import MIN_RANGE_COVERED, Judge
-from sqlrel.discovery.keys import may_identify, repeats
+from sqlrel.discovery.keys import find_alternates, may_refer, repeats
 from sqlrel.discovery.names import DIRECTIONS, Marker
 from sqlrel.discovery.survey import Survey
-from sqlrel.schema.tables import Column, Kind, Table, Type
+from sqlrel.schema.tables import Column, Table, Type
 
 
 def guess_links(survey: Survey, database_has_links: bool) -> None:
-    candidates = Candidates(survey)
+    tables = [table for table in survey.examined() if survey.settings(table).links is None]
+    if not tables:
+        return
+    if not database_has_links:
+        find_alternates(survey)
+    candidates = Candidates(survey, not database_has_links)
     proposed: dict[Place, dict[Place, Fit]] = {}
     by_values: dict[Place, float] = {}
-    for table in survey.examined():
-        if survey.settings(table).links is not None:
-            continue
+    for table in tables:
         linked = {name for link in survey.links[table.name] for name in link.columns}
         for column in table.columns:
-            if column.name in linked or column.kind in (Kind.NONE, Kind.TEXT) or not _may_refer(survey, table, column):
+            if column.name in linked or not may_refer(survey, table, column):
                 continue
             fits = _proposals(survey, candidates, table, column.name)
             if database_has_links:
@@ -43,16 +47,19 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
                 proposed[table.name, column.name] = fits
     if proposed and candidates.targets():
         Judge(survey, candidates, proposed, by_values).decide_all()
+    for table in tables:
+        if not (database_has_links or _is_looked_at(survey, table)):
+            guess_hierarchies(survey, survey.tables[table.name])
 
 
-def _may_refer(survey: Survey, table: Table, column: Column) -> bool:
-    is_real = column.type is Type.REAL and column.kind is None  # whole numbers with gaps, as frames store them
-    return may_identify(survey, table, column) or (is_real and not survey.name(table, column.name).is_measure)
+def _is_looked_at(survey: Survey, table: Table) -> bool:
+    """Whoever gave its key, and other tables' links, has looked at it."""
+    return survey.settings(table).key is not None and survey.file_has_links
 
 
 def _may_refer_namelessly(survey: Survey, table: Table, column: Column) -> bool:
-    if survey.settings(table).key is not None and survey.file_has_links:
-        return False  # whoever gave its key, and other tables' links, has looked at it
+    if _is_looked_at(survey, table):
+        return False
     name = survey.name(table, column.name)
     if survey.names.is_own(table.name, column.name) and name.stem and name.marker:
         return False
@@ -61,7 +68,7 @@ def _may_refer_namelessly(survey: Survey, table: Table, column: Column) -> bool:
 
 def _is_row_number(survey: Survey, table: Table, column: Column) -> bool:
     """Such a key lies within that of every longer table."""
-    if table.key != (column.name,) or column.type is Type.TEXT:
+    if not survey.is_key(table.name, column.name) or column.type is Type.TEXT:
         return False
     spread = survey.profile.spread(table, column.name)
     return spread.n_known >= 0.9 * spread.width

@@ -1,6 +1,7 @@
 """Reads the names of tables and columns as words, whatever their spelling convention."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _ONE_WORD = re.compile(
     r"|(av|thyr|ster|aster|andr|centr|sigm|opi|alkal|flavon|flavan|ellips)oid"
     r"|monkey|donkey|turkey|hockey|jockey|whiskey|update|candidate|mandate|validate|lastupdate"
 )
+_MIN_LETTERS = 4
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "indices": "index"}
 
 
@@ -36,6 +38,7 @@ _MEASURES = word_set(
     "age size weight height length duration rank per is has"
 )
 DIRECTIONS = word_set("to from by via of a b src dst source target origin dest destination home away winner loser")
+GENERIC = word_set("name title description label type value text")
 YEARS = word_set("year yr season")
 
 
@@ -62,6 +65,11 @@ class Name:
         return bool(self.words) and _singular(self.words[-1]) != self.words[-1]
 
     @property
+    def is_head_first(self) -> bool:
+        """Whether its main word may come first, as in id_cliente_final, so that its last says less."""
+        return len(self.stem) > 1 and self.words[0] != self.stem[0]
+
+    @property
     def noun(self) -> Words:
         """The stem without what tells two references to one table apart: (atom,) in atom1_id, (city,) in city_to."""
         return tuple(word for word in self.stem if not word.isdigit() and word not in DIRECTIONS)
@@ -83,6 +91,8 @@ def _singular(word: str) -> str:
 def root(words: Iterable[str]) -> str:
     """One spelling for singular and plural, glued and apart: movie and movies, OrderLines and orderline."""
     glued = "".join(map(_singular, words))
+    if not glued.isascii():  # a plural may gain or lose an accent
+        glued = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", glued))
     return re.sub("i$", "y", glued.removesuffix("e")) if len(glued) > 2 else glued
 
 
@@ -91,15 +101,30 @@ def endings(words: Words) -> list[str]:
     return [root(words[start:]) for start in range(len(words))]
 
 
-def _parse(words: Words) -> Name:
+def is_long_enough(letters: str) -> bool:
+    """Whether part of a word is unlikely to be there by chance. A Chinese character counts double."""
+    return sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in letters) >= _MIN_LETTERS
+
+
+def _bases(noun: str, n_letters: int) -> set[str]:
+    """The noun, less up to so many letters of its ending."""
+    return {base for n in range(n_letters + 1) if is_long_enough(base := noun[: len(noun) - n])}
+
+
+def _parse(words: Words, learned: str | None) -> Name:
     marker, stem = Marker.NONE, words
     if at := [i for i, word in enumerate(words) if word in _ID_ANYWHERE]:
         before = tuple(word for word in words[: at[0]] if word not in _MARKERS)
         marker, stem = Marker.ID, before or words[at[0] + 1 :]
     elif words and words[-1] in _MARKERS:
         marker, stem = Marker.ID if words[-1] in _ID_AT_THE_END else Marker.NUMBERING, words[:-1]
-    elif words and words[0] in _NUMBERING_AT_EITHER_END:
+    elif (words and words[0] in _NUMBERING_AT_EITHER_END) or (words and words[0] == learned):
         marker, stem = Marker.NUMBERING, words[1:]
+    elif words and words[-1] == learned:
+        marker, stem = Marker.NUMBERING, words[:-1]
+    elif words and learned and is_long_enough(learned) and re.fullmatch(f"(..+|[^a-z]){re.escape(learned)}", words[-1]):
+        marker, stem = Marker.NUMBERING, (*words[:-1], words[-1].removesuffix(learned))
+        words = (*stem, learned)
     return Name(words, Marker.NONE if len(stem) == 1 and stem[0] in YEARS else marker, stem)
 
 
@@ -113,7 +138,9 @@ def _shared_prefix(columns: Sequence[Words]) -> str | None:
 class Names:
     """The names in one database, indexed so that finding a column's table takes no search."""
 
-    def __init__(self, tables: Sequence[Table], indexed: set[str]) -> None:
+    def __init__(self, tables: Sequence[Table], indexed: set[str], learned_marker: str | None = None) -> None:
+        self._learned_marker = learned_marker
+        self._by_base: dict[str, list[str]] = defaultdict(list)
         self._columns: dict[tuple[str, str], Name] = {}
         self._aliases: dict[str, set[str]] = {}
         self._called: dict[str, list[str]] = defaultdict(list)
@@ -136,7 +163,7 @@ class Names:
         columns = [words_of(name) for name in table.column_names]
         prefix = _shared_prefix(columns)
         for name, words in zip(table.column_names, columns, strict=True):
-            self._columns[table.name, name] = _parse(words[1:] if prefix else words)
+            self._columns[table.name, name] = _parse(words[1:] if prefix else words, self._learned_marker)
         self._aliases[table.name] = {root(spelled), root(self._words[table.name]), prefix or ""} - {""}
 
     def _index(self, table: Table) -> None:
@@ -148,6 +175,8 @@ class Names:
         typed = root(words[:-1]) if words[-1:] in (("type",), ("types",), ("codes",)) else ""
         for hint in sorted({*endings(words), *(first[:n] for n in range(3, len(first))), initials, typed} - {""}):
             self._hinted[hint].append(table.name)
+        for base in _bases(root(words), 2):
+            self._by_base[base].append(table.name)
         if first:
             self._by_initial[first[0]].append((first, table.name))
 
@@ -160,10 +189,19 @@ class Names:
     def tables_called(self, noun: str) -> list[str]:
         return self._called.get(noun, [])
 
+    def tables_inflecting(self, words: Words) -> list[str]:
+        """Tables whose name is the words with another ending, as plurals are in many languages: Konten, ordini."""
+        return sorted({table for base in _bases(root(words), 1) for table in self._by_base.get(base, ())})
+
+    def tables_ending(self, words: Words) -> list[str]:
+        """Tables whose name ends a compound word: Kunden in Stammkunde."""
+        tails = (words[-1][start:] for start in range(2, len(words[-1]))) if words else ()
+        return [table for tail in tails if is_long_enough(tail) for table in self.tables_inflecting((tail,))]
+
     def tables_hinted_by(self, words: Words) -> list[str]:
         """Tables whose name the words shorten (cust, dept, group for chem_group) or extend (transaction for trans)."""
         noun = root(words)
-        tables = list(self._hinted.get(noun, ()))
+        tables = [*self._hinted.get(noun, ()), *self.tables_inflecting(words)]
         if len(words) == 1:
             starts = (noun[:n] for n in range(4, len(noun)) if noun[n:] not in _QUALIFIERS)
             tables += [table for start in starts for table in self.tables_called(start)]
@@ -185,7 +223,7 @@ class Names:
         if name.marker is Marker.NONE:
             return False
         if not name.stem:
-            return name.marker is Marker.ID or name.words[0] in _NUMBERING_AT_EITHER_END
+            return name.marker is Marker.ID or name.words[0] not in _NUMBERING_AT_THE_END
         hinted = [] if self.tables_called(noun) else self.tables_hinted_by(name.stem)
         return table in hinted and len(self._words[table]) == min(len(self._words[other]) for other in hinted)
 

@@ -30,6 +30,7 @@ class Survey:
         self.links: dict[str, list[Link]] = {}
         self.set_links(schema.links)
         self.declares_links = set(self.links)
+        self.alternates: dict[str, str] = {}  # for a table, a column that identifies its rows as well as its key does
         self.guessed: list[Finding] = []
         self.ambiguities: list[Ambiguity] = []
         self.profile = Profile(session)
@@ -43,7 +44,10 @@ class Survey:
             for name, table in self.tables.items()
             if not is_view(table) or name in self._settings or name == self.task_table
         ]
-        self.names = Names(schema.tables, set(self._examined))
+        self.read_names(None)
+
+    def read_names(self, learned_marker: str | None) -> None:
+        self.names = Names(self.given.tables, set(self._examined), learned_marker)
 
     @property
     def schema(self) -> Schema:
@@ -75,6 +79,9 @@ class Survey:
         self.links = defaultdict(list)
         for link in links:
             self.links[link.table].append(link)
+
+    def is_key(self, table: str, column: str) -> bool:
+        return self.tables[table].key == (column,) or self.alternates.get(table) == column
 
     def may_guess_key(self, name: str) -> bool:
         return not self.tables[name].key and self.settings(self.tables[name]).key is None

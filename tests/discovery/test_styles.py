@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from benchmarks.discovery import measure, recall_and_precision
+from benchmarks.discovery import measure, read_truth, recall_and_precision
 from tests.datasets import require
 from tests.discovery.styles import STYLES
 from tests.discovery.support import database, discovered, keys, links, times
@@ -31,8 +31,8 @@ def test_public_sets_reach_95_percent_recall_and_precision():
     assert recall >= 0.95
     assert precision >= 0.95
     for result in results:
-        assert {table.name: table.key for table in result.guessed.tables} == result.true_keys
-        assert {table.name: table.time for table in result.guessed.tables} == result.true_times
+        assert {table.name: table.key for table in result.guessed.tables} == read_truth(require(result.name)).keys
+        assert {table.name: table.time for table in result.guessed.tables} == read_truth(require(result.name)).times
 
 
 def test_sampled_result_ignores_row_order_and_threads(monkeypatch):

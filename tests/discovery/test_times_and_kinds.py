@@ -87,7 +87,7 @@ def test_the_file_decides_the_time(tmp_path, text, time):
         ("10000 + pick(900, 1) zip", Kind.CATEGORY),
         ("40000000 + pick(900, 1) account_number", Kind.NONE),
         ("md5(i::VARCHAR) || '@example.org' email", Kind.NONE),
-        ("repeat('some words ', 9) || i remarks", Kind.NONE),
+        ("repeat('some words ', 9) || i remarks", Kind.TEXT),
         ("'word' || pick(2000, 1) word_id", None),
         ("repeat('a stock phrase ', 9) || pick(9, 1) description", None),
         ("'product ' || i AS name", None),
