@@ -14,6 +14,7 @@ Place = tuple[str, str]  # a table and one of its columns
 
 _PROBES_PER_COLUMN = 300
 _COLUMNS_PER_QUERY = 50
+_COPIED = 0.9
 _CONTEXT = "Cannot look for links (a table with links in the schema file is not searched)"
 _PLACEHOLDERS = ("", "0", "-1", "0.0", "-1.0")  # these often stand for "none", and then do not dangle
 
@@ -101,12 +102,14 @@ class Probes:
     ) -> dict[Place, Containment]:
         """Text meets text as text, and any other pair as numbers, as when a link is followed."""
         key, type_ = nodes.column("t", name), parent.column(name).type
-        as_numbers = _is_among(_probed("number"), as_number(self._dialect, key, type_), parent)
+        as_numbers = _is_among(_probed("number"), as_number(self._dialect, key, type_), self._profile.whole(parent))
         conditions: list[nodes.Node | None] = [as_numbers]
         if type_ is Type.TEXT:
             conditions = [
                 nodes.all_of([nodes.negate(_probed("is_text")), as_numbers]),
-                nodes.all_of([_probed("is_text"), _is_among(_probed("text"), as_text(key), parent)]),
+                nodes.all_of(
+                    [_probed("is_text"), _is_among(_probed("text"), as_text(key), self._profile.whole(parent))]
+                ),
             ]
         measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
         numbers = [nodes.literal(self._numbers[place]) for place in named]
@@ -123,7 +126,9 @@ class Probes:
     def n_found_shifted(self, place: Place, step: float, parent: Table, name: str) -> int:
         """A control: how many of the column's numbers are still found once each is moved by a step."""
         key = as_number(self._dialect, nodes.column("t", name), parent.column(name).type)
-        is_found = _is_among(nodes.binary(_probed("number"), "+", nodes.literal(step)), key, parent)
+        is_found = _is_among(
+            nodes.binary(_probed("number"), "+", nodes.literal(step)), key, self._profile.whole(parent)
+        )
         is_drawn = nodes.binary(_probed("place"), "=", nodes.literal(self._numbers[place]))
         query = self._by_column({"n": nodes.count_rows()}, nodes.all_of([is_drawn, is_found]))
         return sum(n for _, n in self._profile.rows(parent, query))
@@ -138,16 +143,30 @@ def _n_placeholders() -> nodes.Node:
     return nodes.call("count", nodes.when(is_placeholder, nodes.literal(1)))
 
 
-def _is_among(value: nodes.Node, key: nodes.Node, parent: Table) -> nodes.Node:
-    return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, nodes.stored(parent, "t"))))
+def _is_among(value: nodes.Node, key: nodes.Node, rows: exp.Table) -> nodes.Node:
+    return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, rows)))
+
+
+def repeats_key(profile: Profile, table: Table, name: str, key: str) -> bool:
+    """Whether the column nearly always holds its own row's key, and so is a copy of that."""
+    value = nodes.column("t", name)
+    is_own = nodes.binary(as_text(value), "=", as_text(nodes.column("t", key)))
+    counts = {"n_own": nodes.call("count", nodes.when(is_own, value)), "n": nodes.call("count", value)}
+    [(n_own, n)] = profile.rows(table, nodes.select(counts, profile.sample(table)))
+    return n_own > _COPIED * n
 
 
 def rows_found_in(
-    profile: Profile, child: Table, columns: Sequence[str], parent: Table, to_columns: Sequence[str]
+    profile: Profile,
+    child: Table,
+    columns: Sequence[str],
+    parent: Table,
+    to_columns: Sequence[str],
+    where: nodes.Node | None = None,
 ) -> Containment:
     """The containment of several columns taken together."""
     values = nodes.columns_of("t", columns)
-    known = nodes.all_of(map(nodes.is_known, values.values()))
+    known = nodes.all_of([*map(nodes.is_known, values.values()), where])
     tried = nodes.subquery(nodes.select(values, profile.sample(child), where=known, distinct=True), "t")
     equalities = []
     for near, far in zip(map(child.column, columns), map(parent.column, to_columns), strict=True):
@@ -158,5 +177,5 @@ def rows_found_in(
             left, right = as_number(profile.dialect, left, near.type), as_number(profile.dialect, right, far.type)
         equalities.append(nodes.binary(left, "=", right))
     counts = {"n_found": nodes.call("count", nodes.column("parent", to_columns[0])), "n": nodes.count_rows()}
-    join = nodes.join(nodes.stored(parent, "parent"), nodes.all_of(equalities), left=True)
+    join = nodes.join(profile.whole(parent, "parent"), nodes.all_of(equalities), left=True)
     return Containment(*profile.rows(child, nodes.select(counts, tried, joins=[join]))[0])

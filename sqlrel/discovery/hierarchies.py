@@ -20,7 +20,7 @@ def guess_hierarchies(survey: Survey, table: Table) -> None:
     if not (keys and columns and _MIN_ROWS <= survey.profile.n_rows(table) <= SAMPLE_ROWS):
         return
     counts = {f"n{i}": nodes.call("count", nodes.column("t", column.name)) for i, column in enumerate(columns)}
-    [n_known] = survey.profile.rows(table, nodes.select(counts, nodes.stored(table, "t")))
+    [n_known] = survey.profile.rows(table, nodes.select(counts, survey.profile.whole(table)))
     for column, n in zip(columns, n_known, strict=True):
         if n == survey.profile.n_rows(table) - 1 and (
             key := next((key for key in keys if _forms_tree(survey, table, column.name, key)), None)
@@ -35,7 +35,7 @@ def _forms_tree(survey: Survey, table: Table, column: str, key: str) -> bool:
         return False
     below = defaultdict(list)
     for own, parent in profile.rows(
-        table, nodes.select(nodes.columns_of("t", [key, column]), nodes.stored(table, "t"))
+        table, nodes.select(nodes.columns_of("t", [key, column]), survey.profile.whole(table))
     ):
         below[parent].append(own)
     reached = [None]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from sqlrel.discovery.candidates import SUPERIORS, Candidates, Fit
-from sqlrel.discovery.containment import Containment, Place, Probes
+from sqlrel.discovery.containment import Containment, Place, Probes, repeats_key
 from sqlrel.discovery.keys import is_one_to_one, numbers_rows
 from sqlrel.discovery.names import Marker
 from sqlrel.discovery.profile import Spread
@@ -125,6 +125,11 @@ class Judge:
         is_spoken_for = any(option.fit is Fit.TABLE for option in options) and not self._is_text(place)
         eligible = [option for option in options if option.fit >= Fit.PART or not is_spoken_for]
         passing = [o for o in eligible if self._is_convincing(place, o) and self._is_unique(place, o.target)]
+        passing = [
+            o
+            for o in passing
+            if o.target[0] != table.name or not repeats_key(self._profile, table, column, o.target[1])
+        ]
         if not passing:
             self._report_near_miss(place, options)
             return
@@ -211,7 +216,8 @@ class Judge:
         if option.found.share < needed:
             # The parent may hold only some of the things named, as a table of labelled customers does.
             n_reached = option.found.share * probe.n_distinct
-            return is_named_id and option.fit is Fit.TABLE and n_reached >= max(self._n_rows(option.target) / 2, 2)
+            is_plainly_named = is_named_id and option.fit >= Fit.KEY and option.target not in self._merely_unique
+            return is_plainly_named and n_reached >= max(self._n_rows(option.target) / 2, 2)
         if option.fit is Fit.NONE:
             return self._numbers_agree(place, option) if is_numeric else self._texts_agree(option)
         if not is_numeric or is_named_id or (option.fit >= Fit.KEY and name.marker):

@@ -190,9 +190,8 @@ def shortest_key(survey: Survey, table: Table, columns: list[Column]) -> tuple[t
     n_rows = survey.profile.n_rows(table)
     if not references or len(parts) < 2 or n_rows < 2 or survey.profile.n_unique(table, tuple(parts)) is None:
         return None
-    for name in references[:1]:
-        if _is_enough(survey, table, name):
-            return (name,), f"looks like an identifier, and is unique in {n_rows:,} rows"
+    if _is_enough(survey, table, references[0]):
+        return (references[0],), f"looks like an identifier, and is unique in {n_rows:,} rows"
     for size in range(2, _MAX_KEY_PARTS + 1):
         for chosen in combinations(parts, size):
             key = tuple(name for name in table.column_names if name in chosen)

@@ -7,7 +7,8 @@ from sqlrel.discovery.containment import Place
 from sqlrel.discovery.hierarchies import guess_hierarchies
 from sqlrel.discovery.judge import MIN_RANGE_COVERED, Judge
 from sqlrel.discovery.keys import find_alternates, may_refer, repeats
-from sqlrel.discovery.names import DIRECTIONS, Marker
+from sqlrel.discovery.names import DIRECTIONS, Marker, Name
+from sqlrel.discovery.polymorphic_links import guess_polymorphic_links
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.tables import Column, Table, Type
 
@@ -18,11 +19,12 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
         return
     if not database_has_links:
         find_alternates(survey)
+    polymorphic = {table.name: guess_polymorphic_links(survey, table, database_has_links) for table in tables}
     candidates = Candidates(survey, not database_has_links)
     proposed: dict[Place, dict[Place, Fit]] = {}
     by_values: dict[Place, float] = {}
     for table in tables:
-        linked = {name for link in survey.links[table.name] for name in link.columns}
+        linked = {name for link in survey.links[table.name] for name in link.columns} | polymorphic[table.name]
         for column in table.columns:
             if column.name in linked or not may_refer(survey, table, column):
                 continue
@@ -30,7 +32,7 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
             if database_has_links:
                 is_id = survey.name(table, column.name).marker is Marker.ID
                 fits = {target: fit for target, fit in fits.items() if fit is Fit.TABLE and is_id}
-            if fits and linked:
+            if fits and table.name in survey.declares_links:
                 survey.doubt(
                     table,
                     f"{table.name}.{column.name} is named after {min(fits)[0]}, but is not among the links that its "
@@ -81,8 +83,19 @@ def _reach(survey: Survey, table: Table, column: Column) -> float:
     return min(survey.profile.spread(table, column.name).width / MIN_RANGE_COVERED, sys.float_info.max)
 
 
+def _names_versions(survey: Survey, name: Name, parent: Table) -> bool:
+    """Whether it names the thing that the parent's rows are versions of, and so not one of those rows."""
+    return parent.versions is not None and any(
+        survey.name(parent, each).words == name.words for each in parent.versions.of
+    )
+
+
 def _proposals(survey: Survey, candidates: Candidates, table: Table, column: str) -> dict[Place, Fit]:
-    fits = candidates.of(table, column)
+    fits = {
+        target: fit
+        for target, fit in candidates.of(table, column).items()
+        if not _names_versions(survey, survey.name(table, column), survey.tables[target[0]])
+    }
     if survey.name(table, column).words == ("id",) and len(table.key) != 1 and repeats(survey, table, column):
         return {target: Fit.HINT for target in candidates.bare_ids() if target[0] != table.name}
     if survey.names.is_own(table.name, column):  # it refers elsewhere only if it is named after that table too

@@ -31,7 +31,8 @@ def learn_marker(survey: Survey) -> None:
         return
     unique = [survey.name(t, name).words for t, name in bearers[best] if survey.profile.identifies_rows(t, (name,))]
     if len(unique) >= _MIN_TABLES or any(n_uses[words] > 1 for words in unique):
-        survey.read_names(best)
+        survey.learned_marker = best
+        survey.read_names()
 
 
 def _parts(words: Words) -> set[str]:

@@ -10,6 +10,7 @@ from sqlrel.engines.base import Session
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.tables import table_rows
 
 SAMPLE_ROWS = 100_000
 _HASHED_COLUMNS = 6
@@ -71,7 +72,7 @@ class Profile:
         self.session, self.dialect = session, session.dialect
         self._temporary: list[str] = []
         self._n_rows: dict[str, int] = {}
-        self._samples: dict[str, str] = {}
+        self._samples: dict[object, str] = {}
         self._spreads: dict[tuple[str, str], Spread] = {}
         self._unique: dict[tuple[str, tuple[str, ...], bool], int | None] = {}
 
@@ -87,9 +88,12 @@ class Profile:
             self.session.drop(self._temporary.pop())
         self._samples.clear()
 
+    def whole(self, table: Table, alias: str = "t") -> exp.Table:
+        return table_rows(self.dialect, table, alias)
+
     def n_rows(self, table: Table) -> int:
         if table.name not in self._n_rows:
-            self._n_rows[table.name] = self._count(table, nodes.stored(table, "t"))
+            self._n_rows[table.name] = self._count(table, self.whole(table))
         return self._n_rows[table.name]
 
     def _count(self, table: Table, source: nodes.Node) -> int:
@@ -98,15 +102,16 @@ class Profile:
     def sample(self, table: Table) -> exp.Table:
         """The table as `t`, or about SAMPLE_ROWS of its rows, chosen by their content."""
         step = self.n_rows(table) // SAMPLE_ROWS
-        if step > 1 and table.name not in self._samples:
+        layout = table.name, *((c.name, c.computed) for c in table.columns if c.computed)  # guesses may add to them
+        if step > 1 and layout not in self._samples:
             columns = nodes.columns_of("t", (c.name for c in table.columns if c.type is not Type.OTHER))
             chosen = _one_in(self.dialect, step, list(columns.values())[:_HASHED_COLUMNS])
-            name = self.materialise(nodes.select(columns, nodes.stored(table, "t"), where=chosen), _context(table))
+            name = self.materialise(nodes.select(columns, self.whole(table), where=chosen), _context(table))
             # Equal rows are taken or left together, so a table of few different rows may give next to none.
             is_fair = self._count(table, nodes.relation(name)) >= SAMPLE_ROWS / 2
-            self._samples[table.name] = name if is_fair else ""
-        sampled = self._samples.get(table.name)
-        return nodes.relation(sampled, "t") if sampled else nodes.stored(table, "t")
+            self._samples[layout] = name if is_fair else ""
+        sampled = self._samples.get(layout)
+        return nodes.relation(sampled, "t") if sampled else self.whole(table)
 
     def n_unique(self, table: Table, names: tuple[str, ...], as_numbers: bool = False) -> int | None:
         """The number of rows in which the columns are all known; None if a value repeats. This is exact."""
@@ -127,7 +132,7 @@ class Profile:
         row = values[0] if len(values) == 1 else self.dialect.record(values)
         counts = {"n": nodes.count_rows(), "n_distinct": nodes.count_distinct(row)}
         known = nodes.all_of([*map(nodes.is_known, values), where])
-        [(n, n_distinct)] = self.rows(table, nodes.select(counts, nodes.stored(table, "t"), where=known))
+        [(n, n_distinct)] = self.rows(table, nodes.select(counts, self.whole(table), where=known))
         return n if n == n_distinct else None
 
     def identifies_rows(self, table: Table, names: tuple[str, ...]) -> bool:
@@ -137,7 +142,7 @@ class Profile:
         if (table.name, name) not in self._spreads:
             value = as_number(self.dialect, nodes.column("t", name), table.column(name).type)
             measures = {function: nodes.call(function, value) for function in ("count", "min", "max")}
-            [(n, low, high)] = self.rows(table, nodes.select(measures, nodes.stored(table, "t")))
+            [(n, low, high)] = self.rows(table, nodes.select(measures, self.whole(table)))
             self._spreads[table.name, name] = Spread(n, low or 0.0, high or 0.0)
         return self._spreads[table.name, name]
 

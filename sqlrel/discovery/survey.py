@@ -44,10 +44,12 @@ class Survey:
             for name, table in self.tables.items()
             if not is_view(table) or name in self._settings or name == self.task_table
         ]
-        self.read_names(None)
+        self.learned_marker: str | None = None
+        self.read_names()
 
-    def read_names(self, learned_marker: str | None) -> None:
-        self.names = Names(self.given.tables, set(self._examined), learned_marker)
+    def read_names(self) -> None:
+        """Call it again when tables or columns were added."""
+        self.names = Names(list(self.tables.values()), set(self._examined), self.learned_marker)
 
     @property
     def schema(self) -> Schema:
