@@ -1,13 +1,14 @@
 """Reads PostgreSQL. It asks pg_catalog, as information_schema hides keys from a role with only SELECT."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 from pyarrow import csv
 from sqlglot import exp
 
-from sqlrel.schema.tables import Cleaning, Column, Link, Storage, Table, Type
+from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Storage, Table, Type
 from sqlrel.sources.cleaning import between
 from sqlrel.sources.reader import INT64_MAX, Catalog, Hints, Reader, assemble, full_name, retyped
 from sqlrel.sql import nodes
@@ -62,6 +63,8 @@ _COLUMNS = """
 
 _CONSTRAINTS = "SELECT conrelid, conkey, confrelid, confkey FROM pg_constraint WHERE contype IN ('p', 'f')"
 
+_INHERITANCE = "SELECT inhrelid, inhparent FROM pg_inherits ORDER BY inhseqno DESC"
+
 
 class PostgresReader(Reader):
     dialect = "postgres"
@@ -90,9 +93,17 @@ class PostgresReader(Reader):
         )
         self._views = {names[oid]: oid for oid, (_, _, kind) in relations.items() if kind in "vm"}
         foreign = frozenset(names[oid] for oid, (_, _, kind) in relations.items() if kind == "f")
-        return Catalog(assemble(columns, keys, links), frozenset(self._views), foreign)
+        schema = assemble(columns, keys, links)
+        # A table's rows include those of the tables that inherit from it, so each of those is a view of it.
+        pairs = [(names.get(heir), names.get(parent)) for heir, parent in self.rows(_INHERITANCE)]
+        self._parents = {h: schema.table(p) for h, p in pairs if h in schema.table_names and p in schema.table_names}
+        return Catalog(_with_links_of_parts(schema, self._parents), frozenset({*self._views, *self._parents}), foreign)
 
     def definition(self, view: Table) -> str | None:
+        if parent := self._parents.get(view.name):
+            inherited = nodes.columns_of("t", (name for name in view.column_names if name in parent.column_names))
+            shown = {name: inherited.get(name, exp.Null()) for name in view.column_names}
+            return self.text(nodes.select(shown, nodes.stored(parent, "t")))
         source = nodes.call("pg_get_viewdef", nodes.literal(self._views[view.name]))
         return self.rows(nodes.select({"sql": source}, None))[0][0]
 
@@ -121,6 +132,16 @@ class PostgresReader(Reader):
                     yield _parse(lines, names)
                     lines = bytearray(header)
             yield _parse(lines, names)
+
+
+def _with_links_of_parts(schema: Schema, parents: Mapping[str, Table]) -> Schema:
+    """An heir with no column of its own is a partition. Foreign keys are declared on those, and hold for the whole."""
+
+    def whole(name: str) -> str:
+        is_part = name in parents and set(schema.table(name).column_names) <= set(parents[name].column_names)
+        return whole(parents[name].name) if is_part else name
+
+    return replace(schema, links=tuple(replace(link, table=whole(link.table)) for link in schema.links))
 
 
 def _column(name: str, declared: str) -> Column:

@@ -47,6 +47,8 @@ def create_typed(
     try:
         stored = cell_names(len(header))
         everything = [Values(target, staged, *pair) for pair in zip(stored, column_names(target, header), strict=True)]
+        for values in everything:
+            values.clear_missing()
         columns = [values for values, cell in zip(everything, header, strict=True) if cell.strip() or values.sample]
         typed = typed_columns(target, columns or everything, usual_mark, with_points)
         target.create(nodes.select(typed, nodes.relation(staged, "t")))

@@ -26,7 +26,9 @@ def typed_columns(
     text, numeric, ignored = (
         target.spelled(each, names) for each in (settings.text, settings.numeric, settings.ignore)
     )
-    times = {name.casefold() for name in (settings.time, *settings.late.values()) if isinstance(name, str)}
+    dating = (settings.time, settings.valid_from, settings.valid_to, *settings.late.values())
+    times = {name.casefold() for name in dating if isinstance(name, str)}
+    counted = set(map(str.casefold, settings.time_units))
 
     def readings_of(values: Values) -> list[Reading]:
         marks = (".",) if values.stored in with_points else (settings.decimal,) if settings.decimal else MARKS
@@ -34,7 +36,7 @@ def typed_columns(
             return []
         if values.name in formats:
             return [declared_reading(values, formats[values.name])]
-        if values.name in numeric:
+        if values.name in numeric or (not values.sample and values.name.casefold() in counted):
             return number_readings(values, marks, forced=True)
         if not values.sample:  # an empty table still has its time column
             return [Reading(nodes.cast(exp.Null(), exp.DType.DATE))] if values.name.casefold() in times else []

@@ -24,6 +24,7 @@ _FORMATS = (
 )
 # Without a time of day these cannot be told from numbers.
 _PACKED_FORMATS = {"%Y%m%d": r"(?:19|20)\d{6}", "%y%m%d": r"\d{6}", "%d%m%y": r"\d{6}"}
+_OTHER_DIGITS = {"%Y%m%d%H%M%S": r"(?:19|20)\d{12}", "%Y%m": r"(?:19|20)\d{4}"}
 _DATE_WORDS = re.compile(r"(?i)date|datum|(?:^|[\W_])(?:day|dob|dt)$|[\W_](?:at|on)$")
 _EXCEL_EPOCH = -25569  # its day 0, counted from 1970
 
@@ -48,9 +49,10 @@ def date_readings(values: Values) -> list[Reading]:
         odd = values.first(nodes.is_null(parsed))
         shown = " and ".join(map(repr, dict.fromkeys(misfits[form] for form in moments if form)))
         reason = f"{odd!r} is not a date" if odd else f"no one format fits all its values, such as {shown}"
+        option = values.as_missing(odd) if odd else date_option(values.name, "FORMAT")
         warn(
             f"{values.label} holds mostly dates but is read as text: {reason}. Correct the file, or "
-            f"{values.target.section} set {date_option(values.name, 'FORMAT')} or text = [{toml_text(values.name)}]."
+            f"{values.target.section} set {option} or text = [{toml_text(values.name)}]."
         )
         return []
     first, *others = fitting
@@ -78,16 +80,17 @@ def declared_reading(values: Values, form: str) -> Reading:
     if (misfit := values.first(nodes.any_of([nodes.is_null(moment), is_ancient]))) is not None:
         raise values.target.refusal(
             f"{values.name} holds {misfit!r}, which is not a date of the form {form!r}. "
-            f"Correct the value, or dates {values.target.section}."
+            f"Correct the value, or dates {values.target.section}, or set {values.as_missing(misfit)} there."
         )
     has_clock = values.first(matches(values.text, clock)) is not None
     return Reading(_typed(values, moment, has_clock, is_zoned="%z" in form), form)
 
 
 def warn_of_dates_as_numbers(values: Values) -> None:
-    if not _DATE_WORDS.search(values.name):
+    settings = values.target.settings
+    if not _DATE_WORDS.search(values.name) or values.name.casefold() in map(str.casefold, settings.time_units):
         return
-    for form, digits in {**_PACKED_FORMATS, EXCEL_DAYS: r"[2-5]\d{4}(?:[.,]\d+)?"}.items():
+    for form, digits in {**_OTHER_DIGITS, **_PACKED_FORMATS, EXCEL_DAYS: r"[2-5]\d{4}(?:[.,]\d+)?"}.items():
         if not values.mostly(digits) or values.first_unlike(digits) is not None:
             continue
         if form == EXCEL_DAYS or values.first(nodes.is_null(_parse(values.text, form))) is None:

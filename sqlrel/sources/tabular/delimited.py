@@ -5,6 +5,7 @@ import glob
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from sqlglot import exp
 
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError, warn
+from sqlrel.schema.file import TableSettings
 from sqlrel.sources.tabular import text
 from sqlrel.sources.tabular.cells import cell_names, create_typed, drop_total_row, stage
 from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
+from sqlrel.sources.tabular.layout import parsed_delimiter, rewritten
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sources.tabular.values import table_function
 from sqlrel.sql import nodes
@@ -26,21 +29,20 @@ _BLANK_LINE = re.compile(r"\n[ \t\x1a]+(?=\n|\Z)")
 
 
 def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
+    settings = target.settings
     with ScratchFolder() as scratch:
         body = scratch.path / "body.csv"
         with text.reading(path, target) as stream:
-            lines = list(islice(stream, HEAD_ROWS + (target.settings.header_row or 0)))
-            if lines and "\0" in lines[0]:  # a binary file, or UTF-16 without its byte-order mark
+            raw = list(islice(stream, HEAD_ROWS + (settings.header_row or 0)))
+            if raw and "\0" in raw[0]:  # a binary file, or UTF-16 without its byte-order mark
                 raise UnicodeError
-            delimiter, head = _split(lines, target.settings.header_row)
-            if may_be_prose and target.settings.header_row is None and _usual_width(head) < 2:
-                warn(
-                    f"{target.origin} is left out, as it has no columns. "
-                    f"If it is a table, set header_row {target.section}."
-                )
+            lines = [rewritten(line, settings) for line in raw]
+            given = parsed_delimiter(settings)
+            delimiter, head = (given, _rows(lines, given)) if given else _split(lines, settings.header_row)
+            if not given and _usual_width(head) < 2 and not _is_one_column(head, may_be_prose, target):
                 return
             header = find_header(target, head)
-            text.write_copy("".join(lines[header.last :]), stream, body, target, _without_blanks)
+            text.write_copy("".join(raw[header.last :]), stream, body, target, partial(_for_duckdb, settings))
         named = max(header.filled, default=0) + 1
         width = max(named, min(len(header.cells), _usual_width(head)))
         try:
@@ -49,11 +51,30 @@ def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
             if not (line := re.search(r"CSV Error on Line: (\d+)", str(error))):
                 raise
             raise target.refusal(
-                f"row {int(line[1]) + header.last} does not have {width} fields separated by {delimiter!r}, or a quote "
-                "in it is not closed. If the file is cut short, copy it again; else correct or delete that row."
+                f"row {int(line[1]) + header.last} does not have {width} fields separated by "
+                f"{settings.delimiter or delimiter!r}, or a quote in it is not closed. {_remedy(body, target)}"
             ) from None
     drop_total_row(target, staged, width)
     create_typed(target, staged, header.cells[:width], usual_mark="." if delimiter == "," else None)
+
+
+def _is_one_column(head: list[Row], may_be_prose: bool, target: Target) -> bool:
+    """Whether to read a file in which none of the usual delimiters was found."""
+    advice = f'set delimiter {target.section}: " " for spaces, "::" or the like for other marks, or "," for none.'
+    if may_be_prose and target.settings.header_row is None:
+        warn(f"{target.origin} is left out, as it has no columns. If it is a table, {advice}")
+        return False
+    gaps = Counter(len(re.findall(r"\s+|::|[~^\x01\x1f]+", "".join(row.cells).strip())) for row in head if row.filled)
+    if len(gaps) == 1 and 0 not in gaps:
+        warn(f"{target.origin} is read as one column. To split it or to confirm that, {advice}")
+    return True
+
+
+def _remedy(body: Path, target: Target) -> str:
+    with body.open(encoding="utf-8") as lines:
+        if not target.settings.escape and any('\\"' in line for line in lines):
+            return f"The file has quotes after a backslash. If that escapes them, set escape = '\\' {target.section}."
+    return "If the file is cut short, copy it again; else correct or delete that row."
 
 
 def _split(lines: list[str], header_row: int | None) -> tuple[str, list[Row]]:
@@ -88,9 +109,9 @@ def _usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _without_blanks(block: str) -> str:
-    """DuckDB's strict parser allows nothing on a blank line."""
-    return _BLANK_LINE.sub("\n", f"\n{block}")[1:]
+def _for_duckdb(settings: TableSettings, lines: str) -> str:
+    """Its strict parser allows nothing on a blank line."""
+    return _BLANK_LINE.sub("\n", f"\n{rewritten(lines, settings)}")[1:]
 
 
 def _read_csv(body: Path, delimiter: str, width: int) -> exp.Table:

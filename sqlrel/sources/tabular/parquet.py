@@ -103,7 +103,11 @@ def _create_converted(target: Target, everything: exp.Select) -> None:
     listed = [*formats, *target.spelled(target.settings.text, names)]
     as_text = columns | {name: nodes.cast(columns[name], exp.DType.TEXT) for name in listed}
     staged = target.session.materialise(nodes.select(as_text, nodes.subquery(everything, "t")), target.context)
-    dates = {name: declared_reading(Values(target, staged, name, name), form).value for name, form in formats.items()}
+    dates = {}
+    for name, form in formats.items():
+        values = Values(target, staged, name, name)
+        values.clear_missing()
+        dates[name] = declared_reading(values, form).value
     target.create(nodes.select(columns | dates, nodes.relation(staged, "t")))
     target.session.drop(staged)
 

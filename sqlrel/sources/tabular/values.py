@@ -7,6 +7,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from sqlrel.schema.writer import toml_key, toml_text
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
@@ -47,6 +48,19 @@ class Values:
     def sample(self) -> list[str]:
         """The first values that are not missing. They only propose readings; the whole column decides."""
         return self._known(None, _SAMPLE_SIZE)
+
+    def clear_missing(self) -> None:
+        """Empties the cells that the schema file calls missing. It comes before any question about them."""
+        if words := [nodes.literal(str(word)) for word in self.target.settings.missing_in(self.name)]:
+            cleared = exp.EQ(this=exp.Column(this=nodes.name(self.stored)), expression=exp.Null())
+            where = exp.Where(this=exp.In(this=self.text, expressions=words))
+            update = exp.Update(this=nodes.relation(self.table, "t"), expressions=[cleared], where=where)
+            self.target.session.run(update, self.target.context)
+
+    def as_missing(self, word: str) -> str:
+        """The option that makes a word missing in this column, and keeps those that already are."""
+        words = ", ".join(toml_text(str(each)) for each in (*self.target.settings.missing_in(self.name), word))
+        return f"missing = {{ {toml_key(self.name)} = [{words}] }}"
 
     def mostly(self, pattern: str) -> bool:
         matcher = re.compile(pattern, re.ASCII)
