@@ -28,10 +28,17 @@ class Finding:
     advice: str = ""  # whole sentences; with a `fix`, the start of one that the fix ends: "If it never changes"
     fix: str = ""  # what fixes or overrules it in the schema file, from `setting`
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it leaves a doubt on the model's scores."""
+        return self.severity in (Severity.LEAK, Severity.QUESTION)
+
     def __str__(self) -> str:
         section, _, line = self.fix.partition("\n")
-        advice = f"{self.advice}, put {line} under {section} in the schema file." if self.fix else self.advice
-        return f"{self.evidence} {advice}".rstrip()
+        if not self.fix:
+            return f"{self.evidence} {self.advice}".rstrip()
+        comma = "" if self.advice.endswith(" or") else ","
+        return f"{self.evidence} {self.advice}{comma} put {line} under {section} in the schema file."
 
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "columns": list(self.columns), "message": str(self)}

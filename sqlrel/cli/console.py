@@ -17,6 +17,7 @@ from rich.text import Text
 
 from sqlrel import progress
 from sqlrel.errors import SqlrelWarning
+from sqlrel.findings import Finding
 from sqlrel.markup import visible
 
 _BARS: ContextVar[Progress] = ContextVar("bars")
@@ -81,12 +82,23 @@ def paused() -> Iterator[None]:
         bars.start()
 
 
+class Warned(list[str]):
+    """The warnings that a command has shown, and the findings among them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.findings: list[Finding] = []
+
+    def as_json(self) -> dict[str, Any]:
+        return {"warnings": self, "findings": [finding.as_json() for finding in self.findings]}
+
+
 @contextmanager
-def working() -> Iterator[list[str]]:
+def working() -> Iterator[Warned]:
     """Shows progress on a terminal, and each of our warnings once. Yields the list that collects those."""
     console = Console(stderr=True, soft_wrap=True)
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    seen: list[str] = []
+    seen = Warned()
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as bars:
@@ -102,7 +114,10 @@ def working() -> Iterator[list[str]]:
         def show_warning(message: Warning | str, *_: Any) -> None:
             if str(message) not in seen:
                 seen.append(str(message))
-                console.print(Text.assemble(("warning: ", "yellow"), plain(message)))
+                finding = getattr(message, "finding", None)
+                seen.findings += [finding] if finding and finding not in seen.findings else []
+                style = "bold red" if finding and finding.is_open else "yellow"
+                console.print(Text.assemble(("warning: ", style), plain(message)))
 
         with warnings.catch_warnings(), progress.listening(show_progress):
             warnings.simplefilter("always", SqlrelWarning)

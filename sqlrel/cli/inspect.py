@@ -8,6 +8,7 @@ from typer import Option
 from sqlrel.cli import options
 from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.errors import SqlrelError
+from sqlrel.findings import Finding, Severity
 
 
 def inspect(
@@ -27,6 +28,8 @@ def inspect(
     if write and write.expanduser().exists() and not force:
         raise SqlrelError(f"{write} exists. Name another file, or pass --force to replace it.")
 
+    from sqlrel.audit.gaps import unused_files
+    from sqlrel.audit.run import audit_database
     from sqlrel.discovery.draft import draft_schema_file
     from sqlrel.discovery.overview import overview
     from sqlrel.files import write_text
@@ -36,22 +39,30 @@ def inspect(
         db = connect(source, schema, threads=threads, memory_limit=memory_limit)
         with db._engine.session() as session:
             shown = overview(session, db._discovery)
+            findings = [*audit_database(session, db.schema, db._settings), *unused_files(db._unread)]
     if write:
         write_text(write, draft_schema_file(db._discovery, db._settings))
     if as_json:
-        show_json({**shown, "warnings": [*warned, *shown["warnings"]]})
+        warned += map(str, findings)
+        warned.findings += findings
+        show_json({**shown, **warned.as_json()})
     elif mermaid:
         say(shown["mermaid"])
     else:
-        _show(shown)
+        _show(shown, findings)
     if write:
         say(f"Wrote {write}. Check its guesses, then pass it with --schema.", error=True)
 
 
-def _show(shown: dict[str, Any]) -> None:
+def _show(shown: dict[str, Any], findings: list[Finding]) -> None:
     tables = shown["tables"]
     sizes = [
-        (each["name"], "view" if each["is_view"] else f"{each['rows']:,}", len(each["columns"])) for each in tables
+        (
+            each["name"],
+            "view" if each["is_view"] else "implied" if each["rows"] is None else f"{each['rows']:,}",
+            len(each["columns"]),
+        )
+        for each in tables
     ]
     show_table(["Table", "Rows", "Columns"], sizes, right=[1, 2])
     for heading, topic in (("Key", "key"), ("Time", "time")):
@@ -70,7 +81,13 @@ def _show(shown: dict[str, Any]) -> None:
     say(shown["mermaid"])
     # What needs an answer comes last, where it stays on the screen.
     questions = [ambiguity["message"] for ambiguity in shown["ambiguities"]]
-    for heading, lines in (("Open questions", questions), ("Warnings", shown["warnings"])):
+    stopped = [finding for finding in findings if finding.severity is Severity.HANDLED]
+    warnings = [finding for finding in findings if finding not in stopped]
+    for heading, lines in (
+        ("Leaks that a cutoff stops", stopped),
+        ("Open questions", questions),
+        ("Warnings", warnings),
+    ):
         if lines:
             say(f"\n{heading}", style="bold")
             for line in lines:

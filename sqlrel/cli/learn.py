@@ -14,6 +14,7 @@ from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
 from sqlrel.cli.timing import Deadline
 from sqlrel.errors import check_choice
+from sqlrel.findings import Finding
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,8 @@ def learn(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    ignore: o.Ignore = None,
+    skip: o.Skip = None,
     sample: o.Sample = None,
     out: Annotated[Path | None, Option(help="Where to save the model.")] = None,
     learner: o.Learner = "boosting",
@@ -65,6 +68,7 @@ def learn(
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        asked |= {"ignore": ignore, "skip": skip}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
@@ -81,12 +85,13 @@ def learn(
     features = model.features_
     if as_json:
         held_out = asdict(assessment) if assessment else None
-        details = {"held_out": held_out, **features_document(model), "model": out, "warnings": warnings}
+        details = {"held_out": held_out, **features_document(model), "model": out, **warnings.as_json()}
         show_json({**_describe(task, model, len(y)), "question": question, **details})
         return
     _show_task(task, model, len(y))
     if assessment:
         show_assessment(assessment)
+    _show_doubts(model.findings_)
     is_luck = assessment is not None and assessment.found_signal is False
     if features:
         say(f"\nTop features, of {len(features):,}{', which may all be luck' * is_luck}", "bold")
@@ -111,6 +116,8 @@ def evaluate(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    ignore: o.Ignore = None,
+    skip: o.Skip = None,
     sample: o.Sample = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
@@ -142,6 +149,7 @@ def evaluate(
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
+        asked |= {"ignore": ignore, "skip": skip}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
@@ -150,10 +158,19 @@ def evaluate(
         with deadline.scoring(model, len(splits.masks), is_quiet=False):
             assessment = assess(model, X, y, splits)
     if as_json:
-        show_json({**_describe(task, model, len(y)), "question": question, **asdict(assessment), "warnings": warnings})
+        show_json({**_describe(task, model, len(y)), "question": question, **asdict(assessment), **warnings.as_json()})
     else:
         _show_task(task, model, len(y))
         show_assessment(assessment, by_split="rolling" in splits.method)
+        _show_doubts(warnings.findings)
+
+
+def _show_doubts(findings: list[Finding]) -> None:
+    """Beside the score, as the warnings themselves may have scrolled away."""
+    if doubts := [found for found in findings if found.is_open]:
+        named = ", ".join(dict.fromkeys(column for found in doubts for column in found.columns[:3]))
+        kinds = ", ".join(dict.fromkeys(found.kind.replace("_", " ") for found in doubts))
+        say(f"\nBefore you trust the model, check the warnings of a possible leak: {named or kinds}.", "bold")
 
 
 def _examples(task: "Task", sample: int | None, is_quiet: bool) -> tuple["pd.DataFrame", "pd.Series", list[str]]:

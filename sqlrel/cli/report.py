@@ -34,6 +34,6 @@ def report(
         model = open_model(model_file, source, schema, None, threads, memory_limit)
         sqlrel.write_report(model, out, folds=folds, split=split, refit=refit, evidence=evidence)
     if as_json:
-        show_json({"out": out, "warnings": warnings})
+        show_json({"out": out, **warnings.as_json()})
     else:
         say(f"Wrote {out}." + (" It holds rows of the database, so share it as you would those." if evidence else ""))

@@ -4,12 +4,12 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 
-_CUT_SHORT = "time_limit="  # how an estimator's own warning starts
 _LEAST_SECONDS = 0.01  # with no time left, a fit still takes its first step
 _FITTING_SHARE = 0.8  # of a split's time; the rest scores its held-out examples
 
@@ -28,7 +28,11 @@ class Deadline:
         with self._limiting(estimator, 0.5 if is_scored else 1, is_quiet=False) as cuts:
             yield
         if cuts:
-            warn("--time-limit cut the fit short. The model is the best so far, and may differ next time.")
+            from sqlrel.estimators.fit_context import cut_short
+
+            warn(finding := cut_short("--time-limit"))
+            estimator.findings_ = [finding if each.kind == finding.kind else each for each in estimator.findings_]
+            estimator._model = replace(estimator._model, findings=tuple(estimator.findings_))
 
     @contextmanager
     def scoring(self, estimator: Any, n_splits: int, is_quiet: bool) -> Iterator[None]:
@@ -49,7 +53,7 @@ class Deadline:
         show = warnings.showwarning
 
         def sort_out(message: Warning | str, category: type[Warning], *where: Any) -> None:
-            if self._seconds and str(message).startswith(_CUT_SHORT):
+            if self._seconds and (finding := getattr(message, "finding", None)) and finding.kind == "time_limit":
                 cuts.append(message)
             elif not (is_quiet and issubclass(category, SqlrelWarning)):
                 show(message, category, *where)

@@ -1,6 +1,5 @@
-"""All that `sqlrel inspect` shows, as plain data and as a Mermaid diagram."""
+"""The tables and links that `sqlrel inspect` shows, as plain data and as a Mermaid diagram."""
 
-import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -8,9 +7,7 @@ from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.profile import Profile
 from sqlrel.discovery.survey import is_view
 from sqlrel.engines.base import Session
-from sqlrel.errors import SqlrelError, SqlrelWarning
-from sqlrel.schema.tables import Link, Schema, Table
-from sqlrel.sources.integrity import check_keys, warn_of_unmatched_rows
+from sqlrel.schema.tables import Link, Table
 
 
 def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
@@ -22,7 +19,7 @@ def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
         {
             "name": table.name,
             "is_view": is_view(table),
-            "rows": None if is_view(table) else profile.n_rows(table),  # a view may be slow to run
+            "rows": None if is_view(table) or table.implied_by else profile.n_rows(table),  # a view may be slow to run
             "key": _only(found[table.name, Topic.KEY]),
             "time": _only(found[table.name, Topic.TIME]),
             "columns": _columns(table, found[table.name, Topic.KIND]),
@@ -33,7 +30,6 @@ def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
         "tables": tables,
         "links": [_link(link, found[link.table, Topic.LINK][link.columns]) for link in schema.links],
         "ambiguities": [{"table": each.table, "message": each.message} for each in discovery.ambiguities],
-        "warnings": [*_faults_in_data(session, schema), *_gaps_in_schema(schema)],
         "mermaid": mermaid(discovery),
     }
 
@@ -56,35 +52,6 @@ def _columns(table: Table, kinds: dict[tuple[str, ...], Finding]) -> list[dict[s
 def _link(link: Link, finding: Finding) -> dict[str, Any]:
     ends = {"table": link.table, "columns": list(link.columns), "to": link.to, "to_columns": list(link.to_columns)}
     return {**ends, "at_cutoff": link.at_cutoff, **_basis(finding)}
-
-
-def _faults_in_data(session: Session, schema: Schema) -> list[str]:
-    """What a task would say of these keys and links. Its refusal is only one more finding here."""
-    refusals = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", SqlrelWarning)
-        try:
-            check_keys(session, schema)
-            warn_of_unmatched_rows(session, schema, cutoff=("", ""))  # any cutoff, so that NULL times are counted
-        except SqlrelError as error:
-            refusals.append(str(error))
-    return [str(each.message) for each in caught if each.category is SqlrelWarning] + refusals
-
-
-def _gaps_in_schema(schema: Schema) -> list[str]:
-    tables = [table for table in schema.tables if not is_view(table)]
-    referring = {link.table for link in schema.links}
-    linked = referring | {link.to for link in schema.links}
-    gaps = []
-    if len(tables) > 1 and (alone := [table.name for table in tables if table.name not in linked]):
-        gaps.append(f"No link reaches {', '.join(alone)}, so tasks on other tables cannot use that data.")
-    undated = [table.name for table in tables if table.name in referring and not (table.time or table.static)]
-    if undated and any(table.time for table in tables):
-        gaps.append(
-            f"There is no time column in {', '.join(undated)}, so rows added there after a cutoff may be visible. "
-            'In the schema file give each time = "COLUMN", time = false if it never changes, or skip = true.'
-        )
-    return gaps
 
 
 def mermaid(discovery: Discovery) -> str:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
+from sqlrel.audit.run import trusted_columns
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.fit_context import (
@@ -34,6 +35,7 @@ from sqlrel.export.views import View, name_views
 from sqlrel.features.categories import repeated_entities
 from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
+from sqlrel.findings import Finding, Severity, collecting, record
 from sqlrel.language.terms import Value
 from sqlrel.learners.labels import Labels
 from sqlrel.models.file import write_model
@@ -42,7 +44,7 @@ from sqlrel.notebook import model_html
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
-from sqlrel.task.frames import input_columns, warn_of_foreign_columns, with_cutoff
+from sqlrel.task.frames import as_frame, input_columns, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
 from sqlrel.wording.voice import WORDING
 
@@ -84,6 +86,13 @@ class Estimator(BaseEstimator):
         """Gives the positions of the rows that tables of weights were fitted on, and their out-of-fold values."""
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
+        with collecting() as found:
+            model, fit, kept = self._fit_model(X, y, sample_weight)
+        self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
+        return kept[fit.weighed], fit.out_of_fold
+
+    def _fit_model(self, X: Any, y: Any, sample_weight: Any) -> tuple[Model, FitContext, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
         options, random = self._search_options(), make_random(self.random_state)
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
@@ -97,6 +106,8 @@ class Estimator(BaseEstimator):
         weights = inputs.read_weights(sample_weight, rows.num_rows)
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
+        if self.task.cutoff and (overlap := self.task._overlap(as_frame(X), inputs.read_y(y, rows.num_rows))):
+            record(overlap)  # `Task.examples` has warned of it
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
@@ -108,13 +119,12 @@ class Estimator(BaseEstimator):
                 fit.warn_of_leaks_among(ensemble.features)
             if fit.admits_label_table(ensemble.features, labels):
                 ensemble, measures = self._learn(fit, labels, bool(classes))
+            fit.question_dominant_columns(ensemble, trusted_columns(problem.schema, self.task.db._settings))
         if not ensemble.features:
-            warn(_why_nothing(fit))
+            warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))
         kind, long_histories = type(self).__name__, fit.plan.long_histories
         model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
-        self._adopt(replace(model, wording=WORDING))
-        self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
-        return kept[fit.weighed], fit.out_of_fold
+        return model, fit, kept
 
     def _adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found
@@ -124,6 +134,7 @@ class Estimator(BaseEstimator):
         self._model = model
         self._reads = columns_read(model.problem, model.ensemble.features)
         self.features_: list[Value] = list(model.ensemble.features)
+        self.findings_ = list(model.findings)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)

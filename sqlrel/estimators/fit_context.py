@@ -22,23 +22,27 @@ from sqlrel.features.examples import Examples, load_examples
 from sqlrel.features.left_out import Reason
 from sqlrel.features.planner import plan_paths
 from sqlrel.features.probe import Judge, Probe
+from sqlrel.features.sampling import evenly
 from sqlrel.features.space import Space
+from sqlrel.findings import Finding, Severity
 from sqlrel.language.bias import MAX_DEPTH, Bias
 from sqlrel.language.paths import reads_label_table
 from sqlrel.language.terms import Path, Value, over
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import windowed
 from sqlrel.learners.worth import adds_enough, residuals
-from sqlrel.models.model import Label
+from sqlrel.models.model import Ensemble, Label
 from sqlrel.schema.problem import Problem
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
 from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
-from sqlrel.validation.leaks import near_copies
+from sqlrel.validation.dominance import find_suspects, own_columns, question
+from sqlrel.validation.leaks import near_copies, near_copy
 
 _FEWEST_JUDGED = 20
+_QUESTIONED_EXAMPLES, _QUESTIONED_FEATURES = 5000, 20
 _BYTES_PER_SEARCHED = 80_000  # a few blocks of a thousand doubles each, beside the joined rows
 _BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
 
@@ -174,14 +178,27 @@ class FitContext:
         for feature in near_copies(block, self._targets)[: max(0, 3 - len(self._suspects))]:
             if feature not in self._suspects:
                 self._suspects.add(feature)
-                warn(
-                    f'"{feature}" nearly determines the target. If it would not be known at the time of prediction, '
-                    "list its column under ignore or late in the schema file, or give its table a time."
-                )
+                warn(near_copy(self.examples.problem, feature))
 
     def warn_of_leaks_among(self, ranked: Sequence[Value]) -> None:
         """The best features may be refinements, which the first look at the space did not include."""
         self.warn_of_leaks(self.space.evaluate(ranked[:3]))
+
+    def question_dominant_columns(self, ensemble: Ensemble, trusted: set[tuple[str, str]]) -> None:
+        assert self._labels
+        some, problem = evenly(len(self.searched), _QUESTIONED_EXAMPLES), self.examples.problem
+        labels, classify = self._labels.take(self.searched[some]), bool(self._classes)
+        direct = replace(self.space.direct, values=self.space.direct.values[:, some])
+        settled = trusted.union(*(own_columns(problem, feature) for feature in self._suspects))
+        suspects = find_suspects(problem, ensemble, direct, labels.targets, classify)
+        suspects = [each for each in suspects if (each.table, each.column) not in settled]
+        if not suspects or budget.must_stop(SEARCH.computing_time):
+            return
+        summaries = replace(self.space.summaries, values=self.space.summaries.values[:, some])
+        self.space.release()
+        chosen = self.space.on(self.examples.take(self.searched[some]), ensemble.features[:_QUESTIONED_FEATURES])
+        if finding := question(suspects, [direct, summaries, chosen], labels, classify):
+            warn(finding)
 
     def on_all_examples(self, features: Sequence[Value]) -> Block:
         progress.report("Computing the chosen features")
@@ -247,7 +264,8 @@ def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.n
     size = max(SEARCH.fewest_searched, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
     if len(labels) <= size:
         return np.arange(len(labels))
-    warn(f"Learning from a random {size:,} of the {len(labels):,} examples. Raise memory_limit to use them all.")
+    evidence = f"Learning from a random {size:,} of the {len(labels):,} examples."
+    warn(Finding("sampled_examples", Severity.WARNING, evidence, advice="Raise memory_limit to use them all."))
     return np.sort(random.choice(len(labels), size, replace=False))
 
 
@@ -258,7 +276,12 @@ def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Sess
         with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
             yield session, _with_keys_as_they_are(task)
         if spent.was_cut_short:
-            warn(f"time_limit={time_limit} cut the fit short. The model is the best so far, and may differ next time.")
+            warn(cut_short(f"time_limit={time_limit}"))
+
+
+def cut_short(limit: str) -> Finding:
+    evidence = f"{limit} cut the fit short. The model is the best so far, and may differ next time."
+    return Finding("time_limit", Severity.WARNING, evidence)
 
 
 def _with_keys_as_they_are(task: Task) -> Problem:

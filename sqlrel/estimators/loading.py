@@ -14,6 +14,19 @@ from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 from sqlrel.task.task import Task
 
+# Another fit finds these anew. It keeps the task, and so the task's findings.
+_OF_A_FIT = {
+    "near_copy",
+    "dominant_column",
+    "no_horizon",
+    "no_signal",
+    "left_out",
+    "identifiers",
+    "foreign_columns",
+    "sampled_examples",
+    "time_limit",
+}
+
 
 def load(path: PathLike, db: Database | None = None) -> Any:
     """The estimator that was saved, ready to predict from `db`. With no database it can still be read and exported."""
@@ -36,6 +49,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
         reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))
     options = {name: dict(value) if isinstance(value, tuple) else value for name, value in model.options.items()}
-    estimator = kind(Task._of(db, model.problem) if db else None, **options)
+    of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)
+    estimator = kind(Task._of(db, model.problem, of_task) if db else None, **options)
     estimator._adopt(model)
     return estimator

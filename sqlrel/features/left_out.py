@@ -4,6 +4,7 @@ from collections import defaultdict
 from enum import StrEnum
 
 from sqlrel.errors import warn
+from sqlrel.findings import Finding, Severity
 from sqlrel.language.paths import path_name
 from sqlrel.language.terms import Path
 from sqlrel.schema.tables import Schema
@@ -40,4 +41,5 @@ class LeftOut:
             by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""
-            warn(f"Left out, as {reason}: {'; '.join(names[:_N_NAMED])}{more}.")
+            evidence = f"Left out, as {reason}: {'; '.join(names[:_N_NAMED])}{more}."
+            warn(Finding("left_out", Severity.WARNING, evidence))

@@ -25,6 +25,7 @@ from sqlrel.features.planner import Plan
 from sqlrel.features.probe import Probe
 from sqlrel.features.readings import Readings
 from sqlrel.features.refining import SearchedPath
+from sqlrel.findings import Finding, Severity
 from sqlrel.language import derivations, refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
@@ -290,7 +291,8 @@ class Space:
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
         columns = {(end_of(self.problem, value.via, table).name, value.column) for table, value in fields}
         if names := sorted(".".join(each) for each in columns if not (self._bias.rich and self._readings.reads(each))):
-            warn(f"Left out as identifiers or free text: {', '.join(names)}. They are at most counted.")
+            evidence = f"Left out as identifiers or free text: {', '.join(names)}. They are at most counted."
+            warn(Finding("identifiers", Severity.WARNING, evidence, tuple(names)))
 
 
 def _in_order(block: Block) -> Block:

@@ -1,30 +1,31 @@
-"""Warnings, guesses and omissions. A model file keeps none, so the checks of a task and of a fit run again."""
+"""A model's findings, the guesses that it rests on, and what was kept from it."""
 
-import re
-import warnings
 from dataclasses import dataclass, replace
+from warnings import catch_warnings
 
 import numpy as np
 
-from sqlrel.discovery.findings import Discovery, Finding, Topic
-from sqlrel.errors import SqlrelWarning, warn
+from sqlrel.audit.run import audit_task
+from sqlrel.discovery.findings import Discovery, Topic
+from sqlrel.discovery.findings import Finding as Guess
+from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
 from sqlrel.estimators.fit_context import FitContext, opened
+from sqlrel.findings import Finding, Severity, collecting
 from sqlrel.learners.labels import Labels
 from sqlrel.report.study import Study
-from sqlrel.schema.problem import Problem, warn_of_undated_tables
+from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Schema
 from sqlrel.task import inputs
 from sqlrel.task.definition import warn_of_doubtful_rows
 from sqlrel.task.frames import input_columns
-
-_LEAK = re.compile("nearly determines the target|may be visible")
-_REPEATED_KEY = re.compile(r"(?<=is not used as a key: ).*(?= occurs more than once)", re.DOTALL)
+from sqlrel.wording.voice import FIRST_WORDING
 
 
 @dataclass(frozen=True)
 class Cautions:
     leaks: list[str]
+    handled: list[str]
     warnings: list[str]
     guesses: list[str]
     unused_tables: list[str]
@@ -33,23 +34,40 @@ class Cautions:
 
 def find_cautions(study: Study) -> Cautions:
     problem, db = study.model.problem, study.estimator.task.db
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", SqlrelWarning)
-        warn_of_undated_tables(problem)
-        warn_of_doubtful_rows(db, problem)
-        _check_search(study)
-    messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is SqlrelWarning))
-    for message in messages:
-        warn(message)
-    messages = [_REPEATED_KEY.sub("a value", message) for message in messages]
+    findings = study.model.findings if study.model.wording > FIRST_WORDING else _check_again(study)
+    for finding in findings:
+        warn(finding)
     skipped = [name for name, entry in db._settings.tables.items() if entry.skip]
+    unsaid = [] if any(found.kind == "no_cutoff" for found in findings) else _missing_cutoff(problem)
     return Cautions(
-        leaks=[*filter(_LEAK.search, messages), *_missing_cutoff(problem)],
-        warnings=[message for message in messages if not _LEAK.search(message)],
+        leaks=[*(str(found) for found in findings if found.is_open), *unsaid],
+        handled=[str(found) for found in findings if found.severity is Severity.HANDLED],
+        warnings=[str(found) for found in findings if found.severity is Severity.WARNING],
         guesses=_guesses(db._discovery, problem.schema),
         unused_tables=sorted({*db.schema.table_names, *db.schema.left_out, *skipped} - set(problem.schema.table_names)),
         unused_columns=_unused_columns(problem),
     )
+
+
+def _check_again(study: Study) -> tuple[Finding, ...]:
+    """For a model from before findings were stored. It stays as it is, so what the audit would hide is a leak."""
+    problem, db, reads = study.model.problem, study.estimator.task.db, study.estimator._reads
+    with collecting() as found, catch_warnings(action="ignore", category=SqlrelWarning):
+        warn_of_doubtful_rows(db, problem)
+        _check_search(study)
+    try:
+        with db._engine.session() as session:
+            audited = audit_task(session, problem, db._settings)[1]
+    except SqlrelError as error:
+        audited = [Finding("refusal", Severity.LEAK, str(error))]
+    read = {f"{table}.{name}" for table, name in (*reads.stored, *((problem.table, own) for own in reads.own))}
+    for finding in audited:
+        if finding.severity is not Severity.HANDLED:
+            found.append(finding)
+        elif finding.columns[0] in read:
+            evidence = f"The model reads {finding.columns[0]}, which may leak; `sqlrel inspect` says why."
+            found.append(Finding(finding.kind, Severity.LEAK, evidence, finding.columns, "Learn the model again."))
+    return tuple(found)
 
 
 def _missing_cutoff(problem: Problem) -> list[str]:
@@ -80,7 +98,7 @@ def _guesses(discovery: Discovery, schema: Schema) -> list[str]:
     return replace(discovery, findings=kept, view_links=view_links).guesses(set(schema.table_names))
 
 
-def _is_followed(found: Finding, guessed: Schema, schema: Schema) -> bool:
+def _is_followed(found: Guess, guessed: Schema, schema: Schema) -> bool:
     if found.table not in schema.table_names:
         return False
     table = schema.table(found.table)
@@ -90,7 +108,7 @@ def _is_followed(found: Finding, guessed: Schema, schema: Schema) -> bool:
         case Topic.TIME:
             return (table.time,) == found.columns
         case Topic.LINK:
-            links = (Finding.of_link(link, True, found.evidence) for link in schema.links)
+            links = (Guess.of_link(link, True, found.evidence) for link in schema.links)
             return found in links
     kind = guessed.table(found.table).column(found.columns[0]).kind
     return any(column.name in found.columns and column.kind is kind for column in table.columns)

@@ -248,21 +248,6 @@ def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
     return schema.table(name).key == (column,) or (name, column) in shown
 
 
-def warn_of_undated_tables(problem: Problem) -> None:
-    if not problem.cutoff:
-        return
-    # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
-    to_many = {link.table for link in problem.schema.links if not problem.is_one_to_one(link)}
-    tables = map(problem.schema.table, sorted(to_many))
-    if undated := [repr(table.name) for table in tables if not table.time and not table.static]:
-        *others, last = undated
-        subject = f"Tables {', '.join(others)} and {last} have" if others else f"Table {last} has"
-        warn(
-            f"{subject} no time column, so rows added after a cutoff may be visible. In the schema file give "
-            f'{"each" if others else "it"} time = "COLUMN", time = false if it never changes, or skip = true.'
-        )
-
-
 def warn_of_missing_cutoff(problem: Problem) -> None:
     dated = [f"{t.name}.{t.time}" for t in problem.schema.tables if t.time and t.name != problem.table]
     if dated:

@@ -6,7 +6,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from sqlrel.audit.gaps import unused_files, unused_tables
+from sqlrel.audit.overlap import overlapping_labels
+from sqlrel.audit.run import audit_task
+from sqlrel.discovery.survey import is_view
 from sqlrel.errors import SqlrelError, warn
+from sqlrel.findings import Finding, collecting
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length
@@ -45,15 +50,27 @@ class Task:
         if not isinstance(db, Database):
             raise SqlrelError(f"A Task needs a database from sqlrel.connect(), not a {type(db).__name__}.")
         self._db = db
-        self._problem = define(
-            db, TaskSettings(table, target, cutoff, inclusive, None, horizon, where, lookback, every, cutoffs)
-        )
+        given = TaskSettings(table, target, cutoff, inclusive, None, horizon, where, lookback, every, cutoffs)
+        with collecting() as found:
+            problem = define(db, given)
+            with db._engine.session() as session:
+                self._problem, audited = audit_task(session, problem, db._settings)
+            for finding in (*audited, *unused_tables(self._unreached(), self.table), *unused_files(db._unread)):
+                warn(finding)
+        self._findings = tuple(found)
 
     @classmethod
-    def _of(cls, db: Database, problem: Problem) -> "Task":
+    def _of(cls, db: Database, problem: Problem, findings: Iterable[Finding] = ()) -> "Task":
         task = cls.__new__(cls)
-        task._db, task._problem = db, problem
+        task._db, task._problem, task._findings = db, problem, tuple(findings)
         return task
+
+    def _unreached(self) -> list[str]:
+        """Views repeat other tables, and so are no loss."""
+        schema = self._db._discovery.schema_for(self.table)
+        stored = {table.name for table in schema.tables if not is_view(table) and not table.implied_by}
+        shown = {origin for column in schema.table(self.table).columns for origin, _ in column.origins}
+        return sorted({*stored, *schema.left_out} - schema.connected_to(self.table) - shown)
 
     @property
     def db(self) -> Database:
@@ -130,12 +147,12 @@ class Task:
             raise SqlrelError(f"Table {self.table!r} has no row where the target {self.target!r} is known.")
         frame = to_pandas(rows)
         X, y = frame.iloc[:, :-1], frame.iloc[:, -1].rename(self.target)
-        if problem.has_label_table and not self.horizon and entity_columns(problem, X):
-            warn(
-                f"Entities recur in {self.table!r} with several cutoffs. If a label takes time to settle, held-out "
-                'scores are too good unless that is known. Say how long, as with --horizon "30 days" (horizon=).'
-            )
+        if finding := self._overlap(X, y):
+            warn(finding)
         return X, y, census
+
+    def _overlap(self, X: pd.DataFrame, y: pd.Series) -> Finding | None:
+        return overlapping_labels(self._problem, X, y, [] if self.horizon else entity_columns(self._problem, X))
 
     def _account(self, X: pd.DataFrame, y: pd.Series, census: Census) -> list[str]:
         return account(self._problem, X, y, census, self._is_regression(y))

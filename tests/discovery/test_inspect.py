@@ -60,7 +60,7 @@ def test_json_holds_the_facts_and_warnings(run, shop):
     dangling, alone, undated = shown["warnings"]
     assert "points at no row in 6 of its rows" in dangling
     assert alone.startswith("No link reaches alone,")
-    assert undated.startswith("There is no time column in card,")
+    assert undated.startswith("Table 'card' has no time column,")
 
 
 def test_a_link_that_a_task_would_refuse_is_shown_as_a_warning(run, shop, tmp_path):

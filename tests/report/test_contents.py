@@ -71,11 +71,10 @@ def test_a_model_that_may_see_the_future_is_flagged_and_no_repeated_key_is_quote
         SQL + "ALTER TABLE call ADD day DATE DEFAULT '2024-01-01'; ALTER TABLE client DROP refund",
         SCHEMA + '\n[tables.call]\ntime = "day"\nkey = ["client_id", "operator"]',
     )
-    model = stump(sqlrel.Task(db, cutoff=False))
     run_sql(path, "INSERT INTO call FROM call WHERE client_id = 'secret-3'")
-    page = written(model, refit=False)
+    page = written(stump(sqlrel.Task(db, cutoff=False)), refit=False)
     assert "from after the outcome in call" in page.partition("</aside>")[0]
-    assert "a value occurs more than once" in page and "secret-" not in page
+    assert "is not used as a key" in page and "secret-" not in page
 
 
 def test_a_guess_that_the_model_does_not_follow_is_not_listed(make_db, written, tmp_path):

@@ -1,0 +1,1 @@
+"""Looks in the data for what would tell an example its future."""
