@@ -32,6 +32,8 @@ def check_last_changes(scene: Scene, table: Table) -> None:
         if not (is_movable(scene, table, name) and scene.is_ahead(table, name).any()):
             continue
         times, born, words = scene.sample(table).of(name), scene.births(table), " ".join(words_of(name))
+        if (times == times[0]).all():
+            continue  # one time for all rows, as of a bulk load, tells none apart
         if born is not None and moves(scene.lags(table, name, times), born):
             evidence = f"is never empty and moves on from {table.time}, as the time of a row's last change does"
         elif _CHANGE.search(words) or _LAST.search(words):
@@ -71,6 +73,8 @@ def moves(lags: np.ndarray, born: np.ndarray) -> bool:
     if known[born >= np.sort(born)[-_NEWEST]].mean() < _NEVER_EMPTY:
         return False
     lags, born = lags[known], born[known]
+    if np.quantile(lags, 0.05) > np.ptp(born) / 3:
+        return False  # no row is ever that young, so its own time is something like a date of birth
     least = max(_LEAST_CORRELATION, _STANDARD_ERRORS / np.sqrt(len(lags)))
     grows_with_age = -rank_correlation(lags, born) > least and np.quantile(lags, 0.9) > np.ptp(born) / 4
     # Rows that never changed keep their own time, and no change is later than the export.
@@ -82,8 +86,6 @@ def check_overwritten(scene: Scene, table: Table) -> None:
     """A row that changed after a cutoff shows its new values, and nothing says which those are."""
     sample, born = scene.sample(table), scene.births(table)
     stamps = [name for (owner, name), is_of_row in scene.moving.items() if owner == table.name and is_of_row]
-    # One time for all rows is that of a bulk load.
-    stamps = [name for name in stamps if sample.values[name].nunique() > 1]
     times = {column.name for column in scene.other_times(table)}
     names = [column.name for column in scene.open_columns(table) if column.name not in {*times, *table.key}]
     if not stamps or not names:

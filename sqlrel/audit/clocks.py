@@ -53,8 +53,8 @@ def _check_placeholders(scene: Scene, table: Table, column: Column) -> None:
     shown = np.datetime64(int(low // DAY), "D") if column.type.is_moment else f"{low:.0f}"
     effect = "Those rows are hidden, as they may be from after a cutoff" if name == table.time else "It is read as NULL"
     evidence = (
-        f"{table.name}.{name} is {shown} in {share(float(np.mean(times <= low)))} of its rows, far before its other values, "
-        f"so that stands for an unknown time. {effect}."
+        f"{table.name}.{name} is {shown} in {share(float(np.mean(times <= low)))} of its rows, "
+        f"far before its other values, so that stands for an unknown time. {effect}."
     )
     scene.note("placeholder_time", Severity.HANDLED, table, [name], evidence, "If it is a real time")
 
@@ -105,8 +105,9 @@ def _check_range(scene: Scene, table: Table, name: str) -> None:
     if is_too_early and not scene.is_calendar:
         raise SqlrelError(
             f"{label} is about {high:,.0f} and the cutoffs about {first:,.0f}, so they are not in one unit, and every "
-            f"row would be visible at every cutoff. Store both in one unit, or under [tables.{table.name}] in the "
-            f'schema file put skip = true; or, if the rows really are that old, trusted = ["{name}"].'
+            "row would be visible at every cutoff. In the schema file name the unit of each, as with "
+            f'time_units = {{ COLUMN = "seconds" }}. Or put skip = true under [tables.{table.name}]; or, if its rows '
+            f'really are that old, trusted = ["{name}"].'
         )
     if is_too_early:
         evidence = (

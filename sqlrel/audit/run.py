@@ -3,6 +3,7 @@
 from dataclasses import replace
 from warnings import catch_warnings
 
+import numpy as np
 import pandas as pd
 
 from sqlrel.audit.changes import check_last_changes, check_overwritten
@@ -74,6 +75,7 @@ def _entry(file: SchemaFile, table: Table) -> TableSettings:
     return file.tables.get(table.name) or next(entries, TableSettings())
 
 
+@np.errstate(invalid="ignore")  # "never" is an infinite time
 def _audit(session: Session, schema: Schema, file: SchemaFile, cutoffs: Cutoffs) -> Scene:
     scene, tables = (
         Scene(session, schema, trusted_columns(schema, file), cutoffs),

@@ -153,9 +153,9 @@ class Scene:
 
     def some_rows(self, table: Table, size: int) -> exp.Subquery:
         """As "t". They are chosen by their content, so that the stored order changes nothing."""
-        columns = nodes.columns_of("t", (column.name for column in table.columns if column.type is not Type.OTHER))
-        identity = [columns[name] for name in table.key if name in columns] or list(columns.values())
-        order = [nodes.ordered(self.session.dialect.hash(identity))]
+        columns = nodes.columns_of("t", table.column_names)
+        identity = table.key or [column.name for column in table.columns if column.type is not Type.OTHER]
+        order = [nodes.ordered(self.session.dialect.hash([columns[name] for name in identity]))] if identity else []
         return nodes.subquery(nodes.select(columns, self.rows(table, "t"), order=order, limit=size), "t")
 
     def first_look(self, table: Table) -> tuple[Node, list[exp.Join]]:

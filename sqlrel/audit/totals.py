@@ -96,7 +96,8 @@ def _routes(scene: Scene, table: Table) -> Iterator[_Route]:
 
 
 def _n_parents(scene: Scene, link: Link) -> int:
-    return len(scene.sample(scene.schema.table(link.table)).values.filter(link.columns).drop_duplicates())
+    rows = scene.sample(scene.schema.table(link.table)).values
+    return len(rows.filter(link.columns).drop_duplicates())
 
 
 def _measures(scene: Scene, route: _Route) -> Iterator[_Measure]:
@@ -217,6 +218,8 @@ def check_guessed_time(scene: Scene, table: Table) -> None:
     """Children do not come long before their parent, unless it is dated by its last change."""
     if not (time := scene.time_of(table)) or scene.is_cutoff(table, time) or (table.name, time) in scene.trusted:
         return
+    if scene.sample(table).values[time].nunique() < 2:
+        return  # the date of a snapshot
     for route in (route for route in _routes(scene, table) if route.is_direct):
         both = _fetch(scene, table, route, [], []).dropna()
         span = np.ptp(both.to_numpy()) if len(both) >= _FEWEST_DATED else math.inf
@@ -229,7 +232,8 @@ def check_guessed_time(scene: Scene, table: Table) -> None:
         )
         # With no time, rows that are counted, or that are a question's entities, would be there too early.
         is_examples = table.name == scene.cutoffs.examples
-        if scene.cutoffs.column if is_examples else not scene.schema.links_from(table.name):
+        needs_time = not scene.cutoffs.column if is_examples else scene.schema.links_from(table.name)
+        if not needs_time and not scene.other_times(table):
             scene.schema = scene.schema.with_table(replace(scene.schema.table(table.name), time=None))
             scene.amend(table, time, kind=Kind.NONE)
             evidence, fix = f"{evidence}. It is left out, and the table has no time.", setting(table.name, "time", time)

@@ -8,13 +8,13 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 
-START, CUTOFF = pd.Timestamp("2022-03-01"), 400
+START, CUTOFF = pd.Timestamp("2022-03-01").as_unit("us"), 400
 N = 400
 
 
 def on(days):
     """Moments from days since the start. NaN is NULL."""
-    return START + pd.to_timedelta(np.asarray(days, dtype=float) * 86_400, unit="s").round("s")
+    return START + pd.to_timedelta(np.asarray(days, dtype=float) * 86_400, unit="s").round("s").as_unit("us")
 
 
 def labels(random, n=N, cutoff=None):

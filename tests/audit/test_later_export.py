@@ -63,10 +63,10 @@ class World:
         return np.where(days < now, ended, np.datetime64(self.never or "NaT", "us"))
 
 
-def task_on(tables, tmp_path):
+def task_on(tables, tmp_path, source=None):
     child = 'time = "t"\nlinks = [{ columns = "member_id", to = "member" }]\n'
     children = "".join(f"[tables.{name}]\n{child}" for name in tables if name not in ("label", "member"))
-    return open_task(tables, tmp_path, f'[tables.member]\nkey = "member_id"\ntime = "t"\n{children}')
+    return open_task(source or tables, tmp_path, f'[tables.member]\nkey = "member_id"\ntime = "t"\n{children}')
 
 
 def differing(then, later):

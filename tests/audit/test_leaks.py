@@ -1,5 +1,7 @@
 """Each layout leaks its random labels. The names say nothing, so the audit has to go by the data."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -182,12 +184,11 @@ def test_seconds_against_a_cutoff_in_milliseconds_never_show_the_future(tmp_path
     random = np.random.default_rng(7)
     label, y = labels(random, cutoff=(seconds(random.uniform(300, CUTOFF, N)) * 1000).astype(int))
     past, future = facts(t=seconds(random.uniform(0, 300, N))), facts(t=seconds(random.uniform(401, 430, N)))[y]
-    try:
-        task = open_task({"label": label, "fact": pd.concat([past, future]).astype(int)}, tmp_path, LINKED)
-    except sqlrel.SqlrelError as error:
-        assert "not in one unit" in str(error)
-    else:
-        assert held_out_auc(task) < 0.6
+    tables = {"label": label, "fact": pd.concat([past, future]).astype(int)}
+    named = LINKED.replace("\n", '\ntime_units = { as_of = "milliseconds" }\n', 1) + 'time_units = { t = "seconds" }'
+    assert held_out_auc(open_task(tables, tmp_path, named)) < 0.6
+    with suppress(sqlrel.SqlrelError):  # a refusal shows none either
+        assert held_out_auc(open_task(tables, tmp_path, LINKED)) < 0.6
 
 
 @pytest.mark.parametrize(("days", "severity"), [(-19_040, Severity.LEAK), (2000, Severity.WARNING)])
