@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from sqlrel.discovery.composite_links import guess_composite_links
-from sqlrel.discovery.entities import adopt
+from sqlrel.discovery.entities import adopt, guess_implied_entities, guess_versions
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.keys import guess_keys
 from sqlrel.discovery.kinds import guess_kinds
 from sqlrel.discovery.links import guess_links
+from sqlrel.discovery.stored_times import guess_units
 from sqlrel.discovery.survey import Survey
 from sqlrel.discovery.times import guess_times
 from sqlrel.discovery.views import inherit_in_views
@@ -27,7 +28,7 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
         discovery = discover(session, merge_tables(declared, settings), settings)
 
     Keys are guessed first and the file's links merged next, so that they can point at a guessed key; then come
-    links, time columns and kinds. The result of `merge` serves as `schema` too, where the file needs no such key.
+    links, entities, times and kinds. The result of `merge` serves as `schema` too, where the file needs no such key.
     A task takes its schema from `discovery.schema_for(table, cutoff, target_columns)`.
     """
     survey = Survey(session, schema, settings)
@@ -36,6 +37,9 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     adopt(survey, merge_links(survey.schema, settings))
     guess_links(survey, database_has_links)
     guess_composite_links(survey, database_has_links)
+    guess_units(survey)
+    guess_versions(survey)
+    guess_implied_entities(survey, database_has_links)
     guess_times(survey)
     guess_kinds(survey)
     view_links = inherit_in_views(survey)
@@ -69,7 +73,8 @@ def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) ->
     for link in links:
         yield Finding.of_link(link, False, _IN_FILE if _is_in_file(survey, link) else _IN_DATABASE)
     if table.time or table.static:
-        yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, _IN_FILE)
+        basis = "an implied entity has no rows of its own" if table.implied_by else _IN_FILE
+        yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, basis)
     linking = {name for link in links for name in link.columns}
     listed = set(table.spelled((*settings.categorical, *settings.numeric, *settings.free_text, *settings.ignore)))
     for column in table.columns:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.survey import is_view
+from sqlrel.schema.computed import stated_columns
 from sqlrel.schema.file import LinkSettings, SchemaFile, TableSettings
-from sqlrel.schema.tables import Kind, Link, Schema, Table
+from sqlrel.schema.tables import Kind, Link, Rule, Schema, Table
 from sqlrel.schema.writer import schema_file_text
 
 _HEADING = (
@@ -35,6 +36,10 @@ def draft_schema_file(discovery: Discovery, given: SchemaFile) -> str:
     for ambiguity in discovery.ambiguities:
         comments[ambiguity.table, "key"].append(f"CHECK: {ambiguity.message}")
     for table in schema.tables:
+        if table.implied_by:
+            entries.setdefault(table.name, TableSettings(implied_by=table.key[0]))
+            comments[table.name, "implied_by"] += [f"guessed: {each.evidence}" for each in guesses[table.name]]
+            continue
         # An entry would make a view part of every task.
         if is_view(table) and table.name not in entries and not guesses[table.name]:
             continue
@@ -54,7 +59,14 @@ def _list_of(table: Table, finding: Finding) -> str:
 
 
 def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Finding]) -> TableSettings:
-    settings = replace(given, key=table.key, time=table.time or given.time)
+    settings = replace(given, key=table.key)
+    how = table.column(table.time).computed if table.time else None
+    if versions := table.versions:
+        settings = replace(settings, versions_of=versions.of, valid_from=table.time, valid_to=versions.until)
+    elif how and how.rule is Rule.PARTS:
+        settings = replace(settings, time=tuple(part.name for part in how.inputs))
+    elif table.time:
+        settings = replace(settings, time=table.time)
     if given.links is None:
         settings = replace(settings, links=tuple(_entry(schema, link) for link in schema.links_from(table.name)))
     for finding in guesses:
@@ -65,5 +77,6 @@ def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list
 
 
 def _entry(schema: Schema, link: Link) -> LinkSettings:
-    to_columns = None if link.to_columns == schema.table(link.to).key else link.to_columns
-    return LinkSettings(link.columns, link.to, to_columns, link.at_cutoff)
+    parent, (columns, where) = schema.table(link.to), stated_columns(schema.table(link.table), link)
+    to_columns = None if link.to_columns == parent.key and not parent.versions else link.to_columns
+    return LinkSettings(columns, link.to, to_columns, link.at_cutoff, where)

@@ -6,14 +6,20 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from sqlrel.discovery.entities import adopt
 from sqlrel.discovery.findings import Finding, Topic
-from sqlrel.discovery.names import YEARS, Marker, root, word_set
+from sqlrel.discovery.names import YEARS, Marker, root
 from sqlrel.discovery.profile import Spread
+from sqlrel.discovery.stored_times import TIME_WORDS, date_parts, is_year, spread_in_seconds, with_clock
 from sqlrel.discovery.survey import Survey
+from sqlrel.schema.computed import dated_by_parts
 from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.schema.writer import toml_key
 
-_TIME_WORDS = word_set("date time datetime timestamp ts dt dat at on day utc")
-_PERSONAL = re.compile(r"birth|\b(dob|dod|bday|born|death|died|hire|founded|established|debut|final)")
+_PERSONAL = re.compile(
+    r"birth|\b(dob|dod|bday|born|death|died|hire|founded|established|debut|final)"
+    r"|geburt|geboorte|nacimiento|nascimento|naissance|nascita|urodzeni"
+)
 _MOVING = re.compile(
     r"update|modif|\b(last|latest|edit|chang|refresh|sync|delet|due|deadline|expir|requir|expect|estimat|plan|sched"
     r"|next|until|valid to|to date|thru|limit|commit date|renew|matur|churn|terminat|cancel)"
@@ -26,6 +32,7 @@ _LATER = re.compile(r"\b(ship|deliver|recei|clos|resol|complet|finish|end|return
 _CALENDAR = -1
 _NUMBER_CLOCKS = (1e3, 1e4, 1e6, 1e8, 1e11)  # a count, a year, YYMMDD, YYYYMMDD, seconds, milliseconds
 _YEAR_RANGE = (1000, 2200)
+_CHILDHOOD = 15 * 365 * 86_400
 _SET_IT = 'In the schema file set time = "COLUMN", or time = false.'
 
 
@@ -54,6 +61,7 @@ class _Option:
     rank: Rank
     spread: Spread
     clock: int  # only times on one clock can be compared
+    parts: tuple[str, ...] = ()  # for a year, the columns that make it a date
 
 
 def guess_times(survey: Survey) -> None:
@@ -61,7 +69,11 @@ def guess_times(survey: Survey) -> None:
         table for table in survey.examined() if not (table.time or table.static or _is_dated_by_cutoff(survey, table))
     ]
     options = {table.name: _options(survey, table) for table in undated}
+    years = [option for found in options.values() for option in found if option.clock != _CALENDAR]
+    is_all_dates = all(option.parts for option in years) and not isinstance(survey.task.cutoff, str)
     clock = _main_clock(survey, options) if any(options.values()) else _CALENDAR
+    if clock == _CALENDAR or (years and is_all_dates):
+        clock, options = _CALENDAR, {name: _with_dates(found) for name, found in options.items()}
     # A number beside a calendar is more often a model year than a time, and would put its table out of use.
     usable = {
         name: [o for o in found if o.clock == clock] or [o for o in found if o.clock == _CALENDAR]
@@ -82,6 +94,7 @@ def guess_times(survey: Survey) -> None:
             option
             for option in usable[table.name]
             if not any(_starts_late(option, other) for other in history if other is not option)
+            and not _is_birth(option, referring)
         ]
         if fitting:
             _choose(survey, table, fitting)
@@ -89,15 +102,33 @@ def guess_times(survey: Survey) -> None:
             _report_unused(survey, table, options[table.name])
 
 
+def _with_dates(options: list[_Option]) -> list[_Option]:
+    """A year, a month and a day make a date, for a table that has no better one."""
+    if any(option.clock == _CALENDAR for option in options):
+        return options
+    return [replace(o, clock=_CALENDAR, spread=_years_in_seconds(o.spread)) if o.parts else o for o in options]
+
+
+def _years_in_seconds(spread: Spread) -> Spread:
+    return Spread(spread.n_known, *((year - 1970) * 365.2425 * 86_400 for year in (spread.low, spread.high + 1)))
+
+
+def _is_birth(option: _Option, referring: list[_Option]) -> bool:
+    """Whatever its name: it spans generations, and most rows are adults before anything refers to them."""
+    starts = [other.spread.low for other in referring if other.clock == _CALENDAR]
+    is_nameless = option.rank is Rank.UNKNOWN and option.clock == _CALENDAR and bool(starts)
+    return is_nameless and option.spread.width > 2 * _CHILDHOOD and option.spread.middle < min(starts) - _CHILDHOOD
+
+
 def _given_time(survey: Survey, table: Table) -> list[_Option]:
     if not table.time:
         return []
-    spread = survey.profile.spread(table, table.time)
+    spread = spread_in_seconds(survey, table, table.column(table.time))
     return [_Option(table.time, Rank.CREATION, spread, _clock(survey, table, table.time))]
 
 
 def _clock(survey: Survey, table: Table, name: str) -> int:
-    if table.column(name).type.is_moment:
+    if table.column(name).type.is_moment or table.column(name).unit:
         return _CALENDAR
     return bisect(_NUMBER_CLOCKS, survey.profile.spread(table, name).high)
 
@@ -116,7 +147,7 @@ def _is_dated_by_cutoff(survey: Survey, table: Table) -> bool:
 
 def _rank(survey: Survey, table: Table, column: Column) -> Rank:
     name = survey.name(table, column.name)
-    text, subject = " ".join(name.words), [word for word in name.stem if word not in _TIME_WORDS | YEARS]
+    text, subject = " ".join(name.words), [word for word in name.stem if word not in TIME_WORDS | YEARS]
     noun = root(survey.names.table_words(table.name)[-1:])
     is_own = not subject or (len(subject) == 1 and len(subject[0]) > 3 and noun.startswith(root(subject)[:4]))
     if column.late or column.planned or survey.is_target(table, column.name):
@@ -136,26 +167,28 @@ def _rank(survey: Survey, table: Table, column: Column) -> Rank:
 def _options(survey: Survey, table: Table) -> list[_Option]:
     """The columns that could be the time, best first."""
     options = []
-    n_dates = sum(column.type.is_moment for column in table.columns)
+    # The key of a table of days stands for a date, but says nothing of when its row was added.
+    dates = [c for c in table.columns if c.type.is_moment or (c.unit and table.key != (c.name,))]
     for column in table.columns:
         name = survey.name(table, column.name)
-        is_year = not YEARS.isdisjoint(name.words)
-        is_stamp = name.marker is Marker.NONE and not _TIME_WORDS.isdisjoint(name.words)
-        if not (column.type.is_moment or (column.type.is_number and (is_year or is_stamp))):
+        is_date, counts_years = column in dates, is_year(survey, table, column.name)
+        is_stamp = name.marker is Marker.NONE and not TIME_WORDS.isdisjoint(name.words)
+        if not (is_date or (column.type.is_number and (counts_years or is_stamp))):
             continue
         rank = _rank(survey, table, column)
-        if rank < (Rank.OWN if column.type.is_number else Rank.UNKNOWN if n_dates > 1 else Rank.LATER):
+        parts = date_parts(survey, table, column.name) if rank and counts_years and not is_date else []
+        if rank < (Rank.OWN if not (is_date or parts) else Rank.UNKNOWN if dates[1:] else Rank.LATER):
             continue
-        spread, n_rows = survey.profile.spread(table, column.name), survey.profile.n_rows(table)
+        spread, n_rows = spread_in_seconds(survey, table, column), survey.profile.n_rows(table)
         if spread.n_known < (0.5 if rank >= Rank.OWN else 0.95) * n_rows:
             continue  # a row without its time is hidden
-        if column.type.is_moment or _counts_time(name.words, spread, is_year):
-            options.append(_Option(column.name, rank, spread, _clock(survey, table, column.name)))
+        if is_date or _counts_time(name.words, spread, counts_years):
+            options.append(_Option(column.name, rank, spread, _clock(survey, table, column.name), tuple(parts)))
     return sorted(options, key=lambda o: (-o.rank, o.spread.low, o.spread.high, table.column_names.index(o.column)))
 
 
-def _counts_time(words: tuple[str, ...], spread: Spread, is_year: bool) -> bool:
-    if is_year:
+def _counts_time(words: tuple[str, ...], spread: Spread, counts_years: bool) -> bool:
+    if counts_years:
         return _YEAR_RANGE[0] <= spread.low and spread.high <= _YEAR_RANGE[1]
     return "date" in words or "timestamp" in words or spread.low >= 1e8  # a small `time` is a duration
 
@@ -175,9 +208,16 @@ def _main_clock(survey: Survey, options: dict[str, list[_Option]]) -> int:
 
 def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
     best = options[0]
-    survey.tables[table.name] = replace(survey.tables[table.name], time=best.column)
+    dated, column = replace(survey.tables[table.name], time=best.column), table.column(best.column)
+    parts = list(best.parts) if best.clock == _CALENDAR else []
+    if parts or column.type is Type.DATE:
+        parts = with_clock(survey, table, parts or [best.column])
+    if parts[1:]:
+        adopt(survey, survey.schema.with_table(dated := dated_by_parts(dated, parts)))
+    survey.tables[table.name] = dated
     evidence = f"{best.rank.evidence}; known in {best.spread.n_known:,} of {survey.profile.n_rows(table):,} rows"
-    survey.guessed.append(Finding(table.name, Topic.TIME, (best.column,), True, evidence))
+    evidence += f'; its unit is "{column.unit}"' if column.unit else f"; made of {', '.join(parts)}" * bool(parts[1:])
+    survey.guessed.append(Finding(table.name, Topic.TIME, (dated.time or "",), True, evidence))
     if rivals := [option.column for option in options[1:] if option.rank >= min(best.rank, Rank.OWN)]:
         survey.doubt(
             table, f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. {_SET_IT}"
@@ -192,7 +232,12 @@ def _report_unused(survey: Survey, table: Table, options: list[_Option]) -> None
         if column.type.is_moment and _rank(survey, table, column) and column.name not in unused:
             unused.append(column.name)
         elif column.type is Type.TEXT and is_named_so and _rank(survey, table, column):
-            survey.doubt(table, f"{table.name}.{column.name} holds text, so it cannot be a time. Store it as a date.")
+            survey.doubt(
+                table,
+                f"{table.name}.{column.name} holds text, so it cannot be a time. For a file, set dates = "
+                f'{{ {toml_key(column.name)} = "FORMAT" }} under its table in the schema file, with a format such as '
+                '"%d/%m/%Y %H:%M". In a database, store it as a date.',
+            )
     if unused:
         survey.doubt(
             table,

@@ -1,5 +1,6 @@
 """Lays a schema file's settings over what a database declares."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -72,6 +73,19 @@ def holders_of(schema: Schema, column: str) -> list[tuple[str, str]]:
         for each in table.columns
         if each.name.casefold() == column.casefold() and (table.name, each.name) not in linked
     ]
+
+
+def implying_column(schema: Schema, name: str) -> str | None:
+    """For a name that is no table's, the column that identifies such things: customer_id for customers."""
+    if name.casefold() in map(str.casefold, (*schema.table_names, *schema.left_out)):
+        return None
+    noun = re.sub(r"[\W_]", "", name).casefold()
+    nouns = "|".join({noun, noun.removesuffix("s"), noun.removesuffix("es"), re.sub("ies$", "y", noun)})
+    pattern = re.compile(f"{noun}|({nouns})(id|uuid|key|no|number|code)")
+    names = sorted(
+        {each for table in schema.tables for each in table.column_names}, key=lambda each: (each != name, each)
+    )
+    return next((each for each in names if pattern.fullmatch(re.sub(r"[\W_]", "", each).casefold())), None)
 
 
 def _with_implied(schema: Schema, name: str, column: str, linking: list[tuple[str, str]]) -> Schema:

@@ -11,6 +11,7 @@ from sqlrel.schema.file import FORMAT_VERSION, Delay, SchemaFile, TableSettings,
 Comments = Mapping[tuple[str, str], Sequence[str]]
 
 _UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_OFTEN_ONE = ("key", "columns", "to_columns", "versions_of")
 _TASK_TEMPLATE = ['# table = "TABLE"', '# target = "COLUMN or SQL expression"', '# cutoff = "COLUMN"']
 
 
@@ -42,7 +43,7 @@ def _options(settings: Any) -> dict[str, Any]:
 def _assignment(option: str, value: Any) -> str:
     if option == "links" and len(value) > 1:
         return "links = [\n" + "".join(f"    {_value(link)},\n" for link in value) + "]"
-    return f"{option} = {_value(value, stays_list=option not in ('key', 'columns', 'to_columns'))}"
+    return f"{option} = {_value(value, stays_list=option not in _OFTEN_ONE)}"
 
 
 def _value(value: Any, stays_list: bool = True) -> str:

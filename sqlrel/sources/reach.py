@@ -4,12 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from sqlrel.schema.file import TableSettings
+from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.schema.merge import holders_of, implying_column
 from sqlrel.schema.tables import Schema
 from sqlrel.sources.reader import Catalog
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _IDENTIFYING = re.compile(r"id|key|sk$|code|no$|num|ref", re.IGNORECASE)
+
+
+def starting_tables(schema: Schema, name: str, settings: SchemaFile) -> list[str]:
+    """The table of that name or, for an implied entity, those that have its column."""
+    stated = (entry.implied_by for given, entry in settings.tables.items() if given.casefold() == name.casefold())
+    column = next(stated, None) or implying_column(schema, name)
+    holders = [table for table, _ in holders_of(schema, column or "") if table.casefold() not in settings.skipped]
+    return holders or [name]
 
 
 def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], starts: Iterable[str]) -> set[str]:
@@ -44,6 +53,10 @@ def _plausible_links(schema: Schema, described: Mapping[str, TableSettings]) -> 
             by_stem[stem].add(table.name)
         for name in {_letters(name) for name in key} - {"id"}:
             by_key[name].add(table.name)
+    for table in schema.tables:  # tables that share an identifier may share an implied entity
+        for name in (each for each in table.column_names if _IDENTIFYING.search(each) and _letters(each) != "id"):
+            if not any(by_stem[stem] for stem in _stems(name)):
+                by_key[_letters(name)].add(table.name)
     linked = {(link.table, column) for link in schema.links for column in link.columns}
     names = set(schema.table_names)
     for table in schema.tables:

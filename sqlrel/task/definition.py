@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
+from sqlrel.discovery.findings import Discovery, Topic
 from sqlrel.errors import SqlrelError, suggest, warn
 from sqlrel.findings import Finding, Severity
+from sqlrel.schema.computed import with_entity, with_first_sight
 from sqlrel.schema.file import TaskSettings
-from sqlrel.schema.merge import time_column
+from sqlrel.schema.merge import holders_of, implying_column, time_column
 from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
 from sqlrel.schema.question import Question, read_length
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
@@ -24,6 +26,7 @@ from sqlrel.sql.names import Names
 from sqlrel.sql.questions import check_question, time_columns
 from sqlrel.sql.references import has_aggregate
 from sqlrel.sql.target import columns_read, parse_target
+from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
 
@@ -44,16 +47,22 @@ def define(db: Database, given: TaskSettings) -> Problem:
     if name is None:
         raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
     db._include([name])
-    table = db.schema.table(name)
+    discovery, name = _with_entity(db._discovery, name, given, db._settings.task)
+    table = discovery.schema.table(name)
     settings = _with_defaults(given, db._settings.task, table)
     if not isinstance(settings.cutoff, str | None) and settings.cutoff is not False:
         raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {settings.cutoff!r}.")
     question = _question(settings)
-    asked = Problem(db.schema, table.name, settings.target, None, bool(settings.inclusive), (), question)
+    asked = Problem(discovery.schema, table.name, settings.target, None, bool(settings.inclusive), (), question)
     if isinstance(settings.cutoff, str) or not question.horizon:
+        if table.implied_by and (settings.target or settings.cutoff):
+            raise SqlrelError(
+                f"{table.name!r} is implied by a column, and holds no label or cutoff. Ask a question about it: "
+                f"""--target "count({table.implied_by[0].table}.*) = 0" --horizon "30 days"."""
+            )
         asked = _of_stored_examples(db, asked, settings)
     else:
-        asked = _of_generated_examples(db, asked)
+        asked = _of_generated_examples(db, discovery, asked)
     _check_lengths(asked)
     problem = define_problem(asked)
     check_question(problem)
@@ -61,6 +70,22 @@ def define(db: Database, given: TaskSettings) -> Problem:
         warn_of_missing_cutoff(problem)
     warn_of_doubtful_rows(db, problem)
     return problem
+
+
+def _with_entity(discovery: Discovery, name: str, given: TaskSettings, file: TaskSettings) -> tuple[Discovery, str]:
+    """A question may be about a thing that has no table, but only a column."""
+    schema = discovery.schema
+    if not (given.horizon or file.horizon) or not (column := implying_column(schema, name)):
+        return discovery, name
+    for link in (each for each in schema.links if each.columns == (column,)):
+        return discovery, link.to if schema.table(link.to).implied_by else name
+    holders = holders_of(schema, column)
+    if not holders or any(schema.table(table).key == (each,) for table, each in holders):
+        return discovery, name
+    guessed = {(each.table, *each.columns) for each in discovery.findings if each.guessed and each.topic is Topic.KIND}
+    for table, each in ((schema.table(table), each) for table, each in holders if (table, each) in guessed):
+        schema = schema.with_table(table.with_column(replace(table.column(each), kind=None)))
+    return replace(discovery, schema=with_entity(schema, name, column, holders)), name
 
 
 def _with_defaults(given: TaskSettings, defaults: TaskSettings, table: Table) -> TaskSettings:
@@ -133,7 +158,8 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     if question.horizon and parsed and has_aggregate(parsed):
         question, read = replace(question, computes_label=True), set()
     else:
-        read = columns_read(parse_target(table, target)) - inputs if target else set()
+        inputs |= set(table.column(cutoff).inputs) if cutoff and not computed else set()
+        read = _with_inputs(table, columns_read(parse_target(table, target))) - inputs if target else set()
     whole = db._discovery.schema_for(table.name, cutoff, read)
     table = whole.table(table.name)
     outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
@@ -143,35 +169,52 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
         outcome = set(table.spelled(settings.outcome)) | (set() if is_files_target else outcome)
         if cutoff in outcome:
             raise SqlrelError(f"[task] outcome lists {cutoff!r}, but every example needs its cutoff. Take it out.")
+    outcome |= table.computed_from(outcome) - {cutoff, *table.key}
     time = table.time
     if computed and time == cutoff:
         whole = whole.with_table(replace(table, time=None))
-    schema = db._check_keys(whole.keeping(whole.connected_to(table.name)))
+    whole = whole.keeping(whole.connected_to(table.name))
+    if cutoff:
+        kept = {(table.name, name) for name in (read | inputs | _own_columns(table, question.where)) - {cutoff}}
+        whole = on_one_clock(whole, computed or table.column(cutoff), question, kept)
+    schema = db._check_keys(whole)
     if computed:
-        schema = schema.with_table(replace(schema.table(table.name), columns=(*table.columns, computed), time=time))
+        table = schema.table(table.name)
+        schema = schema.with_table(replace(table, columns=(*table.columns, computed), time=time))
     return replace(asked, schema=schema, cutoff=cutoff, outcome=tuple(sorted(outcome)), question=question)
 
 
-def _of_generated_examples(db: Database, asked: Problem) -> Problem:
+def _with_inputs(table: Table, names: Iterable[str]) -> set[str]:
+    return {each for name in names for each in (name, *table.column(name).inputs)}
+
+
+def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -> Problem:
     """The examples are a table that is stored nowhere: an entity's key and a cutoff, with a link to the entity."""
-    whole = db._discovery.schema_for(asked.table, None, _own_columns(asked.examples, asked.target))
+    whole = discovery.schema_for(asked.table, None, _own_columns(asked.examples, asked.target))
     whole = whole.keeping(set(whole.table_names) - set(_label_table(whole, db._settings.task, asked.table)))
-    schema = db._check_keys(whole.keeping(whole.connected_to(asked.table)))
+    schema = db._check_keys(on_one_clock(whole.keeping(whole.connected_to(asked.table)), None, asked.question, ()))
+    if schema.table(asked.table).implied_by:
+        schema = with_first_sight(schema, asked.table)
     entity, question = schema.table(asked.table), asked.question
-    if not entity.key:
+    key = entity.versions.of if entity.versions else entity.key
+    if entity.versions and key[1:]:
+        raise SqlrelError(
+            f"A question on the versions in {entity.name!r} needs one column under versions_of. Derive one."
+        )
+    if not key:
         raise SqlrelError(
             f"With a horizon and no cutoff, each row of {entity.name!r} is an entity, but that table has no key. "
             "Give it one in the schema file; or, if it holds prepared examples, name their time with --cutoff."
         )
     is_calendar = bool(question.horizon and question.horizon.unit)
-    name = Names(Dialect.max_name_length, db.schema.table_names).unique("example")
+    name = Names(Dialect.max_name_length, asked.schema.table_names).unique("example")
     cutoff = Names(Dialect.max_name_length, entity.column_names).unique("cutoff")
-    keys = [Column(each, entity.column(each).type, storage=entity.column(each).storage) for each in entity.key]
+    keys = [Column(each, entity.column(each).type, storage=entity.column(each).storage) for each in key]
     question = replace(question, entity=entity.name, computes_label=bool(asked.target))
 
     def with_cutoff(type: Type) -> Problem:
-        examples = Table(name, (*keys, Column(cutoff, type)), (*entity.key, cutoff), cutoff)
-        both = Schema((*schema.tables, examples), (*schema.links, Link(name, entity.key, entity.name, entity.key)))
+        examples = Table(name, (*keys, Column(cutoff, type)), (*key, cutoff), cutoff)
+        both = Schema((*schema.tables, examples), (*schema.links, Link(name, key, entity.name, key)))
         return replace(asked, schema=both, table=name, cutoff=cutoff, question=question)
 
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
@@ -219,7 +262,10 @@ def _check_lengths(problem: Problem) -> None:
         if problem.has_calendar and not length.unit:
             raise SqlrelError(f'Time here is a date, so {option} needs a unit, such as "{length} days".')
         if length.unit and not problem.has_calendar:
-            raise SqlrelError(f"Time here is a number, so {option} must be one too, in the same unit; not '{length}'.")
+            raise SqlrelError(
+                f"Time here is a number, so {option} must be one too, in the same unit; not '{length}'. "
+                'If it counts from 1970, name its unit in the schema file: time_units = { COLUMN = "seconds" }.'
+            )
         if problem.examples.column(problem.cutoff or "").type is Type.DATE and not length.is_whole_days:
             raise SqlrelError(
                 f"The cutoff is a date with no time of day, so {option} must be whole days, not {length}."

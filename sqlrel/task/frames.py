@@ -10,7 +10,7 @@ from sqlrel.engines.duckdb import memory_engine
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Rule, Type
+from sqlrel.schema.tables import Column, Rule, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB
 from sqlrel.sql.expressions import cutoff_inputs
@@ -76,6 +76,7 @@ def with_cutoff(problem: Problem, X: Any) -> pd.DataFrame | pa.Table:
     present = set(column_names(X))
     wanted = [c for c in table.columns if c.computed and {c.name, *c.inputs} - present <= {c.name}]
     wanted = [c for c in wanted if c.name not in problem.outcome and (c.inputs or c.name in present)]
+    wanted = [c for c in wanted if _has_its_inputs(table, c)]
     inputs = set(cutoff_inputs(problem)) if cutoff not in present else set()
     lacks_cutoff = bool(inputs) and inputs <= present | {each.name for each in wanted}
     if not wanted and not lacks_cutoff:
@@ -99,6 +100,14 @@ def with_cutoff(problem: Problem, X: Any) -> pd.DataFrame | pa.Table:
     if isinstance(X, pa.Table):
         return pa.table({name: (found if name in columns else X)[name] for name in [*X.column_names, *columns]})
     return X.assign(**{name: values.array for name, values in to_pandas(found).items()})
+
+
+def _has_its_inputs(table: Table, column: Column) -> bool:
+    """X lacks a number that the task has turned into a moment."""
+    inputs = column.computed.inputs if column.computed else ()
+    return all(
+        each.name == column.name or each.type.is_moment == table.column(each.name).type.is_moment for each in inputs
+    )
 
 
 def _is_given(column: Column, rows: pa.Table, present: set[str]) -> bool:

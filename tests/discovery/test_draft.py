@@ -25,7 +25,10 @@ outcome = []
 [tables.t]
 key = ["a", "b"]
 time = false
-links = [{ columns = ["a", "b"], to = "u", to_columns = ["c", "d"], at_cutoff = true }, { columns = "a", to = "v", where = { y = 1 } }]
+links = [
+    { columns = ["a", "b"], to = "u", to_columns = ["c", "d"], at_cutoff = true },
+    { columns = "a", to = "v", where = { y = 1 } },
+]
 categorical = ["c"]
 numeric = ["d"]
 ignore = ["e", "f"]
