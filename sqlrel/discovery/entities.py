@@ -176,4 +176,4 @@ def adopt(survey: Survey, schema: Schema) -> None:
     survey.tables.update({table.name: table for table in schema.tables})
     survey.set_links(schema.links)
     if any(known.get(table.name) != table.column_names for table in schema.tables):
-        survey.names = Names(schema.tables, {table.name for table in survey.examined()})
+        survey.read_names()

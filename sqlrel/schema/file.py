@@ -174,8 +174,8 @@ _name_or_false = _reader("a column name or false", lambda value: isinstance(valu
 _decimal = _reader('"." or ","', lambda value: value in (".", ","))
 _escape = _reader("a backslash or a double quote", lambda value: value in ("\\", '"'))
 _delimiter = _reader(
-    'one to four bytes with no quote or line break, such as "|" or "\\t"',
-    lambda value: isinstance(value, str) and 0 < len(value.encode()) <= 4 and not set(value) & set('"\r\n'),
+    'text with no quote or line break, such as "|" or "\\t"',
+    lambda value: isinstance(value, str) and value and not set(value) & set('"\r\n'),
 )
 _header_row = _reader("a row's number, counted from 1, or false", lambda n: n is False or (type(n) is int and n >= 1))
 _version = _reader(
