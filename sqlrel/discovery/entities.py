@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from sqlrel.discovery.findings import Finding, Topic
 from sqlrel.discovery.keys import may_identify
-from sqlrel.discovery.names import Marker, Names
+from sqlrel.discovery.names import Marker
 from sqlrel.discovery.stored_times import in_seconds
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.computed import free_name, with_entity, with_versions

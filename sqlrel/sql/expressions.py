@@ -18,6 +18,7 @@ from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
 
 _MAX_DEPTH = 100
+_MAX_QUOTED = 120
 _BEYOND_THE_DATA = (exp.Query, exp.Table, exp.Window, exp.Columns, exp.Placeholder, exp.Parameter, exp.Lambda)
 _CHANGING = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Rand, exp.Uuid)
 _CHANGING_NAMES = ("now", "today", "get_current_timestamp", "transaction_timestamp", "nextval")
@@ -46,17 +47,29 @@ def parse(text: str) -> Node | None:
 def checked(text: str, role: str) -> Node:
     """An expression that reads only columns, and gives the same on every day."""
     if (parsed := parse(text)) is None:
-        raise SqlrelError(f"{role} {text!r} is not a SQL expression. Put a name with spaces in double quotes.")
+        raise SqlrelError(f"{role} {quoted(text)} is not a SQL expression. Put a name with spaces in double quotes.")
+    check_depth(parsed, role)
     if parsed.find(*_BEYOND_THE_DATA):
-        raise SqlrelError(f"{role} {text!r} may hold no subquery or window. Write count(TABLE.*), or use a view.")
+        raise SqlrelError(f"{role} {quoted(text)} may hold no subquery or window. Write count(TABLE.*), or use a view.")
     for node in parsed.walk():
         if isinstance(node, _CHANGING) or (isinstance(node, exp.Anonymous) and node.name.lower() in _CHANGING_NAMES):
             raise SqlrelError(
                 f"{role} reads {node.sql('duckdb')}, which changes. For the example's time, write cutoff."
             )
-        if node.depth > _MAX_DEPTH:
-            raise SqlrelError(f"{role} is nested over {_MAX_DEPTH} levels deep. Use IN (...), or compute it in a view.")
     return parsed
+
+
+def quoted(text: str) -> str:
+    """An expression for a message."""
+    return repr(text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}...")
+
+
+def check_depth(parsed: Node, role: str, most: int = _MAX_DEPTH) -> None:
+    level = [parsed]
+    for _ in range(most + 1):
+        if not (level := [child for node in level for child in node.iter_expressions()]):
+            return
+    raise SqlrelError(f"{role} is nested over {most} levels deep. Use IN (...), or compute it in a view.")
 
 
 def typed_column(dialect: Dialect, raw: Node, column: Column) -> Typed:

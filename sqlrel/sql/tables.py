@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from sqlglot import exp
 
@@ -80,9 +81,7 @@ class TableRows:
             self.source.set("db", None)
 
     def _read(self, column: Column) -> Node:
-        if not column.computed:
-            return self._dialect.read(nodes.column(_INNER, column.name), column)
-        return compute(self._dialect, column, self._read, self._unportable)
+        return read_stored(self._dialect, _INNER, self._unportable, column)
 
     def _implied(self) -> exp.Select:
         table = self._table
@@ -105,6 +104,13 @@ class TableRows:
 
 def next_version_name(table: Table) -> str:
     return Names(Dialect.max_name_length, table.column_names).unique("next_version")
+
+
+def read_stored(dialect: Dialect, alias: str, unportable: list[str], column: Column) -> Node:
+    """Any column, from the stored table under that alias."""
+    if not column.computed:
+        return dialect.read(nodes.column(alias, column.name), column)
+    return compute(dialect, column, partial(read_stored, dialect, alias, unportable), unportable)
 
 
 def compute(dialect: Dialect, column: Column, read: Callable[[Column], Node], unportable: list[str]) -> Node:

@@ -5,8 +5,9 @@ from sqlglot import exp
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.expressions import parse
+from sqlrel.sql.expressions import check_depth, parse, quoted
 
+_MAX_DEPTH = 900  # DuckDB stops at 1,000
 _BEYOND_THE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Placeholder)
 
 
@@ -16,9 +17,10 @@ def parse_target(table: Table, target: str, alias: str = "t") -> nodes.Node:
         return nodes.column(alias, table.column(target).name)
     if (parsed := parse(target)) is None:
         raise SqlrelError(
-            f"The target {target!r} is neither a column of {table.name!r} nor a SQL expression; "
+            f"The target {quoted(target)} is neither a column of {table.name!r} nor a SQL expression; "
             f"{suggest(target, table.column_names)}"
         )
+    check_depth(parsed, "The target", _MAX_DEPTH)
     if parsed.find(exp.AggFunc) and not parsed.find(exp.Query, exp.Window):
         raise SqlrelError(
             f"The target {target!r} may read only the example's own row, as the task has no horizon. To aggregate the "

@@ -31,6 +31,7 @@ from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
 
 MAX_CUTOFFS = 10_000
+_MAX_NAME = 120  # of one that is no column's, in a message
 
 
 def define(db: Database, given: TaskSettings) -> Problem:
@@ -146,7 +147,7 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     cutoff, computed, inputs = None, None, set[str]()
     if isinstance(text := settings.cutoff, str):
         if _is_column(table, text) or (parsed := parse(text)) is None:
-            cutoff = time_column(table, text, "cutoff")
+            cutoff = time_column(table, text if _is_column(table, text) else text[:_MAX_NAME], "cutoff")
         elif isinstance(parsed, exp.Column):
             cutoff = time_column(table, parsed.name, "cutoff")
         else:

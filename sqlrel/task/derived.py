@@ -1,6 +1,8 @@
 """Adds the schema file's derived columns to a table, with the types that the engine gives them."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
@@ -9,10 +11,11 @@ from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import computed
 from sqlrel.schema.tables import Column, Rule, Table, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.tables import derivation, derived_expression, table_rows
+from sqlrel.sql.tables import derivation, derived_expression, read_stored
 from sqlrel.sql.target import columns_read
 
-_MAX_READINGS = 200  # an input is spelled out wherever it is read, so a chain of derived columns can grow fast
+# An input is spelled out wherever it is read, so a chain of derived columns can grow fast.
+_MAX_NODES, _MAX_CHAIN = 20_000, 10
 _TYPES = {
     Type.INTEGER: (pa.types.is_integer,),
     Type.REAL: (pa.types.is_floating, pa.types.is_decimal),
@@ -30,19 +33,17 @@ def with_derived(session: Session, table: Table, name: str, text: str) -> Table:
     column = Column(name, Type.OTHER, computed=computed(Rule.SQL, map(table.column, inputs), text))
     if not inputs:
         raise SqlrelError(f"The derived column {table.name}.{name} reads no column. Write names without single quotes.")
-    dialect, read = session.dialect, list[Column]()
-
-    def read_input(each: Column) -> nodes.Node:
-        read.append(each)
-        return dialect.read(nodes.column("t", each.name), each)
-
-    node, type = derivation(dialect, column, read_input, [])
-    if sum(len(each.stored) for each in read) > _MAX_READINGS and any(each.computed for each in read):
+    node, type = derivation(session.dialect, column, partial(read_stored, session.dialect, "t", []), [])
+    if any(islice(node.walk(), _MAX_NODES, None)) or _depth(column) > _MAX_CHAIN:
         raise SqlrelError(f"The derived column {table.name}.{name} builds on too many others. Compute it in a view.")
-    query = nodes.select({"value": node}, table_rows(dialect, table, "t", inputs), limit=0)
+    query = nodes.select({"value": node}, nodes.stored(table, "t"), limit=0)
     [found] = session.fetch(query, f"Cannot compute the derived column {table.name}.{name}").schema.types
     if type is Type.OTHER:
         type = next((each for each, tests in _TYPES.items() if any(test(found) for test in tests)), type)
     if type is Type.OTHER:
         raise SqlrelError(f"The derived column {table.name}.{name} is of type {found}. Cast it to a number or to text.")
     return replace(table, columns=(*table.columns, replace(column, type=type)))
+
+
+def _depth(column: Column) -> int:
+    return 1 + max(map(_depth, column.computed.inputs)) if column.computed else 0

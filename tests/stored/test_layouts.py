@@ -151,5 +151,7 @@ def test_rows_that_do_not_follow_each_other_are_no_versions(make_db):
 @pytest.mark.parametrize("name", ["Geburtsdatum", "syntymapaiva"])
 def test_a_birth_date_is_no_rows_time_in_any_language(name):
     people = f"i id, DATE '1950-01-01' + pick(18000, 1)::INT {name}"
-    found = discovered(database({"people": (60, people), "sales": (200, "i id, pick(60, 2) person_id, day(2022) date")}))
+    found = discovered(
+        database({"people": (60, people), "sales": (200, "i id, pick(60, 2) person_id, day(2022) date")})
+    )
     assert times(found) == {"sales": "date"}

@@ -11,9 +11,9 @@ import pytest
 
 import sqlrel
 from sqlrel.explain.evidence_query import evidence_query
-from sqlrel.sql.dialect import DUCKDB
 from sqlrel.language.terms import Field, aggregates_in
 from sqlrel.schema.tables import Kind
+from sqlrel.sql.dialect import DUCKDB
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.engines import Duckdb, Sqlite
 from tests.estimators.support import given, small
@@ -95,7 +95,9 @@ def test_whatever_is_learned_is_exported_and_blind_to_the_future(warehouse, tmp_
 def test_a_derived_column_waits_for_the_dates_that_it_reads(make_db):
     sql = """CREATE TABLE ticket AS SELECT i id, DATE '2024-01-10' opened, DATE '2024-01-08' + i::INT seen, i % 2 y
         FROM range(4) t(i)"""
-    _, db = make_db(sql, '[tables.ticket]\ntime = "opened"\nderived = { lag = "opened - seen", was_seen = "seen IS NOT NULL" }')
+    _, db = make_db(
+        sql, '[tables.ticket]\ntime = "opened"\nderived = { lag = "opened - seen", was_seen = "seen IS NOT NULL" }'
+    )
     task = sqlrel.Task(db, "ticket", "y", "opened")
     np.testing.assert_array_equal(given(task, Field("lag"))._values(task.examples()[0]), [[2, 1, np.nan, np.nan]])
 

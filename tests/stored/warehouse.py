@@ -73,11 +73,18 @@ def make_rows(seed=0, n_sales=40):
 
     def events(n, columns):
         times = [START + timedelta(seconds=rng.randrange(20 * 86400)) for _ in range(n)]
-        return [{"at": at, "id": i, "device_id": rng.choice([1, 2, 3, 4, None]), **columns(at)} for i, at in enumerate(times)]
+        return [
+            {"at": at, "id": i, "device_id": rng.choice([1, 2, 3, 4, None]), **columns(at)}
+            for i, at in enumerate(times)
+        ]
 
     def sale(at):
         own = {"sold": epoch(at) * 1000, "price": rng.choice([-1, 5, 7]), "quantity": rng.randint(1, 3)}
-        return own | {"customer_id": rng.randint(1, 7), "channel": rng.choice(["web", "n/a", "N/A"]), "returned": rng.randint(0, 1)}
+        return own | {
+            "customer_id": rng.randint(1, 7),
+            "channel": rng.choice(["web", "n/a", "N/A"]),
+            "returned": rng.randint(0, 1),
+        }
 
     def ping(at):
         later = {"reals": epoch(at) + 86400.5, "score": rng.choice([1, 2, 99]), "nanos": epoch(at) * 10**9 + 999}
@@ -85,7 +92,10 @@ def make_rows(seed=0, n_sales=40):
         return {"seconds": epoch(at), "packed": packed, "days": epoch(at) // 86400, **later}
 
     def call(at):
-        return {"day": at.date(), "clock": rng.choice([f"{at:%H:%M:%S}", f"{at.hour}:{at:%M:%S}.0", "3:04 PM", "25:00"])}
+        return {
+            "day": at.date(),
+            "clock": rng.choice([f"{at:%H:%M:%S}", f"{at.hour}:{at:%M:%S}.0", "3:04 PM", "25:00"]),
+        }
 
     versions = []
     for customer in range(1, 7):
@@ -102,7 +112,10 @@ def make_rows(seed=0, n_sales=40):
         "ping": events(60, ping),
         "call": events(60, call),
         "trip": events(60, lambda at: {"y": at.year, "m": at.month, "d": rng.choice([at.day] * 4 + [None, 32])}),
-        "flag": [{"id": i, "owner_type": rng.choice(["Sale", "Ping", "sale"]), "owner_id": rng.randrange(40)} for i in range(90)],
+        "flag": [
+            {"id": i, "owner_type": rng.choice(["Sale", "Ping", "sale"]), "owner_id": rng.randrange(40)}
+            for i in range(90)
+        ],
     }
 
 
@@ -160,14 +173,20 @@ def features_and_values(task, rows):
         Field("tier", (customer,)): lambda s: version(s) and version(s)["tier"],
         Field("bonus", (customer,)): lambda s: version(s) and (version(s)["tier"] or 0) * 10,
         of_device("sale", "sum", Field("bonus", (customer,))): others_bonus,
-        of_device("sale", "count_distinct", Field("channel")): lambda s: len({r["channel"] for r in visible(s, "sale")} - {"n/a"}),
+        of_device("sale", "count_distinct", Field("channel")): lambda s: len(
+            {r["channel"] for r in visible(s, "sale")} - {"n/a"}
+        ),
         of_device("ping", "sum", Age("seconds")): lambda s: ages(s, visible(s, "ping")),
         of_device("ping", "sum", Age("nanos")): lambda s: ages(s, visible(s, "ping")),
         of_device("ping", "sum", Age("days")): lambda s: ages(s, visible(s, "ping"), True),
         of_device("ping", "sum", Age("packed")): lambda s: ages(s, real_days(s), True),
         of_device("ping", "sum", Field("doubled")): lambda s: sum(2 * row["score"] for row in scored(s)),
-        of_device("call", "sum", Age("day_clock")): lambda s: ages(s, [r for r in visible(s, "call") if r["clock"].count(":") == 2]),
-        of_device("trip", "sum", Age("y_m_d")): lambda s: ages(s, [r for r in visible(s, "trip", True) if r["d"] == r["at"].day], True),
+        of_device("call", "sum", Age("day_clock")): lambda s: ages(
+            s, [r for r in visible(s, "call") if r["clock"].count(":") == 2]
+        ),
+        of_device("trip", "sum", Age("y_m_d")): lambda s: ages(
+            s, [r for r in visible(s, "trip", True) if r["d"] == r["at"].day], True
+        ),
         over((Step(links["flag", "owner_id (Sale)"], False),)): lambda s: sum(
             (row["owner_type"], row["owner_id"]) == ("Sale", s["id"]) for row in rows["flag"]
         ),
