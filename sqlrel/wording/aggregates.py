@@ -21,13 +21,14 @@ from sqlrel.language.terms import (
     aggregates_in,
     walk,
 )
-from sqlrel.wording.nouns import owned, owner_of, plural
+from sqlrel.wording.nouns import owned, owner_of, plural, rows_of
 from sqlrel.wording.quantities import is_share
 from sqlrel.wording.rows import SIZE_COLUMN, is_direct, latest_row, qualifiers, rows, selected
 from sqlrel.wording.times import about_time, period, when
 from sqlrel.wording.voice import Voice
 
 V = TypeVar("V", bound=Value)
+_MAX_REPEATED = 60  # characters; a longer way to some rows is said only once
 
 
 def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
@@ -102,6 +103,8 @@ def ratio_phrase(voice: Voice, ratio: Ratio) -> str:
         return f"share of {selected(voice, Literal(step, tuple(tests)))}, among {all_rows}"
     through = part.path[extra[0].position]
     if len(positions) > 1 or [each.target for each in part.path].count(through.target) > 1:
+        if not voice.is_first_edition and not whole.conditions and len(all_rows) > _MAX_REPEATED:
+            all_rows = f"all {rows_of(step.target, step.naming)} reached that way"
         return f"share of {rows(voice, part.clause)}, among {all_rows}"
     return f"share reached through {selected(voice, Literal(through, tuple(tests)))}, among {all_rows}"
 

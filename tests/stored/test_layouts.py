@@ -81,7 +81,8 @@ LABELS_AND_LOG = """
     CREATE TABLE transactions AS SELECT i transaction_id, hash(i) % 40 customer_id,
         DATE '2023-01-01' + (hash(i + 999) % 360)::INT date, ['sale', 'refund'][i % 2 + 1] kind FROM range(240) t(i);
     CREATE TABLE labels AS SELECT i % 40 customer_id, DATE '2023-05-01' + (i // 40 * 70)::INT AS time,
-        (SELECT count(*) FROM transactions t WHERE t.customer_id = i % 40 AND kind = 'refund' AND date < time) > 1 churned
+        (SELECT count(*) FROM transactions t WHERE t.customer_id = i % 40 AND kind = 'refund' AND date < time) > 1
+        AS churned
         FROM range(160) r(i);"""
 
 
@@ -91,15 +92,16 @@ def test_labels_and_a_log_share_an_entity_that_has_no_table(make_db):
     task = sqlrel.Task(db, "labels", "churned", "time")
     model = fitted(task, "BoostedTreesClassifier")
     assert model.score(*task.examples()) == 1
-    assert "transactions with kind refund" in str(model.features_[0])
+    assert "refund transactions" in str(model.features_[0])
     assert_drafts_as_it_is(path, db)
 
 
 def test_one_log_is_enough_for_a_question_and_nobody_is_an_example_before_being_seen(make_db):
-    path, db = make_db(LABELS_AND_LOG + "DROP TABLE labels")
+    _, db = make_db(LABELS_AND_LOG + "DROP TABLE labels")
     task = sqlrel.Task(db, "customers", "count(transactions.*) = 0", horizon="30 days", cutoffs=["2023-02-01"])
     with db._engine.session() as session:
-        expected = session.connection.sql("""SELECT customer_id, count(*) FILTER (date BETWEEN '2023-02-01' AND '2023-03-02') = 0
+        expected = session.connection.sql("""
+            SELECT customer_id, count(*) FILTER (date BETWEEN '2023-02-01' AND '2023-03-02') = 0
             FROM transactions GROUP BY 1 HAVING min(date) < '2023-02-01' ORDER BY 1""").fetchall()
     X, y = task.examples()
     assert list(zip(X.customer_id, y, strict=True)) == expected
