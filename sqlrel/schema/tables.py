@@ -113,6 +113,14 @@ class Computed:
     inputs: tuple["Column", ...]
     constants: tuple[Constant, ...] = ()
 
+    def __post_init__(self) -> None:
+        sizes = {Rule.WHERE: (2,), Rule.PARTS: (2, 3, 4), Rule.FIRST_SEEN: (0,), Rule.SQL: (len(self.inputs),)}
+        takes_constants = self.rule not in (Rule.PARTS, Rule.FIRST_SEEN)
+        if len(self.inputs) not in sizes.get(self.rule, (1,)) or bool(self.constants) != takes_constants:
+            raise ValueError(f"a computed column does not fit its rule {self.rule}")
+        if self.rule is Rule.UNIT:
+            TimeUnit(str(self.constants[0]))
+
 
 @dataclass(frozen=True)
 class Column:

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlrel.language.paths import is_oriented
 from sqlrel.language.terms import Path, Step
-from sqlrel.schema.question import Length
+from sqlrel.schema.question import SECONDS, Length
 from sqlrel.schema.tables import Link, Rule, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
@@ -109,7 +109,9 @@ class Scope:
         how = row.table.column(own).computed if own else None
         if name == own or (how and how.rule is Rule.PARTS and name == how.inputs[0].name):
             return None
-        return Moment(row.raw(name), column.type)
+        # The last day of a version, once it has passed, would tell that the next starts on the day of the cutoff.
+        ends_a_version = row.table.versions is not None and name == row.table.versions.until
+        return Moment(row.raw(name), column.type, SECONDS["day"] * ends_a_version)
 
     def _reveal(self, row: Row, name: str) -> Moment | None:
         problem, late = self.statement.problem, row.table.column(name).late

@@ -16,7 +16,8 @@ def on_one_clock(
     `kept` are the columns that the task's own expressions read as numbers.
     """
     lengths = [each for each in (question.horizon, question.lookback, question.every) if each]
-    if (cutoff and cutoff.type.is_number and not cutoff.unit) or any(not each.unit for each in lengths):
+    counts_plainly = any(not each.unit for each in lengths) or (cutoff and not cutoff.unit)
+    if counts_plainly and not (cutoff and cutoff.type.is_moment):
         return replace(schema, tables=tuple(map(_dated_by_year, schema.tables)))
     times = [table.column(table.time) for table in schema.tables if table.time] + ([cutoff] if cutoff else [])
     clocks = {each.unit for each in times if each.unit or each.type.is_moment}

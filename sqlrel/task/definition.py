@@ -161,7 +161,7 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     else:
         inputs |= set(table.column(cutoff).inputs) if cutoff and not computed else set()
         read = _with_inputs(table, columns_read(parse_target(table, target))) - inputs if target else set()
-    whole = db._discovery.schema_for(table.name, cutoff, read)
+    whole = db._discovery.schema_for(table.name, cutoff, read | table.computed_from(read))
     table = whole.table(table.name)
     outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
     if settings.outcome is not None:

@@ -30,9 +30,9 @@ def with_derived(session: Session, table: Table, name: str, text: str) -> Table:
     if not name.strip() or name.casefold() in map(str.casefold, table.column_names):
         raise SqlrelError(f"The derived column {name!r} needs a name that no other column of {table.name!r} has.")
     inputs = sorted(set(table.spelled(columns_read(derived_expression(name, text)))))
-    column = Column(name, Type.OTHER, computed=computed(Rule.SQL, map(table.column, inputs), text))
     if not inputs:
         raise SqlrelError(f"The derived column {table.name}.{name} reads no column. Write names without single quotes.")
+    column = Column(name, Type.OTHER, computed=computed(Rule.SQL, map(table.column, inputs), text))
     node, type = derivation(session.dialect, column, partial(read_stored, session.dialect, "t", []), [])
     if any(islice(node.walk(), _MAX_NODES, None)) or _depth(column) > _MAX_CHAIN:
         raise SqlrelError(f"The derived column {table.name}.{name} builds on too many others. Compute it in a view.")
