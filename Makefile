@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture test lint clean clean-kernels
+.PHONY: demo picture test test-full lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -21,8 +21,13 @@ demo: .venv/runnable
 picture: .venv/installed demo
 	$(BIN)/python docs/picture.py build/demo/report.html docs/report.png
 
+# The two workers already fill two cores, and numeric libraries' own threads would only wait for each other.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Every learner on every engine and all rows, and more random cases. It takes hours.
+test-full:
+	SQLREL_FULL=1 $(MAKE) test
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,9 +1,25 @@
+import gc
 import itertools
 
 import pytest
 
 import sqlrel
 from tests.estimators.support import open_task, run_sql, write_small_shop
+from tests.extent import IS_FULL
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if IS_FULL or not item.get_closest_marker("full")]
+
+
+def pytest_collection_finish():
+    """Collecting garbage less often saves about a tenth of the time, as it does on the command line."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

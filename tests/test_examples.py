@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+import sqlrel
 from examples.shop import generate_shop, write_shop
 from tests.estimators.support import run_sql
 
@@ -30,6 +31,7 @@ def test_the_demo_finds_the_planted_rule_and_replaces_an_earlier_run(run, tmp_pa
     run_sql(database, "CREATE VIEW churn_features AS SELECT 1")
     printed = run("demo.py", tmp_path)
     [found] = re.findall("Found:.*", printed)
+    assert len(sqlrel.load(next(tmp_path.glob("*.json"))).features_) <= 5
     assert all(part in found for part in ("purchases", "late", "last"))
     assert str(tmp_path / "report.html") in printed and "late" in (tmp_path / "report.html").read_text("utf-8")
     agreement = """

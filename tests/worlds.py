@@ -24,6 +24,7 @@ ARROW = {
     Type.ZONED: pa.timestamp("us", "Asia/Kolkata"),
 }
 DUCKDB_CONFIG = {"threads": 1, "disabled_optimizers": "common_subplan"}  # as in sqlrel's own databases
+SHARED_FUNCTIONS = [name for name in FUNCTIONS if name != "median"]  # which needs each example's own rows
 WORDS = ["a", "A", "a ", "", "NULL", "it's"]
 PHRASES = ["b|A, É", "a a,é", "-2.5", " 7"]
 NUMBERS = [-1.5, 0.0, 0.25, 0.5, 2.0, 7.0]
@@ -133,10 +134,10 @@ class Features:
         numbers = [each for each in found if not paths.is_category(self.problem, self.problem.table, each)]
         if numbers:
             found += [terms.Formula(self.rng.choice(numbers), each, self.rng.choice(numbers)) for each in "*-"]
-            found.append(terms.Formula(self.rng.choice(numbers), "/", Field("n")))
+            found += [terms.Formula(self.rng.choice(numbers), "/", Field("n"))] * self.has_all_columns(())
         modes = [each for each in found if isinstance(each, Aggregate) and each.of == Field("word")]
         found += [terms.Weight(each, WEIGHTS) for each in modes if each.function in ("mode", "latest")]
-        found += [self.derived(()) for _ in range(3)]
+        found += [self.derived(()) for _ in range(3 * self.has_all_columns(()))]
         return found + self.rng.sample(values := refinement.example_values(self.problem, Bias()), min(6, len(values)))
 
     def aggregate(self, start, nesting, functions=tuple(FUNCTIONS)):
@@ -171,9 +172,13 @@ class Features:
             functions = ("exists", "count", "instances", "instances", "sum", "max", "latest")
             if nested := self.aggregate(path, nesting, functions):
                 return nested
-        if self.rng.random() < 0.25 and "edge" not in [step.target for step in path[-1:]]:
+        if self.rng.random() < 0.25 and self.has_all_columns(path):
             return self.derived(path)
         return self.rng.choice(refinement.row_values(self.problem, path, self.rng.choice([0, 0, 2])))
+
+    def has_all_columns(self, path):
+        """As a random world's tables do, but for its edges."""
+        return {"x", "n", "word", "at", "closed"} <= set(paths.end_of(self.problem, path).column_names)
 
     def derived(self, path):
         """What is worked out from the columns of a row, or of one that it looks up."""

@@ -37,7 +37,7 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
-from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
+from sqlrel.trees.pool import FINE_BINS, Pool, final_bins
 from sqlrel.validation.dominance import find_suspects, own_columns, question
 from sqlrel.validation.leaks import near_copies, near_copy
 
@@ -227,7 +227,7 @@ class FitContext:
         by_path = group_by_path(self.examples.problem, features).values()
         features = [features[i] for places in by_path for i in places]
         if n <= (size if budget.is_timed() else batch_size(max(map(len, by_path), default=0))):
-            pool = Pool(n, FINE_BINS if n > SEARCH.coarse_examples else MAX_BINS)
+            pool = Pool(n, final_bins(n))
             for start, stop in pairwise([0, *accumulate(map(len, by_path))]):
                 pool.add(self.on_all_examples(features[start:stop]))
             return pool, np.arange(n)

@@ -92,8 +92,8 @@ class TildeCandidates:
 
 
 def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
-    links = [over(path, "exists") for path in space.paths]
     """With any columns that the pool has already."""
+    links = [over(path, "exists") for path in space.paths]
     columns = [np.arange(len(pool)), pool.add(space.direct), pool.add(space.evaluate(links))]
     if aggregates != "none":
         columns.append(pool.add(space.summaries))

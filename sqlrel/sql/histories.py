@@ -100,8 +100,10 @@ class SharedScope(PathScope):
     def _is_visible(self, row: Row, arrival: Step, chain: tuple[Link, ...] = ()) -> Node | None:
         n_joins = len(self.joins)
         visible = super()._is_visible(row, arrival, chain)
-        if any("instant" in node.meta for join in self.joins[n_joins:] for node in join.walk()):
+        if late_links := [node for join in self.joins[n_joins:] for node in join.walk() if "instant" in node.meta]:
             # A row whose link is late can be hidden again once that is known, so it is joined for each cutoff.
+            for node in late_links:
+                del node.meta["instant"]  # the row does not wait for its link
             return nodes.all_of([visible, nodes.is_known(self.own_cutoff())])
         return visible
 

@@ -9,12 +9,18 @@ from itertools import chain
 import numpy as np
 
 from sqlrel.features.block import Block
+from sqlrel.features.config import SEARCH
 from sqlrel.features.thresholds import threshold_between
 from sqlrel.language.terms import Value, length_of
 from sqlrel.trees.binning import Binned, bin_block, widen_extremes
 
 MAX_BINS = 64  # of a search's many columns
 FINE_BINS = 255
+
+
+def final_bins(n_examples: int) -> int:
+    """For the features that a search on a sample has found."""
+    return FINE_BINS if n_examples > SEARCH.coarse_examples else MAX_BINS
 
 
 @dataclass(frozen=True)
@@ -76,16 +82,17 @@ class Pool:
         """
         first = next(batches)
         sample, is_done = first[1], np.zeros(n_examples, dtype=bool)
-        source = _Source.empty(sample, FINE_BINS)
+        max_bins = final_bins(n_examples)
+        source = _Source.empty(sample, max_bins)
         bins, n_bins = np.empty((len(sample), n_examples), np.uint8), np.ones(len(sample), np.int64)
         for positions, block in chain([first], batches):
-            binned = bin_block(block, FINE_BINS, sample.values)
+            binned = bin_block(block, max_bins, sample.values)
             widen_extremes(source.lowest, source.highest, block.values, binned.bins)
             is_run = positions[-1] - positions[0] + 1 == len(positions)
             bins[:, slice(positions[0], positions[-1] + 1) if is_run else positions] = binned.bins
             is_done[positions], n_bins = True, np.maximum(n_bins, binned.n_bins)
             del block
-        pool = cls(int(is_done.sum()), FINE_BINS)
+        pool = cls(int(is_done.sum()), max_bins)
         pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
         return pool, np.flatnonzero(is_done)
 

@@ -23,7 +23,6 @@ from sqlrel.sql import nodes
 
 # Every connection is in a zone other than UTC, with daylight saving where the engine knows it, and must not care.
 ZONE = "America/New_York"
-IS_FULL = bool(os.environ.get("SQLREL_FULL"))  # also run what is too slow for every commit
 LOCAL, CLUSTER = "local[1]", "local-cluster[2,1,1024]"  # the second has two executors, each a process
 _numbers = itertools.count()
 

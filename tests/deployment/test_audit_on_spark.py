@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from tests.audit.test_later_export import CHANGES, LATER, World, task_on
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 
 
 @pytest.mark.xdist_group("spark")

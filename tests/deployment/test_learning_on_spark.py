@@ -25,8 +25,9 @@ from sqlrel.learners.worth import residuals
 from sqlrel.sql import nodes
 from sqlrel.task import reading
 from sqlrel.trees.gain import gain_about
-from tests.deployment.engines import IS_FULL, ZONE
+from tests.deployment.engines import ZONE
 from tests.estimators.support import stump
+from tests.extent import IS_FULL
 from tests.language.test_twin import assert_as_twin, at_many_cutoffs, with_nulls
 from tests.searches import SHARE_ALL, configure
 from tests.worlds import make_world

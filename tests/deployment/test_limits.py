@@ -14,7 +14,7 @@ from sqlrel.models.model import Output
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
 from tests.deployment.awkward import random_ensemble
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 

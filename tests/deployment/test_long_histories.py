@@ -22,8 +22,9 @@ from sqlrel.schema.tables import Kind
 from sqlrel.sql.spans import has_spans
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import club_on
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 from tests.twin import Twin
+from tests.worlds import SHARED_FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -107,10 +108,10 @@ def every_aggregate(path):
     """Each function over a window and over the last few rows, and the other kinds of condition once."""
     features = []
     for (name, function), test in product(FUNCTIONS.items(), (window(7), Test(Recency(), "<=", 3))):
-        column = "refund" if test == window(7) else "amount"
-        is_number = Kind.NUMBER in function.takes or not function.takes
-        found = aggregate(path, name, Field(column if is_number else "kind"), test)
-        features.append(found if is_number else Holds(Test(found, "=", "a")))
+        number = Age("sold") if Kind.MOMENT in function.takes else Field("refund" if test == window(7) else "amount")
+        is_number = function.takes != (Kind.CATEGORY,)
+        found = aggregate(path, name, number if is_number else Field("kind"), test)
+        features += [found if is_number else Holds(Test(found, "=", "a"))] * (name in SHARED_FUNCTIONS)
     unsettled = aggregate(path, "sum", Field("amount"), Test(Field("refund"), "missing"))
     return [*features, unsettled, aggregate(path, "min", Age("sold"))]
 

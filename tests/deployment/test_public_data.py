@@ -16,7 +16,7 @@ from sqlrel.export.targets import open_target
 from sqlrel.export.views import create_views
 from tests.datasets import require
 from tests.deployment.agreement import assert_views_agree
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 
 # One process fits each model, and it is the one that has Spark.
 pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("spark")]

@@ -6,7 +6,7 @@ from sqlrel.export.model_query import Scored
 from sqlrel.export.queries import DIALECTS, all_queries
 from tests.deployment.agreement import assert_close, assert_predictions, by_key
 from tests.deployment.awkward import make_case
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 

@@ -7,9 +7,10 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from examples.shop import WINDOW_DAYS, generate_shop
-from tests.deployment.engines import CLUSTER, IS_FULL, Spark
+from tests.deployment.engines import CLUSTER, Spark
 from tests.deployment.traffic import watching_traffic
 from tests.estimators.support import small
+from tests.extent import IS_FULL
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")]
 

@@ -11,8 +11,9 @@ import pytest
 import sqlrel
 from sqlrel import SqlrelError
 from tests.estimators.support import fitted, open_task, run_sql, saved
+from tests.extent import IS_FULL
 
-SQL = """
+pytestmark = """
 CREATE TABLE person (id INT PRIMARY KEY, day DATE, nickname TEXT, age INT, y TEXT);
 INSERT INTO person SELECT i, DATE '2024-01-01', 'secret', i % 2, ['a', 'b', 'c'][1 + (i % 3 > 0)::INT + i % 2]
     FROM range(36) t(i);
@@ -50,7 +51,7 @@ def document(folder):
 
 
 def test_a_model_file_holds_no_rows_and_no_location(folder, document):
-    assert document["format_version"] == 1
+    assert document["format_version"] == 3
     assert "secret" not in json.dumps(document) and folder.name not in json.dumps(document)
 
 
@@ -70,7 +71,7 @@ def test_a_model_with_no_database_says_how_to_get_one(folder):
         (lambda text: "1" * 5000, "not a model file"),
         (lambda text: SCHEMA, "not a model file"),
         (lambda text: "{}", "format_version"),
-        (lambda text: text.replace('"format_version":1', '"format_version":3'), "Upgrade"),
+        (lambda text: text.replace('"format_version":3', '"format_version":4'), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "NeuralClassifier"), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "ForestRegressor"), "damaged"),
         (lambda text: text.replace("ForestClassifier", "RuleBoostClassifier"), "damaged|Upgrade"),
@@ -129,11 +130,14 @@ def damaged(document, path, junk):
     return document
 
 
+N_DAMAGES = 400 if IS_FULL else 120
+
+
 def test_any_damage_is_refused_or_leaves_a_model_that_works(folder, document, tmp_path):
     db = sqlrel.connect(folder / "db.duckdb", folder / "db.toml")
     X, _ = sqlrel.Task(db).examples()
     loadable, n_refused = [], 0
-    for path, junk in random.Random(0).sample([(path, junk) for path in places(document) for junk in JUNK], 400):
+    for path, junk in random.Random(0).sample([(path, junk) for path in places(document) for junk in JUNK], N_DAMAGES):
         (tmp_path / "damaged.json").write_text(json.dumps(damaged(document, path, junk)))
         try:
             model = sqlrel.load(tmp_path / "damaged.json", db)

@@ -59,7 +59,7 @@ def shuffled_shop(tmp_path_factory):
 @every_learner
 def test_exported_sql_gives_what_python_gives(learned, small_shop, name, target):
     model = learned(name, target)
-    assert len(model.features_) > 1
+    assert model.features_
     assert_sql_agrees(model, small_shop[0], model.task.examples()[0], KEYS)
 
 

@@ -145,7 +145,9 @@ def test_the_rows_give_the_value_and_precede_the_cutoff():
     seen = Counter()
     for seed in range(28):
         check_world(seed, seen)
-    functions = "exists count instances count_distinct sum avg min max mode stddev latest trend first median gap overdue"
+    functions = (
+        "exists count instances count_distinct sum avg min max mode stddev latest trend first median gap overdue"
+    )
     wanted = [*functions.split(), "Ratio", "lookup", "own", "symmetric", "within", "missing"]
     wanted += ["Formula", "Weight", "Contains", "TextLength", "AsNumber", "Elapsed", "of Formula", "of Weight"]
     assert not [each for each in (*wanted, "on Aggregate", "on Recency", "with Own") if not seen[each]]

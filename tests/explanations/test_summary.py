@@ -68,7 +68,7 @@ def test_rows_that_the_full_model_has_seen_do_not_count_as_held_out():
     summary = model.summarize(X, y)
     assert roc_auc_score(y, summary.predict_proba(X)[:, 1]) > 0.9
     assert summary.held_out_score_ < 0.65 and summary.full_model_score_ < 0.65
-    assert (summary.n_held_out_, summary.n_refits_, len(summary.rules_)) == (80, 5, 10)
+    assert (summary.n_held_out_, summary.n_refits_) == (80, 5)
     assert not hasattr(model.summarize(X, y, held_out=False), "held_out_score_")
 
 

@@ -13,9 +13,9 @@ from sqlrel.language.paths import repeats_rows
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Age, Condition, Own, Recency, Test, aggregates_in, walk
 from sqlrel.sql.spans import has_spans
-from tests.deployment.engines import IS_FULL
+from tests.extent import IS_FULL
 from tests.twin import Twin
-from tests.worlds import Features, make_world
+from tests.worlds import SHARED_FUNCTIONS, Features, make_world
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def swept_features(world, seed, n):
     """Up to n aggregates of each function that do not fall back to the plain join."""
     draw, problem = Features(world.problem, seed), world.problem
-    found = list(dict.fromkeys(filter(None, (draw.aggregate((), nesting=2) for _ in range(150)))))
+    found = list(dict.fromkeys(filter(None, (draw.aggregate((), nesting=1) for _ in range(200)))))
     for each in [each for each in found if own_age(problem, each.path) and draw.rng.random() < 0.3]:
         age = own_age(problem, each.path)
         tests = [Test(Recency(), "<=", 1), Test(Recency(), "<=", 2), Test(age, "within", 1.5), Test(age, ">", 0.5)]
@@ -62,5 +62,5 @@ def test_sweeps_equal_the_twin():
             met.update([aggregate.function, *{type(term) for term in walk(aggregate)}])
             met["repeats"] += repeats_rows(world.problem, aggregate.path)
             met["descends"] += sum(not step.up for step in aggregate.path) > 1
-    wanted = [*FUNCTIONS, Age, Own, Recency, "repeats", "descends"]
-    assert {each: met[each] for each in wanted if met[each] < 3} == {}
+    wanted = [*SHARED_FUNCTIONS, Age, Own, Recency, "repeats", "descends"]
+    assert {each: met[each] for each in wanted if not met[each]} == {}

@@ -28,14 +28,14 @@ def learn(task, held_out=None):
 
 
 def test_flights_that_share_airports_and_carriers_give_a_model():
-    folder, january = require("nycflights13"), [("sched_dep", "<", datetime(2013, 2, 1))]
+    folder, fortnight = require("nycflights13"), [("sched_dep", "<", datetime(2013, 1, 15))]
     frames = {
-        file.stem: pq.read_table(file, filters=january if file.stem in ("flights", "late_arrival") else None)
+        file.stem: pq.read_table(file, filters=fortnight if file.stem in ("flights", "late_arrival") else None)
         for file in [*folder.glob("tables/*.parquet"), *folder.glob("tasks/*.parquet")]
     }
     task = sqlrel.Task(sqlrel.connect(frames, ROOT / "schemas" / "nycflights13.toml"))
     X, _ = task.examples()
-    auc, _ = learn(task, (X.sched_dep >= "2013-01-24").to_numpy())
+    auc, _ = learn(task, (X.sched_dep >= "2013-01-12").to_numpy())
     assert 0.6 < auc < 0.85  # Any higher, and the flight's own delay has leaked.
 
 
@@ -47,7 +47,7 @@ def test_the_latest_of_700_purchases_at_50_cutoffs():
     assert "latest amount" in feature or feature.endswith("among the last 1")
 
 
-@pytest.mark.parametrize("n_tables", [15, 150])
+@pytest.mark.parametrize("n_tables", [pytest.param(15, marks=pytest.mark.full), 150])
 def test_a_cause_two_links_down_when_every_table_points_at_users(n_tables):
     rng, n, n_users = np.random.default_rng(0), 600, 30
     buyer = children(rng, n, 3)

@@ -52,13 +52,13 @@ def test_no_column_that_is_minus_one_on_a_few_rows_is_taken_for_a_constant():
     rng, n = np.random.default_rng(0), 30_000
     columns = {f"code{i}": -(rng.random(n) < 0.001).astype(int) for i in range(16)}
     model, X_test, y_test = learn(make_task({"box": columns}, np.any(list(columns.values()), axis=0)))
-    assert sorted(map(str, model.features_)) == sorted(columns)
+    assert {word for feature in model.features_ for word in str(feature).split()} >= set(columns)
     assert roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]) == 1
 
 
 def test_200_classes_that_follow_the_commonest_department():
-    rng, n = np.random.default_rng(0), 3000
-    usual, owner = np.arange(n) // 15, np.repeat(np.arange(n), 9)
+    rng, n = np.random.default_rng(0), 2400
+    usual, owner = np.arange(n) // 12, np.repeat(np.arange(n), 9)
     dept = np.where(np.arange(len(owner)) % 3, usual[owner], rng.integers(0, 200, len(owner)))
     tables = {"person": noise(rng, n, 1), "visit": {"person_id": owner, "dept": np.char.add("d", dept.astype(str))}}
     model, X_test, y_test = learn(make_task(tables, np.char.add("c", rng.permutation(200)[usual].astype(str))))

@@ -6,6 +6,7 @@ import pytest
 import sqlrel
 from tests.datasets import require
 from tests.estimators.support import warnings_given
+from tests.extent import IS_FULL
 from tests.learners import planted
 
 
@@ -28,7 +29,7 @@ def late_shipments():
 def test_with_nothing_to_learn_it_says_so_and_keeps_no_feature(make):
     task, X, y = make()
     with warnings_given() as texts:
-        model = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(X, y)
+        model = sqlrel.BoostedTreesClassifier(task, max_depth=3 if IS_FULL else 1, random_state=0).fit(X, y)
     assert model.features_ == []
     assert any(text.startswith("No signal found") for text in texts)
     assert model.predict_proba(X)[:, 1] == pytest.approx(np.mean(y))

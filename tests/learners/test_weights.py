@@ -76,7 +76,7 @@ def test_an_item_of_a_list():
     film = rng.integers(0, 600, n)
     label = (np.char.find(genres[film], "Horror") >= 0) != (rng.random(n) < 0.03)
     model, auc = learn(make_task({"film": {"genres": genres}, "viewing": {"film_id": film}}, label, None, "viewing"))
-    assert auc >= 0.93
+    assert auc >= 0.9  # with 3% of the labels flipped, the rule itself gets about .93
     assert "horror" in str(model.features_[0]).lower()
 
 

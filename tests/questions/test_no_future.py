@@ -1,5 +1,6 @@
 """No feature, filter or fit reads the label's window."""
 
+import math
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ import sqlrel
 from tests.estimators.support import given, outputs, saved, small
 from tests.questions.market import TARGETS, Twin, as_given, make_market, moment, random_question, task_of
 from tests.questions.test_labels import earlier_outcomes
+from tests.searches import configure
 from tests.worlds import Features, numeric
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -56,7 +58,8 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
         ("FeatureLearner", "count(sale.*) = 0"),
     ],
 )
-def test_given_the_labels_another_future_gives_the_same_model(name, target, tmp_path):
+def test_given_the_labels_another_future_gives_the_same_model(name, target, tmp_path, monkeypatch):
+    configure(monkeypatch, min_signal=-math.inf)  # the market is random, and an empty model would prove nothing
     twin = Twin(make_market(0, n_customers=40, n_sales=600), target, "7 days", where="count(sale.*) > 1")
     cutoffs = [moment("date", day) for day in range(60, 151, 15)]
     task, other = (task_of(each, cutoffs=cutoffs) for each in (twin, with_another_future(twin, cutoffs[-1], 0)))

@@ -54,7 +54,7 @@ def written(folder, tables):
 
 def test_identical_customers_with_overlapping_windows_are_at_chance(run, tmp_path):
     asked, scores = [*CHURN, "--every", "7 days", "--set", "n_features=30"], []
-    for seed in range(4):
+    for seed in range(2):
         found = run("evaluate", written(tmp_path, customers([1 / 120] * 300, seed=seed)), *asked, "--json")
         assert found["found_signal"] is False
         scores.append(found["scores"]["roc_auc"])

@@ -131,8 +131,9 @@ def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task
 
 
 def test_a_feature_learner_has_no_score_and_a_summary_shows_its_own_rules(shop_task, shown):
-    seen = shown(fitted(shop_task, "FeatureLearner", n_features=2))
-    assert seen.count("#score, #rules, #examples") == 0 and seen.count(".feature .chart") == 2
+    seen = shown(learner := fitted(shop_task, "FeatureLearner", n_features=2))
+    assert seen.count("#score, #rules, #examples") == 0
+    assert seen.count(".feature .chart") == len(learner.features_) > 0
     summary = fitted(shop_task).summarize(*shop_task.examples(), max_rules=2, held_out=False)
     seen = shown(summary, folds=2)
     assert seen.count(".rule") == len(summary.rules_) and "new boosted trees" in seen.text("#score .intro")

@@ -1,0 +1,105 @@
+"""What each construct of the language is worth: `python -m benchmarks.constructs`.
+
+One search per task finds the candidates. The model is then chosen and fitted again without those of one construct. It is
+scored on the validation rows or, where a task has none, on a third of the first training rows. A cell has the score lost,
+and is empty if the full model does not use the construct.
+"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.contestant import make_model
+from benchmarks.markdown import header, row
+from benchmarks.shops import positive
+from benchmarks.tasks import TASKS, PublicTask, open_task
+from sqlrel.estimators import small_model
+from sqlrel.language import terms
+from sqlrel.learners.boosting import fit_boosting
+from sqlrel.learners.pruning import choose_model
+
+
+def _has(*kinds: type) -> Callable[[terms.Value], bool]:
+    return lambda feature: any(isinstance(term, kinds) for term in terms.walk(feature))
+
+
+def _with_function(*names: str) -> Callable[[terms.Value], bool]:
+    return lambda feature: any(each.function in names for each in terms.aggregates_in(feature))
+
+
+def _has_row_arithmetic(feature: terms.Value) -> bool:
+    inner = [term for each in terms.aggregates_in(feature) for term in terms.walk(each)]
+    formulas = [each for each in inner if isinstance(each, terms.Formula) and not isinstance(each.right, terms.Decay)]
+    return bool(formulas) or _has(terms.Elapsed)(feature)
+
+
+def _is_per_category(feature: terms.Value) -> bool:
+    if not isinstance(feature, terms.Aggregate) or not isinstance(feature.of, terms.Field):
+        return False
+    return [test.operator for _, test in feature.conditions] == ["="]
+
+
+def _has_earlier_window(feature: terms.Value) -> bool:
+    tests = (test for each in terms.aggregates_in(feature) for _, test in each.conditions)
+    return any(isinstance(test.value, terms.Age) and test.operator == ">" for test in tests)
+
+
+CONSTRUCTS: dict[str, Callable[[terms.Value], bool]] = {
+    "Weights": _has(terms.Weight),
+    "Text": _has(terms.Contains, terms.TextLength, terms.AsNumber),
+    "Row arithmetic": _has_row_arithmetic,
+    "Feature arithmetic": lambda feature: isinstance(feature, terms.Formula),
+    "Per category": _is_per_category,
+    "First, median": _with_function("first", "median"),
+    "Gaps": _with_function("gap", "overdue"),
+    "Decay": _has(terms.Decay),
+    "Earlier windows": _has_earlier_window,
+}
+
+
+def validation_split(public: PublicTask, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    training = public.splits[0][0]
+    if "split" in public.X and (validation := (public.X.split == "val").to_numpy()).any():
+        return training, validation
+    third = np.arange(len(training)) % 3 == seed % 3
+    return training & ~third, training & third
+
+
+def scores(public: PublicTask, seed: int) -> list[float]:
+    """The full model's score, and the loss without each construct."""
+    training, validation = validation_split(public, seed)
+    model: Any = make_model("boosting", public.task, public.metric == "MAE", random_state=seed)
+    with patch.object(small_model, "choose_model", wraps=choose_model) as chosen:
+        model.fit(public.X[training], public.y[training])
+    (pool, labels, splits, loss, params, most, _), used = chosen.call_args.args, model.features_
+
+    def without(is_of: Callable[[terms.Value], bool]) -> float:
+        rest = pool.only(np.flatnonzero([not is_of(pool.feature(column)) for column in range(len(pool))]))
+        choice = choose_model(rest, labels, splits, loss, params, most, random := np.random.default_rng(seed))
+        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, choice.n_rounds, random)
+        model._adopt(replace(model._fitted(), ensemble=ensemble))
+        return public.score(model, validation)
+
+    full, sign = public.score(model, validation), -1 if public.metric == "MAE" else 1
+    return [full, *(sign * (full - without(each)) if any(map(each, used)) else np.nan for each in CONSTRUCTS.values())]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--seeds", type=positive, default=1)
+    options = parser.parse_args(arguments)
+    header("Task", "Score", *CONSTRUCTS)
+    for name in options.tasks:
+        public = open_task(name, threads=1)
+        full, *lost = np.array([scores(public, seed) for seed in range(options.seeds)]).T
+        cells = ("" if np.isnan(each).all() else f"{np.nan_to_num(each).mean():+.3f}" for each in lost)
+        row(name, f"{full.mean():.3f}", *cells)
+
+
+if __name__ == "__main__":
+    main()
