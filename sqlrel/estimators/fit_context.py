@@ -37,7 +37,7 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
-from sqlrel.trees.pool import FINE_BINS, Pool, final_bins
+from sqlrel.trees.pool import Pool, final_bins
 from sqlrel.validation.dominance import find_suspects, own_columns, question
 from sqlrel.validation.leaks import near_copies, near_copy
 
@@ -237,7 +237,8 @@ class FitContext:
         """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
         n = len(self.examples)
         order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
-        for done, positions in enumerate([edge_sample(n, FINE_BINS), *map(np.sort, np.array_split(order, n_batches))]):
+        batches = [edge_sample(n, final_bins(n)), *map(np.sort, np.array_split(order, n_batches))]
+        for done, positions in enumerate(batches):
             if done > 1 and budget.must_stop(SEARCH.computing_time):
                 return
             progress.report("Computing the chosen features", done, n_batches + 1)

@@ -8,7 +8,7 @@ from tests.extent import IS_FULL
 
 
 @pytest.mark.xdist_group("spark")
-@pytest.mark.skipif(not IS_FULL, reason="its queries take Spark half a minute; it runs with the full suite")
+@pytest.mark.full
 def test_spark_finds_the_leaks_that_duckdb_finds(new_database, tmp_path):
     tables, engine = World(0).export(LATER, CHANGES), new_database("spark")
     engine.load({name: pa.Table.from_pandas(table, preserve_index=False) for name, table in tables.items()})

@@ -13,7 +13,7 @@ from sqlrel import SqlrelError
 from tests.estimators.support import fitted, open_task, run_sql, saved
 from tests.extent import IS_FULL
 
-pytestmark = """
+SQL = """
 CREATE TABLE person (id INT PRIMARY KEY, day DATE, nickname TEXT, age INT, y TEXT);
 INSERT INTO person SELECT i, DATE '2024-01-01', 'secret', i % 2, ['a', 'b', 'c'][1 + (i % 3 > 0)::INT + i % 2]
     FROM range(36) t(i);
