@@ -3,6 +3,7 @@
 import html
 import json
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -95,3 +96,16 @@ def test_the_frozen_sample_keeps_its_findings():
 def test_a_fix_is_toml_whatever_the_names():
     name = 'sales "eu".größe\\\n\x7f😀'
     assert tomllib.loads(setting(name, "late", {name: [name]})) == {"tables": {name: {"late": {name: [name]}}}}
+
+
+def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_names_the_leak(tmp_path):
+    tables, _ = last_change(np.random.default_rng(0))
+    task = open_task(tables, tmp_path, LINKED + 'trusted = ["x"]')
+    X, y = task.examples()
+    model = sqlrel.BoostedTreesClassifier(task, max_depth=1, random_state=0).fit(X, y)
+    model._adopt(replace(model._model, wording=1, findings=()))
+    model.save(tmp_path / "old.json")
+    old = sqlrel.load(tmp_path / "old.json", open_task(tables, tmp_path, LINKED).db)
+    assert (old.predict_proba(X) == model.predict_proba(X)).all()
+    with pytest.warns(sqlrel.SqlrelWarning, match=r"The model reads fact\.x, which may leak"):
+        sqlrel.write_report(old, tmp_path / "old.html", refit=False)

@@ -96,7 +96,10 @@ def test_stray_dates_neither_end_nor_start_the_data(clock, stray):
     odd = {**twin.market["sale"][0], "customer_id": 0, "sold": stray if clock == "timestamp" else stray.date()}
     twin.market["sale"] += [{**odd, "id": 1000 + i} for i in range(3)]
     assert labels_of(twin, task := task_of(twin)) == clean
-    assert "apart from 3 with a stray time" in task.describe()
+    if stray.year == 1900:
+        assert "placeholder_time" in [finding.kind for finding in task._findings]
+    else:
+        assert "apart from 3 with a stray time" in task.describe()
 
 
 def test_the_question_is_said_back():
