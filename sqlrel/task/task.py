@@ -67,10 +67,11 @@ class Task:
 
     def _unreached(self) -> list[str]:
         """Views repeat other tables, and so are no loss."""
-        schema = self._db._discovery.schema_for(self.table)
+        starts = [each.name for each in self._problem.entities.sources]
+        schema = self._db._discovery.schema_for(starts[0])
         stored = {table.name for table in schema.tables if not is_view(table) and not table.implied_by}
-        shown = {origin for column in schema.table(self.table).columns for origin, _ in column.origins}
-        return sorted({*stored, *schema.left_out} - schema.connected_to(self.table) - shown)
+        shown = {origin for column in schema.table(starts[0]).columns for origin, _ in column.origins}
+        return sorted({*stored, *schema.left_out}.difference(shown, *map(schema.connected_to, starts)))
 
     @property
     def db(self) -> Database:

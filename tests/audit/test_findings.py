@@ -40,7 +40,7 @@ def test_the_terminal_the_json_the_model_and_the_report_show_the_same_findings(t
     Path("schema.toml").write_text(LINKED)
 
     task = "--schema schema.toml --table label --target left --cutoff as_of"
-    learned, terminal = run(f"learn data {task} --folds 2 --out model.json --json")
+    learned, terminal = run(f"learn data {task} --no-score --out model.json --json")
     findings = learned["findings"]
     assert [each["kind"] for each in findings] == ["last_change", "unused_table", "unused_file", "dominant_column"]
     assert [each.as_json() for each in sqlrel.load("model.json").findings_] == findings

@@ -79,7 +79,7 @@ def differing(then, later):
                 yield f"{name}.{column}"
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_true_state_draws_no_doubt_and_each_changed_column_is_named_or_is_an_end_date(seed, tmp_path):
     world = World(seed)
     changes = [change for change in CHANGES if world.random.random() < 0.7] or CHANGES

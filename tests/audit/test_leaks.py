@@ -43,7 +43,7 @@ def last_change(random):
 def status_of_a_version(random):
     label, y = labels(random)
     start, end = ends(random, y)
-    until = on(end).to_numpy("M8[us]")
+    until = on(end).to_numpy("M8[us]", copy=True)
     until[np.isnan(end)] = np.datetime64("9999-12-31")
     return {"label": label, "fact": facts(t=on(start), u=until, x=np.isnan(end))}, "follows_end"
 
