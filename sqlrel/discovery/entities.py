@@ -45,7 +45,7 @@ def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
             continue
         if not survey.names.is_own(table.name, column.name) and not _referring(survey, table, column.name):
             continue
-        for start, end in permutations(times, 2):
+        for start, end in permutations(times, 2) if survey.profile.n_unique(table, (column.name,)) is None else ():
             if table.time in (None, start.name) and start.unit is end.unit:
                 n, n_adjoining = _successions(survey, table, column, start, end)
                 if n >= _MIN_SUCCESSIONS and n_adjoining >= _MIN_ADJOINING * n:

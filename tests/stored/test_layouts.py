@@ -5,7 +5,8 @@ import pytest
 
 import sqlrel
 from sqlrel.discovery.draft import draft_schema_file
-from sqlrel.language.terms import Field, Step
+from sqlrel.language import terms
+from sqlrel.language.terms import Condition, Field, Ratio, Step, over
 from sqlrel.schema.tables import Type, Versions
 from tests.discovery.support import database, discovered, links, times
 from tests.estimators.support import count_of, fitted, given
@@ -157,3 +158,18 @@ def test_a_birth_date_is_no_rows_time_in_any_language(name):
         database({"people": (60, people), "sales": (200, "i id, pick(60, 2) person_id, day(2022) date")})
     )
     assert times(found) == {"sales": "date"}
+
+
+def test_a_long_way_to_some_rows_is_worded_once_and_without_the_tables_shared_affixes():
+    tables = {
+        "shop_orders_dataset": (40, "i order_id, i % 2 late"),
+        "shop_sellers_dataset": (9, "i seller_id"),
+        "shop_order_items_dataset": (99, "i item_id, pick(40, 1) order_id, pick(9, 2) seller_id, i price"),
+    }
+    problem = sqlrel.Task(sqlrel.connect(database(tables)), "shop_orders_dataset", "late")._problem
+    order, seller = problem.schema.links
+    way = [(order, False), (seller, True), (seller, False), (order, True), (order, False)]
+    whole, is_dear = over(tuple(Step(*each, naming=problem.naming) for each in way)), terms.Test(Field("price"), ">", 5)
+    worded = str(Ratio(whole.where(Condition(2, is_dear)), whole))
+    assert worded.endswith(", among all order_items reached that way")
+    assert "dataset" not in worded and len(worded) < 200
