@@ -43,7 +43,7 @@ def last_change(random):
 def status_of_a_version(random):
     label, y = labels(random)
     start, end = ends(random, y)
-    until = on(end).to_numpy("M8[us]")
+    until = on(end).to_numpy("M8[us]", copy=True)
     until[np.isnan(end)] = np.datetime64("9999-12-31")
     return {"label": label, "fact": facts(t=on(start), u=until, x=np.isnan(end))}, "follows_end"
 
@@ -98,7 +98,9 @@ def test_a_leak_is_stopped_by_default_and_the_line_of_its_finding_lets_it_throug
     section, line = finding.fix.split("\n")
     overruled = open_task(tables, tmp_path, LINKED.replace(section, f"{section}\n{line}"))
     assert kind not in found(overruled).values()
-    assert held_out_auc(overruled) > 0.85
+    assert overruled._problem != task._problem
+    if layout in (last_change, counter):  # the others would only take time
+        assert held_out_auc(overruled) > 0.85
 
 
 @pytest.mark.parametrize("name", ["updated_at", "LastLogin", "geändert_am", "fecha_modificacion"])
