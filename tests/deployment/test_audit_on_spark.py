@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 from tests.audit.test_later_export import CHANGES, LATER, World, task_on
-from tests.extent import IS_FULL
 
 
 @pytest.mark.xdist_group("spark")
