@@ -1,8 +1,8 @@
 """What each construct of the language is worth: `python -m benchmarks.constructs`.
 
-One search per task finds the candidates. The model is then chosen and fitted again without those of one construct. It is
-scored on the validation rows or, where a task has none, on a third of the first training rows. A cell has the score lost,
-and is empty if the full model does not use the construct.
+One search per task finds the candidates. The model is then chosen and fitted again without those of one construct.
+It is scored on the validation rows or, where a task has none, on a third of the first training rows. A cell has the
+score lost, and is empty if the full model does not use the construct.
 """
 
 import argparse

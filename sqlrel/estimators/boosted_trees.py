@@ -16,7 +16,7 @@ from sqlrel.models.model import Ensemble, Label
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
-from sqlrel.trees.losses import AbsoluteError, LogLoss, Loss, Quantile, Tweedie
+from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
 _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
@@ -97,6 +97,6 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
     def _loss(self, targets: np.ndarray) -> Loss:
         if self.loss in ("poisson", "tweedie"):
             return Tweedie(1.0 if self.loss == "poisson" else float(self.tweedie_power), targets)
-        if self.loss == "quantile":
-            return Quantile(float(self.quantile))
-        return AbsoluteError() if self.loss == "absolute_error" else Loss()
+        if self.loss in ("quantile", "absolute_error"):
+            return Quantile(float(self.quantile) if self.loss == "quantile" else 0.5, targets)
+        return Loss()

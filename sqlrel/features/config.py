@@ -113,8 +113,8 @@ class SearchConfig:
     near_copy: float = 0.93  # the correlation of two features' ranks
     length_charge: float = 0.15  # of a feature's gain, for each condition
     path_charge: float = 1.0  # times the gain of the last feature that is kept
-    feature_charge: float = 0.0006  # of the best model's gain
-    within_noise: tuple[float, float] = (0.3, 0.005)  # standard errors, or a share of the best model's gain
+    unreadable_size: int = 400  # a model pays the square of its share of this, as a share of the best model's gain
+    within_noise: tuple[float, float, float] = (0.5, 0.003, 0.01)  # standard errors, between two shares of that gain
     min_signal: float = 1.5  # standard errors, by which the best model must beat the constant one
     example_half_lives: tuple[float, ...] = (0.4, 0.15, 0.05)  # as shares of the examples, from the latest back
     min_recency_gain: float = 1.0  # standard errors

@@ -61,10 +61,13 @@ def _standard_error(differences: np.ndarray) -> float:
 def _smallest_near_best(trials: Sequence[_Trial]) -> int:
     """The place of the last trial that is within noise of the best, once each has paid for its columns."""
     gain = max(trials[0].constant.sum() - min(trial.loss for trial in trials), 0)
-    costs = np.array([trial.loss + SEARCH.feature_charge * gain * max(map(len, trial.pools)) for trial in trials])
-    best, (n_errors, share) = int(costs.argmin()), SEARCH.within_noise
-    noise = [max(n_errors * _standard_error(trial.losses - trials[best].losses), share * gain) for trial in trials]
-    return int(np.flatnonzero(costs <= costs[best] + noise)[-1])
+    losses, sizes = np.array([(trial.loss, max(map(len, trial.pools))) for trial in trials]).T
+    # A model that does better than the next larger one has had some luck.
+    losses[1:] = np.maximum(losses[1:], (losses[1:] + losses[:-1]) / 2)
+    costs = losses + gain * (sizes / SEARCH.unreadable_size) ** 2
+    best, (n_errors, *shares) = int(costs.argmin()), SEARCH.within_noise
+    noise = [n_errors * _standard_error(trial.losses - trials[best].losses) for trial in trials]
+    return int(np.flatnonzero(costs <= costs[best] + np.clip(noise, *np.multiply(shares, gain)))[-1])
 
 
 def choose_model(

@@ -4,6 +4,7 @@ import numpy as np
 
 from sqlrel.models.model import Output, logistic, to_probabilities
 
+_PEAK_CURVATURE = 4.0
 _MAX_LOG_STEP = 3.0
 _MAX_LOG_RATIO = 30.0  # of a prediction to the usual target
 
@@ -42,15 +43,17 @@ class Loss:
 class Quantile(Loss):
     """Twice the pinball loss, so that at the median it is the absolute error."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float, targets: np.ndarray) -> None:
         self._share = share
+        self._usual_error = float(np.abs(targets - np.median(targets)).mean()) or 1.0
 
     def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _quantiles(np.zeros(len(targets), dtype=int), 1, targets[:, 0], weights, self._share)
 
     def gradients(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sides = np.sign(targets - scores)
-        return sides + (2 * self._share - 1) * np.abs(sides), np.ones(targets.shape)
+        """The curvature falls with the error, so a split among large errors is worth more, as it is to the loss."""
+        sides, sizes = np.sign(targets - scores), np.abs(targets - scores) / self._usual_error
+        return sides + (2 * self._share - 1) * np.abs(sides), _PEAK_CURVATURE / (1 + sizes)
 
     def of(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
         errors = (targets - scores)[:, 0]
@@ -65,14 +68,9 @@ class Quantile(Loss):
         weights: np.ndarray,
         l2: float,
     ) -> np.ndarray:
-        size, seen = sums[:, 1], np.flatnonzero(weights)
+        size, seen = np.bincount(leaves, weights, len(sums)), np.flatnonzero(weights)
         best = _quantiles(leaves[seen], len(sums), (targets - scores)[seen, 0], weights[seen], self._share)
         return (best * size / (size + l2))[:, None]
-
-
-class AbsoluteError(Quantile):
-    def __init__(self) -> None:
-        super().__init__(0.5)
 
 
 class Tweedie(Loss):

@@ -48,8 +48,8 @@ def test_the_deviance_is_scikit_learns_and_the_gradient_is_its_slope(power):
 
 def test_the_quantile_loss_is_twice_the_pinball_loss():
     targets, scores = np.arange(1.0, 101)[:, None], np.full((100, 1), 30.0)
-    assert Quantile(0.9).of(targets, scores).mean() == pytest.approx(2 * mean_pinball_loss(targets, scores, alpha=0.9))
-    assert Quantile(0.895).base(targets, np.ones(100)) == [90]
+    assert Quantile(0.9, targets).of(targets, scores).mean() == pytest.approx(2 * mean_pinball_loss(targets, scores, alpha=0.9))
+    assert Quantile(0.895, targets).base(targets, np.ones(100)) == [90]
 
 
 def test_a_leaf_steps_to_its_mean_unless_that_is_very_far():
