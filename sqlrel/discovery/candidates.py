@@ -49,6 +49,7 @@ class Candidates:
         """With `by_values`, a column that another table also has is a target if it is unique."""
         self._survey, self._by_values = survey, by_values
         self.merely_unique: set[Place] = set()
+        self._row_numbers: dict[Words, bool] = {}
         self._bearers: dict[Words, list[Place]] = defaultdict(list)
         for table in survey.examined():
             for column in table.column_names:
@@ -62,22 +63,27 @@ class Candidates:
         self._by_noun: dict[str, list[Place]] = defaultdict(list)
         for place in self.targets():
             name = survey.names.of(*place)
-            if name.stem and not GENERIC.issuperset(name.words) and not self.is_mere_row_number(place):
+            if name.stem and not GENERIC.issuperset(name.words) and not self._is_mere_row_number(place):
                 self._by_name[root(name.words)].append(place)
                 if name.marker and survey.is_key(*place):
                     self._by_noun[root(name.stem)].append(place)
 
-    def is_mere_row_number(self, place: Place) -> bool:
-        """Whether tables of different lengths all number their rows under this name, as with row_id."""
+    def _is_mere_row_number(self, place: Place) -> bool:
+        words = self._survey.names.of(*place).words
+        if words not in self._row_numbers:
+            self._row_numbers[words] = self._number_rows_apart(self._bearers[words])
+        return self._row_numbers[words]
+
+    def _number_rows_apart(self, bearers: list[Place]) -> bool:
+        """Whether tables of different lengths all number their rows alike under one name, as with row_id."""
         survey = self._survey
-        bearers = self._bearers[survey.names.of(*place).words]
         if len(bearers) < 2 or any(survey.names.is_own(*each) and survey.names.of(*each).stem for each in bearers):
             return False
-        is_numbering = all(
-            name in survey.tables[table].column_names[:1] and numbers_rows(survey, survey.tables[table], name)
-            for table, name in bearers
-        )
-        return is_numbering and len({survey.profile.n_rows(survey.tables[table]) for table, _ in bearers}) > 1
+        columns = [(survey.tables[table], name) for table, name in bearers]
+        if not all(numbers_rows(survey, *each) for each in columns):
+            return False
+        spreads = {survey.profile.spread(*each) for each in columns}
+        return len(spreads) > 1 and len({spread.low for spread in spreads}) == 1
 
     def _targets_in(self, table: Table) -> list[str]:
         """The key first, then other columns that links might point at if they prove unique."""
@@ -86,21 +92,27 @@ class Candidates:
             return []
         targets = list(table.key) if len(table.key) == 1 else []
         noun = root(survey.names.table_words(table.name))
-        shared = []
-        for position, column in enumerate(table.columns):
+        shared, first = [], table.column_names[:1]
+        if first and not table.key and self._by_values and self._is_mere_row_number((table.name, first[0])):
+            first = table.column_names[:2]
+        for column in table.columns:
             name, place = survey.name(table, column.name), (table.name, column.name)
             if column.name in table.key or not may_identify(survey, table, column):
                 continue
-            if survey.names.other_tables_named_by(*place) or (table.key and self.is_mere_row_number(place)):
+            if survey.names.other_tables_named_by(*place):
                 continue
             is_named_so = name.marker and (survey.names.is_own(*place) or root(name.stem[:1]) == noun)
-            if is_named_so or survey.is_key(*place) or (position == 0 and not table.key):
+            is_shared = len(self._bearers[name.words]) > 1 and not GENERIC.issuperset(name.stem)
+            if is_named_so or (column.name in first and not table.key):
                 targets.append(column.name)
-            elif (name.marker or column.type is Type.TEXT) and not GENERIC.issuperset(name.stem):
-                shared += [column] * (len(self._bearers[name.words]) > 1)
+            elif survey.is_key(*place):
+                targets += [] if self._is_mere_row_number(place) else [column.name]
+            elif is_shared and (name.marker or column.type is Type.TEXT):
+                shared.append(column)
         if shared and self._by_values and survey.profile.n_rows(table) >= _MIN_UNIQUE_ROWS:
             varieties = survey.profile.varieties(table, shared)
             unique = [name for name, each in varieties.items() if each.n_distinct == each.n_known >= _MIN_UNIQUE_ROWS]
+            unique = [name for name in unique if not self._is_mere_row_number((table.name, name))]
             self.merely_unique.update((table.name, name) for name in unique)
             targets += unique
         return [name for name in targets if table.column(name).type in (Type.INTEGER, Type.TEXT, Type.REAL)]

@@ -54,7 +54,7 @@ def guess_composite_links(survey: Survey, database_has_links: bool) -> None:
 
 
 def _composite_keys(survey: Survey, database_has_links: bool) -> Iterator[tuple[Table, _Key]]:
-    """Also those of tables whose key is a row number that nothing refers to."""
+    """Also those of tables whose key is a row number or a bare id that nothing refers to."""
     n_uses = Counter(_label(survey, table, name) for table in survey.examined() for name in table.column_names)
     referenced = {link.to for links in survey.links.values() for link in links} | survey.alternates.keys()
     for table in (table for table in survey.examined() if not is_view(table)):
@@ -63,7 +63,10 @@ def _composite_keys(survey: Survey, database_has_links: bool) -> Iterator[tuple[
         elif table.key and not database_has_links and table.name not in referenced:
             others = [column for column in key_columns(survey, table) if column.name not in table.key]
             shared = [column for column in others if n_uses[_label(survey, table, column.name)] > 1]
-            found = shared[1:] and numbers_rows(survey, table, *table.key) and shortest_key(survey, table, shared)
+            is_added = shared[1:] and (
+                not survey.name(table, *table.key).stem or numbers_rows(survey, table, *table.key)
+            )
+            found = is_added and shortest_key(survey, table, shared)
             if found and len(found[0]) > 1:
                 yield table, found[0]
 

@@ -125,11 +125,9 @@ class Judge:
         is_spoken_for = any(option.fit is Fit.TABLE for option in options) and not self._is_text(place)
         eligible = [option for option in options if option.fit >= Fit.PART or not is_spoken_for]
         passing = [o for o in eligible if self._is_convincing(place, o) and self._is_unique(place, o.target)]
-        passing = [
-            o
-            for o in passing
-            if o.target[0] != table.name or not repeats_key(self._profile, table, column, o.target[1])
-        ]
+        own = [o for o in passing if o.target[0] == table.name]
+        if any(repeats_key(self._profile, table, column, option.target[1]) for option in own):
+            return
         if not passing:
             self._report_near_miss(place, options)
             return

@@ -139,7 +139,8 @@ def _other_keys(
                 yield key, f"looks like an identifier, and is unique in {profile.n_rows(table):,} rows"
         elif column.type is Type.INTEGER and not _orders_rows(survey, table, column):
             n_rows = profile.n_rows(table)
-            if n_rows >= _MIN_NUMBERED_ROWS and numbers_rows(survey, table, column.name):
+            is_numbering = n_rows >= _MIN_NUMBERED_ROWS and numbers_rows(survey, table, column.name)
+            if is_numbering and profile.spread(table, column.name).low in (0, 1):
                 yield key, f"comes first, and numbers the {n_rows:,} rows without a gap"
 
 
@@ -160,7 +161,7 @@ def numbers_rows(survey: Survey, table: Table, name: str) -> bool:
     if table.column(name).type is not Type.INTEGER:
         return False
     spread, n = survey.profile.spread(table, name), survey.profile.n_rows(table)
-    return spread.low in (0, 1) and spread.width == n and survey.profile.identifies_rows(table, (name,))
+    return spread.width == n and survey.profile.identifies_rows(table, (name,))
 
 
 def _orders_rows(survey: Survey, table: Table, column: Column) -> bool:

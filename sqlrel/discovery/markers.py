@@ -26,7 +26,7 @@ def learn_marker(survey: Survey) -> None:
                     bearers[part].append((table, column.name))
     n_names = Counter(part for words in n_uses for part in _parts(words))
     support = {part: len({table.name for table, _ in places}) for part, places in bearers.items() if n_names[part] > 1}
-    best = max(sorted(support), key=lambda part: (support[part], len(part)), default=None)
+    best = max(sorted(support), key=lambda part: (support[part], n_names[part], len(part)), default=None)
     if best is None or support[best] < max(_MIN_TABLES, len(known) + 1, len(tables) / 3):
         return
     unique = [survey.name(t, name).words for t, name in bearers[best] if survey.profile.identifies_rows(t, (name,))]

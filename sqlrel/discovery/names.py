@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 
 from sqlrel.schema.tables import Table
 
@@ -77,6 +78,8 @@ class Name:
 
 def words_of(text: str) -> Words:
     words: list[str] = []
+    if not text.isascii():  # the pattern knows only the capitals of English
+        text = "".join(f"{one} " if one.islower() and after.isupper() else one for one, after in pairwise(f"{text} "))
     for word in (part.casefold() for part in _BOUNDARY.split(text) if part):
         glued = _GLUED.fullmatch(word)
         words += glued.groups() if glued and not _ONE_WORD.fullmatch(word) else [word]

@@ -22,18 +22,21 @@ def guess_polymorphic_links(survey: Survey, table: Table, database_has_links: bo
     settled = set()
     for reference in table.columns:
         name = survey.name(table, reference.name)
-        is_free = reference.name not in linked and not survey.names.is_own(table.name, reference.name)
-        if not (is_free and name.marker and name.stem and may_refer(survey, table, reference)):
+        is_free = reference.name not in linked and not survey.is_key(table.name, reference.name)
+        if survey.names.is_own(table.name, reference.name) or not (
+            is_free and name.marker and name.stem and may_refer(survey, table, reference)
+        ):
             continue
         is_spoken_for = bool(survey.names.other_tables_named_by(table.name, reference.name))
         for selector, is_named_alike in _selectors(survey, table, reference, is_spoken_for or database_has_links):
             parents = {value: _table_named(survey, value) for value in _types(survey, table, selector)}
-            if len(set(parents.values()) - {None}) >= (1 if is_named_alike and not is_spoken_for else 2):
+            named = list(filter(None, parents.values()))
+            is_typed = is_named_alike and not _TYPE_WORDS.isdisjoint(survey.name(table, selector.name).words)
+            is_plain = is_typed and not is_spoken_for  # the two names alone say what the columns are for
+            if (named and is_plain) or (len(set(named)) > 1 and 2 * len(named) >= len(parents)):
                 is_settled = _link_each(survey, table, reference, selector, parents)
-            else:
-                is_typed = is_named_alike and not _TYPE_WORDS.isdisjoint(survey.name(table, selector.name).words)
-                if is_settled := is_typed and not is_spoken_for and _are_shared(survey, table, reference, selector):
-                    _ask(survey, table, reference, selector, list(parents))
+            elif is_settled := is_plain and _are_shared(survey, table, reference, selector):
+                _ask(survey, table, reference, selector, list(parents))
             if is_settled:
                 settled.add(reference.name)
                 break

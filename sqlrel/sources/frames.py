@@ -70,7 +70,7 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
         held = ", ".join(sorted({type(value).__name__ for value in values.dropna()}))
         raise SqlrelError(
             f"{label} holds values ({held}) that do not fit one type. "
-            "Convert it, with pd.to_numeric or astype(str) for instance, or drop it."
+            "Convert it, with pd.to_numeric, pd.to_datetime or astype(str) for instance, or drop it."
         ) from None
     # Arrow goes by the first value: it would cut later times off, or read later numbers as dates.
     if values.dtype == object and (pa.types.is_date(array.type) or pa.types.is_timestamp(array.type)):

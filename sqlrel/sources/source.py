@@ -96,7 +96,8 @@ def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -
 def _on_spark(engine: spark.Engine, settings: SchemaFile, named: Sequence[str]) -> Source:
     parents = [link.to for entry in settings.tables.values() for link in entry.links or ()]
     with engine.session() as session:
-        declared = read_spark_catalog(session, [*named, *settings.tables, *parents], settings.skipped)
+        stored = [name for name in (*named, *settings.tables, *parents) if name.casefold() not in settings.implied]
+        declared = read_spark_catalog(session, stored, settings.skipped)
     return _checked(Source(engine, declared, settings))
 
 

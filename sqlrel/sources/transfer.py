@@ -11,7 +11,7 @@ from sqlrel import progress
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, resolve_name, warn
 from sqlrel.schema.file import SchemaFile, TableSettings
-from sqlrel.schema.tables import Column, Link, Schema, Table, Type
+from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
 from sqlrel.sources.address import Address
 from sqlrel.sources.cleaning import cleaned
 from sqlrel.sources.drivers import explaining, open_connection
@@ -20,8 +20,8 @@ from sqlrel.sources.lineage import mentioned_tables, with_origins
 from sqlrel.sources.mysql import MysqlReader
 from sqlrel.sources.narrowing import described_tables, narrowed, without_unreadable
 from sqlrel.sources.postgres import PostgresReader
-from sqlrel.sources.reach import tables_to_copy
-from sqlrel.sources.reader import Catalog, Hints, Reader
+from sqlrel.sources.reach import starting_tables, tables_to_copy
+from sqlrel.sources.reader import Catalog, Hints, Reader, retyped
 from sqlrel.sources.sqlite import SqliteReader
 from sqlrel.sql import nodes
 
@@ -50,7 +50,7 @@ def copy_database(
         if not catalog.schema.tables:
             raise SqlrelError(f"{address} has no table that can be read. Check its name, and the right to SELECT.")
         described = described_tables(settings, catalog)
-        found = _choose(reader, catalog, described, list(starts), list(also))
+        found = _choose(reader, catalog, described, _tables_of(list(starts), catalog, settings), list(also))
         for table in found.tables:
             with reading(table):  # locks it, since a snapshot does not hide a later TRUNCATE or ALTER
                 reader.rows(nodes.select({"n": nodes.literal(1)}, nodes.stored(table), limit=0))
@@ -61,6 +61,14 @@ def copy_database(
                 _copy_table(session, reader, table)
     left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
     return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, found, schema)
+
+
+def _tables_of(starts: list[str], catalog: Catalog, settings: SchemaFile) -> list[str]:
+    """An implied entity stands for the tables that have its column. Views count only if they are named."""
+    named = {name.casefold() for name in (*starts, *settings.tables)}
+    unnamed = {name for name in catalog.views | catalog.remote if name.casefold() not in named}
+    readable = catalog.schema.keeping(set(catalog.schema.table_names) - unnamed)
+    return [table for name in starts for table in starting_tables(readable, name, settings)]
 
 
 def _choose(
@@ -121,7 +129,16 @@ def _settle(reader: Reader, schema: Schema, described: Mapping[str, TableSetting
             hints[link.table] = replace(hints[link.table], parents={**hints[link.table].parents, **unlike})
             with reading(table := schema.table(link.table)):
                 settled[table.name] = reader.settle(table, hints[table.name])
-    return replace(schema, tables=tuple(settled.values()))
+    return replace(schema, tables=tuple(_with_times_of_day(t, described.get(t.name)) for t in settled.values()))
+
+
+def _with_times_of_day(table: Table, settings: TableSettings | None) -> Table:
+    """A TIME column is kept, as text, where it is a part of the table's time."""
+    parts = settings.time if settings and isinstance(settings.time, tuple) else ()
+    for column in map(table.column, _present(table, parts)):
+        if column.type is Type.OTHER and column.storage and column.storage.declared.startswith("time"):
+            table = table.with_column(retyped(column, Type.TEXT, Cleaning.TEXT))
+    return table
 
 
 def _differ(one: Column, other: Column) -> bool:

@@ -24,4 +24,6 @@ def test_a_public_schema_file_needs_no_guess_and_no_query(path):
     settings, session = read_schema_file(path), CountingSession(connection)
     discovery = discovered(connection, settings, session)
     assert discovery.schema == merge_links(merge_tables(read_catalog(Session(connection)), settings), settings)
-    assert (session.n_queries, discovery.ambiguities) == (0, ())
+    assert discovery.ambiguities == ()
+    # A number that is named as a time is still measured, to learn its unit.
+    assert session.n_queries <= (10 if path.stem in ("icu", "nycflights13") else 0)

@@ -74,7 +74,7 @@ def test_a_tie_is_reported_and_not_settled():
 @pytest.mark.parametrize("lines", ["order_lines", "orderlines"])
 def test_a_missing_parent_is_not_replaced_by_its_other_child(lines):
     tables = {lines: (300, "i id, pick(200, 1) order_id"), "refunds": (300, "i id, pick(200, 2) order_id")}
-    assert links(discovered(database(tables))) == set()
+    assert links(discovered(database(tables))) == {f"{lines}.order_id>order", "refunds.order_id>order"}  # implied
 
 
 def test_a_shared_key_is_a_one_to_one_link_in_one_direction():

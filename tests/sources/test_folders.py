@@ -1,5 +1,6 @@
 """Which tables a folder of files gives."""
 
+import zipfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -89,3 +90,31 @@ def test_formula_one_as_published():
     assert types_of(tables["results"], "points fastestLapSpeed positionText") == ["DOUBLE", "DOUBLE", "VARCHAR"]
     assert tables["results"].column("fastestLapSpeed")[0] == 218.3
     assert types_of(tables["races"], "date sprint_date") == ["DATE", "DATE"]
+
+
+def zip_of(file, files):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file
+
+
+@pytest.mark.parametrize("folder", ["", "export/2024/"])
+def test_a_zipped_folder_is_read_as_the_folder(tmp_path, folder, no_leftovers):
+    files = {f"{folder}a.csv": TABLE, f"{folder}b.jsonl": '{"id": 1, "x": 2}', f"__MACOSX/{folder}._a.csv": "\0"}
+    tables = read_tables(zip_of(tmp_path / "shop.ZIP", files))
+    assert {name: table.rows for name, table in tables.items()} == {"a": [(1, 2)], "b": [(1, 2)]}
+
+
+def test_a_fault_in_a_zip_is_named_by_its_place_there(tmp_path, no_leftovers):
+    file = zip_of(tmp_path / "shop.zip", {"export/a.csv": ""})
+    with pytest.raises(SqlrelError, match=r"shop\.zip.export.a\.csv: it is empty"):
+        read_tables(file)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-9])
+    with pytest.raises(SqlrelError, match=r"shop\.zip: it is cut short"):
+        read_tables(file)
+    flags = whole.index(b"PK\x01\x02") + 8
+    file.write_bytes(whole[:flags] + b"\x01" + whole[flags + 1 :])
+    with pytest.raises(SqlrelError, match=r"shop\.zip: it has a password"):
+        read_tables(file)

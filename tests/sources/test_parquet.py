@@ -70,3 +70,19 @@ def test_a_part_that_is_cut_short_is_named(tmp_path):
     part.write_bytes(part.read_bytes()[:-20])
     with pytest.raises(SqlrelError, match=r"b\.parquet: it is cut short"):
         read_tables(tmp_path)
+
+
+def test_only_folders_below_the_table_are_partitions(tmp_path, no_leftovers):
+    export = tmp_path / "date=2024-06-01" / "shop=all" / "export"
+    write(export / "sale" / "shop=7" / "a.parquet", date=[date(2020, 1, 2)])
+    assert read_tables(export) == {"sale": Stored({"date": "DATE", "shop": "BIGINT"}, [(date(2020, 1, 2), 7)])}
+
+
+@pytest.mark.parametrize("named", [".", "t", "t/city=rome"])
+def test_a_hudi_table_is_refused_from_above_and_within(tmp_path, named):
+    for version in "12":
+        write(tmp_path / "t" / "city=rome" / f"group_{version}.parquet", id=[1])
+    (tmp_path / "t" / ".hoodie").mkdir()
+    (tmp_path / "t" / "city=rome" / ".hoodie_partition_metadata").touch()
+    with pytest.raises(SqlrelError, match=r"Hudi table.*plain Parquet"):
+        read_tables(tmp_path / named)

@@ -314,3 +314,33 @@ def test_a_broken_view_matters_only_when_named(mariadb):
     assert connect_quietly(mariadb.url).schema.table_names == ["t"]
     with pytest.raises(SqlrelError, match=r"Cannot read 'v'.*Repair"):
         sqlrel.connect(mariadb.url, table="v")
+
+
+def test_a_table_that_inherits_is_no_child_of_its_parent(postgres):
+    postgres.run(
+        "CREATE TABLE branch (id int PRIMARY KEY)",
+        "CREATE TABLE loan (loan_id int PRIMARY KEY, office int, bad int)",
+        "CREATE TABLE loan_2024 (FOREIGN KEY (office) REFERENCES branch) INHERITS (loan)",
+        "CREATE TABLE mortgage (rooms int) INHERITS (loan)",
+        "INSERT INTO branch VALUES (1)",
+        "INSERT INTO loan_2024 SELECT i, 1, i % 2 FROM generate_series(1, 30) AS i",
+        "INSERT INTO mortgage VALUES (31, 1, 0, 4)",
+    )
+    db = sqlrel.connect(postgres.url)
+    assert (db.schema.table_names, links(db)) == (["branch", "loan"], ["loan(office) -> branch(id)"])
+    assert sorted(values(db, "loan", "loan_id")) == list(range(1, 32))
+    db = sqlrel.connect(postgres.url, table=["mortgage", "loan_2024"])
+    assert values(db, "mortgage", "rooms") == [4]
+    for heir in ("mortgage", "loan_2024"):
+        tables = sqlrel.Task(db, heir, "bad")._problem.schema.tables
+        assert [
+            t.name for t in tables if t.name != heir and "bad" in t.column_names and t.column("bad").kind != "none"
+        ] == []
+
+
+def test_a_log_with_a_time_of_day_implies_its_entity(server, tmp_path):
+    server.run("CREATE TABLE log (customer_id int, day date, clock time)")
+    server.run("INSERT INTO log VALUES (1, '2024-01-02', '12:00'), (1, '2024-01-03', '09:30')")
+    settings = schema_file(tmp_path, 'tables.log.time = ["day", "clock"]\ntables.customer.implied_by = "customer_id"')
+    db = sqlrel.connect(server.url, settings, table="customer")
+    assert (db.schema.table_names, values(db, "log", "clock")) == (["customer", "log"], ["12:00:00", "09:30:00"])

@@ -3,6 +3,7 @@
 import glob
 import json
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from sqlrel.sql import nodes
 
 SUFFIXES = "jsonl|ndjson"
 
+_NOTHING = ("NULL", "JSON")  # the types that DuckDB gives null and {}
 _MAX_NESTED_FIELDS = 100  # an object with more is a map from values, not a record
 
 _Field = tuple[tuple[str, ...], Any]  # the keys that lead to it, and its type
@@ -47,10 +49,15 @@ def copy_file(path: Path, target: Target) -> None:
 
 
 def _structure(source: exp.Table, copy: Path, target: Target) -> dict[str, Any]:
-    """The fields of all lines, merged."""
-    query = nodes.select({"structure": nodes.call("json_group_structure", nodes.column("t", "json"))}, source)
+    """The fields of all lines, in the order in which they first appear."""
+    shape = nodes.call("json_structure", nodes.column("t", "json"))
+    numbered = nodes.select({"shape": shape, "line": nodes.over(nodes.call("row_number"))}, source)
+    shapes, first = nodes.columns_of("t", ["shape"]), nodes.call("min", nodes.column("t", "line"))
+    query = nodes.select(shapes, nodes.subquery(numbered, "t"), group=[shapes["shape"]], order=[nodes.ordered(first)])
     try:
-        structure = json.loads(target.session.rows(query, target.context)[0][0] or "null")
+        structure = reduce(
+            _merged, (json.loads(each) for (each,) in target.session.rows(query, target.context)), "NULL"
+        )
     except SqlrelError:
         _check_lines(copy, target)
         raise
@@ -58,6 +65,15 @@ def _structure(source: exp.Table, copy: Path, target: Target) -> dict[str, Any]:
         _check_lines(copy, target)
         raise target.empty()
     return structure
+
+
+def _merged(one: Any, other: Any) -> Any:
+    if isinstance(one, dict) and isinstance(other, dict):
+        one.update({key: _merged(one.get(key, "NULL"), kind) for key, kind in other.items()})
+        return one
+    if one in _NOTHING or other in _NOTHING:
+        return other if one in _NOTHING else one
+    return "DOUBLE" if "DOUBLE" in (one, other) else "VARCHAR"
 
 
 def _check_lines(copy: Path, target: Target) -> None:
