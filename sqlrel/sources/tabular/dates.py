@@ -49,10 +49,10 @@ def date_readings(values: Values) -> list[Reading]:
         odd = values.first(nodes.is_null(parsed))
         shown = " and ".join(map(repr, dict.fromkeys(misfits[form] for form in moments if form)))
         reason = f"{odd!r} is not a date" if odd else f"no one format fits all its values, such as {shown}"
-        option = values.as_missing(odd) if odd else date_option(values.name, "FORMAT")
+        option = f"{values.as_missing(odd)} or " if odd else ""
         warn(
             f"{values.label} holds mostly dates but is read as text: {reason}. Correct the file, or "
-            f"{values.target.section} set {option} or text = [{toml_text(values.name)}]."
+            f"{values.target.section} set {option}text = [{toml_text(values.name)}]."
         )
         return []
     first, *others = fitting
