@@ -109,9 +109,7 @@ class Scope:
         how = row.table.column(own).computed if own else None
         if name == own or (how and how.rule is Rule.PARTS and name == how.inputs[0].name):
             return None
-        # The last day of a version, once it has passed, would tell that the next starts on the day of the cutoff.
-        ends_a_version = row.table.versions is not None and name == row.table.versions.until
-        return Moment(row.raw(name), column.type, SECONDS["day"] * ends_a_version)
+        return Moment(row.raw(name), column.type, _grace(row.table, name))
 
     def _reveal(self, row: Row, name: str) -> Moment | None:
         problem, late = self.statement.problem, row.table.column(name).late
@@ -122,7 +120,7 @@ class Scope:
         node, type = row.raw(time), row.table.column(time).type
         if late.months:
             node, type = self.statement.dialect.shifted(node, type, Length(late.months, "month")), Type.TIMESTAMP
-        return Moment(node, type, late.after)
+        return Moment(node, type, late.after + _grace(row.table, time))
 
     def existed_at(self, row: Row, cutoff: Node) -> Node | None:
         """Whether a row that is visible now was so at an earlier cutoff, going by its own time."""
@@ -378,6 +376,13 @@ def _equal_either_way(row: Row, other: Row, names: Iterable[str], operator: str)
         nodes.all_of(nodes.binary(row.raw(name), operator, other.raw(swap.get(name, name))) for name in names)
         for swap in spellings
     )
+
+
+def _grace(table: Table, name: str) -> float:
+    """The last day of a version, once it has passed, would tell that the next starts on the day of the cutoff."""
+    if not table.versions or name != table.versions.until:
+        return 0
+    return SECONDS["day"] if table.column(name).type.is_moment else 1
 
 
 def _unless(condition: Node | None) -> Node | None:

@@ -148,6 +148,13 @@ def test_a_link_reaches_the_version_in_force(make_db, end, stated):
     assert_drafts_as_it_is(path, db)
 
 
+def test_the_last_day_of_the_version_in_force_does_not_tell_of_the_next(make_db):
+    _, db = make_db(dimension("valid_from + 99"), '[tables.dim_customer]\nlate = { tier = "valid_to" }')
+    task = sqlrel.Task(db, "orders", "returned", "order_date")
+    via = (Step(db.schema.links[0], True),)
+    assert np.isnan(given(task, terms.Age("valid_to", via), Field("tier", via))._values(task.examples()[0])).all()
+
+
 def test_rows_that_do_not_follow_each_other_are_no_versions(make_db):
     assert make_db(dimension("valid_from + 7"))[1].schema.table("dim_customer").versions is None
 
