@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sqlrel.discovery.composite_links import guess_composite_links
+from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.entities import adopt, guess_implied_entities, guess_versions
-from sqlrel.discovery.findings import Discovery, Finding, Topic
 from sqlrel.discovery.keys import guess_keys
 from sqlrel.discovery.kinds import guess_kinds
 from sqlrel.discovery.links import guess_links
@@ -44,7 +44,7 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     guess_kinds(survey)
     view_links = inherit_in_views(survey)
     survey.profile.drop_temporary_tables()
-    return Discovery(survey.schema, _findings(survey), tuple(sorted(survey.ambiguities)), view_links)
+    return Discovery(survey.schema, _decisions(survey), tuple(sorted(survey.ambiguities)), view_links)
 
 
 def _is_in_file(survey: Survey, link: Link) -> bool:
@@ -54,7 +54,7 @@ def _is_in_file(survey: Survey, link: Link) -> bool:
     return is_listed or bool(survey.tables[link.to].implied_by)
 
 
-def _findings(survey: Survey) -> tuple[Finding, ...]:
+def _decisions(survey: Survey) -> tuple[Decision, ...]:
     """The guesses, and for all the rest where it comes from."""
     guessed = {(found.table, found.topic, found.columns): found for found in survey.guessed}
     referenced = {(link.to, name) for link in survey.schema.links for name in link.to_columns}
@@ -65,22 +65,22 @@ def _findings(survey: Survey) -> tuple[Finding, ...]:
     )
 
 
-def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) -> Iterator[Finding]:
+def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) -> Iterator[Decision]:
     settings, links = survey.settings(table), sorted(survey.links[table.name])
     if table.key:
         is_stated = settings.key is not None or table.implied_by
-        yield Finding(table.name, Topic.KEY, table.key, False, _IN_FILE if is_stated else _IN_DATABASE)
+        yield Decision(table.name, Topic.KEY, table.key, False, _IN_FILE if is_stated else _IN_DATABASE)
     for link in links:
-        yield Finding.of_link(link, False, _IN_FILE if _is_in_file(survey, link) else _IN_DATABASE)
+        yield Decision.of_link(link, False, _IN_FILE if _is_in_file(survey, link) else _IN_DATABASE)
     if table.time or table.static:
         basis = "an implied entity has no rows of its own" if table.implied_by else _IN_FILE
-        yield Finding(table.name, Topic.TIME, (table.time,) if table.time else (), False, basis)
+        yield Decision(table.name, Topic.TIME, (table.time,) if table.time else (), False, basis)
     linking = {name for link in links for name in link.columns}
     listed = set(table.spelled((*settings.categorical, *settings.numeric, *settings.free_text, *settings.ignore)))
     for column in table.columns:
         joins = column.name in linking or table.key == (column.name,) or (table.name, column.name) in referenced
         kind, evidence = _given_kind(column, joins)
-        yield Finding(
+        yield Decision(
             table.name, Topic.KIND, (column.name,), False, _IN_FILE if column.name in listed else evidence, kind
         )
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from sqlrel.discovery.findings import Discovery, Finding, Topic
+from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.survey import is_view
 from sqlrel.schema.computed import stated_columns
 from sqlrel.schema.file import LinkSettings, SchemaFile, TableSettings
@@ -28,10 +28,10 @@ def draft_schema_file(discovery: Discovery, given: SchemaFile) -> str:
         name if name in schema.table_names else stored.get(name.casefold(), name): settings
         for name, settings in given.tables.items()
     }
-    guesses: dict[str, list[Finding]] = defaultdict(list)
-    for finding in discovery.findings:
-        if finding.guessed:
-            guesses[finding.table].append(finding)
+    guesses: dict[str, list[Decision]] = defaultdict(list)
+    for decision in discovery.decisions:
+        if decision.guessed:
+            guesses[decision.table].append(decision)
     comments: dict[tuple[str, str], list[str]] = defaultdict(list)
     for ambiguity in discovery.ambiguities:
         comments[ambiguity.table, "key"].append(f"CHECK: {ambiguity.message}")
@@ -44,21 +44,21 @@ def draft_schema_file(discovery: Discovery, given: SchemaFile) -> str:
         if is_view(table) and table.name not in entries and not guesses[table.name]:
             continue
         entries[table.name] = _completed(schema, table, entries.get(table.name, TableSettings()), guesses[table.name])
-        for finding in guesses[table.name]:
-            option = _OPTIONS.get(finding.topic) or _list_of(table, finding)
-            comments[table.name, option].append(f"guessed, {', '.join(finding.columns)}: {finding.evidence}")
+        for decision in guesses[table.name]:
+            option = _OPTIONS.get(decision.topic) or _list_of(table, decision)
+            comments[table.name, option].append(f"guessed, {', '.join(decision.columns)}: {decision.evidence}")
         if not (table.time or table.static) and any(column.type.is_moment for column in table.columns):
             comments[table.name, "time"].append(_UNDATED)
     return schema_file_text(replace(given, tables=entries), _HEADING, comments)
 
 
-def _list_of(table: Table, finding: Finding) -> str:
-    kind = table.column(finding.columns[0]).kind
+def _list_of(table: Table, decision: Decision) -> str:
+    kind = table.column(decision.columns[0]).kind
     assert kind
     return _LISTS[kind]
 
 
-def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Finding]) -> TableSettings:
+def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Decision]) -> TableSettings:
     settings = replace(given, key=table.key)
     how = table.column(table.time).computed if table.time else None
     if versions := table.versions:
@@ -69,10 +69,10 @@ def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list
         settings = replace(settings, time=table.time)
     if given.links is None:
         settings = replace(settings, links=tuple(_entry(schema, link) for link in schema.links_from(table.name)))
-    for finding in guesses:
-        if finding.topic is Topic.KIND:
-            option = _list_of(table, finding)
-            settings = replace(settings, **{option: (*getattr(settings, option), *finding.columns)})  # type: ignore[arg-type]
+    for decision in guesses:
+        if decision.topic is Topic.KIND:
+            option = _list_of(table, decision)
+            settings = replace(settings, **{option: (*getattr(settings, option), *decision.columns)})  # type: ignore[arg-type]
     return settings
 
 

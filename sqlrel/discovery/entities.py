@@ -6,7 +6,7 @@ from itertools import permutations
 
 from sqlglot import exp
 
-from sqlrel.discovery.findings import Finding, Topic
+from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.keys import may_identify
 from sqlrel.discovery.names import Marker
 from sqlrel.discovery.stored_times import in_seconds
@@ -53,7 +53,7 @@ def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
                         f"starts a version of {column.name}; {end.name} meets the next start in {n_adjoining:,} of "
                         f"{n:,} rows"
                     )
-                    survey.guessed.append(Finding(table.name, Topic.TIME, (start.name,), True, evidence))
+                    survey.guessed.append(Decision(table.name, Topic.TIME, (start.name,), True, evidence))
                     yield with_versions(table, [column.name], start.name, end.name)
 
 
@@ -166,8 +166,8 @@ def _imply(survey: Survey, name: str, holders: list[tuple[str, str]]) -> None:
     key = holders[0][1]
     adopt(survey, with_entity(survey.schema, name, key, holders))
     evidence = f"no table lists it, and {' and '.join(table for table, _ in holders)} share its values"
-    survey.guessed.append(Finding(name, Topic.KEY, (key,), True, evidence))
-    survey.guessed += [Finding.of_link(link, True, evidence) for link in survey.schema.links if link.to == name]
+    survey.guessed.append(Decision(name, Topic.KEY, (key,), True, evidence))
+    survey.guessed += [Decision.of_link(link, True, evidence) for link in survey.schema.links if link.to == name]
 
 
 def adopt(survey: Survey, schema: Schema) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqlrel.discovery.findings import Finding, Topic
+from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, Name, word_set
 from sqlrel.discovery.profile import Variety
 from sqlrel.discovery.survey import Survey
@@ -58,7 +58,7 @@ def guess_kinds(survey: Survey) -> None:
             if guess:
                 changed = replace(column, kind=_KINDS[guess[0]])
                 survey.tables[table.name] = survey.tables[table.name].with_column(changed)
-                survey.guessed.append(Finding(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
+                survey.guessed.append(Decision(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
 
 
 def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlrel.discovery.findings import Discovery, Finding, Topic
+from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.profile import Profile
 from sqlrel.discovery.survey import is_view
 from sqlrel.engines.base import Session
@@ -12,9 +12,9 @@ from sqlrel.schema.tables import Link, Table
 
 def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
     schema, profile = discovery.schema, Profile(session)
-    found: dict[tuple[str, Topic], dict[tuple[str, ...], Finding]] = defaultdict(dict)
-    for finding in discovery.findings:
-        found[finding.table, finding.topic][finding.columns] = finding
+    found: dict[tuple[str, Topic], dict[tuple[str, ...], Decision]] = defaultdict(dict)
+    for decision in discovery.decisions:
+        found[decision.table, decision.topic][decision.columns] = decision
     tables = [
         {
             "name": table.name,
@@ -34,31 +34,31 @@ def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
     }
 
 
-def _basis(finding: Finding) -> dict[str, str]:
-    return {"status": "guessed" if finding.guessed else "declared", "evidence": finding.evidence}
+def _basis(decision: Decision) -> dict[str, str]:
+    return {"status": "guessed" if decision.guessed else "declared", "evidence": decision.evidence}
 
 
-def _only(findings: dict[tuple[str, ...], Finding]) -> dict[str, Any] | None:
-    return next(({"columns": list(columns), **_basis(finding)} for columns, finding in findings.items()), None)
+def _only(decisions: dict[tuple[str, ...], Decision]) -> dict[str, Any] | None:
+    return next(({"columns": list(columns), **_basis(decision)} for columns, decision in decisions.items()), None)
 
 
-def _columns(table: Table, kinds: dict[tuple[str, ...], Finding]) -> list[dict[str, str]]:
+def _columns(table: Table, kinds: dict[tuple[str, ...], Decision]) -> list[dict[str, str]]:
     return [
-        {"name": name, "type": table.column(name).type.value, "kind": finding.value, **_basis(finding)}
-        for (name,), finding in kinds.items()
+        {"name": name, "type": table.column(name).type.value, "kind": decision.value, **_basis(decision)}
+        for (name,), decision in kinds.items()
     ]
 
 
-def _link(link: Link, finding: Finding) -> dict[str, Any]:
+def _link(link: Link, decision: Decision) -> dict[str, Any]:
     ends = {"table": link.table, "columns": list(link.columns), "to": link.to, "to_columns": list(link.to_columns)}
-    return {**ends, "at_cutoff": link.at_cutoff, **_basis(finding)}
+    return {**ends, "at_cutoff": link.at_cutoff, **_basis(decision)}
 
 
 def mermaid(discovery: Discovery) -> str:
     """A box per table, and an arrow per link: dotted if it is a guess."""
     boxes = {name: f"t{number}" for number, name in enumerate(discovery.schema.table_names)}
     guessed = {
-        (found.table, found.columns) for found in discovery.findings if found.guessed and found.topic is Topic.LINK
+        (found.table, found.columns) for found in discovery.decisions if found.guessed and found.topic is Topic.LINK
     }
     lines = ["flowchart LR"]
     for table in discovery.schema.tables:

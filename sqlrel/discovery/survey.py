@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
-from sqlrel.discovery.findings import Ambiguity, Finding, Topic
+from sqlrel.discovery.decisions import Ambiguity, Decision, Topic
 from sqlrel.discovery.names import Name, Names
 from sqlrel.discovery.profile import Profile
 from sqlrel.engines.base import Session
@@ -31,7 +31,7 @@ class Survey:
         self.set_links(schema.links)
         self.declares_links = set(self.links)
         self.alternates: dict[str, str] = {}  # for a table, a column that identifies its rows as well as its key does
-        self.guessed: list[Finding] = []
+        self.guessed: list[Decision] = []
         self.ambiguities: list[Ambiguity] = []
         self.profile = Profile(session)
         self._settings = table_settings(schema, file)
@@ -90,11 +90,11 @@ class Survey:
 
     def guess_key(self, table: str, key: tuple[str, ...], evidence: str) -> None:
         self.tables[table] = replace(self.tables[table], key=key)
-        self.guessed.append(Finding(table, Topic.KEY, key, True, evidence))
+        self.guessed.append(Decision(table, Topic.KEY, key, True, evidence))
 
     def guess_link(self, link: Link, evidence: str) -> None:
         self.links[link.table].append(link)
-        self.guessed.append(Finding.of_link(link, True, evidence))
+        self.guessed.append(Decision.of_link(link, True, evidence))
 
     def doubt(self, table: Table, message: str) -> None:
         self.ambiguities.append(Ambiguity(table.name, message))

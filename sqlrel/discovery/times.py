@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.entities import adopt
-from sqlrel.discovery.findings import Finding, Topic
 from sqlrel.discovery.names import YEARS, Marker, root
 from sqlrel.discovery.profile import Spread
 from sqlrel.discovery.stored_times import TIME_WORDS, date_parts, is_year, spread_in_seconds, with_clock
@@ -217,7 +217,7 @@ def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
     survey.tables[table.name] = dated
     evidence = f"{best.rank.evidence}; known in {best.spread.n_known:,} of {survey.profile.n_rows(table):,} rows"
     evidence += f'; its unit is "{column.unit}"' if column.unit else f"; made of {', '.join(parts)}" * bool(parts[1:])
-    survey.guessed.append(Finding(table.name, Topic.TIME, (dated.time or "",), True, evidence))
+    survey.guessed.append(Decision(table.name, Topic.TIME, (dated.time or "",), True, evidence))
     if rivals := [option.column for option in options[1:] if option.rank >= min(best.rank, Rank.OWN)]:
         survey.doubt(
             table, f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. {_SET_IT}"

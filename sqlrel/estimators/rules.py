@@ -17,7 +17,7 @@ from sqlrel.explain.text import split_test
 from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Test
-from sqlrel.learners.adaboost import Damping, as_truth, choose_rounds, fit_adaboost
+from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Ensemble, Label, Model
@@ -146,7 +146,7 @@ class RuleBoostClassifier(Classifier):
             pool, kept = fit.pool_of(useful)
             labels = labels.take(kept)
         if isinstance(n_rounds := self.n_rounds, str):
-            n_rounds = choose_rounds(pool, labels, damping)
+            pool, n_rounds = choose_rules_and_rounds(pool, labels, damping)
         return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}
 
     def _adopt(self, model: Model) -> None:

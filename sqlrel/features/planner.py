@@ -15,7 +15,7 @@ from sqlrel.features.categories import entities_of
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
 from sqlrel.features.left_out import LeftOut, Reason
-from sqlrel.features.probe import Finding, Probe
+from sqlrel.features.probe import Probe, Signal
 from sqlrel.features.sampling import evenly
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import (
@@ -123,10 +123,10 @@ class _Planner:
     def _evidence(self, path: Path) -> float:
         return self._look_at(path).evidence
 
-    def _probe_path(self, path: Path) -> Finding:
+    def _probe_path(self, path: Path) -> Signal:
         """Other entities' rows must add to the entity's own, as they often only echo its age or its activity."""
         if self._probe.is_blind:
-            return Finding(0.0, [])
+            return Signal(0.0, [])
         size = self.sizes[path]
         return self._probe.look_at(path, size.per_example, None if size.is_own else self._unexplained)
 

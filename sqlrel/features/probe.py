@@ -39,7 +39,7 @@ class Judge:
     residuals: Callable[[Block, np.ndarray], np.ndarray]  # what the features leave of the targets
 
 
-class Finding(NamedTuple):
+class Signal(NamedTuple):
     evidence: float  # how far the best simple feature beats the best under random targets
     best: list[Value]
 
@@ -81,7 +81,7 @@ class Probe:
         known = Block(values.astype(np.float32), features.__getitem__, none > 0, none).take(np.array(order))
         return self._judge.residuals(known, self._tamed)
 
-    def look_at(self, path: Path, rows_per_example: float, residuals: np.ndarray | None = None) -> Finding:
+    def look_at(self, path: Path, rows_per_example: float, residuals: np.ndarray | None = None) -> Signal:
         """What the path tells about the residuals or, without them, about the targets."""
         tested = refinement.attributes(self._all.problem, self._bias, path, (), [])
         tested = [each for each in tested if len(getattr(each.value, "via", ())) < 2]
@@ -91,7 +91,7 @@ class Probe:
         places = [(block, i) for block, _ in scored for i in range(len(block))]
         best = np.argsort(-gains[0], kind="stable")[: SEARCH.explaining_features]
         features = [places[i][0].feature(places[i][1]) for i in best[gains[0, best] > by_chance]]
-        return Finding(float(gains[0].max(initial=0) - by_chance), features)
+        return Signal(float(gains[0].max(initial=0) - by_chance), features)
 
     def column_evidence(
         self, path: Path, tested: Sequence[Attribute], rows_per_example: float

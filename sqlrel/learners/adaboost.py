@@ -9,8 +9,9 @@ import numpy as np
 from sqlrel import budget, kernels, progress
 from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Value
+from sqlrel.learners.folds import Split
 from sqlrel.learners.labels import Labels
-from sqlrel.learners.miner import intricacy
+from sqlrel.learners.miner import further_links, intricacy
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
 from sqlrel.trees.growing import Fitted, Grown, assemble
@@ -115,15 +116,27 @@ def _rounds(
         yield stumps
 
 
-def choose_rounds(pool: Pool, known: Labels, damping: Damping) -> int:
+def choose_rules_and_rounds(pool: Pool, known: Labels, damping: Damping) -> tuple[Pool, int]:
+    """Rules with several links abound, and some fit by luck. So they are used only if held-out examples favour them."""
+    if not (splits := known.inner_splits(_N_FOLDS, damping.random)):
+        return pool, MAX_ROUNDS
+    n_rounds, error = _choose_rounds(pool, known, splits, damping)
+    short = pool.only(np.flatnonzero([not further_links(pool.feature(column)) for column in range(len(pool))]))
+    if damping.share is None and 0 < len(short) < len(pool) and math.isfinite(error):
+        short_rounds, short_error = _choose_rounds(short, known, splits, damping)
+        if short_error <= error:
+            return short, short_rounds
+    return pool, n_rounds
+
+
+def _choose_rounds(pool: Pool, known: Labels, splits: list[Split], damping: Damping) -> tuple[int, float]:
     """The most rounds whose held-out error, averaged over nearby rounds, is within half a standard error of the least.
 
-    The least error itself is mostly luck, and stopping too early costs AdaBoost more than going on.
+    The least error itself is mostly luck, and stopping too early costs AdaBoost more than going on. It also gives the
+    error there, which is infinite if it could not be measured.
     """
     targets, weights, n_outputs = known.targets, known.weights, known.targets.shape[1]
     labels = targets.argmax(axis=1) if n_outputs > 1 else targets[:, 0].astype(int)
-    if not (splits := known.inner_splits(_N_FOLDS, damping.random)):
-        return MAX_ROUNDS
     held_out = [fold for _, fold in splits]
     signs = np.tile(2 * targets - 1, len(held_out))
     training = np.repeat(np.column_stack([weights * seen for seen, _ in splits]), n_outputs, axis=1)
@@ -138,11 +151,12 @@ def choose_rounds(pool: Pool, known: Labels, damping: Damping) -> int:
         predicted = margins.argmax(axis=1) if n_outputs > 1 else margins[:, 0] > 0
         errors.append(weights @ (predicted != labels))
         if budget.must_stop(until):
-            return MAX_ROUNDS
+            return MAX_ROUNDS, math.inf
     if not errors:
-        return 1
+        return 1, math.inf
     smoothed = np.array([np.mean(errors[n // 2 : 2 * n + 1]) for n in range(len(errors))])
-    return 1 + int(np.flatnonzero(smoothed <= smoothed.min() + np.sqrt(smoothed.min()) / 2)[-1])
+    last = int(np.flatnonzero(smoothed <= smoothed.min() + np.sqrt(smoothed.min()) / 2)[-1])
+    return 1 + last, float(smoothed[last])
 
 
 def fit_adaboost(

@@ -41,7 +41,12 @@ def intricacy(rule: Value) -> int:
     if not isinstance(rule, Aggregate):
         return 0
     n_thresholds = sum(test.operator != "=" or isinstance(test.value, Aggregate) for _, test in rule.conditions)
-    return max(sum(not step.up for step in rule.path) - 1, 0) + n_thresholds
+    return further_links(rule) + n_thresholds
+
+
+def further_links(rule: Value) -> int:
+    """The to-many links of a clause's path, beyond its first."""
+    return max(sum(not step.up for step in rule.path) - 1, 0) if isinstance(rule, Aggregate) else 0
 
 
 def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) -> tuple[list[Rule], Block]:

@@ -1,6 +1,6 @@
 """How models and databases show in a notebook. Showing one runs no query."""
 
-from sqlrel.discovery.findings import Discovery
+from sqlrel.discovery.decisions import Discovery
 from sqlrel.markup import templates
 from sqlrel.models.model import Model
 
@@ -16,7 +16,7 @@ def model_html(model: Model) -> str:
 
 
 def database_html(discovery: Discovery) -> str:
-    guessed = {(found.table, found.topic, found.columns) for found in discovery.findings if found.guessed}
+    guessed = {(found.table, found.topic, found.columns) for found in discovery.decisions if found.guessed}
     schema = discovery.schema
     return _render("database.html", schema=schema, tables=schema.tables[:_N_TABLES], guessed=guessed)
 

@@ -6,8 +6,7 @@ from warnings import catch_warnings
 import numpy as np
 
 from sqlrel.audit.run import audit_task
-from sqlrel.discovery.findings import Discovery, Topic
-from sqlrel.discovery.findings import Finding as Guess
+from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
 from sqlrel.estimators.fit_context import FitContext, opened
@@ -93,12 +92,12 @@ def _check_search(study: Study) -> None:
 
 def _guesses(discovery: Discovery, schema: Schema) -> list[str]:
     """Those that the model rests on: it may have been fitted with a schema file that the report was not given."""
-    kept = tuple(found for found in discovery.findings if _is_followed(found, discovery.schema, schema))
+    kept = tuple(found for found in discovery.decisions if _is_followed(found, discovery.schema, schema))
     view_links = tuple(link for link in discovery.view_links if link in schema.links)
-    return replace(discovery, findings=kept, view_links=view_links).guesses(set(schema.table_names))
+    return replace(discovery, decisions=kept, view_links=view_links).guesses(set(schema.table_names))
 
 
-def _is_followed(found: Guess, guessed: Schema, schema: Schema) -> bool:
+def _is_followed(found: Decision, guessed: Schema, schema: Schema) -> bool:
     if found.table not in schema.table_names:
         return False
     table = schema.table(found.table)
@@ -108,7 +107,7 @@ def _is_followed(found: Guess, guessed: Schema, schema: Schema) -> bool:
         case Topic.TIME:
             return (table.time,) == found.columns
         case Topic.LINK:
-            links = (Guess.of_link(link, True, found.evidence) for link in schema.links)
+            links = (Decision.of_link(link, True, found.evidence) for link in schema.links)
             return found in links
     kind = guessed.table(found.table).column(found.columns[0]).kind
     return any(column.name in found.columns and column.kind is kind for column in table.columns)

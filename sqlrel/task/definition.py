@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
-from sqlrel.discovery.findings import Discovery, Topic
+from sqlrel.discovery.decisions import Discovery, Topic
 from sqlrel.errors import SqlrelError, suggest, warn
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.computed import with_entity, with_first_sight
@@ -83,7 +83,7 @@ def _with_entity(discovery: Discovery, name: str, given: TaskSettings, file: Tas
     holders = holders_of(schema, column)
     if not holders or any(schema.table(table).key == (each,) for table, each in holders):
         return discovery, name
-    guessed = {(each.table, *each.columns) for each in discovery.findings if each.guessed and each.topic is Topic.KIND}
+    guessed = {(each.table, *each.columns) for each in discovery.decisions if each.guessed and each.topic is Topic.KIND}
     for table, each in ((schema.table(table), each) for table, each in holders if (table, each) in guessed):
         schema = schema.with_table(table.with_column(replace(table.column(each), kind=None)))
     return replace(discovery, schema=with_entity(schema, name, column, holders)), name

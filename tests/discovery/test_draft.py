@@ -70,7 +70,7 @@ def test_the_draft_reads_back_as_the_same_schema_with_no_guess_left(name, tmp_pa
     first = discovered(connection)
     second = discovered(connection, settings_from(tmp_path, draft_schema_file(first, SchemaFile())))
     assert second.schema == first.schema
-    assert [finding for finding in second.findings if finding.guessed] == []
+    assert [decision for decision in second.decisions if decision.guessed] == []
 
 
 def test_the_draft_keeps_what_the_given_file_says_and_leaves_views_out(tmp_path):
@@ -88,7 +88,7 @@ def test_the_draft_keeps_what_the_given_file_says_and_leaves_views_out(tmp_path)
     assert set(written.tables) == {"Shop", "sale", "old"}
     assert written.tables["sale"].categorical == ("x", "pay_type")
     assert "# guessed, shop_id: named after the table; 9 of 9 values" in draft
-    assert replace(discovered(connection, written), findings=()) == replace(first, findings=())
+    assert replace(discovered(connection, written), decisions=()) == replace(first, decisions=())
 
 
 @pytest.fixture

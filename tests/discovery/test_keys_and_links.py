@@ -141,7 +141,7 @@ def test_the_file_wins_and_may_point_at_a_guessed_key(tmp_path):
     settings = settings_from(tmp_path, '[tables.orders]\nkey = []\nlinks = [{ columns = "payer", to = "customers" }]')
     discovery = discovered(connection, settings)
     assert (links(discovery), keys(discovery)) == ({"orders.payer>customers"}, {"customers": "id", "orders": ""})
-    marks = {(found.subject, found.guessed) for found in discovery.findings if found.topic in ("key", "link")}
+    marks = {(found.subject, found.guessed) for found in discovery.decisions if found.topic in ("key", "link")}
     assert marks == {("customers.id", True), ("orders.payer", False)}
 
 

@@ -48,7 +48,9 @@ def test_the_deviance_is_scikit_learns_and_the_gradient_is_its_slope(power):
 
 def test_the_quantile_loss_is_twice_the_pinball_loss():
     targets, scores = np.arange(1.0, 101)[:, None], np.full((100, 1), 30.0)
-    assert Quantile(0.9, targets).of(targets, scores).mean() == pytest.approx(2 * mean_pinball_loss(targets, scores, alpha=0.9))
+    assert Quantile(0.9, targets).of(targets, scores).mean() == pytest.approx(
+        2 * mean_pinball_loss(targets, scores, alpha=0.9)
+    )
     assert Quantile(0.895, targets).base(targets, np.ones(100)) == [90]
 
 

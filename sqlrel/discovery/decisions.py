@@ -1,4 +1,4 @@
-"""What discovery found, and on what evidence."""
+"""What discovery decided, and on what evidence."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class Topic(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Decision:
     table: str
     topic: Topic
     columns: tuple[str, ...]  # empty where a table is said to have no key or no time
@@ -27,7 +27,7 @@ class Finding:
     value: str = ""  # for a link, what it points at; for a kind, its name, such as "code"
 
     @classmethod
-    def of_link(cls, link: Link, guessed: bool, evidence: str) -> "Finding":
+    def of_link(cls, link: Link, guessed: bool, evidence: str) -> "Decision":
         return cls(link.table, Topic.LINK, link.columns, guessed, evidence, f"{link.to}({', '.join(link.to_columns)})")
 
     @property
@@ -47,14 +47,14 @@ class Ambiguity:
 @dataclass(frozen=True)
 class Discovery:
     schema: Schema
-    findings: tuple[Finding, ...] = ()
+    decisions: tuple[Decision, ...] = ()
     ambiguities: tuple[Ambiguity, ...] = ()
     view_links: tuple[Link, ...] = ()  # not in `schema`: a view's links hold only while it is the example table
 
     def schema_for(self, name: str, cutoff: str | None = None, target_columns: Collection[str] = ()) -> Schema:
         """The schema for a task on this table or view, without the guesses that the task shows to be unsafe."""
         table = self.schema.table(name)
-        guessed = {found.topic for found in self.findings if found.guessed and found.table == table.name}
+        guessed = {found.topic for found in self.decisions if found.guessed and found.table == table.name}
         outcome = {column for column in target_columns if column != cutoff}
         if Topic.KEY in guessed and len(table.key) > 1 and outcome.intersection(table.key):
             table = replace(table, key=())  # parts of a key are never hidden as outcomes
@@ -66,7 +66,7 @@ class Discovery:
 
     def guesses(self, tables: set[str]) -> list[str]:
         """A few lines on what was guessed among these tables, and on what was ambiguous."""
-        guessed = [finding for finding in self.findings if finding.guessed and finding.table in tables]
+        guessed = [decision for decision in self.decisions if decision.guessed and decision.table in tables]
         listed = {
             "keys": [found.subject for found in guessed if found.topic is Topic.KEY],
             "links": [f"{found.subject} -> {found.value}" for found in guessed if found.topic is Topic.LINK]
