@@ -12,6 +12,7 @@ from sqlrel.trees.pool import Pool
 
 _COMPARED_EXAMPLES = 20_000
 _FEWEST_IN_COMMON = 20
+_MAX_PATH_CHARGE = 1 / 3  # of a column's worth, so that a useless column never wins by needing no join
 
 
 def distinct(pool: Pool, gains: np.ndarray, alone: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +46,8 @@ def most_worth(pool: Pool, gains: np.ndarray, n: int) -> np.ndarray:
     best = np.argsort(-worth, kind="stable")[:n]
     n_sharing = Counter(path for column in best.tolist() for path in paths[column])
     path_charge = SEARCH.path_charge * worth[best[-1]]
-    worth -= [sum(path_charge / max(n_sharing[path], 1) for path in each) for each in paths]
+    charges = [sum(path_charge / max(n_sharing[path], 1) for path in each) for each in paths]
+    worth -= np.minimum(charges, _MAX_PATH_CHARGE * worth)
     return np.sort(np.argsort(-worth, kind="stable")[:n])
 
 

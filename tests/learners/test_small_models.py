@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import sqlrel
+from sqlrel.features.block import Block
+from sqlrel.language.terms import Field
+from sqlrel.learners.selection import most_worth
+from sqlrel.trees.pool import Pool
 from tests.datasets import require
-from tests.estimators.support import warnings_given
+from tests.estimators.support import count_of, warnings_given
 from tests.extent import IS_FULL
 from tests.learners import planted
 
@@ -42,6 +46,14 @@ def test_n_features_is_an_upper_bound():
     task = planted.make_task({"box": columns}, sum(columns.values()))
     sizes = [len(sqlrel.BoostedTreesRegressor(task, n_features=n).fit(*task.examples()).features_) for n in (3, 50)]
     assert sizes[0] == 3 < sizes[1] <= 14
+
+
+def test_a_column_of_the_example_does_not_oust_a_far_better_aggregate():
+    task = planted.daughters(n=20).task
+    features = [Field("income"), count_of(task, ("child", "person_id", False))]
+    pool = Pool(20)
+    pool.add(Block(np.random.default_rng(0).random((2, 20)), features.__getitem__, np.zeros(2, bool), np.zeros(2)))
+    assert [most_worth(pool, np.array(gains), 1).tolist() for gains in ([1.0, 10.0], [9.0, 10.0])] == [[1], [0]]
 
 
 def test_a_column_that_only_x_has_is_named_with_the_way_to_add_it():
