@@ -13,7 +13,16 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if IS_FULL or not item.get_closest_marker("full")]
+    """Spark takes seconds to plan each query, so outside the full run each of its tests takes only one case."""
+    met = set()
+
+    def is_sampled(item):
+        is_on_spark = "spark" in getattr(getattr(item, "callspec", None), "params", {}).values()
+        is_again = is_on_spark and item.function in met
+        met.update([item.function] * is_on_spark)
+        return not (is_again or item.get_closest_marker("full"))
+
+    items[:] = items if IS_FULL else list(filter(is_sampled, items))
 
 
 def pytest_collection_finish():

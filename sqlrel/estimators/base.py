@@ -120,7 +120,7 @@ class Estimator(BaseEstimator):
             if fit.admits_label_table(ensemble.features, labels):
                 ensemble, measures = self._learn(fit, labels, bool(classes))
             fit.question_dominant_columns(ensemble, trusted_columns(problem.schema, self.task.db._settings))
-        if not ensemble.features:
+        if not ensemble.features or fit.best_of_none:
             warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))
         kind, long_histories = type(self).__name__, fit.plan.long_histories
         model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
@@ -287,10 +287,10 @@ class Estimator(BaseEstimator):
 def _why_nothing(fit: FitContext) -> str:
     if not len(fit.space.direct) and not fit.space.paths:
         reason = "the examples have no usable column, and no link leads to rows that they can see"
-    elif fit.found_no_signal:
+    elif fit.best_of_none:
         return (
-            "No signal found: on held-out examples, no features did better than a constant. The model has none, and "
-            "predicts the same for every row. More examples, or tables that bear on the target, may change that."
+            "No signal found: on held-out examples, no features did better than a constant. More examples, or tables "
+            "that bear on the target, may change that."
         )
     else:
         reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"

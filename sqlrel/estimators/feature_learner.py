@@ -46,6 +46,8 @@ class FeatureLearner(TransformerMixin, Estimator):
         n_outputs = labels.targets.shape[1]
         loss = LogLoss(n_outputs) if classify else Loss()
         choice = find_small_model(fit, labels, loss, default_params(labels), self.n_features)
+        if fit.best_of_none:  # the next step of a pipeline would refuse a frame with no columns
+            return Ensemble((fit.best_of_none,), (1.0,), base=(0.0,) * n_outputs), {}
         ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, choice.n_rounds, fit.random)
         return Ensemble(ensemble.features, ensemble.importances, base=(0.0,) * n_outputs), {}
 

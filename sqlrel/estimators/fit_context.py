@@ -37,7 +37,7 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
-from sqlrel.trees.pool import Pool, final_bins
+from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool, final_bins
 from sqlrel.validation.dominance import find_suspects, own_columns, question
 from sqlrel.validation.leaks import near_copies, near_copy
 
@@ -93,7 +93,8 @@ class FitContext:
         probe = Probe(examples, probed, known, options.bias, Judge(gain_about, residuals))
         self.plan = plan_paths(examples, options.bias, probe)
         size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
-        self._labels, self._classes, self.found_no_signal = labels, classes, False
+        self._labels, self._classes = labels, classes
+        self.best_of_none: Value | None = None  # the search's best feature, if no model beat a constant
         self.weighed, self.out_of_fold = np.arange(n), dict[Value, np.ndarray]()  # as `add_weights` leaves them
         self.splits = labels.validation_splits(random) if labels and options.holds_out else []
         self._is_unseen = self.splits[0][1] if len(self.splits) == 1 else np.zeros(n, dtype=bool)
@@ -210,7 +211,8 @@ class FitContext:
         examples, labels = self.examples.take(kept), self._labels.take(kept)
         found, words = learn_weights(examples, labels, self._classes, self.space, self.plan, ranked)
         if found:
-            pool.add(self.space.as_block(list(found), np.array(list(found.values()))))
+            block = self.space.as_block(list(found), np.array(list(found.values())))
+            pool.add(block, FINE_BINS if len(self._classes) > MAX_BINS // 2 else None)  # a weight may name a class
         if words:
             pool.add(self.space.on(examples, words))
         self.weighed, self.out_of_fold = kept, found

@@ -20,5 +20,5 @@ def find_small_model(fit: FitContext, labels: Labels, loss: Loss, params: Boosti
     fit.add_weights(pool, kept, ranked)
     splits = [(training[kept], held_out[kept]) for training, held_out in fit.splits]
     choice = choose_model(pool, labels.take(kept), splits, loss, params, most, fit.random)
-    fit.found_no_signal = len(pool) > 0 and not len(choice.pool)
+    fit.best_of_none = next(iter(ranked), pool.feature(0)) if len(pool) and not len(choice.pool) else None
     return choice

@@ -40,8 +40,8 @@ def default_params(
     # The classes share each tree, so it needs more leaves to tell more of them apart.
     depth = round(np.interp(size, (4, 5.5), (3, 6))) + int(np.log2(n_outputs))
     limits = TreeParams(
-        max_depth or min(depth, 7),
-        min_rows or int(np.clip(np.sqrt(len(labels)) / 4, 1, 20)),
+        max_depth or min(depth, max(7, int(np.log2(n_outputs)) + 2)),
+        min_rows or int(np.clip(min(np.sqrt(len(labels)) / 4, len(labels) / n_outputs / 4), 1, 20)),
         l2=min(_L2, len(labels) / 40) / n_outputs,
         cut_halvings=round(np.interp(size, (4, 5), (_CUT_HALVINGS, 0))),
         discount=_DISCOUNT,

@@ -67,9 +67,9 @@ class Pool:
     def lengths(self) -> np.ndarray:
         return self._lengths[: len(self)]
 
-    def add(self, block: Block) -> np.ndarray:
+    def add(self, block: Block, max_bins: int | None = None) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
-        binned = bin_block(block, self._max_bins)
+        binned = bin_block(block, max_bins or self._max_bins)
         source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
         widen_extremes(source.lowest, source.highest, block.values, binned.bins)
         return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)

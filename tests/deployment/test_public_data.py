@@ -29,7 +29,7 @@ LEARNERS = {
     "500-trees": partial(sqlrel.BoostedTreesClassifier, n_estimators=500),
 }
 SMALL_FOREST = partial(sqlrel.ForestClassifier, n_estimators=3, max_depth=1)
-CASES = [("mutagenesis", "rules"), ("financial", "forest"), ("f1", "500-trees")]
+CASES = [("f1", "500-trees"), ("mutagenesis", "rules"), ("financial", "small forest")]
 if IS_FULL:
     CASES = [(data, learner) for data, _ in CASES for learner in LEARNERS]
 
@@ -54,9 +54,7 @@ def fitted(data, learner):
 
 @pytest.mark.parametrize(("data", "learner"), CASES)
 def test_the_views_give_what_python_gives(engine, data, learner):
-    # Spark needs minutes to plan a thousand features, so there the forest is cut down.
-    is_cut = learner == "forest" and engine.dialect == "spark" and not IS_FULL
-    model, tables = fitted(data, "small forest" if is_cut else learner)
+    model, tables = fitted(data, learner)
     assert model.features_
     engine.load(tables)
     views = model._views(DIALECTS[engine.dialect], "sqlrel_", None, "scored", None)

@@ -15,13 +15,14 @@ from sqlrel.export.queries import DIALECTS
 from tests.datasets import require
 from tests.deployment.agreement import assert_close, assert_views_agree, by_key
 from tests.estimators.support import count_of, given, outputs, small
+from tests.extent import IS_FULL
 from tests.questions.market import TARGETS, Twin, arrow, connect, labels_of, make_market, random_question, task_of
 from tests.questions.test_labels import earlier_outcomes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
-@pytest.mark.parametrize("seed", range(len(TARGETS)))
+@pytest.mark.parametrize("seed", range(0, len(TARGETS), 1 if IS_FULL else 2))
 def test_the_filter_and_earlier_outcomes_are_the_twins(engine, seed):
     twin, cutoffs = random_question(seed)
     task = task_of(twin)
@@ -90,13 +91,14 @@ def test_views_of_a_retail_model_score_todays_recent_customers(engine):
 
 
 @pytest.mark.xdist_group("spark")
-@pytest.mark.parametrize("seed", range(0, len(TARGETS), 2))
+@pytest.mark.parametrize("seed", range(0, len(TARGETS), 2 if IS_FULL else 7))
 def test_spark_generates_the_twins_examples(new_database, seed):
     (twin, cutoffs), engine = random_question(seed), new_database("spark")
     engine.load(arrow(twin.market))
     assert labels_of(twin, task_of(twin, engine.place, cutoffs=cutoffs)) == pytest.approx(twin.labels(cutoffs))
 
 
+@pytest.mark.full
 @pytest.mark.xdist_group("spark")
 def test_a_question_is_learned_and_scored_on_spark(new_database):
     twin, engine = Twin(make_market(0), "count(sale.*) = 0", "7 days", where="count(sale.*) > 1"), new_database("spark")

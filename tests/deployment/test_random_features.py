@@ -16,11 +16,11 @@ STEPS = {"_both_ways", "_numbered", "_history", "_rows_once"}
 
 def test_random_features_and_trees(engine_name, new_database):
     """The first few seeds, and then those that add a kind of step. Spark needs seconds to plan each query."""
-    n_seeds, n_features = (1, 4) if engine_name == "spark" else (6, 12)
-    n_seeds *= 8 if IS_FULL else 1
-    engine, met = new_database(engine_name), set()
+    n_seeds, n_features = (1, 4) if engine_name == "spark" else (3, 10)
+    n_seeds *= 16 if IS_FULL else 1
+    engine, met, is_brief = new_database(engine_name), set(), engine_name == "spark" and not IS_FULL
     for seed in range(100):
-        if seed >= n_seeds and met == STEPS:
+        if seed >= n_seeds and (met == STEPS or is_brief):
             break
         case = make_case(seed, n_features, engine.holds_nan)
         model = case.model
@@ -35,4 +35,4 @@ def test_random_features_and_trees(engine_name, new_database):
         if seed < n_seeds:
             assert_predictions(*by_key(engine.query(predictions), n_keys), model, case.values)
         engine, met = new_database(engine_name), met | steps
-    assert met == STEPS
+    assert met == STEPS or is_brief

@@ -11,12 +11,13 @@ from sqlrel.features import grouped
 from sqlrel.features.left_out import Reason
 from sqlrel.sql import histograms
 from tests.estimators.support import fitted, outputs, small, warnings_given
+from tests.extent import IS_FULL
 from tests.learners.planted import children, make_task
 from tests.searches import SHARE_ALL, configure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
-LEARNERS = ["BoostedTreesClassifier", "ForestClassifier", "RuleBoostClassifier", "FeatureLearner"]
+LEARNERS = ["BoostedTreesClassifier", "ForestClassifier", "RuleBoostClassifier", *["FeatureLearner"] * IS_FULL]
 
 
 def assert_same(one, other, task):

@@ -21,7 +21,7 @@ def test_a_fitted_model_shows_its_features_and_scikit_learn_draws_the_rest(shop_
 
 
 def test_a_model_with_many_features_or_none_shows_briefly(shop_task):
-    assert fitted(shop_task, "FeatureLearner", n_features=30)._repr_html_().count('class="bar"') == 10
+    assert fitted(shop_task, n_estimators=10, max_tree_depth=4)._repr_html_().count('class="bar"') == 10
     assert "learned nothing" in given(shop_task)._repr_html_()
 
 

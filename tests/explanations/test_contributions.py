@@ -57,7 +57,7 @@ def test_each_step_goes_to_the_feature_that_it_tests():
 
 
 def test_frames_follow_x_and_evidence_follows_the_rows_that_were_scored(learned):
-    model, X, _ = learned("BoostedTreesClassifier", CLASSES)
+    model, X, _ = learned("ForestClassifier", CLASSES)
     some = X.iloc[[9, 2, 9]].copy()
     explained = model.explain(some)
     assert explained.values.equals(model.transform(some)) and explained.contributions.index.tolist() == [9, 2, 9]

@@ -57,8 +57,8 @@ def test_no_column_that_is_minus_one_on_a_few_rows_is_taken_for_a_constant():
 
 
 def test_200_classes_that_follow_the_commonest_department():
-    rng, n = np.random.default_rng(0), 2400
-    usual, owner = np.arange(n) // 12, np.repeat(np.arange(n), 9)
+    rng, n = np.random.default_rng(0), 1600
+    usual, owner = np.arange(n) // 8, np.repeat(np.arange(n), 9)
     dept = np.where(np.arange(len(owner)) % 3, usual[owner], rng.integers(0, 200, len(owner)))
     tables = {"person": noise(rng, n, 1), "visit": {"person_id": owner, "dept": np.char.add("d", dept.astype(str))}}
     model, X_test, y_test = learn(make_task(tables, np.char.add("c", rng.permutation(200)[usual].astype(str))))

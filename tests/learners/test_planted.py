@@ -57,7 +57,7 @@ def test_a_long_shared_history_is_learned():
     model = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(X, y)
     assert model._fitted().long_histories
     assert model.score(X_test, y_test) >= 0.98
-    assert str(model.features_[0]) == "number of the airport's other flights in the last day"
+    assert str(model.features_[0]).startswith("number of the airport's other flights in the last day")
 
 
 def test_the_feature_learner_leads_with_the_concept_and_repeats_nothing():

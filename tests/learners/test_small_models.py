@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 import sqlrel
 from sqlrel.features.block import Block
@@ -37,6 +39,13 @@ def test_with_nothing_to_learn_it_says_so_and_keeps_no_feature(make):
     assert model.features_ == []
     assert any(text.startswith("No signal found") for text in texts)
     assert model.predict_proba(X)[:, 1] == pytest.approx(np.mean(y))
+
+
+def test_with_nothing_to_learn_a_pipeline_still_runs():
+    task, X, y = random_labels(0)
+    steps = make_pipeline(sqlrel.FeatureLearner(task, random_state=0), DecisionTreeClassifier(max_depth=1))
+    with pytest.warns(sqlrel.SqlrelWarning, match="No signal found"):
+        assert len(steps.fit(X, y)[0].features_) == 1
 
 
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
