@@ -116,6 +116,7 @@ class SearchConfig:
     unreadable_size: int = 400  # a model pays the square of its share of this, as a share of the best model's gain
     within_noise: tuple[float, float, float] = (0.5, 0.003, 0.01)  # standard errors, between two shares of that gain
     min_signal: float = 1.5  # standard errors, by which the best model must beat the constant one
+    slight_gain: float = 0.01  # of the constant model's loss
     example_half_lives: tuple[float, ...] = (0.4, 0.15, 0.05)  # as shares of the examples, from the latest back
     min_recency_gain: float = 1.0  # standard errors
     min_finer_gain: float = 0.5  # standard errors, by which deeper trees must do better

@@ -49,6 +49,13 @@ class _Trial:
     def loss(self) -> float:
         return float(self.losses.sum())
 
+    @property
+    def has_signal(self) -> bool:
+        """The best of many trials is often a hair ahead of a constant, so a slight gain must be twice as certain."""
+        gain = self.constant - self.losses
+        is_slight = gain.sum() < SEARCH.slight_gain * self.constant.sum()
+        return bool(gain.sum() > (1 + is_slight) * SEARCH.min_signal * _standard_error(gain))
+
     def beats(self, other: "_Trial", n_errors: float) -> bool:
         return other.loss - self.loss > n_errors * _standard_error(other.losses - self.losses)
 
@@ -126,8 +133,7 @@ class _Pruner:
                 self._try([_cut(*each, size) for each in zip(trials[-1].pools, trials[-1].gains, strict=True)])
             )
         best, smallest = min(trials, key=lambda trial: trial.loss), _smallest_near_best(trials)
-        gain = best.constant - best.losses
-        if gain.sum() <= SEARCH.min_signal * _standard_error(gain):
+        if not best.has_signal:
             return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, self._params, 0)
         n_trees = float(np.median([trial.n_trees for trial in trials[max(smallest - 2, 0) : smallest + 1]]))
         return self._settle(pool, sizes[: smallest + 1], self._with_best_limits(trials[smallest], n_trees))

@@ -21,8 +21,10 @@ from tests.estimators.support import (
     saved,
     write_small_shop,
 )
+from tests.extent import IS_FULL
 
 every_learner = pytest.mark.parametrize(("name", "target"), LEARNERS)
+most_learners = pytest.mark.parametrize(("name", "target"), LEARNERS if IS_FULL else LEARNERS[1::2])  # each refits
 KEYS = ["customer_id", "as_of"]
 LAST_CUTOFF = "(SELECT max(as_of) FROM checkup)"
 ANOTHER_FUTURE = (
@@ -75,7 +77,7 @@ def test_a_saved_model_predicts_reads_and_exports_the_same(learned, tmp_path, na
     assert (unbound.to_sql(), unbound.to_text(), saved(unbound, tmp_path)) == (model.to_sql(), model.to_text(), text)
 
 
-@every_learner
+@most_learners
 def test_another_future_gives_the_same_model(learned, shop_with_another_future, tmp_path, name, target):
     model, other = learned(name, target), fitted(open_task(*shop_with_another_future, target, threads=1), name)
     assert saved(other, tmp_path) == saved(model, tmp_path)
@@ -91,7 +93,7 @@ def test_another_future_shows_once_a_leak_is_planted(small_shop, shop_with_anoth
     assert saved(models[0], tmp_path) != saved(models[1], tmp_path)
 
 
-@every_learner
+@most_learners
 def test_row_order_table_order_and_threads_leave_the_model_the_same(learned, shuffled_shop, tmp_path, name, target):
     other = fitted(open_task(*shuffled_shop, target, threads=3), name)
     assert saved(other, tmp_path) == saved(learned(name, target), tmp_path)

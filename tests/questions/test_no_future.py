@@ -1,6 +1,5 @@
 """No feature, filter or fit reads the label's window."""
 
-import math
 import random
 
 import numpy as np
@@ -50,16 +49,16 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
     ("name", "target"),
     [
         ("BoostedTreesClassifier", "count(sale.*) = 0"),
-        ("BoostedTreesClassifier", list(TARGETS)[-1]),
+        pytest.param("BoostedTreesClassifier", list(TARGETS)[-1], marks=pytest.mark.full),
         ("BoostedTreesRegressor", "sum(line.n * product.price)"),
         ("ForestClassifier", "count(sale.*) = 0"),
-        ("ForestRegressor", "sum(sale.refund)"),
+        pytest.param("ForestRegressor", "sum(sale.refund)", marks=pytest.mark.full),
         ("RuleBoostClassifier", "count(sale.*) = 0"),
-        ("FeatureLearner", "count(sale.*) = 0"),
+        pytest.param("FeatureLearner", "count(sale.*) = 0", marks=pytest.mark.full),
     ],
 )
 def test_given_the_labels_another_future_gives_the_same_model(name, target, tmp_path, monkeypatch):
-    configure(monkeypatch, min_signal=-math.inf)  # the market is random, and an empty model would prove nothing
+    configure(monkeypatch, min_signal=-1e9)  # the market is random, and an empty model would prove nothing
     twin = Twin(make_market(0, n_customers=40, n_sales=600), target, "7 days", where="count(sale.*) > 1")
     cutoffs = [moment("date", day) for day in range(60, 151, 15)]
     task, other = (task_of(each, cutoffs=cutoffs) for each in (twin, with_another_future(twin, cutoffs[-1], 0)))
