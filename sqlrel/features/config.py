@@ -113,7 +113,7 @@ class SearchConfig:
     near_copy: float = 0.93  # the correlation of two features' ranks
     length_charge: float = 0.15  # of a feature's gain, for each condition
     path_charge: float = 1.0  # times the gain of the last feature that is kept
-    unreadable_size: int = 400  # a model pays the square of its share of this, as a share of the best model's gain
+    unreadable_size: int = 500  # a model pays the square of its share of this, as a share of the best model's gain
     within_noise: tuple[float, float, float] = (0.5, 0.003, 0.01)  # standard errors, between two shares of that gain
     min_signal: float = 1.5  # standard errors, by which the best model must beat the constant one
     slight_gain: float = 0.01  # of the constant model's loss

@@ -127,7 +127,10 @@ class _Pruner:
         sizes = [most, *(n for n in sizes[1:] if n < max(map(len, trials[0].pools)))]
         for done, size in enumerate(sizes[1:], start=1):
             progress.report("Choosing the features", done, len(sizes))
-            if budget.must_stop(SEARCH.pruning_time) or _smallest_near_best(trials) < len(trials) - _MISSES:
+            # Trees try a few columns at a time, so one that says it all may do far better alone.
+            has_leader = any(2 * gains.max(initial=0) > gains.sum() for gains in trials[-1].gains)
+            is_past_best = not has_leader and _smallest_near_best(trials) < len(trials) - _MISSES
+            if is_past_best or budget.must_stop(SEARCH.pruning_time):
                 break
             trials.append(
                 self._try([_cut(*each, size) for each in zip(trials[-1].pools, trials[-1].gains, strict=True)])

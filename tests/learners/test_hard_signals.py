@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import average_precision_score, mean_absolute_error, roc_auc_score
 
 import sqlrel
+from tests.extent import IS_FULL
 from tests.learners.planted import CUTOFF, Planted, children, make_task
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -57,11 +58,12 @@ def test_no_column_that_is_minus_one_on_a_few_rows_is_taken_for_a_constant():
 
 
 def test_200_classes_that_follow_the_commonest_department():
-    rng, n = np.random.default_rng(0), 1600
-    usual, owner = np.arange(n) // 8, np.repeat(np.arange(n), 9)
+    rng, n = np.random.default_rng(0), 3000
+    usual, owner = np.arange(n) // 15, np.repeat(np.arange(n), 9)
     dept = np.where(np.arange(len(owner)) % 3, usual[owner], rng.integers(0, 200, len(owner)))
     tables = {"person": noise(rng, n, 1), "visit": {"person_id": owner, "dept": np.char.add("d", dept.astype(str))}}
-    model, X_test, y_test = learn(make_task(tables, np.char.add("c", rng.permutation(200)[usual].astype(str))))
+    task = make_task(tables, np.char.add("c", rng.permutation(200)[usual].astype(str)))
+    model, X_test, y_test = learn(task, n_features=250 if IS_FULL else 1)  # comparing sizes takes most of the time
     assert model.score(X_test, y_test) >= 0.99
 
 
