@@ -1,4 +1,4 @@
-"""What all estimators share: fitting around a learner, features, predictions, SQL and the model file."""
+"""What all estimators share: fitting around a learner, its features and words, and the model file."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,13 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
 
 from sqlrel import budget
 from sqlrel.audit.run import trusted_columns
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
+from sqlrel.estimators.deploying import Deploying
 from sqlrel.estimators.fit_context import (
     FitContext,
     SearchOptions,
@@ -22,16 +21,11 @@ from sqlrel.estimators.fit_context import (
     load_rows,
     make_random,
 )
+from sqlrel.estimators.listing import Listing
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
-from sqlrel.export import score_file
-from sqlrel.export.deployment import deploy_views, find_scored, write_table
-from sqlrel.export.model_query import Scored, feature_names
-from sqlrel.export.queries import all_queries, dialect_named, makes_predictions, one_query, usual_output
-from sqlrel.export.scored_rows import Cutoff
-from sqlrel.export.scoring import Scorer
-from sqlrel.export.views import View, name_views
+from sqlrel.export.model_query import feature_names
 from sqlrel.features.categories import repeated_entities
 from sqlrel.features.examples import require_columns, take_rows
 from sqlrel.files import PathLike
@@ -41,7 +35,6 @@ from sqlrel.learners.labels import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
 from sqlrel.notebook import model_html
-from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.frames import as_frame, input_columns, warn_of_foreign_columns, with_cutoff
@@ -54,14 +47,9 @@ ESTIMATORS: dict[str, Any] = {}
 _UNSAVED: dict[str, Option] = {"class_weight": None, "quantile": 0.5, "tweedie_power": 1.5}
 
 
-class _NotFitted(SqlrelError, NotFittedError):
-    pass
-
-
-class Estimator(BaseEstimator):
+class Estimator(Deploying, Listing):
     """Subclasses declare their options as dataclass fields, and leave equality and repr to scikit-learn."""
 
-    task: Task
     random_state: Any
     time_limit: float | None
 
@@ -152,19 +140,6 @@ class Estimator(BaseEstimator):
         options = {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
         return {name: value for name, value in options.items() if (name, value) not in _UNSAVED.items()}
 
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            raise _NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
-        return self._model
-
-    def _scorer(self) -> Scorer:
-        return Scorer(self._fitted(), self._reads, self.task.db if self.task else None)
-
-    def _predictor(self, verb: str) -> Scorer:
-        if not makes_predictions(model := self._fitted()):
-            raise SqlrelError(f"A {model.estimator} makes no predictions to {verb}. Use a classifier or a regressor.")
-        return self._scorer()
-
     def _values(self, X: Any) -> np.ndarray:
         return self._scorer().values(X)
 
@@ -209,60 +184,6 @@ class Estimator(BaseEstimator):
         summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)
         return summary._imitate(self, X, y, held_out)
 
-    def to_sql(
-        self, dialect: str = "duckdb", what: str = "predictions", table: str | None = None, cutoff: Cutoff | None = None
-    ) -> str:
-        """One SELECT of predictions or features, for each row of the example table or of `table`.
-
-        `cutoff` scores another moment: a column, a constant or "now".
-        """
-        return one_query(self._fitted(), dialect_named(dialect), what, self._scored(table, cutoff)).text
-
-    def to_entity_sql(
-        self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
-    ) -> str:
-        """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
-        model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
-        return one_query(model, dialect_named(dialect), usual_output(model) if what is None else what, scored).text
-
-    def create_views(
-        self,
-        target: Any = None,
-        *,
-        prefix: str = "sqlrel_",
-        schema: str | None = None,
-        table: str | None = None,
-        cutoff: Cutoff | None = None,
-        verify: bool = False,
-    ) -> list[str]:
-        """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
-
-        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
-        the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
-        agrees with Python on a sample of rows.
-        """
-        return deploy_views(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify)
-
-    def _views(
-        self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
-    ) -> list[View]:
-        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
-
-    def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
-        return find_scored(self._scorer(), table, cutoff)
-
-    def write_predictions(self, path: PathLike, table: str | None = None, cutoff: Cutoff | None = None) -> int:
-        """Streams the rows of `to_sql` into a .csv or .parquet file, in bounded memory, and returns their number."""
-        file = score_file.checked_format(path)
-        return score_file.write_scores(score_file.scored_batches(self._scorer(), table, cutoff), file)
-
-    def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
-        """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.
-
-        It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
-        """
-        write_table(self._scorer(), name, table, cutoff)
-
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""
         write_model(self._fitted(), path)
@@ -274,14 +195,6 @@ class Estimator(BaseEstimator):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), **({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
 
 
 def _why_nothing(fit: FitContext) -> str:
@@ -295,23 +208,3 @@ def _why_nothing(fit: FitContext) -> str:
     else:
         reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"
     return f"The model learned nothing, and predicts the same for every row: {reason}."
-
-
-class Classifier(ClassifierMixin, Estimator):
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
-        return inputs.read_classes(y, n)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self._scorer().each_batch(X, self._fitted().ensemble.probabilities)
-
-    def predict(self, X: Any) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
-
-class Regressor(RegressorMixin, Estimator):
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
-        return (), inputs.read_numbers(y, n)
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]

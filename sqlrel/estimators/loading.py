@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.errors import SqlrelError
-from sqlrel.estimators.base import ESTIMATORS, Classifier, Regressor
+from sqlrel.estimators.base import ESTIMATORS
+from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.files import PathLike
 from sqlrel.models.file import damaged, read_model
 from sqlrel.models.model import Output

@@ -10,9 +10,9 @@ import numpy as np
 
 from sqlrel import budget
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.estimators.base import Classifier
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
+from sqlrel.estimators.predictors import Classifier
 from sqlrel.explain.text import split_test
 from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH

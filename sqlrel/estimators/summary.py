@@ -7,8 +7,9 @@ from warnings import catch_warnings
 import numpy as np
 
 from sqlrel.errors import SqlrelError, SqlrelWarning
-from sqlrel.estimators.base import Classifier, Estimator, Regressor
+from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
+from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.explain.summary import compare, compare_on_trials, summarize
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text

@@ -121,7 +121,7 @@ class Export:
                 source, values = self._stage("weight", source, weights, "In proportion to the probabilities")
             shares = trees.probabilities(values, ensemble.output)
             source, values = self._stage("share", source, shares, "The probability of each class")
-            values = [trees.likeliest(self.dialect, classes, values), *values]
+            values = [trees.decided(self.dialect, self.model, values), *values]
         names, is_scored = prediction_names(self.model, self.dialect), self._is_scored(source)
         outputs = {name: nodes.when(is_scored, value) for name, value in zip(names, values, strict=True)}
         return self._finish(nodes.select({**self._carried(source), **outputs}, nodes.relation(source)))

@@ -88,4 +88,4 @@ def predictions(model: Model, values: np.ndarray) -> list[pa.Array]:
     if not model.classes:
         return [pa.array(model.ensemble.numbers(values)[:, 0])]
     shares = model.ensemble.probabilities(values)
-    return [pa.array(model.classes).take(shares.argmax(axis=1)), *map(pa.array, shares.T)]
+    return [pa.array(model.classes).take(model.decide(shares)), *map(pa.array, shares.T)]

@@ -6,7 +6,7 @@ import numpy as np
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.models.model import MAX_MARGIN, TREES_PER_GROUP, Ensemble, Label, Output
+from sqlrel.models.model import MAX_MARGIN, TREES_PER_GROUP, Ensemble, Model, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
@@ -139,8 +139,12 @@ def probabilities(weights: Sequence[Node], output: Output) -> list[Node]:
     return list(weights) if output is Output.MEAN else [nodes.divide(each, nodes.total(weights)) for each in weights]
 
 
-def likeliest(dialect: Dialect, classes: Sequence[Label], shares: Sequence[Node]) -> Node:
-    """The first class with the highest probability; NULL where those are."""
+def decided(dialect: Dialect, model: Model, shares: Sequence[Node]) -> Node:
+    """The class that `Model.decide` gives; NULL where the probabilities are."""
+    classes = model.classes
+    if model.threshold is not None:
+        tests = (nodes.binary(shares[1], operator, dialect.real(model.threshold)) for operator in ("<", ">="))
+        return nodes.case(zip(tests, map(nodes.literal, classes), strict=True))
     best = dialect.greatest(list(shares))
     return nodes.case(
         (nodes.binary(share, ">=", best), nodes.literal(c)) for c, share in zip(classes, shares, strict=True)

@@ -29,7 +29,9 @@ def write_model(model: Model, path: PathLike) -> None:
 
 def _version_of(model: Model) -> int:
     """A model from an earlier format keeps it. The later wording came with version 3, and every new fit has it."""
-    return 3 if model.wording > 1 else 1 if model.problem.question == NO_QUESTION else 2
+    if model.wording > 1 or model.threshold is not None:
+        return 3
+    return 1 if model.problem.question == NO_QUESTION else 2
 
 
 def read_model(path: PathLike) -> Model:
@@ -86,6 +88,8 @@ def _check(model: Model) -> None:
         or len(set(model.classes)) < len(model.classes)
     ):
         raise ValueError("its classes are not two or more different values of one type")
+    if model.threshold is not None and not (len(model.classes) == 2 and 0 <= model.threshold <= 1):
+        raise ValueError("its threshold is not a probability of one of two classes")
     if ensemble.output is Output.MEAN and not ensemble.trees:
         raise ValueError("it has no trees")
     if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):

@@ -91,3 +91,10 @@ class Model:
     measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score
     wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change
     findings: tuple[Finding, ...] = ()  # of its task and its fit
+    threshold: float | None = None  # of two classes, the second is predicted from this probability on
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The position of each example's predicted class: with no threshold, the first of the likeliest."""
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        return (probabilities[:, 1] >= self.threshold).astype(np.intp)

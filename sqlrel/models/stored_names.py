@@ -27,7 +27,9 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 
 STORED: dict[type, Stored] = {
     Model: _stored(
-        "model", "estimator problem ensemble classes hubs options measures wording findings", hubs="long_histories"
+        "model",
+        "estimator problem ensemble classes hubs options measures wording findings threshold",
+        hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
     Ensemble: _stored("ensemble", "features importances trees base output"),

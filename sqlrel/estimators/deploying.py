@@ -1,0 +1,63 @@
+"""The methods that turn a fitted model into SQL, and put it in a database."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlrel.estimators.fitted import Fitted
+from sqlrel.export.deployment import deploy_views, find_scored, write_table
+from sqlrel.export.model_query import Scored
+from sqlrel.export.queries import all_queries, dialect_named, one_query, usual_output
+from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.views import View, name_views
+from sqlrel.sql.dialect import Dialect
+
+
+class Deploying(Fitted):
+    def to_sql(
+        self, dialect: str = "duckdb", what: str = "predictions", table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        """One SELECT of predictions or features, for each row of the example table or of `table`.
+
+        `cutoff` scores another moment: a column, a constant or "now".
+        """
+        return one_query(self._fitted(), dialect_named(dialect), what, self._scored(table, cutoff)).text
+
+    def to_entity_sql(
+        self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
+    ) -> str:
+        """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
+        model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
+        return one_query(model, dialect_named(dialect), usual_output(model) if what is None else what, scored).text
+
+    def create_views(
+        self,
+        target: Any = None,
+        *,
+        prefix: str = "sqlrel_",
+        schema: str | None = None,
+        table: str | None = None,
+        cutoff: Cutoff | None = None,
+        verify: bool = False,
+    ) -> list[str]:
+        """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
+
+        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
+        the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
+        agrees with Python on a sample of rows.
+        """
+        return deploy_views(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify)
+
+    def _views(
+        self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
+    ) -> list[View]:
+        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
+
+    def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
+        return find_scored(self._scorer(), table, cutoff)
+
+    def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
+        """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.
+
+        It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
+        """
+        write_table(self._scorer(), name, table, cutoff)
