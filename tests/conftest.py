@@ -17,7 +17,8 @@ def pytest_collection_modifyitems(items):
     met = set()
 
     def is_sampled(item):
-        is_on_spark = "spark" in getattr(getattr(item, "callspec", None), "params", {}).values()
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        is_on_spark = "spark" in (each for each in given if isinstance(each, str))
         is_again = is_on_spark and item.function in met
         met.update([item.function] * is_on_spark)
         return not (is_again or item.get_closest_marker("full"))
