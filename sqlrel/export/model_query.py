@@ -99,6 +99,7 @@ class Export:
         self.entity = [
             self.keys[name] for name in entity_keys(model, scored) if is_sound and table.column(name).name in table.key
         ]
+        self.statement.has_many_cutoffs = True
 
     def features(self, chosen: Sequence[int]) -> exp.Select:
         names, features = feature_names(self.model), self.model.ensemble.features

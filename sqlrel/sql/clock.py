@@ -46,7 +46,7 @@ class Clock:
 
     def instant(self, moment: Moment) -> tuple[Node, bool]:
         """The number by which the moment compares with a cutoff, and whether that counts whole days."""
-        by_day = self._by_day(moment.type)
+        by_day = self.by_day(moment.type)
         return self._day(moment) if by_day else self._number(moment), by_day
 
     def age(self, moment: Moment, cutoff: Node) -> Node:
@@ -67,23 +67,29 @@ class Clock:
         unit, age = self.steps_per_unit(type), float(test.operand)  # type: ignore[arg-type]
         steps, is_open = round(age * unit), test.operator == "within" and self.inclusive
         steps -= steps / unit > age or (is_open and steps / unit == age)  # the last that is not too old
-        return self.tick(nodes.binary(then, "+", nodes.literal(steps + self.inclusive)), self._by_day(type))
+        return self.tick(nodes.binary(then, "+", nodes.literal(steps + self.inclusive)), self.by_day(type))
 
     def age_at(self, then: Node, type: Type, cutoff: Node) -> Node:
         """The age of an `instant`."""
-        now = (self._day if self._by_day(type) else self._number)(Moment(cutoff, self.cutoff_type))
-        difference, unit = nodes.binary(now, "-", then), self.steps_per_unit(type)
+        return self.as_age(nodes.binary(self.reading(cutoff, self.by_day(type)), "-", then), type)
+
+    def reading(self, cutoff: Node, by_day: bool) -> Node:
+        """The number that an `instant` is compared with."""
+        return (self._day if by_day else self._number)(Moment(cutoff, self.cutoff_type))
+
+    def as_age(self, difference: Node, type: Type) -> Node:
+        unit = self.steps_per_unit(type)
         return nodes.double(difference) if unit == 1 else nodes.divide(difference, nodes.literal(unit))
 
     def steps_per_unit(self, type: Type) -> int:
         """An `instant` counts days, microseconds or time's own unit. This many make an age of 1."""
-        return 1 if type.is_number or self._by_day(type) else MICROS_PER_DAY
+        return 1 if type.is_number or self.by_day(type) else MICROS_PER_DAY
 
-    def _by_day(self, type: Type) -> bool:
+    def by_day(self, type: Type) -> bool:
         return Type.DATE in (type, self.cutoff_type)
 
     def _comparable(self, moment: Moment, cutoff: Node) -> tuple[Node, Node]:
-        convert = self._day if self._by_day(moment.type) else self._number
+        convert = self._day if self.by_day(moment.type) else self._number
         return convert(moment), convert(Moment(cutoff, self.cutoff_type))
 
     def _number(self, moment: Moment) -> Node:

@@ -36,6 +36,7 @@ from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes, weights
 from sqlrel.sql.fields import read_calendar, read_decay, read_elapsed, read_field
 from sqlrel.sql.functions import JoinedRows, aggregate_rows, compare, or_empty
+from sqlrel.sql.narrowing import longest_windows
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import NestedScope, Row, Scope
 
@@ -151,6 +152,9 @@ class PathScope(NestedScope):
 
 def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Value, Node]:
     statement, subject = scope.statement, scope.path[-1].target
+    windows = longest_windows(statement.problem, aggregates)
+    ages, _ = scope.read(each.attribute for each in windows)
+    scope.filters.append(nodes.any_of(compare(ages[w.attribute], w.test, statement.problem.inclusive) for w in windows))
     attributes, identity = scope.read(each for a in aggregates for each in attributes_of(statement.problem, a))
     scope.close()
     rows = {f"row{i + 1}": node for i, node in enumerate(identity)}

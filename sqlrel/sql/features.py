@@ -11,6 +11,7 @@ from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_i
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compiler import compile_values
+from sqlrel.sql.many_cutoffs import join_many_cutoffs
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.questions import join_earlier, passes_filter
 from sqlrel.sql.scope import Scope, example_scope
@@ -26,8 +27,12 @@ def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, No
     """Each feature is a double, unless it is a category."""
     problem = scope.statement.problem
     columns = {}
-    swept = join_sweeps(scope, (each for feature in features.values() for each in aggregates_in(feature)))
-    compiled = compile_values(scope, scope.example, list(features.values()), _earlier(scope, features.values()) | swept)
+    aggregates = [each for feature in features.values() for each in aggregates_in(feature)]
+    joined = join_sweeps(scope, aggregates)
+    if scope.statement.has_many_cutoffs:
+        joined |= join_many_cutoffs(scope, (each for each in aggregates if each not in joined))
+    earlier = _earlier(scope, features.values())
+    compiled = compile_values(scope, scope.example, list(features.values()), earlier | joined)
     for (name, feature), node in zip(features.items(), compiled, strict=True):
         is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
         columns[name] = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)

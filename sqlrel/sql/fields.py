@@ -50,9 +50,13 @@ def read_elapsed(scope: Scope, row: Row, value: Elapsed) -> Node:
 
 
 def read_decay(scope: Scope, row: Row, value: Decay) -> Node:
-    age, oldest = read_field(scope, row, value.age), nodes.literal(float(MAX_HALF_LIVES * value.half_life))
+    return decayed(read_field(scope, row, value.age), value.half_life)
+
+
+def decayed(age: Node, half_life: float) -> Node:
+    oldest = nodes.literal(float(MAX_HALF_LIVES * half_life))
     capped = nodes.when(nodes.binary(age, ">", oldest), oldest, age)
-    return exp.Exp(this=nodes.binary(capped, "*", nodes.literal(math.log(0.5) / value.half_life)))
+    return exp.Exp(this=nodes.binary(capped, "*", nodes.literal(math.log(0.5) / half_life)))
 
 
 def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:

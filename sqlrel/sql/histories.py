@@ -61,12 +61,12 @@ def comparison_of(attribute: Attribute) -> tuple[Attribute, Field] | None:
 class SharedScope(PathScope):
     """Notes every time that is compared with the cutoff, and every row that only some examples must not see."""
 
-    def __init__(self, outer: Scope, path: Path) -> None:
+    def __init__(self, outer: Scope, path: Path, per_entity: bool = False) -> None:
         start = n_leading_lookups(outer.statement.problem, path)
         self.exclusions: list[tuple[list[Node], list[Node], str]] = []  # the row's side, the example's, the operator
         self._owner = outer.look_up(outer.example, path[:start])
         self._n_steps = len(path) - start
-        super().__init__(outer, outer.example, path, start, per_entity=False)
+        super().__init__(outer, outer.example, path, start, per_entity)
 
     def cutoff(self) -> Node:
         return nodes.column(self.name, CUTOFF)

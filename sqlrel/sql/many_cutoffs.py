@@ -1,0 +1,180 @@
+"""Aggregates for examples whose owners recur at several cutoffs.
+
+A plain join would read, look up and sort a row again for every cutoff that sees it. Here that is done once. Then
+an aggregate of recent rows meets only those, and rows that become visible together are added up beforehand.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from sqlglot import exp
+
+from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
+from sqlrel.sql import nodes
+from sqlrel.sql.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
+from sqlrel.sql.narrowing import limits_of, reads_places, widest
+from sqlrel.sql.nodes import Node, binary, literal
+from sqlrel.sql.scope import Scope
+from sqlrel.sql.shared_rows import NEWEST, PLACE, SharedRows, shareable
+
+# For the statistics that can be had from subtotals: the function that makes those, and the one that combines them.
+_IN_TWO_STEPS: dict[Statistic, tuple[type[exp.AggFunc], type[exp.AggFunc]]] = {
+    Statistic.COUNT: (exp.Count, exp.Sum),
+    Statistic.INSTANCES: (exp.Sum, exp.Sum),
+    Statistic.SUM: (exp.Sum, exp.Sum),
+    Statistic.MIN: (exp.Min, exp.Min),
+    Statistic.MAX: (exp.Max, exp.Max),
+}
+_WORTH_A_JOIN = 4  # fewer plain aggregates cost less than finding their rows a second time
+_NEXT = "next_time"
+
+
+def join_many_cutoffs(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate, Node]:
+    """For the scope's example, those of the aggregates whose rows the cutoffs can share."""
+    by_path: dict[Path, list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys(aggregates):
+        by_path[aggregate.path].append(aggregate)
+    groups = filter(None, (shareable(scope.statement.problem, each) for each in by_path.values()))
+    return {aggregate: node for group in groups for aggregate, node in _Totals(scope, group).join().items()}
+
+
+def _statistics(aggregates: Iterable[Aggregate]) -> set[Statistic]:
+    return {each for aggregate in aggregates for each in FUNCTIONS[aggregate.function].statistics}
+
+
+def _tests_of_age(aggregate: Aggregate) -> list[Condition]:
+    return [each for each in aggregate.conditions if isinstance(each.attribute.value, Age)]
+
+
+def _decay_of(aggregate: Aggregate) -> Attribute | None:
+    """What each row counts for, in a count of rows that count for less as they age."""
+    is_count = aggregate.function == "sum" and isinstance(aggregate.of, Decay) and not aggregate.of.if_known
+    return aggregate.measure if is_count else None
+
+
+def _ageless(aggregate: Aggregate) -> Aggregate:
+    plain = reduce(Aggregate.without, _tests_of_age(aggregate), aggregate)
+    return Aggregate("count", plain.clause) if _decay_of(aggregate) else plain
+
+
+class _Totals:
+    def __init__(self, outer: Scope, aggregates: Sequence[Aggregate]) -> None:
+        self.statement, self.aggregates = outer.statement, aggregates
+        self.rows = SharedRows(outer, aggregates)
+        self.asking, self.recency = self.rows.asking, Attribute(len(self.rows.path) - 1, Recency())
+        self.ends = {each: f"next_time_{i + 1}" for i, each in enumerate(filter(self._takes_one_row, aggregates))}
+        self.source = self._numbered() if self.rows.order else self.rows.name
+        # Every step is grouped by all that the examples ask with, so that must be settled first.
+        self.rows.join(self.source)
+        self.values = {at: self.rows.value(self.source, at) for at in self._read_by(aggregates) if at != self.recency}
+        self.asking.close()
+        self.cutoffs = self.asking.source
+        if any(map(reads_places, aggregates)):
+            self.cutoffs = nodes.relation(self._with_newest(), self.asking.name)
+            behind = binary(nodes.column(self.source, PLACE), "-", nodes.column(self.asking.name, NEWEST))
+            self.values[self.recency] = binary(behind, "+", literal(1))
+        else:
+            self.values[self.recency] = nodes.column(self.source, PLACE)
+
+    def join(self) -> dict[Aggregate, Node]:
+        recent = [each for each in self.aggregates if limits_of(each) or each in self.ends]
+        whole = [each for each in self.aggregates if each not in recent]
+        is_cheap = len(recent) < _WORTH_A_JOIN and _statistics(recent) <= set(_IN_TWO_STEPS)
+        is_joint = all(map(self._has_subtotals, self.aggregates)) or is_cheap
+        found = {}
+        for group in filter(None, [[*recent, *whole]] if is_joint else [recent, whole]):
+            names = self.statement.column_names(group, "v", [*self.asking.keys(), *self._names(group).values()])
+            named = dict(zip(names, group, strict=True))
+            query = self._from_subtotals(named) if all(map(self._has_subtotals, group)) else self._from_rows(named)
+            note = f"The aggregates along {self.rows.way}"
+            totals = self.statement.add(self.rows.subject, "totals", self.statement.described(query, named), note)
+            self.asking.join_back(totals)
+            found |= {aggregate: or_empty(nodes.column(totals, name), aggregate) for name, aggregate in named.items()}
+        return found
+
+    def _read_by(self, aggregates: Iterable[Aggregate]) -> list[Attribute]:
+        return list(dict.fromkeys(each for a in aggregates for each in attributes_of(self.statement.problem, a)))
+
+    def _names(self, aggregates: Iterable[Aggregate]) -> dict[Attribute, str]:
+        read, taken = self._read_by(aggregates), [*self.asking.keys(), *self.rows.identity]
+        return dict(zip(read, self.statement.column_names([each.value for each in read], "a", taken), strict=True))
+
+    def _takes_one_row(self, aggregate: Aggregate) -> bool:
+        """Whether it is a latest value whose row can be told beforehand: by when the next such row arrives."""
+        is_latest = _statistics([aggregate]) == {Statistic.LATEST} and not reads_places(aggregate)
+        read = (each for each in self._read_by([aggregate]) if each != self.recency)
+        return is_latest and self.rows.in_order and all(map(self.rows.is_fixed, read))
+
+    def _numbered(self) -> str:
+        rows, inclusive = self.rows, self.statement.problem.inclusive
+        columns = nodes.columns_of(rows.name, (each for each in rows.stored if each not in rows.only_for_order))
+        columns[PLACE] = rows.in_turn(exp.DenseRank() if rows.identity else exp.RowNumber())
+        if any(map(reads_places, self.aggregates)):
+            columns[_NEXT] = rows.next_arrival()
+        for aggregate, name in self.ends.items():
+            counts = nodes.is_known(selected_value(rows.fixed_rows(), aggregate, inclusive))
+            columns[name] = rows.next_arrival(nodes.indicator(counts))
+        query = self.statement.dialect.computed_once(nodes.select(columns, nodes.relation(rows.name)))
+        return rows.add("numbered", query, "The same rows, numbered from the latest")
+
+    def _with_newest(self) -> str:
+        join = self.rows.join(self.source, self.rows.is_to_come(nodes.column(self.source, _NEXT)))
+        columns = {**self.asking.keys(), NEWEST: nodes.column(self.source, PLACE)}
+        query = self.statement.dialect.computed_once(nodes.select(columns, self.asking.source, joins=[join]))
+        return self.rows.add("newest", query, "The number of the latest row that each cutoff sees")
+
+    def _from_rows(self, named: dict[str, Aggregate]) -> exp.Select:
+        group, keys, dialect = list(named.values()), self.asking.keys(), self.statement.dialect
+        names, identity = self._names(group), nodes.columns_of(self.source, self.rows.identity)
+        values = self.values | ({} if any(map(reads_places, group)) else {self.recency: nodes.column(self.source, PLACE)})
+        cutoffs = self.cutoffs if any(map(reads_places, group)) else self.asking.source
+        columns = {**keys, **identity, **{name: values[each] for each, name in names.items()}}
+        query = nodes.select(columns, cutoffs, joins=[self.rows.join(self.source, self._can_count(group))])
+        if not _statistics(group).isdisjoint(dialect.two_pass):
+            query = dialect.computed_once(query)
+        rows = self.statement.add(self.rows.subject, "rows", query, "The rows that count for each cutoff")
+        return aggregate_rows(self.statement, JoinedRows(rows, tuple(keys), names, tuple(identity)), named)
+
+    def _can_count(self, group: Sequence[Aggregate]) -> Node | None:
+        limited = [each for each in group if each not in self.ends]
+        if not all(map(limits_of, limited)):
+            return None
+        limits, inclusive = widest(limits_of(each)[0] for each in limited), self.statement.problem.inclusive
+        ends = (nodes.column(self.source, self.ends[each]) for each in group if each in self.ends)
+        tests = [compare(self.values[each.attribute], each.test, inclusive) for each in limits]
+        return nodes.any_of([*tests, *map(self.rows.is_to_come, ends)])
+
+    def _has_subtotals(self, aggregate: Aggregate) -> bool:
+        """Rows with no time of their own, such as an invoice's lines, become visible many at once."""
+        rows = self.rows
+        if rows.identity or rows.excludes or self.statement.problem.schema.table(rows.subject).time:
+            return False
+        is_fixed = all(map(rows.is_fixed, self._read_by([_ageless(aggregate)])))
+        return is_fixed and _statistics([aggregate]) <= set(_IN_TWO_STEPS)
+
+    def _from_subtotals(self, named: dict[str, Aggregate]) -> exp.Select:
+        rows, inclusive, keys = self.rows, self.statement.problem.inclusive, self.asking.keys()
+        step = self.statement.reserve(rows.subject, "subtotals")
+        parts: dict[Node, str] = {}
+        ages: list[Attribute] = []
+        columns = dict(keys)
+        for name, aggregate in named.items():
+            windows, decay = _tests_of_age(aggregate), _decay_of(aggregate)
+            ages += [*(each.attribute for each in windows), *filter(None, [decay])]
+            value = selected_value(rows.fixed_rows(), _ageless(aggregate), inclusive)
+            counts = nodes.all_of(compare(rows.value(step, each.attribute), each.test, inclusive) for each in windows)
+            function, statistics = FUNCTIONS[aggregate.function], []
+            for statistic in function.statistics:
+                first, second = _IN_TWO_STEPS[statistic]
+                part = nodes.column(step, parts.setdefault(first(this=value), f"subtotal{len(parts) + 1}"))
+                total = second(this=nodes.when(counts, binary(part, "*", rows.value(step, decay)) if decay else part))
+                statistics.append(nodes.coalesce(total, 0) if statistic is Statistic.COUNT else total)
+            columns[name] = function.finish(SqlArithmetic(), *statistics)
+        alike = nodes.columns_of(rows.name, rows.columns_for(ages))
+        subtotals = {**alike, **{name: node for node, name in parts.items()}}
+        query = nodes.select(subtotals, nodes.relation(rows.name), group=list(alike.values()))
+        self.statement.define(step, query, "The rows that become visible together, added up")
+        return nodes.select(columns, self.asking.source, joins=[rows.join(step)], group=list(keys.values()))

@@ -1,0 +1,196 @@
+"""A path's rows, joined and read once per owner, and then seen from each of the owner's cutoffs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlglot import exp
+
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows
+from sqlrel.language.terms import Age, Aggregate, Attribute, Decay, Formula, Holds, Own, Recency, Value, walk
+from sqlrel.schema.problem import Problem
+from sqlrel.sql import nodes
+from sqlrel.sql.compiler import arithmetic
+from sqlrel.sql.fields import decayed, read_field
+from sqlrel.sql.functions import JoinedRows, compare
+from sqlrel.sql.histories import CUTOFF, SharedScope
+from sqlrel.sql.narrowing import reads_places
+from sqlrel.sql.nodes import Node, binary, literal
+from sqlrel.sql.scope import NestedScope, Scope, example_scope
+from sqlrel.sql.statement import Statement
+
+PLACE, NEWEST = "place", "newest"  # counted from the owner's latest row; and that of the latest that a cutoff sees
+_NEVER = 1e308
+
+Instant = tuple[Node, bool, bool]  # a time, whether it counts days, and whether it has passed at the cutoff itself
+
+
+def shareable(problem: Problem, aggregates: Sequence[Aggregate]) -> list[Aggregate]:
+    """Those of one path's aggregates that `SharedRows` can serve."""
+    path = aggregates[0].path
+    scope, start = SharedScope(example_scope(Statement(problem), "examples"), path), n_leading_lookups(problem, path)
+    if not scope.visible() or any(each.matches_null for each in scope.parameters.values()):
+        return []  # the cutoffs have one answer already, or few examples share an owner
+    in_order, held = _arrive_in_order(scope), {each: _held_for(problem, [each]) for each in aggregates}
+    refused = {each for some in held.values() for each in some if each.position < start}
+    refused |= scope.unshareable({each for some in held.values() for each in some} - refused)
+    return [each for each in aggregates if refused.isdisjoint(held[each]) and (in_order or not reads_places(each))]
+
+
+def _arrive_in_order(scope: SharedScope) -> bool:
+    """Whether each cutoff sees all rows up to some time, once each."""
+    is_dated = scope.rows[len(scope.path) - 1].table.time is not None
+    is_plain = not scope.exclusions and not repeats_rows(scope.statement.problem, scope.path)
+    return is_dated and is_plain and len(set(scope.visible())) == 1
+
+
+def _held_for(problem: Problem, aggregates: Iterable[Aggregate]) -> list[Attribute]:
+    read = (each for aggregate in aggregates for each in attributes_of(problem, aggregate))
+    return list(dict.fromkeys(Attribute(position, part) for position, value in read for part in _held_parts(value)))
+
+
+def _held_parts(value: Value) -> Iterator[Value]:
+    """What a row must hold for the value to be worked out at any cutoff."""
+    match value:
+        case Decay(age, _, if_known):
+            yield age
+            yield from _held_parts(if_known) if if_known else ()
+        case Formula(left, _, right) if _ages(value):
+            yield from (*_held_parts(left), *_held_parts(right))
+        case Holds(test) if isinstance(test.operand, Own):
+            yield from _held_parts(test.value)
+        case _:
+            yield value
+
+
+def _ages(value: Value) -> bool:
+    return any(isinstance(term, Age) for term in walk(value))
+
+
+class SharedRows:
+    """`name` is the step that holds the rows, and `asking` the one with the examples' different cutoffs."""
+
+    def __init__(self, outer: Scope, aggregates: Sequence[Aggregate]) -> None:
+        self.statement, self.path = outer.statement, aggregates[0].path
+        self.subject, problem = self.path[-1].target, outer.statement.problem
+        self.way = " > ".join([self.path[0].source, *(step.target for step in self.path)])
+        history = SharedScope(outer, self.path, per_entity=True)
+        self.in_order, self.excludes = _arrive_in_order(history), bool(history.exclusions)
+        held = _held_for(problem, aggregates)
+        found, identity = history.read(each for each in held if not isinstance(each.value, Recency))
+        is_ordered = len(found) < len(held)
+        order = history.recency_keys(identity) if is_ordered else []
+        history.close({CUTOFF: exp.Max(this=outer.cutoff())})
+
+        self.owner = list(history.keys())
+        self._held: dict[Node, str] = {node: name for name, node in history.keys().items()}
+        self.identity = [self._hold(node, "row") for node in identity]
+        self.order = [self._hold(node, "order") for node in order]
+        self._visible = self._times(history.visible(), is_known=self.in_order)
+        visible = set(history.visible())
+        self._waits = {each: self._times(set(history.sources([found[each]])[0]) - visible) for each in found}
+        marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.exclusions]
+        names = self.statement.column_names([each.value for each in found], "a", [*self._held.values(), PLACE, NEWEST])
+        self._columns = dict(zip(found, names, strict=True))
+        columns = {name: node for node, name in self._held.items()} | {self._columns[at]: found[at] for at in found}
+        self.stored = list(columns)
+        self.only_for_order = set(self.order) - {*self.owner, *self.identity, *(name for way in marks for name in way)}
+        query = self.statement.dialect.computed_once(history.select(columns))
+        self.name = self.add("history", query, f"The rows along {self.way}, read once for all cutoffs")
+
+        self.asking = NestedScope(outer, outer.example, self.subject, per_entity=True)
+        self._owners = [self._ask(each.outer, each.name.partition("_")[2]) for each in history.parameters.values()]
+        self._excluded = [
+            (names, [self.asking.parameter(node, "own") for node in outside], operator)
+            for names, (_, outside, operator) in zip(marks, history.exclusions, strict=True)
+        ]
+
+    def add(self, role: str, query: exp.Select, note: str) -> str:
+        """A step that several may read."""
+        name = self.statement.reserve(self.subject, role)
+        return self.statement.define(name, query, note, shared=self.statement.dialect.pushes_keys)
+
+    def _hold(self, node: Node, stem: str) -> str:
+        return self._held.setdefault(node, f"{stem}{len(self._held) + 1}")
+
+    def _times(self, instants: Iterable[Instant], is_known: bool = False) -> list[tuple[str, bool, bool]]:
+        """A missing time need not pass."""
+        doubles = ((nodes.double(then), *rest) for then, *rest in sorted(set(instants), key=repr))
+        return [(self._hold(n if is_known else nodes.coalesce(n, -_NEVER), "time"), *rest) for n, *rest in doubles]  # type: ignore[misc]
+
+    def _ask(self, outer: Node, hint: str) -> Node:
+        return self.asking.require(self.asking.parameter(outer, hint))
+
+    def _now(self, by_day: bool) -> Node:
+        now = nodes.double(self.statement.clock.reading(self.asking.outer.cutoff(), by_day))
+        return self._ask(now, "day" if by_day else "now")
+
+    def _has_passed(self, time: Node, by_day: bool, inclusive: bool) -> Node:
+        return binary(time, "<=" if inclusive else "<", self._now(by_day))
+
+    def _have_passed(self, source: str, times: Iterable[tuple[str, bool, bool]]) -> list[Node]:
+        return [self._has_passed(nodes.column(source, name), *rest) for name, *rest in times]  # type: ignore[arg-type]
+
+    def arrival(self, source: str) -> Node:
+        """The time from which a row is seen, where rows arrive in order."""
+        return nodes.column(source, self._visible[0][0])
+
+    def is_to_come(self, arrival: Node) -> Node:
+        _, by_day, inclusive = self._visible[0]
+        return binary(arrival, ">" if inclusive else ">=", self._now(by_day))
+
+    def next_arrival(self, *alike: Node) -> Node:
+        """That of the next newer row among those with the same values of `alike`."""
+        return nodes.coalesce(self.in_turn(exp.Lag(this=self.arrival(self.name)), *alike), _NEVER)
+
+    def in_turn(self, function: Node, *alike: Node) -> Node:
+        """A window function over each owner's rows, from the latest on."""
+        order = [nodes.ordered(nodes.column(self.name, each), descending=True) for each in self.order]
+        return nodes.over(function, [*nodes.columns_of(self.name, self.owner).values(), *alike], order)
+
+    def join(self, source: str, *conditions: Node | None) -> exp.Join:
+        """Gives each cutoff the rows of `source` that it sees."""
+        dialect = self.statement.dialect
+        on = [binary(nodes.column(source, name), "=", asked) for name, asked in zip(self.owner, self._owners, strict=True)]
+        on += self._have_passed(source, self._visible)
+        for names, own, operator in self._excluded:
+            pairs = zip(nodes.columns_of(source, names).values(), own, strict=True)
+            is_own = nodes.all_of(binary(a, "=", b) if operator == "=" else dialect.same(a, b) for a, b in pairs)
+            on.append(binary(nodes.indicator(is_own), "=", literal(0)))
+        return nodes.join(nodes.relation(source), nodes.all_of([*on, *conditions]))
+
+    def is_fixed(self, attribute: Attribute) -> bool:
+        """Whether every cutoff that sees the row gets the same value."""
+        return attribute in self._columns and not isinstance(attribute.value, Age) and not self._waits[attribute]
+
+    def fixed_rows(self) -> JoinedRows:
+        return JoinedRows(self.name, (), {at: name for at, name in self._columns.items() if self.is_fixed(at)}, ())
+
+    def columns_for(self, attributes: Iterable[Attribute]) -> list[str]:
+        """Those that `join` reads, and that `value` does for these attributes."""
+        held = [Attribute(position, part) for position, value in attributes for part in _held_parts(value)]
+        times = [name for name, *_ in (*self._visible, *(time for each in held for time in self._waits[each]))]
+        marks = [name for names, *_ in self._excluded for name in names]
+        return list(dict.fromkeys([*self.owner, *times, *marks, *(self._columns[each] for each in held)]))
+
+    def value(self, source: str, attribute: Attribute) -> Node:
+        """As the cutoff sees it."""
+        (position, value), statement, outer = attribute, self.statement, self.asking.outer
+
+        def part(inner: Value) -> Node:
+            return self.value(source, Attribute(position, inner))
+
+        if attribute in self._columns:
+            node = nodes.column(source, self._columns[attribute])
+            if isinstance(value, Age):  # it is held as minus its time
+                type, clock = column_of(statement.problem, self.path[position].target, value).type, statement.clock
+                node = clock.as_age(binary(self._now(clock.by_day(type)), "+", node), type)
+            return nodes.when(nodes.all_of(self._have_passed(source, self._waits[attribute])), node)
+        match value:
+            case Decay(age, half_life, if_known):
+                return nodes.when(nodes.is_known(part(if_known)) if if_known else None, decayed(part(age), half_life))
+            case Formula(left, operator, right):
+                return arithmetic(part(left), operator, part(right))
+            case Holds(test) if isinstance(test.operand, Own):
+                own = self.asking.parameter(read_field(outer, outer.example, test.operand.field), "own")
+                return nodes.indicator(compare(part(test.value), test, statement.problem.inclusive, own))
+        raise ValueError(f"{value!r} is not held")
