@@ -171,6 +171,10 @@ class Dialect:
     def links(self, node: Node, column: Column, value: Node, other: Column) -> Node:
         return nodes.binary(self.key(node, column, other), "=", self.key(value, other, column))
 
+    def search(self, step: Node, on: Node | None) -> exp.Join:
+        """An inner join that looks each row up in a step, which has no index of its own."""
+        return nodes.join(step, on)
+
     def same(self, left: Node, right: Node) -> Node:
         """Equal or both NULL, for two values of one type, in a form that the engine can join by."""
         return nodes.binary(left, "same", right)

@@ -1,7 +1,7 @@
 """Aggregates over rows that are already joined: each statistic's SQL, and counting every row once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from sqlglot import exp
@@ -24,17 +24,20 @@ class JoinedRows:
     keys: tuple[str, ...]  # what an aggregate is grouped by
     columns: Mapping[Attribute, str]
     identity: tuple[str, ...]  # which stored row a joined row ends at; empty if no two end at the same
+    flags: Mapping[Condition, str] = field(default_factory=dict)  # columns that are 1 where a condition holds
 
     def read(self, attribute: Attribute) -> Node:
         return nodes.column(self.name, self.columns[attribute])
 
     def satisfies(self, conditions: Sequence[Condition], inclusive: bool) -> Node | None:
-        return nodes.all_of(
-            nodes.binary(self.read(each.attribute), "=", nodes.literal(1))
-            if isinstance(each.test.operand, Own)
-            else compare(self.read(each.attribute), each.test, inclusive)
-            for each in conditions
-        )
+        return nodes.all_of(self._holds(each, inclusive) for each in conditions)
+
+    def _holds(self, condition: Condition, inclusive: bool) -> Node:
+        if condition in self.flags:
+            return nodes.binary(nodes.column(self.name, self.flags[condition]), "=", nodes.literal(1))
+        if isinstance(condition.test.operand, Own):
+            return nodes.binary(self.read(condition.attribute), "=", nodes.literal(1))
+        return compare(self.read(condition.attribute), condition.test, inclusive)
 
 
 def compare(value: Node, test: Test, inclusive: bool, own: Node | None = None) -> Node:

@@ -15,10 +15,10 @@ from sqlrel.language.inputs import attributes_of
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
 from sqlrel.sql import nodes
 from sqlrel.sql.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
-from sqlrel.sql.narrowing import limits_of, reads_places, widest
+from sqlrel.sql.narrowing import limits_of, widest
 from sqlrel.sql.nodes import Node, binary, literal
 from sqlrel.sql.scope import Scope
-from sqlrel.sql.shared_rows import NEWEST, PLACE, SharedRows, shareable
+from sqlrel.sql.shared_rows import PLACE, SharedRows, shareable
 
 # For the statistics that can be had from subtotals: the function that makes those, and the one that combines them.
 _IN_TWO_STEPS: dict[Statistic, tuple[type[exp.AggFunc], type[exp.AggFunc]]] = {
@@ -29,7 +29,6 @@ _IN_TWO_STEPS: dict[Statistic, tuple[type[exp.AggFunc], type[exp.AggFunc]]] = {
     Statistic.MAX: (exp.Max, exp.Max),
 }
 _WORTH_A_JOIN = 4  # fewer plain aggregates cost less than finding their rows a second time
-_NEXT = "next_time"
 
 
 def join_many_cutoffs(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate, Node]:
@@ -65,19 +64,16 @@ class _Totals:
         self.statement, self.aggregates = outer.statement, aggregates
         self.rows = SharedRows(outer, aggregates)
         self.asking, self.recency = self.rows.asking, Attribute(len(self.rows.path) - 1, Recency())
-        self.ends = {each: f"next_time_{i + 1}" for i, each in enumerate(filter(self._takes_one_row, aggregates))}
+        # The columns that say when a row stops being among the last k, or the one that a latest value comes from.
+        last_k = dict.fromkeys(each for a in aggregates for each in a.conditions if each.attribute == self.recency)
+        self.leaves = {each: f"leaves_last_{each.test.operand}" for each in last_k}
+        self.ends = {each: f"superseded_{i + 1}" for i, each in enumerate(filter(self._takes_one_row, aggregates))}
         self.source = self._numbered() if self.rows.order else self.rows.name
         # Every step is grouped by all that the examples ask with, so that must be settled first.
         self.rows.join(self.source)
         self.values = {at: self.rows.value(self.source, at) for at in self._read_by(aggregates) if at != self.recency}
+        self.values[self.recency] = nodes.column(self.source, PLACE)
         self.asking.close()
-        self.cutoffs = self.asking.source
-        if any(map(reads_places, aggregates)):
-            self.cutoffs = nodes.relation(self._with_newest(), self.asking.name)
-            behind = binary(nodes.column(self.source, PLACE), "-", nodes.column(self.asking.name, NEWEST))
-            self.values[self.recency] = binary(behind, "+", literal(1))
-        else:
-            self.values[self.recency] = nodes.column(self.source, PLACE)
 
     def join(self) -> dict[Aggregate, Node]:
         recent = [each for each in self.aggregates if limits_of(each) or each in self.ends]
@@ -104,7 +100,7 @@ class _Totals:
 
     def _takes_one_row(self, aggregate: Aggregate) -> bool:
         """Whether it is a latest value whose row can be told beforehand: by when the next such row arrives."""
-        is_latest = _statistics([aggregate]) == {Statistic.LATEST} and not reads_places(aggregate)
+        is_latest = _statistics([aggregate]) == {Statistic.LATEST} and not limits_of(aggregate)
         read = (each for each in self._read_by([aggregate]) if each != self.recency)
         return is_latest and self.rows.in_order and all(map(self.rows.is_fixed, read))
 
@@ -112,40 +108,37 @@ class _Totals:
         rows, inclusive = self.rows, self.statement.problem.inclusive
         columns = nodes.columns_of(rows.name, (each for each in rows.stored if each not in rows.only_for_order))
         columns[PLACE] = rows.in_turn(exp.DenseRank() if rows.identity else exp.RowNumber())
-        if any(map(reads_places, self.aggregates)):
-            columns[_NEXT] = rows.next_arrival()
+        columns |= {name: rows.later_arrival(int(each.test.operand or 0)) for each, name in self.leaves.items()}
         for aggregate, name in self.ends.items():
             counts = nodes.is_known(selected_value(rows.fixed_rows(), aggregate, inclusive))
-            columns[name] = rows.next_arrival(nodes.indicator(counts))
+            columns[name] = rows.later_arrival(1, nodes.indicator(counts))
         query = self.statement.dialect.computed_once(nodes.select(columns, nodes.relation(rows.name)))
         return rows.add("numbered", query, "The same rows, numbered from the latest")
-
-    def _with_newest(self) -> str:
-        join = self.rows.join(self.source, self.rows.is_to_come(nodes.column(self.source, _NEXT)))
-        columns = {**self.asking.keys(), NEWEST: nodes.column(self.source, PLACE)}
-        query = self.statement.dialect.computed_once(nodes.select(columns, self.asking.source, joins=[join]))
-        return self.rows.add("newest", query, "The number of the latest row that each cutoff sees")
 
     def _from_rows(self, named: dict[str, Aggregate]) -> exp.Select:
         group, keys, dialect = list(named.values()), self.asking.keys(), self.statement.dialect
         names, identity = self._names(group), nodes.columns_of(self.source, self.rows.identity)
-        values = self.values | ({} if any(map(reads_places, group)) else {self.recency: nodes.column(self.source, PLACE)})
-        cutoffs = self.cutoffs if any(map(reads_places, group)) else self.asking.source
-        columns = {**keys, **identity, **{name: values[each] for each, name in names.items()}}
-        query = nodes.select(columns, cutoffs, joins=[self.rows.join(self.source, self._can_count(group))])
+        flags = {each: f"is_in_last_{each.test.operand}" for a in group for each in a.conditions if each in self.leaves}
+        columns = {**keys, **identity, **{name: self.values[each] for each, name in names.items()}}
+        columns |= {name: nodes.indicator(self._is_within(each)) for each, name in flags.items()}
+        query = nodes.select(columns, self.asking.source, joins=[self.rows.join(self.source, self._can_count(group))])
         if not _statistics(group).isdisjoint(dialect.two_pass):
             query = dialect.computed_once(query)
         rows = self.statement.add(self.rows.subject, "rows", query, "The rows that count for each cutoff")
-        return aggregate_rows(self.statement, JoinedRows(rows, tuple(keys), names, tuple(identity)), named)
+        return aggregate_rows(self.statement, JoinedRows(rows, tuple(keys), names, tuple(identity), flags), named)
+
+    def _is_within(self, limit: Condition) -> Node:
+        if limit in self.leaves:
+            return self.rows.is_to_come(nodes.column(self.source, self.leaves[limit]))
+        return compare(self.values[limit.attribute], limit.test, self.statement.problem.inclusive)
 
     def _can_count(self, group: Sequence[Aggregate]) -> Node | None:
         limited = [each for each in group if each not in self.ends]
         if not all(map(limits_of, limited)):
             return None
-        limits, inclusive = widest(limits_of(each)[0] for each in limited), self.statement.problem.inclusive
         ends = (nodes.column(self.source, self.ends[each]) for each in group if each in self.ends)
-        tests = [compare(self.values[each.attribute], each.test, inclusive) for each in limits]
-        return nodes.any_of([*tests, *map(self.rows.is_to_come, ends)])
+        limits = widest(limits_of(each)[0] for each in limited)
+        return nodes.any_of([*map(self._is_within, limits), *map(self.rows.is_to_come, ends)])
 
     def _has_subtotals(self, aggregate: Aggregate) -> bool:
         """Rows with no time of their own, such as an invoice's lines, become visible many at once."""

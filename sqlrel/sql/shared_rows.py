@@ -13,12 +13,11 @@ from sqlrel.sql.compiler import arithmetic
 from sqlrel.sql.fields import decayed, read_field
 from sqlrel.sql.functions import JoinedRows, compare
 from sqlrel.sql.histories import CUTOFF, SharedScope
-from sqlrel.sql.narrowing import reads_places
 from sqlrel.sql.nodes import Node, binary, literal
 from sqlrel.sql.scope import NestedScope, Scope, example_scope
 from sqlrel.sql.statement import Statement
 
-PLACE, NEWEST = "place", "newest"  # counted from the owner's latest row; and that of the latest that a cutoff sees
+PLACE = "place"  # counted from the owner's latest row
 _NEVER = 1e308
 
 Instant = tuple[Node, bool, bool]  # a time, whether it counts days, and whether it has passed at the cutoff itself
@@ -33,7 +32,14 @@ def shareable(problem: Problem, aggregates: Sequence[Aggregate]) -> list[Aggrega
     in_order, held = _arrive_in_order(scope), {each: _held_for(problem, [each]) for each in aggregates}
     refused = {each for some in held.values() for each in some if each.position < start}
     refused |= scope.unshareable({each for some in held.values() for each in some} - refused)
-    return [each for each in aggregates if refused.isdisjoint(held[each]) and (in_order or not reads_places(each))]
+    return [each for each in aggregates if refused.isdisjoint(held[each]) and _has_places(each, in_order)]
+
+
+def _has_places(aggregate: Aggregate, in_order: bool) -> bool:
+    """A row is among the last k until the kth after it arrives. Its place at a cutoff is not known."""
+    tests = [test for _, test in aggregate.conditions if isinstance(test.value, Recency)]
+    are_last_k = (in_order and test.operator == "<=" and isinstance(test.operand, int) and test.operand > 0 for test in tests)
+    return all(are_last_k) and not isinstance(aggregate.of, Recency)
 
 
 def _arrive_in_order(scope: SharedScope) -> bool:
@@ -89,9 +95,11 @@ class SharedRows:
         visible = set(history.visible())
         self._waits = {each: self._times(set(history.sources([found[each]])[0]) - visible) for each in found}
         marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.exclusions]
-        names = self.statement.column_names([each.value for each in found], "a", [*self._held.values(), PLACE, NEWEST])
-        self._columns = dict(zip(found, names, strict=True))
-        columns = {name: node for node, name in self._held.items()} | {self._columns[at]: found[at] for at in found}
+        self._columns = {at: self._hold(found[at], "minus_time") for at in found if isinstance(at.value, Age)}
+        rest = [each for each in found if each not in self._columns]
+        names = self.statement.column_names([each.value for each in rest], "a", [*self._held.values(), PLACE])
+        self._columns |= zip(rest, names, strict=True)
+        columns = {name: node for node, name in self._held.items()} | {self._columns[at]: found[at] for at in rest}
         self.stored = list(columns)
         self.only_for_order = set(self.order) - {*self.owner, *self.identity, *(name for way in marks for name in way)}
         query = self.statement.dialect.computed_once(history.select(columns))
@@ -138,9 +146,10 @@ class SharedRows:
         _, by_day, inclusive = self._visible[0]
         return binary(arrival, ">" if inclusive else ">=", self._now(by_day))
 
-    def next_arrival(self, *alike: Node) -> Node:
-        """That of the next newer row among those with the same values of `alike`."""
-        return nodes.coalesce(self.in_turn(exp.Lag(this=self.arrival(self.name)), *alike), _NEVER)
+    def later_arrival(self, k: int, *alike: Node) -> Node:
+        """That of the kth newer row, among those with the same values of `alike`."""
+        later = exp.Lag(this=self.arrival(self.name), offset=literal(k))
+        return nodes.coalesce(self.in_turn(later, *alike), _NEVER)
 
     def in_turn(self, function: Node, *alike: Node) -> Node:
         """A window function over each owner's rows, from the latest on."""
@@ -156,7 +165,7 @@ class SharedRows:
             pairs = zip(nodes.columns_of(source, names).values(), own, strict=True)
             is_own = nodes.all_of(binary(a, "=", b) if operator == "=" else dialect.same(a, b) for a, b in pairs)
             on.append(binary(nodes.indicator(is_own), "=", literal(0)))
-        return nodes.join(nodes.relation(source), nodes.all_of([*on, *conditions]))
+        return dialect.search(nodes.relation(source), nodes.all_of([*on, *conditions]))
 
     def is_fixed(self, attribute: Attribute) -> bool:
         """Whether every cutoff that sees the row gets the same value."""
@@ -181,7 +190,7 @@ class SharedRows:
 
         if attribute in self._columns:
             node = nodes.column(source, self._columns[attribute])
-            if isinstance(value, Age):  # it is held as minus its time
+            if isinstance(value, Age):
                 type, clock = column_of(statement.problem, self.path[position].target, value).type, statement.clock
                 node = clock.as_age(binary(self._now(clock.by_day(type)), "+", node), type)
             return nodes.when(nodes.all_of(self._have_passed(source, self._waits[attribute])), node)

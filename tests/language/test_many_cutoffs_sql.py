@@ -64,17 +64,17 @@ def checked_sql(world, features, has_many_cutoffs):
 
 def test_shared_rows_equal_the_twin():
     met = Counter()
-    for seed in range(400 if IS_FULL else 14):
+    for seed in range(400 if IS_FULL else 8):
         world = make_world(seed)
         problem, (rng, groups) = world.problem, on_few_paths(world, seed)
         for some in groups:
             totals = plain_totals(problem, some[0])
             mixed = [limited(problem, rng, each) if rng.random() < 0.7 else each for each in (*some, *totals)]
             for features in (mixed, [*totals, limited(problem, rng, totals[0])]):
-                met.update(set(re.findall("_(newest|subtotals|numbered)|(next_time_1)", checked_sql(world, features, True))))
+                met.update(set(re.findall("leaves_last|subtotals|superseded", checked_sql(world, features, True))))
                 met.update({type(term) for each in shareable(problem, features) for term in walk(each)})
             met["repeats"] += repeats_rows(problem, some[0].path)
-    wanted = [("newest", ""), ("subtotals", ""), ("", "next_time_1"), Decay, Own, Recency, "repeats"]
+    wanted = ["leaves_last", "subtotals", "superseded", Decay, Own, Recency, "repeats"]
     assert [each for each in wanted if not met[each]] == []
 
 

@@ -89,6 +89,10 @@ class Sqlite(Foreign):
         # A call for each letter would overflow its parser's stack, and its `lower` knows just A to Z.
         return self.replace_each(call("lower", text), (pair for pair in zip(old, new, strict=True) if pair[1] == " "))
 
+    def search(self, step: Node, on: Node | None) -> exp.Join:
+        # This fixes the order. Otherwise it may take the step for tiny, and scan the other side for each of its rows.
+        return exp.Join(this=step, on=on, kind="CROSS")
+
     def micros(self, node: Node, type: Type) -> Node:
         return node
 
