@@ -16,6 +16,7 @@ from sqlrel.export.scored_rows import (
     select_scored,
     usual_cutoff,
 )
+from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.terms import Formula, Path, Value, Weight, aggregates_in, operands_of
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
@@ -83,12 +84,28 @@ def max_features(model: Model, dialect: Dialect) -> int:
     return dialect.max_columns - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.classes)
 
 
+def _has_own_cutoffs(model: Model, scored: Scored) -> bool:
+    return bool(model.problem.cutoff) and (scored.cutoff is None or names_a_column(scored.table, scored.cutoff))
+
+
+def _long_histories(model: Model, scored: Scored) -> list[Path]:
+    """An entity's own history is long only beside its many cutoffs. For one, a plain join is the cheapest."""
+    problem, entity = model.problem, set(entity_keys(model, scored))
+
+    def is_own(path: Path) -> bool:
+        return bool(entity) and n_leading_lookups(problem, path) <= 1 and entity <= set(path[0].source_columns)
+
+    is_one_moment = problem.cutoff and not _has_own_cutoffs(model, scored)
+    return [path for path in model.long_histories if not (is_one_moment and is_own(path))]
+
+
 class Export:
     """Builds one query: call `features` or `predictions`, once."""
 
     def __init__(self, model: Model, dialect: Dialect, scored: Scored) -> None:
         self.model, self.dialect, self.scored = model, dialect, scored
-        self.statement = Statement(model.problem, dialect, model.long_histories, readable=True)
+        self.statement = Statement(model.problem, dialect, _long_histories(model, scored), readable=True)
+        self.statement.has_many_cutoffs = dialect.shares_rows and _has_own_cutoffs(model, scored)
         self.statement.names.unique(scored.table.stored_name)
         self.examples = self.statement.names.unique("examples")
         self.names = Names(dialect.max_name_length, taken=model.problem.examples.column_names)  # of the steps' columns
@@ -99,7 +116,6 @@ class Export:
         self.entity = [
             self.keys[name] for name in entity_keys(model, scored) if is_sound and table.column(name).name in table.key
         ]
-        self.statement.has_many_cutoffs = True
 
     def features(self, chosen: Sequence[int]) -> exp.Select:
         names, features = feature_names(self.model), self.model.ensemble.features
@@ -162,7 +178,7 @@ class Export:
     def _is_scored(self, source: str) -> Node | None:
         """Without its cutoff, or the key that the steps are joined by, a row gets NULL and not a wrong number."""
         cutoff, needed = self.model.problem.cutoff, list(self.entity)
-        if cutoff and (self.scored.cutoff is None or names_a_column(self.scored.table, self.scored.cutoff)):
+        if cutoff and _has_own_cutoffs(self.model, self.scored):
             needed.append(cutoff)
         return nodes.all_of(nodes.is_known(nodes.column(source, name)) for name in needed)
 

@@ -36,6 +36,9 @@ class Dialect:
     two_pass: frozenset[Statistic] = frozenset()  # those that the engine lacks
     materialises: bool | None = None  # how to mark a step that several others read; None leaves it to the engine
     rounds_to_even = False
+    indexes_by_table = False  # whether it indexes a step only by the keys that come from one of the other tables
+    underrates_groups = False  # whether it takes a GROUP BY to give few rows, and so indexes nothing made from them
+    shares_rows = True  # whether to read a history once for all its cutoffs, which takes more steps to plan
     pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
 
     def __init__(self, clean: Cleaner = lambda _, stored: stored) -> None:

@@ -12,11 +12,12 @@ from sqlglot import exp
 
 from sqlrel.language.functions import FUNCTIONS, Statistic
 from sqlrel.language.inputs import attributes_of
+from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
 from sqlrel.sql import nodes
 from sqlrel.sql.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
 from sqlrel.sql.narrowing import limits_of, widest
-from sqlrel.sql.nodes import Node, binary, literal
+from sqlrel.sql.nodes import Node, binary
 from sqlrel.sql.scope import Scope
 from sqlrel.sql.shared_rows import PLACE, SharedRows, shareable
 
@@ -36,8 +37,16 @@ def join_many_cutoffs(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Agg
     by_path: dict[Path, list[Aggregate]] = defaultdict(list)
     for aggregate in dict.fromkeys(aggregates):
         by_path[aggregate.path].append(aggregate)
-    groups = filter(None, (shareable(scope.statement.problem, each) for each in by_path.values()))
-    return {aggregate: node for group in groups for aggregate, node in _Totals(scope, group).join().items()}
+    groups = [shareable(scope.statement.problem, each) for path, each in by_path.items() if recurs(scope, path)]
+    return {each: node for group in groups if group for each, node in _Totals(scope, group).join().items()}
+
+
+def recurs(scope: Scope, path: Path) -> bool:
+    """Whether several examples can have the same owner on this path."""
+    problem = scope.statement.problem
+    if not problem.examples.key or problem.cutoff in problem.examples.key:
+        return True
+    return n_leading_lookups(problem, path) > 0 and not scope.entity  # with the entity's key, each is its own owner
 
 
 def _statistics(aggregates: Iterable[Aggregate]) -> set[Statistic]:
@@ -80,7 +89,7 @@ class _Totals:
         whole = [each for each in self.aggregates if each not in recent]
         is_cheap = len(recent) < _WORTH_A_JOIN and _statistics(recent) <= set(_IN_TWO_STEPS)
         is_joint = all(map(self._has_subtotals, self.aggregates)) or is_cheap
-        found = {}
+        found: dict[Aggregate, Node] = {}
         for group in filter(None, [[*recent, *whole]] if is_joint else [recent, whole]):
             names = self.statement.column_names(group, "v", [*self.asking.keys(), *self._names(group).values()])
             named = dict(zip(names, group, strict=True))
@@ -108,7 +117,7 @@ class _Totals:
         rows, inclusive = self.rows, self.statement.problem.inclusive
         columns = nodes.columns_of(rows.name, (each for each in rows.stored if each not in rows.only_for_order))
         columns[PLACE] = rows.in_turn(exp.DenseRank() if rows.identity else exp.RowNumber())
-        columns |= {name: rows.later_arrival(int(each.test.operand or 0)) for each, name in self.leaves.items()}
+        columns |= {name: rows.later_arrival(each.test.operand) for each, name in self.leaves.items()}  # type: ignore[arg-type]
         for aggregate, name in self.ends.items():
             counts = nodes.is_known(selected_value(rows.fixed_rows(), aggregate, inclusive))
             columns[name] = rows.later_arrival(1, nodes.indicator(counts))

@@ -321,22 +321,28 @@ class NestedScope(Scope):
     def close(self, extra: dict[str, Node] | None = None) -> None:
         """Defines the distinct parameters, and `extra` aggregates over the outer rows that share them."""
         outer, values = self.outer, list(self.parameters)
-        columns = {**{parameter.name: parameter.outer for parameter in self.parameters.values()}, **(extra or {})}
+        is_grouped = bool(extra) and not self.statement.dialect.underrates_groups
+        columns = {parameter.name: parameter.outer for parameter in self.parameters.values()}
+        columns |= {name: node if is_grouped else nodes.over(node, values) for name, node in (extra or {}).items()}
         query = nodes.select(
             columns,
             outer.source,
             joins=outer.joins_for(values),
             where=nodes.all_of(outer.filters),
-            group=values if extra else (),
-            distinct=not extra,
+            group=values if is_grouped else (),
+            distinct=not is_grouped,
         )
         self.statement.define(self.name, query, "What the next steps depend on, once each", shared=bool(self.entity))
 
     def join_back(self, relation: str) -> None:
         """Gives each outer row the row of `relation` that has its parameters."""
-        same = self.statement.dialect.same
-        pairs = [(nodes.column(relation, each.name), each) for each in self.parameters.values()]
-        on = [same(key, each.outer) if each.matches_null else nodes.binary(key, "=", each.outer) for key, each in pairs]
+        dialect, parameters = self.statement.dialect, self.parameters.values()
+        required = [each.outer for each in parameters if not each.matches_null]
+        # This test changes nothing, but makes every value depend on the same tables, so that one index has them all.
+        is_split = dialect.indexes_by_table and len(_aliases_in(required)) > 1
+        are_known = nodes.all_of(map(nodes.is_known, required)) if is_split else None
+        pairs = [(nodes.column(relation, p.name), nodes.when(are_known, p.outer), p.matches_null) for p in parameters]
+        on = [dialect.same(key, value) if nulls else nodes.binary(key, "=", value) for key, value, nulls in pairs]
         self.outer.results.append(nodes.join(nodes.relation(relation), nodes.all_of(on), left=True))
 
     def parameter(self, outer: Node, hint: str) -> Node:

@@ -12,15 +12,13 @@ from sqlrel.sql import nodes
 from sqlrel.sql.compiler import arithmetic
 from sqlrel.sql.fields import decayed, read_field
 from sqlrel.sql.functions import JoinedRows, compare
-from sqlrel.sql.histories import CUTOFF, SharedScope
+from sqlrel.sql.histories import CUTOFF, Instant, SharedScope
 from sqlrel.sql.nodes import Node, binary, literal
 from sqlrel.sql.scope import NestedScope, Scope, example_scope
 from sqlrel.sql.statement import Statement
 
 PLACE = "place"  # counted from the owner's latest row
 _NEVER = 1e308
-
-Instant = tuple[Node, bool, bool]  # a time, whether it counts days, and whether it has passed at the cutoff itself
 
 
 def shareable(problem: Problem, aggregates: Sequence[Aggregate]) -> list[Aggregate]:
@@ -38,8 +36,12 @@ def shareable(problem: Problem, aggregates: Sequence[Aggregate]) -> list[Aggrega
 def _has_places(aggregate: Aggregate, in_order: bool) -> bool:
     """A row is among the last k until the kth after it arrives. Its place at a cutoff is not known."""
     tests = [test for _, test in aggregate.conditions if isinstance(test.value, Recency)]
-    are_last_k = (in_order and test.operator == "<=" and isinstance(test.operand, int) and test.operand > 0 for test in tests)
-    return all(are_last_k) and not isinstance(aggregate.of, Recency)
+    are_last_k = all(in_order and each.operator == "<=" and _is_count(each.operand) for each in tests)
+    return are_last_k and not isinstance(aggregate.of, Recency)
+
+
+def _is_count(operand: object) -> bool:
+    return isinstance(operand, int) and operand > 0
 
 
 def _arrive_in_order(scope: SharedScope) -> bool:
@@ -91,9 +93,9 @@ class SharedRows:
         self._held: dict[Node, str] = {node: name for name, node in history.keys().items()}
         self.identity = [self._hold(node, "row") for node in identity]
         self.order = [self._hold(node, "order") for node in order]
-        self._visible = self._times(history.visible(), is_known=self.in_order)
-        visible = set(history.visible())
-        self._waits = {each: self._times(set(history.sources([found[each]])[0]) - visible) for each in found}
+        self._visible = self._instants(visible := history.visible(), is_known=self.in_order)
+        later = {at: [each for each in history.sources([found[at]])[0] if each not in visible] for at in found}
+        self._waits = {attribute: self._instants(instants) for attribute, instants in later.items()}
         marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.exclusions]
         self._columns = {at: self._hold(found[at], "minus_time") for at in found if isinstance(at.value, Age)}
         rest = [each for each in found if each not in self._columns]
@@ -120,10 +122,13 @@ class SharedRows:
     def _hold(self, node: Node, stem: str) -> str:
         return self._held.setdefault(node, f"{stem}{len(self._held) + 1}")
 
-    def _times(self, instants: Iterable[Instant], is_known: bool = False) -> list[tuple[str, bool, bool]]:
+    def _instants(self, noted: Iterable[tuple[Node, bool, bool]], is_known: bool = False) -> list[Instant]:
         """A missing time need not pass."""
-        doubles = ((nodes.double(then), *rest) for then, *rest in sorted(set(instants), key=repr))
-        return [(self._hold(n if is_known else nodes.coalesce(n, -_NEVER), "time"), *rest) for n, *rest in doubles]  # type: ignore[misc]
+        found = []
+        for then, by_day, inclusive in dict.fromkeys(noted):
+            time = nodes.double(then) if is_known else nodes.coalesce(nodes.double(then), -_NEVER)
+            found.append(Instant(self._hold(time, "time"), by_day, inclusive))
+        return found
 
     def _ask(self, outer: Node, hint: str) -> Node:
         return self.asking.require(self.asking.parameter(outer, hint))
@@ -132,15 +137,15 @@ class SharedRows:
         now = nodes.double(self.statement.clock.reading(self.asking.outer.cutoff(), by_day))
         return self._ask(now, "day" if by_day else "now")
 
-    def _has_passed(self, time: Node, by_day: bool, inclusive: bool) -> Node:
-        return binary(time, "<=" if inclusive else "<", self._now(by_day))
-
-    def _have_passed(self, source: str, times: Iterable[tuple[str, bool, bool]]) -> list[Node]:
-        return [self._has_passed(nodes.column(source, name), *rest) for name, *rest in times]  # type: ignore[arg-type]
+    def _have_passed(self, source: str, instants: Iterable[Instant]) -> list[Node]:
+        return [
+            binary(nodes.column(source, each.column), "<=" if each.inclusive else "<", self._now(each.by_day))
+            for each in instants
+        ]
 
     def arrival(self, source: str) -> Node:
         """The time from which a row is seen, where rows arrive in order."""
-        return nodes.column(source, self._visible[0][0])
+        return nodes.column(source, self._visible[0].column)
 
     def is_to_come(self, arrival: Node) -> Node:
         _, by_day, inclusive = self._visible[0]
@@ -158,8 +163,8 @@ class SharedRows:
 
     def join(self, source: str, *conditions: Node | None) -> exp.Join:
         """Gives each cutoff the rows of `source` that it sees."""
-        dialect = self.statement.dialect
-        on = [binary(nodes.column(source, name), "=", asked) for name, asked in zip(self.owner, self._owners, strict=True)]
+        dialect, owners = self.statement.dialect, zip(self.owner, self._owners, strict=True)
+        on = [binary(nodes.column(source, name), "=", asked) for name, asked in owners]
         on += self._have_passed(source, self._visible)
         for names, own, operator in self._excluded:
             pairs = zip(nodes.columns_of(source, names).values(), own, strict=True)

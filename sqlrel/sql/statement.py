@@ -32,7 +32,7 @@ class Statement:
         self.problem = problem
         self.dialect = dialect
         self.long_histories = long_histories
-        self.has_many_cutoffs = False  # for each owner, so that it pays to read the owner's rows only once
+        self.has_many_cutoffs = False  # whether to read each owner's rows once for all of them
         cutoff_type = problem.examples.column(problem.cutoff).type if problem.cutoff else Type.OTHER
         self.clock = Clock(dialect, cutoff_type, problem.inclusive)
         self.names = Names(dialect.max_name_length, taken=[table.stored_name for table in problem.schema.tables])

@@ -74,20 +74,23 @@ def club_tables(cutoff_type=ZONED):
     return {"member": pa.table({**member, "stayed": [True, False] * 4}), "visit": pa.table(visit)}
 
 
-def club_task(folder, source):
-    (folder / "club.toml").write_text(SCHEMA)
+def club_task(folder, source, schema=SCHEMA):
+    (folder / "club.toml").write_text(schema)
     with warnings.catch_warnings(action="ignore", category=sqlrel.SqlrelWarning):
         return sqlrel.Task(sqlrel.connect(source, folder / "club.toml"))
 
 
 def every_function(task):
-    path = (Step(task._problem.schema.links[0], up=False),)
+    """Over the member's visits, whether the examples are members or link to them."""
+    links = {link.table: link for link in task._problem.schema.links}
+    path = (*[Step(links[name], up=True) for name in [task.table] if name != "member"], Step(links["visit"], up=False))
+    last = len(path) - 1
 
     def of(function, value):
-        return over(path, function, Attribute(0, value))
+        return over(path, function, Attribute(last, value))
 
     numeric = [name for name, function in FUNCTIONS.items() if function.takes and name != "mode"]
-    recent = Condition(0, Test(Age("came"), "within", 5))
+    recent = Condition(last, Test(Age("came"), "within", 5))
     return [
         *(over(path, name) for name, function in FUNCTIONS.items() if not function.takes),
         *(of(name, Field("paid")) for name in numeric),
@@ -98,9 +101,9 @@ def every_function(task):
         *(of(name, value) for name in ("min", "max") for value in (Age("came"), Day("came"))),
         of("count_distinct", Field("kind")),
         of("avg", Holds(Test(Field("paid"), ">", 1))),
-        of("sum", Field("paid")).where(Condition(0, Test(Recency(), "<=", 3))),
+        of("sum", Field("paid")).where(Condition(last, Test(Recency(), "<=", 3))),
         *(Calendar(part) for part in CALENDAR_PARTS if part != "value"),
-        Age("born"),
+        Age("born", path[:-1]),
     ]
 
 

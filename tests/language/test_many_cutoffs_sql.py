@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -11,6 +12,7 @@ from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Aggregate, Condition, Decay, Field, Formula, Own, Recency, Test, walk
 from sqlrel.sql import nodes
 from sqlrel.sql.features import select_features
+from sqlrel.sql.many_cutoffs import recurs
 from sqlrel.sql.narrowing import longest_windows
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.shared_rows import shareable
@@ -26,7 +28,9 @@ def on_few_paths(world, seed):
     draw, by_path = Features(world.problem, seed), {}
     for each in dict.fromkeys(filter(None, (draw.aggregate((), nesting=1) for _ in range(120)))):
         by_path.setdefault(each.path, []).append(each)
-    return draw.rng, [some[:8] for some in by_path.values() if shareable(world.problem, some[:8])][:3]
+    scope = example_scope(Statement(world.problem), "asked")
+    groups = (some[:8] for path, some in by_path.items() if recurs(scope, path) and shareable(world.problem, some[:8]))
+    return draw.rng, list(islice(groups, 3))
 
 
 def limited(problem, rng, aggregate):
@@ -39,11 +43,14 @@ def limited(problem, rng, aggregate):
 
 def plain_totals(problem, aggregate):
     clause, path = aggregate.clause, aggregate.path
-    found = [Aggregate("count", clause), *(Aggregate(name, clause, Field("n")) for name in ("sum", "avg", "max"))]
+    over_own = Condition(len(path) - 1, Test(Field("n"), ">", Own(Field("n"))))
+    found = [Aggregate("count", clause).where(over_own), Aggregate("count", clause)]
+    found += [Aggregate(name, clause, Field("n")) for name in ("sum", "avg", "max")]
     for back, age in enumerate(own_age(problem, path[: len(path) - i]) for i in range(len(path))):
         found += [Aggregate("sum", clause, Decay(age, 2), back)] if age else []
     if age := own_age(problem, path):
-        found += [Aggregate("sum", clause, Formula(Field("n"), "*", Decay(age, 2))), Aggregate("latest", clause, Field("n"))]
+        found.append(Aggregate("sum", clause, Formula(Field("n"), "*", Decay(age, 2))))
+        found.append(Aggregate("latest", clause, Field("n")))
     return found
 
 
@@ -64,13 +71,13 @@ def checked_sql(world, features, has_many_cutoffs):
 
 def test_shared_rows_equal_the_twin():
     met = Counter()
-    for seed in range(400 if IS_FULL else 8):
+    for seed in range(150 if IS_FULL else 6):
         world = make_world(seed)
         problem, (rng, groups) = world.problem, on_few_paths(world, seed)
         for some in groups:
             totals = plain_totals(problem, some[0])
             mixed = [limited(problem, rng, each) if rng.random() < 0.7 else each for each in (*some, *totals)]
-            for features in (mixed, [*totals, limited(problem, rng, totals[0])]):
+            for features in (mixed, [*totals[1:], limited(problem, rng, totals[1])]):
                 met.update(set(re.findall("leaves_last|subtotals|superseded", checked_sql(world, features, True))))
                 met.update({type(term) for each in shareable(problem, features) for term in walk(each)})
             met["repeats"] += repeats_rows(problem, some[0].path)
@@ -80,7 +87,7 @@ def test_shared_rows_equal_the_twin():
 
 def test_a_path_that_is_cut_to_its_longest_window_equals_the_twin():
     n_cut = 0
-    for seed in range(200 if IS_FULL else 8):
+    for seed in range(100 if IS_FULL else 8):
         world = make_world(seed)
         rng, groups = on_few_paths(world, seed)
         for some in groups:

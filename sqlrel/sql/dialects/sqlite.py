@@ -25,6 +25,7 @@ class Sqlite(Foreign):
     max_joins = 63
     max_case_depth = 10  # its parser's stack is short
     two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.VARIANCE, Statistic.SLOPE})
+    underrates_groups = True
     materialises = True  # which also makes all steps agree on what "now" is
 
     def string(self, text: str) -> str | None:

@@ -1,0 +1,104 @@
+"""Views over entities that recur at several cutoffs: exact on every engine, and with work that follows the data."""
+
+import sqlite3
+from contextlib import closing
+from datetime import datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+from sqlrel.export.queries import DIALECTS
+from sqlrel.language.terms import Age, Aggregate, Condition, Decay, Field, Literal, Recency, Step, Test
+from tests.deployment.agreement import assert_close, by_key
+from tests.deployment.club import SCHEMA, club_tables, club_task, estimator_of, every_function
+
+pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+
+REVIEWS = SCHEMA.replace('table = "member"', 'table = "review"') + (
+    """
+[tables.review]
+key = ["member", "asked"]
+time = false
+links = [{ columns = "member", to = "member" }]
+
+[tables.drink]
+links = [{ columns = "visit", to = "visit" }]
+numeric = ["price"]
+"""
+)
+
+
+def reviewed(n_members=8, n_visits=None):
+    """The club with four reviews of each member, and drinks that take their visit's time."""
+    tables, members = club_tables(), range(n_members)
+    born = tables["member"]["born"].take([i % 8 for i in members])
+    tables["member"] = pa.table({"id": members, "born": born})
+    if n_visits:
+        visits = tables["visit"].take([i % 90 for i in range(n_visits)]).set_column(0, "code", [range(n_visits)])
+        tables["visit"] = visits.set_column(1, "member", [[i % n_members for i in range(n_visits)]])
+    asked = [(member, datetime(2024, 3, 2) + timedelta(days=4.5 * i)) for member in members for i in range(4)]
+    review = dict(zip(("member", "asked"), zip(*asked, strict=True), strict=True))
+    tables["review"] = pa.table(review | {"stayed": [i % 3 == 0 for i in range(len(asked))]})
+    codes = tables["visit"]["code"].to_pylist() * 2
+    return tables | {"drink": pa.table({"visit": codes, "price": [i % 7 + 0.1 for i in range(len(codes))]})}
+
+
+def model_of(task):
+    features = every_function(task)
+    [link] = task._problem.schema.links_from("drink")
+    visits = features[0].clause
+    window = Condition(1, Test(Age("came"), "within", 5))
+    drinks = Aggregate("avg", (*visits, Literal(Step(link, False))), Field("price"))
+    fading = Aggregate("sum", drinks.clause, Decay(window.test.value, 2), 1)
+    last_two = Aggregate("latest", visits, Field("paid")).where(Condition(1, Test(Recency(), "<=", 2)))
+    return estimator_of(task, [*features, drinks, drinks.where(window), fading, last_two])
+
+
+@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+def test_every_function_equals_python(name, new_database, tmp_path):
+    engine, tables = new_database(name), reviewed()
+    engine.load(tables)
+    model = model_of(club_task(tmp_path, tables, REVIEWS))
+    sql = model.to_sql(engine.dialect, "features")
+    assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded_1", "drink_subtotals"))
+    assert_close(*by_key(engine.query(sql), 2), model._values(tables["review"]))
+    assert "_history" not in model.to_sql(engine.dialect, "features", cutoff="now")
+
+
+def indexed(engine, folder, n_members):
+    engine.load(tables := reviewed(n_members, 10 * n_members))
+    model = model_of(club_task(folder, tables, REVIEWS))
+    engine.index(view.query for view in model._views(DIALECTS[engine.dialect], "", None, None, None))
+    return model.to_sql(engine.dialect, "features")
+
+
+def sqlite_steps(engine, sql):
+    ticks = []
+    with closing(sqlite3.connect(engine.place)) as connection:
+        connection.execute("ANALYZE")
+        connection.set_progress_handler(lambda: ticks.append(1), 1000)
+        connection.execute(sql).fetchall()
+    return len(ticks)
+
+
+def mariadb_reads(engine, sql):
+    return sum(int(n) for _, n in engine.server.run(sql, "SHOW SESSION STATUS LIKE 'Handler_read%'"))
+
+
+@pytest.mark.parametrize(("name", "work"), [("sqlite", sqlite_steps), ("mariadb", mariadb_reads)])
+def test_four_times_the_entities_take_four_times_the_work(name, work, new_database, tmp_path):
+    engines = {n: new_database(name) for n in (60, 240)}
+    small, large = (work(engine, indexed(engine, tmp_path, n)) for n, engine in engines.items())
+    assert 3 < large / small < 4.5
+
+
+def test_postgres_reads_only_one_entitys_rows_for_a_filter_on_the_view(new_database, tmp_path):
+    engine = new_database("postgres")
+    sql = indexed(engine, tmp_path, 2000)
+
+    def rows_read(plan):
+        own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+        return own * ("Relation Name" in plan) + sum(map(rows_read, plan.get("Plans", ())))
+
+    [([explained],)] = engine.rows(f"EXPLAIN (ANALYZE, FORMAT JSON) SELECT * FROM ({sql}) AS v WHERE member = 1234")
+    assert 30 <= rows_read(explained["Plan"]) < 200
