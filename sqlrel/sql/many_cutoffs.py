@@ -16,6 +16,7 @@ from sqlrel.language.paths import n_leading_lookups
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
 from sqlrel.sql import nodes
 from sqlrel.sql.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
+from sqlrel.sql.names import Names
 from sqlrel.sql.narrowing import limits_of, widest
 from sqlrel.sql.nodes import Node, binary
 from sqlrel.sql.scope import Scope
@@ -75,8 +76,9 @@ class _Totals:
         self.asking, self.recency = self.rows.asking, Attribute(len(self.rows.path) - 1, Recency())
         # The columns that say when a row stops being among the last k, or the one that a latest value comes from.
         last_k = dict.fromkeys(each for a in aggregates for each in a.conditions if each.attribute == self.recency)
-        self.leaves = {each: f"leaves_last_{each.test.operand}" for each in last_k}
-        self.ends = {each: f"superseded_{i + 1}" for i, each in enumerate(filter(self._takes_one_row, aggregates))}
+        unique = Names(self.statement.dialect.max_name_length, self.rows.stored).unique
+        self.leaves = {each: unique(f"leaves_last_{each.test.operand}") for each in last_k}
+        self.ends = {each: unique("superseded") for each in aggregates if self._takes_one_row(each)}
         self.source = self._numbered() if self.rows.order else self.rows.name
         # Every step is grouped by all that the examples ask with, so that must be settled first.
         self.rows.join(self.source)
@@ -115,7 +117,7 @@ class _Totals:
 
     def _numbered(self) -> str:
         rows, inclusive = self.rows, self.statement.problem.inclusive
-        columns = nodes.columns_of(rows.name, (each for each in rows.stored if each not in rows.only_for_order))
+        columns = nodes.columns_of(rows.name, rows.stored)
         columns[PLACE] = rows.in_turn(exp.DenseRank() if rows.identity else exp.RowNumber())
         columns |= {name: rows.later_arrival(each.test.operand) for each, name in self.leaves.items()}  # type: ignore[arg-type]
         for aggregate, name in self.ends.items():
@@ -127,8 +129,10 @@ class _Totals:
     def _from_rows(self, named: dict[str, Aggregate]) -> exp.Select:
         group, keys, dialect = list(named.values()), self.asking.keys(), self.statement.dialect
         names, identity = self._names(group), nodes.columns_of(self.source, self.rows.identity)
-        flags = {each: f"is_in_last_{each.test.operand}" for a in group for each in a.conditions if each in self.leaves}
         columns = {**keys, **identity, **{name: self.values[each] for each, name in names.items()}}
+        last_k = dict.fromkeys(each for aggregate in group for each in aggregate.conditions if each in self.leaves)
+        unique = Names(dialect.max_name_length, columns).unique
+        flags = {each: unique(f"is_in_last_{each.test.operand}") for each in last_k}
         columns |= {name: nodes.indicator(self._is_within(each)) for each, name in flags.items()}
         query = nodes.select(columns, self.asking.source, joins=[self.rows.join(self.source, self._can_count(group))])
         if not _statistics(group).isdisjoint(dialect.two_pass):

@@ -103,7 +103,6 @@ class SharedRows:
         self._columns |= zip(rest, names, strict=True)
         columns = {name: node for node, name in self._held.items()} | {self._columns[at]: found[at] for at in rest}
         self.stored = list(columns)
-        self.only_for_order = set(self.order) - {*self.owner, *self.identity, *(name for way in marks for name in way)}
         query = self.statement.dialect.computed_once(history.select(columns))
         self.name = self.add("history", query, f"The rows along {self.way}, read once for all cutoffs")
 

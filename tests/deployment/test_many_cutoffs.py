@@ -60,7 +60,7 @@ def test_every_function_equals_python(name, new_database, tmp_path):
     engine.load(tables)
     model = model_of(club_task(tmp_path, tables, REVIEWS))
     sql = model.to_sql(engine.dialect, "features")
-    assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded_1", "drink_subtotals"))
+    assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded", "drink_subtotals"))
     assert_close(*by_key(engine.query(sql), 2), model._values(tables["review"]))
     assert "_history" not in model.to_sql(engine.dialect, "features", cutoff="now")
 
