@@ -1,11 +1,11 @@
 """`sqlrel export`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, working
 from sqlrel.errors import SqlrelError
@@ -26,6 +26,9 @@ def export(
         str | None, Option(metavar="DATABASE", help="Create the views at this URL, or in this DuckDB or SQLite file.")
     ] = None,
     verify: Annotated[bool, Option("--verify", help="With --apply: first compare the SQL with Python there.")] = False,
+    store: Annotated[
+        bool, Option("--store", help="Also keep the scores in a table, which one statement refreshes.")
+    ] = False,
     dbt: Annotated[Path | None, Option(metavar="DIR", help="Write dbt models into this project.")] = None,
     entity: Annotated[
         bool, Option("--entity", help="Print a query for one entity, with its key as parameters.")
@@ -34,45 +37,65 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Print CREATE VIEW statements for the model's features and predictions, or run them."""
-    from sqlrel.export.dbt import write_dbt
-    from sqlrel.export.queries import dialect_named
-    from sqlrel.export.targets import dialect_of
-    from sqlrel.export.views import script
+    # Printing SQL needs no estimator and no engine, whose libraries take longer to import than all the rest takes.
+    from sqlrel.export.opening import find_scored, open_model
+    from sqlrel.export.queries import all_queries, dialect_named, one_query, usual_output
+    from sqlrel.export.script import script
+    from sqlrel.export.stored import stored_table
+    from sqlrel.export.views import name_views
 
     if verify and apply is None:
         raise SqlrelError("--verify needs a database to run the SQL on. Add --apply URL.")
     if [apply is not None, dbt is not None, entity or out is not None].count(True) > 1:
         raise SqlrelError("--apply and --dbt go neither together nor with --out or --entity. Give one of them.")
+    if store and entity:
+        raise SqlrelError("--entity prints a query, which has no table to store. Leave out --store.")
     o.check_output(out, model_file)
-    model = sqlrel.load(model_file)
-    engine = dialect_named(dialect or "duckdb")
+    model = open_model(model_file)
+    engine, scored = dialect_named(dialect or "duckdb"), find_scored(model.problem, table, cutoff)
+    result: dict[str, object] = {"dialect": engine.name}
+    text = refresh = None
     if apply is not None:
+        from sqlrel.export.deployment import deploy
+        from sqlrel.export.scoring import Scorer
+        from sqlrel.export.targets import dialect_of
+        from sqlrel.sql.features import columns_read
+
         if dialect and dialect_of(apply) is not engine:
             raise SqlrelError(f"--apply names a {dialect_of(apply).title} database. Leave out --dialect {dialect}.")
+        scorer = Scorer(model, columns_read(model.problem, model.ensemble.features), None)
         with working():
-            names = model.create_views(
-                apply, prefix=prefix, schema=target_schema, table=table, cutoff=cutoff, verify=verify
-            )
-        result: dict[str, object] = {"dialect": dialect_of(apply).name, "created": names, "verified": verify}
-        done = f"{'The SQL agrees with Python. ' * verify}Created {' and '.join(names)}."
+            names, stored = deploy(scorer, apply, prefix, target_schema, scored, verify, store)
+        result |= {"dialect": dialect_of(apply).name, "created": names, "verified": verify}
+        done, refresh = f"{'The SQL agrees with Python. ' * verify}Created {_listed(names)}.", stored and stored.refresh
+    elif entity:
+        text = one_query(model, engine, usual_output(model), replace(scored, by_key=True)).text + "\n"
+        result["query"], done = text, f"Wrote the query to {out}."
     elif dbt is not None:
-        files = write_dbt(dbt, model._views(engine, prefix, target_schema, table, cutoff), prefix)
-        result, done = {"dialect": engine.name, "files": files}, "\n".join(f"Wrote {file}." for file in files)
+        from sqlrel.export.dbt import write_dbt
+
+        with working():
+            project = write_dbt(
+                dbt, name_views(all_queries(model, engine, scored), prefix, target_schema), prefix, store
+            )
+        result |= {"files": project.written, "removed": project.removed}
+        lines = [*(f"Wrote {file}." for file in project.written), *(f"Removed {file}." for file in project.removed)]
+        done, refresh = "\n".join(lines), project.refresh
     else:
-        if entity:
-            text = model.to_entity_sql(engine.name, table=table, cutoff=cutoff) + "\n"
-            result, what = {"dialect": engine.name, "query": text}, "the query"
-        else:
-            views = model._views(engine, prefix, target_schema, table, cutoff)
-            text, what = script(views), " and ".join(map(str, views))
-            result = {"dialect": engine.name, "views": {str(view): script([view]) for view in views}}
-        if out:
-            write_text(out, text)
-        elif not as_json:
-            print(text, end="")
-            return
-        done = f"Wrote {what} to {out}."
+        views = name_views(all_queries(model, engine, scored), prefix, target_schema)
+        stored = stored_table(views, prefix) if store else None
+        text, refresh = script(views, stored), stored and stored.refresh
+        result |= {"views": {str(view): script([view]) for view in views}, "script": text}
+        done = f"Wrote {_listed([str(each) for each in (*views, stored) if each])} to {out}."
+    if text and out:
+        write_text(out, text)
     if as_json:
-        show_json(result)
+        show_json(result | ({"refresh": refresh} if refresh else {}))
+    elif text and not out:
+        print(text, end="")
     else:
-        say(done)
+        say(f"{done}\nTo refresh the scores, run:\n  {refresh}" if refresh else done)
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

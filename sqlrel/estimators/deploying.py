@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from sqlrel.estimators.fitted import Fitted
-from sqlrel.export.deployment import deploy_views, find_scored, write_table
+from sqlrel.export.deployment import deploy, write_table
 from sqlrel.export.model_query import Scored
+from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, dialect_named, one_query, usual_output
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.views import View, name_views
@@ -38,14 +39,16 @@ class Deploying(Fitted):
         table: str | None = None,
         cutoff: Cutoff | None = None,
         verify: bool = False,
+        store: bool = False,
     ) -> list[str]:
         """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
 
         `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
         the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
-        agrees with Python on a sample of rows.
+        agrees with Python on a sample of rows. With `store`, the predictions are also kept in the table PREFIXscores,
+        which one SQL statement refreshes.
         """
-        return deploy_views(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify)
+        return deploy(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify, store)[0]
 
     def _views(
         self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
@@ -53,7 +56,7 @@ class Deploying(Fitted):
         return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
 
     def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
-        return find_scored(self._scorer(), table, cutoff)
+        return find_scored(self._fitted().problem, table, cutoff, self.task.db._find if self.task else None)
 
     def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
         """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.

@@ -1,64 +1,43 @@
-"""Puts a model to work in a database: which rows it scores there, its views, and tables of scores on Spark."""
+"""Puts a model to work in a database: its views and their stored table, or on Spark a table alone."""
 
-import re
 import uuid
 from dataclasses import replace
 
 from sqlrel.engines.spark import Engine, Session
 from sqlrel.errors import SqlrelError
-from sqlrel.export.model_query import Scored, usual_rows
+from sqlrel.export.installing import install
+from sqlrel.export.model_query import Scored
+from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, one_query, usual_output
-from sqlrel.export.scored_rows import Cutoff, names_a_column, usual_cutoff
+from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.scoring import Scorer
+from sqlrel.export.stored import StoredTable, stored_name, stored_table
 from sqlrel.export.targets import dialect_of, open_target
-from sqlrel.export.verification import place_of, verify_sql
-from sqlrel.export.views import create_views, name_views
-from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Table
+from sqlrel.export.verification import draw_sample, place_of
+from sqlrel.export.views import name_views
 from sqlrel.sources.spark_catalog import describe
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK
 
 
-def deploy_views(
-    scorer: Scorer, place: object, prefix: str, schema: str | None, scored: Scored, verify: bool
-) -> list[str]:
-    """With no `place`, in the model's own database."""
+def deploy(
+    scorer: Scorer, place: object, prefix: str, schema: str | None, scored: Scored, verify: bool, store: bool
+) -> tuple[list[str], StoredTable | None]:
+    """The names of what it made, and the stored table. With no `place`, it works in the model's own database."""
     if place is None and (scorer.connected is None or (place := place_of(scorer.db)) is None):
         raise SqlrelError(
             "This model is not connected to a database that can hold views. Name one: create_views(URL or file)."
         )
+    if not isinstance(store, bool):
+        raise SqlrelError(f"store must be True or False, not {store!r}. The table is named by the prefix.")
     views = name_views(all_queries(scorer.model, dialect_of(place), scored), prefix, schema)
-    if verify:
-        verify_sql(scorer, place, scored)
-    with open_target(place) as opened:
-        create_views(opened, views)
-    return [str(view) for view in views]
-
-
-def find_scored(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Scored:
-    problem = scorer.model.problem
-    if name is None:
-        return usual_rows(problem, cutoff)
-    if not isinstance(name, str) or not name:
-        raise SqlrelError(f"table must be the name of a table, not {name!r}.")
-    if name.casefold() in map(str.casefold, problem.stored_schema.table_names):
-        table = problem.stored_schema.table(name)
-    else:
-        table = (scorer.db._find(name) if scorer.connected else None) or _assumed_table(problem, name, cutoff)
-    table = problem.as_scored(table)
-    return Scored(table, usual_cutoff(problem, table, cutoff))
-
-
-def _assumed_table(problem: Problem, name: str, cutoff: Cutoff | None) -> Table:
-    """A table that is not at hand is taken to have the example table's columns, and one that `cutoff` names."""
-    table = replace(problem.candidates, name=name, namespace=name.rpartition(".")[0] or None, implied_by=())
-    is_name = isinstance(cutoff, str) and cutoff != "now" and re.match(r"[^\W\d]", cutoff)
-    if is_name and problem.cutoff and not names_a_column(table, cutoff):
-        return replace(
-            table, columns=(*table.columns, replace(problem.examples.column(problem.cutoff), name=str(cutoff)))
-        )
-    return table
+    sample = draw_sample(scorer, place, scored) if verify else None
+    with open_target(place) as target:
+        # Left alone, a table from an earlier export would keep that model's scores and columns.
+        store = store or target.is_ours(schema, stored_name(prefix, views[-1].query))
+        table = stored_table(views, prefix) if store else None
+        install(target, views, table, sample)
+    return [str(each) for each in (*views, table) if each], table
 
 
 def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | None) -> None:
@@ -66,9 +45,10 @@ def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | N
     if not (scorer.connected and isinstance(engine := scorer.db._engine, Engine)):
         raise SqlrelError(
             "write_table needs a model that is connected to Spark: sqlrel.load(path, sqlrel.connect(spark)). "
-            "Elsewhere, use create_views or predict."
+            "Elsewhere, use create_views(store=True)."
         )
-    scored, model = find_scored(scorer, table, cutoff), replace(scorer.model, problem=scorer.checked_problem())
+    scored = find_scored(scorer.model.problem, table, cutoff, scorer.db._find)
+    model = replace(scorer.model, problem=scorer.checked_problem())
     query = one_query(model, Session.dialect, usual_output(model), scored)
     if not isinstance(name, str) or not all(name.split(".")) or name.count(".") > 1:
         raise SqlrelError(f'The table to write needs a name such as "scores" or "database.scores", not {name!r}.')

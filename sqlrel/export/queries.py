@@ -43,6 +43,8 @@ class Query:
     header: list[str]
     tree: exp.Select
     keys: list[str]  # the columns that say which row it is
+    asked_by: list[str]  # those of them that a row is looked up by: the entity's, and then the cutoff
+    is_as_of_now: bool
     outputs: dict[str, str]  # the other columns, and what each means
     tables: list[Table]  # those that it reads
     indexes: list[str]  # the statements that make it fast for one entity
@@ -50,6 +52,17 @@ class Query:
     @property
     def text(self) -> str:
         return "\n".join([*map(comment, self.header), printed(self.dialect, self.tree)])
+
+    def references(self) -> list[tuple[exp.Table, Table]]:
+        """Each place in the tree that names a stored table."""
+        tables = {(table.namespace or "", table.stored_name): table for table in self.tables}
+        named = (node for node in self.tree.find_all(exp.Table) if (node.db, node.name) in tables)
+        return [(node, tables[node.db, node.name]) for node in named]
+
+
+def scores_now(model: Model, scored: Scored) -> bool:
+    """Whether the cutoff is the time at which the query runs."""
+    return scored.cutoff == "now" and model.problem.has_calendar and not names_a_column(scored.table, "now")
 
 
 def makes_predictions(model: Model) -> bool:
@@ -125,7 +138,9 @@ def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dic
         header.append("Run it with SET jit = off: compiling it takes longer than running it.")
     if indexes:
         header += ["It needs these indexes, or ones that start with the same columns:", *(f"  {i};" for i in indexes)]
-    return Query(role, dialect, header, tree, carried_columns(model, scored.table), outputs, tables, indexes)
+    keys = carried_columns(model, scored.table)
+    asked_by = [*entity_keys(model, scored), *(name for name in keys if name == model.problem.cutoff)]
+    return Query(role, dialect, header, tree, keys, asked_by, scores_now(model, scored), outputs, tables, indexes)
 
 
 def _several(n: int, noun: str) -> str:

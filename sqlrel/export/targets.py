@@ -8,26 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+from sqlglot import exp
 
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Connection, Engine, borrowed_engine
 from sqlrel.errors import SqlrelError
+from sqlrel.export.ownership import owners_query, text_literal
 from sqlrel.export.queries import DIALECTS
-from sqlrel.schema.tables import Table
+from sqlrel.export.views import View
+from sqlrel.schema.tables import SCORED_AT, Table
 from sqlrel.sources.address import Address, find_address
 from sqlrel.sources.drivers import explaining, open_connection
 from sqlrel.sources.tabular import is_tabular
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.dialect import MARK, Dialect
 from sqlrel.sql.printing import printed
 
 Rows = list[tuple[Any, ...]]
+
+_OTHER_COLUMNS = "42P16"  # PostgreSQL's code for a view that cannot take the old one's place
 
 
 class Target(ABC):
     dialect: Dialect
     checks_views = False  # whether a view that cannot run is refused, in a transaction that undoes the rest
-    _DEFINITION: str
     _SCHEMA = "SELECT 1 FROM information_schema.schemata WHERE schema_name = {schema}"
 
     def __init__(self, connection: Any, place: Address | str) -> None:
@@ -39,16 +43,23 @@ class Target(ABC):
     @abstractmethod
     def run(self, sql: str, context: str) -> Rows: ...
 
-    def definition(self, name: str, schema: str | None) -> str | None:
-        """The SQL of the view of that name; '' for any other object, and None if there is nothing."""
-        rows = self._ask(self._DEFINITION, name, schema)
-        return rows[0][0] or "" if rows else None
+    def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> Rows:
+        """Those of the names that are taken, each with whether sqlrel made the object."""
+        return self._ask(owners_query(self.dialect, schema, names, refresher))
+
+    def is_ours(self, schema: str | None, name: str) -> bool:
+        return any(is_ours for _, is_ours in self.owners(schema, [name]))
 
     def has_schema(self, schema: str) -> bool:
-        return bool(self._ask(self._SCHEMA, "", schema))
+        return bool(self._ask(self._SCHEMA.format(schema=text_literal(self.dialect, schema))))
 
-    def can_replace(self, name: str, schema: str | None, columns: Sequence[str]) -> bool:
-        return False
+    def home(self) -> str | None:
+        """The current schema, if a view elsewhere must name it."""
+        return None
+
+    def replace_view(self, view: View, temporary: bool) -> None:
+        for statement in view.statements(temporary):
+            self.run(statement, f"Cannot create the view {str(view)!r} in {self}")
 
     def is_temporary(self, table: Table) -> bool:
         return False
@@ -60,23 +71,19 @@ class Target(ABC):
         yield
         self.run("COMMIT", f"Cannot write to {self}")
 
-    def _ask(self, question: str, name: str, schema: str | None) -> Rows:
-        values = {"name": name, "schema": schema}
-        spelled = {
-            key: (text and self.dialect.string(text)) or self.dialect.text(nodes.literal(text))
-            for key, text in values.items()
-        }
-        return self.run(question.format(**spelled), f"Cannot read what is in {self}")
+    def _ask(self, question: str) -> Rows:
+        return self.run(question, f"Cannot read what is in {self}")
 
 
 class DuckdbTarget(Target):
     dialect = DIALECTS["duckdb"]
     checks_views = True
-    _HERE = "database_name = current_database() AND lower(schema_name) = lower(coalesce({schema}, current_schema()))"
-    _DEFINITION = f"""
-        SELECT sql FROM duckdb_views() WHERE {_HERE} AND lower(view_name) = lower({{name}}) UNION ALL
-        SELECT '' FROM duckdb_tables() WHERE {_HERE} AND lower(table_name) = lower({{name}})"""
-    _SCHEMA = f"SELECT 1 FROM duckdb_schemas() WHERE {_HERE}"
+    _SCHEMA = """
+        SELECT 1 FROM duckdb_schemas()
+        WHERE database_name = current_database() AND lower(schema_name) = lower({schema})"""
+
+    def home(self) -> str | None:
+        return self._ask("SELECT current_schema()")[0][0]
 
     def run(self, sql: str, context: str) -> Rows:
         with _explaining(context):
@@ -94,34 +101,32 @@ class _DriverTarget(Target):
 
 class SqliteTarget(_DriverTarget):
     dialect = DIALECTS["sqlite"]
-    _DEFINITION = "SELECT iif(type = 'view', sql, '') FROM sqlite_master WHERE name = {name} COLLATE NOCASE"
 
 
 class PostgresTarget(_DriverTarget):
     dialect = DIALECTS["postgres"]
     checks_views = True
-    _NAMED = """pg_class c JOIN pg_namespace n
-        ON n.oid = c.relnamespace AND n.nspname = coalesce({schema}, current_schema()) AND c.relname = {name}"""
-    _DEFINITION = f"SELECT CASE c.relkind WHEN 'v' THEN pg_get_viewdef(c.oid) END FROM {_NAMED}"
+    _SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = {schema}"
 
     def __init__(self, connection: Any, place: Address | str) -> None:
         super().__init__(connection, place)
         self.run("SET jit = off; SET lock_timeout = '30s'", f"Cannot use {self}")
 
-    def can_replace(self, name: str, schema: str | None, columns: Sequence[str]) -> bool:
-        question = f"SELECT attname FROM {self._NAMED} JOIN pg_attribute ON attrelid = c.oid ORDER BY attnum"
-        present = [column for (column,) in self._ask(question, name, schema)]
-        # With none there is nothing to drop, and DROP could find a namesake further along the search path.
-        return present == list(columns[: len(present)])
+    def replace_view(self, view: View, temporary: bool) -> None:
+        """In place, a view keeps its grants and the views that others have built on it."""
+        with explaining(self.place, f"Cannot create the view {str(view)!r} in {self}"):
+            try:
+                with self.connection.transaction():  # a savepoint
+                    self.connection.execute(view.replacing())
+                return
+            except self.connection.ProgrammingError as error:
+                if error.sqlstate != _OTHER_COLUMNS:
+                    raise
+        super().replace_view(view, temporary)
 
 
 class MysqlTarget(_DriverTarget):
     dialect = DIALECTS["mysql"]
-    _DEFINITION = """
-        SELECT (SELECT view_definition FROM information_schema.views
-                WHERE table_schema = coalesce({schema}, database()) AND table_name = {name})
-        FROM information_schema.tables
-        WHERE table_schema = coalesce({schema}, database()) AND table_name = {name}"""
 
 
 class SparkTarget(Target):
@@ -131,15 +136,16 @@ class SparkTarget(Target):
         with spark.explaining(context):
             return [tuple(row) for row in self.connection.sql(sql).collect()]
 
-    def definition(self, name: str, schema: str | None) -> str | None:
-        relation = nodes.relation(name, namespace=schema)
-        if not self.connection.catalog.tableExists(self.dialect.text(relation)):
-            return None
-        context = f"Cannot read what is in {self}"
+    def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> Rows:
+        relations = {name: nodes.relation(name, namespace=schema) for name in names}
+        exists = self.connection.catalog.tableExists
+        return [(name, self._has_mark(each)) for name, each in relations.items() if exists(self.dialect.text(each))]
+
+    def _has_mark(self, relation: exp.Table) -> bool:
         if self.connection.catalog.getTable(self.dialect.text(relation)).isTemporary:
-            return self.run(f"EXPLAIN EXTENDED TABLE {printed(self.dialect, relation)}", context)[0][0]
-        described = self.run(f"DESCRIBE EXTENDED {printed(self.dialect, relation)}", context)
-        return next((text for label, text, _ in described if label == "View Text"), "")
+            return MARK in self._ask(f"EXPLAIN EXTENDED TABLE {printed(self.dialect, relation)}")[0][0]
+        details = {label: text for label, text, _ in self._ask(f"DESCRIBE EXTENDED {printed(self.dialect, relation)}")}
+        return MARK in details["View Text"] if "View Text" in details else SCORED_AT in details
 
     def has_schema(self, schema: str) -> bool:
         return self.connection.catalog.databaseExists(self.dialect.text(nodes.name(schema)))

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,11 +13,12 @@ from sqlglot import exp
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
-from sqlrel.export.model_query import Scored, feature_names, stored_keys
-from sqlrel.export.queries import Query, all_queries
-from sqlrel.export.scored_rows import names_a_column, scored_columns, select_scored
+from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
+from sqlrel.export.queries import Query, all_queries, scores_now
+from sqlrel.export.scored_rows import scored_columns, select_scored
 from sqlrel.export.scoring import Scorer, predictions
-from sqlrel.export.targets import Target, located, open_target
+from sqlrel.export.targets import Target, dialect_of, located
+from sqlrel.export.views import View
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
@@ -44,30 +45,79 @@ def place_of(db: Database) -> object:
     return db._engine if is_borrowed else db._file
 
 
-def verify_sql(scorer: Scorer, place: object, scored: Scored) -> None:
-    model = scorer.model
-    if scored.cutoff == "now" and model.problem.has_calendar and not names_a_column(scored.table, "now"):
+@dataclass(frozen=True)
+class Sample:
+    """Some rows, what Python gives for them, and the model's queries for just those rows."""
+
+    columns: dict[str, Column]  # those that identify a row
+    keys: list[tuple[Any, ...]]
+    queries: list[Query]
+    expected: dict[str, list[list[Any]]]  # for each query's role, its output columns
+
+    def compare(self, target: Target, view: View) -> None:
+        """Reads a view of one of the queries, and refuses it at the first value that is not Python's."""
+        query, columns = view.query, self.columns
+        selected = [_comparable(target.dialect, nodes.column("v", name), column) for name, column in columns.items()]
+        selected += nodes.columns_of("v", query.outputs).values()
+        reading = nodes.select(
+            {f"c{i}": node for i, node in enumerate(selected)}, nodes.relation(view.name, "v", view.schema)
+        )
+        by_key = defaultdict(list)
+        for row in target.run(printed(target.dialect, reading), f"The SQL of the {query.role} fails in {target}"):
+            by_key[tuple(map(_plain, row, columns.values()))].append(row[len(columns) :])
+        for key, wanted in zip(self.keys, zip(*self.expected[query.role], strict=True), strict=True):
+            if not any(all(map(_agree, wanted, row)) for row in by_key[key]):
+                which = ", ".join(f"{name} = {value!r}" for name, value in zip(columns, key, strict=True))
+                raise SqlrelError(
+                    f"The {query.role} in {target} differ from Python's, so no view was created: for {which}, "
+                    f"{_difference(query, wanted, by_key[key])}. If the data did not change meanwhile, it is stored "
+                    "otherwise than where the model was learned; learn the model from this database."
+                )
+
+
+def draw_sample(scorer: Scorer, place: object, scored: Scored) -> Sample:
+    """From what the target holds now."""
+    model, dialect = scorer.model, dialect_of(place)
+    if scores_now(model, scored):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
     live = _reading(scorer, place, scored.table)
     table = scored_table(live.model.problem, live.db, scored.table.name)
     names = {name.casefold() for name in table.column_names}
     columns = {name: table.column(name) for name in stored_keys(model, scored) if name.casefold() in names}
     columns = {name: column for name, column in columns.items() if column.type is not Type.OTHER}
-    keys, rows = _sample(live, replace(scored, table=table), columns)
-    among = {
-        name: sorted({key[i] for key in keys})
-        for i, (name, column) in enumerate(columns.items())
-        if column.type in (Type.INTEGER, Type.TEXT) and all(key[i] is not None for key in keys)
-    }
+    keys, rows = _some_rows(live, replace(scored, table=table), columns)
+    among = _among(dialect, columns, keys, {*entity_keys(model, scored), model.problem.cutoff})
+    queries = [query for query in all_queries(model, dialect, replace(scored, among=among)) if query.outputs]
     values = live.values(rows)
     features = dict(zip(feature_names(model), values.tolist(), strict=True))
-    with open_target(place) as target:
-        for query in all_queries(model, target.dialect, replace(scored, among=among)):
-            if query.role == "predictions":
-                expected = [column.to_pylist() for column in predictions(model, values)]
-            else:
-                expected = [features[name] for name in query.outputs]
-            _compare(target, query, columns, keys, expected)
+    expected = {
+        query.role: [column.to_pylist() for column in predictions(model, values)]
+        if query.role == "predictions"
+        else [features[name] for name in query.outputs]
+        for query in queries
+    }
+    return Sample(columns, keys, queries, expected)
+
+
+def _among(
+    dialect: Dialect, columns: dict[str, Column], keys: list[tuple[Any, ...]], telling: set[str | None]
+) -> Node | None:
+    """A condition that the sample's rows meet, and few others. `telling` names the columns that tell most apart."""
+    lists, parts = list[Node](), list[list[Node]]()
+    for (name, column), values in zip(columns.items(), zip(*keys, strict=True), strict=True):
+        stored = nodes.column("t", column.name)
+        if column.type in (Type.INTEGER, Type.TEXT) and None not in values:  # in a form that can use an index
+            known = list(map(nodes.literal, sorted(set(values))))
+            lists.append(exp.In(this=dialect.read(stored, column), expressions=known))
+        if name in telling and (column.type in (Type.INTEGER, Type.TEXT) or column.type.is_moment):
+            own = _comparable(dialect, stored, column)
+            parts.append(
+                [nodes.is_null(own) if v is None else nodes.binary(own, "=", dialect.constant(v)) for v in values]
+            )
+    if len(lists) == len(columns) == 1:
+        return lists[0]
+    # A list for each column lets in every combination: for an entity and a cutoff, most of the table.
+    return nodes.all_of([*lists, nodes.any_of(map(nodes.all_of, zip(*parts, strict=True)))])
 
 
 def _reading(scorer: Scorer, place: object, scored: Table) -> Scorer:
@@ -95,7 +145,7 @@ def _with_zones_of(db: Database, problem: Problem) -> Problem:
     return replace(problem, schema=schema)
 
 
-def _sample(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
+def _some_rows(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
     """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
     problem, needed = live.model.problem, sorted(live.reads.own)
     dialect = live.db._engine.dialect
@@ -132,34 +182,12 @@ def _plain(value: Any, column: Column) -> Any:
     return int(value) if column.type is Type.INTEGER and value is not None else value
 
 
-def _compare(
-    target: Target, query: Query, columns: dict[str, Column], keys: Sequence[tuple[Any, ...]], expected: list[list[Any]]
-) -> None:
-    if not query.outputs:
-        return
-    selected = [_comparable(target.dialect, nodes.column("v", name), column) for name, column in columns.items()]
-    selected += nodes.columns_of("v", query.outputs).values()
-    # The query is text already; a placeholder keeps it from being indented, which would change its strings.
-    source = nodes.subquery(exp.Var(this="\0"), "v")  # type: ignore[arg-type]
-    wrapper = printed(target.dialect, nodes.select({f"c{i}": node for i, node in enumerate(selected)}, source))
-    by_key = defaultdict(list)
-    for row in target.run(wrapper.replace("\0", f"\n{query.text}\n"), f"The SQL of the {query.role} fails in {target}"):
-        by_key[tuple(map(_plain, row, columns.values()))].append(row[len(columns) :])
-    for key, wanted in zip(keys, zip(*expected, strict=True), strict=True):
-        if any(all(map(_agree, wanted, row)) for row in by_key[key]):
-            continue
-        which = ", ".join(f"{name} = {value!r}" for name, value in zip(columns, key, strict=True))
-        fault = "the SQL gives no row"
-        for row in by_key[key][:1]:
-            name, ours, theirs = next(
-                each for each in zip(query.outputs, wanted, row, strict=True) if not _agree(*each[1:])
-            )
-            fault = f"{name} is {theirs!r} in SQL and {ours!r} in Python"
-        raise SqlrelError(
-            f"The {query.role} in {target} differ from Python's, so no view was created: for {which}, {fault}. "
-            "If the data did not change meanwhile, it is stored otherwise than where the model was learned; "
-            "learn the model from this database."
-        )
+def _difference(query: Query, wanted: Sequence[Any], found: Sequence[Sequence[Any]]) -> str:
+    if not found:
+        return "the SQL gives no row"
+    values = zip(query.outputs, wanted, found[0], strict=True)
+    name, ours, theirs = next(each for each in values if not _agree(*each[1:]))
+    return f"{name} is {theirs!r} in SQL and {ours!r} in Python"
 
 
 def _agree(ours: Any, theirs: Any) -> bool:

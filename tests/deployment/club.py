@@ -24,6 +24,7 @@ from sqlrel.language.terms import (
     over,
 )
 from sqlrel.models.model import Ensemble, Model, Output
+from sqlrel.schema.tables import Kind
 from tests.deployment.awkward import random_ensemble
 
 SCHEMA = """
@@ -86,11 +87,13 @@ def every_function(task):
     def of(function, value):
         return over(path, function, Attribute(0, value))
 
-    numeric = [name for name, function in FUNCTIONS.items() if function.takes and name != "mode"]
+    timed = [name for name, function in FUNCTIONS.items() if Kind.MOMENT in function.takes]
+    numeric = [name for name, function in FUNCTIONS.items() if function.takes and name not in ("mode", *timed)]
     recent = Condition(0, Test(Age("came"), "within", 5))
     return [
         *(over(path, name) for name, function in FUNCTIONS.items() if not function.takes),
         *(of(name, Field("paid")) for name in numeric),
+        *(of(name, Age("came")) for name in timed),
         *(of(name, Field("paid")).where(recent) for name in ("latest", "stddev", "trend")),
         *(of(name, Field("size")) for name in ("sum", "count_distinct")),
         *(Holds(Test(of(name, Field("kind")), "=", kind)) for name in ("mode", "latest") for kind in KINDS),

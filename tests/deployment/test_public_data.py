@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlrel
+from sqlrel.export.installing import install
 from sqlrel.export.queries import DIALECTS
 from sqlrel.export.targets import open_target
-from sqlrel.export.views import create_views
 from tests.datasets import require
 from tests.deployment.agreement import assert_views_agree
 from tests.extent import IS_FULL
@@ -60,5 +60,5 @@ def test_the_views_give_what_python_gives(engine, data, learner):
     views = model._views(DIALECTS[engine.dialect], "sqlrel_", None, "scored", None)
     engine.index(view.query for view in views)
     with open_target(engine.place) as target:
-        create_views(target, views)
+        install(target, views)
     assert_views_agree(engine, model, tables["scored"])
