@@ -85,7 +85,7 @@ def export(
         views = name_views(all_queries(model, engine, scored), prefix, target_schema)
         stored = stored_table(views, prefix) if store else None
         text, refresh = script(views, stored), stored and stored.refresh
-        result |= {"views": {str(view): script([view]) for view in views}, "script": text}
+        result |= {"views": {str(view): script([view]) for view in views}} | ({"script": text} if stored else {})
         done = f"Wrote {_listed([str(each) for each in (*views, stored) if each])} to {out}."
     if text and out:
         write_text(out, text)

@@ -99,8 +99,8 @@ def _unless_repeated(query: Query) -> str:
     )
     repeats = nodes.all_of([nodes.any_of(map(nodes.is_null, old)), *map(query.dialect.same, old, new)])
     assert repeats
-    rows = f"SELECT 1 FROM {{{{ this }}}} AS t\n  WHERE {_inert(printed(query.dialect, repeats))}"
-    return f"{{% if is_incremental() %}}\nWHERE NOT EXISTS (\n  {rows}\n)\n{{% endif %}}"
+    rows = f"SELECT 1 FROM {{{{ this }}}} AS t WHERE {_inert(printed(query.dialect, repeats))}"
+    return f"{{% if is_incremental() %}}\nWHERE NOT EXISTS ({rows})\n{{% endif %}}"
 
 
 def _config(view: View, settings: Mapping[str, object]) -> str:

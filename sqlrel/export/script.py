@@ -15,7 +15,7 @@ def script(views: Sequence[View], table: StoredTable | None = None) -> str:
     if table is None:
         return _joined(statements)
     advice = [comment(f"To refresh {table}, run:"), comment(f"  {table.refresh};")]
-    return "\n".join([*advice, "", _joined(table.script(views, statements))])
+    return "\n".join([*advice, _joined(table.script(views, statements))])
 
 
 def _joined(statements: Sequence[str]) -> str:

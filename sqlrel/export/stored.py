@@ -36,7 +36,9 @@ def stored_view(views: Sequence[View]) -> View:
 
 
 def present(dialect: Dialect, type: Type = Type.ZONED) -> nodes.Node:
-    return dialect.shown(dialect.convert(dialect.now(), Type.ZONED, type), type)
+    if dialect.name == "sqlite":  # by way of microseconds it would take three lines
+        return nodes.call("date" if type is Type.DATE else "datetime", nodes.literal("now"))
+    return dialect.convert(dialect.now(), Type.ZONED, type)
 
 
 @dataclass(frozen=True)

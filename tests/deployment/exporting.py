@@ -8,12 +8,20 @@ from contextlib import closing, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from sqlrel import SqlrelError
 from sqlrel.cli.main import main
 from tests.deployment.club import estimator_of
 from tests.deployment.engines import split
+
+DATABASES = ["duckdb", "sqlite", "postgres", "mariadb"]
+SPARK_IN_FULL = pytest.param("spark", marks=[pytest.mark.xdist_group("spark"), pytest.mark.full])
+SQLITE_AND_MORE_IN_FULL = [
+    name if name == "sqlite" else pytest.param(name, marks=pytest.mark.full) for name in DATABASES
+]
+on_every_engine = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL])
 
 
 def export(model, *options):
@@ -38,22 +46,23 @@ def run_in_client(engine, script):
         }[engine.dialect]
         said = subprocess.run(command, input=script, capture_output=True, text=True, check=False).stderr
         return "\n".join(line for line in said.splitlines() if "ERROR" in line)
-    if engine.dialect == "sqlite":
-        return "\n".join(_errors_in_sqlite(engine.place, split(script)))
+    if engine.dialect == "spark":
+        return _error_of(engine.run_script, script)
+    opened = (
+        duckdb.connect(engine.place)
+        if engine.dialect == "duckdb"
+        else sqlite3.connect(engine.place, isolation_level=None)
+    )
+    with closing(opened):
+        return "".join(_error_of(lambda sql: opened.execute(sql).fetchall(), each) for each in split(script))
+
+
+def _error_of(run, sql):
     try:
-        engine.run_script(script)
+        run(sql)
     except Exception as error:
         return str(error)
     return ""
-
-
-def _errors_in_sqlite(file, statements):
-    with closing(sqlite3.connect(file, isolation_level=None)) as connection:
-        for statement in statements:
-            try:
-                connection.execute(statement)
-            except sqlite3.Error as error:
-                yield str(error)
 
 
 def exists(engine, name):

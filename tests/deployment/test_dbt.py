@@ -66,13 +66,16 @@ def test_the_project_builds_and_gives_the_same_rows(dbt, new_database, tmp_path)
         project,
         "--prefix",
         "m_",
+        "--store",
         "--target-schema",
         "scores",
     )
     (project / "models" / "mine.sql").write_text("{{ config(schema='marts') }} SELECT 7")
     build(dbt, project, engine.place)
     assert_views_agree(engine, model)
-    assert exists(engine, "scores.m_predictions") and exists(engine, "main_marts.mine")
+    assert exists(engine, "main_marts.mine")
+    scores = "SELECT id, p_True FROM scores.m_{} ORDER BY id"
+    assert engine.rows(scores.format("scores")) == engine.rows(scores.format("predictions"))
 
     node = json.loads((project / "target" / "manifest.json").read_text())["nodes"]["model.sqlrel.sqlrel_features"]
     assert {name for _, name in node["sources"]} == {"member", "visit"}
@@ -80,6 +83,7 @@ def test_the_project_builds_and_gives_the_same_rows(dbt, new_database, tmp_path)
     assert descriptions == [str(feature) for feature in model.features_]
 
 
+@pytest.mark.full
 def test_incremental_scores_keep_a_history_without_duplicates(dbt, new_database, tmp_path):
     engine, project = new_database("duckdb"), tmp_path / "project"
     months = [date(2024, month, 1) for month in (1, 1, 1, 2)]

@@ -12,7 +12,14 @@ import sqlrel
 from sqlrel import SqlrelError
 from sqlrel.language.terms import Field
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
-from tests.deployment.exporting import exists, export, run_in_client, with_classes
+from tests.deployment.exporting import (
+    SQLITE_AND_MORE_IN_FULL,
+    exists,
+    export,
+    on_every_engine,
+    run_in_client,
+    with_classes,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -45,6 +52,7 @@ def assert_holds_the_view(engine, n_rows, prefix="sqlrel_"):
     assert len(rows) == n_rows and names[-1] == "sqlrel_scored_at" and all(row[-1] for row in rows)
 
 
+@on_every_engine
 def test_a_table_is_made_refreshed_and_retrained(engine, tmp_path):
     model = club_with_a_quota(engine, tmp_path)
     exported = printed(engine, model, "--table", "chosen")
@@ -78,6 +86,7 @@ def test_a_table_is_made_refreshed_and_retrained(engine, tmp_path):
     assert engine.rows("SELECT * FROM sqlrel_scores") == []
 
 
+@on_every_engine
 def test_what_sqlrel_did_not_make_is_never_replaced(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
     engine.load({"kept_scores": pa.table({"n": [7]})})
@@ -97,7 +106,7 @@ def test_what_sqlrel_did_not_make_is_never_replaced(engine, tmp_path):
     assert engine.rows("SELECT * FROM kept_scores") == [(7,)]
 
 
-@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", SQLITE_AND_MORE_IN_FULL)
 def test_stored_scores_never_become_features(name, new_database, tmp_path):
     engine = new_database(name)
     engine.load({"shop": pa.table({"shop_id": range(30), "size": [i % 7 for i in range(30)], "shut": [0, 1] * 15})})
@@ -108,6 +117,7 @@ def test_stored_scores_never_become_features(name, new_database, tmp_path):
     assert sqlrel.Task(sqlrel.connect(engine.place), "shop", "shut")._problem == task._problem
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["duckdb", "postgres", "mariadb"])
 def test_features_with_a_long_text_key_in_a_schema_with_an_awkward_name(name, new_database, tmp_path):
     engine, key, schema = new_database(name), "its `key' $$", "it's $$ {a}"

@@ -22,7 +22,7 @@ from sqlrel.export.views import View
 from sqlrel.language.terms import Field
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
-from tests.deployment.exporting import exists, export, with_classes
+from tests.deployment.exporting import DATABASES, SQLITE_AND_MORE_IN_FULL, exists, export, on_every_engine, with_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -84,6 +84,7 @@ def test_verify_reads_through_a_view_in_the_same_schema(new_database, tmp_path, 
     assert engine.rows("FROM duckdb_views() WHERE NOT internal") == []
 
 
+@on_every_engine
 def test_a_failed_verification_leaves_neither_view_nor_schema(engine, tmp_path, monkeypatch):
     model, schema = club_on(engine, tmp_path, few_features), None if engine.dialect == "sqlite" else "tried"
     monkeypatch.setattr("sqlrel.export.verification._agree", lambda *_: False)
@@ -96,7 +97,7 @@ def test_a_failed_verification_leaves_neither_view_nor_schema(engine, tmp_path, 
         assert engine.rows("SELECT name FROM sqlite_master ORDER BY 1") == [("member",), ("visit",)]
 
 
-@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", SQLITE_AND_MORE_IN_FULL)
 def test_verify_scores_only_its_sample_of_a_key_with_a_cutoff(name, new_database, tmp_path):
     rows = [{"driver": i % 20 or None, "day": date(2024, 1, 1) + timedelta(i // 20), "x": i} for i in range(600)]
     engine, tables = new_database(name), {"start": pa.Table.from_pylist(rows)}
@@ -159,7 +160,7 @@ def test_temporary_views_on_spark(new_database, tmp_path):
         model.create_views(engine.place, prefix="mine_")
 
 
-@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", DATABASES)
 def test_apply_and_verify_from_the_command_line(name, new_database, tmp_path):
     engine = new_database(name)
     model = club_on(engine, tmp_path, few_features)
