@@ -17,7 +17,7 @@ from sqlrel.sql.target import columns_read, parse_target
 
 def is_view(table: Table) -> bool:
     """Whether it repeats other tables of the database. A view straight over files counts as a table."""
-    return any(column.origins for column in table.columns)
+    return table.repeats_others
 
 
 class Survey:

@@ -5,12 +5,9 @@ from typing import Any
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import ESTIMATORS
-from sqlrel.estimators.predictors import Classifier, Regressor
+from sqlrel.export.opening import open_model, unknown_kind
 from sqlrel.files import PathLike
-from sqlrel.models.file import damaged, read_model
-from sqlrel.models.model import Output
 from sqlrel.sql.features import columns_read
-from sqlrel.sql.questions import check_question
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 from sqlrel.task.task import Task
@@ -33,19 +30,10 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     """The estimator that was saved, ready to predict from `db`. With no database it can still be read and exported."""
     if not isinstance(db, Database | None):
         raise SqlrelError(f"load needs a database from sqlrel.connect(), not a {type(db).__name__}.")
-    model = read_model(path)
+    model = open_model(path)
     kind = ESTIMATORS.get(model.estimator)
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
-        raise SqlrelError(f"{path} holds a kind of {model.estimator} that this sqlrel does not know. Upgrade sqlrel.")
-    output = model.ensemble.output
-    if issubclass(kind, Classifier) and (not model.classes or output in (Output.SUM, Output.EXP)):
-        raise damaged(path, "its classifier gives no probabilities")
-    if issubclass(kind, Regressor) and (model.classes or output not in (Output.SUM, Output.MEAN, Output.EXP)):
-        raise damaged(path, "its regressor gives probabilities")
-    try:
-        check_question(model.problem)
-    except SqlrelError as error:
-        raise damaged(path, str(error)) from None
+        raise unknown_kind(path, model)
     if db is not None:
         reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sqlglot import exp
 
@@ -40,7 +40,7 @@ class Scored:
     table: Table
     cutoff: Cutoff | None = None
     by_key: bool = False  # only those whose key equals the query's parameters
-    among: Mapping[str, Sequence[str | int]] = field(default_factory=dict)  # only those with these values
+    among: Node | None = None  # only those that meet this condition on the table as "t"
 
 
 def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
@@ -140,10 +140,7 @@ class Export:
                 node = dialect.shown(stored[name], column.type) if column.computed else stored[name]
             self.keys[name] = name if columns.get(name, node) == node else self.names.unique(f"stored_{name}")
             columns[self.keys[name]] = node
-        conditions: list[Node] = [
-            exp.In(this=dialect.read(stored[name], table.column(name)), expressions=list(map(nodes.literal, values)))
-            for name, values in scored.among.items()
-        ]
+        conditions = [scored.among]
         if scored.by_key:
             if not (asked := entity_keys(model, scored)):
                 raise SqlrelError(

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlrel import kernels
-
 LEAF = -1
 
 
@@ -22,29 +20,9 @@ class Tree:
 
     def leaves_of(self, values: np.ndarray, examples: slice = slice(None)) -> np.ndarray:
         """The leaf that each example reaches. `values` is feature by example."""
+        from sqlrel.models.walking import walk  # Numba is slow to import, and printing a model needs none
+
         first, end, _ = examples.indices(values.shape[1])
         leaves = np.zeros(end - first, dtype=np.int64)
-        _walk(self.feature, self.threshold, self.missing_right, self.left, values, first, leaves)
+        walk(self.feature, self.threshold, self.missing_right, self.left, values, first, leaves)
         return leaves
-
-
-@kernels.kernel
-def _walk(
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    missing_right: np.ndarray,
-    left: np.ndarray,
-    values: np.ndarray,
-    first: int,
-    nodes: np.ndarray,
-) -> None:
-    """All move a level at a time, so that their loads overlap."""
-    n_moved = 1
-    while n_moved:
-        n_moved = 0
-        for i in range(len(nodes)):
-            node = np.uint64(nodes[i])
-            if feature[node] != LEAF:
-                value = values[np.uint64(feature[node]), np.uint64(first + i)]
-                nodes[i] = left[node] + ((value > threshold[node]) | ((value != value) & missing_right[node]))
-                n_moved += 1

@@ -69,7 +69,7 @@ def holders_of(schema: Schema, column: str) -> list[tuple[str, str]]:
     return [
         (table.name, each.name)
         for table in schema.tables
-        if not table.implied_by and not any(each.origins for each in table.columns)
+        if not table.implied_by and not table.repeats_others
         for each in table.columns
         if each.name.casefold() == column.casefold() and (table.name, each.name) not in linked
     ]

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from sqlrel.errors import SqlrelError, resolve_name
 
+SCORED_AT = "sqlrel_scored_at"  # the column that marks a stored table of scores as ours
+
 
 class Type(StrEnum):
     INTEGER = "integer"
@@ -218,6 +220,11 @@ class Table:
         """With the columns that the database holds, and no others."""
         stored = (next((s for s in column.stored if s.name == column.name), None) for column in self.columns)
         return replace(self, columns=tuple(filter(None, stored)))
+
+    @property
+    def repeats_others(self) -> bool:
+        """Whether it is a view of other tables, or holds a model's scores. Either may sum up the target."""
+        return any(column.origins or column.name == SCORED_AT for column in self.columns)
 
     @property
     def sources(self) -> list["Table"]:
