@@ -1,6 +1,7 @@
 """First-order random forests."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,13 +65,17 @@ class _Forest(Estimator):
         if not fit.is_sampled:
             fit.add_weights(pool, fit.searched, ())
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
-        forest = fit_forest(pool, candidates, searched, [n_trees], limits(len(searched)), self.bootstrap, fit.random)
+        # Where labels take time they overlap, and out-of-bag examples would flatter the forest.
+        calibrates = labels.targets.shape[1] > 1 and self.language != "papers" and not labels.take_time
+        grow = partial(fit_forest, bootstrap=self.bootstrap, random=fit.random)
+        is_final = not fit.is_sampled
+        forest = grow(pool, candidates, searched, [n_trees], limits(len(searched)), calibrates=calibrates and is_final)
         if fit.is_sampled:
             pool, kept = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
             fit.add_weights(pool, kept, forest.ensemble.features)
             labels = labels.take(kept)
             everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
-            forest = fit_forest(pool, everywhere, labels, batches, limits(len(labels)), self.bootstrap, fit.random)
+            forest = grow(pool, everywhere, labels, batches, limits(len(labels)), calibrates=calibrates)
         return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)
 
 

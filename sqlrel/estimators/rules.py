@@ -13,11 +13,12 @@ from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
 from sqlrel.estimators.predictors import Classifier
-from sqlrel.explain.text import split_test
+from sqlrel.explain.text import split_test, threshold_lines
 from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Test
-from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost
+from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost, held_out_scores
+from sqlrel.learners.calibration import calibrated
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Ensemble, Label, Model
@@ -147,7 +148,11 @@ class RuleBoostClassifier(Classifier):
             labels = labels.take(kept)
         if isinstance(n_rounds := self.n_rounds, str):
             pool, n_rounds = choose_rules_and_rounds(pool, labels, damping)
-        return fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping), {"n_rounds": float(n_rounds)}
+        ensemble = fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping)
+        if ensemble.trees and (held_out := held_out_scores(pool, labels, n_rounds, damping)):
+            # The paper predicts by the sign of the votes, which a shift would change.
+            ensemble = calibrated(ensemble, *held_out, may_shift=self.language != "papers")
+        return ensemble, {"n_rounds": float(n_rounds)}
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
@@ -160,5 +165,7 @@ class RuleBoostClassifier(Classifier):
         ]
 
     def to_text(self, max_trees: int | None = None) -> str:
-        self._fitted()
-        return "\n".join(map(str, self.rules_[:max_trees]))
+        model = self._fitted()
+        shifts = zip(model.classes[-len(model.ensemble.base) :], model.ensemble.base, strict=True)
+        always = [f"{shift:+.2f} for {label} always" for label, shift in shifts if round(shift, 2) and self.rules_]
+        return "\n".join([*map(str, self.rules_[:max_trees]), *always, *threshold_lines(model)])

@@ -10,6 +10,7 @@ from sqlrel.language.terms import Test, Value
 from sqlrel.models.model import Model, Output
 from sqlrel.models.rule_trees import branch_at, leaf_rules
 from sqlrel.models.trees import LEAF, Tree
+from sqlrel.wording.decisions import describe_threshold
 from sqlrel.wording.notation import feature_clause, rule_clause
 from sqlrel.wording.quantities import describe_number
 
@@ -27,7 +28,11 @@ def model_text(model: Model, max_trees: int | None = None) -> str:
     for number, tree in enumerate(shown, start=1):
         lines.append(f"Tree {number} of {len(ensemble.trees)}")
         lines += _lines(ensemble.features, tree, lambda value: _leaf(model, value))
-    return "\n".join(lines)
+    return "\n".join([*lines, *threshold_lines(model)])
+
+
+def threshold_lines(model: Model) -> list[str]:
+    return [] if model.threshold is None else [describe_threshold(model.classes[1], model.threshold)]
 
 
 def model_clauses(model: Model, max_trees: int | None = None) -> str:
@@ -40,6 +45,7 @@ def model_clauses(model: Model, max_trees: int | None = None) -> str:
     lines = [
         f"% The score{f' of {scored}' * bool(scored)} is base plus the {combined} of the trees; a missing leaf is 0.",
         *["% The prediction is exp(score)."] * (ensemble.output is Output.EXP),
+        *(f"% {' '.join(line.splitlines())}" for line in threshold_lines(model)),
         rule_clause("base", _amounts(ensemble.base), ()),
     ]
     for number, tree in enumerate(ensemble.trees[:max_trees], start=1):

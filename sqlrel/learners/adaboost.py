@@ -21,6 +21,7 @@ MAX_ROUNDS = 200
 _N_FOLDS = 5
 _FEWEST_ROUNDS = 10  # even when time is up
 _MIN_ERROR = 1e-4  # a perfect rule would otherwise get an infinite vote
+_LOG_ODDS_PER_MARGIN = 2  # on the training examples
 
 
 @dataclass(frozen=True)
@@ -137,17 +138,11 @@ def _choose_rounds(pool: Pool, known: Labels, splits: list[Split], damping: Damp
     """
     targets, weights, n_outputs = known.targets, known.weights, known.targets.shape[1]
     labels = targets.argmax(axis=1) if n_outputs > 1 else targets[:, 0].astype(int)
-    held_out = [fold for _, fold in splits]
-    signs = np.tile(2 * targets - 1, len(held_out))
-    training = np.repeat(np.column_stack([weights * seen for seen, _ in splits]), n_outputs, axis=1)
-    margins, weights = np.zeros(targets.shape), weights * np.any(held_out, axis=0)
+    weights = weights * np.any([fold for _, fold in splits], axis=0)
     errors: list[float] = []
     until = 0.8 + 0.2 * budget.time_used()
-    for stumps in _rounds(pool, signs, training, MAX_ROUNDS, damping):
+    for margins in _held_out_margins(pool, known, splits, MAX_ROUNDS, damping):
         progress.report("Choosing the number of rounds", len(errors), MAX_ROUNDS)
-        for k, stump in enumerate(stumps):
-            if stump:
-                margins[:, k % n_outputs] += stump.votes(pool) * held_out[k // n_outputs]
         predicted = margins.argmax(axis=1) if n_outputs > 1 else margins[:, 0] > 0
         errors.append(weights @ (predicted != labels))
         if budget.must_stop(until):
@@ -157,6 +152,32 @@ def _choose_rounds(pool: Pool, known: Labels, splits: list[Split], damping: Damp
     smoothed = np.array([np.mean(errors[n // 2 : 2 * n + 1]) for n in range(len(errors))])
     last = int(np.flatnonzero(smoothed <= smoothed.min() + np.sqrt(smoothed.min()) / 2)[-1])
     return 1 + last, float(smoothed[last])
+
+
+def _held_out_margins(
+    pool: Pool, known: Labels, splits: list[Split], n_rounds: int, damping: Damping
+) -> Iterator[np.ndarray]:
+    """After each round, example by output: the votes of the split that holds the example out."""
+    margins, n_outputs = np.zeros(known.targets.shape), known.targets.shape[1]
+    training = np.repeat(np.column_stack([known.weights * seen for seen, _ in splits]), n_outputs, axis=1)
+    for stumps in _rounds(pool, np.tile(2 * known.targets - 1, len(splits)), training, n_rounds, damping):
+        for k, stump in enumerate(stumps):
+            if stump:
+                margins[:, k % n_outputs] += stump.votes(pool) * splits[k // n_outputs][1]
+        yield margins
+
+
+def held_out_scores(pool: Pool, known: Labels, n_rounds: int, damping: Damping) -> tuple[np.ndarray, Labels] | None:
+    """What so many rounds give some examples that they did not learn from, and their labels. None with no time."""
+    splits, margins = known.validation_splits(damping.random), None
+    if not splits or budget.must_stop(1):
+        return None
+    for done, margins in enumerate(_held_out_margins(pool, known, splits, n_rounds, damping)):  # noqa: B007
+        progress.report("Calibrating", done, n_rounds)
+        if budget.must_stop(1):
+            return None
+    held_out = np.flatnonzero(np.any([fold for _, fold in splits], axis=0))
+    return None if margins is None else (_LOG_ODDS_PER_MARGIN * margins[held_out], known.take(held_out))
 
 
 def fit_adaboost(
@@ -181,8 +202,7 @@ def fit_adaboost(
     for (column, cut), vote in votes.items():
         above = pool.bins[column] > cut
         structure = ([column, LEAF, LEAF], [cut, 0, 0], [False] * 3, [1, 0, 0], [np.abs(vote).sum() + 1e-12, 0, 0])
-        # Twice AdaBoost's margin estimates the log-odds.
-        value = np.array([0 * vote, -2 * vote, 2 * vote])
+        value = _LOG_ODDS_PER_MARGIN * np.array([0 * vote, -vote, vote])
         fitted.append(
             Fitted(Grown(1, *map(np.array, structure)), value, np.array([0, weights @ ~above, weights @ above]))
         )

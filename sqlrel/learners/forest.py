@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from sqlrel import budget, progress
 from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
+from sqlrel.learners.calibration import POWERS, best_power, sharpened
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
@@ -125,11 +126,16 @@ def fit_forest(
     limits: TreeParams,
     bootstrap: bool,
     random: np.random.Generator,
+    calibrates: bool = False,
 ) -> Forest:
-    """The targets are a number, or 1 and 0 for classes."""
+    """The targets are a number, or 1 and 0 for classes.
+
+    Over many classes, a mean of trees is often timid. `calibrates` sharpens the leaves if out-of-bag examples show so.
+    """
+    powers = POWERS if calibrates else POWERS[:1]
     n, targets = len(labels), labels.targets
     per_example = np.column_stack([np.ones(n), targets if limits.entropy else targets - targets.mean(axis=0)])
-    held_out, n_votes = np.zeros(targets.shape), np.zeros(n)
+    held_out, n_votes = np.zeros((len(powers), *targets.shape)), np.zeros(n)
     fitted: list[Fitted] = []
     for done, n_trees in enumerate(batches):
         if done and budget.must_stop(1):
@@ -148,8 +154,13 @@ def fit_forest(
             sizes, sums = leaf_sums(leaves, n_nodes, drawn, targets)
             reached = np.flatnonzero(sizes)
             weight[reached], value[reached] = sizes[reached], sums[reached] / sizes[reached, None]
-            held_out += value.take(leaves, axis=0) * (drawn == 0)[:, None]
+            unseen = np.flatnonzero(drawn == 0)
+            places = np.searchsorted(reached, leaves[unseen])
+            for total, power in zip(held_out, powers, strict=True):
+                total[unseen] += sharpened(value[reached], power)[places]
             n_votes += drawn == 0
         fitted.append(Fitted(grown, value, weight))
-    ensemble = assemble(pool, fitted, np.zeros(targets.shape[1]), Output.MEAN)
-    return Forest(ensemble, held_out / np.where(n_votes, n_votes, np.nan)[:, None])
+    held_out /= np.where(n_votes, n_votes, np.nan)[:, None]
+    best = best_power(held_out, labels) if calibrates else 0
+    fitted = [replace(each, value=sharpened(each.value, powers[best])) for each in fitted]
+    return Forest(assemble(pool, fitted, np.zeros(targets.shape[1]), Output.MEAN), held_out[best])
