@@ -80,7 +80,8 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
     here = end_of(problem, path)
     for link in (each for each in problem.schema.links if here.name in (each.table, each.to)):
         at_an_end = not set(link.columns).isdisjoint(problem.schema.table(link.table).symmetric)
-        for step in (Step(link, up, at_an_end, problem.naming) for up in (True, False)):
+        for up in (True, False):
+            step = Step(link, up, at_an_end, problem.naming, not up and _has_other_dates(problem, link.table))
             if step.source != here.name or (link == problem.entity_link and not step.up):
                 continue
             if not path and not set(step.source_columns).isdisjoint(problem.outcome):
@@ -89,6 +90,11 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
                 continue
             if not _mirrors_another(problem, step):
                 yield step
+
+
+def _has_other_dates(problem: Problem, name: str) -> bool:
+    table = problem.schema.table(name)
+    return bool(table.time) and any(each.kind is Kind.MOMENT and each.name != table.time for each in table.columns)
 
 
 def _mirrors_another(problem: Problem, step: Step) -> bool:

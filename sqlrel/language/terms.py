@@ -29,6 +29,7 @@ class Step:
     up: bool
     at_an_end: bool = field(default=False, compare=False)  # of a symmetric row; it changes only the wording
     naming: Naming = field(default=Naming(), compare=False, repr=False)  # and so does this
+    has_other_dates: bool = field(default=False, compare=False, repr=False)  # beside its rows' time; and this
 
     @property
     def source(self) -> str:

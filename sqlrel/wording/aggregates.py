@@ -21,10 +21,11 @@ from sqlrel.language.terms import (
     aggregates_in,
     walk,
 )
+from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, owner_of, plural, rows_of
 from sqlrel.wording.quantities import is_share
 from sqlrel.wording.rows import SIZE_COLUMN, is_direct, latest_row, qualifiers, rows, selected
-from sqlrel.wording.times import about_time, period, when
+from sqlrel.wording.times import about_time, named_time, period, when
 from sqlrel.wording.voice import Voice
 
 V = TypeVar("V", bound=Value)
@@ -41,7 +42,8 @@ def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
     if isinstance(of, Age):
         unit = "days" if of.in_days else "time"
         if function in ("gap", "overdue"):
-            return phrase.format(rows=these, value=unit)
+            column = named_time(aggregate, of)
+            return phrase.format(rows=f"{these} (by {column})" if column else these, value=unit)
         if function in ("min", "max"):
             return (
                 f"{unit} since the {'latest' if function == 'min' else 'first'} {owned(of.via, of.column)} of {these}"
@@ -50,6 +52,10 @@ def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
         return f"number of days with {these}"
     if isinstance(of, Day) and function in ("min", "max"):
         phrase = phrase.replace("lowest", "earliest").replace("highest", "latest")
+    if function in ("avg", "sum") and is_zero_or_one(of) and not of.via and not voice.is_first_edition:
+        asked = aggregate.where(Condition(len(aggregate.clause) - 1, Test(of, "=", 1)))
+        counted, whole = Aggregate("count", asked.clause), Aggregate("count", aggregate.clause)
+        return voice.value(counted if function == "sum" else Ratio(counted, whole))
     value = voice.value(of)
     if not isinstance(of, Age | Day) and function != "count_distinct" and value.lower() != SIZE_COLUMN:
         these = rows(replace(voice, names_size=True), aggregate.clause)

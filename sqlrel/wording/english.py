@@ -28,10 +28,11 @@ from sqlrel.language.terms import (
 )
 from sqlrel.wording.aggregates import aggregate_phrase, ratio_phrase
 from sqlrel.wording.decay import without_decay
+from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, row_of, singular, stands_for
 from sqlrel.wording.quantities import describe_category, describe_constant
 from sqlrel.wording.statements import or_missing, statement, subject
-from sqlrel.wording.times import earlier, halving
+from sqlrel.wording.times import earlier, halving, named_time
 from sqlrel.wording.voice import WORDING, Voice, counts_rows, is_yes_or_no
 
 _ARITHMETIC = {"*": "times", "/": "divided by", "+": "plus", "-": "minus"}
@@ -64,11 +65,16 @@ def describe_value(feature: Value, number: float) -> str:
         return describe_test(Test(feature, "missing"))
     if is_yes_or_no(feature):
         return describe_test(Test(feature, ">" if number else "<=", 0))
-    if counts_rows(feature):
+    if counts_rows(feature) or (is_zero_or_one(feature) and number in (0, 1)):
         return describe_test(Test(feature, "=", number))
+    return f"{subject(voice_of(feature), feature)} is {describe_amount(feature, number)}"
+
+
+def describe_amount(feature: Value, number: float) -> str:
+    """Rounded, and in the feature's unit."""
     digits = 3 if isinstance(feature, Ratio) else 4
     rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
-    return f"{subject(voice_of(feature), feature)} is {describe_constant(feature, rounded)}"
+    return describe_constant(feature, rounded)
 
 
 def voice_of(value: Value, example: str | None = None, edition: int = WORDING) -> Voice:
@@ -77,10 +83,15 @@ def voice_of(value: Value, example: str | None = None, edition: int = WORDING) -
     return _English(name, edition)
 
 
+def _since(value: Value, decay: Decay) -> str:
+    column = named_time(next(aggregates_in(value)), decay.age)
+    return f" since {column}" if column else ""
+
+
 class _English(Voice):
     def value(self, value: Value) -> str:
         if decayed := without_decay(value):
-            return f"{self.value(decayed[0])}, each counting {halving(decayed[1])}"
+            return f"{self.value(decayed[0])}, each counting {halving(decayed[1])}{_since(value, decayed[1])}"
         match value:
             case Field(column, via) | Day(column, via):
                 return owned(via, column)

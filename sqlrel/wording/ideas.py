@@ -25,7 +25,7 @@ from sqlrel.language.terms import (
 )
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.english import describe, voice_of
-from sqlrel.wording.flags import flagged, is_flag
+from sqlrel.wording.flags import being, is_flag, is_zero_or_one
 from sqlrel.wording.nouns import owner_of, rows_of, stands_for
 from sqlrel.wording.rows import is_direct, leading_lookups, rows
 from sqlrel.wording.times import about_time
@@ -76,8 +76,8 @@ def _of_rows(aggregate: Aggregate) -> str:
     if not picks:
         return _how_many(aggregate.path)
     position, test = picks[-1]
-    if is_flag(test) and not getattr(test.value, "via", ()):
-        return f"whether {_rows(aggregate.path[: position + 1])} {flagged(replace(test, operand='true'), is_one=False)}"
+    if is_flag(test) and isinstance(test.value, Field) and not test.value.via:
+        return _whether(aggregate.path[: position + 1], test.value)
     return _of_attribute(aggregate.path, Attribute(position, test.value), None)
 
 
@@ -89,10 +89,16 @@ def _of_attribute(path: Path, attribute: Attribute, function: str | None) -> str
         return f"how frequent {_rows(path)} are"
     if isinstance(value, Age) and function and not value.via:
         return f"how far back {_rows(path)} go" if function == "max" else f"how recent {_rows(path)} are"
+    if is_zero_or_one(value) and not value.via:
+        return _whether(path, value)
     if function == "count_distinct":
         return f"variety of {_subject(value)} in {_rows(path)}"
     is_own = not getattr(value, "via", ()) and not isinstance(value, Words)
     return f"{_subject(value)} {'of' if is_own else 'in'} {_rows(path)}"
+
+
+def _whether(path: Path, flag: Field) -> str:
+    return f"whether {_rows(path)} {being(flag.column, holds=True, is_one=False)}"
 
 
 def _how_many(path: Path) -> str:

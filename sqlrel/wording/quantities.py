@@ -10,6 +10,7 @@ from sqlrel.language.paths import is_exact
 from sqlrel.language.ranges import selects_within
 from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value, Weight
 from sqlrel.wording.decay import without_decay
+from sqlrel.wording.flags import is_zero_or_one
 
 _UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
 
@@ -47,7 +48,7 @@ def describe_constant(value: Value, constant: Constant, exact: bool = False, is_
         return describe_category(constant)
     if is_date(value, is_first_edition) and -719162 <= constant < 2932896:
         return str(date(1970, 1, 1) + timedelta(days=constant))
-    if is_share(value):
+    if is_share(value, is_first_edition):
         return describe_number(float(describe_number(constant).replace(",", "")) * 100) + "%"
     if isinstance(unit := _unit(value, averages=False), Weight) and unit.names_class:
         return f"no. {describe_number(constant)}"
@@ -92,10 +93,12 @@ def is_year(value: Value, number: float, is_first_edition: bool = False) -> bool
     return (isinstance(unit, Calendar) or is_named_so) and 1000 <= number < 3000
 
 
-def is_share(value: Value) -> bool:
+def is_share(value: Value, is_first_edition: bool = False) -> bool:
     """Whether it is the share of some rows among others."""
     if decayed := without_decay(value):
-        return is_share(decayed[0])
+        return is_share(decayed[0], is_first_edition)
+    if isinstance(value, Aggregate) and value.function == "avg" and not is_first_edition:
+        return is_zero_or_one(value.of) and not value.of.via and not value.back
     if not isinstance(value, Ratio):
         return False
     part, whole = value.numerator, value.denominator

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlrel.language.ranges import may_be_missing
 from sqlrel.language.terms import Aggregate, Contains, Field, Holds, Ratio, Test, Value
 from sqlrel.wording.comparisons import comparisons, containing
-from sqlrel.wording.flags import flagged, is_flag
+from sqlrel.wording.flags import answer_of, flagged, is_flag
 from sqlrel.wording.nouns import owner_of, row_of
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.rows import latest_row, leading_lookups, rows, so_many
@@ -22,8 +22,11 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
         # Any other bound is a tree's way to tell missing texts from known ones.
         said = next(filter(None, (containing(voice, test) for test in tests)), None)
         return said or f"{voice.value(value.words.text)} is {'missing' if first.operand is None else 'known'}"
-    if isinstance(value, Field) and value.via and is_flag(first) and not voice.is_first_edition:
-        return f"the {owner_of(value.via)} {flagged(first, is_one=True)}"
+    if isinstance(value, Field) and len(tests) == 1 and is_flag(first) and not voice.is_first_edition:
+        if value.via:
+            return f"the {owner_of(value.via)} {flagged(first, is_one=True)}"
+        if not isinstance(first.operand, str):
+            return f"{value.column} is {'true' if answer_of(first) else 'false'}"
     if not (counts_rows(value) and bounds_a_count(first)):
         return f"{subject(voice, value)} is {comparisons(voice, tests)}"
     owner = leading_lookups(value.clause)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlrel.language.terms import Age, Decay, Earlier, Recency, Test
+from sqlrel.language.terms import Age, Aggregate, Decay, Earlier, Recency, Test
 from sqlrel.wording.comparisons import comparisons
 from sqlrel.wording.nouns import owned, owner_of, rows_of
 from sqlrel.wording.quantities import describe_length, describe_number
@@ -58,6 +58,11 @@ def ago(test: Test, age: float, in_days: bool) -> str:
 
 def halving(decay: Decay) -> str:
     return f"half as much every {period(decay.half_life, decay.age.in_days)}"
+
+
+def named_time(aggregate: Aggregate, age: Age) -> str | None:
+    """The column that dates the aggregated rows, unless it goes without saying."""
+    return owned(age.via, age.column) if aggregate.path[-1 - aggregate.back].has_other_dates else None
 
 
 def earlier(value: Earlier) -> str:

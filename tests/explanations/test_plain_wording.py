@@ -11,8 +11,10 @@ import pytest
 import sqlrel
 from sqlrel.export.model_query import feature_names
 from sqlrel.features.thresholds import noise_of, round_between, threshold_between
+from sqlrel.language.paths import next_steps
 from sqlrel.language.ranges import Range
-from sqlrel.language.terms import Age, Attribute, Day, Field, Holds, Ratio, Recency, Test, over
+from sqlrel.language.refinement import own_age
+from sqlrel.language.terms import Age, Attribute, Day, Decay, Field, Holds, Ratio, Recency, Test, over
 from sqlrel.models.file import read_model
 from sqlrel.models.model import Ensemble
 from sqlrel.report.phrases import coarse_value
@@ -21,6 +23,7 @@ from sqlrel.schema.tables import Column, Schema, Table, Type
 from sqlrel.wording.english import describe_value
 from sqlrel.wording.notation import rule_clause
 from sqlrel.wording.quantities import as_chosen
+from tests.estimators.support import given
 from tests.explanations.test_wording import (
     BALANCE,
     FEES,
@@ -41,7 +44,22 @@ LATEST, KEPT = Test(Recency(), "<=", 1), Test(Field("cancelled"), "=", "false")
 TOTAL = over((PAYMENT,), "sum", Attribute(0, Field("amount")))
 MEAN_DAY, MEAN_YEAR = (over((PAYMENT,), "avg", Attribute(0, each)) for each in (Day("due"), Field("year")))
 
+GIFT, DATED = Field("is_gift"), replace(PAYMENT, has_other_dates=True)
+GIFTS = over((PAYMENT,), "avg", Attribute(0, GIFT))
+
 ENGLISH = {
+    "number of payments that are marked gift": where(PAYMENTS, Test(GIFT, ">", 0)),
+    "number of payments that are not marked promo": where(PAYMENTS, Test(Field("promo_flag"), "=", 0)),
+    "number of payments that are not refunded": where(PAYMENTS, Test(Field("refunded"), "<=", 0)),
+    "number of payments with refunded over 5": where(PAYMENTS, Test(Field("refunded"), ">", 5)),
+    "number of payments with speed over 0": where(PAYMENTS, Test(Field("speed"), ">", 0)),
+    "share of payments that are marked gift is over 25%": Range(GIFTS, low=0.25),
+    "the shop has no terrace": Range(Field("has_terrace", (SHOP,)), high=0),
+    "is_gift is true": Range(GIFT, low=0),
+    "average days between payments (by day)": over((DATED,), "gap", Attribute(0, Age("day"))),
+    "number of payments, each counting half as much every 30 days since day": over(
+        (DATED,), "sum", Attribute(0, Decay(Age("day"), 30))
+    ),
     "number of payments that are not cancelled": where(PAYMENTS, KEPT),
     "the account has exactly 1 payment that is not cancelled": Range(where(PAYMENTS, KEPT), 0, 1),
     "share of payments that are not cancelled": Ratio(where(PAYMENTS, KEPT), PAYMENTS),
@@ -156,6 +174,8 @@ def test_an_older_model_keeps_the_names_that_its_wording_no_longer_gives():
     fees = over((FEES,), "avg", Attribute(0, Day("due")))
     names = {
         "number_of_payments_with_cancelled_false": where(PAYMENTS, KEPT),
+        "number_of_payments_with_is_gift_over_0": where(PAYMENTS, Test(GIFT, ">", 0)),
+        "average_is_gift_of_payments_is_over_0_25": Holds(Test(GIFTS, ">", 0.25)),
         "shop_closed_is_false": Holds(Test(Field("closed", (SHOP,)), "=", "false")),
         "number_of_payments_over_5000_among_the_last_1": where(PAYMENTS, LATEST, LARGE),
         "n_payments_day_more_than_30_days_ago_last_60_days": older,
@@ -164,3 +184,19 @@ def test_an_older_model_keeps_the_names_that_its_wording_no_longer_gives():
     }
     model = read_model(SAMPLES / "model-v1-features.json")
     assert feature_names(replace(model, ensemble=Ensemble(tuple(names.values()), (0.0,) * len(names)))) == list(names)
+
+
+def test_a_gap_names_its_date_where_the_table_has_another_and_a_saved_model_still_does(make_db, tmp_path):
+    _, db = make_db(
+        """CREATE TABLE buyer (id INT PRIMARY KEY, seen DATE, gone BOOL);
+        CREATE TABLE parcel (buyer INT REFERENCES buyer, sent DATE, due DATE);
+        CREATE TABLE call (buyer INT REFERENCES buyer, day DATE);
+        INSERT INTO buyer VALUES (1, '2024-01-01', true)""",
+        '[tables.parcel]\ntime = "sent"\n[tables.call]\ntime = "day"',
+    )
+    task = sqlrel.Task(db, "buyer", "gone", "seen")
+    paths = [(step,) for step in next_steps(task._problem, ())]
+    gaps = [over(path, "gap", Attribute(0, own_age(task._problem, path))) for path in paths]
+    given(task, *gaps).save(tmp_path / "model.json")
+    expected = {"average days between calls", "average days between parcels (by sent)"}
+    assert set(map(str, sqlrel.load(tmp_path / "model.json").features_)) == expected
