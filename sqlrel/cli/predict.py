@@ -2,13 +2,13 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_lines, working
-from sqlrel.cli.setup import open_model
+from sqlrel.cli.setup import class_named, open_model
 
 
 def predict(
@@ -17,6 +17,9 @@ def predict(
     schema: o.ReadingSchema = None,
     table: o.ScoredTable = None,
     cutoff: o.ScoredCutoff = None,
+    top: Annotated[int | None, Option(min=1, metavar="N", help="Keep only the N highest scores, best first.")] = None,
+    reasons: Annotated[int, Option(min=0, metavar="K", help="Add each row's K main reasons, in plain words.")] = 0,
+    label: Annotated[str | None, Option(help="The class to rank by and give reasons for.")] = None,
     out: Annotated[Path | None, Option(help="A .csv or .parquet file. By default CSV is printed.")] = None,
     threads: o.Threads = None,
     memory_limit: o.MemoryLimit = None,
@@ -25,18 +28,20 @@ def predict(
     """Score the rows of the example table, the entities of a question, or another table."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        from sqlrel.export.score_file import checked_format, scored_batches, write_csv
+        from sqlrel.export.score_file import checked_format, write_csv, write_scores
 
-        if out:
-            checked_format(out)
+        result: dict[str, Any] = {}
+        file = out and checked_format(out)
         model = open_model(model_file, source, schema, table, threads, memory_limit)
-        if out:
-            result = {"n_rows": model.write_predictions(out, table, cutoff), "out": out}
-        elif as_json:
-            rows = [row for batch in scored_batches(model._scorer(), table, cutoff) for row in batch.to_pylist()]
-            result = {"n_rows": len(rows), "predictions": rows}
-        else:
-            with closing(scored_batches(model._scorer(), table, cutoff)) as batches:
+        with closing(
+            model._listed(table, cutoff, top, reasons, class_named(model._fitted().classes, label))
+        ) as batches:
+            if file:
+                result = {"n_rows": write_scores(batches, file), "out": out}
+            elif as_json:
+                rows = [row for batch in batches for row in batch.to_pylist()]
+                result = {"n_rows": len(rows), "predictions": rows}
+            else:
                 write_csv(batches, show_lines)
     if as_json:
         show_json({**result, "warnings": warnings})

@@ -1,11 +1,12 @@
 """From options to a task and an estimator."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sqlrel
-from sqlrel.errors import SqlrelError, suggest
+from sqlrel.errors import SqlrelError, resolve_name, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +52,14 @@ def open_model(
     starts = [each.name for each in entities.sources] + ([table] if table and table != entities.name else [])
     db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
     return sqlrel.load(model_file, db)
+
+
+def class_named(classes: Sequence[Any], text: str | None) -> Any:
+    """The class that `--label` names. With no classes, the text is left for the model to refuse."""
+    by_name = {str(label): label for label in classes}
+    if text is None or not classes:
+        return text
+    return by_name[resolve_name(text, by_name, "--label: the model has no class")]
 
 
 def make_estimator(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sqlrel.errors import SqlrelError, suggest
+from sqlrel.errors import SqlrelError
 from sqlrel.explain.evidence import Evidence, find_evidence
 from sqlrel.export.model_query import feature_names
-from sqlrel.export.scoring import Scorer
+from sqlrel.export.scoring import Scorer, position_of
 from sqlrel.features.examples import require_columns
 from sqlrel.language.terms import Value, aggregates_in, operands_of
 from sqlrel.models.contributions import contributions
@@ -136,7 +136,7 @@ class Explanations:
         values, added = self._values[:, i].tolist(), self._added[:, i].tolist()
         reasons = sorted(map(Reason, features, values, added), key=lambda reason: -abs(reason.contribution))
         score, k = float(self._scores[i]), self._classes[i]
-        prediction = classes[self._shares[i].argmax()] if classes else float(self._shares[i, 0])
+        prediction = classes[self._model.decide(self._shares[[i]])[0]] if classes else float(self._shares[i, 0])
         label, probability = (classes[k], float(self._shares[i, k])) if classes else (None, None)
         return Explanation(prediction, label, probability, self.scale, float(self._base[i]), score, reasons, self, i)
 
@@ -168,11 +168,6 @@ def _scale(model: Model) -> str:
 
 def _explained_classes(model: Model, shares: np.ndarray, label: Label | None) -> np.ndarray:
     """For each example, the position of the class whose score is explained."""
-    classes = model.classes
-    if label is None:
-        return np.ones(len(shares), dtype=np.intp) if len(classes) == 2 else shares.argmax(axis=1)
-    if not classes:
-        raise SqlrelError(f"A regressor has no class {label!r} to explain. Leave the label out.")
-    if label not in classes:
-        raise SqlrelError(f"The model has no class {label!r}; {suggest(label, map(str, classes))}")
-    return np.full(len(shares), classes.index(label))
+    if label is not None:
+        return np.full(len(shares), position_of(model, label))
+    return np.ones(len(shares), dtype=np.intp) if len(model.classes) == 2 else shares.argmax(axis=1)

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,18 @@ import pyarrow.parquet as pq
 from sqlglot import exp
 
 from sqlrel import budget, progress
+from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.export.model_query import carried_columns, feature_names, prediction_names
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scored_rows import Cutoff, scored_rows
 from sqlrel.export.scoring import Scorer, predictions
-from sqlrel.features.compute import batch_size
+from sqlrel.features.compute import batch_size, compute
+from sqlrel.features.sampling import evenly
 from sqlrel.files import PathLike, replacing
+from sqlrel.language.terms import Value
 from sqlrel.models.model import Model
+from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.task.inputs import read_x
@@ -31,34 +36,74 @@ from sqlrel.task.reading import read_column
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")
 
 
-def scored_batches(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Generator[pa.Table, None, None]:
-    """At least one batch. The engine sorts and keeps the rows, so that only a batch of them is ever in memory."""
-    model, problem, db = scorer.model, scorer.checked_problem(), scorer.db
+class StoredRows:
+    """The rows to score. The engine sorts and keeps them, so that only a batch of them need be in memory."""
+
+    def __init__(self, scorer: Scorer, session: Session, problem: Problem, table: Table, cutoff: Cutoff | None) -> None:
+        self.scorer, self._session, self._problem, model = scorer, session, problem, scorer.model
+        self._keys = carried_columns(model, table)
+        self._names = names = [*self._keys, *sorted(scorer.reads.own - set(self._keys))] or table.column_names[:1]
+        sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
+        place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
+        self._columns = {f"c{i}": read_scored(problem.examples.column(each), table) for i, each in enumerate(names)}
+        source = nodes.subquery(scored_rows(problem, table, cutoff, names), "t")
+        query = nodes.select({**self._columns, "place": place}, source)
+        self._stored = nodes.relation(session.materialise(query, f"Cannot read table {table.name!r}"), "t")
+        [(self._n_rows,)] = session.rows(nodes.select({"n": nodes.count_rows()}, self._stored))
+        with budget.spending(session.budget()):
+            self.batch_size = batch_size(len(model.ensemble.features) + len(model.classes) + len(names))
+
+    def batches(self) -> Iterator[pa.Table]:
+        """At least one."""
+        for start in range(0, max(self._n_rows, 1), self.batch_size):
+            progress.report("Scoring", start, self._n_rows)
+            bounds = ((">", start), ("<=", start + self.batch_size))
+            yield self._fetch(nodes.all_of(nodes.binary(_place(), sign, nodes.literal(at)) for sign, at in bounds))
+
+    def sample(self, size: int) -> pa.Table:
+        """The same rows on every run, whatever the size of a batch."""
+        if self._n_rows <= size:
+            return self._fetch(None)
+        places = (evenly(self._n_rows, size) + 1).tolist()
+        return self._fetch(exp.In(this=_place(), expressions=[nodes.literal(each) for each in places]))
+
+    def values(self, rows: pa.Table, features: Sequence[Value] | None = None) -> np.ndarray:
+        """Feature by example; by default of the model's features."""
+        with budget.spending(self._session.budget()):
+            return self.scorer.batch_values(self._session, self._problem, self._inputs(rows), features)
+
+    def categories(self, rows: pa.Table, wanted: Sequence[Value]) -> dict[Value, list[Any]]:
+        if not wanted or not rows.num_rows:
+            return {}
+        with self.scorer.examples(self._session, self._problem, self._inputs(rows)) as examples:
+            columns = compute(examples, self.scorer.model.long_histories, wanted)
+        return {value: column.to_pylist() for value, column in zip(wanted, columns, strict=True)}
+
+    def scored(self, rows: pa.Table, values: np.ndarray) -> pa.Table:
+        with budget.spending(self._session.budget()):
+            return pa.table({**{key: rows[key] for key in self._keys}, **_outputs(self.scorer.model, values)})
+
+    def _inputs(self, rows: pa.Table) -> pa.Table:
+        return read_x(rows, self.scorer.reads.own)
+
+    def _fetch(self, where: nodes.Node | None) -> pa.Table:
+        columns = nodes.columns_of("t", self._columns)
+        query = nodes.select(columns, self._stored, where=where, order=[nodes.ordered(_place())])
+        return self._session.fetch(query).rename_columns(self._names)
+
+
+def _place() -> nodes.Node:
+    return nodes.column("t", "place")
+
+
+@contextmanager
+def open_rows(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Iterator[StoredRows]:
+    problem, db = scorer.checked_problem(), scorer.db
     if db._dialect == "spark":
         raise SqlrelError("On Spark, scores stay on the cluster. Use write_table(name), or predict(X) for a sample.")
     table, cutoff = scorer.stored_rows(name, cutoff)
-    keys = carried_columns(model, table)
-    names = [*keys, *sorted(scorer.reads.own - set(keys))] or table.column_names[:1]
-    sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
-    place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
-    columns = {f"c{i}": read_scored(problem.examples.column(each), table) for i, each in enumerate(names)}
-    query = nodes.select({**columns, "place": place}, nodes.subquery(scored_rows(problem, table, cutoff, names), "t"))
     with db._engine.session() as session:
-        stored = nodes.relation(session.materialise(query, f"Cannot read table {table.name!r}"), "t")
-        [(n_rows,)] = session.rows(nodes.select({"n": nodes.count_rows()}, stored))
-        with budget.spending(session.budget()):
-            size = batch_size(len(model.ensemble.features) + len(model.classes) + len(names))
-        for start in range(0, max(n_rows, 1), size):
-            progress.report("Scoring", start, n_rows)
-            place, bounds = nodes.column("t", "place"), ((">", start), ("<=", start + size))
-            where = nodes.all_of(nodes.binary(place, sign, nodes.literal(bound)) for sign, bound in bounds)
-            rows = session.fetch(
-                nodes.select(nodes.columns_of("t", columns), stored, where=where, order=[nodes.ordered(place)])
-            )
-            rows = rows.rename_columns(names)
-            with budget.spending(session.budget()):
-                outputs = _outputs(model, scorer.batch_values(session, problem, read_x(rows, scorer.reads.own)))
-            yield pa.table({**{key: rows[key] for key in keys}, **outputs})
+        yield StoredRows(scorer, session, problem, table, cutoff)
 
 
 def _outputs(model: Model, values: np.ndarray) -> dict[str, pa.Array]:

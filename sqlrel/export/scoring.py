@@ -1,6 +1,7 @@
 """A model's features and scores, computed a batch of examples at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,12 @@ import pyarrow as pa
 
 from sqlrel import budget, progress
 from sqlrel.engines.base import Session
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, suggest
 from sqlrel.export.scored_rows import Cutoff, usual_cutoff
 from sqlrel.features.compute import batch_size, compute_numbers
-from sqlrel.features.examples import load_examples, require_columns
-from sqlrel.models.model import Model
+from sqlrel.features.examples import Examples, load_examples, require_columns
+from sqlrel.language.terms import Value
+from sqlrel.models.model import Label, Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql.features import Reads
@@ -70,17 +72,32 @@ class Scorer:
                 batches.append(convert(self.batch_values(session, problem, rows.slice(start, size))))
         return np.concatenate(batches) if batches[1:] else batches[0]
 
-    def batch_values(self, session: Session, problem: Problem, rows: pa.Table) -> np.ndarray:
-        model = self.model
-        if not rows.num_rows or not model.ensemble.features:
-            return np.empty((len(model.ensemble.features), rows.num_rows))
+    def batch_values(
+        self, session: Session, problem: Problem, rows: pa.Table, features: Sequence[Value] | None = None
+    ) -> np.ndarray:
+        """Other `features` than the model's must read no further columns."""
+        features = self.model.ensemble.features if features is None else features
+        if not rows.num_rows or not features:
+            return np.empty((len(features), rows.num_rows))
+        with self.examples(session, problem, rows) as examples:
+            return compute_numbers(examples, self.model.long_histories, features)
+
+    @contextmanager
+    def examples(self, session: Session, problem: Problem, rows: pa.Table) -> Iterator[Examples]:
         examples = load_examples(session, problem, rows)
         if {each.name for each in problem.schema.tables if each.symmetric} <= {table for table, _ in self.reads.stored}:
             examples.orient_once()
-        values = compute_numbers(examples, model.long_histories, model.ensemble.features)
+        yield examples
         for relation in (examples.relation, *examples.oriented.values()):
             session.drop(relation)
-        return values
+
+
+def position_of(model: Model, label: Label) -> int:
+    if not model.classes:
+        raise SqlrelError(f"A regressor has no class {label!r}. Leave the label out.")
+    if label not in model.classes:
+        raise SqlrelError(f"The model has no class {label!r}; {suggest(label, map(str, model.classes))}")
+    return model.classes.index(label)
 
 
 def predictions(model: Model, values: np.ndarray) -> list[pa.Array]:
