@@ -6,8 +6,7 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import cell, say, show_json, show_table, working
-from sqlrel.cli.setup import open_model
-from sqlrel.errors import SqlrelError, suggest
+from sqlrel.cli.setup import class_named, open_model
 
 if TYPE_CHECKING:
     from sqlrel.explain.evidence import Evidence
@@ -35,36 +34,28 @@ def explain(
     """Say why one example got its score, down to the rows."""
     with working() as warnings:
         from sqlrel.explain.picking import pick_examples
+        from sqlrel.explain.text import threshold_lines
         from sqlrel.export.queries import dialect_named
 
         dialect_named(dialect)
         model = open_model(model_file, source, schema, table, threads, memory_limit)
         X, identifying = pick_examples(model._scorer(), example, table, cutoff)
-        explanations = list(model.explain(X, _class_named(model, label)))
+        explanations = list(model.explain(X, class_named(model._fitted().classes, label)))
         keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
         found = [[(r, each.evidence(r)) for r in each.reasons[:top] if r.contribution] for each in explanations]
     accounts = list(zip(keys, explanations, found, strict=True))
     if as_json:
-        show_json({"examples": [_document(*account, rows, dialect) for account in accounts], "warnings": warnings})
+        examples = [_document(*account, rows, dialect) for account in accounts]
+        show_json({"examples": examples, "threshold": model._fitted().threshold, "warnings": warnings})
         return
     for i, (key, explanation, leading) in enumerate(accounts):
         named = ", ".join(f"{name} = {cell(value)}" for name, value in key.items())
         say("\n" * bool(i) + _line(f"{table or model.task.table} with {named}"), "bold")
-        _show_sum(explanation, model.task.target, top)
+        _show_sum(explanation, model.task.target, threshold_lines(model._fitted()), top)
         for reason, evidence in leading if rows or sql else ():
             _show_evidence(reason, evidence, rows)
             if sql:
                 say(f"\n{evidence.to_sql(dialect)};")
-
-
-def _class_named(model: Any, text: str | None) -> Any:
-    classes = {str(label): label for label in model._fitted().classes}
-    if text is None or not classes:
-        return text
-    matches = [name for name in classes if name == text] or [name for name in classes if name.lower() == text.lower()]
-    if len(matches) != 1:
-        raise SqlrelError(f"--label: the model has no class {text!r}; {suggest(text, classes)}")
-    return classes[matches[0]]
 
 
 def _document(
@@ -88,12 +79,14 @@ def _document(
     return {"example": key, **{name: getattr(explanation, name) for name in fields}, "ideas": ideas, "reasons": reasons}
 
 
-def _show_sum(explanation: "Explanation", target: str, top: int) -> None:
+def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: int) -> None:
     label, prediction = explanation.label, explanation.prediction
     if explanation.probability is None:
         say(_line(f"Predicted {target}: {cell(prediction)}"))
     else:
         say(_line(f"Predicted {target}: {prediction}. The probability of {label} is {explanation.probability:.1%}."))
+    for note in notes:
+        say(_line(note))
     say()
     effect = "the prediction" if label is None else f"the chance of {label}"
     lines = [(amount, _line(text)) for amount, text in explanation._ledger(top)]

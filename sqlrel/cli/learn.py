@@ -1,5 +1,7 @@
 """`sqlrel learn` and `sqlrel evaluate`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +14,9 @@ from sqlrel.cli.features import features_document, show_features
 from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
+from sqlrel.cli.threshold import Threshold
 from sqlrel.cli.timing import Deadline
-from sqlrel.errors import check_choice
+from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.findings import Finding
 
 if TYPE_CHECKING:
@@ -52,6 +55,13 @@ def learn(
     folds: o.Folds = None,
     split: o.Split = None,
     score: Annotated[bool, Option(help="Measure a held-out score first, which takes extra fits.")] = True,
+    threshold: Annotated[
+        str | None,
+        Option(
+            metavar="GOAL", help="When to predict a class: 0.7, precision=0.8, recall=0.9, share=0.1 or costs=2:40."
+        ),
+    ] = None,
+    label: Annotated[str | None, Option(help="The class that --threshold is about. By default the second.")] = None,
     show: Annotated[int, Option(min=0, help="Also print this many of the trees or rules.")] = 0,
     time_limit: o.TimeLimit = None,
     threads: o.Threads = None,
@@ -63,8 +73,9 @@ def learn(
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
     o.check_output(out, source, schema)
+    decision = Threshold(threshold, label, score)
     with working() as warnings:
-        from sqlrel.validation.assessment import assess
+        from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
@@ -72,25 +83,29 @@ def learn(
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
+        decision.check_target(model, y)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
         with deadline.fitting(model, is_scored=score):
             model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
+        decision.fix(model)
         assessment = None
         if score and splits:
             # The fit on all examples has warned already, and each split would say the same in other words.
-            with deadline.scoring(model, len(splits.masks), is_quiet=True):
-                assessment = assess(model, X, y, splits)
+            with _saved_first(model, out, decision), deadline.scoring(model, len(splits.masks), is_quiet=True):
+                trials = decision.settle(model, run_trials(model, X, y, splits))
+                assessment = assess(model, X, y, splits, trials)
         if out:
             model.save(out)
     features = model.features_
     if as_json:
         held_out = asdict(assessment) if assessment else None
-        details = {"held_out": held_out, **features_document(model), "model": out, **warnings.as_json()}
-        show_json({**_describe(task, model, len(y)), "question": question, **details})
+        details = {"held_out": held_out, "threshold": decision.as_json(), **features_document(model), "model": out}
+        show_json({**_describe(task, model, len(y)), "question": question, **details, **warnings.as_json()})
         return
     _show_task(task, model, len(y))
     if assessment:
         show_assessment(assessment)
+    decision.show()
     _show_doubts(model.findings_)
     is_luck = assessment is not None and assessment.found_signal is False
     if features:
@@ -163,6 +178,20 @@ def evaluate(
         _show_task(task, model, len(y))
         show_assessment(assessment, by_split="rolling" in splits.method)
         _show_doubts(warnings.findings)
+
+
+@contextmanager
+def _saved_first(model: Any, out: Path | None, decision: Threshold) -> Iterator[None]:
+    """The held-out score reads the source again, which may be locked by then. That must not cost the model."""
+    if out:
+        model.save(out)
+    try:
+        yield
+    except SqlrelError as error:
+        if not out:
+            raise
+        lacking = "held-out score or threshold" if decision.goal else "held-out score"
+        raise SqlrelError(f"{error}\nThe model itself is saved to {out}, with no {lacking}.") from None
 
 
 def _show_doubts(findings: list[Finding]) -> None:

@@ -1,13 +1,17 @@
 """What makes an estimator a classifier or a regressor: its labels and its predictions."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
+from sqlrel.export.scoring import position_of
 from sqlrel.models.model import Label
 from sqlrel.task import inputs
+from sqlrel.validation.thresholds import Cut, Goal, as_stored, check_two_classes, choose_cut, the_one_goal
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -20,6 +24,58 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         chosen = self._fitted().decide(self.predict_proba(X))
         return self.classes_[chosen]
+
+    @property
+    def threshold_(self) -> float | None:
+        """The probability from which the second of two classes is predicted. With None, the likeliest class is."""
+        return self._fitted().threshold
+
+    def set_threshold(self, threshold: float | None, label: Label | None = None) -> Self:
+        """Predicts `label`, by default the second of two classes, where its probability is at least `threshold`.
+
+        None goes back to the likeliest class, and so does another `fit`.
+        """
+        if threshold is not None:
+            inputs.check_between("threshold", threshold, 0, 1)
+            threshold = as_stored(threshold, self._one_of_two(label))
+        self._model = replace(self._fitted(), threshold=threshold)
+        return self
+
+    def choose_threshold(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        share: float | None = None,
+        costs: tuple[float, float] | None = None,
+        label: Label | None = None,
+    ) -> Cut:
+        """Sets the threshold that meets one goal on rows that the model has not learned from, and says what it gave.
+
+        The goal is at least that `precision` or `recall` of `label`, at most that `share` of the rows, or the least
+        cost where `costs` are those of a false alarm and of a miss.
+        """
+        goal = the_one_goal(precision=precision, recall=recall, share=share, costs=costs)
+        position, classes = self._one_of_two(label), self._fitted().classes
+        chances = self.predict_proba(X)[:, position]
+        labels = inputs.read_y(y, len(chances)).tolist()
+        if unknown := [each for each in labels if each not in classes]:
+            raise SqlrelError(f"y holds {unknown[0]!r}, but the model's classes are {list(classes)}. Pass those.")
+        return self._meet(goal, position, np.array([each == classes[position] for each in labels]), chances)
+
+    def _meet(self, goal: Goal, position: int, has_label: np.ndarray, chances: np.ndarray) -> Cut:
+        model = self._fitted()
+        if not model.ensemble.features:
+            raise SqlrelError(f"No threshold gives {goal}, as the model gives every row the same probability.")
+        cut = choose_cut(model.classes[position], goal, has_label, chances)
+        self._model = replace(model, threshold=as_stored(cut.threshold, position))
+        return cut
+
+    def _one_of_two(self, label: Label | None) -> int:
+        check_two_classes(self._fitted().classes)
+        return 1 if label is None else position_of(self._fitted(), label)
 
 
 class Regressor(RegressorMixin, Estimator):

@@ -11,6 +11,7 @@ from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
 from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.explain.summary import compare, compare_on_trials, summarize
+from sqlrel.explain.text import threshold_lines
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text
 from sqlrel.task import inputs
@@ -76,7 +77,7 @@ class _Summary(Estimator):
         self.rules_: list[SummaryRule] = summary_rules(model)
 
     def to_text(self, max_trees: int | None = None) -> str:
-        return summary_text(self._fitted(), max_trees)
+        return "\n".join([summary_text(self._fitted(), max_trees), *threshold_lines(self._fitted())])
 
 
 class SummaryClassifier(Classifier, _Summary):

@@ -34,7 +34,7 @@ def compare(summary: Model, full: Scorer, X: Any, y: Any) -> dict[str, float]:
     truth, own = _truth(model, y, values.shape[1]), _own_values(summary, model, values)
     if model.classes:
         mine, theirs = summary.ensemble.probabilities(own), model.ensemble.probabilities(values)
-        score, agreement = roc_auc, float(np.mean(mine.argmax(axis=1) == theirs.argmax(axis=1)))
+        score, agreement = roc_auc, float(np.mean(summary.decide(mine) == model.decide(theirs)))
     else:
         mine, theirs = summary.ensemble.numbers(own)[:, 0], model.ensemble.numbers(values)[:, 0]
         score, agreement = r2, r2(theirs, mine)

@@ -26,6 +26,7 @@ class Trial:
     predicted: np.ndarray
     baseline: np.ndarray  # the majority or the mean
     model: Any = None  # none where there was one class to learn from
+    decided: np.ndarray | None = None  # the positions that a threshold gave
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class Assessment:
     not_beaten: list[str] = field(default_factory=list)  # the baselines that are as good, within the noise
 
 
-def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Assessment:
-    task, trials = estimator.task, run_trials(estimator, X, y, splits)
+def assess(
+    estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits, trials: list[Trial] | None = None
+) -> Assessment:
+    """`trials` are those of `run_trials`, if they have been run already."""
+    task, trials = estimator.task, trials or run_trials(estimator, X, y, splits)
     progress.report("Trying baselines")
     classes = sorted_classes(y).tolist() if is_classifier(estimator) else []
     targets = np.column_stack([y == each for each in classes] or [y]).astype(float)
@@ -54,7 +58,7 @@ def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Ass
             feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
     by_name = {
         name: [
-            replace(t, predicted=found[name].reshape(t.predicted.shape))
+            replace(t, predicted=found[name].reshape(t.predicted.shape), decided=None)
             for t, found in zip(trials, rivals, strict=True)
         ]
         for name in rivals[0]
@@ -93,7 +97,7 @@ def _judged(
 
 
 def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> list[Trial]:
-    """Fits a copy of the estimator for each split."""
+    """Fits a copy of the estimator for each split. They keep the threshold of a fitted one."""
     X = X.drop(columns=splits.column) if splits.column else X
     trials = []
     for done, (training, held_out) in enumerate(splits.masks):
@@ -110,7 +114,16 @@ def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) ->
             else:
                 model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
                 trials.append(Trial(truth.astype(float), model.predict(X[held_out]), mean, model))
-    return trials
+    return with_threshold(trials, estimator)
+
+
+def with_threshold(trials: list[Trial], estimator: Any) -> list[Trial]:
+    """They and their models decide as the estimator does."""
+    if (threshold := getattr(estimator, "threshold_", None)) is None or trials[0].predicted.shape[1] != 2:
+        return trials
+    for model in (trial.model for trial in trials if trial.model):
+        model._model = replace(model._fitted(), threshold=threshold)
+    return [replace(trial, decided=estimator._fitted().decide(trial.predicted)) for trial in trials]
 
 
 def _copy_for(classifier: Any, absent: set[Any]) -> Any:
@@ -126,7 +139,9 @@ def sorted_classes(y: pd.Series) -> np.ndarray:
 
 
 def score_trials(method: str, trials: list[Trial]) -> Assessment:
-    measure = class_metrics if trials[0].predicted.ndim == 2 else number_metrics
-    scores = [measure(trial.truth, trial.predicted) for trial in trials]
+    def measure(truth: np.ndarray, predicted: np.ndarray, decided: np.ndarray | None = None) -> dict[str, float]:
+        return class_metrics(truth, predicted, decided) if predicted.ndim == 2 else number_metrics(truth, predicted)
+
+    scores = [measure(trial.truth, trial.predicted, trial.decided) for trial in trials]
     baselines = [measure(trial.truth, trial.baseline) for trial in trials]
     return Assessment(method, pd.DataFrame(scores).mean().to_dict(), pd.DataFrame(baselines).mean().to_dict(), scores)

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn import metrics
 
 
-def class_metrics(truth: np.ndarray, shares: np.ndarray) -> dict[str, float]:
-    """`truth` holds positions among the columns of `shares`."""
-    present, likeliest = np.unique(truth), shares.argmax(axis=1)
+def class_metrics(truth: np.ndarray, shares: np.ndarray, decided: np.ndarray | None = None) -> dict[str, float]:
+    """`truth` holds positions among the columns of `shares`. So does `decided`, by default those of the likeliest."""
+    present, decided = np.unique(truth), shares.argmax(axis=1) if decided is None else decided
     # balanced_accuracy_score gives the same, but warns of a class that is predicted and absent.
-    balanced = metrics.recall_score(truth, likeliest, labels=present, average="macro")
+    balanced = metrics.recall_score(truth, decided, labels=present, average="macro")
     return {
-        "accuracy": metrics.accuracy_score(truth, likeliest),
+        "accuracy": metrics.accuracy_score(truth, decided),
         "balanced_accuracy": balanced if len(present) > 1 else np.nan,
         "roc_auc": roc_auc(truth, shares),
         "average_precision": _against_the_rest(metrics.average_precision_score, truth, shares),
