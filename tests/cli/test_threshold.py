@@ -1,13 +1,16 @@
 """`learn --threshold`, and a model that outlives a failure of its held-out score."""
 
+import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 
 import sqlrel
 from sqlrel.validation import assessment
 
-LEARN = "learn calls.duckdb --schema calls.toml --learner forest --set n_estimators=3 --folds 2 --out model.json"
+FOREST = "--learner forest --set n_estimators=3 --set backend=arrays --set max_depth=1"
+LEARN = f"learn calls.duckdb --schema calls.toml {FOREST} --folds 2 --out model.json"
 
 
 def test_a_goal_is_met_on_the_held_out_fits_and_predict_honours_it(run, monkeypatch):
@@ -53,6 +56,7 @@ def test_what_cannot_work_is_refused_before_the_fit(run, words, fault):
     assert refused.code == 2 and fault in refused.err and not Path("model.json").exists()
 
 
+@pytest.mark.full
 def test_a_goal_out_of_reach_keeps_the_model(run):
     refused = run(LEARN, "--threshold", "share=0.001")
     assert refused.code == 2 and "No threshold for True gives at most 0.1% of the rows" in refused.err
@@ -60,15 +64,17 @@ def test_a_goal_out_of_reach_keeps_the_model(run):
     assert sqlrel.load("model.json").threshold_ is None
 
 
-def test_a_source_that_is_gone_before_the_held_out_score_loses_no_model(run, monkeypatch):
+def test_a_source_that_is_locked_before_the_held_out_score_loses_no_model(run, monkeypatch):
     trials = assessment.run_trials
+    writer = "import duckdb, sys; held = duckdb.connect('calls.duckdb'); print(flush=True); sys.stdin.read()"
 
-    def run_without_the_source(*given):
-        Path("calls.duckdb").rename("moved.duckdb")
-        return trials(*given)
+    def run_while_locked(*given):
+        with Popen([sys.executable, "-c", writer], stdin=PIPE, stdout=PIPE) as process:
+            assert process.stdout.readline()
+            return trials(*given)
 
-    monkeypatch.setattr(assessment, "run_trials", run_without_the_source)
+    monkeypatch.setattr(assessment, "run_trials", run_while_locked)
     failed = run(LEARN, "--threshold", "0.7")
     assert failed.code == 2 and "saved to model.json, with no held-out score." in failed.err
     assert sqlrel.load("model.json").threshold_ == 0.7
-    assert run("predict model.json moved.duckdb --json").json["n_rows"] == 36
+    assert run("predict model.json calls.duckdb --json").json["n_rows"] == 36

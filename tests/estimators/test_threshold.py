@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def learned(shop_task):
     X, y = shop_task.examples()
     is_seen = (X.customer_id % 2 == 0).to_numpy()
-    return small("ForestClassifier", shop_task).fit(X[is_seen], y[is_seen]), X, y, is_seen
+    return small("ForestClassifier", shop_task, backend="arrays").fit(X[is_seen], y[is_seen]), X, y, is_seen
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_goal_out_of_reach_is_refused_with_the_best_that_can_be_had():
     assert nobody.share == 0 and math.isnan(nobody.precision) and "precision of undefined" in str(nobody)
 
 
-@pytest.mark.parametrize("label", [True, False])
+@pytest.mark.parametrize("label", [pytest.param(True, marks=pytest.mark.full), False])
 def test_a_chosen_threshold_is_saved_and_honoured_everywhere(model, learned, small_shop, tmp_path, label):
     _, X, y, is_seen = learned
     shares, likeliest = model.predict_proba(X), model.predict(X)
@@ -121,7 +121,9 @@ def test_refusals_leave_the_threshold_as_it_was(model, learned, small_shop):
         "y holds '(True|False)'": lambda: model.choose_threshold(X, y.astype(str), recall=0.5),
         "none of the 0 are": lambda: model.choose_threshold(X[:0], y[:0], recall=0.5),
         "not fitted": lambda: sqlrel.ForestClassifier(model.task).set_threshold(0.5),
-        "the target has 3 classes": lambda: fitted(open_task(*small_shop, THREE_CLASSES)).set_threshold(0.5),
+        "the target has 3 classes": lambda: fitted(open_task(*small_shop, THREE_CLASSES), max_depth=0).set_threshold(
+            0.5
+        ),
     }.items():
         with pytest.raises(sqlrel.SqlrelError, match=fault):
             call()
