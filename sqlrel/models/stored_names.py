@@ -46,7 +46,7 @@ STORED: dict[type, Stored] = {
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
-    terms.Step: _stored("step", "link up at_an_end naming"),
+    terms.Step: _stored("step", "link up at_an_end naming has_other_dates"),
     Naming: _stored("naming", "prefix suffix is_english"),
     terms.Literal: _stored("literal", "step conditions"),
     terms.Test: _stored("test", "value operator operand"),
