@@ -6,6 +6,7 @@ score lost, and is empty if the full model does not use the construct.
 """
 
 import argparse
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,10 +18,12 @@ from benchmarks.contestant import make_model
 from benchmarks.markdown import header, row
 from benchmarks.shops import positive
 from benchmarks.tasks import TASKS, PublicTask, open_task
+from sqlrel import SqlrelWarning
 from sqlrel.estimators import small_model
 from sqlrel.language import terms
 from sqlrel.learners.boosting import fit_boosting
 from sqlrel.learners.pruning import choose_model
+from tests.learners.planted import earlier_window, one_against_the_other
 
 
 def _has(*kinds: type) -> Callable[[terms.Value], bool]:
@@ -61,6 +64,18 @@ CONSTRUCTS: dict[str, Callable[[terms.Value], bool]] = {
 }
 
 
+SYNTHETIC = {"synthetic-matches": one_against_the_other, "synthetic-payments": earlier_window}
+
+
+def open_any(name: str) -> PublicTask:
+    if name not in SYNTHETIC:
+        return open_task(name, threads=1)
+    warnings.simplefilter("ignore", SqlrelWarning)
+    X, y = (task := SYNTHETIC[name]().task).examples()
+    everything = np.ones(len(y), dtype=bool)
+    return PublicTask(task, X, y, "accuracy", [(everything, ~everything)])
+
+
 def validation_split(public: PublicTask, seed: int) -> tuple[np.ndarray, np.ndarray]:
     training = public.splits[0][0]
     if "split" in public.X and (validation := (public.X.split == "val").to_numpy()).any():
@@ -90,12 +105,12 @@ def scores(public: PublicTask, seed: int) -> list[float]:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, *SYNTHETIC], default=[*TASKS, *SYNTHETIC])
     parser.add_argument("--seeds", type=positive, default=1)
     options = parser.parse_args(arguments)
     header("Task", "Score", *CONSTRUCTS)
     for name in options.tasks:
-        public = open_task(name, threads=1)
+        public = open_any(name)
         full, *lost = np.array([scores(public, seed) for seed in range(options.seeds)]).T
         cells = ("" if np.isnan(each).all() else f"{np.nan_to_num(each).mean():+.3f}" for each in lost)
         row(name, f"{full.mean():.3f}", *cells)

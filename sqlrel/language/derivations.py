@@ -132,7 +132,7 @@ def _timeless(aggregate: Aggregate) -> Aggregate:
 
 
 def earlier_windows(feature: Value, longest: float) -> list[Value]:
-    """Of an aggregate over one window: the window before it, the change from that, and the same a year ago."""
+    """Of an aggregate over one window: the window before it, the change from that, its older half, and a year ago."""
     windows = [each for each in getattr(feature, "conditions", ()) if each.test.is_about_time]
     if not isinstance(feature, Aggregate) or [each.test.operator for each in windows] != ["within"]:
         return []
@@ -147,6 +147,8 @@ def earlier_windows(feature: Value, longest: float) -> list[Value]:
         )
 
     found: list[Value] = [before := between(length, 2 * length), Formula(feature, "-", before)]
+    if length % 2 == 0:
+        found.append(between(length // 2, length))
     if age.in_days and 7 <= length <= _YEAR / 2 and longest >= _YEAR:
         found.append(between(_YEAR - length, _YEAR))  # the days that follow the cutoff, a year ago
     return found

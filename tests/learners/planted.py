@@ -139,4 +139,32 @@ def telling_word(n=2000, seed=0):
     return Planted(make_task(tables, np.bincount(document, word == 3210, n) > 0), ("word w3210",))
 
 
+def one_against_the_other(n=2000, seed=0):
+    rng, n_players = np.random.default_rng(seed), n // 5
+    owner = np.repeat(np.arange(n_players), 3)
+    points = rng.normal(size=len(owner))
+    skill, (white, black) = np.bincount(owner, points), rng.integers(0, n_players, (2, n))
+    tables = {
+        "player": {"height": rng.normal(size=n_players)},
+        "trial": {"player_id": owner, "points": points},
+        "game": {"white": white, "black": black},
+    }
+    roles = {"white": "player", "black": "player"}
+    task = make_task(tables, skill[white] > skill[black], None, "game", roles)
+    return Planted(task, ("white", "black", "minus"))
+
+
+def earlier_window(n=1600, seed=0):
+    """Payments fall due a month after they are made, so the latest do not count yet."""
+    rng = np.random.default_rng(seed)
+    owner, cutoff = children(rng, n, 40), CUTOFF + rng.integers(0, 100, n)
+    age = rng.integers(1, 200, len(owner))
+    tables = {
+        "account": {"as_of": cutoff.astype("datetime64[us]")},
+        "payment": {"account_id": owner, "created_at": (cutoff[owner] - age).astype("datetime64[us]")},
+    }
+    label = np.bincount(owner, (age > 30) & (age <= 60), n) > 6
+    return Planted(make_task(tables, label, "as_of"), ("between 30 and 60 days ago",))
+
+
 CONCEPTS = [two_condition_count, windowed_sum, nested_aggregate, chain_of_three, own_comparison, telling_word]

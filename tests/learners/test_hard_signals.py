@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, mean_absolute_error, roc_au
 
 import sqlrel
 from tests.extent import IS_FULL
-from tests.learners.planted import CUTOFF, Planted, children, make_task
+from tests.learners.planted import CUTOFF, Planted, children, earlier_window, make_task, one_against_the_other
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -110,19 +110,17 @@ def test_quantity_times_price():
 
 
 def test_one_player_against_the_other():
-    rng, n_players, n = np.random.default_rng(0), 400, 2000
-    owner = np.repeat(np.arange(n_players), 3)
-    points = rng.normal(size=len(owner))
-    skill, (white, black) = np.bincount(owner, points), rng.integers(0, n_players, (2, n))
-    tables = {
-        "player": noise(rng, n_players, 1),
-        "trial": {"player_id": owner, "points": points},
-        "game": {"white": white, "black": black},
-    }
-    roles = {"white": "player", "black": "player"}
-    model, X_test, y_test = learn(make_task(tables, skill[white] > skill[black], None, "game", roles))
+    planted = one_against_the_other()
+    model, X_test, y_test = learn(planted.task)
     assert model.score(X_test, y_test) >= 0.98
-    assert all(word in str(model.features_[0]) for word in ("white", "black", "minus"))
+    assert all(word in str(model.features_[0]) for word in planted.words)
+
+
+def test_a_window_that_ends_before_the_cutoff():
+    planted = earlier_window()
+    model, X_test, y_test = learn(planted.task)
+    assert model.score(X_test, y_test) >= 0.98
+    assert all(word in str(model.features_[0]) for word in planted.words)
 
 
 def test_recent_examples_count_for_more_after_a_change():
