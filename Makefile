@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture test test-full lint clean clean-kernels
+.PHONY: demo picture mysql test test-full lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -20,6 +20,12 @@ demo: .venv/runnable
 
 picture: .venv/installed demo
 	$(BIN)/python docs/picture.py build/demo/report.html docs/report.png
+
+# Debian has only MariaDB. Oracle's MySQL comes from conda-forge, and the tests look for it here.
+mysql: build/mysql/bin/mysqld
+
+build/mysql/bin/mysqld:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/mysql" --channel conda-forge mysql-server
 
 # The two workers already fill two cores, and numeric libraries' own threads would only wait for each other.
 test: .venv/installed

@@ -1,7 +1,7 @@
-"""Throw-away PostgreSQL and MariaDB servers on loopback.
+"""Throw-away servers on loopback: PostgreSQL, MariaDB and Oracle's MySQL.
 
-The fixtures `postgres` and `mariadb` give a test an empty database of its own; `server` gives each in turn.
-Import them in a conftest.py, with `postgres_server` and `mariadb_server`. Every pytest process starts
+The fixtures `postgres`, `mariadb` and `mysql` give a test an empty database of its own; `server` gives each in turn.
+Import them in a conftest.py, with `postgres_server`, `mariadb_server` and `mysql_server`. Every pytest process starts
 its own servers, on first use.
 """
 
@@ -26,6 +26,11 @@ from sqlrel.sources.address import find_address
 from sqlrel.sources.drivers import open_connection
 
 _numbers = itertools.count()
+_MYSQL_PROGRAMS = Path(__file__).parents[1] / "build" / "mysql" / "bin"  # where `make mysql` puts them
+
+# MySQL is slow to start, so one process runs all its tests. What every engine is tested for, it gets in the full run.
+on_mysql = pytest.mark.xdist_group("mysql")
+MYSQL_IN_FULL = pytest.param("mysql", marks=[on_mysql, pytest.mark.full])
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Server:
     dialect: str
     port: int
     database: str
+    folder: Path | None = None  # of its data
 
     @property
     def url(self):
@@ -110,17 +116,30 @@ class Server:
         return "text" if is_postgres or longest > 255 else f"varchar({longest})"
 
 
+def unavailable(reason):
+    """Skips the test, except in CI, where a skip would pass unnoticed."""
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
 def _require(what, driver, package, *programs):
-    """The programs' paths. Without them a test is skipped, except in CI, where a skip would pass unnoticed."""
+    """The programs' paths."""
     versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda folder: float(folder.parent.name))
     search = os.pathsep.join([*map(str, versions[-1:]), os.environ.get("PATH", ""), "/usr/sbin"])
     found = [shutil.which(program, path=search) for program in programs]
     if None in found or not find_spec(driver):
-        reason = f"{what} is not installed; it needs the Debian packages {package} and Python's {driver}"
-        if os.environ.get("CI"):
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
+        unavailable(f"{what} is not installed; it needs the Debian packages {package} and Python's {driver}")
     return found
+
+
+def _require_mysql():
+    """MariaDB installs a `mysqld` too."""
+    for folder in (_MYSQL_PROGRAMS, *os.get_exec_path(), "/usr/sbin"):
+        program = shutil.which("mysqld", path=folder)
+        if program and find_spec("pymysql") and b"MariaDB" not in subprocess.check_output([program, "--version"]):
+            return program
+    return unavailable("Oracle's MySQL is not installed; it needs `make mysql` and Python's pymysql")
 
 
 def free_port():
@@ -200,6 +219,22 @@ def running_mariadb():
             yield server
 
 
+@contextmanager
+def running_mysql():
+    """It makes its own authority and certificates, which are in the server's `folder`."""
+    program = _require_mysql()
+    with tempfile.TemporaryDirectory(prefix="mysql-") as name:
+        folder = Path(name)
+        server = Server("mysql", free_port(), "mysql", folder / "data")
+        common = [program, "--no-defaults", f"--datadir={server.folder}", f"--tmpdir={folder}", "--skip-log-bin"]
+        common += ["--user=root"] if os.geteuid() == 0 else []
+        common += ["--innodb-flush-method=nosync", "--innodb-doublewrite=off", "--innodb-flush-log-at-trx-commit=0"]
+        command = [*common, "--bind-address=127.0.0.1", f"--port={server.port}", f"--socket={folder / 's'}"]
+        command += ["--mysqlx=off", "--performance-schema=off", "--default-time-zone=+00:00"]
+        with _serving(server, [*common, "--initialize-insecure"], command, folder, signal.SIGKILL):
+            yield server
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with running_postgres() as server:
@@ -209,6 +244,12 @@ def postgres_server():
 @pytest.fixture(scope="session")
 def mariadb_server():
     with running_mariadb() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    with running_mysql() as server:
         yield server
 
 
@@ -222,6 +263,11 @@ def mariadb(mariadb_server):
     return mariadb_server.new_database()
 
 
-@pytest.fixture(params=["postgres", "mariadb"])
+@pytest.fixture
+def mysql(mysql_server):
+    return mysql_server.new_database()
+
+
+@pytest.fixture(params=["postgres", "mariadb", MYSQL_IN_FULL])
 def server(request):
     return request.getfixturevalue(request.param)

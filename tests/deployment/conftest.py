@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.deployment.engines import LOCAL, Duckdb, Served, Spark, Sqlite, running_spark
-from tests.servers import mariadb, mariadb_server, postgres, postgres_server  # noqa: F401
+from tests.servers import MYSQL_IN_FULL, mariadb, mariadb_server, mysql_server, postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +27,7 @@ def new_database(request, tmp_path_factory):
     """Makes an empty database on the engine of that name."""
 
     def make(name):
-        if name in ("postgres", "mariadb"):
+        if name in ("postgres", "mariadb", "mysql"):
             return Served(request.getfixturevalue(f"{name}_server").new_database())
         if name == "spark":
             return Spark(request.getfixturevalue("spark_on")(LOCAL))
@@ -37,9 +37,10 @@ def new_database(request, tmp_path_factory):
 
 
 # With --dist loadgroup, one process runs all of Spark's tests, and so starts the only JVM.
-@pytest.fixture(
-    params=["duckdb", "sqlite", "postgres", "mariadb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
-)
+_SPARK = pytest.param("spark", marks=pytest.mark.xdist_group("spark"))
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mariadb", MYSQL_IN_FULL, _SPARK])
 def engine_name(request):
     return request.param
 

@@ -1,4 +1,4 @@
-"""An empty database on each of the five engines, behind one interface."""
+"""An empty database on each engine, behind one interface."""
 
 import itertools
 import os
@@ -16,22 +16,15 @@ from unittest import mock
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from sqlrel.export.queries import DIALECTS
 from sqlrel.sql import nodes
+from tests.servers import unavailable
 
 # Every connection is in a zone other than UTC, with daylight saving where the engine knows it, and must not care.
 ZONE = "America/New_York"
 LOCAL, CLUSTER = "local[1]", "local-cluster[2,1,1024]"  # the second has two executors, each a process
 _numbers = itertools.count()
-
-
-def unavailable(reason):
-    """Skips the test, except in CI, where a skip would pass unnoticed."""
-    if os.environ.get("CI"):
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
 
 
 class Engine:
@@ -131,8 +124,12 @@ class Served(Engine):
             else:
                 cursor = connection.cursor()
                 cursor.execute("SET time_zone = '-05:00', sql_mode = concat(@@sql_mode, ',ONLY_FULL_GROUP_BY')")
-                using = ", ".join(["%s"] * len(parameters))
-                cursor.execute(*((f"EXECUTE IMMEDIATE %s USING {using}", [sql, *parameters]) if parameters else [sql]))
+                if parameters:
+                    variables = [f"@p{i}" for i in range(len(parameters))]
+                    cursor.execute("SET " + ", ".join(f"{variable} = %s" for variable in variables), parameters)
+                    cursor.execute("PREPARE asked FROM %s", [sql])
+                    sql = f"EXECUTE asked USING {', '.join(variables)}"
+                cursor.execute(sql)
             if not cursor.description:
                 return [], []
             return [column[0] for column in cursor.description], list(cursor.fetchall())

@@ -8,6 +8,7 @@ from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Attribute, Condition, Step, Test, over
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import estimator_of
+from tests.servers import MYSQL_IN_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -57,6 +58,14 @@ COLUMNS = {
         ("enum('b', 'a')", ["'a'", "'b'", "NULL"]),
     ],
 }
+# Oracle's MySQL has no UUID type.
+KEYS["mysql"] = {key_type: keys for key_type, keys in KEYS["mariadb"].items() if key_type != "uuid"}
+COLUMNS["mysql"] = COLUMNS["mariadb"]
+CASES = [
+    pytest.param(name, key_type, marks=MYSQL_IN_FULL.marks if name == "mysql" else ())
+    for name in KEYS
+    for key_type in KEYS[name]
+]
 SCHEMA = """
 [tables.parent]
 key = "id"
@@ -67,18 +76,19 @@ links = [{ columns = "ref", to = "parent" }]
 """
 
 
-@pytest.mark.parametrize(("name", "key_type"), [(name, key_type) for name in KEYS for key_type in KEYS[name]])
+@pytest.mark.parametrize(("name", "key_type"), CASES)
 def test_cleaning_is_repeated(name, key_type, new_database, tmp_path):
     engine, keys, columns = new_database(name), KEYS[name][key_type], COLUMNS[name]
     declared = ", ".join(f"c{i} {kind}" for i, (kind, _) in enumerate(columns))
     rows = [[keys[i // 7], *(values[i % len(values)] for _, values in columns)] for i in range(21)]
+    run = (lambda sql: engine.server.run("SET sql_mode = ''", sql)) if name == "mysql" else engine.query  # zero dates
     for statement in (
         f"CREATE TABLE parent (id {key_type}, asked date)",
         f"CREATE TABLE child (ref {key_type}, {declared})",
         "INSERT INTO parent VALUES " + ", ".join(f"({key}, '2024-01-0{i + 3}')" for i, key in enumerate(keys)),
         "INSERT INTO child VALUES " + ", ".join(f"({', '.join(row)})" for row in rows),
     ):
-        engine.query(statement)
+        run(statement)
     (tmp_path / "schema.toml").write_text(SCHEMA)
     task = sqlrel.Task(sqlrel.connect(engine.place, tmp_path / "schema.toml"), "parent", cutoff="asked")
     path, features = (Step(task.db.schema.links[0], up=False),), []

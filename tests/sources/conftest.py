@@ -2,7 +2,7 @@ import tempfile
 
 import pytest
 
-from tests.servers import mariadb, mariadb_server, postgres, postgres_server, server  # noqa: F401
+from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
 
 
 @pytest.fixture
