@@ -1,9 +1,12 @@
 """Runs SQL on DuckDB."""
 
+import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -179,32 +182,81 @@ def memory_engine(limits: Mapping[str, str]) -> Iterator[Engine]:
         on_failure.pop_all()
 
 
+@dataclass
+class _OpenFile:
+    """The databases that have one file attached, by their limits.
+
+    Closing any of them would drop the process's lock on the file, so all stay open until its last session ends.
+    """
+
+    databases: dict[frozenset[tuple[str, str]], Connection] = field(default_factory=dict)
+    closing: ExitStack = field(default_factory=ExitStack)
+    n_sessions: int = 0
+
+
+_open_files: dict[Hashable, _OpenFile] = {}
+_open_files_lock = threading.RLock()  # collecting garbage can end a session at any moment
+
+
+@contextmanager
+def _attached(path: Path, limits: Mapping[str, str]) -> Iterator[Connection]:
+    """A private connection to the file, which no other process can write to meanwhile."""
+    # A forked process inherits no locks, and a file that has been replaced is another file.
+    identity, settings = (os.getpid(), path, path.exists() and path.stat().st_ino), frozenset(limits.items())
+    with _open_files_lock:
+        file = _open_files.setdefault(identity, _OpenFile())
+        file.n_sessions += 1
+    try:
+        with _open_files_lock:
+            if settings not in file.databases:
+                file.databases[settings] = _attach(path, limits, file.closing)
+            cursor = _cursor_of(file.databases[settings])
+        with cursor:
+            yield cursor
+    finally:
+        with _open_files_lock:
+            file.n_sessions -= 1
+            if not file.n_sessions:
+                _open_files.pop(identity).closing.close()
+
+
+def _attach(path: Path, limits: Mapping[str, str], closing: ExitStack) -> Connection:
+    own = closing.enter_context(_new_database(limits, closing.enter_context(ScratchFolder())))
+    try:
+        own.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
+    except duckdb.ResourceInUseException:
+        # This process has the file open for writing: share that instance.
+        return closing.enter_context(duckdb.connect(path))
+    return own.execute("USE __sqlrel_file")
+
+
+def _current_schema(connection: Connection) -> str:
+    [(database, schema)] = connection.execute("SELECT current_database(), current_schema()").fetchall()
+    return to_text(nodes.relation(schema, namespace=database))
+
+
+def _cursor_of(owner: Connection, schema: str | None = None) -> Connection:
+    """A cursor does not inherit its owner's schema or settings."""
+    cursor = owner.cursor()
+    cursor.execute(f"USE {schema or _current_schema(owner)}")
+    cursor.execute("SET SESSION TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return cursor
+
+
 def file_engine(path: Path, limits: Mapping[str, str]) -> Engine:
     """A file, attached read-only and only during a session, so that between calls others can write to it."""
-
-    @contextmanager
-    def open_connection() -> Iterator[Connection]:
-        with ScratchFolder() as scratch, _new_database(limits, scratch) as own, ExitStack() as stack:
-            try:
-                own.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
-                own.execute("USE __sqlrel_file")
-                connection = own
-            except duckdb.ResourceInUseException:
-                # This process has the file open for writing: share that instance.
-                connection = stack.enter_context(duckdb.connect(path))
-            yield connection
 
     def version() -> object:
         files = (path, path.with_name(f"{path.name}.wal"))
         return [(file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists()]
 
-    return Engine(open_connection, version)
+    return Engine(partial(_attached, path, limits), version)
 
 
 def borrowed_engine(owner: Connection) -> Engine:
     """The user's own connection, read through cursors so that its settings and transaction stay untouched."""
     with explaining("Cannot read the connection"):
-        [(database, schema)] = owner.execute("SELECT current_database(), current_schema()").fetchall()
+        schema = _current_schema(owner)
         listed = owner.execute("SELECT table_name FROM information_schema.tables WHERE table_catalog = 'temp'")
         # A cursor cannot see its owner's temporary tables and registered frames, so those are copied.
         private = {
@@ -213,9 +265,7 @@ def borrowed_engine(owner: Connection) -> Engine:
         }
 
     def open_connection() -> Connection:
-        cursor = owner.cursor()
-        cursor.execute(f"USE {to_text(nodes.relation(schema, namespace=database))}")
-        cursor.execute("SET SESSION TimeZone = 'UTC'; SET enable_progress_bar = false")
+        cursor = _cursor_of(owner, schema)
         for name, rows in private.items():
             cursor.register(name, rows)
         return cursor
