@@ -13,7 +13,10 @@ _BARE_OPTIONS = {**_PART_OPTIONS, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
-    return njit(cache=True, **_OPTIONS)(function)
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba has no folder that it may write to, so each process compiles for itself
+        return njit(**_OPTIONS)(function)
 
 
 def part(function: _Function) -> _Function:
