@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sqlrel.errors import SqlrelError
+from sqlrel.files.locks import first_bytes
 
 _DIALECTS = {"postgresql": "postgres", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql", "sqlite": "sqlite"}
 _SQLITE_SUFFIXES = (".sqlite", ".sqlite3", ".db3")
@@ -17,10 +18,11 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 _SCHEME = re.compile(r"\s*(?P<scheme>[a-z]\w*)(?:\+\w+)?://(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 _SERVER = re.compile(
     r"(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?"
-    r"(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<host>[\w.%-]*))(?::(?P<port>[0-9]{1,5}))?"
+    r"(?P<hosts>[^/?@]*)"
     r"(?:/(?P<database>[^/?@]*))?"
-    r"(?:\?(?P<options>\w+=[^&@]*(?:&\w+=[^&@]*)*))?"
+    r"(?:\?(?P<options>[\w-]+=[^&@]*(?:&[\w-]+=[^&@]*)*))?"
 )
+_HOST = re.compile(r"(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<name>[\w.%-]*))(?::(?P<port>[0-9]{1,5}))?")
 _LIKE_CREDENTIALS = re.compile(r"://|:.*@|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 _URL_FORM = "postgresql://user:password@host:port/database or mysql://user:password@host:port/database"
 
@@ -34,12 +36,18 @@ class Address:
     user: str = ""
     password: str = field(default="", repr=False)
     options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    standbys: tuple[tuple[str, int | None], ...] = ()  # further hosts and ports, which libpq tries in turn
+
+    @property
+    def servers(self) -> tuple[tuple[str, int | None], ...]:
+        return ((self.host, self.port), *self.standbys)
 
     def __str__(self) -> str:
         if self.dialect == "sqlite":
             return self.database
-        user, port = f"{self.user}@" if self.user else "", f":{self.port}" if self.port else ""
-        return f"{self.dialect}://{user}{self.host}{port}/{self.database}"
+        user = f"{self.user}@" if self.user else ""
+        servers = ",".join(f"{host}:{port}" if port else host for host, port in self.servers)
+        return f"{self.dialect}://{user}{servers}/{self.database}"
 
     def scrub(self, message: str) -> str:
         """A driver's message without the secrets that it might repeat."""
@@ -65,14 +73,12 @@ def find_address(source: object) -> Address | None:
 
 
 def _is_sqlite_file(path: Path) -> bool:
-    # The suffix goes first because closing a file drops the locks that this process holds on it.
     if not path.is_file() or path.suffix.lower() == ".duckdb":
         return False
     if path.suffix.lower() in _SQLITE_SUFFIXES:
         return True
     try:
-        with path.open("rb") as file:
-            return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+        return first_bytes(path, len(_SQLITE_HEADER)) == _SQLITE_HEADER
     except OSError as error:
         raise SqlrelError(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -85,7 +91,8 @@ def _from_url(scheme: str, rest: str) -> Address:
             raise SqlrelError("A SQLite URL has the form sqlite:///file.db. The file's plain path works too.")
         return Address("sqlite", str(Path(rest[1:]).expanduser().absolute()))
     match = _SERVER.fullmatch(rest)
-    if match is None or int(match["port"] or 0) > 65535:
+    servers = _servers(match["hosts"]) if match else []
+    if not match or not servers:
         # No part is quoted: in a URL that does not parse, any part may be the password.
         raise SqlrelError(
             f"The URL does not have the form {_URL_FORM}. "
@@ -95,6 +102,17 @@ def _from_url(scheme: str, rest: str) -> Address:
     pairs = (option.partition("=") for option in match["options"].split("&")) if match["options"] else ()
     options = {name: unquote(value) for name, _, value in pairs}
     password = options.pop("password", parts["password"])
-    port = int(parts["port"]) if parts["port"] else None
-    host = parts["ipv6"] or parts["host"]
-    return Address(_DIALECTS[scheme], parts["database"], host, port, parts["user"], password, options)
+    (host, port), *standbys = servers
+    if standbys and _DIALECTS[scheme] == "mysql":
+        raise SqlrelError("A MySQL URL takes one host.")
+    return Address(_DIALECTS[scheme], parts["database"], host, port, parts["user"], password, options, tuple(standbys))
+
+
+def _servers(hosts: str) -> list[tuple[str, int | None]]:
+    """The host and port of each entry between commas; none if any is malformed."""
+    servers = []
+    for match in map(_HOST.fullmatch, hosts.split(",")):
+        if not match or int(match["port"] or 0) > 65535:
+            return []
+        servers.append((unquote(match["ipv6"] or match["name"]), int(match["port"]) if match["port"] else None))
+    return servers

@@ -2,38 +2,30 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sqlrel.errors import SqlrelError, suggest
+from sqlrel.errors import SqlrelError
 from sqlrel.sources.address import Address
+from sqlrel.sources.mysql_options import mysql_arguments
 
 _DRIVERS = {"sqlite": "sqlite3", "postgres": "psycopg", "mysql": "pymysql"}
 _CONNECT_SECONDS = 10
 _BUSY_SECONDS = 5.0
 
 _REMEDIES = {
+    "mismatch, certificate": "Use the host's name that its certificate has, or ssl_mode=VERIFY_CA.",
+    "certificate verify failed": "Check that the URL names the authority that signed the server's certificate.",
+    "package is required": "Install it with pip.",
     "password authentication|no password|access denied": "Check the user, the password and their rights.",
     "connection refused|resolve host|can't connect|timeout expired": "Check the host and port, and that it is running.",
     "is locked|lock timeout|lock wait": "Another program is writing to it; try again when that is done.",
     "image is malformed|not a database": "The file is damaged, cut short or encrypted; copy it again.",
     "(lost|terminating|closed the) connection|gone away|connection is": "The connection dropped; try again.",
-}
-
-
-def _is_true(text: str) -> bool:
-    return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
-
-
-_MYSQL_OPTIONS: dict[str, Callable[[str], object]] = {
-    **dict.fromkeys(("unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password"), str),
-    **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), _is_true),
-    **dict.fromkeys(("connect_timeout", "read_timeout"), int),
-    "charset": lambda _: "utf8mb4",  # any other would turn some letters into question marks
 }
 
 
@@ -88,7 +80,8 @@ def _open_sqlite(path: Path, writable: bool) -> sqlite3.Connection:
 
 
 def _open_postgres(address: Address) -> Any:
-    given = {"host": address.host, "port": address.port, "dbname": address.database, "user": address.user}
+    hosts, ports = (",".join(str(part or "") for part in parts) for parts in zip(*address.servers, strict=True))
+    given = {"host": hosts, "port": ports, "dbname": address.database, "user": address.user}
     settings = {
         "connect_timeout": _CONNECT_SECONDS,
         "application_name": "sqlrel",
@@ -103,21 +96,16 @@ def _open_postgres(address: Address) -> Any:
 def _open_mysql(address: Address) -> Any:
     if not address.database:
         raise SqlrelError(f"The URL names no database. Add one: {address}DATABASE")
-    settings: dict[str, object] = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4"}
-    for name, value in address.options.items():
-        if name not in _MYSQL_OPTIONS:
-            raise SqlrelError(f"A MySQL URL has no option {name!r}; {suggest(name, _MYSQL_OPTIONS)}")
-        try:
-            settings[name] = _MYSQL_OPTIONS[name](value)
-        except (KeyError, ValueError):
-            wanted = "a whole number of seconds" if _MYSQL_OPTIONS[name] is int else "true or false"
-            raise SqlrelError(f"The URL's option {name} must be {wanted}.") from None
-    return _driver("mysql").connect(
-        host=address.host or None,
-        port=address.port or 0,
-        database=address.database,
-        user=address.user or None,
-        password=address.password.encode(),  # PyMySQL would encode text as Latin-1
-        autocommit=True,
-        **settings,
-    )
+    settings = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4", **mysql_arguments(address.options)}
+    try:
+        return _driver("mysql").connect(
+            host=address.host or None,
+            port=address.port or 0,
+            database=address.database,
+            user=address.user or None,
+            password=address.password.encode(),  # PyMySQL would encode text as Latin-1
+            autocommit=True,
+            **settings,
+        )
+    except RuntimeError as error:  # the server's way to log in needs a package that is not installed
+        raise OSError(str(error)) from None

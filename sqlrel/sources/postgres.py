@@ -3,6 +3,8 @@
 import re
 from collections.abc import Generator, Mapping
 from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
 
 import pyarrow as pa
 from pyarrow import csv
@@ -120,6 +122,23 @@ class PostgresReader(Reader):
             elif column.name in hints.joining and column.storage and column.storage.declared == "bytea":
                 table = table.with_column(retyped(column, Type.TEXT, Cleaning.HEX))
         return table
+
+    def hides_rows(self, table: Table) -> bool:
+        # With row_security off, the server refuses a query that a policy would filter, even behind a view.
+        if not self._has_policies:
+            return False
+        self.rows("SAVEPOINT policies; SET LOCAL row_security = off")
+        try:
+            self.touch(table)
+        except import_module("psycopg.errors").InsufficientPrivilege:
+            return True
+        finally:
+            self.rows("ROLLBACK TO policies; RELEASE policies")
+        return False
+
+    @cached_property
+    def _has_policies(self) -> bool:
+        return bool(self.rows("SELECT 1 FROM pg_class WHERE relrowsecurity LIMIT 1"))
 
     def batches(self, query: exp.Select) -> Generator[pa.Table, None, None]:
         names = [f"c{i}" for i in range(len(query.expressions))]

@@ -62,6 +62,10 @@ class Reader(ABC):
     def batches(self, query: exp.Select) -> Generator[pa.Table, None, None]:
         """The query's rows, a bounded number at a time, as values or text that DuckDB can cast."""
 
+    def hides_rows(self, table: Table) -> bool:
+        """Whether a policy keeps some of the table's rows from this role, or may."""
+        return False
+
     def text(self, query: exp.Query) -> str:
         return query.sql(self.dialect, unsupported_level=ErrorLevel.RAISE)
 
@@ -69,6 +73,10 @@ class Reader(ABC):
         with closing(self.connection.cursor()) as cursor:
             cursor.execute(query if isinstance(query, str) else self.text(query))
             return list(cursor.fetchall()) if cursor.description else []
+
+    def touch(self, table: Table) -> None:
+        """Opens and locks the table, and reads no row."""
+        self.rows(nodes.select({"n": nodes.literal(1)}, nodes.stored(table), limit=0))
 
     def summarise(self, table: Table, aggregates: Mapping[str, nodes.Node]) -> dict[str, Any]:
         """Each aggregate over the table, which they know as `t`, in one pass."""

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sqlrel.engines import base, spark
 from sqlrel.engines.duckdb import Connection, Engine, Session, borrowed_engine, file_engine, memory_engine
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.findings import Finding
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Schema
 from sqlrel.sources.address import Address, find_address
@@ -28,6 +29,7 @@ class Source:
     file: Path | None = None  # a DuckDB file that another process can open for itself
     address: Address | None = None  # the SQLite file or the server that was copied
     unread: tuple[Unread, ...] = ()  # what a folder holds besides its tables
+    findings: Mapping[str, Finding] = field(default_factory=dict)  # by table: what was warned of while copying it
 
     @property
     def dialect(self) -> str:
@@ -43,7 +45,8 @@ def open_source(
         return _on_spark(spark.Engine(source, limits), settings, [*starts, *also])
     if address := source if isinstance(source, Address) else find_address(source):
         with memory_engine(limits) as engine, engine.session() as session:
-            return Source(engine, *copy_database(session, address, settings, starts, also), address=address)
+            declared, settings, findings = copy_database(session, address, settings, starts, also)
+            return Source(engine, declared, settings, address=address, findings=findings)
     if isinstance(source, Connection):
         if limits:
             raise SqlrelError("threads and memory_limit of an open connection are its owner's: SET them on it.")

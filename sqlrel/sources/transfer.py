@@ -10,6 +10,7 @@ from sqlglot import exp
 from sqlrel import progress
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, resolve_name, warn
+from sqlrel.findings import Finding, Severity
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
 from sqlrel.sources.address import Address
@@ -32,10 +33,10 @@ Guard = Callable[[Table], AbstractContextManager[None]]
 
 def copy_database(
     session: Session, address: Address, settings: SchemaFile, starts: Iterable[str], also: Iterable[str]
-) -> tuple[Schema, SchemaFile]:
+) -> tuple[Schema, SchemaFile, dict[str, Finding]]:
     """Copies what `starts` can reach (with none, every ordinary table), and what `also` can.
 
-    Returns the schema of the copy, and the schema file without what it says of anything else.
+    Returns the schema of the copy, the schema file without what it says of anything else, and findings by table.
     """
 
     def reading(table: Table) -> AbstractContextManager[None]:
@@ -52,15 +53,29 @@ def copy_database(
         described = described_tables(settings, catalog)
         found = _choose(reader, catalog, described, _tables_of(list(starts), catalog, settings), list(also))
         for table in found.tables:
-            with reading(table):  # locks it, since a snapshot does not hide a later TRUNCATE or ALTER
-                reader.rows(nodes.select({"n": nodes.literal(1)}, nodes.stored(table), limit=0))
+            with reading(table):
+                reader.touch(table)  # a snapshot does not hide a later TRUNCATE or ALTER
         found = _settle(reader, found, described, reading)
         schema = without_unreadable(found, described)
+        findings = {}
         for table in schema.tables:
             with reading(table):
-                _copy_table(session, reader, table)
+                n_rows = _copy_table(session, reader, table)
+                if reader.hides_rows(table):
+                    findings[table.name] = _hidden_rows(table, n_rows)
+    for finding in findings.values():
+        warn(finding)
     left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
-    return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, found, schema)
+    return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, found, schema), findings
+
+
+def _hidden_rows(table: Table, n_rows: int) -> Finding:
+    evidence = (
+        f"Row-level security applies to {table.name!r}, so rows may be missing: this role sees {n_rows:,} of them. "
+        "Features count only those, and a view that reads more rows gives other scores."
+    )
+    advice = "To read all rows, connect as a role with BYPASSRLS, or one that a policy allows to see them."
+    return Finding("row_security", Severity.WARNING, evidence, advice=advice)
 
 
 def _tables_of(starts: list[str], catalog: Catalog, settings: SchemaFile) -> list[str]:
@@ -172,7 +187,8 @@ def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
     )
 
 
-def _copy_table(session: Session, reader: Reader, table: Table) -> None:
+def _copy_table(session: Session, reader: Reader, table: Table) -> int:
+    """Returns the number of rows."""
     context = f"Cannot copy table {table.name!r}"
     if table.namespace:
         session.run(exp.Create(this=exp.Table(db=nodes.name(table.namespace)), kind="SCHEMA", exists=True), context)
@@ -189,6 +205,7 @@ def _copy_table(session: Session, reader: Reader, table: Table) -> None:
             session.unregister(name)
             n_rows += batch.num_rows
             progress.report(stage, n_rows)
+    return n_rows
 
 
 def _duckdb_type(column: Column) -> exp.DataType:

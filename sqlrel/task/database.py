@@ -38,7 +38,7 @@ class Database:
         with source.engine.session() as session:
             merged = merge_tables(source.declared, source.settings, partial(with_derived, session))
             self._discovery = discover(session, merged, source.settings)
-        self._unread = source.unread
+        self._unread, self._findings = source.unread, source.findings
         self.schema = self._discovery.schema
         self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: dict[Schema, tuple[object, Schema]] = {}
@@ -93,7 +93,7 @@ class Database:
                 'it under joblib.parallel_config("threading"). To keep a model, use model.save().'
             )
         # What is kept is listed, so that the address and its password can never slip in.
-        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread")
+        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
         stored = self.schema.keeping({table.name for table in self.schema.tables if not table.implied_by})
         file = self._file or self._snapshots.take(self._engine, stored)
         return {"_file": file, **{name: getattr(self, name) for name in kept}}

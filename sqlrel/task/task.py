@@ -57,7 +57,8 @@ class Task:
                 self._problem, audited = audit_task(session, problem, db._settings)
             for finding in (*audited, *unused_tables(self._unreached(), self.table), *unused_files(db._unread)):
                 warn(finding)
-        self._findings = tuple(found)
+        read = {source.name for each in self._problem.schema.tables for source in each.sources}
+        self._findings = (*(finding for name, finding in db._findings.items() if name in read), *found)
 
     @classmethod
     def _of(cls, db: Database, problem: Problem, findings: Iterable[Finding] = ()) -> "Task":

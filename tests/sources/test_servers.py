@@ -1,6 +1,8 @@
 import pickle
+import socket
 import sys
 import traceback
+import warnings
 from datetime import UTC, date, datetime
 from urllib.parse import quote
 
@@ -9,9 +11,10 @@ import pytest
 
 import sqlrel
 from sqlrel import SqlrelError, SqlrelWarning, progress
+from sqlrel.findings import collecting
 from sqlrel.sources import postgres as postgres_source
 from sqlrel.sources.address import find_address
-from tests.servers import free_port
+from tests.servers import free_port, on_mysql
 from tests.sources.copies import connect_quietly, copied, links, schema_file, values
 
 PASSWORD = "s3cr3t/@:#%é"
@@ -67,10 +70,10 @@ MARIADB_TYPES = [
 ]
 
 
-def store_samples(server, samples):
+def store_samples(server, samples, *settings):
     columns = ", ".join(f"c{i} {declared}" for i, (declared, _, _) in enumerate(samples))
     row, nulls = ", ".join(text for _, text, _ in samples), ", ".join(["NULL"] * len(samples))
-    server.run(f"CREATE TABLE t ({columns})", f"INSERT INTO t VALUES ({row}), ({nulls})")
+    server.run(*settings, f"CREATE TABLE t ({columns})", f"INSERT INTO t VALUES ({row}), ({nulls})")
 
 
 def assert_samples(db, samples):
@@ -90,14 +93,17 @@ def test_postgres_types_whatever_the_servers_defaults(postgres):
     assert_samples(sqlrel.connect(postgres.url), POSTGRES_TYPES)
 
 
-def test_mariadb_types_whatever_the_servers_defaults(mariadb):
-    store_samples(mariadb, MARIADB_TYPES)
-    mariadb.run("SET GLOBAL sql_mode = 'PAD_CHAR_TO_FULL_LENGTH', time_zone = '+09:00', sql_select_limit = 1")
+@pytest.mark.parametrize("name", ["mariadb", pytest.param("mysql", marks=on_mysql)])
+def test_mysql_types_whatever_the_servers_defaults(name, request):
+    server = request.getfixturevalue(name)
+    samples = [sample for sample in MARIADB_TYPES if name == "mariadb" or sample[0] != "uuid"]
+    store_samples(server, samples, "SET sql_mode = ''")  # which lets zero dates in
+    server.run("SET GLOBAL sql_mode = 'PAD_CHAR_TO_FULL_LENGTH', time_zone = '+09:00', sql_select_limit = 1")
     try:
-        db = sqlrel.connect(mariadb.url)
+        db = sqlrel.connect(server.url)
     finally:
-        mariadb.run("SET GLOBAL sql_mode = DEFAULT, time_zone = '+00:00', sql_select_limit = DEFAULT")
-    assert_samples(db, MARIADB_TYPES)
+        server.run("SET GLOBAL sql_mode = DEFAULT, time_zone = '+00:00', sql_select_limit = DEFAULT")
+    assert_samples(db, samples)
 
 
 def test_awkward_names_and_text_across_batches(server, monkeypatch):
@@ -215,6 +221,19 @@ def test_the_parts_of_a_url():
     assert address.scrub("bad p@ss#/ here") == "bad *** here"
 
 
+def test_the_hosts_of_a_url_are_tried_in_turn(postgres):
+    postgres.run("CREATE TABLE t AS SELECT 7 AS n")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hosts = f"127.0.0.1:{deaf.getsockname()[1]},127.0.0.1:{postgres.port}"
+        url = f"postgres://postgres@{hosts}/{postgres.database}"
+        assert values(sqlrel.connect(f"{url}?target_session_attrs=read-write"), "t", "n") == [7]
+        assert url in refusal(f"{url}?target_session_attrs=standby&password=s3cr3t")
+    assert find_address("postgres://a,[::1]:7,b:8/shop").servers == (("a", None), ("::1", 7), ("b", 8))
+    with pytest.raises(SqlrelError, match="takes one host"):
+        find_address("mysql://a,b/shop")
+
+
 @pytest.mark.parametrize(("dialect", "driver"), [("postgres", "psycopg"), ("mysql", "pymysql")])
 def test_a_missing_extra_names_its_install_command(monkeypatch, dialect, driver):
     monkeypatch.setitem(sys.modules, driver, None)
@@ -227,8 +246,8 @@ def test_an_unknown_option_is_named(server):
 
 
 def create_long_table(server):
-    numbers = "generate_series(1, 500000) AS s (seq)" if server.dialect == "postgres" else "seq_1_to_500000"
-    server.run(f"CREATE VIEW long_one AS SELECT seq, repeat('x', 300) AS filler FROM {numbers}")
+    server.load({"short": pa.table({"n": range(80)})})
+    server.run("CREATE VIEW long_one AS SELECT a.n, repeat('x', 300) AS filler FROM short a, short b, short c")
 
 
 @pytest.mark.filterwarnings("error")
@@ -297,6 +316,38 @@ def test_partitions_are_read_once_through_their_parent(postgres):
     db = sqlrel.connect(postgres.url)
     assert (db.schema.table_names, links(db)) == (["event", "note"], ["note(event_id) -> event(id)"])
     assert values(db, "event", "id") == [1]
+
+
+def test_rows_that_a_policy_hides_are_warned_of(postgres, tmp_path):
+    role = f"{postgres.database}_analyst"
+    postgres.run(
+        "CREATE TABLE customer AS SELECT i AS customer_id, i % 2 AS gone FROM generate_series(1, 30) AS i",
+        "CREATE TABLE sale AS SELECT 1 + i % 30 AS customer_id FROM generate_series(1, 300) AS i",
+        "CREATE TABLE apart AS SELECT 1 AS n",
+        "ALTER TABLE sale ENABLE ROW LEVEL SECURITY",
+        f"CREATE ROLE {role} LOGIN PASSWORD 'secret'",
+        "CREATE VIEW through_owner AS SELECT * FROM sale",
+        "CREATE VIEW through_role AS SELECT * FROM sale",
+        f"ALTER VIEW through_role OWNER TO {role}",
+        f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}",
+    )
+
+    def hidden(url, **options):
+        with collecting() as found:
+            db = connect_quietly(url, **options)
+        return db, [each.evidence.split("'")[1] for each in found if each.kind == "row_security"]
+
+    url = postgres.url_as(f"{role}:secret")
+    assert hidden(postgres.url)[1] == []
+    assert hidden(
+        url, table=["through_owner", "through_role"], schema=schema_file(tmp_path, "tables.sale.skip = true")
+    )[1] == ["through_role"]
+    with pytest.warns(SqlrelWarning, match="Row-level security applies to 'sale'.* sees 0 of them"):
+        connected = sqlrel.connect(url)
+    db = pickle.loads(pickle.dumps(connected))
+    with warnings.catch_warnings(action="ignore"):
+        kinds = [{each.kind for each in sqlrel.Task(db, table)._findings} for table in ("customer", "apart")]
+    assert ["row_security" in each for each in kinds] == [True, False]
 
 
 def test_names_that_differ_only_in_case(postgres, tmp_path):
