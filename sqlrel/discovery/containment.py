@@ -81,6 +81,7 @@ class Probes:
                 "text": as_text(value),
                 "reach": nodes.double(nodes.literal(self._nameless.get((table.name, name)))),
                 "is_text": nodes.literal(type_ is Type.TEXT),
+                "is_padded": nodes.literal(table.column(name).is_padded),
                 "number": as_number(self._dialect, value, type_),
                 "n_distinct": nodes.over(nodes.count_rows()),
             },
@@ -105,12 +106,16 @@ class Probes:
         as_numbers = _is_among(_probed("number"), as_number(self._dialect, key, type_), self._profile.whole(parent))
         conditions: list[nodes.Node | None] = [as_numbers]
         if type_ is Type.TEXT:
+            as_texts = _is_among(_probed("text"), as_text(key), self._profile.whole(parent))
             conditions = [
                 nodes.all_of([nodes.negate(_probed("is_text")), as_numbers]),
-                nodes.all_of(
-                    [_probed("is_text"), _is_among(_probed("text"), as_text(key), self._profile.whole(parent))]
-                ),
+                nodes.all_of([_probed("is_text"), as_texts]),
             ]
+            if parent.column(name).is_padded:
+                value, unpadded = (nodes.call("rtrim", each) for each in (_probed("text"), as_text(key)))
+                conditions[1] = nodes.all_of([nodes.negate(_probed("is_padded")), conditions[1]])
+                as_padded = _is_among(value, unpadded, self._profile.whole(parent))
+                conditions.append(nodes.all_of([_probed("is_padded"), as_padded]))
         measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
         numbers = [nodes.literal(self._numbers[place]) for place in named]
         is_named = exp.In(this=_probed("place"), expressions=numbers) if numbers else None
@@ -172,7 +177,7 @@ def rows_found_in(
     for near, far in zip(map(child.column, columns), map(parent.column, to_columns), strict=True):
         left, right = nodes.column("t", near.name), nodes.column("parent", far.name)
         if near.type is far.type is Type.TEXT:
-            left, right = as_text(left), as_text(right)
+            left, right = profile.dialect.key(as_text(left), near, far), profile.dialect.key(as_text(right), far, near)
         elif Type.TEXT in (near.type, far.type):
             left, right = as_number(profile.dialect, left, near.type), as_number(profile.dialect, right, far.type)
         equalities.append(nodes.binary(left, "=", right))

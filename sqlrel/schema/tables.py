@@ -69,7 +69,7 @@ class Cleaning(StrEnum):
 class Storage:
     """How the database that a column was copied from holds it. SQL run there must repeat the cleaning."""
 
-    dialect: str  # "sqlite", "postgres" or "mysql"; the other fields say nothing about any other engine
+    dialect: str  # "sqlite", "postgres", "mysql" or "spark"; the other fields say nothing about any other engine
     declared: str  # the type there, in lower case, such as "character(5)"; MySQL's "timestamp" is read in UTC
     cleaning: Cleaning | None = None  # None: the value is taken as it is
     wide: bool = False  # some integers do not fit in 64 bits
@@ -130,9 +130,14 @@ class Column:
     late: Late | None = None
     planned: bool = False
     origins: tuple[tuple[str, str], ...] = ()  # for a view's column, the (table, column) pairs that it reads
-    storage: Storage | None = None  # None unless it was copied from SQLite or a server
+    storage: Storage | None = None  # None unless it was copied from SQLite or a server, or is padded
     computed: Computed | None = None
     unit: TimeUnit | None = None  # a guess at what its numbers count, used if a task compares them with other times
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether it is Spark's CHAR(n), whose final spaces do not count where it meets another."""
+        return self.storage is not None and self.storage.dialect == "spark" and self.storage.declared[:5] == "char("
 
     @property
     def stored(self) -> tuple["Column", ...]:

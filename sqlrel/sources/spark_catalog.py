@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlrel.engines.spark import Session
 from sqlrel.errors import SqlrelError, warn
-from sqlrel.schema.tables import Column, Schema, Table, Type
+from sqlrel.schema.tables import Column, Schema, Storage, Table, Type
 from sqlrel.sources.limits import check_size
 from sqlrel.sources.lineage import with_origins
 from sqlrel.sources.reader import full_name
@@ -71,7 +71,7 @@ def _describe(namespace: str | None, name: str, spark: Any) -> Entry | None:
     if not spark.catalog.tableExists(quoted):
         return None
     frame = spark.table(quoted)
-    columns = tuple(Column(field.name, _type_of(field.dataType)) for field in frame.schema)
+    columns = tuple(map(_column, frame.schema))
     table = Table(full_name(namespace, name), columns, namespace=namespace)
     temporary = spark._jsparkSession.sessionState().catalog().getRawTempView(name)
     if not namespace and temporary.isDefined():
@@ -87,6 +87,13 @@ def _relations_behind(frame: Any) -> str:
     """The first name in the plan is the view's own."""
     plan = frame._jdf.queryExecution().analyzed().toString()
     return "; ".join(re.findall(r"SubqueryAlias (.+)", plan)[1:])
+
+
+def _column(field: Any) -> Column:
+    # Spark shows CHAR(n) as a string, and notes the declared type beside it.
+    declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.simpleString())
+    storage = Storage("spark", declared) if declared.startswith("char(") else None
+    return Column(field.name, _type_of(field.dataType), storage=storage)
 
 
 def _type_of(kind: Any) -> Type:

@@ -20,13 +20,13 @@ from sqlrel.features.planner import plan_paths
 from sqlrel.features.probe import Judge, Probe
 from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
-from sqlrel.language.terms import over
+from sqlrel.language.terms import Step, over
 from sqlrel.learners.worth import residuals
 from sqlrel.sql import nodes
 from sqlrel.task import reading
 from sqlrel.trees.gain import gain_about
 from tests.deployment.engines import ZONE
-from tests.estimators.support import stump
+from tests.estimators.support import given, stump
 from tests.extent import IS_FULL
 from tests.language.test_twin import assert_as_twin, at_many_cutoffs, with_nulls
 from tests.searches import SHARE_ALL, configure
@@ -190,3 +190,20 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
             for i in rng.sample(range(len(block)), min(20, len(block))):
                 assert_as_twin(world, block.feature(i), with_nulls(block.values[i]), rows)
     assert refined or IS_FULL
+
+
+def test_char_columns_of_two_lengths_are_linked_as_spark_joins_them(new_database):
+    engine = new_database("spark")
+    for statement in (
+        "CREATE TABLE shop (shop_id CHAR(4)) USING parquet",
+        "CREATE TABLE sale (shop_id CHAR(6)) USING parquet",
+        "INSERT INTO shop VALUES ('a'), ('bb'), ('cccc')",
+        "INSERT INTO sale VALUES ('a'), ('a'), ('cccc')",
+    ):
+        engine.query(statement)
+    task = sqlrel.Task(sqlrel.connect(engine.place), "shop")
+    [link] = task.db.schema.links
+    model = given(task, over((Step(link, up=False),)))
+    joined = engine.rows("SELECT shop.shop_id, count(sale.shop_id) FROM shop LEFT JOIN sale USING (shop_id) GROUP BY 1")
+    assert [n for _, n in sorted(joined)] == model.transform(task._rows()).iloc[:, 0].tolist() == [2, 0, 1]
+    assert sorted(engine.rows(model.to_sql("spark", "features"))) == sorted(joined)

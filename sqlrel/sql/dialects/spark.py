@@ -39,6 +39,10 @@ class Spark(Foreign):
             return nodes.cast_as(stored, _NAIVE)  # many tables hold it as a TIMESTAMP in the session's zone
         return nodes.cast(stored, exp.DType.TEXT) if column.type is Type.TEXT else stored  # which drops a collation
 
+    def key(self, node: Node, column: Column, other: Column) -> Node:
+        # Spark pads the shorter of two CHAR columns to compare them, but not once they have been read as text.
+        return call("rtrim", node) if column.is_padded and other.is_padded else super().key(node, column, other)
+
     def parse(self, text: Node, to: str) -> Node:
         pattern = literal(NUMBER_PATTERN.replace("[[:space:]]", r"\s"))  # alone, the cast would read '1d' and '1f'
         return nodes.when(call("regexp_like", text, pattern), _try_cast(text, to))
