@@ -1,7 +1,9 @@
 """An estimator's fitted model, and what scikit-learn asks about it."""
 
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -10,6 +12,7 @@ from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.sql.features import Reads
+from sqlrel.task import inputs
 from sqlrel.task.task import Task
 
 
@@ -35,10 +38,25 @@ class Fitted(BaseEstimator):
             raise SqlrelError(f"A {model.estimator} makes no predictions to {verb}. Use a classifier or a regressor.")
         return self._scorer()
 
+    @cached_property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns of the X that was fitted on. A model file lacks them, so it gives those of `task.examples()`."""
+        problem = self._fitted().problem
+        return np.array([name for name in problem.examples.column_names if name not in problem.outcome], dtype=object)
+
+    @cached_property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
+
+    def _note_columns(self, X: Any) -> None:
+        """They are not enforced later, as a prediction needs only the columns that the model reads."""
+        self.feature_names_in_ = np.array(list(map(str, inputs.column_names(inputs.as_table(X)))), dtype=object)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = True
         return tags

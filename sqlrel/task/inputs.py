@@ -64,7 +64,10 @@ def _column(name: str, values: Any) -> pa.ChunkedArray:
 
 def read_y(y: Any, n: int) -> pd.Series:
     if y is None:
-        raise SqlrelError("fit needs labels: X, y = task.examples(), then fit(X, y).")
+        raise SqlrelError(
+            "fit needs labels: it requires y to be passed, but the target y is None. "
+            "Call X, y = task.examples(), then fit(X, y)."
+        )
     array = np.asarray(y)
     if array.dtype.kind == "U" and not all(isinstance(label, str) for label in np.asarray(y, dtype=object).flat):
         array = np.asarray(y, dtype=object)  # NumPy would make 1 and "1" the same class

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 
 import sqlrel
 from tests.estimators.support import LEARNERS, outputs, saved, small
@@ -26,6 +27,29 @@ def task():
     parent = pd.DataFrame({"parent_id": ids, "y": (ids % 6 > 2).astype(int)})
     child = pd.DataFrame({"parent_id": np.repeat(ids, ids % 6)})
     return sqlrel.Task(sqlrel.connect({"parent": parent, "child": child}), "parent", "y")
+
+
+def test_the_columns_of_x_are_recorded_but_not_enforced(task, tmp_path):
+    X, y = task.examples()
+    model, wider = small("ForestClassifier", task), X.assign(note="a")
+    assert not hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
+    with pytest.warns(sqlrel.SqlrelWarning, match="'note'"):
+        model.fit(wider, y)
+    for each in (model, model.summarize(wider, y, held_out=False), pickle.loads(pickle.dumps(model))):
+        assert (list(each.feature_names_in_), each.n_features_in_) == (["parent_id", "note"], 2)
+        assert each.feature_names_in_.dtype == object
+    np.testing.assert_array_equal(model.predict(X), model.predict(wider.assign(more=1)))
+    model.save(tmp_path / "model.json")
+    for each in (sqlrel.load(tmp_path / "model.json"), model.fit(pl.from_pandas(X), y)):
+        assert (list(each.feature_names_in_), each.n_features_in_) == (list(X), 1)
+
+
+@every_estimator
+def test_labels_are_required(task, name):
+    X, model = task.examples()[0], small(name, task)
+    assert get_tags(model).target_tags.required
+    with pytest.raises(ValueError, match="requires y to be passed, but the target y is None"):
+        model.fit(X, None)
 
 
 @every_estimator
