@@ -1,6 +1,7 @@
 """An ensemble as SQL expressions over its features: the sum of its trees, and its probabilities."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from sqlglot import exp
@@ -14,16 +15,28 @@ from sqlrel.sql.nodes import Node, binary, call
 
 # More than this nobody reads, so a tree takes one line and its features get short names.
 MAX_READABLE_SPLITS = 1000
+# With more, the weights' sum and the greatest probability get a step each, instead of being repeated for each class.
+FEW_CLASSES = 8
+_MAX_OPERANDS = 50  # SQLite limits a function's arguments, and every engine how deep a sum nests
 
 
 def n_splits(ensemble: Ensemble) -> int:
     return sum(len(tree.feature) // 2 for tree in ensemble.trees)
 
 
-def tree_groups(ensemble: Ensemble) -> list[range]:
-    """The trees that are added together first. With the same order of additions, SQL rounds as Python does."""
+def tree_groups(ensemble: Ensemble, max_features: int = sys.maxsize) -> list[range]:
+    """The trees that are added together first. With the same order of additions, SQL rounds as Python does.
+
+    A group that tests too many features for one step is halved, at the price of the last digit.
+    """
+
+    def parts(group: range) -> list[range]:
+        if len(group) == 1 or len(features_tested(ensemble, [group])) <= max_features:
+            return [group]
+        return [*parts(group[: len(group) // 2]), *parts(group[len(group) // 2 :])]
+
     trees = range(len(ensemble.trees))
-    return [trees[start : start + TREES_PER_GROUP] for start in trees[::TREES_PER_GROUP]]
+    return [part for start in trees[::TREES_PER_GROUP] for part in parts(trees[start : start + TREES_PER_GROUP])]
 
 
 def features_tested(ensemble: Ensemble, groups: Sequence[range]) -> list[int]:
@@ -133,19 +146,35 @@ def unnormalised(scores: Sequence[Node], output: Output) -> list[Node]:
     return [exponential(each) for each in scores] if output is Output.SOFTMAX else list(scores)
 
 
-def probabilities(weights: Sequence[Node], output: Output) -> list[Node]:
+def with_total(weights: Sequence[Node]) -> list[Node]:
+    return [*weights, _combined(nodes.total, weights)]
+
+
+def with_greatest(dialect: Dialect, shares: Sequence[Node]) -> list[Node]:
+    return [*shares, _combined(dialect.greatest, shares)]
+
+
+def _combined(combine: Callable[[list[Node]], Node], values: Sequence[Node]) -> Node:
+    if len(values) <= _MAX_OPERANDS:
+        return combine(list(values)) if len(values) > 1 else values[0]
+    runs = (values[start : start + _MAX_OPERANDS] for start in range(0, len(values), _MAX_OPERANDS))
+    return _combined(combine, [_combined(combine, run) for run in runs])
+
+
+def probabilities(weights: Sequence[Node], output: Output, total: Node | None = None) -> list[Node]:
     if len(weights) == 1:
         return [nodes.binary(nodes.literal(1), "-", weights[0]), weights[0]]
-    return list(weights) if output is Output.MEAN else [nodes.divide(each, nodes.total(weights)) for each in weights]
+    total = total or _combined(nodes.total, weights)
+    return list(weights) if output is Output.MEAN else [nodes.divide(each, total) for each in weights]
 
 
-def decided(dialect: Dialect, model: Model, shares: Sequence[Node]) -> Node:
+def decided(dialect: Dialect, model: Model, shares: Sequence[Node], best: Node | None = None) -> Node:
     """The class that `Model.decide` gives; NULL where the probabilities are."""
     classes = model.classes
     if model.threshold is not None:
         tests = (nodes.binary(shares[1], operator, dialect.real(model.threshold)) for operator in ("<", ">="))
         return nodes.case(zip(tests, map(nodes.literal, classes), strict=True))
-    best = dialect.greatest(list(shares))
+    best = best or _combined(dialect.greatest, shares)
     return nodes.case(
         (nodes.binary(share, ">=", best), nodes.literal(c)) for c, share in zip(classes, shares, strict=True)
     )

@@ -10,11 +10,13 @@ import pytest
 import sqlrel
 from sqlrel.export.queries import DIALECTS
 from sqlrel.language.terms import Field, Holds, Step, Test, over
-from sqlrel.models.model import Output
+from sqlrel.models.model import Model, Output
+from sqlrel.task.inputs import MAX_CLASSES
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
 from tests.deployment.awkward import random_ensemble
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
 from tests.extent import IS_FULL
+from tests.servers import MYSQL_IN_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -43,7 +45,7 @@ def test_more_features_than_a_select_has_columns(name, new_database, tmp_path):
     assert_views_agree(engine, model)
 
 
-@pytest.mark.parametrize("name", ["sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "mariadb", MYSQL_IN_FULL])
 def test_more_paths_than_a_select_has_joins(name, new_database, tmp_path):
     children = {f"child{i}": pa.table({"ref": [j * i % 5 for j in range(9)]}) for i in range(70)}
     engine, tables = new_database(name), {"item": pa.table({"id": range(5)}), **children}
@@ -54,6 +56,39 @@ def test_more_paths_than_a_select_has_joins(name, new_database, tmp_path):
     model = estimator_of(task, [over((Step(link, up=False),)) for link in task.db.schema.links], n_trees=30, depth=4)
     model.create_views(engine.place)
     assert_views_agree(engine, model)
+
+
+def with_classes(task, n, output):
+    features = [Holds(Test(Field("x"), ">", i)) for i in range(3)]
+    ensemble = random_ensemble(random.Random(0), features, np.zeros((3, 1)), n, output, n_trees=2, depth=1)
+    model = sqlrel.ForestClassifier(task)
+    model._adopt(Model("ForestClassifier", task._problem, ensemble, tuple(range(n))))
+    return model
+
+
+ITEMS = {"item": pa.table({"id": range(5), "x": [0, 1, 2, 3, None]})}
+
+
+def assert_most_classes_run(engine, *outputs):
+    engine.load(ITEMS)
+    task = sqlrel.Task(sqlrel.connect(ITEMS), "item")
+    for output in outputs:
+        assert_predicts_alike(engine, with_classes(task, MAX_CLASSES, output))
+
+
+def test_more_classes_than_a_function_of_sqlite_has_arguments(new_database):
+    assert_most_classes_run(new_database("sqlite"), Output.SOFTMAX, Output.MEAN)
+
+
+@pytest.mark.full
+def test_the_most_classes_that_can_be_learned(engine):
+    assert_most_classes_run(engine, Output.SOFTMAX, Output.MEAN, Output.LOGISTIC)
+
+
+def test_the_sql_grows_only_in_step_with_the_classes():
+    task = sqlrel.Task(sqlrel.connect(ITEMS), "item")
+    few, many = (len(with_classes(task, n, Output.SOFTMAX).to_sql("sqlite")) for n in (30, 120))
+    assert many < 4.2 * few
 
 
 def test_what_an_engine_cannot_hold_is_refused_by_name(tmp_path):

@@ -334,14 +334,13 @@ def test_rows_that_a_policy_hides_are_warned_of(postgres, tmp_path):
 
     def hidden(url, **options):
         with collecting() as found:
-            db = connect_quietly(url, **options)
-        return db, [each.evidence.split("'")[1] for each in found if each.kind == "row_security"]
+            connect_quietly(url, **options)
+        return [each.evidence.split("'")[1] for each in found if each.kind == "row_security"]
 
     url = postgres.url_as(f"{role}:secret")
-    assert hidden(postgres.url)[1] == []
-    assert hidden(
-        url, table=["through_owner", "through_role"], schema=schema_file(tmp_path, "tables.sale.skip = true")
-    )[1] == ["through_role"]
+    assert hidden(postgres.url) == []
+    views_only = schema_file(tmp_path, "tables.sale.skip = true")
+    assert hidden(url, table=["through_owner", "through_role"], schema=views_only) == ["through_role"]
     with pytest.warns(SqlrelWarning, match="Row-level security applies to 'sale'.* sees 0 of them"):
         connected = sqlrel.connect(url)
     db = pickle.loads(pickle.dumps(connected))

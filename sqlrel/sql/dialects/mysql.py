@@ -1,4 +1,4 @@
-"""MariaDB, in forms that Oracle's MySQL 8 documents too. Text is read as bytes, and a zoned time as one in UTC."""
+"""MariaDB and Oracle's MySQL, in forms that both accept. Text is read as bytes, and a zoned time as one in UTC."""
 
 import re
 import sys
@@ -12,6 +12,7 @@ from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Cleaning, Column, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import NUMBER_PATTERN, TIME_OF_DAY_PATTERN, Foreign
+from sqlrel.sql.dialects.mysql_steps import sort_wide_groups, unshare_steps
 from sqlrel.sql.nodes import Node, binary, call, literal
 
 _EPOCH = datetime(1970, 1, 1)
@@ -21,6 +22,7 @@ class Mysql(Foreign):
     name = "mysql"
     title = "MySQL"
     max_columns = 2500
+    max_stored_columns = 1000  # MySQL spills to InnoDB, whose rows hold about 990 doubles
     max_joins = 60
     max_steps = 64
     rounds_to_even = True
@@ -40,12 +42,19 @@ class Mysql(Foreign):
         query.set("limit", exp.Limit(expression=literal(2**63 - 1)))
         return query
 
+    def arranged(self, query: exp.Select) -> exp.Select:
+        sort_wide_groups(query)
+        unshare_steps(query)
+        return query
+
     def read(self, stored: Node, column: Column) -> Node:
         if column.type is Type.ZONED:
             # A TIMESTAMP is shown in the connection's zone, but this function takes the stored instant.
             seconds = exp.Nullif(this=call("unix_timestamp", stored), expression=literal(0))
             return self.from_micros(binary(seconds, "*", literal(1_000_000)))
-        node = self.cleaned(stored, column)
+        # A cast to text would go through the connection's character set, which may lack some letters.
+        storage = self.storage(column)
+        node = stored if storage and storage.cleaning is Cleaning.TEXT else self.cleaned(stored, column)
         # The two servers share no collation that tells 'a' from 'a '.
         return nodes.cast_as(_utf8(node), "BINARY") if column.type is Type.TEXT else node
 
