@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from sqlglot import exp
 
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.printing import commented
 
 # On disk a row holds 8,000 bytes, and the running state of one variance takes 24.
 _MAX_RUNNING_AGGREGATES = 300
@@ -42,7 +43,7 @@ def unshare_steps(query: exp.Select) -> None:
     # Each copy of a parameter would need a value of its own.
     shared = {step.alias for step in steps if n_reads[step.alias] > 1 and not _has_parameter(step)}
     for step in (step for step in steps if step.alias in shared):
-        subquery = exp.Subquery(this=step.this)
+        subquery = exp.Subquery(this=commented(f"Step {step.alias}", step.this))
         for table in readers[step.alias]:
             table.set("alias", table.args.get("alias") or step.args["alias"].copy())
             table.set("this", subquery)
