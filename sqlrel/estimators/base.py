@@ -77,6 +77,7 @@ class Estimator(Deploying, Listing):
         with collecting() as found:
             model, fit, kept = self._fit_model(X, y, sample_weight)
         self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self._note_columns(X)
         self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
         return kept[fit.weighed], fit.out_of_fold
 

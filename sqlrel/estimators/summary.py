@@ -55,6 +55,7 @@ class _Summary(Estimator):
             measures = self._compare_on_refits(full, X, y, held_out) if held_out else {}
         measures = model.measures | {name: value for name, value in measures.items() if not np.isnan(value)}
         self._adopt(replace(model, estimator=type(self).__name__, options=self._options(), measures=measures))
+        self._note_columns(X)
         return self
 
     def _compare_on_refits(self, full: Estimator, X: Any, y: Any, splits: Any) -> dict[str, float]:

@@ -79,8 +79,9 @@ def entity_keys(model: Model, scored: Scored) -> list[str]:
 
 
 def max_features(model: Model, dialect: Dialect) -> int:
-    """How many features fit in one SELECT."""
-    return dialect.max_columns - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.classes)
+    """How many features fit in one step."""
+    most = min(dialect.max_columns, dialect.max_stored_columns)
+    return most - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.classes)
 
 
 class Export:
@@ -119,9 +120,16 @@ class Export:
             if ensemble.output is not Output.MEAN:
                 weights = trees.unnormalised(values, ensemble.output)
                 source, values = self._stage("weight", source, weights, "In proportion to the probabilities")
-            shares = trees.probabilities(values, ensemble.output)
+            total = None
+            if ensemble.output is not Output.MEAN and len(classes) > trees.FEW_CLASSES:
+                source, (*values, total) = self._stage("weight", source, trees.with_total(values), "With their sum")
+            shares = trees.probabilities(values, ensemble.output, total)
             source, values = self._stage("share", source, shares, "The probability of each class")
-            values = [trees.decided(self.dialect, self.model, values), *values]
+            best = None
+            if len(classes) > trees.FEW_CLASSES:
+                shares = trees.with_greatest(self.dialect, values)
+                source, (*values, best) = self._stage("share", source, shares, "With the greatest")
+            values = [trees.decided(self.dialect, self.model, values, best), *values]
         names, is_scored = prediction_names(self.model, self.dialect), self._is_scored(source)
         outputs = {name: nodes.when(is_scored, value) for name, value in zip(names, values, strict=True)}
         return self._finish(nodes.select({**self._carried(source), **outputs}, nodes.relation(source)))
@@ -227,7 +235,7 @@ class Export:
         """The groups of trees, in runs whose features fit in one SELECT."""
         ensemble, most = self.model.ensemble, max_features(self.model, self.dialect)
         batches: list[list[range]] = []
-        for group in trees.tree_groups(ensemble):
+        for group in trees.tree_groups(ensemble, most):
             if not batches or len(trees.features_tested(ensemble, [*batches[-1], group])) > most:
                 batches.append([])
             batches[-1].append(group)

@@ -76,7 +76,7 @@ def one_query(model: Model, dialect: Dialect, what: str, scored: Scored) -> Quer
         if not makes_predictions(model):
             raise SqlrelError(f'A {model.estimator} makes no predictions. Use what="features".')
         return _predictions(model, dialect, scored)
-    if (n := len(model.ensemble.features)) > max_features(model, dialect):
+    if (n := len(model.ensemble.features)) > dialect.max_columns:
         raise SqlrelError(
             f"The model's {n:,} features are more than one SELECT can hold in {dialect.title}. "
             "Use create_views or `sqlrel export`, which spread them over several views."

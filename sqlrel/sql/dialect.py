@@ -29,6 +29,7 @@ class Dialect:
     title = "DuckDB"
     max_name_length = 63  # PostgreSQL's, so that a feature has one name on every engine
     max_columns = sys.maxsize  # in one SELECT
+    max_stored_columns = sys.maxsize  # in a step whose rows the engine stores
     max_joins = sys.maxsize
     max_steps = sys.maxsize  # in one WITH
     max_case_depth = 100
@@ -61,6 +62,10 @@ class Dialect:
 
     def computed_once(self, query: exp.Select) -> exp.Select:
         """Keeps the engine from copying the query's expressions to every place that reads their columns."""
+        return query
+
+    def arranged(self, query: exp.Select) -> exp.Select:
+        """A finished query, with its steps in a form that the engine runs safely."""
         return query
 
     # Values

@@ -109,7 +109,7 @@ class Statement:
             for name, step in steps.items()
         ]
         query.set("with_", exp.With(expressions=ctes) if ctes else None)
-        return query
+        return self.dialect.arranged(query)
 
     def _noted(self, name: str, step: Node | None) -> Node:
         assert step is not None

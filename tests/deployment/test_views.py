@@ -14,6 +14,7 @@ from sqlrel.export.targets import open_target
 from sqlrel.export.views import create_views
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
+from tests.servers import MYSQL_IN_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -94,7 +95,7 @@ def test_temporary_views_on_spark(new_database, tmp_path):
         model.create_views(engine.place, prefix="mine_")
 
 
-@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb", MYSQL_IN_FULL])
 def test_apply_and_verify_from_the_command_line(name, new_database, tmp_path, export):
     engine = new_database(name)
     model = club_on(engine, tmp_path, few_features)
