@@ -26,6 +26,7 @@ class Mysql(Foreign):
     max_joins = 60
     max_steps = 64
     rounds_to_even = True
+    indexes_by_table = True
     two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.SLOPE})
 
     def string(self, text: str) -> str | None:

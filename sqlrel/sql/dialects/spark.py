@@ -21,6 +21,7 @@ def _try_cast(node: Node, to: str) -> Node:
 class Spark(Foreign):
     name = "spark"
     title = "Spark"
+    shares_rows = False
     max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
 
