@@ -6,6 +6,7 @@ import pytest
 import sqlrel
 from tests.estimators.support import open_task, run_sql, write_small_shop
 from tests.extent import IS_FULL
+from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
 
 
 def pytest_configure(config):

@@ -1,8 +1,7 @@
 """Throw-away servers on loopback: PostgreSQL, MariaDB and Oracle's MySQL.
 
 The fixtures `postgres`, `mariadb` and `mysql` give a test an empty database of its own; `server` gives each in turn.
-Import them in a conftest.py, with `postgres_server`, `mariadb_server` and `mysql_server`. Every pytest process starts
-its own servers, on first use.
+Every pytest process starts its own servers, on first use.
 """
 
 import itertools

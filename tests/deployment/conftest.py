@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.deployment.engines import LOCAL, Duckdb, Served, Spark, Sqlite, running_spark
-from tests.servers import MYSQL_IN_FULL, mariadb, mariadb_server, mysql_server, postgres, postgres_server  # noqa: F401
+from tests.servers import MYSQL_IN_FULL
 
 
 @pytest.fixture(scope="session")

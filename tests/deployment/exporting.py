@@ -15,11 +15,14 @@ from sqlrel import SqlrelError
 from sqlrel.cli.main import main
 from tests.deployment.club import estimator_of
 from tests.deployment.engines import split
+from tests.servers import MYSQL_IN_FULL
 
-DATABASES = ["duckdb", "sqlite", "postgres", "mariadb"]
+_SAMPLED = ["duckdb", "sqlite", "postgres", "mariadb"]
+DATABASES = [*_SAMPLED, MYSQL_IN_FULL]
 SPARK_IN_FULL = pytest.param("spark", marks=[pytest.mark.xdist_group("spark"), pytest.mark.full])
 SQLITE_AND_MORE_IN_FULL = [
-    name if name == "sqlite" else pytest.param(name, marks=pytest.mark.full) for name in DATABASES
+    *(name if name == "sqlite" else pytest.param(name, marks=pytest.mark.full) for name in _SAMPLED),
+    MYSQL_IN_FULL,
 ]
 on_every_engine = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL])
 

@@ -11,6 +11,7 @@ from sqlrel.export.queries import DIALECTS
 from sqlrel.language.terms import Age, Aggregate, Condition, Decay, Field, Literal, Recency, Step, Test
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import SCHEMA, club_tables, club_task, estimator_of, every_function
+from tests.deployment.exporting import DATABASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -54,7 +55,7 @@ def model_of(task):
     return estimator_of(task, [*features, drinks, drinks.where(window), fading, last_two])
 
 
-@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres", "mariadb"])
+@pytest.mark.parametrize("name", DATABASES)
 def test_every_function_equals_python(name, new_database, tmp_path):
     engine, tables = new_database(name), reviewed()
     engine.load(tables)

@@ -9,8 +9,8 @@ from sqlglot import exp
 import sqlrel
 from sqlrel.export.model_query import Scored
 from sqlrel.export.queries import DIALECTS, all_queries
+from sqlrel.export.script import script
 from sqlrel.export.trees import features_tested
-from sqlrel.export.views import script
 from sqlrel.language.terms import Attribute, Condition, Field, Holds, Step, Test, over
 from tests.deployment.agreement import (
     assert_close,

@@ -2,8 +2,6 @@ import tempfile
 
 import pytest
 
-from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
-
 
 @pytest.fixture
 def no_leftovers(tmp_path, monkeypatch):
