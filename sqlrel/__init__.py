@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+    from sqlrel.monitoring.checkup import monitor
+    from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
     from sqlrel.task.database import connect
     from sqlrel.task.task import Task
@@ -34,6 +36,8 @@ __all__ = [
     "connect",
     "load",
     "mine_rules",
+    "monitor",
+    "retrain",
     "write_report",
 ]
 
@@ -43,6 +47,8 @@ _MODULES = dict.fromkeys(__all__, "estimators") | {
     "connect": "task.database",
     "load": "estimators.loading",
     "mine_rules": "estimators.rules",
+    "monitor": "monitoring.checkup",
+    "retrain": "monitoring.retraining",
     "write_report": "report.writing",
 }
 

@@ -16,6 +16,7 @@ class Severity(StrEnum):
     LEAK = "leak"  # the model may see what would not be known yet, and nothing was done about it
     QUESTION = "question"  # it is a leak or a real cause, and only the user knows which
     HANDLED = "handled"  # it would have leaked, and is kept from the model
+    ALARM = "alarm"  # a model in use, or its data, needs attention now; only monitoring raises it
     WARNING = "warning"  # anything else that may mislead
 
 

@@ -1,5 +1,6 @@
 import gc
 import itertools
+import os
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.extent import IS_FULL
 
 
 def pytest_configure(config):
+    os.environ.setdefault("SOURCE_DATE_EPOCH", "1700000000")  # or two equal fits would differ across midnight
     config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
 
 

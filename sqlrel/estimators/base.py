@@ -34,6 +34,7 @@ from sqlrel.language.terms import Value
 from sqlrel.learners.labels import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
+from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
@@ -82,7 +83,7 @@ class Estimator(Deploying, Listing):
 
     def _fit_model(self, X: Any, y: Any, sample_weight: Any) -> tuple[Model, FitContext, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
-        options, random = self._search_options(), make_random(self.random_state)
+        options, random, day = self._search_options(), make_random(self.random_state), training_day()
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
@@ -92,6 +93,7 @@ class Estimator(Deploying, Listing):
             raise SqlrelError("X has no rows to learn from.")
         classes, targets = self._read_labels(y, rows.num_rows)
         weights = inputs.read_weights(sample_weight, rows.num_rows)
+        is_weighted = bool(np.ptp(weights[weights > 0]))
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
         if self.task.cutoff and (overlap := self.task._overlap(as_frame(X), inputs.read_y(y, rows.num_rows))):
@@ -108,11 +110,14 @@ class Estimator(Deploying, Listing):
             if fit.admits_label_table(ensemble.features, labels):
                 ensemble, measures = self._learn(fit, labels, bool(classes))
             fit.question_dominant_columns(ensemble, trusted_columns(problem.schema, self.task.db._settings))
+            fit.space.release()
+            training = record_training(day, examples, labels.targets, classes, ensemble, fit.plan.long_histories)
         if not ensemble.features or fit.best_of_none:
             warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))
         kind, long_histories = type(self).__name__, fit.plan.long_histories
         model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
-        return model, fit, kept
+        withheld = tuple(name for name in readable if name not in rows.column_names)
+        return replace(model, training=replace(training, withheld=withheld, is_weighted=is_weighted)), fit, kept
 
     def _adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found

@@ -2,14 +2,17 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 
 import numpy as np
 
 from sqlrel.errors import SqlrelError
 from sqlrel.files import PathLike, read_text, write_text
+from sqlrel.language.terms import Holds, Test, Value, Weight, WeightTable, walk
 from sqlrel.language.validity import check_feature
-from sqlrel.models.codec import decode, encode
+from sqlrel.models.codec import Shared, decode, encode
 from sqlrel.models.model import Model, Output
+from sqlrel.models.training import Training
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import NO_QUESTION
@@ -21,15 +24,35 @@ FORMAT_VERSION = 3
 def write_model(model: Model, path: PathLike) -> None:
     document = {
         "format_version": _version_of(model),
-        **encode(model, {Link: model.problem.schema.links, Problem: [model.problem]}),
+        **encode(
+            dataclasses.replace(model, training=None), {Link: model.problem.schema.links, Problem: [model.problem]}
+        ),
     }
     document["problem"] = encode(model.problem, {})
+    if model.training:
+        document["training"] = encode(_of_own_features(model, model.training), _shared_with_training(model))
     write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+
+
+def _shared_with_training(model: Model) -> Shared:
+    """Its record names features again, and a table of weights may be long."""
+    return {Link: model.problem.schema.links, WeightTable: _weight_tables(model.ensemble.features)}
+
+
+def _weight_tables(values: Iterable[Value]) -> list[WeightTable]:
+    return [term.table for value in values for term in walk(value) if isinstance(term, Weight)]
+
+
+def _of_own_features(model: Model, training: Training) -> Training:
+    """A model that is made from another, as a summary is, may lack some of that one's tables."""
+    own = set(_weight_tables(model.ensemble.features))
+    kept = (each for each in training.distributions if own.issuperset(_weight_tables([each.value])))
+    return dataclasses.replace(training, distributions=tuple(kept))
 
 
 def _version_of(model: Model) -> int:
     """A model from an earlier format keeps it. The later wording came with version 3, and every new fit has it."""
-    if model.wording > 1 or model.threshold is not None:
+    if model.wording > 1 or model.threshold is not None or model.training:
         return 3
     return 1 if model.problem.question == NO_QUESTION else 2
 
@@ -51,7 +74,10 @@ def read_model(path: PathLike) -> Model:
         )
     try:
         problem = decode(Problem, document.get("problem"), {})
-        model = decode(Model, {**document, "problem": 0}, {Link: problem.schema.links, Problem: [problem]})
+        first = {**document, "problem": 0, "training": None}
+        model = decode(Model, first, {Link: problem.schema.links, Problem: [problem]})
+        if (training := document.get("training")) is not None:
+            model = dataclasses.replace(model, training=decode(Training, training, _shared_with_training(model)))
         _check(model)
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise damaged(path, str(error)) from None
@@ -94,6 +120,18 @@ def _check(model: Model) -> None:
         raise ValueError("it has no trees")
     if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):
         raise ValueError("a tree's nodes do not fit together")
+    if model.training:
+        _check_training(model, model.training)
+
+
+def _check_training(model: Model, training: Training) -> None:
+    problem = model.problem
+    kind = type(None) if not problem.cutoff else str if problem.has_calendar else float
+    if set(map(type, training.cutoffs or [None])) != {kind} or len(training.usual) != max(len(model.classes), 1):
+        raise ValueError("its training does not fit its task")
+    problem.examples.spelled(training.withheld)
+    for each in training.distributions:
+        check_feature(problem, Holds(Test(each.value, "missing")) if each.is_category else each.value)
 
 
 def _is_sound(tree: Tree, n_features: int, n_outputs: int) -> bool:

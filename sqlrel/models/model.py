@@ -8,6 +8,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
+from sqlrel.models.training import Training
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
 from sqlrel.wording.voice import FIRST_WORDING
@@ -92,6 +93,7 @@ class Model:
     wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change
     findings: tuple[Finding, ...] = ()  # of its task and its fit
     threshold: float | None = None  # of two classes, the second is predicted from this probability on
+    training: Training | None = None  # none in a file of format 1 or 2
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of each example's predicted class: with no threshold, the first of the likeliest."""

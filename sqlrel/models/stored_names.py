@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.training import Distribution, HeldOut, Training
 from sqlrel.models.trees import Tree
 from sqlrel.schema import tables
 from sqlrel.schema.naming import Naming
@@ -28,10 +29,15 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 STORED: dict[type, Stored] = {
     Model: _stored(
         "model",
-        "estimator problem ensemble classes hubs options measures wording findings threshold",
+        "estimator problem ensemble classes hubs options measures wording findings threshold training",
         hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
+    Training: _stored(
+        "training", "day n_examples n_entities usual cutoffs distributions withheld is_weighted sample held_out"
+    ),
+    Distribution: _stored("distribution", "value points shares lowest highest trend is_category"),
+    HeldOut: _stored("held_out", "method scores baseline interval"),
     Ensemble: _stored("ensemble", "features importances trees base output"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),

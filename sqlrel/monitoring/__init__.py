@@ -1,0 +1,1 @@
+"""How a model in use is doing, what has changed in its data, and training it again."""

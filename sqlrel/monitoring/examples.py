@@ -1,0 +1,96 @@
+"""A model's examples in today's database: those whose outcomes have settled, and those that it scores now."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sqlrel.monitoring.distributions import MAX_EXAMPLES
+from sqlrel.monitoring.times import as_stored, cutoffs_of, from_stored
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Table
+from sqlrel.sql import nodes
+from sqlrel.sql.example_rows import Standing, define_candidates
+from sqlrel.sql.sampling import Sample, sampled
+from sqlrel.sql.statement import Statement
+from sqlrel.task.frames import entity_columns, to_pandas
+from sqlrel.task.reading import read_examples
+from sqlrel.task.schedule import MOST_CUTOFFS, Time, measure_span, shifted
+from sqlrel.task.task import Task
+
+_EARLIER_CUTOFFS = 6  # that baselines learn from
+
+
+@dataclass(frozen=True)
+class Settled:
+    X: pd.DataFrame
+    y: pd.Series
+    times: pd.Series | None  # None with no cutoff
+    has_unlabelled: bool = False  # some that would be scored have no outcome
+
+
+def owners_of(problem: Problem, X: pd.DataFrame) -> np.ndarray:
+    """A number for each example, which those of one entity share."""
+    entity = entity_columns(problem, X) if problem.cutoff else []
+    return X.groupby(entity, dropna=False).ngroup().to_numpy() if entity else np.arange(len(X))
+
+
+def covered_until(task: Task) -> Time:
+    """The latest that a computed outcome's horizon may end."""
+    with task.db._engine.session() as session:
+        span = measure_span(session, task._problem)
+    return shifted(span.last, span.step) if span.step and not task.inclusive else span.last
+
+
+def cutoffs_from(problem: Problem, start: Time, end: Time) -> list[Time]:
+    """They step on from `start`, so that a period stays the same from one run to the next, and settle by `end`."""
+    horizon = problem.question.horizon
+    assert horizon
+    every, found = problem.question.every or horizon, list[Time]()
+    while shifted(cutoff := shifted(start, every * len(found)), horizon) <= end:
+        found.append(cutoff)
+    return found[-MOST_CUTOFFS:]
+
+
+def with_cutoffs(problem: Problem, cutoffs: list[Time]) -> Problem:
+    return replace(problem, question=replace(problem.question, cutoffs=tuple(map(as_stored, sorted(set(cutoffs))))))
+
+
+def settled_examples(task: Task, start: Time | None, end: Time | None, sample: int | None) -> Settled:
+    """Those that settle by `end`. Of generated ones, those from `start` on and a few cutoffs' from before."""
+    problem, horizon = task._problem, task._problem.question.horizon
+    if problem.question.entity and horizon and start is not None and end is not None:
+        end = min(end, covered_until(task))
+        last, every = shifted(min(start, end), horizon * -1), problem.question.every or horizon
+        listed = [each for each in map(from_stored, problem.question.cutoffs) if each <= last]
+        earlier = listed[-_EARLIER_CUTOFFS:] or [shifted(last, every * -k) for k in range(_EARLIER_CUTOFFS)]
+        problem = with_cutoffs(problem, earlier + cutoffs_from(problem, start, end))
+    rows, census = read_examples(task.db, problem, True, sample)
+    frame = to_pandas(rows)
+    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+    if not problem.cutoff:
+        return Settled(X, y, None)
+    times = cutoffs_of(problem, X)
+    is_settled = times.notna() if end is None else (shifted(times, horizon) if horizon else times) <= end
+    X, y, times = (each[is_settled].reset_index(drop=True) for each in (X, y, times))
+    return Settled(X, y, times, bool(census.counts.get(Standing.UNLABELLED)))
+
+
+def entities_at(task: Task, cutoff: Time) -> pd.DataFrame:
+    """A sample of a question's examples at one moment."""
+    problem = task._problem
+    with task.db._engine.session() as session:
+        statement = Statement(problem, session.dialect)
+        found = define_candidates(statement, [cutoff], None, is_labelled=False)
+        counts = nodes.binary(nodes.column("t", found.standing), "=", nodes.literal(int(Standing.EXAMPLE)))
+        names = nodes.columns_of("t", problem.examples.column_names)
+        query = statement.finish(nodes.select(names, nodes.relation(found.step, "t"), where=counts))
+        context = f"Cannot read the examples in {problem.entities.name!r}"
+        table = Table(session.materialise(query, context), problem.examples.columns)
+        some = sampled(session.dialect, table, None, table.columns, [], Sample(MAX_EXAMPLES, 0))
+        return to_pandas(session.fetch(some, context))
+
+
+def latest(times: pd.Series, fewest: int) -> np.ndarray:
+    """A mask of the latest whole cutoffs that have so many examples between them, or of all."""
+    return (times >= times.nlargest(fewest).min()).to_numpy()

@@ -1,0 +1,156 @@
+"""`retrain`: a model's task learned again on today's data, and held against the old model on rows new to both."""
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from sqlrel.errors import SqlrelError, SqlrelWarning, warn
+from sqlrel.export.queries import makes_predictions
+from sqlrel.findings import Finding, Severity
+from sqlrel.learners.folds import latest_near
+from sqlrel.models.model import Model
+from sqlrel.monitoring.checkup import scorer_of
+from sqlrel.monitoring.examples import covered_until, cutoffs_from, owners_of, with_cutoffs
+from sqlrel.monitoring.recording import record_learning
+from sqlrel.monitoring.scores import all_classes, as_truth, draws, forecast, main_metric, measure
+from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored
+from sqlrel.sql.features import Reads
+from sqlrel.sql.statement import Statement
+from sqlrel.task.binding import bind
+from sqlrel.task.schedule import Time, shifted, show_time
+from sqlrel.task.task import Task
+from sqlrel.validation.assessment import Assessment, run_trials, score_trials
+from sqlrel.validation.intervals import interval, resampled, weighted_metric
+from sqlrel.validation.splits import Splits, make_splits
+
+_HELD_OUT_SHARE = 0.2  # of all examples, and at most
+_SHARE_OF_NEW = 0.5  # so that the new model has something to learn that the old one had not
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Of the old model with one that learned as the new one did, but only from labels settled before these rows."""
+
+    rows: str
+    n_examples: int
+    metric: str
+    old: dict[str, float]
+    new: dict[str, float]
+    difference: float  # in the metric, new less old
+    interval: tuple[float, float]  # its middle 95%
+    better: str | None  # "new" or "old", if the interval leaves out 0
+
+
+@dataclass(frozen=True)
+class Retraining:
+    model: Any  # fitted on all labelled examples
+    comparison: Comparison | None
+
+    def as_json(self) -> dict[str, Any]:
+        training = self.model._fitted().training
+        return {
+            "n_examples": training.n_examples,
+            "cutoffs": training.cutoffs,
+            "threshold": self.model._fitted().threshold,
+            "held_out": training.held_out and asdict(training.held_out),
+            "comparison": self.comparison and asdict(self.comparison),
+        }
+
+
+def retrain(model: Any, *, since: Given = None, sample: int | None = None) -> Retraining:
+    """Fits a new estimator with the task, options, seed and threshold of a fitted one, which is left as it is.
+
+    `since` is the first cutoff that the old model has not learned from, if it has no record of that. `sample` learns
+    from at most so many examples, by default as many as `sqlrel learn --sample` was given.
+    """
+    scorer = scorer_of(model, "retrain")
+    old, start = scorer.model, first_unseen(scorer.model, since)
+    task = _task_today(old, Task._of(scorer.db, old.problem, model.task._findings))
+    sample = old.training.sample if sample is None and old.training else sample
+    X, y = task.examples(sample)
+    if old.training and old.training.is_weighted:
+        evidence = "The old model was fitted with sample_weight, which is not stored. The new one has no weights."
+        warn(Finding("no_weights", Severity.WARNING, evidence, advice="To use them, call fit yourself."))
+    own = X.drop(columns=list(old.training.withheld if old.training else ()), errors="ignore")
+    new = clone(model).set_params(task=task).fit(own, y)
+    if old.threshold is not None and new._fitted().classes == old.classes:
+        new._model = replace(new._fitted(), threshold=old.threshold)
+    elif old.threshold is not None:
+        warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
+    assessment, comparison = _judged(model, new, X, own, y, start) if makes_predictions(old) else (None, None)
+    record_learning(new, assessment, sample)
+    return Retraining(new, comparison)
+
+
+def _task_today(old: Model, task: Task) -> Task:
+    """Bound to all that a search may read. Listed cutoffs go on to the end of the data."""
+    problem, stored = old.problem, old.problem.stored_schema
+    used = Statement(problem).used_columns
+    columns = {(table.name, name) for table in stored.tables for name in used(table) if name in table.column_names}
+    columns |= {(problem.table, name) for name in problem.outcome}
+    task = Task._of(task.db, bind(problem, Reads(set(), columns), task.db), task._findings)
+    if not (listed := list(map(from_stored, problem.question.cutoffs))) or not problem.question.horizon:
+        return task
+    later = cutoffs_from(problem, shifted(listed[-1], problem.question.horizon), covered_until(task))
+    return Task._of(task.db, with_cutoffs(task._problem, listed + later), task._findings)
+
+
+def _judged(
+    old: Any, new: Any, X: pd.DataFrame, own: pd.DataFrame, y: pd.Series, start: Time | None
+) -> tuple[Assessment | None, Comparison | None]:
+    """The new model's held-out score, from the same fit as the comparison."""
+    fair = _unseen_by_both(new.task, X, start)
+    try:
+        splits = fair or make_splits(new.task, X, y, None, None, seed=0, quick=True)
+    except SqlrelError as error:  # the model is still worth having
+        warn(Finding("no_comparison", Severity.WARNING, f"The new model has no held-out score. {error}"))
+        return None, None
+    with warnings.catch_warnings(action="ignore", category=SqlrelWarning):  # the first fit has warned already
+        trials = run_trials(new, own, y, splits)
+    owners = [owners_of(new.task._problem, X)[held_out] for _, held_out in splits.masks]
+    metrics = [[weighted_metric(each.truth, each.predicted)] for each in trials]
+    low, high = interval(resampled(metrics, owners)[:, 0])
+    assessment = replace(score_trials(splits.method, trials), interval={"low": low, "high": high})
+    if not fair or not (candidate := trials[0].model):
+        warn(_why_no_comparison(old._fitted(), start))
+        return assessment, None
+    candidate._model = replace(candidate._fitted(), threshold=new._fitted().threshold)
+    held_out = fair.masks[0][1]
+    classes = all_classes(old._fitted(), y)
+    truth, both = as_truth(classes, y[held_out]), [forecast(each, X[held_out], classes) for each in (old, candidate)]
+    before, after = (measure(truth, each) for each in both)
+    low, high = interval(np.diff(draws(truth, both, owners[0]), axis=0)[0])
+    metric, better = main_metric(old._fitted()), None
+    if low > 0 or high < 0:
+        better = "new" if (low > 0) == bool(classes) else "old"
+    change = after[metric] - before[metric]
+    return assessment, Comparison(fair.method, len(truth), metric, before, after, change, (low, high), better)
+
+
+def _unseen_by_both(task: Task, X: pd.DataFrame, start: Time | None) -> Splits | None:
+    """Holds out the latest of the examples that are new to the old model."""
+    if start is None or not (is_new := ((times := cutoffs_of(task._problem, X)) >= start).to_numpy()).any():
+        return None
+    share = min(_SHARE_OF_NEW, _HELD_OUT_SHARE * len(X) / is_new.sum())
+    held_out, latest = is_new.copy(), latest_near(times[is_new].to_numpy(), share)
+    held_out[is_new] = True if latest is None else latest
+    first, horizon = times[held_out].min(), task._problem.question.horizon
+    training = (shifted(times, horizon) <= first if horizon else times < first).to_numpy()
+    method = f"the {held_out.sum():,} examples with {task.cutoff} from {show_time(first)} on"
+    return Splits(method, [(training, held_out)]) if training.any() else None
+
+
+def _why_no_comparison(old: Model, start: Time | None) -> Finding:
+    if not old.problem.cutoff:
+        reason, advice = "with no cutoff, nothing tells which examples the old one learned from", ""
+    elif start is None:
+        reason = "the old one has no record of which examples it learned from"
+        advice = "Name the first cutoff after its training with --since (since=)."
+    else:
+        reason = f"that takes settled examples from {show_time(start)} on, and earlier ones to learn from"
+        advice = "Retrain when more outcomes have settled."
+    return Finding("no_comparison", Severity.WARNING, f"The two models were not compared: {reason}.", advice=advice)

@@ -1,0 +1,76 @@
+"""A model's predictions for labelled examples, and their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sqlrel.models.model import Label, Model
+from sqlrel.validation.intervals import resampled, weighted_metric
+from sqlrel.validation.metrics import class_metrics, number_metrics
+
+
+@dataclass(frozen=True)
+class Forecast:
+    predicted: np.ndarray  # numbers, or a probability for each class
+    decided: np.ndarray | None = None  # positions among the classes, where a threshold chose them
+
+    def take(self, chosen: np.ndarray) -> "Forecast":
+        return Forecast(self.predicted[chosen], None if self.decided is None else self.decided[chosen])
+
+
+def main_metric(model: Model) -> str:
+    return "roc_auc" if model.classes else "mae"
+
+
+def all_classes(model: Model, y: pd.Series) -> list[Label]:
+    """The model's own, and then any that it has never seen."""
+    return (
+        [*model.classes, *(each for each in y.unique().tolist() if each not in model.classes)] if model.classes else []
+    )
+
+
+def as_truth(classes: Sequence[Label], y: pd.Series) -> np.ndarray:
+    """Numbers, or positions among the classes."""
+    return np.array([classes.index(each) for each in y.tolist()], dtype=int) if classes else y.to_numpy(float)
+
+
+def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forecast:
+    model: Model = estimator._fitted()
+    if not classes:
+        return Forecast(estimator.predict(X))
+    own, places = estimator.predict_proba(X), np.array([classes.index(each) for each in model.classes])
+    shares = np.zeros((len(X), len(classes)))
+    shares[:, places] = own
+    return Forecast(shares, None if model.threshold is None else places[model.decide(own)])
+
+
+def constant(usual: Sequence[float], classes: Sequence[Label], n: int) -> Forecast:
+    """The majority or the mean."""
+    if not classes:
+        return Forecast(np.full(n, usual[0]))
+    shares = np.pad(np.array(usual), (0, len(classes) - len(usual)))
+    return Forecast(np.tile(shares / shares.sum(), (n, 1)))
+
+
+def measure(truth: np.ndarray, found: Forecast) -> dict[str, float]:
+    """With a threshold, also the precision and the recall of the second class."""
+    if found.predicted.ndim == 1:
+        return {name: float(each) for name, each in number_metrics(truth, found.predicted).items()}
+    scores = class_metrics(truth, found.predicted)
+    if found.decided is not None:
+        chosen = class_metrics(truth, np.eye(found.predicted.shape[1])[found.decided])
+        hits, is_chosen, is_true = (found.decided == 1) & (truth == 1), found.decided == 1, truth == 1
+        scores |= {name: chosen[name] for name in ("accuracy", "balanced_accuracy")}
+        scores |= {
+            name: hits.sum() / among.sum() if among.any() else np.nan
+            for name, among in (("precision", is_chosen), ("recall", is_true))
+        }
+    return {name: float(each) for name, each in scores.items()}
+
+
+def draws(truth: np.ndarray, forecasts: Sequence[Forecast], owners: np.ndarray) -> np.ndarray:
+    """Forecast by resample: the main metric, with the same entities drawn for each forecast."""
+    return resampled([[weighted_metric(truth, each.predicted) for each in forecasts]], [owners]).T

@@ -1,0 +1,146 @@
+"""Counts a table's rows, and a column's values, along time. The engine does the counting."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sqlglot import exp
+
+from sqlrel.engines.base import Count, Session
+from sqlrel.monitoring.distributions import as_constant
+from sqlrel.monitoring.times import tick_of
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import Length, Question
+from sqlrel.schema.tables import Kind, Link, Schema, Table
+from sqlrel.sql import nodes
+from sqlrel.sql.nodes import Node
+from sqlrel.sql.tables import names_in, table_rows
+from sqlrel.task.schedule import Time, measure_span
+
+BINS_PER_E = 25  # of a number's size, so that neighbouring bins differ by 4%
+_MAX_GROUPS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Dated:
+    """A table's rows, with the links up to the row that dates them."""
+
+    table: str
+    to_time: tuple[Link, ...] = ()
+
+
+def dated(problem: Problem, name: str) -> Dated | None:
+    stored = problem.stored_schema
+    ways = [Dated(name)] if name in problem.timed_tables and name in stored.table_names else []
+    for way in ways:
+        passed = [name, *(link.to for link in way.to_time)]
+        if stored.table(passed[-1]).time:
+            return way
+        links = problem.dating_links(passed[-1])
+        ways += [Dated(name, (*way.to_time, link)) for link in links if link.to not in passed]
+    return None
+
+
+def clock_of(problem: Problem, rows: Dated) -> Table:
+    return problem.stored_schema.table(rows.to_time[-1].to if rows.to_time else rows.table)
+
+
+def extent(session: Session, problem: Problem, table: Table) -> tuple[Time, Time] | None:
+    """The first and last time in a table with a time of its own, without a few stray ones."""
+    grain = problem.question.horizon or Length(1, "week" if problem.has_calendar else None)
+    alone = replace(problem, schema=Schema((table,)), table=table.name, question=Question(grain))
+    time = session.dialect.read(nodes.column("t", table.time or ""), table.column(table.time or ""))
+    if not has_rows(session, table, nodes.is_known(time)):
+        return None
+    span = measure_span(session, alone)
+    return span.first, span.last
+
+
+def has_rows(session: Session, table: Table, where: Node | None = None) -> bool:
+    source = table_rows(session.dialect, table, "t", names_in([where]))
+    query = nodes.select({"one": nodes.literal(1)}, source, where=where, limit=1)
+    return bool(session.counts([Count(query, f"Cannot read table {table.name!r}")])[0])
+
+
+def has_category(session: Session, table: Table, name: str, category: str | int | float) -> bool:
+    dialect, column = session.dialect, table.column(name)
+    value = dialect.category(dialect.read(nodes.column("t", name), column), column)
+    return has_rows(session, table, nodes.binary(value, "=", dialect.constant(category)))
+
+
+class Timeline:
+    """The rows up to `end`, in steps that are numbered from 0 at `start`. Times here are ticks."""
+
+    def __init__(self, session: Session, problem: Problem, rows: Dated, start: Time, end: Time, step: float) -> None:
+        self._session, self._schema, self._rows = session, problem.stored_schema, rows
+        self.start, self.end, self.step = tick_of(start), tick_of(end), step
+        dialect, clock = session.dialect, clock_of(problem, rows)
+        column = clock.column(clock.time or "")
+        time = self._read(f"t{len(rows.to_time)}", clock.name, column.name)
+        is_calendar = column.type.is_moment
+        tick = dialect.micros(dialect.finite_moment(time), column.type) if is_calendar else dialect.number(time, column)
+        self._tick = nodes.double(tick)
+
+    def activity(self, grain: float) -> pd.DataFrame:
+        """In order, the `first` and `last` time and the number `n` of the rows in each short stretch that has any."""
+        totals = {"first": exp.Min(this=self._tick), "last": exp.Max(this=self._tick), "n": nodes.count_rows()}
+        return self._fetch(totals, [self._steps(grain)]).sort_values("first", ignore_index=True)
+
+    def values(self, name: str, lookup: Link | None = None) -> pd.DataFrame:
+        """The number `n` of rows for each `step` and `value` of a column of the rows, or of those that they reference.
+
+        A number's value is the bin of its size, and minus infinity for 0. Any other column but a category has only 1.
+        """
+        dialect, table = self._session.dialect, lookup.to if lookup else self._rows.table
+        column, node = self._schema.table(table).column(name), self._read("found" if lookup else "t0", table, name)
+        if column.kind is Kind.CATEGORY:
+            value = dialect.category(node, column)
+        elif column.kind is Kind.NUMBER:
+            size = exp.Abs(this=dialect.number(node, column))
+            scaled = nodes.binary(exp.Ln(this=size), "*", nodes.literal(BINS_PER_E))
+            is_zero = nodes.binary(size, "=", nodes.literal(0))
+            value = nodes.when(is_zero, nodes.literal(-_MAX_GROUPS), exp.Floor(this=scaled))
+        else:
+            value = nodes.when(nodes.is_known(node), nodes.literal(1))
+        groups = {"step": self._steps(self.step), "value": value}
+        found = self._fetch({**groups, "n": nodes.count_rows()}, list(groups.values()), lookup)
+        if column.kind is Kind.CATEGORY:
+            return found.assign(value=pd.Series([as_constant(each) for each in found["value"]], dtype=object))
+        return found.assign(value=found["value"].astype(float).replace(-_MAX_GROUPS, -np.inf))
+
+    def _steps(self, size: float) -> Node:
+        since = nodes.binary(self._tick, "-", nodes.literal(self.start))
+        return exp.Floor(this=nodes.divide(since, nodes.literal(float(size))))
+
+    def _read(self, alias: str, table: str, name: str) -> Node:
+        return self._session.dialect.read(nodes.column(alias, name), self._schema.table(table).column(name))
+
+    def _joins(self, link: Link, child: str, parent: str) -> Node | None:
+        own, other = self._schema.table(link.table), self._schema.table(link.to)
+        return nodes.all_of(
+            self._session.dialect.links(
+                self._read(child, own.name, a), own.column(a), self._read(parent, other.name, b), other.column(b)
+            )
+            for a, b in zip(link.columns, link.to_columns, strict=True)
+        )
+
+    def _fetch(self, columns: dict[str, Node], groups: list[Node], lookup: Link | None = None) -> pd.DataFrame:
+        steps = [(link, f"t{i}", f"t{i + 1}") for i, link in enumerate(self._rows.to_time)]
+        steps += [(lookup, "t0", "found")] if lookup else []
+        conditions = [self._joins(*each) for each in steps]
+        linked = [self._read("t0", self._rows.table, name) for name in lookup.columns] if lookup else []
+        where = nodes.all_of([nodes.binary(self._tick, "<=", nodes.literal(self.end)), *map(nodes.is_known, linked)])
+
+        def source(table: str, alias: str) -> Node:
+            names = names_in([*columns.values(), *conditions, where], alias)
+            return table_rows(self._session.dialect, self._schema.table(table), alias, names)
+
+        joins = [
+            nodes.join(source(link.to, alias), on, left=alias == "found")
+            for (link, _, alias), on in zip(steps, conditions, strict=True)
+        ]
+        commonest = [nodes.ordered(nodes.count_rows(), descending=True), *map(nodes.ordered, groups)]
+        rows = source(self._rows.table, "t0")
+        query = nodes.select(columns, rows, joins=joins, where=where, group=groups, order=commonest, limit=_MAX_GROUPS)
+        found = self._session.fetch(query, f"Cannot read table {self._rows.table!r}")
+        return found.to_pandas(integer_object_nulls=True)

@@ -1,0 +1,79 @@
+"""Cutoffs as plain times: timestamps in UTC, or numbers."""
+
+import math
+from datetime import date
+from numbers import Real
+
+import pandas as pd
+
+from sqlrel.errors import SqlrelError
+from sqlrel.models.model import Model
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import A_MOMENT
+from sqlrel.task.schedule import Time, shifted, show_time
+
+Given = str | float | date | None
+
+
+def cutoffs_of(problem: Problem, X: pd.DataFrame) -> pd.Series:
+    given = X[problem.cutoff]
+    if not problem.has_calendar:
+        return given.astype(float)
+    return pd.to_datetime(given, utc=True, format="ISO8601").dt.tz_localize(None).dt.as_unit("us")
+
+
+def as_stored(time: Time) -> str | float:
+    return time.isoformat(" ") if isinstance(time, pd.Timestamp) else float(time)
+
+
+def from_stored(time: str | float) -> Time:
+    return pd.Timestamp(time) if isinstance(time, str) else time
+
+
+def tick_of(time: Time) -> float:
+    """Microseconds since 1970, or the number itself."""
+    return float(time.to_datetime64().astype("datetime64[us]").astype("int64") if hasattr(time, "year") else time)
+
+
+def time_at(problem: Problem, tick: float) -> Time:
+    return pd.Timestamp(int(tick), unit="us") if problem.has_calendar else float(tick)
+
+
+def present() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC").tz_localize(None).floor("s")
+
+
+def read_time(problem: Problem, option: str, given: Given) -> Time | None:
+    if given is None:
+        return None
+    if not problem.cutoff:
+        raise SqlrelError(f"This model was learned without a cutoff, so {option} has no meaning. Leave it out.")
+    try:
+        if problem.has_calendar and isinstance(given, str | date):
+            time = present() if given == "now" else pd.to_datetime(given, format="ISO8601", utc=True).tz_localize(None)
+            if not pd.isna(time):
+                return time
+        elif not problem.has_calendar and isinstance(given, str | Real) and math.isfinite(float(given)):
+            return float(given)
+    except ValueError:
+        pass
+    wanted = 'a date such as 2024-01-31, or "now"' if problem.has_calendar else "a number, as the model's cutoff is"
+    raise SqlrelError(f"{option} must be {wanted}, not {given!r}.")
+
+
+def first_unseen(model: Model, since: Given) -> Time | None:
+    """The first cutoff to score. By default it is the first whose outcome has no part in a training label."""
+    problem, asked = model.problem, read_time(model.problem, "since (--since)", since)
+    if not model.training or not model.training.cutoffs:
+        return asked
+    last = from_stored(model.training.cutoffs[-1])
+    if problem.question.horizon:
+        first = shifted(last, problem.question.horizon)
+    elif problem.has_calendar:
+        first = last + pd.Timedelta(microseconds=1)
+    else:
+        first = max(last + A_MOMENT, math.nextafter(last, math.inf))
+    if asked is not None and asked < first:
+        bound = f"{show_time(first)} or later" if problem.question.horizon else f"later than {show_time(last)}"
+        raise SqlrelError(f"The model learned from outcomes after {show_time(asked)}. Make since (--since) {bound}.")
+    return first if asked is None else asked
