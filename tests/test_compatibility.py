@@ -115,6 +115,18 @@ def test_a_version_3_model_keeps_its_values_and_the_names_of_its_columns(name):
     assert list(model.get_feature_names_out()) == sample["names"]
 
 
+def test_a_version_3_model_keeps_its_threshold_and_the_record_of_its_training():
+    with open_sample_database() as connection:
+        model = sqlrel.load(SAMPLES / "model-v3-training.json", sqlrel.connect(connection))
+        X = connection.sql("FROM customer ORDER BY id LIMIT 3").df()
+        np.testing.assert_allclose(model.predict_proba(X)[:, 1], [0.142413, 0.142413, 0.093291], atol=1e-6)
+        assert model.predict(X).tolist() == [True, True, False]
+        checkup = sqlrel.monitor(model)
+    training = checkup.as_json()["training"]
+    assert (training["n_examples"], training["withheld"], checkup.since) == (90, ("spend",), "2024-06-30")
+    assert training["held_out"]["method"] == "2-fold cross-validation" and checkup.periods
+
+
 def test_a_schema_file_with_a_question_gives_the_task_that_it_gave():
     with duckdb.connect() as connection:
         connection.execute((SAMPLES / "database-v2.sql").read_text())

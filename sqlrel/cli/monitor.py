@@ -94,8 +94,7 @@ def _show_periods(model: "Model", found: "Checkup") -> None:
         say(f"Precision and recall are of {model.classes[1]}, predicted from a probability of {model.threshold:.3g}.")
     if rivals:
         say(f"\n{metric} beside the baselines", "bold")
-        figures = ((each.name, [each.scores, *map(each.baselines.__getitem__, rivals)]) for each in periods)
-        beside = [(name, *(_shown(scores[metric]) for scores in some)) for name, some in figures]
+        beside = [(p.name, _shown(p.scores[metric]), *(_shown(p.baselines[name]) for name in rivals)) for p in periods]
         show_table(["cutoff", "model", *rivals], beside, right=range(1, len(rivals) + 2))
 
 

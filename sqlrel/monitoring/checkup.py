@@ -136,7 +136,8 @@ class _Monitor:
         elif not problem.target:
             self._note("no_outcomes", "The model's task has no target, so its outcomes are unknown.")
         elif not problem.question.entity or (self._start is not None and self._end is not None):
-            return settled_examples(self._task, self._start, self._end_of_labels(), self._sample)
+            trained = [from_stored(each) for each in self._model.training.cutoffs] if self._model.training else []
+            return settled_examples(self._task, trained, self._start, self._end_of_labels(), self._sample)
         return None
 
     def _end_of_labels(self) -> Time | None:
@@ -144,8 +145,8 @@ class _Monitor:
         problem = self._model.problem
         if self._as_of is not None or not problem.question.horizon or self._end is None:
             return self._as_of
-        # With whole days or numbers, the last one is taken to be complete. A computed label has a check of its own.
-        return self._end + (pd.Timedelta(days=1) if problem.has_calendar else 1)
+        step = pd.Timedelta(days=1) if problem.has_calendar else 1
+        return self._end + step if self._end == _round(self._end) else self._end  # a last whole day is complete
 
     def _scores(self, settled: Settled) -> tuple[list[Period], list[Finding]]:
         is_new = np.ones(len(settled.y), dtype=bool)

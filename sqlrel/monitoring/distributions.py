@@ -13,9 +13,8 @@ from sqlrel.language.terms import Constant, Path, Value
 from sqlrel.models.model import Ensemble
 from sqlrel.models.training import Distribution
 from sqlrel.monitoring.readings import column_summaries, tells_the_time
-from sqlrel.monitoring.times import cutoffs_of
+from sqlrel.monitoring.times import typed_cutoffs
 from sqlrel.schema.problem import Problem
-from sqlrel.task.frames import to_pandas
 
 MAX_EXAMPLES = 2000  # a share of so many is right to about 0.02
 FEWEST_ENTITIES = 20
@@ -57,7 +56,7 @@ def distributions_of(
     problem = examples.problem
     if not values or len(np.unique(entities)) < FEWEST_ENTITIES:
         return ()
-    times = cutoffs_of(problem, to_pandas(examples.rows.select([problem.cutoff]))) if problem.cutoff else None
+    times = typed_cutoffs(examples) if problem.cutoff else None
     stretches = [] if times is None else _slices(times.rank(method="min") * _N_STRETCHES // (len(times) + 1))
     seasons = [] if times is None or not problem.has_calendar else _seasons(times)
     columns = columns_for(examples, long_histories, values)
@@ -72,7 +71,7 @@ def _slices(groups: pd.Series) -> list[np.ndarray]:
 
 def _seasons(times: pd.Series) -> list[np.ndarray]:
     """A long stretch would average away the months, the weekdays and the times of day."""
-    return [each for part in (times.dt.month, times.dt.weekday, times.dt.hour // 3) for each in _slices(part)]
+    return [each for part in (times.dt.month, times.dt.day_of_week, times.dt.hour // 3) for each in _slices(part)]
 
 
 def _summed_up(

@@ -15,7 +15,7 @@ from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.statement import Statement
 from sqlrel.task.frames import entity_columns, to_pandas
 from sqlrel.task.reading import read_examples
-from sqlrel.task.schedule import MOST_CUTOFFS, Time, measure_span, shifted
+from sqlrel.task.schedule import FEWEST_CUTOFFS, MOST_CUTOFFS, Time, measure_span, shifted
 from sqlrel.task.task import Task
 
 _EARLIER_CUTOFFS = 6  # that baselines learn from
@@ -56,15 +56,21 @@ def with_cutoffs(problem: Problem, cutoffs: list[Time]) -> Problem:
     return replace(problem, question=replace(problem.question, cutoffs=tuple(map(as_stored, sorted(set(cutoffs))))))
 
 
-def settled_examples(task: Task, start: Time | None, end: Time | None, sample: int | None) -> Settled:
-    """Those that settle by `end`. Of generated ones, those from `start` on and a few cutoffs' from before."""
+def settled_examples(
+    task: Task, trained: list[Time], start: Time | None, end: Time | None, sample: int | None
+) -> Settled:
+    """Those that settle by `end`. Of generated ones, those from `start` on and a few cutoffs' from before.
+
+    `trained` has the first and last cutoff of the training, which shows how many cutoffs can be afforded.
+    """
     problem, horizon = task._problem, task._problem.question.horizon
     if problem.question.entity and horizon and start is not None and end is not None:
         end = min(end, covered_until(task))
         last, every = shifted(min(start, end), horizon * -1), problem.question.every or horizon
         listed = [each for each in map(from_stored, problem.question.cutoffs) if each <= last]
         earlier = listed[-_EARLIER_CUTOFFS:] or [shifted(last, every * -k) for k in range(_EARLIER_CUTOFFS)]
-        problem = with_cutoffs(problem, earlier + cutoffs_from(problem, start, end))
+        most = max(FEWEST_CUTOFFS, len(cutoffs_from(problem, *trained)) if trained else MOST_CUTOFFS)
+        problem = with_cutoffs(problem, earlier + cutoffs_from(problem, start, end)[-most:])
     rows, census = read_examples(task.db, problem, True, sample)
     frame = to_pandas(rows)
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]

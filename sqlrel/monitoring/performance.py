@@ -13,7 +13,17 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.models.model import Model
 from sqlrel.monitoring.examples import Settled, latest, owners_of
 from sqlrel.monitoring.faults import named
-from sqlrel.monitoring.scores import Forecast, all_classes, as_truth, constant, draws, forecast, main_metric, measure
+from sqlrel.monitoring.scores import (
+    Forecast,
+    all_classes,
+    as_truth,
+    constant,
+    draws,
+    forecast,
+    main_metric,
+    main_score,
+    measure,
+)
 from sqlrel.task.schedule import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval
@@ -33,7 +43,7 @@ class Period:
     predicted: float
     scores: dict[str, float]
     interval: tuple[float, float]  # the middle 95% of the main metric
-    baselines: dict[str, dict[str, float]]
+    baselines: dict[str, float]  # the main metric of each
 
 
 class Performance:
@@ -78,7 +88,7 @@ class Performance:
             means = float(np.mean(truth == 1)), float(own.predicted[:, 1].mean())
         elif not self._classes:
             means = float(truth.mean()), float(own.predicted.mean())
-        rivals = {rival: measure(truth, each.take(rows)) for rival, each in self._rivals.items()}
+        rivals = {rival: main_score(truth, each.take(rows)) for rival, each in self._rivals.items()}
         ends = interval(draws(truth, [own], self._owners[rows])[0])
         return Period(name, len(truth), *means, measure(truth, own), ends, rivals)
 
@@ -98,7 +108,7 @@ class Performance:
         skill = self._skill(own, plain)
         if np.isnan(skill).all():
             return
-        score = f"On {which}, {metric} is {measure(truth, self._own.take(rows))[metric]:,.3f}"
+        score = f"On {which}, {metric} is {main_score(truth, self._own.take(rows)):,.3f}"
         if expected := self._expected():
             least, source = expected
             if np.nanmean(skill) + _ERRORS * np.nanstd(skill) < least - max(_LOST_SHARE * least, _LOST_SKILL):
@@ -134,7 +144,7 @@ class Performance:
 
     def _expected_of_one_feature(self) -> tuple[float, str] | None:
         """Its score on its own examples flatters a model, so its best feature's counts if that is lower."""
-        X, features, metric = self._settled.X, self._model.ensemble.features, main_metric(self._model)
+        X, features = self._settled.X, self._model.ensemble.features
         old = np.flatnonzero(self._is_old)
         if len(old) < _FEWEST_JUDGED or not features:
             return None
@@ -147,7 +157,7 @@ class Performance:
         forecasts = [own, Forecast(predicted.reshape(own.predicted.shape)), self._plain(len(truth))]
         *both, plain = draws(truth, forecasts, owners_of(self._model.problem, X)[tried])
         lows = [interval(self._skill(each, plain))[0] for each in both]
-        figure = measure(truth, forecasts[int(np.argmin(lows))])[metric]
+        figure = main_score(truth, forecasts[int(np.argmin(lows))])
         beside = "" if self._classes else f", beside {np.nanmean(plain):,.3f}"
         return min(lows), f"On earlier examples it was {figure:,.3f} or better{beside}"
 

@@ -19,8 +19,7 @@ from sqlrel.models.model import Ensemble, Label, Model, Output, to_probabilities
 from sqlrel.models.training import HeldOut, Training
 from sqlrel.monitoring.distributions import MAX_EXAMPLES, distributions_of, watched_values
 from sqlrel.monitoring.readings import summarised_column
-from sqlrel.monitoring.times import as_stored, cutoffs_of
-from sqlrel.task.frames import to_pandas
+from sqlrel.monitoring.times import as_stored, typed_cutoffs
 from sqlrel.validation.assessment import Assessment
 
 
@@ -45,7 +44,7 @@ def record_training(
     usual = (to_probabilities(targets, Output.MEAN) if classes else targets).mean(axis=0)
     training = Training(day, len(examples), int(entities.max()) + 1, tuple(float(f"{each:.6g}") for each in usual))
     if problem.cutoff:
-        times = cutoffs_of(problem, to_pandas(examples.rows.select([problem.cutoff])))
+        times = typed_cutoffs(examples)
         training = replace(training, cutoffs=(as_stored(times.min()), as_stored(times.max())))
     if budget.time_used() > 1:  # monitoring can work the distributions out from the database instead
         return training

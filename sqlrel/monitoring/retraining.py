@@ -81,7 +81,12 @@ def retrain(model: Any, *, since: Given = None, sample: int | None = None) -> Re
         new._model = replace(new._fitted(), threshold=old.threshold)
     elif old.threshold is not None:
         warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
-    assessment, comparison = _judged(model, new, X, own, y, start) if makes_predictions(old) else (None, None)
+    assessment = comparison = None
+    try:
+        if makes_predictions(old):
+            assessment, comparison = _judged(model, new, X, own, y, start)
+    except SqlrelError as error:  # the model is still worth having
+        warn(Finding("no_comparison", Severity.WARNING, f"The new model was not scored or compared. {error}"))
     record_learning(new, assessment, sample)
     return Retraining(new, comparison)
 
@@ -101,14 +106,10 @@ def _task_today(old: Model, task: Task) -> Task:
 
 def _judged(
     old: Any, new: Any, X: pd.DataFrame, own: pd.DataFrame, y: pd.Series, start: Time | None
-) -> tuple[Assessment | None, Comparison | None]:
+) -> tuple[Assessment, Comparison | None]:
     """The new model's held-out score, from the same fit as the comparison."""
     fair = _unseen_by_both(new.task, X, start)
-    try:
-        splits = fair or make_splits(new.task, X, y, None, None, seed=0, quick=True)
-    except SqlrelError as error:  # the model is still worth having
-        warn(Finding("no_comparison", Severity.WARNING, f"The new model has no held-out score. {error}"))
-        return None, None
+    splits = fair or make_splits(new.task, X, y, None, None, seed=0, quick=True)
     with warnings.catch_warnings(action="ignore", category=SqlrelWarning):  # the first fit has warned already
         trials = run_trials(new, own, y, splits)
     owners = [owners_of(new.task._problem, X)[held_out] for _, held_out in splits.masks]

@@ -71,6 +71,10 @@ def measure(truth: np.ndarray, found: Forecast) -> dict[str, float]:
     return {name: float(each) for name, each in scores.items()}
 
 
+def main_score(truth: np.ndarray, found: Forecast) -> float:
+    return float(weighted_metric(truth, found.predicted)(np.ones(len(truth))))
+
+
 def draws(truth: np.ndarray, forecasts: Sequence[Forecast], owners: np.ndarray) -> np.ndarray:
     """Forecast by resample: the main metric, with the same entities drawn for each forecast."""
     return resampled([[weighted_metric(truth, each.predicted) for each in forecasts]], [owners]).T

@@ -35,7 +35,7 @@ GRAINS_PER_STEP = 7
 _FEWEST_ROWS, _ROWS_PER_BATCH, _FEWEST_BATCHES = 20, 100, 3
 _SILENCE = 1.5  # times the longest gap so far
 _RECENT_STEPS, _REMEMBERED_STEPS = 4, 260
-_FEWER, _MORE = 0.5, 3.0  # times the rows of the slowest, and of the busiest, earlier stretch
+_FEWER, _MORE = 0.5, 1.5  # times the rows of the slowest, and of the busiest, earlier stretch
 _MORE_MISSING, _NOTABLE_SHARE = 0.2, 0.05
 _ERRORS = 4  # many columns are checked on every run
 
@@ -51,7 +51,9 @@ def loading_faults(problem: Problem, table: str, timeline: Timeline, columns: tu
     allowed, silence = _SILENCE * longest_gap + 2 * grain, timeline.end - last
     if last + allowed < timeline.start:  # the model has learned with it silent
         return
-    if silence > allowed and silence * earlier["n"].sum() / (earlier["last"].iloc[-1] - first) >= _FEWEST_ROWS:
+    n_missed = silence * earlier["n"].sum() / (earlier["last"].iloc[-1] - first)
+    # Where rows arrive only once they are complete, the newest are always few, but updates go on.
+    if silence > allowed and n_missed >= _FEWEST_ROWS and timeline.end - timeline.last_update() > allowed:
         evidence = (
             f"Table {table!r} has no row after {_when(problem, last)}, which is {_length(problem, silence)} before "
             f"{_when(problem, timeline.end)}. Its longest gap used to be {_length(problem, longest_gap)}."
@@ -65,7 +67,8 @@ def loading_faults(problem: Problem, table: str, timeline: Timeline, columns: tu
         earlier["first"], timeline.start - window * np.arange(n_windows + 1)[::-1], weights=earlier["n"]
     )
     low, high, n = usual[0].min(), usual[0].max(), activity["n"][activity["last"] > timeline.end - window].sum()
-    if n < min(_FEWER * low, low - _ERRORS * low**0.5) or n > max(_MORE * high, _FEWEST_ROWS):
+    most = high * max(_MORE, (high / max(low, 1)) ** 2)  # a table that has swung may swing further
+    if n < min(_FEWER * low, low - _ERRORS * low**0.5) or n > max(most, high + _ERRORS * high**0.5):
         evidence = (
             f"Table {table!r} got {n:,} rows in the last {_length(problem, window)}. "
             f"It used to get {low:,.0f} to {high:,.0f} in that time."

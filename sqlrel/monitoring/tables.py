@@ -1,12 +1,13 @@
 """The tables that a model reads: how far their data reaches, and which checks each one gets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from sqlrel import progress
 from sqlrel.engines.base import Session
-from sqlrel.findings import Finding
+from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Step, walk
 from sqlrel.models.model import Model
 from sqlrel.monitoring.faults import lost_category, named, stopped_table
@@ -64,7 +65,9 @@ class Tables:
 
         for name, rows in self._dated.items():
             if name not in empty and (name != problem.table or self._reads_other_examples):
-                yield from loading_faults(problem, name, timeline(rows), self._columns_of(name))
+                for found in loading_faults(problem, name, timeline(rows), self._columns_of(name)):
+                    # Examples usually end before the rows that decide their outcomes do.
+                    yield replace(found, severity=Severity.WARNING) if name == problem.table else found
         checked = [place for place in self._places if place[0] not in empty and self._is_checked(place)]
         for done, place in enumerate(checked):
             progress.report("Checking the tables", done, len(checked))

@@ -74,12 +74,24 @@ class Timeline:
     def __init__(self, session: Session, problem: Problem, rows: Dated, start: Time, end: Time, step: float) -> None:
         self._session, self._schema, self._rows = session, problem.stored_schema, rows
         self.start, self.end, self.step = tick_of(start), tick_of(end), step
-        dialect, clock = session.dialect, clock_of(problem, rows)
-        column = clock.column(clock.time or "")
-        time = self._read(f"t{len(rows.to_time)}", clock.name, column.name)
-        is_calendar = column.type.is_moment
-        tick = dialect.micros(dialect.finite_moment(time), column.type) if is_calendar else dialect.number(time, column)
-        self._tick = nodes.double(tick)
+        clock = clock_of(problem, rows)
+        self._tick = self._tick_in(f"t{len(rows.to_time)}", clock.name, clock.time or "")
+
+    def _tick_in(self, alias: str, table: str, name: str) -> Node:
+        dialect, column = self._session.dialect, self._schema.table(table).column(name)
+        time = self._read(alias, table, name)
+        if column.type.is_moment:
+            return nodes.double(dialect.micros(dialect.finite_moment(time), column.type))
+        return dialect.number(time, column)
+
+    def last_update(self) -> float:
+        """The latest time at which a late column was filled in, as when a ticket was closed."""
+        table = self._schema.table(self._rows.table)
+        names = sorted({each.late.column for each in table.columns if each.late and each.late.column})
+        ticks = (self._tick_in("t0", table.name, name) for name in names)
+        passed = (nodes.when(nodes.binary(tick, "<=", nodes.literal(self.end)), tick) for tick in ticks)
+        lasts: dict[str, Node] = {f"last{i}": exp.Max(this=tick) for i, tick in enumerate(passed)}
+        return float(self._fetch(lasts, []).fillna(-np.inf).to_numpy(float).max()) if lasts else -np.inf
 
     def activity(self, grain: float) -> pd.DataFrame:
         """In order, the `first` and `last` time and the number `n` of the rows in each short stretch that has any."""

@@ -4,14 +4,19 @@ import math
 from datetime import date
 from numbers import Real
 
+import numpy as np
 import pandas as pd
 
 from sqlrel.errors import SqlrelError
+from sqlrel.features.examples import Examples
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT
+from sqlrel.sql import nodes
+from sqlrel.sql.dialect import DUCKDB
 from sqlrel.task.schedule import Time, shifted, show_time
 
+_CALENDAR = np.datetime64("0001-01-01", "us"), np.datetime64("9999-12-31", "us")
 Given = str | float | date | None
 
 
@@ -20,6 +25,17 @@ def cutoffs_of(problem: Problem, X: pd.DataFrame) -> pd.Series:
     if not problem.has_calendar:
         return given.astype(float)
     return pd.to_datetime(given, utc=True, format="ISO8601").dt.tz_localize(None).dt.as_unit("us")
+
+
+def typed_cutoffs(examples: Examples) -> pd.Series:
+    """As the engine has read them, which takes more spellings than pandas does, and more years than Python has."""
+    problem, order = examples.problem, [nodes.ordered(nodes.column("t", examples.number))]
+    column = problem.examples.column(problem.cutoff or "")
+    node = nodes.column("t", column.name)
+    tick = DUCKDB.micros(node, column.type) if problem.has_calendar else nodes.double(node)
+    query = nodes.select({"tick": tick}, nodes.relation(examples.local_relation, "t"), order=order)
+    ticks = examples.session.local.fetch(query)[0].to_numpy()
+    return pd.Series(ticks.astype("datetime64[us]").clip(*_CALENDAR) if problem.has_calendar else ticks)
 
 
 def as_stored(time: Time) -> str | float:
