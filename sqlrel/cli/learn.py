@@ -64,6 +64,7 @@ def learn(
     objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
     o.check_output(out, source, schema)
     with working() as warnings:
+        from sqlrel.monitoring.recording import record_learning
         from sqlrel.validation.assessment import assess
         from sqlrel.validation.splits import make_splits
 
@@ -80,6 +81,7 @@ def learn(
             # The fit on all examples has warned already, and each split would say the same in other words.
             with deadline.scoring(model, len(splits.masks), is_quiet=True):
                 assessment = assess(model, X, y, splits)
+        record_learning(model, assessment, sample)
         if out:
             model.save(out)
     features = model.features_

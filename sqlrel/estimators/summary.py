@@ -13,6 +13,7 @@ from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.explain.summary import compare, compare_on_trials, summarize
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text
+from sqlrel.monitoring.recording import for_summary
 from sqlrel.task import inputs
 from sqlrel.task.frames import as_frame, with_cutoff
 from sqlrel.task.task import Task
@@ -53,6 +54,7 @@ class _Summary(Estimator):
             measures = compare(model, full._scorer(), *held_out)
         else:
             measures = self._compare_on_refits(full, X, y, held_out) if held_out else {}
+        model = replace(model, training=for_summary(model))
         measures = model.measures | {name: value for name, value in measures.items() if not np.isnan(value)}
         self._adopt(replace(model, estimator=type(self).__name__, options=self._options(), measures=measures))
         return self
