@@ -75,6 +75,7 @@ def learn(
     o.check_output(out, source, schema)
     decision = Threshold(threshold, label, score)
     with working() as warnings:
+        from sqlrel.monitoring.recording import record_learning
         from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
 
@@ -94,6 +95,7 @@ def learn(
             with _saved_first(model, out, decision), deadline.scoring(model, len(splits.masks), is_quiet=True):
                 trials = decision.settle(model, run_trials(model, X, y, splits))
                 assessment = assess(model, X, y, splits, trials)
+        record_learning(model, assessment, sample)
         if out:
             model.save(out)
     features = model.features_
