@@ -1,7 +1,7 @@
 """`sqlrel report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,6 +9,7 @@ import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, working
 from sqlrel.cli.setup import open_model
+from sqlrel.errors import SqlrelError, resolve_name
 
 
 def report(
@@ -18,6 +19,10 @@ def report(
         Path | None, Option(help="The schema file that the model was learned with; what it says is then no guess.")
     ] = None,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
+    title: Annotated[str | None, Option(help="The heading. By default the question, in words.")] = None,
+    class_name: Annotated[
+        list[str] | None, Option(metavar="CLASS=NAME", help="What to call a class, as in true=leaves. Repeat it.")
+    ] = None,
     folds: o.Folds = None,
     split: o.Split = None,
     refit: Annotated[bool, Option(help="Measure held-out figures, which takes extra fits.")] = True,
@@ -32,8 +37,23 @@ def report(
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
         model = open_model(model_file, source, schema, None, threads, memory_limit)
-        sqlrel.write_report(model, out, folds=folds, split=split, refit=refit, evidence=evidence)
+        names = dict(_class_and_name(text, model._fitted().classes) for text in class_name or ())
+        sqlrel.write_report(
+            model, out, folds=folds, split=split, refit=refit, evidence=evidence, title=title, class_names=names
+        )
     if as_json:
         show_json({"out": out, **warnings.as_json()})
     else:
         say(f"Wrote {out}." + (" It holds rows of the database, so share it as you would those." if evidence else ""))
+
+
+def _class_and_name(text: str, classes: tuple[Any, ...]) -> tuple[Any, str]:
+    if not classes:
+        raise SqlrelError("The model predicts no classes, so it takes no --class-name. Leave that out.")
+    if "=" not in text:
+        raise SqlrelError(f"--class-name takes CLASS=NAME, such as {classes[-1]}=leaves, not {text!r}.")
+    by_text = {str(label): label for label in classes}
+    # A class may itself hold an equals sign, as "<=50K" does.
+    starting = [each for each in by_text if text.lower().startswith(f"{each.lower()}=")]
+    end = max(map(len, starting), default=text.index("="))
+    return by_text[resolve_name(text[:end], by_text, "--class-name: the model has no class")], text[end + 1 :]

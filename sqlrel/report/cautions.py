@@ -1,5 +1,6 @@
 """A model's findings, the guesses that it rests on, and what was kept from it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from warnings import catch_warnings
 
@@ -20,12 +21,54 @@ from sqlrel.task.definition import warn_of_doubtful_rows
 from sqlrel.task.frames import input_columns
 from sqlrel.wording.voice import FIRST_WORDING
 
+# What a kind of finding means to a reader who did not make the model. Other kinds are said by their severity.
+_MEANINGS = {
+    "near_copy": "One value nearly gives the answer away, so it may have been recorded after the outcome.",
+    "no_cutoff": "Nothing stops it from reading records from after the outcome.",
+    "no_horizon": "The outcomes that it learned from may overlap those that it was tested on, which would flatter it.",
+    "dominant_column": "It rests on very few columns. They must be known at the time of prediction.",
+    "undated_table": "Some tables have no dates, so it may have read records that were added later.",
+    "undated_entity": "Some examples may date from before their subject existed, which would flatter it.",
+    "rows_at_cutoff": "It cannot see some records that are dated at the very time of prediction.",
+    "hidden_history": "It cannot see the history of the columns that the outcome comes from.",
+    "null_time": "Some records have no date, so it cannot see them.",
+    "incomparable_time": "Some data is left out, as its times cannot be compared with the others.",
+    "unused_table": "Some tables are not linked to the rest, so it knows nothing of them.",
+    "unused_file": "Some files were not read, so it knows nothing of them.",
+    "left_out": "The search left out some combinations of tables and columns, so it may have missed a pattern there.",
+    "identifiers": "Columns of identifiers or free text are left out.",
+    "null_key": "Some records have no key.",
+    "repeated_key": "Some records share a key that should be unique.",
+    "dangling_link": "Some records refer to others that do not exist.",
+    "no_signal": "It found no pattern that held on new examples.",
+    "sampled_examples": "It learned from only some of the examples.",
+    "time_limit": "Learning was cut short, so a better model may be possible.",
+    "foreign_columns": "Some columns that it was given are not in the database, and are not used.",
+}
+_BY_SEVERITY = {
+    Severity.LEAK: "It may read something that will not be known at the time of prediction.",
+    Severity.QUESTION: "The data does not show whether something that it reads is known at the time of prediction.",
+    Severity.HANDLED: "Something that could have told it the future was found, and kept from it.",
+    Severity.WARNING: "A check gave a warning that its author should read.",
+}
+
+
+@dataclass(frozen=True)
+class Caution:
+    """Findings that mean the same to the reader."""
+
+    meaning: str
+    findings: list[Finding]
+
+    @property
+    def finding(self) -> Finding:
+        return self.findings[0]
+
 
 @dataclass(frozen=True)
 class Cautions:
-    leaks: list[str]
-    handled: list[str]
-    warnings: list[str]
+    doubts: list[Caution]  # on the scores; the most serious first
+    others: list[Caution]
     guesses: list[str]
     unused_tables: list[str]
     unused_columns: list[str]
@@ -38,14 +81,22 @@ def find_cautions(study: Study) -> Cautions:
         warn(finding)
     skipped = [name for name, entry in db._settings.tables.items() if entry.skip]
     unsaid = [] if any(found.kind == "no_cutoff" for found in findings) else _missing_cutoff(problem)
+    cautions = _by_meaning([*findings, *unsaid])
     return Cautions(
-        leaks=[*(str(found) for found in findings if found.is_open), *unsaid],
-        handled=[str(found) for found in findings if found.severity is Severity.HANDLED],
-        warnings=[str(found) for found in findings if found.severity is Severity.WARNING],
+        doubts=[each for each in cautions if each.finding.is_open],
+        others=[each for each in cautions if not each.finding.is_open],
         guesses=_guesses(db._discovery, problem.schema),
         unused_tables=sorted({*db.schema.table_names, *db.schema.left_out, *skipped} - set(problem.schema.table_names)),
         unused_columns=_unused_columns(problem),
     )
+
+
+def _by_meaning(findings: list[Finding]) -> list[Caution]:
+    groups: defaultdict[tuple[Severity, str], list[Finding]] = defaultdict(list)
+    for finding in sorted(findings, key=lambda each: list(Severity).index(each.severity)):
+        meaning = None if finding.severity is Severity.HANDLED else _MEANINGS.get(finding.kind)
+        groups[finding.severity, meaning or _BY_SEVERITY[finding.severity]].append(finding)
+    return [Caution(meaning, alike) for (_, meaning), alike in groups.items()]
 
 
 def _check_again(study: Study) -> tuple[Finding, ...]:
@@ -69,12 +120,13 @@ def _check_again(study: Study) -> tuple[Finding, ...]:
     return tuple(found)
 
 
-def _missing_cutoff(problem: Problem) -> list[str]:
+def _missing_cutoff(problem: Problem) -> list[Finding]:
     """Said even where the cutoff was turned off on purpose, as the reader may not know that."""
     dated = [table.name for table in problem.schema.tables if table.time and table.name != problem.table]
     if problem.cutoff or not dated:
         return []
-    return [f"The model has no cutoff, so it may read rows from after the outcome in {', '.join(dated)}."]
+    evidence = f"The model has no cutoff, so it may read rows from after the outcome in {', '.join(dated)}."
+    return [Finding("no_cutoff", Severity.QUESTION, evidence, advice="That is fine if the outcome has no time.")]
 
 
 def _check_search(study: Study) -> None:

@@ -89,22 +89,38 @@ def _curve(axes: Axes, x: np.ndarray, y: np.ndarray, k: int, steps: bool = False
     axes.plot(x[kept], y[kept], color=COLOURS[k], dashes=DASHES[k], linewidth=1.9, drawstyle=style)
 
 
-def roc(rankings: Sequence[Ranking]) -> Markup:
+def _at_threshold(ranking: Ranking, threshold: float) -> tuple[float, float, float]:
+    """The shares of cases found, of the others that raise an alarm, and of alarms that are right."""
+    is_case, alarms = ranking[0], ranking[1] >= threshold
+    return alarms[is_case].mean(), alarms[~is_case].mean(), is_case[alarms].mean() if alarms.any() else np.nan
+
+
+def _mark(axes: Axes, x: float, y: float) -> None:
+    axes.plot(x, y, "o", color=COLOURS[1], markersize=8, markeredgecolor="white")
+
+
+def roc(rankings: Sequence[Ranking], threshold: float | None) -> Markup:
     with _square("ROC curve", "False alarms, among the others", "Cases found") as chart:
         _reference(chart.axes, (0, 0), 1)
         for k, ranking in enumerate(rankings):
             false_alarms, found, _ = roc_curve(*ranking)
             _curve(chart.axes, false_alarms, found, k)
+        if threshold is not None:
+            found, false_alarms, _ = _at_threshold(rankings[0], threshold)
+            _mark(chart.axes, false_alarms, found)
     return chart.svg
 
 
-def precision_recall(rankings: Sequence[Ranking]) -> Markup:
+def precision_recall(rankings: Sequence[Ranking], threshold: float | None) -> Markup:
     with _square("Precision-recall curve", "Cases found", "Alarms that are right") as chart:
         if len(rankings) == 1:
             _reference(chart.axes, (0, rankings[0][0].mean()), 0)
         for k, ranking in enumerate(rankings):
             precision, recall, _ = precision_recall_curve(*ranking)
             _curve(chart.axes, recall, precision, k, steps=True)
+        if threshold is not None:
+            recall, _, precision = _at_threshold(rankings[0], threshold)
+            _mark(chart.axes, recall, precision)
     return chart.svg
 
 
@@ -158,9 +174,9 @@ def error_sizes(truth: np.ndarray, predicted: np.ndarray) -> Markup:
     return chart.svg
 
 
-def effect(title: str, shown: Effect, say: Callable[[float], str]) -> Markup:
+def effect(title: str, shown: Effect, say: Callable[[float], str], how_many: Callable[[int], str]) -> Markup:
     groups, height = shown.groups, 0.1 + 0.38 * len(shown.groups)
-    left = min(0.5, 0.04 + 0.018 * max(12, *(len(group.label) for group in groups)))
+    left = min(0.5, 0.04 + 0.018 * max(14, *(len(group.label) for group in groups)))
     with _chart(title, (4.2, height), (left, 0.05 / height, 0.85 - left, 1 - 0.1 / height)) as chart:
         axes, rows = chart.axes, range(len(groups))
         axes.barh(rows, [group.actual for group in groups], 0.66, color=_BAR)
@@ -170,7 +186,7 @@ def effect(title: str, shown: Effect, say: Callable[[float], str]) -> Markup:
         for row, group in enumerate(groups):
             beside = axes.get_yaxis_transform()
             axes.text(-0.04, row + 0.02, group.label, transform=beside, ha="right", color=COLOURS[-1])
-            axes.text(-0.04, row + 0.38, f"{group.size:,} examples", transform=beside, ha="right", color=_QUIET, size=8)
+            axes.text(-0.04, row + 0.38, how_many(group.size), transform=beside, ha="right", color=_QUIET, size=8)
             axes.text(1.02, row + 0.13, say(group.actual), transform=beside, color=COLOURS[-1], weight="bold")
         axes.set(xticks=[], yticks=[], ylim=(len(groups) - 0.5, -0.5))
         axes.spines["bottom"].set_visible(False)

@@ -22,11 +22,13 @@ _MAX_GROUPS = 5
 _N_THRESHOLDS = 20
 _N_PROBES = 300
 
+Span = tuple[float, float]  # over the first, and up to the second
+
 
 @dataclass(frozen=True)
 class Group:
     label: str
-    size: int
+    size: int  # among the study's examples
     actual: float
     modelled: float | None  # the mean prediction if all examples had this group's values: the partial dependence
 
@@ -52,7 +54,8 @@ def top_features(study: Study) -> list[Effect]:
 
 def effect_of(study: Study, index: int) -> Effect:
     feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
-    groups = [(label, rows) for label, rows in _ranges(feature, values, truth) if rows.sum() >= MIN_GROUP]
+    large = [(span, rows) for span, rows in ranges_of(feature, values, truth) if rows.sum() >= MIN_GROUP]
+    groups = [(_label(feature, *span, values[rows]) if span else "missing", rows) for span, rows in large]
     # Of several classes, the one whose share differs most between the groups.
     differences = sum(rows.sum() * (truth[rows].mean(axis=0) - truth.mean(axis=0)) ** 2 for _, rows in groups)
     output = 1 if len(study.model.classes) == 2 else int(np.argmax(differences))
@@ -69,15 +72,11 @@ def effect_of(study: Study, index: int) -> Effect:
     return Effect(feature, study.model.ensemble.importances[index], output, float(truth[:, output].mean()), shown)
 
 
-def _ranges(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Each range's label, and a mask of its examples."""
+def ranges_of(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[Span | None, np.ndarray]]:
+    """Ranges between which `truth` differs, each with a mask of its examples. The last is of the missing values."""
     known = ~np.isnan(values)
-    ranges = [("missing", ~known)]
-    if known.any():
-        edges = pairwise([-np.inf, *_cuts(values[known], truth[known], is_exact(feature)), np.inf])
-        masks = [(low, high, (values > low) & (values <= high)) for low, high in edges]
-        ranges[:0] = [(_label(feature, low, high, values[rows]), rows) for low, high, rows in masks]
-    return ranges
+    edges = [-np.inf, *_cuts(values[known], truth[known], is_exact(feature)), np.inf] if known.any() else []
+    return [*(((low, high), (values > low) & (values <= high)) for low, high in pairwise(edges)), (None, ~known)]
 
 
 def _cuts(values: np.ndarray, truth: np.ndarray, exact: bool) -> list[float]:

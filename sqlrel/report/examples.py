@@ -4,39 +4,28 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from sqlrel import progress
 from sqlrel.explain.explanation import Explanation, Reason
-from sqlrel.explain.reading import with_dates
 from sqlrel.models.model import Label
 from sqlrel.report import phrases
+from sqlrel.report.evidence import Rows, cell, rows_of
+from sqlrel.report.question import Asked
 from sqlrel.report.study import Study
 from sqlrel.wording.outline import outline
 from sqlrel.wording.quantities import is_date
 
 _N_REASONS = 5
 _N_WITH_ROWS = 3
-_N_ROWS = 8
-_N_COLUMNS = 12
-
-
-@dataclass(frozen=True)
-class Rows:
-    table: str
-    n_rows: int
-    columns: list[str]
-    marked: set[str | None]  # the columns that the feature's value comes from
-    cells: list[list[str]]
-    sql: str
+_CLOSE = 0.2  # a clear case misses by at most this share of its prediction's distance from the average
 
 
 @dataclass(frozen=True)
 class Push:
     text: str
-    amount: float
+    amount: float  # rounded, so that the amounts add up as they are shown
     rows: Rows | None = None
-    parts: tuple["Push", ...] = ()  # an idea's leading reasons
+    parts: tuple["Push", ...] = ()  # an idea's reasons
 
 
 @dataclass(frozen=True)
@@ -44,64 +33,88 @@ class Example:
     title: str
     identity: dict[str, str]
     actual: Label
+    predicted: Label
     why: Explanation
-    pushes: list[Push]  # with its base, they add up to its score
+    decimals: int
+    start: float
+    pushes: list[Push]
+
+    @property
+    def score(self) -> float:
+        return self.start + sum(push.amount for push in self.pushes)
 
 
-def explain_examples(study: Study, evidence: bool) -> list[Example]:
+def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example]:
     progress.report("Explaining examples")
-    titles, examples = _chosen(study), []
-    problem = study.model.problem
-    names = [name for name in dict.fromkeys([*problem.example_identity, problem.cutoff]) if name in study.X]
-    explanations = study.estimator.explain(study.X.iloc[list(titles)])
+    model, predicted = study.model, study.predict(study.values)
+    titles = _of_classes(study, predicted, asked) if model.classes else _of_numbers(study.truth[:, 0], predicted[:, 0])
+    identity = dict.fromkeys([*model.problem.example_identity, model.problem.cutoff]) if evidence else {}
+    explanations, examples = study.estimator.explain(study.X.iloc[list(titles)]) if titles else (), []
     for (position, title), why in zip(titles.items(), explanations, strict=True):
-        identity = {str(name): _cell(study.X[name].iloc[position]) for name in names} if evidence else {}
-        pushes = _pushes(why, evidence, study.estimator.task.db._dialect)
-        actual = study.y.iloc[[position]].item()
-        examples.append(Example(title, identity, actual, why, pushes))
+        keys = {str(name): cell(study.X[name].iloc[position]) for name in identity if name in study.X}
+        guess = model.classes[model.decide(predicted[[position]])[0]] if model.classes else why.prediction
+        ledger = _ledger(why, evidence, study.estimator.task.db._dialect)
+        examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger))
     return examples
 
 
-def _chosen(study: Study) -> dict[int, str]:
-    """Clear cases and a miss. None is the most extreme, as the extreme ones are easy to recognise."""
-    classes, truth, predicted = study.model.classes, study.truth, study.predict(study.values)
+def _typical(scores: np.ndarray, among: np.ndarray, quantile: float) -> list[int]:
+    """One example, if any. It is not the most extreme, as those are easy to recognise."""
+    ranked = np.flatnonzero(among)[np.argsort(scores[among], kind="stable")]
+    return ranked[int(quantile * (len(ranked) - 1)) :][:1].tolist()
 
-    def typical(scores: np.ndarray, among: np.ndarray, quantile: float) -> list[int]:
-        ranked = np.flatnonzero(among)[np.argsort(scores[among], kind="stable")]
-        return ranked[int(quantile * (len(ranked) - 1)) :][:1].tolist()
 
-    if classes:
-        is_right = predicted.argmax(axis=1) == truth.argmax(axis=1)
-        if len(classes) == 2:
-            shown = {"A high score": 1, "A low score": 0}
-        else:
-            first, second, *_ = np.argsort(-truth.sum(axis=0), kind="stable")
-            shown = {"A clear case": first, "A clear case of another class": second}
-        found = {title: typical(predicted[:, k], truth[:, k] == 1, 0.8) for title, k in shown.items()}
-        found["A mistake"] = typical(predicted.max(axis=1), ~is_right, 0.5)
-    else:
-        everyone = np.ones(len(truth), dtype=bool)
-        found = {
-            "A high prediction": typical(predicted[:, 0], everyone, 0.95),
-            "A low prediction": typical(predicted[:, 0], everyone, 0.05),
-            "A large miss": typical(np.abs(truth - predicted)[:, 0], everyone, 0.95),
-        }
+def _by_position(found: dict[str, list[int]]) -> dict[int, str]:
     return {position: title for title, positions in found.items() for position in positions}
 
 
-def _pushes(why: Explanation, evidence: bool, dialect: str) -> list[Push]:
-    reasons = [reason for reason in why.reasons if reason.contribution]
+def _of_classes(study: Study, chances: np.ndarray, asked: Asked) -> dict[int, str]:
+    """Two that it gets right and is sure of, and a mistake."""
+    classes, actual, decided = study.model.classes, study.truth.argmax(axis=1), study.model.decide(chances)
+    is_right = decided == actual
+    shown = (1, 0) if len(classes) == 2 else np.argsort(-np.bincount(actual, is_right), kind="stable")[:2]
+    # A low threshold predicts a class that is not even likely, which is no clear case of it.
+    is_clear = is_right & (chances.argmax(axis=1) == actual)
+    found = {
+        f"A clear case of {asked.quoted(classes[k])}": _typical(chances[:, k], is_clear & (actual == k), 0.8)
+        for k in shown
+    }
+    sureness = chances[np.arange(len(decided)), decided]
+    return _by_position(found | {"A mistake": _typical(sureness, ~is_right, 0.5)})
 
-    def part(i: int) -> Push:
-        rows = _rows(why, reasons[i], dialect) if evidence and i < _N_WITH_ROWS else None
-        return Push(_statement(reasons[i], exact=evidence), reasons[i].contribution, rows)
+
+def _of_numbers(actual: np.ndarray, predicted: np.ndarray) -> dict[int, str]:
+    """A high and a low prediction that came true, and a large miss."""
+    errors, distance, found = np.abs(actual - predicted), predicted - actual.mean(), {}
+    for title, outward in (("A clear case of a high value", distance), ("A clear case of a low value", -distance)):
+        is_outer = (outward >= np.quantile(outward, 0.8)) & (outward <= np.quantile(outward, 0.99)) & (outward > 0)
+        found[title] = _typical(errors, is_outer & (errors <= _CLOSE * outward), 0.1)
+    is_far = errors > _CLOSE * actual.std()
+    return _by_position(found | {"A large miss": _typical(errors, is_far & (errors >= np.quantile(errors, 0.9)), 0.5)})
+
+
+def _ledger(why: Explanation, evidence: bool, dialect: str) -> tuple[int, float, list[Push]]:
+    """The decimals, the starting score, and what each idea adds to it."""
+    reasons = [reason for reason in why.reasons if reason.contribution]
+    ideas = outline([each.feature for each in reasons], [each.contribution for each in reasons], _N_REASONS)
+    decimals = phrases.decimals_for(max((abs(idea.amount) for idea in ideas), default=0) or 1)
+    start, *amounts = phrases.adding_up([why.base, *(idea.amount for idea in ideas)], why.score, decimals)
+
+    def part(i: int, amount: float) -> Push:
+        rows = rows_of(why.evidence(reasons[i]), dialect) if evidence and i < _N_WITH_ROWS else None
+        return Push(_statement(reasons[i], exact=evidence), amount, rows)
 
     pushes = []
-    for idea in outline([each.feature for each in reasons], [each.contribution for each in reasons], _N_REASONS):
-        parts = tuple(map(part, idea.leading))
+    for idea, amount in zip(ideas, amounts, strict=True):
+        others = [reasons[i].contribution for i in idea.members if i not in idea.leading]
+        terms = [*(reasons[i].contribution for i in idea.leading), *([sum(others)] if others else [])]
+        shown = phrases.adding_up(terms, amount, decimals)
+        parts = tuple(map(part, idea.leading, shown))
+        if parts and others:
+            parts += (Push(f"{len(others):,} more feature{'s' * (len(others) > 1)}", shown[-1]),)
         is_plain = parts and idea.is_said_by(parts[0].text)
-        pushes.append(parts[0] if is_plain else Push(idea.heading, idea.amount, parts=parts))
-    return pushes
+        pushes.append(parts[0] if is_plain else Push(idea.heading, amount, parts=parts))
+    return decimals, start, pushes
 
 
 def _statement(reason: Reason, exact: bool) -> str:
@@ -109,21 +122,3 @@ def _statement(reason: Reason, exact: bool) -> str:
     if exact or math.isnan(value) or (phrases.rounded(value, 2) == value and not is_date(feature)):
         return str(reason)
     return f"{feature} is {phrases.coarse_value(feature, value)}"
-
-
-def _rows(why: Explanation, reason: Reason, dialect: str) -> Rows:
-    found = why.evidence(reason)
-    marked = {found.measure, found.part}
-    columns = [name for i, name in enumerate(found.rows.columns) if i < _N_COLUMNS or name in marked]
-    shown = with_dates(found.rows[columns].head(_N_ROWS))
-    marked = {heading for name, heading in zip(columns, shown.columns, strict=True) if name in marked}
-    cells = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
-    return Rows(found.table, len(found.rows), list(shown.columns), marked, cells, found.to_sql(dialect))
-
-
-def _cell(value: object) -> str:
-    if pd.isna(value) is True:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)

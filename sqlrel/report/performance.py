@@ -1,6 +1,7 @@
 """How well the model predicts: on held-out examples by refitting it, or else on its own training rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from warnings import catch_warnings
 
@@ -10,15 +11,10 @@ import pandas as pd
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Estimator
 from sqlrel.features.sampling import evenly
-from sqlrel.models.model import Label
+from sqlrel.models.model import Label, Model
 from sqlrel.report.study import Study
-from sqlrel.validation.assessment import (
-    Assessment,
-    Trial,
-    run_trials,
-    score_trials,
-    sorted_classes,
-)
+from sqlrel.validation.assessment import Assessment, Trial, assess_trials, run_trials, score_trials, sorted_classes
+from sqlrel.validation.metrics import class_metrics
 from sqlrel.validation.splits import Splits, make_splits
 
 MAX_TRAINING = 100_000  # examples in one refit
@@ -32,24 +28,63 @@ class Refits:
     y: pd.Series
     splits: Splits
     trials: list[Trial]
-    is_sampled: bool
+    is_sampled: bool  # the refits saw fewer examples than the splits hold
+    is_whole: bool  # every held-out example was tested
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """The positions in X of the trials' examples, one trial after another."""
+        return np.concatenate([np.flatnonzero(mask) for _, mask in self.splits.masks])
 
 
 @dataclass(frozen=True, eq=False)
 class Performance:
+    model: Model
     assessment: Assessment
     classes: tuple[Label, ...]
     truth: np.ndarray  # as in a `Trial`, over all splits
     predicted: np.ndarray
     is_held_out: bool
+    is_whole: bool  # no example was left out for speed, so that counts are true ones
     is_sampled: bool = False  # the refits saw fewer examples than the splits hold
 
+    @cached_property
+    def decided(self) -> np.ndarray:
+        """The position of each example's predicted class."""
+        return self.model.decide(self.predicted)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """1 for a wrong class, or the size of a miss."""
+        return (self.decided != self.truth).astype(float) if self.classes else np.abs(self.truth - self.predicted)
+
     @property
-    def beats_baseline(self) -> bool:
-        scores, baseline = self.assessment.scores, self.assessment.baseline
-        if self.classes:
-            return scores["roc_auc"] > 0.5 or scores["accuracy"] > baseline["accuracy"]
-        return any(scores[error] < baseline[error] * (1 - 1e-9) for error in ("mae", "rmse"))
+    def quantile(self) -> float | None:
+        """That which a regressor aims at, if it is not the middle."""
+        aim = self.model.options.get("quantile") if self.model.options.get("loss") == "quantile" else None
+        return aim if isinstance(aim, float) and aim != 0.5 else None
+
+    @property
+    def metric(self) -> str:
+        """The one that is put into words. An AUC is hard to say for many classes, and undefined for one."""
+        if not self.classes:
+            return "mae"
+        return "roc_auc" if len(self.classes) == 2 and np.isfinite(self.assessment.scores["roc_auc"]) else "accuracy"
+
+    @property
+    def best_rival(self) -> float | None:
+        """The best score of a simple rule."""
+        scores = [each[self.metric] for each in self.assessment.baselines.values()]
+        return (max if self.classes else min)(scores, default=None)
+
+    def is_ahead_of(self, score: float) -> bool:
+        own = self.assessment.scores[self.metric]
+        return own > score if self.classes else own < score
+
+    @property
+    def beats_rivals(self) -> bool:
+        """Beyond the noise, as the terminal judges it, and also by the figure that the reader is shown."""
+        return not self.assessment.not_beaten and (self.best_rival is None or self.is_ahead_of(self.best_rival))
 
     def commonest(self, n: int) -> list[int]:
         """The positions of up to n classes that occur."""
@@ -75,15 +110,20 @@ class Performance:
         scores = self.predicted[:, 1]
         return self.truth[scores >= np.quantile(scores, 0.9)].mean(), self.truth.mean()
 
+    def alarms(self) -> tuple[float, float, float]:
+        """The share of examples predicted to be of the second class, and the precision and recall of that."""
+        raised, is_case = self.decided == 1, self.truth == 1
+        right = (raised & is_case).sum()
+        return raised.mean(), right / max(raised.sum(), 1), right / max(is_case.sum(), 1)
+
     def confusion(self) -> tuple[list[Label], np.ndarray]:
         """The commonest classes, and counts of actual by predicted. A last row and column gather any other classes."""
-        guess = self.predicted.argmax(axis=1)
         many = len(self.classes) > _N_CONFUSED
         shown = self.commonest(_N_CONFUSED - 1) if many else list(range(len(self.classes)))
         place = np.full(len(self.classes), len(shown))
         place[shown] = range(len(shown))
         counts = np.zeros((len(shown) + many,) * 2, dtype=int)
-        np.add.at(counts, (place[self.truth], place[guess]), 1)
+        np.add.at(counts, (place[self.truth], place[self.decided]), 1)
         return [self.classes[k] for k in shown], counts
 
 
@@ -94,8 +134,21 @@ def on_training_rows(study: Study) -> Performance:
         trial = Trial(truth.argmax(axis=1), predicted, baseline)
     else:
         trial = Trial(truth[:, 0], predicted[:, 0], baseline[:, 0])
-    assessment = score_trials("the training rows", [trial])
-    return Performance(assessment, study.model.classes, trial.truth, trial.predicted, is_held_out=False)
+    assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], study.model)
+    classes, is_whole = study.model.classes, not study.is_sampled
+    return Performance(study.model, assessment, classes, trial.truth, trial.predicted, False, is_whole)
+
+
+def _at_threshold(assessment: Assessment, trials: list[Trial], model: Model) -> Assessment:
+    """With the accuracies of the classes that this model would predict from each trial's chances."""
+    if model.threshold is None:
+        return assessment
+    decided = (class_metrics(trial.truth, np.eye(2)[model.decide(trial.predicted)]) for trial in trials)
+    per_split = [
+        scores | {name: own[name] for name in ("accuracy", "balanced_accuracy")}
+        for scores, own in zip(assessment.per_split, decided, strict=True)
+    ]
+    return replace(assessment, scores=pd.DataFrame(per_split).mean().to_dict(), per_split=per_split)
 
 
 def refit_on_splits(
@@ -116,15 +169,18 @@ def refit_on_splits(
                 f"The model cannot be fitted again on part of the examples. {error} "
                 "Or hold fewer out with more --folds, or leave out the held-out figures with --no-refit (refit=False)."
             ) from None
-    return Refits(X, y, splits, trials, any(seen.sum() > MAX_TRAINING for seen, _ in whole.masks))
+    is_sampled = any(seen.sum() > MAX_TRAINING for seen, _ in whole.masks)
+    return Refits(X, y, splits, trials, is_sampled, all(unseen.sum() <= most_held_out for _, unseen in whole.masks))
 
 
 def on_held_out(study: Study, refits: Refits) -> Performance:
     classes = tuple(sorted_classes(refits.y).tolist()) if study.model.classes else ()
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])
-    assessment = score_trials(refits.splits.method, refits.trials)
-    return Performance(assessment, classes, truth, predicted, is_held_out=True, is_sampled=refits.is_sampled)
+    with catch_warnings(action="ignore", category=SqlrelWarning):
+        assessment = assess_trials(study.estimator, refits.X, refits.y, refits.splits, refits.trials)
+    assessment = _at_threshold(assessment, refits.trials, study.model)
+    return Performance(study.model, assessment, classes, truth, predicted, True, refits.is_whole, refits.is_sampled)
 
 
 def thinned(mask: np.ndarray, most: int) -> np.ndarray:

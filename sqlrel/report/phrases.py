@@ -1,9 +1,11 @@
 """Scores, shares and features' values, rounded for a reader."""
 
 import math
+from collections.abc import Sequence
+
+import pandas as pd
 
 from sqlrel.language.terms import Value
-from sqlrel.models.model import Label
 from sqlrel.wording.quantities import describe_constant, describe_number, is_date, is_year
 from sqlrel.wording.voice import is_yes_or_no
 
@@ -22,10 +24,23 @@ def score(value: float) -> str:
     return f"{round(value, 3) + 0.0:,.3f}" if math.isfinite(value) else "undefined"
 
 
-def amount(value: float, largest: float) -> str:
-    """A term of a sum, with the decimals that give its largest term three digits."""
-    decimals = max(0, 2 - math.floor(math.log10(largest)))
-    return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+def decimals_for(largest: float) -> int:
+    """Those that give the largest term of a sum three digits."""
+    return max(0, 2 - math.floor(math.log10(largest)))
+
+
+def adding_up(terms: Sequence[float], total: float, decimals: int) -> list[float]:
+    """The terms, each rounded up or down so that they add up to the rounded total."""
+    scaled = [term * 10**decimals for term in terms]
+    units = [math.floor(each) for each in scaled]
+    n_raised = max(0, round(total * 10**decimals) - sum(units))
+    raised = sorted(range(len(terms)), key=lambda i: units[i] - scaled[i])[:n_raised]
+    return [(each + (i in raised)) / 10**decimals for i, each in enumerate(units)]
+
+
+def amount(value: float, decimals: int, signed: bool = False) -> str:
+    value = round(value, decimals) + 0.0
+    return f"{'+' * (signed and value > 0)}{value:,.{decimals}f}"
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -42,12 +57,26 @@ def fine_percent(share: float) -> str:
     return percent(share, 1)
 
 
-def class_name(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
+def threshold(chance: float) -> str:
+    return f"{number(100 * chance, 4)}%"
+
+
+def told_apart(values: Sequence[float], are_shares: bool) -> list[str]:
+    """Figures that are compared, with up to two more digits where the first would look like another."""
+    choices = [[percent(each, n) if are_shares else number(each, 3 + n) for each in values] for n in range(3)]
+    return next((texts for texts in choices if texts[0] not in texts[1:]), choices[0])
+
+
+def dates(times: pd.Series) -> str:
+    """The span of some cutoffs, such as "from 1 March 2010 to 9 November 2011"; nothing if they are not dates."""
+    if times.dtype.kind != "M" or times.isna().all():
+        return ""
+    first, last = (f"{time.day} {time.month_name()} {time.year}" for time in (times.min(), times.max()))
+    return f"as of {first}" if first == last else f"from {first} to {last}"
 
 
 def feature_value(feature: Value, value: float) -> str:
-    return class_name(bool(value)) if is_yes_or_no(feature) else describe_constant(feature, value)
+    return ("yes" if value else "no") if is_yes_or_no(feature) else describe_constant(feature, value)
 
 
 def coarse_value(feature: Value, value: float) -> str:

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sqlrel import progress
 from sqlrel.explain.summary import compare_on_trials
+from sqlrel.models.model import Label
+from sqlrel.models.rule_trees import rule_of
 from sqlrel.models.summary import SummaryRule
 from sqlrel.report.performance import Refits, thinned
 from sqlrel.report.study import MAX_SAMPLE, Study
@@ -13,10 +17,21 @@ MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows 
 
 
 @dataclass(frozen=True)
+class Rule:
+    """With what happened to the study's examples, whichever examples it was made from."""
+
+    rule: SummaryRule
+    label: Label | None  # of two classes the second, so that all rules compare; else the one that it favours most
+    amount: float  # that it adds to the score of `label`
+    size: int
+    actual: float  # the share of `label` where it holds, or the average
+    overall: float
+
+
+@dataclass(frozen=True)
 class Summary:
-    rules: list[SummaryRule]
+    rules: list[Rule]
     start: float  # the score before any rule, of the last class
-    n_examples: float  # that the rules were made from
     is_the_model: bool
     held_out: dict[str, float]  # means over the splits; empty if there were none
 
@@ -29,9 +44,22 @@ def summarize(study: Study, refits: Refits | None) -> Summary | None:
     if not study.is_summary:
         summary = summary.summarize(study.X, study.y, held_out=False)
     ensemble = summary._fitted().ensemble
-    n_examples = max((tree.weight[0] for tree in ensemble.trees), default=0)
+    values = study.values[[study.model.ensemble.features.index(feature) for feature in ensemble.features]]
+    rules = [
+        _measured(study, rule, tree.leaves_of(values) == rule_of(ensemble.features, tree)[0])
+        for rule, tree in zip(summary.rules_, ensemble.trees, strict=True)
+    ]
     held_out = _held_out(refits) if refits and not study.is_summary else {}
-    return Summary(summary.rules_, ensemble.base[-1], n_examples, study.is_summary, held_out)
+    return Summary(rules, ensemble.base[-1], study.is_summary, held_out)
+
+
+def _measured(study: Study, rule: SummaryRule, holds: np.ndarray) -> Rule:
+    classes = study.model.classes
+    label = classes[1] if len(classes) == 2 else rule.label
+    truth = study.truth[:, classes.index(label) if classes else 0]
+    actual = float(truth[holds].mean()) if holds.any() else np.nan
+    amount = rule.weight if label == rule.label else -rule.weight
+    return Rule(rule, label, amount, int(holds.sum()), actual, float(truth.mean()))
 
 
 def _held_out(refits: Refits) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Lays the schema out from the example table, with the importance that flows along each link."""
+"""Lays the schema out from the examples' table, with the importance that flows along each link."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from sqlrel.language.terms import Aggregate, Path, Step, Term, children, walk
 from sqlrel.markup import visible
 from sqlrel.models.model import Model
-from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Link
+from sqlrel.schema.tables import Link, Schema
 
 _MAX_TABLES = 16
 _FILLED_UP_TO = 9  # with tables that the model does not use
@@ -25,6 +24,7 @@ class Box:
     name: str
     x: float
     y: float
+    level: int  # how many links lie between the examples and it
     share: float  # of the importance, in features that read this table
 
     @property
@@ -42,7 +42,7 @@ class Line:
 
 @dataclass(frozen=True)
 class SchemaMap:
-    boxes: list[Box]  # the example table first
+    boxes: list[Box]  # the examples' table first, and each before those that it leads to
     lines: list[Line]
     width: float
     height: float
@@ -52,27 +52,30 @@ class SchemaMap:
 
 def map_schema(model: Model) -> SchemaMap:
     problem, ensemble = model.problem, model.ensemble
+    schema, root = problem.stored_schema, problem.entities.name
     by_link: dict[Link, float] = defaultdict(float)
     by_table: dict[str, float] = defaultdict(float)
     by_path: dict[tuple[str, ...], float] = defaultdict(float)
     for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
         steps = [term for term in walk(feature) if isinstance(term, Step)]
-        by_path[problem.table, *(step.target for step in longest_path(feature))] += importance
+        tables = (problem.table, *(step.target for step in longest_path(feature)))
+        # Generated examples are no table that the reader knows, so their paths start at the entities.
+        by_path[(tables[1:] or (root,)) if problem.question.entity else tables] += importance
         for link in {step.link for step in steps}:
             by_link[link] += importance
         for table in {step.target for step in steps}:
             by_table[table] += importance
-    places = _places(problem.table, _spanning_tree(problem, by_link))
+    places = _places(root, _spanning_tree(schema, root, by_link))
     # Levels run down or across, whichever is narrower, for the sake of phones.
     down = max(lane for _, lane in places.values()) <= max(level for level, _ in places.values()) + 1
-    boxes, lines = _drawing(problem, places, down, by_link, by_table)
+    boxes, lines = _drawing(schema, places, down, by_link, by_table)
     main = sorted(by_path.items(), key=lambda item: -item[1])[:_N_PATHS]
     return SchemaMap(
         list(boxes.values()),
         lines,
         max(box.x for box in boxes.values()) + BOX_WIDTH + _LEVEL_GAP * (0.1 if down else 1),
         max(box.y for box in boxes.values()) + BOX_HEIGHT + _LEVEL_GAP,
-        [name for name in problem.schema.table_names if name not in boxes],
+        [name for name in schema.table_names if name not in boxes],
         [(tables, share) for tables, share in main if share >= 0.005],
     )
 
@@ -88,7 +91,7 @@ def longest_path(term: Term) -> Path:
 
 
 def _drawing(
-    problem: Problem,
+    schema: Schema,
     places: dict[str, tuple[int, float]],
     down: bool,
     by_link: dict[Link, float],
@@ -100,7 +103,7 @@ def _drawing(
         for name, (level, lane) in places.items()
     }
     lines, parallel = [], Counter[frozenset[str]]()
-    for link in sorted(problem.schema.links, key=lambda link: -by_link[link]):
+    for link in sorted(schema.links, key=lambda link: -by_link[link]):
         ends = frozenset((link.table, link.to))
         if ends <= corners.keys() and parallel[ends] < len(_PARALLEL):
             points = _curve(corners[link.table], corners[link.to], depth, breadth, _PARALLEL[parallel[ends]])
@@ -108,25 +111,25 @@ def _drawing(
             lines.append(Line(link, "M{} C{} {} {}".format(*spelled), by_link[link]))
             parallel[ends] += 1
     boxes = {
-        name: Box(name, b, a, by_table[name]) if down else Box(name, a, b, by_table[name])
+        name: Box(name, *((b, a) if down else (a, b)), places[name][0], min(by_table[name], 1))
         for name, (a, b) in corners.items()
     }
     return boxes, lines[::-1]  # the heaviest on top
 
 
-def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, list[str]]:
+def _spanning_tree(schema: Schema, root: str, by_link: dict[Link, float]) -> dict[str, list[str]]:
     """Each drawn table's children. The tables that matter are chosen first, then the nearest."""
-    steps = [Step(link, up) for link in problem.schema.links for up in (True, False)]
+    steps = [Step(link, up) for link in schema.links for up in (True, False)]
     ends = [(step.source, step.target, by_link[step.link]) for step in steps]
-    chosen = {problem.table: 0}
+    chosen = {root: 0}
     while len(chosen) < _MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):
         near, far, share = min(onward, key=lambda end: (-end[2], chosen[end[0]]))
         if not share and len(chosen) >= _FILLED_UP_TO:
             break
         chosen[far] = chosen[near] + 1
     # Breadth first, so that no link spans two levels and runs behind a box.
-    children: dict[str, list[str]] = {problem.table: []}
-    waiting = [problem.table]
+    children: dict[str, list[str]] = {root: []}
+    waiting = [root]
     for table in waiting:
         for near, far, _ in sorted(ends, key=lambda end: -end[2]):
             if near == table and far in chosen and far not in children:
@@ -138,10 +141,11 @@ def _spanning_tree(problem: Problem, by_link: dict[Link, float]) -> dict[str, li
 
 def _places(root: str, children: dict[str, list[str]]) -> dict[str, tuple[int, float]]:
     """Levels and lanes: each leaf has a lane of its own, and a parent is midway between its children."""
-    places: dict[str, tuple[int, float]] = {root: (0, 0)}
+    places: dict[str, tuple[int, float]] = {}
     leaves = iter(range(len(children)))
 
     def place(table: str, level: int) -> float:
+        places[table] = level, 0  # before its children, which keeps the order of an outline
         lanes = [place(child, level + 1) for child in children[table]] or [next(leaves)]
         places[table] = level, (lanes[0] + lanes[-1]) / 2
         return places[table][1]

@@ -14,6 +14,7 @@ from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
 from sqlrel.export.queries import makes_predictions
 from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Model
+from sqlrel.report.phrases import percent
 from sqlrel.schema.tables import Kind
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
@@ -29,6 +30,7 @@ class Study:
     X: pd.DataFrame
     y: pd.Series
     values: np.ndarray  # feature by example
+    n_examples: int  # of which X is a sample
 
     @property
     def model(self) -> Model:
@@ -41,6 +43,14 @@ class Study:
     @property
     def is_summary(self) -> bool:
         return isinstance(self.estimator, SummaryClassifier | SummaryRegressor)
+
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.y) < self.n_examples
+
+    def how_many(self, n: int) -> str:
+        """So many of X. A count in a sample would be mistaken for one in the database, so that is a share."""
+        return f"{percent(n / len(self.y))} of examples" if self.is_sampled else f"{n:,} example{'s' * (n != 1)}"
 
     @cached_property
     def truth(self) -> np.ndarray:
@@ -94,5 +104,5 @@ def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> Study:
     # A class too rare for the sample still gets one example.
     firsts = y.drop_duplicates().index if estimator._fitted().classes else []
     chosen = np.union1d(evenly(len(X), MAX_SAMPLE), firsts).astype(int)
-    X, y = X.iloc[chosen].reset_index(drop=True), y.iloc[chosen].reset_index(drop=True)
-    return Study(estimator, X, y, estimator._values(X))
+    sample = X.iloc[chosen].reset_index(drop=True)
+    return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), estimator._values(sample), len(y))

@@ -1,5 +1,6 @@
 """`write_report`: gathers what the page shows, and writes it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import sqlrel
@@ -8,15 +9,18 @@ from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
 from sqlrel.files import PathLike, replacing
 from sqlrel.markup import templates
+from sqlrel.models.model import Label
 from sqlrel.report import charts, performance, phrases, schema_map
 from sqlrel.report.cautions import find_cautions
 from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
+from sqlrel.report.question import Asked, ask
 from sqlrel.report.rules import summarize
 from sqlrel.report.study import check_database, labelled_examples, study_sample
-from sqlrel.schema.question import NO_QUESTION
+from sqlrel.report.verdict import result_of, trust_in
+from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs
-from sqlrel.task.account import in_a_sentence
+from sqlrel.validation import baselines
 from sqlrel.wording.outline import outline
 
 
@@ -30,18 +34,23 @@ def write_report(
     split: str | None = None,
     refit: bool = True,
     evidence: bool = False,
+    title: str | None = None,
+    class_names: Mapping[Label, str] | None = None,
 ) -> None:
     """Writes one HTML file on a fitted model, which works offline.
 
     `X` and `y` are what the model was fitted on; by default all of the task's labelled examples. Held-out figures come
     from fitting copies on `folds` random folds or by the column `split`; with `refit=False` there are only training
-    figures. `evidence` adds the explained examples' keys and database rows.
+    figures. `evidence` adds the explained examples' keys and database rows. `title` replaces the question as the
+    heading, and `class_names` says what to call some or all classes, as in `{True: "leaves", False: "stays"}`.
     """
     _check_options(model, folds, split, refit, evidence)
+    _check_wording(title, class_names)
     with replacing(path) as draft:  # first, so that a bad path is refused before the work
         check_database(model)
-        shown = _gather(model, *labelled_examples(model, X, y), folds, split, refit, evidence)
-        draft.write_text(render(shown), encoding="utf-8")
+        asked = ask(model._fitted(), class_names or {})
+        shown = _gather(model, *labelled_examples(model, X, y), asked, folds, split, refit, evidence)
+        draft.write_text(render(shown | {"title": title}), encoding="utf-8")
 
 
 def _check_options(model: object, folds: object, split: object, refit: object, evidence: object) -> None:
@@ -58,35 +67,57 @@ def _check_options(model: object, folds: object, split: object, refit: object, e
         )
 
 
+def _check_wording(title: object, class_names: object) -> None:
+    if title is not None and not (isinstance(title, str) and title.strip()):
+        raise SqlrelError(f"title must be some text, not {title!r}. Leave it out for the question as the heading.")
+    if not isinstance(class_names, Mapping | None):
+        raise SqlrelError(f'class_names must map classes to names, such as {{True: "leaves"}}, not {class_names!r}.')
+
+
 def _gather(
-    estimator: Estimator, X: Any, y: Any, folds: int | None, split: str | None, refit: bool, evidence: bool
+    estimator: Estimator,
+    X: Any,
+    y: Any,
+    asked: Asked,
+    folds: int | None,
+    split: str | None,
+    refit: bool,
+    evidence: bool,
 ) -> dict[str, Any]:
     study = study_sample(estimator, X, y)
-    cautions = find_cautions(study)
+    model, cautions = study.model, find_cautions(study)
     refits = performance.refit_on_splits(estimator, X, y, folds, split) if refit and study.predicts else None
+    training = performance.on_training_rows(study) if study.predicts else None
+    held_out = performance.on_held_out(study, refits) if refits else None
+    measured = held_out or training
     has_reasons = study.predicts and bool(estimator.features_)
     features, summary = top_features(study), summarize(study, refits) if has_reasons else None
-    dialect = estimator.task.db._dialect
-    described = [*(each.feature for each in features), *(summary.rules if summary else ())]
+    dialect, cutoff = estimator.task.db._dialect, model.problem.cutoff
+    described = [*(each.feature for each in features), *(each.rule for each in (summary.rules if summary else ()))]
     return {
-        "model": study.model,
-        "question": in_a_sentence(study.model.problem) if study.model.problem.question != NO_QUESTION else None,
-        "n_examples": len(y),
-        "n_sampled": len(study.y),
+        "model": model,
+        "study": study,
+        "asked": asked,
+        "dates": phrases.dates(X[cutoff]) if cutoff in X else "",
+        "tested_dates": phrases.dates(X[cutoff].iloc[refits.held_out]) if refits and cutoff in X else "",
+        "result": result_of(model, measured, asked) if measured else None,
+        "trust": trust_in(model, measured, cautions),
+        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits else [],
         "cautions": cautions,
-        "training": performance.on_training_rows(study) if study.predicts else None,
-        "held_out": performance.on_held_out(study, refits) if refits else None,
+        "training": training,
+        "held_out": held_out,
         "summary": summary,
-        "schema": schema_map.map_schema(study.model),
+        "schema": schema_map.map_schema(model),
         "features": features,
-        "ideas": outline(study.model.ensemble.features, study.model.ensemble.importances, len(features)),
+        "ideas": outline(model.ensemble.features, model.ensemble.importances, len(features)),
+        "dialect": dialect,
         "forms": {item: [estimator.describe(item, form, dialect) for form in ("clause", "sql")] for item in described},
-        "examples": explain_examples(study, evidence) if has_reasons else [],
+        "examples": explain_examples(study, asked, evidence) if has_reasons else [],
         "evidence": evidence,
     }
 
 
 def render(shown: dict[str, Any]) -> str:
     progress.report("Drawing")
-    helpers = {"charts": charts, "say": phrases, "layout": schema_map, "version": sqlrel.__version__}
-    return templates(__package__).get_template("page.html").render(**shown, **helpers)
+    helpers = {"charts": charts, "say": phrases, "layout": schema_map, "baselines": baselines}
+    return templates(__package__).get_template("page.html").render(**shown, **helpers, version=sqlrel.__version__)
