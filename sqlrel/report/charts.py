@@ -1,7 +1,8 @@
-"""Charts as inline SVG. They hold only numbers and our own words; names from the database stay in the page's text."""
+"""Charts as inline SVG. Of the database's names they hold only classes, which Matplotlib writes as escaped text."""
 
 import io
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from sqlrel.features.sampling import evenly
+from sqlrel.markup import visible
 from sqlrel.report.effects import MIN_GROUP, Effect
 
 # Okabe and Ito's colours, which stay apart under colour blindness; dashes keep them apart in grey print.
@@ -35,6 +37,7 @@ _STYLE = {
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
 }
 _MAX_POINTS = 600
+_MAX_LABEL = 30
 
 Ranking = tuple[np.ndarray, np.ndarray]  # whether each example is of a class, and its probability of that
 
@@ -47,7 +50,8 @@ class _Chart:
 @contextmanager
 def _chart(title: str, size: tuple[float, float], box: tuple[float, float, float, float]) -> Iterator[_Chart]:
     chart, file = _Chart(), io.StringIO()
-    with matplotlib.style.context(["default", _STYLE]):
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
         figure = Figure(figsize=size)
         chart.axes = figure.add_axes(box)
         yield chart
@@ -57,7 +61,7 @@ def _chart(title: str, size: tuple[float, float], box: tuple[float, float, float
     body = re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', "", file.getvalue().partition("<svg")[2].partition(">")[2])
     # An id must be unique on the page, and the title is.
     prefix = re.sub(r"\W+", "-", title.lower())
-    body = re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{prefix}-", body)
+    body = re.sub(r"<[^>]*>", lambda tag: re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{prefix}-", tag[0]), body)
     opening = Markup('<svg class="chart" role="img" aria-label="{}" viewBox="0 0 {:.0f} {:.0f}">')
     chart.svg = opening.format(title, size[0] * 72, size[1] * 72) + Markup(body)
 
@@ -174,9 +178,14 @@ def error_sizes(truth: np.ndarray, predicted: np.ndarray) -> Markup:
     return chart.svg
 
 
+def _short(label: str) -> str:
+    return label if len(label) <= _MAX_LABEL else f"{label[: _MAX_LABEL - 1]}…"
+
+
 def effect(title: str, shown: Effect, say: Callable[[float], str], how_many: Callable[[int], str]) -> Markup:
     groups, height = shown.groups, 0.1 + 0.38 * len(shown.groups)
-    left = min(0.5, 0.04 + 0.018 * max(14, *(len(group.label) for group in groups)))
+    labels = [_short(visible(group.label)) for group in groups]
+    left = min(0.5, 0.04 + 0.018 * max(14, *map(len, labels)))
     with _chart(title, (4.2, height), (left, 0.05 / height, 0.85 - left, 1 - 0.1 / height)) as chart:
         axes, rows = chart.axes, range(len(groups))
         axes.barh(rows, [group.actual for group in groups], 0.66, color=_BAR)
@@ -185,7 +194,7 @@ def effect(title: str, shown: Effect, say: Callable[[float], str], how_many: Cal
             axes.plot(modelled, rows, "D", color=COLOURS[1], markersize=6, markeredgecolor="white", clip_on=False)
         for row, group in enumerate(groups):
             beside = axes.get_yaxis_transform()
-            axes.text(-0.04, row + 0.02, group.label, transform=beside, ha="right", color=COLOURS[-1])
+            axes.text(-0.04, row + 0.02, labels[row], transform=beside, ha="right", color=COLOURS[-1])
             axes.text(-0.04, row + 0.38, how_many(group.size), transform=beside, ha="right", color=_QUIET, size=8)
             axes.text(1.02, row + 0.13, say(group.actual), transform=beside, color=COLOURS[-1], weight="bold")
         axes.set(xticks=[], yticks=[], ylim=(len(groups) - 0.5, -0.5))

@@ -1,5 +1,6 @@
 """How the outcome and the prediction move with one feature."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,9 +11,9 @@ from sqlrel.features.sampling import evenly
 from sqlrel.features.thresholds import noise_of, quantile_thresholds
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value
-from sqlrel.report.phrases import feature_value
+from sqlrel.report.phrases import class_at, feature_value, names_a_class
 from sqlrel.report.study import Study
-from sqlrel.wording.quantities import as_chosen, is_date, is_share
+from sqlrel.wording.quantities import as_chosen, is_date, is_share, is_year
 from sqlrel.wording.weights import describe_weights
 
 MIN_GROUP = 5  # a smaller group would show what happened to one person
@@ -46,16 +47,15 @@ class Effect:
         return describe_weights(self.feature)
 
 
-def top_features(study: Study) -> list[Effect]:
+def top_features(study: Study, class_names: Sequence[str]) -> list[Effect]:
     importances, (fewest, most) = np.array(study.model.ensemble.importances), _N_FEATURES
     n_shown = np.clip((importances >= _MIN_IMPORTANCE).sum(), fewest, most)
-    return [effect_of(study, int(index)) for index in np.argsort(-importances, kind="stable")[:n_shown]]
+    return [effect_of(study, int(i), class_names) for i in np.argsort(-importances, kind="stable")[:n_shown]]
 
 
-def effect_of(study: Study, index: int) -> Effect:
+def effect_of(study: Study, index: int, class_names: Sequence[str]) -> Effect:
     feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
-    large = [(span, rows) for span, rows in ranges_of(feature, values, truth) if rows.sum() >= MIN_GROUP]
-    groups = [(_label(feature, *span, values[rows]) if span else "missing", rows) for span, rows in large]
+    groups = _by_class(values, class_names) if names_a_class(feature) else _by_range(feature, values, truth)
     # Of several classes, the one whose share differs most between the groups.
     differences = sum(rows.sum() * (truth[rows].mean(axis=0) - truth.mean(axis=0)) ** 2 for _, rows in groups)
     output = 1 if len(study.model.classes) == 2 else int(np.argmax(differences))
@@ -70,6 +70,21 @@ def effect_of(study: Study, index: int) -> Effect:
         for label, rows in groups
     ]
     return Effect(feature, study.model.ensemble.importances[index], output, float(truth[:, output].mean()), shown)
+
+
+def _by_range(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """The label and the mask of each group that is large enough."""
+    large = [(span, rows) for span, rows in ranges_of(feature, values, truth) if rows.sum() >= MIN_GROUP]
+    return [(_label(feature, *span, values[rows]) if span else "missing", rows) for span, rows in large]
+
+
+def _by_class(places: np.ndarray, class_names: Sequence[str]) -> list[tuple[str, np.ndarray]]:
+    """Likewise for a feature that names a class. Classes have no order, so ranges of them would mean nothing."""
+    distinct, counts = np.unique(places[places > 0], return_counts=True)
+    commonest = distinct[np.argsort(-counts, kind="stable")[:_MAX_GROUPS]]
+    groups = [(class_at(place, class_names), places == place) for place in commonest]
+    groups.append(("another or none", ~np.isin(places, commonest)))
+    return [(label, rows) for label, rows in groups if rows.sum() >= MIN_GROUP]
 
 
 def ranges_of(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[Span | None, np.ndarray]]:
@@ -100,6 +115,7 @@ def _label(feature: Value, low: float, high: float, values: np.ndarray) -> str:
     if np.isinf(low):
         return f"up to {feature_value(feature, high)}"
     if np.isinf(high):
-        return f"{'after' if is_date(feature) else 'over'} {feature_value(feature, low)}"
-    is_count = not is_share(feature) and (values % 1 == 0).all() and low.is_integer() and abs(low) < 100
-    return f"{feature_value(feature, low + is_count)} to {feature_value(feature, high)}"
+        return f"{'after' if is_date(feature) or is_year(feature, low) else 'over'} {feature_value(feature, low)}"
+    is_whole = not is_share(feature) and (values % 1 == 0).all() and low.is_integer()
+    starts_after = is_whole and (abs(low) < 100 or is_year(feature, low) or is_date(feature))
+    return f"{feature_value(feature, low + starts_after)} to {feature_value(feature, high)}"

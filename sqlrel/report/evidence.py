@@ -55,7 +55,7 @@ def _totals(found: Evidence, marked: pd.DataFrame, n_shown: int) -> list[tuple[s
     if n > n_shown:
         totals.append((f"{n - n_shown:,} more", sums(marked.iloc[n_shown:])))
     if n > 1 and (n > n_shown or any(adds_up)):
-        totals.append((f"All {n:,}", sums(marked)))
+        totals.append((f"Total of {n:,}" if any(adds_up) else f"{n:,} in all", sums(marked)))
     if n > 1 and function == "avg" and any(adds_up):
         totals.append(("Average", sums(marked, n)))
     if n > 1 and function == "sum" and found.part:

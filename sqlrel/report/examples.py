@@ -12,12 +12,14 @@ from sqlrel.report import phrases
 from sqlrel.report.evidence import Rows, cell, rows_of
 from sqlrel.report.question import Asked
 from sqlrel.report.study import Study
+from sqlrel.wording.english import voice_of
 from sqlrel.wording.outline import outline
 from sqlrel.wording.quantities import is_date
+from sqlrel.wording.statements import subject
 
 _N_REASONS = 5
 _N_WITH_ROWS = 3
-_CLOSE = 0.2  # a clear case misses by at most this share of its prediction's distance from the average
+_CLOSE = 0.2  # a clear case misses by at most this share of the outcomes' spread, or of its distance from their mean
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example
     for (position, title), why in zip(titles.items(), explanations, strict=True):
         keys = {str(name): cell(study.X[name].iloc[position]) for name in identity if name in study.X}
         guess = model.classes[model.decide(predicted[[position]])[0]] if model.classes else why.prediction
-        ledger = _ledger(why, evidence, study.estimator.task.db._dialect)
+        ledger = _ledger(why, asked.named(model.classes), evidence, study.estimator.task.db._dialect)
         examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger))
     return examples
 
@@ -87,13 +89,13 @@ def _of_numbers(actual: np.ndarray, predicted: np.ndarray) -> dict[int, str]:
     """A high and a low prediction that came true, and a large miss."""
     errors, distance, found = np.abs(actual - predicted), predicted - actual.mean(), {}
     for title, outward in (("A clear case of a high value", distance), ("A clear case of a low value", -distance)):
-        is_outer = (outward >= np.quantile(outward, 0.8)) & (outward <= np.quantile(outward, 0.99)) & (outward > 0)
-        found[title] = _typical(errors, is_outer & (errors <= _CLOSE * outward), 0.1)
+        is_outer = (outward >= np.quantile(outward, 0.8)) & (outward <= np.quantile(outward, 0.99)) & (outward > errors)
+        found[title] = _typical(errors, is_outer & (errors <= _CLOSE * np.maximum(outward, actual.std())), 0.1)
     is_far = errors > _CLOSE * actual.std()
     return _by_position(found | {"A large miss": _typical(errors, is_far & (errors >= np.quantile(errors, 0.9)), 0.5)})
 
 
-def _ledger(why: Explanation, evidence: bool, dialect: str) -> tuple[int, float, list[Push]]:
+def _ledger(why: Explanation, class_names: list[str], evidence: bool, dialect: str) -> tuple[int, float, list[Push]]:
     """The decimals, the starting score, and what each idea adds to it."""
     reasons = [reason for reason in why.reasons if reason.contribution]
     ideas = outline([each.feature for each in reasons], [each.contribution for each in reasons], _N_REASONS)
@@ -102,7 +104,7 @@ def _ledger(why: Explanation, evidence: bool, dialect: str) -> tuple[int, float,
 
     def part(i: int, amount: float) -> Push:
         rows = rows_of(why.evidence(reasons[i]), dialect) if evidence and i < _N_WITH_ROWS else None
-        return Push(_statement(reasons[i], exact=evidence), amount, rows)
+        return Push(_statement(reasons[i], class_names, exact=evidence), amount, rows)
 
     pushes = []
     for idea, amount in zip(ideas, amounts, strict=True):
@@ -117,8 +119,10 @@ def _ledger(why: Explanation, evidence: bool, dialect: str) -> tuple[int, float,
     return decimals, start, pushes
 
 
-def _statement(reason: Reason, exact: bool) -> str:
+def _statement(reason: Reason, class_names: list[str], exact: bool) -> str:
     feature, value = reason.feature, reason.value
+    if phrases.names_a_class(feature) and not math.isnan(value):
+        return f"{feature} is {phrases.class_at(value, class_names)}"
     if exact or math.isnan(value) or (phrases.rounded(value, 2) == value and not is_date(feature)):
         return str(reason)
-    return f"{feature} is {phrases.coarse_value(feature, value)}"
+    return f"{subject(voice_of(feature), feature)} is {phrases.coarse_value(feature, value)}"

@@ -13,7 +13,7 @@ from sqlrel.estimators.base import Estimator
 from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Label, Model
 from sqlrel.report.study import Study
-from sqlrel.validation.assessment import Assessment, Trial, assess_trials, run_trials, score_trials, sorted_classes
+from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, score_trials, sorted_classes
 from sqlrel.validation.metrics import class_metrics
 from sqlrel.validation.splits import Splits, make_splits
 
@@ -178,7 +178,7 @@ def on_held_out(study: Study, refits: Refits) -> Performance:
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])
     with catch_warnings(action="ignore", category=SqlrelWarning):
-        assessment = assess_trials(study.estimator, refits.X, refits.y, refits.splits, refits.trials)
+        assessment = assess(study.estimator, refits.X, refits.y, refits.splits, refits.trials)
     assessment = _at_threshold(assessment, refits.trials, study.model)
     return Performance(study.model, assessment, classes, truth, predicted, True, refits.is_whole, refits.is_sampled)
 

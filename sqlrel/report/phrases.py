@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from sqlrel.language.terms import Value
+from sqlrel.language.functions import FUNCTIONS
+from sqlrel.language.terms import Aggregate, Value, Weight
 from sqlrel.wording.quantities import describe_constant, describe_number, is_date, is_year
 from sqlrel.wording.voice import is_yes_or_no
 
@@ -73,6 +74,17 @@ def dates(times: pd.Series) -> str:
         return ""
     first, last = (f"{time.day} {time.month_name()} {time.year}" for time in (times.min(), times.max()))
     return f"as of {first}" if first == last else f"from {first} to {last}"
+
+
+def names_a_class(feature: Value) -> bool:
+    """Whether its value is the place of a class, counted from 1; or 0 for none."""
+    if isinstance(feature, Aggregate) and feature.of and FUNCTIONS[feature.function].picks:
+        return names_a_class(feature.of)
+    return isinstance(feature, Weight) and feature.names_class
+
+
+def class_at(place: float, names: Sequence[str]) -> str:
+    return names[int(place) - 1] if place else "not known"
 
 
 def feature_value(feature: Value, value: float) -> str:

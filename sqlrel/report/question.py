@@ -68,9 +68,19 @@ def ask(model: Model, class_names: Mapping[Label, str]) -> Asked:
     if is_yes_or_no:
         names = dict(zip(model.classes, wording.no_and_yes, strict=True))
     else:
-        kind = "class" if wording.quantity == "outcome" or len(wording.quantity) > _LONGEST_NAME else wording.quantity
-        names = {label: label if isinstance(label, str) else f"{kind} {label}" for label in model.classes}
+        names = {
+            label: label if isinstance(label, str) else _numbered(label, wording.quantity) for label in model.classes
+        }
     return Asked(wording.question, _scope(problem, one), one, many, wording.quantity, _renamed(names, class_names))
+
+
+def _numbered(label: Label, quantity: str) -> str:
+    """A class that is a number, with what it is a number of."""
+    if quantity == "outcome" or len(quantity) > _LONGEST_NAME:
+        return f"class {label}"
+    if (rows := quantity.removeprefix("number of ")) == quantity:
+        return f"{quantity} {label}"
+    return f"{label} {singular(rows) if label == 1 else rows}"
 
 
 def _renamed(names: dict[Label, str], given: Mapping[Label, str]) -> dict[Label, str]:

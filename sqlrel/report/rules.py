@@ -1,19 +1,24 @@
 """The model in a few rules, and how much of it they keep."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sqlrel import progress
 from sqlrel.explain.summary import compare_on_trials
+from sqlrel.language.ranges import Range
 from sqlrel.models.model import Label
 from sqlrel.models.rule_trees import rule_of
 from sqlrel.models.summary import SummaryRule
 from sqlrel.report.performance import Refits, thinned
+from sqlrel.report.phrases import rounded
 from sqlrel.report.study import MAX_SAMPLE, Study
+from sqlrel.wording.quantities import is_date, is_share, is_year
 
 MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows with every class
+_MOVED = 0.01  # the share of a condition's examples that rounding a limit may move across it
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Rule:
     """With what happened to the study's examples, whichever examples it was made from."""
 
     rule: SummaryRule
+    conditions: list[Range]  # with rounder limits than the rule's own
     label: Label | None  # of two classes the second, so that all rules compare; else the one that it favours most
     amount: float  # that it adds to the score of `label`
     size: int
@@ -59,7 +65,27 @@ def _measured(study: Study, rule: SummaryRule, holds: np.ndarray) -> Rule:
     truth = study.truth[:, classes.index(label) if classes else 0]
     actual = float(truth[holds].mean()) if holds.any() else np.nan
     amount = rule.weight if label == rule.label else -rule.weight
-    return Rule(rule, label, amount, int(holds.sum()), actual, float(truth.mean()))
+    features = study.model.ensemble.features
+    conditions = [with_round_limits(each, study.values[features.index(each.value)]) for each in rule.conditions]
+    return Rule(rule, conditions, label, amount, int(holds.sum()), actual, float(truth.mean()))
+
+
+def with_round_limits(condition: Range, values: np.ndarray) -> Range:
+    """Each limit with the fewest digits that select all but the same examples."""
+    known = values[~np.isnan(values)]
+    held = ((known > condition.low) & (known <= condition.high)).sum()
+    most_moved = _MOVED * min(held, len(known) - held)
+
+    def round_limit(limit: float) -> float:
+        if not math.isfinite(limit) or not len(known):
+            return limit
+        if (known % 1 == 0).all() and not is_share(condition.value):
+            return float(math.floor(limit))
+        fewest = 5 if is_date(condition.value) else 4 if is_year(condition.value, limit) else 2
+        choices = (rounded(limit, digits) for digits in range(fewest, 12))
+        return next((each for each in choices if ((known > each) != (known > limit)).sum() <= most_moved), limit)
+
+    return replace(condition, low=round_limit(condition.low), high=round_limit(condition.high))
 
 
 def _held_out(refits: Refits) -> dict[str, float]:

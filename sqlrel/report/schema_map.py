@@ -111,7 +111,7 @@ def _drawing(
             lines.append(Line(link, "M{} C{} {} {}".format(*spelled), by_link[link]))
             parallel[ends] += 1
     boxes = {
-        name: Box(name, *((b, a) if down else (a, b)), places[name][0], min(by_table[name], 1))
+        name: Box(name, b if down else a, a if down else b, places[name][0], min(by_table[name], 1))
         for name, (a, b) in corners.items()
     }
     return boxes, lines[::-1]  # the heaviest on top

@@ -10,6 +10,9 @@ from sqlrel.report.cautions import Cautions
 from sqlrel.report.performance import Performance
 from sqlrel.report.question import Asked
 
+_NARROW = 0.1  # a lead over the best simple rule, as a share of that over guessing
+_NO_LEAK = "No check found that it sees the future"
+
 
 @dataclass(frozen=True)
 class Bar:
@@ -42,10 +45,12 @@ class Trust:
 
 
 def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
+    if not model.ensemble.features:
+        return Result("It is no better than guessing", f"it predicts the same for every {asked.one}.", "", [])
     if measured.quantile:
         return _of_a_quantile(measured, measured.quantile)
     assessment, metric, classes = measured.assessment, measured.metric, measured.classes
-    guess = "guessing" if len(classes) == 2 else "always the commonest class" if classes else "always the average"
+    guess = "guessing" if metric == "roc_auc" else "guessing the commonest" if classes else "guessing the average"
     values = {"this model": assessment.scores[metric]}
     if (rival := measured.best_rival) is not None:
         values["the best simple rule"] = rival
@@ -88,7 +93,11 @@ def _conclusion(measured: Performance) -> str:
         return "It finds a pattern, but guessing is as accurate"
     if not measured.beats_rivals:
         return "It beats guessing, but a simple rule does about as well"
-    return "It beats guessing and the simple rules" if measured.assessment.baselines else "It beats guessing"
+    if (rival := measured.best_rival) is None:
+        return "It beats guessing"
+    own, guess = measured.assessment.scores[measured.metric], measured.assessment.baseline[measured.metric]
+    is_narrow = abs(own - rival) < _NARROW * abs(own - guess)
+    return "It beats guessing, and simple rules by a little" if is_narrow else "It beats guessing and simple rules"
 
 
 def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> Trust:
@@ -96,7 +105,7 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
     severities = {each.finding.severity for each in cautions.doubts}
     tested = measured if measured and measured.is_held_out else None
     if not model.ensemble.features:
-        return Trust(Level.UNFIT, "Do not use it", "The model learned nothing, and treats every example alike.")
+        return Trust(Level.UNFIT, "Do not use it", "It learned nothing from the data.")
     if Severity.LEAK in severities:
         grounds = "It may see things that will not be known when it is used, and would then do worse than it does here."
         return Trust(Level.UNFIT, "Do not rely on it yet", grounds)
@@ -108,15 +117,18 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
         grounds = "The data does not show whether all that it reads will be known when it is used."
         return Trust(Level.DOUBTFUL, "Ask its author before you rely on it", grounds)
     if not measured:
-        return Trust(Level.SOUND, "No leak was found", "These features predict nothing by themselves, so have no score.")
+        return Trust(Level.SOUND, "No check found that they see the future", "Features alone have no score.")
     if not tested:
         grounds = "A model does better on the examples that it learned from. Ask for a report with a test on new ones."
         return Trust(Level.DOUBTFUL, "Do not rely on these figures", grounds)
     if tested.quantile:
-        grounds = "No leak was found, but a quantile is not compared with simple rules here."
+        grounds = f"{_NO_LEAK}, but such an aim is not compared with simple rules."
         return Trust(Level.DOUBTFUL, "Check that it meets its aim", grounds)
     if found_signal is None:
-        return Trust(Level.DOUBTFUL, "Do not rely on it yet", "It needs a test on more examples.")
+        return Trust(Level.DOUBTFUL, "Wait for a larger test", "So few examples cannot show whether it works.")
     if not tested.beats_rivals or not tested.is_ahead_of(tested.assessment.baseline[tested.metric]):
-        return Trust(Level.DOUBTFUL, "Something simpler may do", "No leak was found, and the pattern is not luck.")
-    return Trust(Level.SOUND, "It passed its checks", "No leak was found, and its lead is too large to be luck.")
+        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, and the pattern is unlikely to be luck.")
+    if any(each.kind == "no_horizon" for each in model.findings):
+        grounds = "Its lead is unlikely to be luck, but what it learned from may overlap what it was tested on."
+        return Trust(Level.DOUBTFUL, "It may do worse in use", grounds)
+    return Trust(Level.SOUND, "It passed its checks", f"{_NO_LEAK}, and its lead is unlikely to be luck.")

@@ -40,13 +40,13 @@ def _missed_classes(tested: Performance, asked: Asked) -> Iterator[str]:
     missed = np.bincount(tested.truth, tested.errors, len(sizes))
     weak = np.flatnonzero((sizes >= _FEWEST) & (missed >= _MISSED * sizes))
     for k in sorted(weak, key=lambda k: -missed[k] / sizes[k])[:_N_CLASSES]:
-        name = asked.quoted(tested.classes[k])
+        name, it = asked.quoted(tested.classes[k]), "It" if tested.model.threshold is None else "At its threshold, it"
         if not (tested.decided == k).any():
-            yield f"It never predicted {name}, which {percent(sizes[k] / sizes.sum())} of the examples were."
+            yield f"{it} never predicted {name}, which {percent(sizes[k] / sizes.sum())} of the examples were."
             continue
         instead = tested.classes[np.bincount(tested.decided[(tested.truth == k) & (tested.decided != k)]).argmax()]
         taken = f", and most often took them for {asked.quoted(instead)}" * (len(sizes) > 2)
-        yield f"It missed {percent(missed[k] / sizes[k])} of the examples that turned out {name}{taken}."
+        yield f"{it} missed {percent(missed[k] / sizes[k])} of the examples that turned out {name}{taken}."
     if n_more := len(weak[_N_CLASSES:]):
         yield f"It missed at least {percent(_MISSED)} of {n_more:,} more class{'es' * (n_more > 1)}."
     if rare := [asked.quoted(tested.classes[k]) for k in np.flatnonzero(sizes < _FEWEST)]:
@@ -85,9 +85,9 @@ def _worst_group(study: Study, tested: Performance, refits: Refits) -> Iterator[
 
 
 def _excess(errors: np.ndarray, rows: np.ndarray) -> float:
-    """In standard errors, how much worse these rows fare than the others; 0 if that is slight or they are few."""
+    """In standard errors, how much worse these rows fare than the others; 0 if slightly, or if they are few or most."""
     inside, outside = errors[rows], errors[~rows]
-    if min(len(inside), len(outside)) < _FEWEST_IN_GROUP or inside.mean() <= _WORSE * outside.mean():
+    if not _FEWEST_IN_GROUP <= len(inside) <= len(outside) or inside.mean() <= _WORSE * outside.mean():
         return 0.0
     return float((inside.mean() - outside.mean()) / errors.std() / math.sqrt(1 / len(inside) + 1 / len(outside)))
 

@@ -91,7 +91,8 @@ def _gather(
     held_out = performance.on_held_out(study, refits) if refits else None
     measured = held_out or training
     has_reasons = study.predicts and bool(estimator.features_)
-    features, summary = top_features(study), summarize(study, refits) if has_reasons else None
+    features = top_features(study, asked.named(model.classes))
+    summary = summarize(study, refits) if has_reasons else None
     dialect, cutoff = estimator.task.db._dialect, model.problem.cutoff
     described = [*(each.feature for each in features), *(each.rule for each in (summary.rules if summary else ()))]
     return {

@@ -21,6 +21,12 @@ class Visit:
     def count(self, selector):
         return self.page.locator(selector).count()
 
+    def is_on_screen(self, selector):
+        """Whether all of it can be seen without scrolling."""
+        box, screen = self.page.locator(selector).bounding_box(), self.page.viewport_size
+        right, bottom = box["x"] + box["width"], box["y"] + box["height"]
+        return min(box["x"], box["y"]) >= 0 and right <= screen["width"] and bottom <= screen["height"]
+
     def overflows(self, width):
         """Whether the page, with everything unfolded, is wider than a screen of this width."""
         self.page.set_viewport_size({"width": width, "height": 800})

@@ -3,22 +3,30 @@
 import json
 import re
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from sklearn.metrics import confusion_matrix
 
 import sqlrel
+from sqlrel.findings import Finding, Severity
 from sqlrel.validation.assessment import assess
 from sqlrel.validation.splits import make_splits
-from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, stump
+from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, run_sql, stump
 
 pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("browser")]
 
 PHONE, DESKTOP = 360, 1280
+FIRST_SCREENS = [{"width": 390, "height": 720}, {"width": 1366, "height": 657}]
 CURVES = ["ROC curve", "Precision-recall curve", "Calibration"]
 
 
 def assert_sound(seen):
+    for screen in FIRST_SCREENS:
+        seen.page.set_viewport_size(screen)
+        assert seen.is_on_screen("h1") and seen.is_on_screen(".trust")
+        assert not seen.count("#score") or seen.is_on_screen(".result")
     assert not seen.overflows(PHONE) and not seen.overflows(DESKTOP)
     assert seen.errors == [] and seen.requests == []
     ids = seen.page.locator("[id]").evaluate_all("all => all.map(each => each.id)")
@@ -54,6 +62,10 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     expected = assess(model, X, y, make_splits(task, X, y, 2, None, seed=0))
     metric = "r2" if target == NUMBER else "roc_auc"
     assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
+    rival = expected.baselines["best single feature"][{NUMBER: "mae", CLASSES: "roc_auc"}.get(target, "accuracy")]
+    [said] = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
+    assert float(said) == pytest.approx(rival if target == NUMBER else 100 * rival, abs=0.5)
+    assert expected.single_feature in seen.text("#rivals") and seen.text("h1").endswith("?")
     assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
     counts = [int(n) for n in seen.text(".confusion td b").split()]
     assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, len(y)))
@@ -62,13 +74,20 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     assert str(top) in card.locator("h3").text_content() and card.locator(".chart").is_visible()
     assert card.locator("pre").all_text_contents() == [model.describe(top, "clause"), model.describe(top, "sql")]
     rules = model.summarize(X, y, held_out=False).rules_
-    assert seen.count(".rule") == len(rules) and str(rules[0].conditions[0]) in seen.text(".rule")
+    assert seen.count(".rule") == len(rules) > 0
+    for rule, card in zip(rules, seen.page.locator(".rule").all(), strict=True):
+        n = len(run_sql(small_shop[0], card.locator("pre.sql").text_content()))
+        assert card.locator(".support > b").text_content() == f"{n} example{'s' * (n != 1)}"
+        assert card.locator("p i").count() == len(rule.conditions)
     assert "purchase" in seen.text(".map .used .name") and "for the full model" in seen.text("#compared")
 
-    assert seen.count(".example") >= 2
+    assert seen.count(".example") >= (1 if target == NUMBER else 2)  # four trees are too few for a close prediction
     for example in seen.page.locator(".example").all():
         *terms, total = (float(text.replace(",", "")) for text in example.locator(".amount").all_text_contents())
-        assert sum(terms) == pytest.approx(total, abs=0.04 * max(map(abs, terms[1:])))
+        assert sum(terms) == pytest.approx(total, abs=1e-9)
+        for idea in example.locator(".reason:has(.term)").all():
+            whole, *parts = map(float, idea.locator(".amount, .term").all_text_contents())
+            assert sum(parts) == pytest.approx(whole, abs=1e-9)
 
 
 @pytest.fixture
@@ -116,11 +135,13 @@ def test_names_and_values_stay_text(make_db, shown):
         INSERT INTO "{table}" SELECT '<u>' || i, if(j < i % 3, '{note}', '=1+1') FROM range(60) t(i), range(3) u(j)""",
         f"[tables.{json.dumps(table)}]\ncategorical = [{json.dumps(column)}]",
     )
-    seen = shown(stump(sqlrel.Task(db, "person", "<u>kind")), refit=False, evidence=True)
-    assert seen.count("u, script") == 0 and "<u>kind" in seen.page.title()
+    named = {"title": "</title></h1><u>{{ 7 * 7 }}", "class_names": {labels[1]: "<u>sum</u>"}}
+    seen = shown(stump(sqlrel.Task(db, "person", "<u>kind")), refit=False, evidence=True, **named)
+    assert seen.count("u, script") == 0 and seen.text("h1") == named["title"] and named["title"] in seen.page.title()
+    assert "<u>kind" in seen.text(".scope") and "<u>sum</u>" in seen.text(".confusion")
     assert not {"\x1b", "\u202e"} & set(seen.page.content())
     assert table in seen.text(".map") and r'<u id="x">$a^$\x1b[31m' in seen.text(".feature h3")
-    assert all(label in seen.text(".confusion") for label in labels[:2])
+    assert labels[0] in seen.text(".confusion")
     assert note in seen.text(".evidence td") or "=1+1" in seen.text(".evidence td")
 
 
@@ -128,6 +149,16 @@ def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task
     seen = shown(fitted(shop_task, "BoostedTreesClassifier"), refit=False)
     assert "held out" not in seen.text("main").lower() and "overstate" in seen.text("#score .intro")
     assert seen.text("#score h2 .tag") == "Training rows"
+    assert "not been tested" in seen.text(".result") and "Do not rely on" in seen.text(".trust")
+
+    seen.page.set_viewport_size(FIRST_SCREENS[0])
+    for link in seen.page.locator("nav a").all()[::-1]:
+        link.click()
+        heading = seen.page.locator(link.get_attribute("href")).locator("h1, h2").bounding_box()
+        assert seen.is_on_screen("nav") and seen.page.locator("nav").bounding_box()["height"] <= heading["y"] < 720
+    query = seen.page.locator("pre.sql").first
+    query.click()
+    assert seen.page.evaluate("getSelection().toString()").strip() == query.text_content().strip()
 
 
 def test_a_feature_learner_has_no_score_and_a_summary_shows_its_own_rules(shop_task, shown):
@@ -143,8 +174,8 @@ def test_a_feature_learner_has_no_score_and_a_summary_shows_its_own_rules(shop_t
 def test_a_model_that_learned_nothing_says_so(make_db, shown, learner, target):
     _, db = make_db("CREATE TABLE person (id INT PRIMARY KEY); INSERT INTO person FROM range(20)")
     seen = shown(fitted(sqlrel.Task(db, "person", target), learner), folds=2)
-    assert "learned nothing" in seen.text(".alert") and seen.count("#features, #rules, #examples") == 0
-    assert "no better" in seen.text("#score .intro")
+    assert "Do not use it" in seen.text(".trust") and seen.count("#features, #rules, #examples") == 0
+    assert "no better" in seen.text(".result")
 
 
 def test_200_classes_and_60_tables_stay_readable(make_db, shown, tmp_path):
@@ -162,3 +193,32 @@ def test_200_classes_and_60_tables_stay_readable(make_db, shown, tmp_path):
     assert "so many classes" in seen.text("#cautions")
     assert seen.count(".map rect") == 9 and seen.text(".map .used .name") == "weighing"
     assert "and 21 more" in seen.text("#schema .note") and (tmp_path / "report.html").stat().st_size < 300_000
+
+    for width, form in ((320, "outline"), (390, "map"), (DESKTOP, "map")):
+        seen.page.set_viewport_size({"width": width, "height": 720})
+        drawn = seen.page.locator(".map:visible, .outline:visible")
+        assert drawn.get_attribute("class") == form and drawn.bounding_box()["width"] < width
+    assert seen.count(".outline li") == 9 and seen.text(".outline .used b") == "↳ weighing"
+
+
+def test_warnings_leave_the_result_on_the_first_screen_and_a_threshold_is_honoured(shop_task, shown):
+    model = fitted(shop_task, "BoostedTreesClassifier")
+    X, y = shop_task.examples()
+    chances = model.predict_proba(X)[:, 1]
+    threshold = round(float(chances.mean()), 2)
+    findings = tuple(Finding(f"kind_{i}", Severity.LEAK, f"Leak {i}." + " Long words." * 40) for i in range(30))
+    model._adopt(replace(model._model, findings=findings, threshold=threshold))
+    names = {True: "leaves us for good within a month or two", False: "stays on as a loyal and happy customer"}
+    seen = shown(model, refit=False, title="Who is about to leave us? " * 5, class_names=names)
+    assert "Do not rely on it yet" in seen.text(".trust") and names[True] in seen.text(".result")
+    assert seen.page.locator("#leaks small").all_text_contents() == list(map(str, findings))
+
+    predicted = model.predict(X)
+    assert (predicted != (chances > 0.5)).any()
+    assert list(map(int, seen.text(".confusion td b").split())) == confusion_matrix(y, predicted).ravel().tolist()
+    assert f"at its threshold{(predicted == y).mean():.1%}" in seen.text(".tile")
+    assert f"at least {threshold:.0%}" in seen.text(".scope") and f"threshold of {threshold:.0%}" in seen.text(
+        ".example"
+    )
+    precision, recall = y[predicted].mean(), predicted[y].mean()
+    assert f"right for {precision:.0%} of those, and found {recall:.0%}" in seen.text("#threshold")

@@ -1,5 +1,6 @@
 """What a report says, and what it keeps to itself."""
 
+import re
 from dataclasses import replace
 from html import unescape
 
@@ -61,7 +62,8 @@ def test_a_saved_model_is_checked_again_for_leaks_guesses_and_omissions(task, wr
     stump(task).save(tmp_path / "model.json")
     with pytest.warns(sqlrel.SqlrelWarning, match="nearly determines"):
         page = written(sqlrel.load(tmp_path / "model.json", task.db), refit=False)
-    assert '"refund" nearly determines the target' in page.partition('id="leaks"')[2].partition("</aside>")[0]
+    assert '"refund" nearly determines the target' in page.partition('id="leaks"')[2].partition("</div>")[0]
+    assert "Do not rely on it yet" in page.partition("</header>")[0] and "nearly gives the answer away" in page
     assert "call.client_id -> client(id)" in page
     assert "Tables: <code>lonely</code>, <code>unwanted</code>" in page and "Columns: <code>client.spare</code>" in page
 
@@ -73,7 +75,8 @@ def test_a_model_that_may_see_the_future_is_flagged_and_no_repeated_key_is_quote
     )
     run_sql(path, "INSERT INTO call FROM call WHERE client_id = 'secret-3'")
     page = written(stump(sqlrel.Task(db, cutoff=False)), refit=False)
-    assert "from after the outcome in call" in page.partition("</aside>")[0]
+    assert "from after the outcome in call" in page.partition('id="leaks"')[2].partition("</div>")[0]
+    assert "See why" in page.partition("</header>")[0]
     assert "is not used as a key" in page and "secret-" not in page
 
 
@@ -101,6 +104,10 @@ def test_many_examples_are_sampled_and_the_report_says_so(task, written, monkeyp
     monkeypatch.setattr(study, "MAX_SAMPLE", 30)
     page = written(model, folds=2)
     assert sizes == [25, 25] and "learned from a sample" in page and "of the 80 examples" in page
+    # Counts in the sample would not be those that a rule's SQL gives.
+    rules_and_features = page.partition('id="rules"')[2].partition('id="examples"')[0]
+    assert "% of examples" in rules_and_features and not re.search(r"\d examples?\b", rules_and_features)
+    assert '<b class="">100%</b></td>' in written(model, refit=False)
 
 
 def test_an_effect_counts_each_group_and_hides_those_too_small(make_db):
@@ -109,9 +116,9 @@ def test_an_effect_counts_each_group_and_hides_those_too_small(make_db):
     """)
     task = sqlrel.Task(db, "item", "sold")
     X, y = task.examples()
-    [effect] = top_features(study.study_sample(given(task, Field("size")), X, y))
+    [effect] = top_features(study.study_sample(given(task, Field("size")), X, y), ())
     assert [(group.label, group.size, group.actual) for group in effect.groups] == [("0", 28, 0), ("10", 29, 1)]
-    low, high = top_features(study.study_sample(stump(task), X, y))[0].groups
+    low, high = top_features(study.study_sample(stump(task), X, y), ())[0].groups
     assert low.modelled < 0.2 and high.modelled > 0.8
 
 
@@ -151,6 +158,11 @@ def test_bad_requests_are_refused_and_leave_an_older_report(task, tmp_path):
         (model, {"folds": 2, "refit": False}, "--no-refit"),
         (model, {"split": "incom"}, "did you mean 'income'"),
         (model, {"evidence": "no"}, "True or False"),
+        (model, {"title": " "}, "title must be some text"),
+        (model, {"class_names": ["good", "bad"]}, "must map classes to names"),
+        (model, {"class_names": {"true": "bad"}}, "no class 'true'; its classes are False, True"),
+        (model, {"class_names": {True: 1}}, "must be some text"),
+        (model, {"class_names": {True: "same", False: "same"}}, "Two classes would be called 'same'"),
     ]:
         with pytest.raises(sqlrel.SqlrelError, match=message):
             sqlrel.write_report(subject, path, **options)
