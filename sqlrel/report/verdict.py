@@ -97,7 +97,7 @@ def _conclusion(measured: Performance) -> str:
         return "It beats guessing"
     own, guess = measured.assessment.scores[measured.metric], measured.assessment.baseline[measured.metric]
     is_narrow = abs(own - rival) < _NARROW * abs(own - guess)
-    return "It beats guessing, and simple rules by a little" if is_narrow else "It beats guessing and simple rules"
+    return "It beats guessing, and narrowly beats simple rules" if is_narrow else "It beats guessing and simple rules"
 
 
 def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> Trust:

@@ -45,7 +45,7 @@ def weaknesses(classes, truth, predicted, **judged):
     ("tested", "conclusion", "level"),
     [
         (measured(), "It beats guessing and simple rules", Level.SOUND),
-        (measured(rival=0.79), "It beats guessing, and simple rules by a little", Level.SOUND),
+        (measured(rival=0.79), "It beats guessing, and narrowly beats simple rules", Level.SOUND),
         (measured(not_beaten=["simple"]), "It beats guessing, but a simple rule does about as well", Level.DOUBTFUL),
         (measured((), 3, 2, 5), "It beats guessing, but a simple rule does about as well", Level.DOUBTFUL),
         (measured((0, 1, 2), 0.9, 0.9, 0.9), "It finds a pattern, but guessing is as accurate", Level.DOUBTFUL),
