@@ -20,6 +20,6 @@ with sync_playwright() as driver:
 
 picture = Image.new("RGB", (2 * whole.width + GAP, fold), "white")
 for column in range(2):
-    part = whole.crop((0, column * fold, whole.width, (column + 1) * fold))
+    part = whole.crop((0, column * fold, whole.width, min((column + 1) * fold, whole.height)))
     picture.paste(part, (column * (whole.width + GAP), 0))
 picture.quantize(256, Image.Quantize.MEDIANCUT).save(out, optimize=True)

@@ -14,6 +14,7 @@ from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Label, Model
 from sqlrel.report.study import Study
 from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, score_trials, sorted_classes
+from sqlrel.validation.baselines import SINGLE
 from sqlrel.validation.metrics import class_metrics
 from sqlrel.validation.splits import Splits, make_splits
 
@@ -180,6 +181,9 @@ def on_held_out(study: Study, refits: Refits) -> Performance:
     with catch_warnings(action="ignore", category=SqlrelWarning):
         assessment = assess(study.estimator, refits.X, refits.y, refits.splits, refits.trials)
     assessment = _at_threshold(assessment, refits.trials, study.model)
+    if len(study.model.ensemble.features) == 1:  # it is that simple rule, and would only be compared with itself
+        others = {name: scores for name, scores in assessment.baselines.items() if name != SINGLE}
+        assessment = replace(assessment, baselines=others, not_beaten=[n for n in assessment.not_beaten if n in others])
     return Performance(study.model, assessment, classes, truth, predicted, True, refits.is_whole, refits.is_sampled)
 
 

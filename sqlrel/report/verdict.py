@@ -78,8 +78,8 @@ def _of_a_quantile(measured: Performance, quantile: float) -> Result:
     aimed, reached = phrases.percent(quantile), phrases.percent(covered)
     examples = "new examples" if measured.is_held_out else "the examples that it learned from"
     bars = [Bar("This model", covered, reached), Bar("Its aim", quantile, aimed)]
-    conclusion = f"It aims at a value that {aimed} of outcomes do not exceed"
-    return Result(conclusion, f"of {examples}, {reached} did not.", "Outcomes at or under the prediction", bars)
+    conclusion = f"It aims at a value that {aimed} of outcomes stay under"
+    return Result(conclusion, f"{reached} of {examples} did.", "Outcomes at or under the prediction", bars)
 
 
 def _conclusion(measured: Performance) -> str:

@@ -25,19 +25,26 @@ def in_a_sentence(problem: Problem) -> str:
     question, entity = problem.question, row_of(problem.entities.name, problem.naming)
     who = f"For each {entity}"
     if question.where:
-        period = f" in the last {_period(question.lookback)}" if question.lookback else " so far" * bool(problem.cutoff)
-        who += f" where {_Writer(filter_of(problem), period).whole()}"
+        period = (
+            f" in the last {period_of(question.lookback)}" if question.lookback else " so far" * bool(problem.cutoff)
+        )
+        who += f" where {in_words(filter_of(problem), period)}"
     if problem.cutoff and not question.entity:
         who += f", as of {question.cutoff_expression or 'its ' + problem.cutoff}"
     if not question.computes_label:
         settles = f", which is known {question.horizon} later" if question.horizon else ""
         return f"{who}, predict {problem.target or 'a label'}{settles}."
     target, is_yes_or_no = target_of(problem), inspect_label(problem)[0] is Type.BOOLEAN
-    what = _Writer(target, f" in the next {_period(question.horizon)}").whole()
+    what = in_words(target, f" in the next {period_of(question.horizon)}")
     return f"{who}, predict {'whether ' * is_yes_or_no}{what}{f' {question.horizon} later' * (not target.summaries)}."
 
 
-def _period(length: object) -> str:
+def in_words(expression: Expression, period: str = "") -> str:
+    """`period` follows each aggregate."""
+    return _Writer(expression, period).whole()
+
+
+def period_of(length: object) -> str:
     return str(length).removeprefix("1 ")
 
 

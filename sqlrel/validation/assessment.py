@@ -43,8 +43,11 @@ class Assessment:
     not_beaten: list[str] = field(default_factory=list)  # the baselines that are as good, within the noise
 
 
-def assess(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -> Assessment:
-    task, trials = estimator.task, run_trials(estimator, X, y, splits)
+def assess(
+    estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits, trials: list[Trial] | None = None
+) -> Assessment:
+    """`trials` are those of `run_trials`, if they have been run already."""
+    task, trials = estimator.task, trials or run_trials(estimator, X, y, splits)
     progress.report("Trying baselines")
     classes = sorted_classes(y).tolist() if is_classifier(estimator) else []
     targets = np.column_stack([y == each for each in classes] or [y]).astype(float)

@@ -167,3 +167,9 @@ def test_bad_requests_are_refused_and_leave_an_older_report(task, tmp_path):
         with pytest.raises(sqlrel.SqlrelError, match=message):
             sqlrel.write_report(subject, path, **options)
     assert [each.read_text() for each in path.parent.iterdir()] == ["older"]
+
+
+def test_a_model_of_one_feature_is_not_compared_with_that_feature(task, written):
+    model = stump(task)
+    first_screen = written(model, folds=2).partition("<header")[2].partition("</header>")[0]
+    assert len(model.features_) == 1 and "It beats guessing:" in first_screen and "simple rule" not in first_screen

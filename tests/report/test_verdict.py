@@ -72,7 +72,7 @@ def test_the_result_is_one_sentence_with_the_baselines():
     )
     high = measured((), 9, 3, 4, np.arange(100), np.full(100, 87), found_signal=False)
     high = replace(high, model=replace(high.model, options={"loss": "quantile", "quantile": 0.9}))
-    assert grounds(high) == "of new examples, 88% did not." and trust(high).conclusion == "Check that it meets its aim"
+    assert grounds(high) == "88% of new examples did." and trust(high).conclusion == "Check that it meets its aim"
 
 
 def test_the_gravest_finding_decides_the_trust():
