@@ -1,22 +1,43 @@
 """The model in a few rules, and how much of it they keep."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from sqlrel import progress
 from sqlrel.explain.summary import compare_on_trials
+from sqlrel.language.ranges import Range
+from sqlrel.models.model import Label
+from sqlrel.models.rule_trees import rule_of
 from sqlrel.models.summary import SummaryRule
 from sqlrel.report.performance import Refits, thinned
+from sqlrel.report.phrases import rounded
 from sqlrel.report.study import MAX_SAMPLE, Study
+from sqlrel.wording.quantities import is_date, is_share, is_year
 
 MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows with every class
+_MOVED = 0.01  # the share of a condition's examples that rounding a limit may move across it
+
+
+@dataclass(frozen=True)
+class Rule:
+    """With what happened to the study's examples, whichever examples it was made from."""
+
+    rule: SummaryRule
+    conditions: list[Range]  # with rounder limits than the rule's own
+    label: Label | None  # of two classes the second, so that all rules compare; else the one that it favours most
+    amount: float  # that it adds to the score of `label`
+    size: int
+    actual: float  # the share of `label` where it holds, or the average
+    overall: float
 
 
 @dataclass(frozen=True)
 class Summary:
-    rules: list[SummaryRule]
+    rules: list[Rule]
     start: float  # the score before any rule, of the last class
-    n_examples: float  # that the rules were made from
     is_the_model: bool
     held_out: dict[str, float]  # means over the splits; empty if there were none
 
@@ -29,9 +50,42 @@ def summarize(study: Study, refits: Refits | None) -> Summary | None:
     if not study.is_summary:
         summary = summary.summarize(study.X, study.y, held_out=False)
     ensemble = summary._fitted().ensemble
-    n_examples = max((tree.weight[0] for tree in ensemble.trees), default=0)
+    values = study.values[[study.model.ensemble.features.index(feature) for feature in ensemble.features]]
+    rules = [
+        _measured(study, rule, tree.leaves_of(values) == rule_of(ensemble.features, tree)[0])
+        for rule, tree in zip(summary.rules_, ensemble.trees, strict=True)
+    ]
     held_out = _held_out(refits) if refits and not study.is_summary else {}
-    return Summary(summary.rules_, ensemble.base[-1], n_examples, study.is_summary, held_out)
+    return Summary(rules, ensemble.base[-1], study.is_summary, held_out)
+
+
+def _measured(study: Study, rule: SummaryRule, holds: np.ndarray) -> Rule:
+    classes = study.model.classes
+    label = classes[1] if len(classes) == 2 else rule.label
+    truth = study.truth[:, classes.index(label) if classes else 0]
+    actual = float(truth[holds].mean()) if holds.any() else np.nan
+    amount = rule.weight if label == rule.label else -rule.weight
+    features = study.model.ensemble.features
+    conditions = [with_round_limits(each, study.values[features.index(each.value)]) for each in rule.conditions]
+    return Rule(rule, conditions, label, amount, int(holds.sum()), actual, float(truth.mean()))
+
+
+def with_round_limits(condition: Range, values: np.ndarray) -> Range:
+    """Each limit with the fewest digits that select all but the same examples."""
+    known = values[~np.isnan(values)]
+    held = ((known > condition.low) & (known <= condition.high)).sum()
+    most_moved = _MOVED * min(held, len(known) - held)
+
+    def round_limit(limit: float) -> float:
+        if not math.isfinite(limit) or not len(known):
+            return limit
+        if (known % 1 == 0).all() and not is_share(condition.value):
+            return float(math.floor(limit))
+        fewest = 5 if is_date(condition.value) else 4 if is_year(condition.value, limit) else 2
+        choices = (rounded(limit, digits) for digits in range(fewest, 12))
+        return next((each for each in choices if ((known > each) != (known > limit)).sum() <= most_moved), limit)
+
+    return replace(condition, low=round_limit(condition.low), high=round_limit(condition.high))
 
 
 def _held_out(refits: Refits) -> dict[str, float]:
