@@ -49,9 +49,8 @@ class Shop:
             "ANALYZE",
         )
 
-    def refreshed_scores(self):
-        """The view's rows are always current. With a stored table of scores, its refresh goes here."""
-        return self.server.run('SELECT customer_id, "p_True" FROM sqlrel_predictions ORDER BY 1')
+    def stored_scores(self):
+        return self.server.run('SELECT customer_id, "p_True" FROM sqlrel_scores ORDER BY 1')
 
 
 def test_three_months_on_retail(postgres, tmp_path, capsys):
@@ -61,12 +60,14 @@ def test_three_months_on_retail(postgres, tmp_path, capsys):
     assert status == 0, learned
     written = old.read_bytes()
     # The data is from 2011, so the views score its last month in place of today.
-    assert command(capsys, "export", old, "--apply", url, "--cutoff", MONTH_ENDS[-1])[0] == 0
+    assert command(capsys, "export", old, "--apply", url, "--store", "--cutoff", MONTH_ENDS[-1])[0] == 0
 
-    n_scored, periods = [len(shop.refreshed_scores())], []
+    n_scored, periods = [len(shop.stored_scores())], []
     for month_end in MONTH_ENDS:
         shop.load(month_end)
-        n_scored.append(len(scores := shop.refreshed_scores()))
+        assert len(shop.stored_scores()) == n_scored[-1]
+        postgres.run("CALL sqlrel_refresh()")
+        n_scored.append(len(scores := shop.stored_scores()))
         status, checkup = command(capsys, "monitor", old, url, "--json")
         assert (status, checkup["alarm"]) == (0, False), checkup
         assert checkup["periods"][:-1] == periods and checkup["periods"][-1]["scores"]["roc_auc"] > 0.6
