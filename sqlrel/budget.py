@@ -11,6 +11,17 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 _MIN_STEPS_PER_THREAD = 300_000  # handing over fewer takes longer than running them
+_uncounted_seconds = 0.0
+
+
+def clock() -> float:
+    """Seconds, without those that no time limit counts."""
+    return monotonic() - _uncounted_seconds
+
+
+def leave_uncounted(seconds: float) -> None:
+    global _uncounted_seconds
+    _uncounted_seconds += seconds
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Budget:
 class Spending:
     budget: Budget
     helpers: ThreadPoolExecutor | None = None
-    started: float = field(default_factory=lambda: monotonic())
+    started: float = field(default_factory=clock)
     was_cut_short: bool = False
 
 
@@ -57,7 +68,7 @@ def is_timed() -> bool:
 def time_used() -> float:
     """As a share of the limit."""
     now = _current()
-    return (monotonic() - now.started) / now.budget.seconds
+    return (clock() - now.started) / now.budget.seconds
 
 
 def must_stop(share_of_time: float) -> bool:

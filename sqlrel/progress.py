@@ -54,6 +54,11 @@ class _Log:
                 self._logged_at[stage] = now
                 self._logger.info(describe(stage, done, total, left))
 
+    def announce(self, stage: str) -> None:
+        if stage not in self._logged_at:
+            self._logged_at[stage] = time.monotonic()
+            self._logger.warning(stage)
+
 
 _log = _Log()
 _listener: ContextVar[Listener] = ContextVar("listener", default=_log)
@@ -61,6 +66,14 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=_log)
 
 def report(stage: str, done: int = 0, total: int | None = None) -> None:
     _listener.get()(stage, done, total)
+
+
+def announce(stage: str) -> None:
+    """For a wait that would look like a hang. With no listener it is logged once, as a warning, which Python shows."""
+    if _listener.get() is _log:
+        _log.announce(stage)
+    else:
+        report(stage)
 
 
 @contextmanager

@@ -137,22 +137,29 @@ def _fetch(scene: Scene, table: Table, route: _Route, names: list[str], measures
     born = scene.number(table, time) if (time := scene.time_of(table)) else nodes.double(nodes.literal(None))
     is_past = nodes.binary(route.time, "<=" if scene.cutoffs.inclusive else "<", look)
     is_early = nodes.any_of([is_past, nodes.binary(route.time, "<=", born)])
-
-    def over(rows: Node | None, measure: _Measure) -> Node:
-        parts = (measure.value, route.time) if measure.function == "max_by" else (measure.value,)
-        return nodes.call(measure.function, *(nodes.when(rows, part) for part in parts))
-
-    columns = {f"own{i}": nodes.call("min", scene.number(table, name)) for i, name in enumerate(names)}
-    columns |= {"born": nodes.call("min", born), "first": nodes.call("min", route.time)}
-    for i, measure in enumerate(measures):
-        columns |= {f"all{i}": over(nodes.is_known(route.time), measure), f"early{i}": over(is_early, measure)}
-        if measure.function != "count":
-            columns[f"first{i}"] = nodes.call("min_by", measure.value, route.time)
     first_link = next(link for link in scene.schema.links if link.to == table.name)
+    keys = {f"key{i}": nodes.column("t", name) for i, name in enumerate(table.key or first_link.to_columns)}
+    own = {**{f"own{i}": scene.number(table, name) for i, name in enumerate(names)}, "born": born, "first": route.time}
+    # Each value is written once, as parsing it for every aggregate takes longer than reading the rows.
+    values = {node: f"value{i}" for i, node in enumerate(dict.fromkeys(each.value for each in measures))}
+    per_child = {**keys, **own, "is_early": is_early, **{name: node for node, name in values.items()}}
+    read = nodes.columns_of("c", per_child)
+
+    def over(rows: Node, function: str, value: Node) -> Node:
+        parts = (value, read["first"]) if function == "max_by" else (value,)
+        return nodes.call(function, *(nodes.when(rows, part) for part in parts))
+
+    columns = {name: nodes.call("min", read[name]) for name in own}
+    for i, measure in enumerate(measures):
+        value = read[values[measure.value]]
+        columns[f"all{i}"] = over(nodes.is_known(read["first"]), measure.function, value)
+        columns[f"early{i}"] = over(read["is_early"], measure.function, value)
+        if measure.function != "count":
+            columns[f"first{i}"] = nodes.call("min_by", value, read["first"])
     fan_out = scene.n_rows(route.child) / max(1, scene.n_rows(table))
     parents = scene.some_rows(table, int(np.clip(_JOINED_ROWS / max(1, fan_out), *_PARENTS)))
-    group = [nodes.column("t", name) for name in table.key or first_link.to_columns]
-    return scene.fetch(table, nodes.select(columns, parents, joins=[*joins, *route.joins], group=group)).astype(float)
+    children = nodes.subquery(nodes.select(per_child, parents, joins=[*joins, *route.joins]), "c")
+    return scene.fetch(table, nodes.select(columns, children, group=[read[key] for key in keys])).astype(float)
 
 
 def _check_column(

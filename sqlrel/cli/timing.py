@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from time import monotonic
 from typing import Any
 
+from sqlrel.budget import clock
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 
 _LEAST_SECONDS = 0.01  # with no time left, a fit still takes its first step
@@ -20,7 +20,7 @@ class Deadline:
             raise SqlrelError(f"--time-limit must be a number of seconds above 0, not {seconds:g}.")
         if seconds and any(setting.startswith("time_limit=") for setting in settings or ()):
             raise SqlrelError("Give --time-limit for the whole command or --set time_limit for each fit, not both.")
-        self._seconds, self._started = seconds, monotonic()
+        self._seconds, self._started = seconds, clock()
 
     @contextmanager
     def fitting(self, estimator: Any, is_scored: bool) -> Iterator[None]:
@@ -46,7 +46,7 @@ class Deadline:
     def _limiting(self, estimator: Any, share: float, is_quiet: bool) -> Iterator[list[Warning | str]]:
         """Yields the warnings of fits cut short. They are held back, as they quote a limit that the user never gave."""
         if self._seconds:
-            allowed = max(_LEAST_SECONDS, share * (self._seconds - (monotonic() - self._started)))
+            allowed = max(_LEAST_SECONDS, share * (self._seconds - (clock() - self._started)))
             # More time than the kept model had would flatter it.
             estimator.set_params(time_limit=min(allowed, estimator.time_limit or math.inf))
         cuts: list[Warning | str] = []

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlrel import budget, progress
+from sqlrel.compilation import watching_compilation
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.estimators.weighing import learn_weights
@@ -214,7 +215,7 @@ class FitContext:
             block = self.space.as_block(list(found), np.array(list(found.values())))
             pool.add(block, FINE_BINS if len(self._classes) > MAX_BINS // 2 else None)  # a weight may name a class
         if words:
-            pool.add(self.space.on(examples, words))
+            pool.add(self.space.as_block(list(words), np.array(list(words.values()))))
         self.weighed, self.out_of_fold = kept, found
 
     def pool_of(self, features: Sequence[Value]) -> tuple[Pool, np.ndarray]:
@@ -275,7 +276,7 @@ def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.n
 @contextmanager
 def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
     """A session of its own, and the task under its schema as the data now bears it out."""
-    with task.db._engine.session() as session:
+    with task.db._engine.session() as session, watching_compilation():
         with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
             yield session, _with_keys_as_they_are(task)
         if spent.was_cut_short:

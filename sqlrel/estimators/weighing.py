@@ -13,26 +13,26 @@ from sqlrel.features.left_out import Reason
 from sqlrel.features.ordering import by_form, digest
 from sqlrel.features.planner import Plan
 from sqlrel.features.space import Space
-from sqlrel.language.terms import Attribute, Condition, Constant, Contains, Path, Test, Value, aggregates_in, over
+from sqlrel.language.terms import Attribute, Constant, Path, Value, aggregates_in, over
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.weights import fit_weights
 
 
 def learn_weights(
     examples: Examples, labels: Labels, classes: Sequence[Constant], space: Space, plan: Plan, ranked: Sequence[Value]
-) -> tuple[dict[Value, np.ndarray], list[Value]]:
+) -> tuple[dict[Value, np.ndarray], dict[Value, np.ndarray]]:
     """The tables that tell something, with their training values; and features of their most telling words."""
     found: dict[Value, np.ndarray] = {}
-    words: list[Value] = []
+    words: dict[Value, np.ndarray] = {}
     for bag in _bags(examples, labels, space, plan, ranked):
         if budget.must_stop(SEARCH.weighing_time):
             break
         progress.report("Weighing values")
         for weighted in fit_weights(bag, labels, classes):
             found[weighted.feature] = weighted.values
-            words += [_with_word(bag, word) for word in weighted.telling_words]
+            words.update(map(bag.with_word, weighted.telling_words))
     in_order = sorted(found, key=lambda each: (by_form(each), digest(found[each])))
-    return {each: found[each] for each in in_order}, list(dict.fromkeys(words))
+    return {each: found[each] for each in in_order}, words
 
 
 def _bags(examples: Examples, labels: Labels, space: Space, plan: Plan, ranked: Sequence[Value]) -> Iterator[Bag]:
@@ -54,7 +54,3 @@ def _bags(examples: Examples, labels: Labels, space: Space, plan: Plan, ranked: 
     for path in chosen:
         if not budget.must_stop(SEARCH.weighing_time):
             yield from path_bags(examples, path, space.weighable(path), labels.clusters)
-
-
-def _with_word(bag: Bag, word: Contains) -> Value:
-    return over(bag.path).where(Condition(len(bag.path) - 1, Test(word, ">", 0))) if bag.path else word

@@ -91,10 +91,11 @@ def path_of(problem: Problem, feature: Value) -> Path | None:
 
 
 def group_by_path(problem: Problem, features: Sequence[Value]) -> dict[Path | None, list[int]]:
-    """The features' places."""
+    """The features' places. Arithmetic goes with its operands, if it reads one path only."""
     places = defaultdict(list)
     for i, feature in enumerate(features):
-        places[path_of(problem, feature)].append(i)
+        paths = {path_of(problem, each) for each in operands_of(feature)} - {None}
+        places[paths.pop() if len(paths) == 1 else None].append(i)
     return places
 
 

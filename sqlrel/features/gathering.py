@@ -25,7 +25,8 @@ def own_bags(
     everyone = np.arange(len(examples))
     for value, column in zip(values, compute(examples, long_histories, values), strict=True):
         distinct, codes = encoded(column)
-        yield from _bags(value, (), distinct, _shares(everyone, codes, len(examples), len(distinct)), entities)
+        shares, sizes = _shares(everyone, codes, len(examples), len(distinct))
+        yield from _bags(Bag(value, (), [], shares, sizes), distinct, entities)
 
 
 def path_bags(examples: Examples, path: Path, fields: Sequence[Field], entities: np.ndarray) -> Iterator[Bag]:
@@ -40,21 +41,22 @@ def path_bags(examples: Examples, path: Path, fields: Sequence[Field], entities:
     once = rows.is_new_row if len(rows.is_new_row) else slice(None)
     for attribute in attributes:
         distinct, codes = rows.categories[attribute], np.nan_to_num(rows.column(attribute)[once], nan=-1).astype(int)
-        by_owner = _shares(rows.owners[once], codes, len(rows.starts) - 1, len(distinct))
-        yield from _bags(attribute.value, path, distinct, by_owner[history.owner_of], entities)
+        shares, sizes = _shares(rows.owners[once], codes, len(rows.starts) - 1, len(distinct))
+        whole = Bag(attribute.value, path, [], shares[history.owner_of], sizes[history.owner_of])
+        yield from _bags(whole, distinct, entities)
 
 
-def _shares(owners: np.ndarray, codes: np.ndarray, n_owners: int, n_values: int) -> sparse.csr_array:
+def _shares(owners: np.ndarray, codes: np.ndarray, n_owners: int, n_values: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """Owner by value, and the number of rows that each owner's are shares of."""
     owners, codes = owners[codes >= 0], codes[codes >= 0]
-    return sparse.csr_array((1 / np.bincount(owners)[owners], (owners, codes)), shape=(n_owners, n_values))
+    sizes = np.bincount(owners, minlength=n_owners)
+    return sparse.csr_array((1 / sizes[owners], (owners, codes)), shape=(n_owners, n_values)), sizes
 
 
-def _bags(
-    value: Value, path: Path, distinct: pa.Array, shares: sparse.csr_array, entities: np.ndarray
-) -> Iterator[Bag]:
+def _bags(whole: Bag, distinct: pa.Array, entities: np.ndarray) -> Iterator[Bag]:
     if len(distinct) < SEARCH.many_values:  # trees do as well with a test for each
         return
-    whole = Bag(value, path, [], shares, np.diff(shares.indptr) > 0)
+    value, shares = whole.of, whole.shares
     if isinstance(value, Field) and (words := use_of(distinct).words(value)):
         vocabulary, texts, codes = split_words(distinct, words.separators)
         by_text = sparse.csr_array((np.ones(len(texts)), (texts, codes)), shape=(len(distinct), len(vocabulary)))

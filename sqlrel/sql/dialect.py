@@ -1,5 +1,6 @@
 """What engines spell differently, as DuckDB spells it. Each module in `dialects` overrides its engine's differences."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -160,6 +161,20 @@ class Dialect:
     def has_part(self, text: Node, part: Node) -> Node:
         return nodes.binary(nodes.call("instr", text, part), ">", nodes.literal(0))
 
+    def may_have_word(self, text: Node, word: str) -> Node | None:
+        """A quick test that spares most texts the exact one, where translating them is slow."""
+        return self.has_part(nodes.call("lower", text), nodes.call("lower", nodes.literal(word)))
+
+    def packed(self, values: Sequence[str | int | float]) -> Node | None:
+        """A column with these rows, from one literal. It is unreadable, but far quicker to write and parse."""
+        listed = nodes.cast_as(nodes.literal(json.dumps(list(map(str, values)))), "JSON")
+        column = exp.Explode(this=nodes.cast_as(listed, "TEXT[]"))
+        if isinstance(values[0], str):
+            return column
+        return nodes.cast(
+            column, exp.DType.INT128 if all(isinstance(each, int) for each in values) else exp.DType.DOUBLE
+        )
+
     def each_word(self, text: Node) -> Node | None:
         """A column with a row for each different part between spaces, if the engine has one."""
         return exp.Explode(this=nodes.call("list_distinct", nodes.call("string_split", text, nodes.literal(" "))))
@@ -300,6 +315,12 @@ class Foreign(Dialect):
 
     def as_text(self, node: Node) -> Node:
         return node  # `read` has seen to it
+
+    def may_have_word(self, text: Node, word: str) -> Node | None:
+        return None
+
+    def packed(self, values: Sequence[str | int | float]) -> Node | None:
+        return None
 
     def each_word(self, text: Node) -> Node | None:
         return None

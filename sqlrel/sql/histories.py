@@ -195,7 +195,7 @@ def history_query(
     scope.close(per_owner)
     query.rows = statement.finish(scope.select(per_row))
     joins, in_order = outer.joins_for(per_example.values()), [nodes.ordered(number)]
-    query.examples = statement.finish(nodes.select(per_example, outer.source, joins=joins, order=in_order))
+    query.examples = statement.finish_part(nodes.select(per_example, outer.source, joins=joins, order=in_order))
     return query
 
 

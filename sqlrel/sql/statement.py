@@ -112,6 +112,11 @@ class Statement:
         query.set("with_", exp.With(expressions=ctes) if ctes else None)
         return self.dialect.arranged(query)
 
+    def finish_part(self, query: exp.Select) -> exp.Select:
+        """For a query that may read none of the steps, and then need not carry them."""
+        names = {table.name for table in query.find_all(exp.Table)}
+        return self.dialect.arranged(query) if names.isdisjoint({**self._first, **self._steps}) else self.finish(query)
+
     def _noted(self, name: str, step: Node | None) -> Node:
         assert step is not None
         return commented(self._notes[name], step) if self.readable and self._notes[name] else step

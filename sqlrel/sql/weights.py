@@ -20,9 +20,11 @@ def spaced(dialect: Dialect, text: Node, words: Words) -> Node:
 
 
 def contains(scope: Scope, row: Row, value: Contains) -> Node:
-    dialect = scope.statement.dialect
-    text = spaced(dialect, read_field(scope, row, value.words.text), value.words)
-    return nodes.truth_as_number(dialect.has_part(text, dialect.constant(f" {value.word} ")))
+    dialect, text = scope.statement.dialect, read_field(scope, row, value.words.text)
+    has_word = dialect.has_part(spaced(dialect, text, value.words), dialect.constant(f" {value.word} "))
+    quick = dialect.may_have_word(text, value.word)
+    found = (has_word, literal(1)) if quick is None else (quick, nodes.indicator(has_word))
+    return nodes.case([found, (nodes.is_known(text), literal(0))])
 
 
 def weight_of_category(scope: Scope, category: Node, table: WeightTable) -> Node:
@@ -57,6 +59,8 @@ def weight_of_words(outer: Scope, row: Row, words: Words, table: WeightTable) ->
 def _weights(statement: Statement, table: WeightTable, values: tuple[Constant, ...]) -> str:
     def query() -> exp.Select:
         dialect = statement.dialect
+        if not statement.readable and (packed := dialect.packed(values)) and (points := dialect.packed(table.points)):
+            return nodes.select({"value": packed, "points": nodes.cast(points, exp.DType.INT)}, None)
         rows = ([dialect.constant(value), literal(points)] for value, points in zip(values, table.points, strict=True))
         columns = {"value": nodes.column("t", "column1"), "points": nodes.column("t", "column2")}
         return nodes.select(columns, dialect.rows(list(rows), "t"))

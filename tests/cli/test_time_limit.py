@@ -13,7 +13,7 @@ OPTIONS = "calls.duckdb --schema calls.toml --set max_depth=1 --set n_estimators
 def limits(monkeypatch):
     """The limit that each fit gets, where every fit takes 400 seconds."""
     given, fit = [], Estimator.fit
-    monkeypatch.setattr(timing, "monotonic", lambda: 400 * len(given))
+    monkeypatch.setattr(timing, "clock", lambda: 400 * len(given))
     monkeypatch.setattr(Estimator, "fit", lambda self, X, y: given.append(self.time_limit) or fit(self, X, y))
     return given
 
