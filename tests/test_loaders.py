@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from loaders import financial, trains
+from loaders import data_folder, financial, trains
 from loaders.database import write
 from loaders.delimited import read_records
 from loaders.prolog import Compound, read_facts
@@ -220,3 +220,32 @@ def test_absent_data_skips_except_in_ci(ci, outcome, monkeypatch):
     monkeypatch.setenv("CI", ci)
     with pytest.raises(outcome, match="SQLREL_DATA"):
         require("absent")
+
+
+@pytest.mark.parametrize("name", ["mutagenesis", "financial", "f1"])
+def test_a_prepared_folder_equals_the_reference(name, tmp_path):
+    folder, reference = copy_raw(name, tmp_path / name).parent, require(name)
+    if name == "financial":
+        (folder / "raw").chmod(0o755)
+        shutil.copyfile(reference / "derived" / "trans.asc.gz", folder / "raw" / "trans.asc.gz")
+    data_folder.prepare(folder)
+
+    def files(root):
+        return {file.relative_to(root) for pattern in ("ta*s/*.parquet", "folds.csv") for file in root.glob(pattern)}
+
+    assert files(folder) == files(reference)
+    for file in files(folder):
+        with duckdb.connect() as db:
+            ours, theirs = (db.sql(f"FROM '{root / file}' ORDER BY ALL") for root in (folder, reference))
+            assert (ours.columns, ours.dtypes, ours.fetchall()) == (theirs.columns, theirs.dtypes, theirs.fetchall())
+    with pytest.raises(LoadError, match="tables exists; delete it"):
+        data_folder.prepare(folder)
+
+
+def test_a_folder_that_cannot_be_prepared_is_left_as_it_was(tmp_path):
+    with pytest.raises(LoadError, match="named after its data set"):
+        data_folder.prepare(tmp_path)
+    (folder := tmp_path / "trains").mkdir()
+    with pytest.raises(LoadError, match=r"trains\.pl: No such file"):
+        data_folder.prepare(folder)
+    assert not list(folder.iterdir())
