@@ -137,6 +137,7 @@ def _fetch(scene: Scene, table: Table, route: _Route, names: list[str], measures
     born = scene.number(table, time) if (time := scene.time_of(table)) else nodes.double(nodes.literal(None))
     is_past = nodes.binary(route.time, "<=" if scene.cutoffs.inclusive else "<", look)
     is_early = nodes.any_of([is_past, nodes.binary(route.time, "<=", born)])
+    assert is_early is not None
     first_link = next(link for link in scene.schema.links if link.to == table.name)
     keys = {f"key{i}": nodes.column("t", name) for i, name in enumerate(table.key or first_link.to_columns)}
     own = {**{f"own{i}": scene.number(table, name) for i, name in enumerate(names)}, "born": born, "first": route.time}
