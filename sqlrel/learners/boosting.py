@@ -8,7 +8,7 @@ from sqlrel import budget, kernels, progress
 from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble
 from sqlrel.trees.gain import normalised_gain, sampling_weights
-from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, assemble, column_gains, grow
+from sqlrel.trees.growing import Fitted, Grown, SameEverywhere, TreeParams, assemble, column_gains, grow
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
@@ -83,11 +83,16 @@ class Booster:
         return np.column_stack([curvatures.mean(axis=1), gradients])
 
     def add_tree(self, random: np.random.Generator) -> None:
-        params = self._params
-        seed = np.uint64(random.bit_generator.random_raw())
-        rows, stats = _draw(self._derivatives, self._weights, self._row_share, seed)
+        self._take_step(*self._grow(self._weights, self._row_share, random))
+
+    def _grow(self, weights: np.ndarray, share: float, random: np.random.Generator) -> tuple[Grown, np.ndarray]:
+        """A tree on a share of the examples that have weight, and every example's leaf."""
+        rows, stats = _draw(self._derivatives, weights, share, np.uint64(random.bit_generator.random_raw()))
         grown = grow(self._pool, [rows], stats, self._candidates, self._limits, random)
-        leaves = grown.leaves(self._pool, 0)
+        return grown, grown.leaves(self._pool, 0)
+
+    def _take_step(self, grown: Grown, leaves: np.ndarray) -> None:
+        params = self._params
         sizes, sums = leaf_sums(leaves, len(grown.column), self._weights, self._derivatives)
         steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, params.limits.l2)
         self._advance(leaves, params.learning_rate * steps)
@@ -144,11 +149,16 @@ def gains_alone(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) 
 
 
 def new_booster(
-    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, training: np.ndarray | None = None
+    pool: Pool,
+    labels: Labels,
+    loss: Loss,
+    params: BoostingParams,
+    training: np.ndarray | None = None,
+    kind: type[Booster] = Booster,
 ) -> Booster:
     """On the examples in `training`, favouring the columns that tell most alone."""
     labels = labels if training is None else labels.weighted(training)
-    return Booster(
+    return kind(
         pool, labels, loss, params, sampling_weights(pool, gains_alone(pool, labels, loss, params), params.limits)
     )
 

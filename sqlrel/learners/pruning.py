@@ -10,6 +10,7 @@ from sqlrel.features.config import SEARCH
 from sqlrel.learners.boosting import MAX_ROUNDS, Booster, BoostingParams, gains_alone, new_booster
 from sqlrel.learners.folds import Split
 from sqlrel.learners.labels import Labels
+from sqlrel.learners.out_of_bag import OutOfBagBooster
 from sqlrel.learners.selection import distinct, most_worth
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
@@ -187,7 +188,7 @@ class _Pruner:
 
     def _booster(self, pool: Pool, training: np.ndarray) -> Booster:
         params = replace(self._params, learning_rate=self._speed_up * self._params.learning_rate)  # fewer trees do
-        return new_booster(pool, self._weighted(training), self._loss, params, training)
+        return new_booster(pool, self._weighted(training), self._loss, params, training, OutOfBagBooster)
 
     def _try(self, pools: list[Pool]) -> _Trial:
         labels, rows = self._labels, [np.flatnonzero(held_out) for _, held_out in self._splits]
