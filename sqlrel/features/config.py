@@ -120,6 +120,7 @@ class SearchConfig:
     example_half_lives: tuple[float, ...] = (0.4, 0.15, 0.05)  # as shares of the examples, from the latest back
     min_recency_gain: float = 1.0  # standard errors
     min_finer_gain: float = 0.5  # standard errors, by which deeper trees must do better
+    clear_finer_gain: float = 3.0  # the same, before any column is dropped
 
     # The forest refines the features that the most examples are under: one for every second tree, within these limits.
     refined_per_level: int = 6

@@ -120,12 +120,13 @@ class _Pruner:
         if sum(held_out.sum() for _, held_out in self._splits) < _FEWEST_JUDGED or not len(pool):
             return self._settle(pool, [min(most, _UNJUDGED[0])], _UNJUDGED[1])
         progress.report("Choosing the features")
-        first, sizes = self._try([pool] * len(self._splits)), [most, *(n for n in SEARCH.model_sizes if n < most)]
+        # Large leaves cannot isolate a rare flag, which would then be the first column to go.
+        first = self._with_best_limits(self._try([pool] * len(self._splits)), SEARCH.clear_finer_gain)
         given = zip(first.gains, self._splits, strict=True)
         trials = [
             self._with_best_half_life([self._distinct(pool, gains, training, most) for gains, (training, _) in given])
         ]
-        sizes = [most, *(n for n in sizes[1:] if n < max(map(len, trials[0].pools)))]
+        sizes = [most, *(n for n in SEARCH.model_sizes if n < max(map(len, trials[0].pools)))]
         for done, size in enumerate(sizes[1:], start=1):
             progress.report("Choosing the features", done, len(sizes))
             # Trees try a few columns at a time, so one that says it all may do far better alone.
@@ -140,7 +141,8 @@ class _Pruner:
         if not best.has_signal:
             return Choice(pool.only(np.empty(0, dtype=np.int64)), self._labels, self._params, 0)
         n_trees = float(np.median([trial.n_trees for trial in trials[max(smallest - 2, 0) : smallest + 1]]))
-        return self._settle(pool, sizes[: smallest + 1], self._with_best_limits(trials[smallest], n_trees))
+        final = self._with_best_limits(trials[smallest], SEARCH.min_finer_gain)
+        return self._settle(pool, sizes[: smallest + 1], n_trees if final is trials[smallest] else final.n_trees)
 
     def choose_rounds(self, pool: Pool, guess: int) -> Choice:
         can_try = len(pool) and self._splits and not budget.is_timed()
@@ -166,16 +168,16 @@ class _Pruner:
             best = trial
         return best
 
-    def _with_best_limits(self, best: _Trial, n_trees: float) -> float:
-        """Changes to deeper trees with smaller leaves, if they do better. It gives the number of trees."""
+    def _with_best_limits(self, best: _Trial, n_errors: float) -> _Trial:
+        """Changes to deeper trees with smaller leaves, if they do better by this many standard errors."""
         before = self._params
         if not before.finer_limits or budget.must_stop(SEARCH.pruning_time):
-            return n_trees
+            return best
         self._params = BoostingParams(before.learning_rate, before.finer_limits)
-        if (trial := self._try(best.pools)).beats(best, SEARCH.min_finer_gain):
-            return trial.n_trees
+        if (trial := self._try(best.pools)).beats(best, n_errors):
+            return trial
         self._params = before
-        return n_trees
+        return best
 
     def _weighted(self, training: np.ndarray) -> Labels:
         """The half-life is a share of the training examples, in the order of time."""

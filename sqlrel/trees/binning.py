@@ -22,8 +22,12 @@ class Binned:
 
 def edge_sample(n_examples: int, max_bins: int) -> np.ndarray:
     """The examples whose values give the edges, as sorting all would cost more than computing them."""
-    size = max_bins * max(_SAMPLE_PER_BIN, max_bins // 4)  # fine bins need a good look at the tails
+    size = _sample_size(max_bins)
     return np.arange(n_examples) if n_examples <= size else _drawn(n_examples, size)
+
+
+def _sample_size(max_bins: int) -> int:
+    return max_bins * max(_SAMPLE_PER_BIN, max_bins // 4)  # fine bins need a good look at the tails
 
 
 @lru_cache(maxsize=8)
@@ -32,7 +36,10 @@ def _drawn(n: int, size: int) -> np.ndarray:
 
 
 def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> Binned:
-    """`sample` has the values that give the edges, if the block has only some of the examples."""
+    """`sample` has the values that give the edges, if the block has only some of the examples.
+
+    The first bin is then kept for values below the sample's, and may stay empty.
+    """
     values = np.ascontiguousarray(block.values, dtype=np.float64)
     noise = np.ascontiguousarray(block.noise, dtype=np.float64)
     binned = Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64))
@@ -43,15 +50,16 @@ def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> 
             values[some].take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample[some].copy()
         )
         ordered.sort(axis=1)
-        lowest = np.fmin.reduce(values[some] if sample is None else ordered, axis=1, initial=np.inf)
-        _bin(values[some], ordered, lowest, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
+        lowest = np.fmin.reduce(values[some], axis=1, initial=np.inf if sample is None else -np.inf)
+        is_sample = ordered.shape[1] >= _sample_size(max_bins)
+        _bin(values[some], ordered, lowest, is_sample, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
 
     budget.in_parts(bin_some, len(values), 2 * values.size)
     return binned
 
 
 @kernels.part
-def _edges(ordered: np.ndarray, lowest: float, noise: float, edges: np.ndarray) -> int:
+def _edges(ordered: np.ndarray, lowest: float, is_sample: bool, noise: float, edges: np.ndarray) -> int:
     """Fills in ascending edges, each just above a value of the sample, and returns how many."""
     relative = RELATIVE_NOISE if noise > 0 else 1e-14
     known = len(ordered)
@@ -61,15 +69,19 @@ def _edges(ordered: np.ndarray, lowest: float, noise: float, edges: np.ndarray) 
     for i in range(1, known):
         n_distinct += ordered[i] - ordered[i - 1] > noise + relative * abs(ordered[i])
     n, position, n_in_tail = 0, 0, (len(edges) + 1) // 12 * (len(edges) > 16)
-    if known and lowest < ordered[0] - noise - relative * abs(ordered[0]):  # values too rare for the sample
-        edges[0], n = (lowest + ordered[0]) / 2, 1
-    while n < len(edges) and position < known:
+    # One edge is set aside for values too rare for a sample, so that the others do not depend on whether any turn up.
+    room = len(edges) - is_sample
+    if is_sample and known:
+        edges[0] = np.nextafter(ordered[0] - noise - relative * abs(ordered[0]), -np.inf)
+        n = int(lowest <= edges[0])
+    end = n + room
+    while n < end and position < known:
         edges[n] = ordered[position] + noise + relative * abs(ordered[position])
         while position < known and ordered[position] <= edges[n]:
             position += 1
         n += 1
-        if n_distinct > len(edges):  # share what is left evenly among the remaining bins, but finer in the tails
-            step = (known - position) // max(len(edges) - n + 1 - n_in_tail, 1)
+        if n_distinct > room:  # share what is left evenly among the remaining bins, but finer in the tails
+            step = (known - position) // max(end - n + 1 - n_in_tail, 1)
             step = min(step, position + 1, (known - position) // 2) if n_in_tail else step
             position += max(step - 1, 0)
     return n
@@ -80,6 +92,7 @@ def _bin(
     values: np.ndarray,
     ordered: np.ndarray,
     lowest: np.ndarray,
+    is_sample: bool,
     noise: np.ndarray,
     max_bins: int,
     bins: np.ndarray,
@@ -87,7 +100,7 @@ def _bin(
 ) -> None:
     edges, below = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
     for j in range(len(values)):
-        n_edges, top = _edges(ordered[j], lowest[j], noise[j], edges[: max_bins - 1]), 0
+        n_edges, top = _edges(ordered[j], lowest[j], is_sample, noise[j], edges[: max_bins - 1]), 0
         for k in range(n_edges, n_edges + 4):
             edges[k] = np.inf
         for start in range(0, values.shape[1], _CHUNK):

@@ -12,7 +12,7 @@ from sqlrel.features.block import Block
 from sqlrel.features.config import SEARCH
 from sqlrel.features.thresholds import threshold_between
 from sqlrel.language.terms import Value, length_of
-from sqlrel.trees.binning import Binned, bin_block, widen_extremes
+from sqlrel.trees.binning import MISSING, Binned, bin_block, widen_extremes
 
 MAX_BINS = 64  # of a search's many columns
 FINE_BINS = 255
@@ -92,6 +92,11 @@ class Pool:
             bins[:, slice(positions[0], positions[-1] + 1) if is_run else positions] = binned.bins
             is_done[positions], n_bins = True, np.maximum(n_bins, binned.n_bins)
             del block
+        for i in np.flatnonzero((source.highest[:, 0] < source.lowest[:, 0]) & (n_bins > 1)):  # an empty first bin
+            bins[i] -= bins[i] != MISSING
+            n_bins[i] -= 1
+            for extremes in (source.lowest, source.highest):
+                extremes[i] = np.roll(extremes[i], -1)
         pool = cls(int(is_done.sum()), max_bins)
         pool._keep(source, Binned(bins if is_done.all() else bins.compress(is_done, axis=1), n_bins), None)
         return pool, np.flatnonzero(is_done)
