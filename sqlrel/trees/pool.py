@@ -72,7 +72,9 @@ class Pool:
         binned = bin_block(block, max_bins or self._max_bins)
         source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
         widen_extremes(source.lowest, source.highest, block.values, binned.bins)
-        return self._keep(source, binned, length_of(block.feature(0)) if block.parent and len(block) else None)
+        # Refinements are too many to build, and equally long, but for one that only repeats its parent's condition.
+        ends = (0, len(block) - 1) if block.parent and len(block) else ()
+        return self._keep(source, binned, max((length_of(block.feature(i)) for i in ends), default=None))
 
     @classmethod
     def of_batches(cls, batches: Iterator[tuple[np.ndarray, Block]], n_examples: int) -> tuple["Pool", np.ndarray]:

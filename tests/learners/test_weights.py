@@ -74,9 +74,11 @@ def test_an_item_of_a_list():
     names = ["Art", "Blues", "Crime", "Dance", "Epic", "Folk", "Gore", "Horror", "Indie", "Jazz", "Kids", "Love"]
     genres = np.array(["|".join(rng.choice(names, rng.integers(1, 5), replace=False)) for _ in range(600)])
     film = rng.integers(0, 600, n)
-    label = (np.char.find(genres[film], "Horror") >= 0) != (rng.random(n) < 0.03)
-    model, auc = learn(make_task({"film": {"genres": genres}, "viewing": {"film_id": film}}, label, None, "viewing"))
-    assert auc >= 0.9  # with 3% of the labels flipped, the rule itself gets about .93
+    label = (rule := np.char.find(genres[film], "Horror") >= 0) != (rng.random(n) < 0.03)
+    model, _ = learn(
+        task := make_task({"film": {"genres": genres}, "viewing": {"film_id": film}}, label, None, "viewing")
+    )
+    assert np.mean(model.predict(task.examples()[0]) == rule) >= 0.99
     assert "horror" in str(model.features_[0]).lower()
 
 

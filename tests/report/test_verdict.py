@@ -76,7 +76,7 @@ def test_the_result_is_one_sentence_with_the_baselines():
 
 
 def test_the_gravest_finding_decides_the_trust():
-    leak, question, handled, warning = (Finding("new_kind", severity, "") for severity in Severity)
+    leak, question, handled, _, warning = (Finding("new_kind", severity, "") for severity in Severity)
     assert trust(measured(), warning, question, leak).conclusion == "Do not rely on it yet"
     assert trust(measured(), warning, question).conclusion == "Ask its author before you rely on it"
     assert trust(measured(), handled, warning).conclusion == "It passed its checks"
