@@ -8,14 +8,12 @@ from dataclasses import asdict
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from benchmarks.contestant import LEARNERS, make_model
-from benchmarks.markdown import header, row, verdict
+from benchmarks.markdown import header, row
 from benchmarks.meter import hand_back, timing
 from benchmarks.processes import RunFailed, measure
 from benchmarks.shops import Shop, add_size_options, positive
 from examples.shop import PLANTED_RULE, WINDOW_DAYS
 from sqlrel.language.terms import Age, Aggregate, Field, Test, Value
-
-MAX_MINUTES, MAX_GIGABYTES = 20, 6
 
 
 def is_planted(feature: Value) -> bool:
@@ -69,13 +67,17 @@ def main() -> None:
         sys.exit(f"{error}.")
     minutes, gigabytes = result["wall"] / 60, result["peak"] / 1e9
     print(f"{shop}, with {options.learner}, {options.threads} threads and memory_limit={options.memory_limit}.")
-    header("Measure", "Result", "Target")
-    row("Wall minutes", f"{minutes:.1f}", verdict(f"under {MAX_MINUTES}", minutes < MAX_MINUTES))
-    row("Wall seconds by step", ", ".join(f"{step} {seconds:.0f}" for step, seconds in result["steps"].items()), "")
-    row("CPU minutes", f"{result['cpu'] / 60:.1f}", "")
-    row("Peak resident GB", f"{gigabytes:.2f}", verdict(f"under {MAX_GIGABYTES}", gigabytes < MAX_GIGABYTES))
-    row("Held-out AUC and accuracy", f"{result['score']:.3f}, {result['accuracy']:.3f}", "the noise allows about .95")
-    row("Most important feature", result["best"], verdict(PLANTED_RULE, result["found"]))
+    header("Measure", "Result")
+    row("Wall minutes", f"{minutes:.1f}")
+    row("Wall seconds by step", ", ".join(f"{step} {seconds:.0f}" for step, seconds in result["steps"].items()))
+    row("CPU minutes", f"{result['cpu'] / 60:.1f}")
+    row("Peak resident GB", f"{gigabytes:.2f}")
+    row(
+        "Held-out AUC and accuracy, where the noise allows about .95",
+        f"{result['score']:.3f}, {result['accuracy']:.3f}",
+    )
+    row("Most important feature", result["best"])
+    row(f"It is the count in the planted rule, {PLANTED_RULE}", "yes" if result["found"] else "no")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,3 @@ def header(*titles: str) -> None:
     print()
     row(*titles)
     print("|---" * len(titles) + "|")
-
-
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else 'missed'}"

@@ -4,11 +4,10 @@ import argparse
 from dataclasses import asdict, replace
 
 from benchmarks.contestant import LEARNERS
-from benchmarks.markdown import header, row, verdict
+from benchmarks.markdown import header, row
 from benchmarks.processes import Result, measure_sqlrel
 from benchmarks.shops import Shop, positive
 
-MAX_GROWTH, MIN_SPEED_UP = 12, 1.6
 PURCHASES = 40
 
 
@@ -24,23 +23,22 @@ def show_growth(base: Shop, learners: list[str]) -> None:
         "cutoffs per customer": replace(base, cutoffs=10 * base.cutoffs),
     }
     print(f"\nThe base is {base}, on one thread.")
-    header("Learner", "Ten times the", "Base CPU s", "CPU s", "AUC", "Ratio", "Target")
+    header("Learner", "Ten times the", "Base CPU s", "CPU s", "AUC", "Ratio")
     for learner in learners:
         before = run(base, learner)["cpu"]
         for what, shop in larger.items():
             after = run(shop, learner)
             ratio = after["cpu"] / before
             figures = (f"{before:.1f}", f"{after['cpu']:.1f}", f"{after['score']:.3f}", f"{ratio:.1f}")
-            row(learner, what, *figures, verdict(f"at most {MAX_GROWTH}", ratio <= MAX_GROWTH))
+            row(learner, what, *figures)
 
 
 def show_threads(shop: Shop, learners: list[str]) -> None:
     print(f"\nOne and two threads on {shop}.")
-    header("Learner", "Wall s, one thread", "Wall s, two threads", "Speed-up", "Target")
+    header("Learner", "Wall s, one thread", "Wall s, two threads", "Speed-up")
     for learner in learners:
         one, two = (run(shop, learner, threads)["wall"] for threads in (1, 2))
-        met = verdict(f"at least {MIN_SPEED_UP}", one / two >= MIN_SPEED_UP)
-        row(learner, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", met)
+        row(learner, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 
 def main() -> None:

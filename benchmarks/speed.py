@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks import prejoined
 from benchmarks.contestant import TaskName, open_named
-from benchmarks.markdown import header, row, verdict
+from benchmarks.markdown import header, row
 from benchmarks.processes import Result, RunFailed, measure, measure_sqlrel, peer_python
 from benchmarks.shops import MEDIUM, Shop, positive
 from benchmarks.tasks import DATA, TASKS
@@ -25,7 +25,6 @@ SYSTEMS = ("sqlrel", "khiops", "featuretools", "featuretools-filtered", "re3py")
 class Race:
     task: TaskName
     star: prejoined.Star | None  # the peers that take pre-joined tables run where there is one, and re3py elsewhere
-    targets: dict[str, int]  # by peer: how many times less CPU time sqlrel should take
     n_splits: int | None = None
     learner: str = "boosting"
     options: dict[str, Any] = field(default_factory=dict)
@@ -35,11 +34,11 @@ class Race:
 
 
 RACES = {
-    "driver-dnf": Race("driver-dnf", prejoined.F1, {"khiops": 3}),
-    "shop": Race(asdict(MEDIUM), prejoined.SHOP, {"khiops": 3}),
-    "financial-one-fold": Race("financial", prejoined.FINANCIAL, {"featuretools": 10}, n_splits=1),
-    "financial": Race("financial", prejoined.FINANCIAL, {"featuretools": 10}),
-    "mutagenesis": Race("mutagenesis", None, {"re3py": 30}, learner="forest", options={"n_estimators": 33}),
+    "driver-dnf": Race("driver-dnf", prejoined.F1),
+    "shop": Race(asdict(MEDIUM), prejoined.SHOP),
+    "financial-one-fold": Race("financial", prejoined.FINANCIAL, n_splits=1),
+    "financial": Race("financial", prejoined.FINANCIAL),
+    "mutagenesis": Race("mutagenesis", None, learner="forest", options={"n_estimators": 33}),
 }
 
 
@@ -76,13 +75,6 @@ def run(system: str, race: Race, folder: Path, threads: int) -> Result:
     return measure(peer_python(peer), f"benchmarks.peers.{peer}", folder, *arguments[system], threads=threads)
 
 
-def comparison(ours: Result | None, theirs: Result, target: int | None) -> tuple[str, str]:
-    if ours is None:
-        return "", ""
-    ratio = theirs["cpu"] / ours["cpu"]
-    return f"{ratio:.1f}", verdict(f"at least {target}", ratio >= target) if target else ""
-
-
 def show_parts(results: dict[tuple[str, str], Result]) -> None:
     if ours := {name: result for (name, system), result in results.items() if system == "sqlrel"}:
         header("sqlrel on", "Queries", *(part[0].upper() + part[1:] for part in PARTS))
@@ -102,7 +94,7 @@ def main() -> None:
     options = parser.parse_args()
     results: dict[tuple[str, str], Result] = {}
     failures = []
-    header("Task", "System", "Score", "CPU s", "Wall s", "Peak MB", "CPU over sqlrel's", "Target")
+    header("Task", "System", "Score", "CPU s", "Wall s", "Peak MB", "CPU over sqlrel's")
     for name in options.tasks:
         race = RACES[name]
         with tempfile.TemporaryDirectory() as folder:
@@ -113,8 +105,10 @@ def main() -> None:
                     failures.append(f"{system} on {name}: {error}.")
                     continue
                 costs = (f"{result['cpu']:.1f}", f"{result['wall']:.1f}", f"{result['peak'] / 1e6:,.0f}")
-                compared = comparison(results.get((name, "sqlrel")), result, race.targets.get(system))
-                row(name, system, f"{result['score']:.3f}", *costs, *compared)
+                ours = results.get((name, "sqlrel"))
+                row(
+                    name, system, f"{result['score']:.3f}", *costs, f"{result['cpu'] / ours['cpu']:.1f}" if ours else ""
+                )
                 results[name, system] = result
     show_parts(results)
     sys.exit("\n".join(failures) or None)

@@ -6,10 +6,9 @@ import subprocess
 import sys
 import time
 
-from benchmarks.markdown import header, row, verdict
+from benchmarks.markdown import header, row
 from benchmarks.shops import positive
 
-MAX_RATIO = 3
 COMMANDS = {'`python -c "import typer"`': ["-c", "import typer"], "`sqlrel --help`": ["-m", "sqlrel", "--help"]}
 
 
@@ -25,9 +24,8 @@ def main() -> None:
     # The commands take turns, so that a busy machine slows them alike. The first turn only warms up.
     turns = [[seconds(each) for each in COMMANDS.values()] for _ in range(parser.parse_args().repeats + 1)]
     bare, ours = (statistics.median(times) for times in zip(*turns[1:], strict=True))
-    header(*(f"{name}, ms" for name in COMMANDS), "Ratio", "Target")
-    met = verdict(f"at most {MAX_RATIO}", ours / bare <= MAX_RATIO)
-    row(f"{bare * 1000:.0f}", f"{ours * 1000:.0f}", f"{ours / bare:.1f}", met)
+    header(*(f"{name}, ms" for name in COMMANDS), "Ratio")
+    row(f"{bare * 1000:.0f}", f"{ours * 1000:.0f}", f"{ours / bare:.1f}")
 
 
 if __name__ == "__main__":
