@@ -5,13 +5,14 @@ import json
 import sys
 from dataclasses import asdict
 
+import duckdb
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from benchmarks.contestant import LEARNERS, make_model
 from benchmarks.markdown import header, row
 from benchmarks.meter import hand_back, timing
 from benchmarks.processes import RunFailed, measure
-from benchmarks.shops import Shop, add_size_options, positive
+from benchmarks.shops import LARGE_RAW, RawShop, Shop, add_size_options, positive
 from examples.shop import PLANTED_RULE, WINDOW_DAYS
 from sqlrel.language.terms import Age, Aggregate, Field, Test, Value
 
@@ -27,10 +28,10 @@ def is_planted(feature: Value) -> bool:
     )
 
 
-def learn_and_score(shop: dict[str, int], learner: str, threads: int, memory_limit: str) -> None:
+def learn_and_score(shop: dict[str, int], question: bool, learner: str, threads: int, memory_limit: str) -> None:
     with timing() as cost:
         with timing() as connecting:
-            public = Shop(**shop).open(threads, memory_limit)
+            public = (RawShop if question else Shop)(**shop).open(threads, memory_limit)
         [(train, test)] = public.splits
         with timing() as fitting:
             model = make_model(learner, public.task).fit(public.X[train], public.y[train])
@@ -41,7 +42,12 @@ def learn_and_score(shop: dict[str, int], learner: str, threads: int, memory_lim
         roc_auc_score(public.y[test], risk[test]),
         cost,
         accuracy=accuracy_score(public.y[test], risk[test] > 0.5),
-        steps={"connect": connecting.wall, "fit": fitting.wall, "score all examples": scoring.wall},
+        n_examples=len(risk),
+        steps={
+            "connect and list the examples": connecting.wall,
+            "fit": fitting.wall,
+            "score all examples": scoring.wall,
+        },
         best=str(best),
         found=is_planted(best),
     )
@@ -50,6 +56,8 @@ def learn_and_score(shop: dict[str, int], learner: str, threads: int, memory_lim
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_size_options(parser)
+    parser.add_argument("--question", action="store_true", help="learn from raw tables, in place of prepared labels")
+    parser.add_argument("--raw-customers", type=positive, default=LARGE_RAW.customers, help="with --question")
     parser.add_argument("--learner", choices=LEARNERS, default="boosting")
     parser.add_argument("--threads", type=positive, default=2)
     parser.add_argument("--memory-limit", default="4GB")
@@ -58,9 +66,12 @@ def main() -> None:
     if options.job:
         learn_and_score(**options.job)
         return
-    shop = Shop(options.customers, options.purchases, options.cutoffs)
-    shop.files()
-    job = {"shop": asdict(shop), **{name: vars(options)[name] for name in ("learner", "threads", "memory_limit")}}
+    prepared = Shop(options.customers, options.purchases, options.cutoffs)
+    shop = RawShop(options.raw_customers) if options.question else prepared
+    with duckdb.connect(shop.files()[0], read_only=True) as connection:
+        n_purchases = len(connection.table("purchase"))
+    passed_on = ("question", "learner", "threads", "memory_limit")
+    job = {"shop": asdict(shop), **{name: vars(options)[name] for name in passed_on}}
     try:
         result = measure(sys.executable, "benchmarks.large", "--job", json.dumps(job), threads=options.threads)
     except RunFailed as error:
@@ -68,14 +79,13 @@ def main() -> None:
     minutes, gigabytes = result["wall"] / 60, result["peak"] / 1e9
     print(f"{shop}, with {options.learner}, {options.threads} threads and memory_limit={options.memory_limit}.")
     header("Measure", "Result")
+    row("Purchases and examples", f"{n_purchases:,}, {result['n_examples']:,}")
     row("Wall minutes", f"{minutes:.1f}")
     row("Wall seconds by step", ", ".join(f"{step} {seconds:.0f}" for step, seconds in result["steps"].items()))
     row("CPU minutes", f"{result['cpu'] / 60:.1f}")
     row("Peak resident GB", f"{gigabytes:.2f}")
-    row(
-        "Held-out AUC and accuracy, where the noise allows about .95",
-        f"{result['score']:.3f}, {result['accuracy']:.3f}",
-    )
+    row("Held-out AUC", f"{result['score']:.3f}")
+    row("Held-out accuracy, where the noise allows about .95", f"{result['accuracy']:.3f}")
     row("Most important feature", result["best"])
     row(f"It is the count in the planted rule, {PLANTED_RULE}", "yes" if result["found"] else "no")
 

@@ -3,18 +3,28 @@
 import argparse
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 import sqlrel
 from benchmarks.tasks import ROOT, PublicTask
-from examples.shop import generate_batches, write_shop
+from examples.shop import generate_batches, generate_raw_shop, write_shop
 
 FOLDER = Path(os.environ.get("SQLREL_SHOPS", ROOT / "build" / "shops"))
 
 _PURCHASES_PER_BATCH = 4_000_000
 # The same at every size, so that the planted rule holds for about half of the examples.
 _LATE_PURCHASES_PER_CUSTOMER = 15
+_RAW_CUSTOMERS_PER_BATCH = 100_000
+
+
+def _kept(name: str, batches: Iterable[dict[str, pa.Table]]) -> tuple[Path, Path]:
+    """The database and its schema file, generated unless they exist."""
+    files = FOLDER / name / "shop.duckdb", FOLDER / name / "shop.toml"
+    return files if all(file.exists() for file in files) else write_shop(FOLDER / name, batches)
 
 
 @dataclass(frozen=True)
@@ -28,10 +38,6 @@ class Shop:
         return f"{self.customers * self.cutoffs:,} examples over {self.customers * self.purchases:,} purchases"
 
     def files(self) -> tuple[Path, Path]:
-        """The database and its schema file, generated unless they exist."""
-        folder = FOLDER / f"{self.customers}x{self.purchases}x{self.cutoffs}-seed{self.seed}"
-        if (folder / "shop.toml").exists() and (folder / "shop.duckdb").exists():
-            return folder / "shop.duckdb", folder / "shop.toml"
         batches = generate_batches(
             self.customers,
             batch_size=max(1, _PURCHASES_PER_BATCH // self.purchases),
@@ -40,7 +46,7 @@ class Shop:
             n_cutoffs=self.cutoffs,
             late_share=min(0.5, _LATE_PURCHASES_PER_CUSTOMER / self.purchases),
         )
-        return write_shop(folder, batches)
+        return _kept(f"{self.customers}x{self.purchases}x{self.cutoffs}-seed{self.seed}", batches)
 
     def open(self, threads: int | None = None, memory_limit: str | None = None) -> PublicTask:
         """Every tenth customer is held out, with all of that customer's cutoffs."""
@@ -51,8 +57,31 @@ class Shop:
         return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
 
 
+@dataclass(frozen=True)
+class RawShop:
+    """It has no table of labels. Its schema file asks who will stop buying."""
+
+    customers: int
+
+    def __str__(self) -> str:
+        return f"A question about {self.customers:,} customers"
+
+    def files(self) -> tuple[Path, Path]:
+        batches = generate_batches(self.customers, _RAW_CUSTOMERS_PER_BATCH, generate=generate_raw_shop)
+        return _kept(f"{self.customers}-raw", batches)
+
+    def open(self, threads: int | None = None, memory_limit: str | None = None) -> PublicTask:
+        """The last cutoff is held out."""
+        warnings.simplefilter("ignore", sqlrel.SqlrelWarning)
+        task = sqlrel.Task(sqlrel.connect(*self.files(), threads=threads, memory_limit=memory_limit))
+        X, y = task.examples()
+        held_out = (X.cutoff == X.cutoff.max()).to_numpy()
+        return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
+
+
 MEDIUM = Shop(customers=20_000, purchases=75)
 LARGE = Shop(customers=250_000, purchases=400, cutoffs=4)
+LARGE_RAW = RawShop(customers=3_300_000)  # about 100M purchases
 
 
 def positive(text: str) -> int:

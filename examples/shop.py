@@ -8,7 +8,7 @@ Purchases and tickets go on after the last cutoff, as they do in a live database
 customers really stop buying.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +134,9 @@ def generate_shop(
     return {name: pa.table(columns) for name, columns in tables.items()}
 
 
-def generate_raw_shop(n_customers: int = 1000, noise: float = 0.05, seed: int = 0) -> dict[str, pa.Table]:
+def generate_raw_shop(
+    n_customers: int = 1000, noise: float = 0.05, seed: int | tuple[int, int] = 0
+) -> dict[str, pa.Table]:
     """Twelve periods of 30 days. A customer for whom the rule holds at a period's start buys nothing during it."""
     random, n_periods = np.random.default_rng(seed), 12
     n_late, periods = np.zeros((n_periods, n_customers)), []
@@ -157,11 +159,17 @@ def generate_raw_shop(n_customers: int = 1000, noise: float = 0.05, seed: int = 
     return {"store": tables["store"], "customer": tables["customer"], "purchase": purchase, "ticket": ticket}
 
 
-def generate_batches(n_customers: int, batch_size: int, seed: int = 0, **shape: Any) -> Iterator[dict[str, pa.Table]]:
-    """A shop too large for memory, `batch_size` customers at a time. `shape` holds options of `generate_shop`."""
+def generate_batches(
+    n_customers: int,
+    batch_size: int,
+    seed: int = 0,
+    generate: Callable[..., dict[str, pa.Table]] = generate_shop,
+    **shape: Any,
+) -> Iterator[dict[str, pa.Table]]:
+    """A shop too large for memory, `batch_size` customers at a time. `shape` holds options of `generate`."""
     n_before = dict.fromkeys(("customer", "purchase", "ticket"), 0)
     for start in range(0, n_customers, batch_size):
-        tables = generate_shop(min(batch_size, n_customers - start), seed=(seed, start), **shape)
+        tables = generate(min(batch_size, n_customers - start), seed=(seed, start), **shape)
         # Numbered by size, the same stores are the largest of every batch.
         stores = tables["customer"]["store_id"].to_numpy()
         rank = np.argsort(np.argsort(-np.bincount(stores), kind="stable"))
@@ -169,7 +177,7 @@ def generate_batches(n_customers: int, batch_size: int, seed: int = 0, **shape: 
         if start:
             del tables["store"]
         for owner, offset in n_before.items():
-            n_before[owner] += len(tables[owner])
+            n_before[owner] += pc.max(tables[owner][f"{owner}_id"]).as_py() + 1
             for name, rows in tables.items():
                 if (key := f"{owner}_id") in rows.column_names:
                     tables[name] = _replaced(rows, key, rows[key].to_numpy() + offset)

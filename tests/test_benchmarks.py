@@ -47,6 +47,17 @@ def test_batches_make_one_shop_that_keeps_its_keys_hub_and_rule(tmp_path):
         assert outcomes.fetchall() == [(False, False), (True, True)]
 
 
+def test_batches_of_a_raw_shop_keep_their_keys_and_the_large_benchmark_finds_its_rule(monkeypatch, capsys):
+    monkeypatch.setattr(shops, "_RAW_CUSTOMERS_PER_BATCH", 300)
+    shop = shops.RawShop(700)
+    with duckdb.connect(shop.files()[0], read_only=True) as connection:
+        for table in ("customer", "purchase", "ticket"):
+            assert connection.sql(f"SELECT count(*) - count(DISTINCT {table}_id) FROM {table}").fetchall() == [(0,)]
+    large.learn_and_score(asdict(shop), question=True, learner="boosting", threads=1, memory_limit="1GB")
+    result = json.loads(capsys.readouterr().out)
+    assert result["found"] and result["accuracy"] > 0.9 and result["n_examples"] > 700
+
+
 def test_a_shop_is_generated_once():
     database, _ = TINY.files()
     written = database.stat().st_mtime_ns
