@@ -3,15 +3,17 @@
 from collections import Counter
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sqlrel.features.config import SEARCH
 from sqlrel.features.sampling import evenly
-from sqlrel.language.terms import aggregates_in
+from sqlrel.language.terms import Age, Decay, Literal, Value, aggregates_in, walk
 from sqlrel.trees.binning import MISSING
 from sqlrel.trees.pool import Pool
 
 _COMPARED_EXAMPLES = 20_000
 _FEWEST_IN_COMMON = 20
+_FADED_SHARE = 0.2  # a smaller tie lowers a correlation by under .005
 _MAX_PATH_CHARGE = 1 / 3  # of a column's worth, so that a useless column never wins by needing no join
 
 
@@ -21,7 +23,7 @@ def distinct(pool: Pool, gains: np.ndarray, alone: np.ndarray, most: int) -> tup
     The shorter of two near copies stands for both, unless it tells less `alone`.
     """
     order = np.argsort(-gains, kind="stable")[: min(np.count_nonzero(gains), 2 * most)]
-    alike = _correlations(pool.bins[order][:, evenly(pool.bins.shape[1], _COMPARED_EXAMPLES)]) > SEARCH.near_copy
+    alike = _near_copies(pool, order)
     leaders: list[int] = []
     totals: list[float] = []
     for i, column in enumerate(order.tolist()):
@@ -49,6 +51,37 @@ def most_worth(pool: Pool, gains: np.ndarray, n: int) -> np.ndarray:
     charges = [sum(path_charge / max(n_sharing[path], 1) for path in each) for each in paths]
     worth -= np.minimum(charges, _MAX_PATH_CHARGE * worth)
     return np.sort(np.argsort(-worth, kind="stable")[:n])
+
+
+def _near_copies(pool: Pool, columns: np.ndarray) -> np.ndarray:
+    """For each pair of the columns, whether they put the examples in nearly the same order."""
+    bins = pool.bins[columns][:, evenly(pool.bins.shape[1], _COMPARED_EXAMPLES)]
+    correlations, features = _correlations(bins), [pool.feature(column) for column in columns.tolist()]
+    alike = correlations > SEARCH.near_copy
+    for i in np.flatnonzero((bins == 0).mean(axis=1) > _FADED_SHARE):
+        if any(isinstance(term, Decay) for term in walk(features[i])):
+            for j in np.flatnonzero((correlations[i] > 0.5) & ~alike[i]):
+                if _follows_recency(features[j]) and _clauses(features[i]) == _clauses(features[j]):
+                    alike[i, j] = alike[j, i] = _correlation_with_faded(bins[i], bins[j]) > SEARCH.near_copy
+    return alike
+
+
+def _clauses(feature: Value) -> set[tuple[Literal, ...]]:
+    return {each.clause for each in aggregates_in(feature)}
+
+
+def _follows_recency(feature: Value) -> bool:
+    measures = [each.of for each in aggregates_in(feature) if each.of]
+    return any(isinstance(term, Age) for measure in measures for term in walk(measure))
+
+
+def _correlation_with_faded(faded: np.ndarray, other: np.ndarray) -> float:
+    """Totals that have all but decayed share the first bin. Within it, their true order is that of recency."""
+    known = (faded != MISSING) & (other != MISSING)
+    faded, ranks = faded[known], rankdata(other[known])
+    direction = np.sign(np.corrcoef(faded, ranks)[0, 1])
+    restored = np.where(faded == 0, direction * ranks - len(ranks), faded)
+    return float(abs(np.corrcoef(rankdata(restored), ranks)[0, 1]))
 
 
 def _correlations(bins: np.ndarray) -> np.ndarray:

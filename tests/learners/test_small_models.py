@@ -7,8 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sqlrel
 from sqlrel.features.block import Block
-from sqlrel.language.terms import Field
-from sqlrel.learners.selection import most_worth
+from sqlrel.language.terms import Age, Aggregate, Decay, Field
+from sqlrel.learners.selection import distinct, most_worth
 from sqlrel.trees.pool import Pool
 from tests.datasets import require
 from tests.estimators.support import count_of, warnings_given
@@ -63,6 +63,25 @@ def test_a_column_of_the_example_does_not_oust_a_far_better_aggregate():
     pool = Pool(20)
     pool.add(Block(np.random.default_rng(0).random((2, 20)), features.__getitem__, np.zeros(2, bool), np.zeros(2)))
     assert [most_worth(pool, np.array(gains), 1).tolist() for gains in ([1.0, 10.0], [9.0, 10.0])] == [[1], [0]]
+
+
+@pytest.mark.parametrize(("other", "n_kept"), [("days since", 1), ("slower decay", 1), ("count", 2)])
+def test_a_count_that_has_mostly_decayed_is_a_near_copy_of_what_follows_recency(other, n_kept):
+    random = np.random.default_rng(0)
+    days, sizes = random.uniform(0, 1000, 3000), random.lognormal(0, 0.3, 3000)
+    clause = count_of(planted.daughters(n=20).task, ("child", "person_id", False)).clause
+    pairs = {
+        Aggregate("sum", clause, Decay(Age("day"), 7)): sizes * 0.5 ** (days / 7),
+        **{
+            "days since": {Aggregate("min", clause, Age("day")): days},
+            "slower decay": {Aggregate("sum", clause, Decay(Age("day"), 180)): sizes * 0.5 ** (days / 180)},
+            "count": {Aggregate("count", clause): sizes * 0.5 ** (days / 1000)},
+        }[other],
+    }
+    pool = Pool(len(days))
+    pool.add(Block(np.array([*pairs.values()]), list(pairs).__getitem__, np.zeros(2, bool), np.full(2, 1e-9)))
+    assert (pool.bins[0] == 0).mean() > 0.7
+    assert len(distinct(pool, np.ones(2), np.ones(2), most=2)[0]) == n_kept
 
 
 def test_a_column_that_only_x_has_is_named_with_the_way_to_add_it():
