@@ -137,6 +137,7 @@ class SearchConfig:
     # The shares of a time limit at which each stage ends
     planning_time: float = 0.1
     joining_time: float = 0.25
+    own_joining_time: float = 0.4  # with none of the entity's own rows, there would be little to search
     search_time: float = 0.5
     picking_time: float = 0.6
     computing_time: float = 0.7

@@ -35,6 +35,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.histories import OWNER, rows_per_owner
 
 _OWN, _SHARED, _BLIND = range(3)  # the last are shared paths whose parent showed nothing
+_TOO_LATE = Signal(0.0, [])  # of a path that the time limit left no time to probe
 _FIXED_ROWS = 10_000  # what preparing a path costs, however few rows it has
 
 
@@ -115,6 +116,8 @@ class _Planner:
                 if kind == _OWN or is_unproven or self._is_proven(path):
                     found.append(path)
                     self._queue(path, min(kind, _SHARED))
+                elif self._look_at(path) is _TOO_LATE:
+                    self._leave_out([path], Reason.NO_TIME)
                 else:
                     self._leave_out([path], Reason.NOT_PROBED if self._probe.is_blind else Reason.NO_SIGNAL)
                     self._queue(path, _BLIND)
@@ -127,14 +130,18 @@ class _Planner:
         """Other entities' rows must add to the entity's own, as they often only echo its age or its activity."""
         if self._probe.is_blind:
             return Signal(0.0, [])
-        size = self.sizes[path]
-        return self._probe.look_at(path, size.per_example, None if size.is_own else self._unexplained)
+        residuals = None if self.sizes[path].is_own else self._unexplained
+        if budget.must_stop(SEARCH.planning_time):
+            return _TOO_LATE
+        return self._probe.look_at(path, self.sizes[path].per_example, residuals)
 
     @cached_property
     def _unexplained(self) -> np.ndarray | None:
         """Own paths are all found before a shared one is looked at. A table of labels may yet be left out."""
         own = {path: size for path, size in self._own().items() if not reads_label_table(self._problem, path)}
         features = [feature for path in own for feature in self._look_at(path).best]
+        if budget.must_stop(SEARCH.planning_time):
+            return None
         return self._probe.unexplained_by(features, _long_histories(self._examples, own))
 
     def _own(self) -> dict[Path, Size]:

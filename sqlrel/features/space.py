@@ -83,7 +83,8 @@ class Space:
             return SearchedPath(open_history(searched, path, held, shared, backend, room), bias, tested, groups)
 
         for done, path in enumerate(plan.paths):
-            if done and budget.must_stop(SEARCH.joining_time):
+            deadline = SEARCH.own_joining_time if plan.paths[path].is_own else SEARCH.joining_time
+            if done and budget.must_stop(deadline):
                 plan.left_out.add(path, Reason.NO_TIME)
                 continue
             progress.report("Joining tables", done, len(plan.paths))

@@ -12,6 +12,7 @@ from examples.shop import generate_shop, write_shop
 from sqlrel import SqlrelError, SqlrelWarning, budget
 from sqlrel.engines.duckdb import Session
 from sqlrel.features import compute as features
+from sqlrel.features.probe import Probe
 from sqlrel.learners.search import Search
 from tests.estimators.support import small
 from tests.searches import configure
@@ -84,6 +85,22 @@ def test_a_time_limit_returns_the_best_model_so_far(kind, limit, task, monkeypat
     if kind != "FeatureLearner":
         risk = model.predict_proba(X)[:, 1]
         assert risk[y].mean() > risk[~y].mean()
+
+
+def test_a_slow_start_still_leaves_time_for_the_entitys_own_rows(task, monkeypatch):
+    monkeypatch.setattr(budget, "time_used", lambda: 0.3)
+    X, y = task.examples()
+    model = sqlrel.BoostedTreesClassifier(task, time_limit=60, random_state=0).fit(X, y)
+    assert "late" in str(model.features_[0])
+
+
+def test_no_path_is_probed_once_the_time_for_planning_is_up(task, monkeypatch):
+    probed, look_at = [], Probe.look_at
+    monkeypatch.setattr(Probe, "look_at", lambda self, path, *more: probed.append(path) or look_at(self, path, *more))
+    monkeypatch.setattr(budget, "time_used", lambda: 0.2 if probed else 0)
+    with pytest.warns(SqlrelWarning, match="time_limit"):
+        sqlrel.BoostedTreesClassifier(task, time_limit=60, random_state=0).fit(*task.examples())
+    assert len(probed) == 1
 
 
 @pytest.mark.parametrize("limit", [0, -1, "60", True, float("nan")])
