@@ -198,6 +198,10 @@ class Dialect:
         """An inner join that looks each row up in a step, which has no index of its own."""
         return nodes.join(step, on)
 
+    def searchable(self, constants: exp.Select, is_text: bool) -> exp.Select:
+        """Rows of constants, in a form that the engine can index by their first column for a join."""
+        return constants
+
     def same(self, left: Node, right: Node) -> Node:
         """Equal or both NULL, for two values of one type, in a form that the engine can join by."""
         return nodes.binary(left, "same", right)

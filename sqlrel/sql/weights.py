@@ -63,7 +63,7 @@ def _weights(statement: Statement, table: WeightTable, values: tuple[Constant, .
             return nodes.select({"value": packed, "points": nodes.cast(points, exp.DType.INT)}, None)
         rows = ([dialect.constant(value), literal(points)] for value, points in zip(values, table.points, strict=True))
         columns = {"value": nodes.column("t", "column1"), "points": nodes.column("t", "column2")}
-        return nodes.select(columns, dialect.rows(list(rows), "t"))
+        return dialect.searchable(nodes.select(columns, dialect.rows(list(rows), "t")), isinstance(values[0], str))
 
     return statement.once((table, values[0]), "weights", query, "The learned points of each value")
 

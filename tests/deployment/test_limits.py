@@ -9,7 +9,7 @@ import pytest
 
 import sqlrel
 from sqlrel.export.queries import DIALECTS
-from sqlrel.language.terms import Field, Holds, Step, Test, over
+from sqlrel.language.terms import Field, Holds, Step, Test, Weight, WeightTable, over
 from sqlrel.models.model import Model, Output
 from sqlrel.task.inputs import MAX_CLASSES
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
@@ -56,6 +56,19 @@ def test_more_paths_than_a_select_has_joins(name, new_database, tmp_path):
     model = estimator_of(task, [over((Step(link, up=False),)) for link in task.db.schema.links], n_trees=30, depth=4)
     model.create_views(engine.place)
     assert_views_agree(engine, model)
+
+
+@pytest.mark.parametrize("code", [str, int])
+def test_sqlite_looks_weights_up_and_does_not_scan_them_for_each_row(code, new_database, tmp_path):
+    codes = [code(i) for i in range(300)]
+    engine, tables = new_database("sqlite"), {"item": pa.table({"id": range(600), "code": codes * 2})}
+    engine.load(tables)
+    (tmp_path / "item.toml").write_text('[tables.item]\nkey = "id"\ncategorical = ["code"]\n')
+    task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "item.toml"), "item")
+    model = estimator_of(task, [Weight(Field("code"), WeightTable(tuple(codes), tuple(range(300))))])
+    _, plan = engine.query(f"EXPLAIN QUERY PLAN {model.to_sql('sqlite', 'features')}")
+    assert [step[-1].split()[0] for step in plan if " weight_" in step[-1]] == ["SEARCH"]
+    assert_predicts_alike(engine, model)
 
 
 def with_classes(task, n, output):

@@ -94,6 +94,12 @@ class Sqlite(Foreign):
         # This fixes the order. Otherwise it may take the step for tiny, and scan the other side for each of its rows.
         return exp.Join(this=step, on=on, kind="CROSS")
 
+    def searchable(self, constants: exp.Select, is_text: bool) -> exp.Select:
+        # Constants have no affinity, and an index on them would not serve a comparison with a value that has one.
+        first = constants.selects[0]
+        first.set("this", nodes.cast_as(first.this, "TEXT" if is_text else "NUMERIC"))
+        return self.computed_once(constants)
+
     def micros(self, node: Node, type: Type) -> Node:
         return node
 
