@@ -81,7 +81,7 @@ class RawShop:
 
 MEDIUM = Shop(customers=20_000, purchases=75)
 LARGE = Shop(customers=250_000, purchases=400, cutoffs=4)
-LARGE_RAW = RawShop(customers=3_300_000)  # about 100M purchases
+LARGE_RAW = RawShop(customers=3_300_000)  # 94M purchases
 
 
 def positive(text: str) -> int:
