@@ -3,10 +3,11 @@
 import argparse
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 import sqlrel
@@ -25,6 +26,19 @@ def _kept(name: str, batches: Iterable[dict[str, pa.Table]]) -> tuple[Path, Path
     """The database and its schema file, generated unless they exist."""
     files = FOLDER / name / "shop.duckdb", FOLDER / name / "shop.toml"
     return files if all(file.exists() for file in files) else write_shop(FOLDER / name, batches)
+
+
+def _opened(
+    files: tuple[Path, Path],
+    threads: int | None,
+    memory_limit: str | None,
+    is_held_out: Callable[[pd.DataFrame], pd.Series],
+) -> PublicTask:
+    warnings.simplefilter("ignore", sqlrel.SqlrelWarning)
+    task = sqlrel.Task(sqlrel.connect(*files, threads=threads, memory_limit=memory_limit))
+    X, y = task.examples()
+    held_out = is_held_out(X).to_numpy()
+    return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
 
 
 @dataclass(frozen=True)
@@ -50,11 +64,7 @@ class Shop:
 
     def open(self, threads: int | None = None, memory_limit: str | None = None) -> PublicTask:
         """Every tenth customer is held out, with all of that customer's cutoffs."""
-        warnings.simplefilter("ignore", sqlrel.SqlrelWarning)
-        task = sqlrel.Task(sqlrel.connect(*self.files(), threads=threads, memory_limit=memory_limit))
-        X, y = task.examples()
-        held_out = (X.customer_id % 10 == 0).to_numpy()
-        return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
+        return _opened(self.files(), threads, memory_limit, lambda X: X.customer_id % 10 == 0)
 
 
 @dataclass(frozen=True)
@@ -72,11 +82,7 @@ class RawShop:
 
     def open(self, threads: int | None = None, memory_limit: str | None = None) -> PublicTask:
         """The last cutoff is held out."""
-        warnings.simplefilter("ignore", sqlrel.SqlrelWarning)
-        task = sqlrel.Task(sqlrel.connect(*self.files(), threads=threads, memory_limit=memory_limit))
-        X, y = task.examples()
-        held_out = (X.cutoff == X.cutoff.max()).to_numpy()
-        return PublicTask(task, X, y, "AUC", [(~held_out, held_out)])
+        return _opened(self.files(), threads, memory_limit, lambda X: X.cutoff == X.cutoff.max())
 
 
 MEDIUM = Shop(customers=20_000, purchases=75)
