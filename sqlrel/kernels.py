@@ -1,34 +1,51 @@
-"""How loops are compiled. A kernel is compiled on its first use after installing, and runs without the GIL."""
+"""How loops are compiled. A kernel is compiled on its first use after installing, and runs without the GIL.
+
+Kernels make no arrays, so callers pass in those for results and for scratch. Numba then counts no references, which
+would cost more than a short loop does, and much of the time to compile.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_PART_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
-_BARE_OPTIONS = {**_PART_OPTIONS, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba has no folder that it may write to, so each process compiles for itself
-        return njit(**_OPTIONS)(function)
+        return njit(nogil=True, **_OPTIONS)(function)
 
 
 def part(function: _Function) -> _Function:
     """A function that only kernels call, and which so compiles faster."""
-    return njit(forceinline=True, **_PART_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def summing_part(function: _Function) -> _Function:
     """A `part` whose sums may be taken in any order, and so in vector registers."""
-    return njit(fastmath={"reassoc"}, **_PART_OPTIONS)(function)
+    return register_jitable(fastmath={"reassoc"}, **_OPTIONS)(function)
 
 
-def bare_part(function: _Function) -> _Function:
-    """A `part` that makes no arrays. It need not count references to them, which costs more than a short loop."""
-    return njit(forceinline=True, **_BARE_OPTIONS)(function)
+def _choosing(operator: str) -> Any:
+    """In place of `max` and `min`, which Numba compiles anew for each pair of types."""
+
+    def choose(typing: Any, first: Any, second: Any) -> Any:
+        is_float = isinstance(first, types.Float) or isinstance(second, types.Float)
+        kind = types.float64 if is_float else types.int64
+
+        def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+            return builder.select(compare(operator, given[1], given[0]), given[1], given[0])
+
+        return kind(kind, kind), generate
+
+    return intrinsic(choose)
+
+
+larger, smaller = _choosing(">"), _choosing("<")

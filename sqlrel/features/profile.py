@@ -101,21 +101,34 @@ def _category_bins(
     return bins, distinct.take(present), counts[present], bool(counts[-1])
 
 
-@kernels.kernel
 def _pairs(
     column: np.ndarray, starts: np.ndarray, is_sampled: np.ndarray, null: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct pairs of a value and an owner, and the rows per value."""
-    codes, owners = np.empty(len(column) + 1, np.int64), np.empty(len(column) + 1, np.int64)
-    last_seen_in, counts, n = np.full(null + 1, -1, np.int64), np.zeros(null + 1, np.int64), 0
+    (codes, owners), counts = np.empty((2, len(column) + 1), np.int64), np.zeros(null + 1, np.int64)
+    n = _find_pairs(column, starts, is_sampled, np.full(null + 1, -1), codes, owners, counts)
+    return codes[:n], owners[:n], counts
+
+
+@kernels.kernel
+def _find_pairs(
+    column: np.ndarray,
+    starts: np.ndarray,
+    is_sampled: np.ndarray,
+    last_seen_in: np.ndarray,
+    codes: np.ndarray,
+    owners: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    n = 0
     for owner in range(len(starts) - 1):
-        for value in column[starts[owner] : starts[owner + is_sampled[owner]]]:
-            code = int(value) if value == value else null
+        for row in range(starts[owner], starts[owner + is_sampled[owner]]):
+            code = np.int64(column[row]) if column[row] == column[row] else len(counts) - 1
             codes[n], owners[n] = code, owner
             n += last_seen_in[code] != owner
             last_seen_in[code] = owner
             counts[code] += 1
-    return codes[:n].copy(), owners[:n].copy(), counts
+    return n
 
 
 def _number_bins(

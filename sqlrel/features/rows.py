@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sqlrel import budget, kernels
 from sqlrel.features.categories import encoded
+from sqlrel.kernels import smaller
 from sqlrel.language.terms import Attribute, Condition, Own
 
 EQUAL, OVER, AT_MOST, UNDER, MISSING = range(5)
@@ -133,43 +134,56 @@ def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
 
 def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """The order of the rows by group, and where each group starts in it."""
-    return _group(groups.astype(np.int32, copy=False), n_groups)
+    order, starts = np.empty(len(groups), np.int64), np.zeros(n_groups + 2, np.int64)
+    _group(groups.astype(np.int32), order, starts)
+    return order, starts[:-1]
 
 
 def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
     """Sorts each group's part of the order by the key, and returns where that changes."""
     is_new = np.ones(len(order), dtype=bool)
+
+    def sort_some(start: int, stop: int) -> None:
+        some = starts[start : stop + 1]
+        _sort_groups(order, some, key, is_new, np.empty((2, np.diff(some).max(initial=0), 2), np.int64))
+
     if key is not None:
-        budget.in_parts(
-            lambda a, b: _sort_groups(order, starts[a : b + 1], key, is_new), len(starts) - 1, 30 * len(order)
-        )
+        budget.in_parts(sort_some, len(starts) - 1, 30 * len(order))
     return is_new
 
 
 @kernels.kernel
-def _group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-    starts, free = np.zeros(n_groups + 1, np.int64), np.zeros(n_groups, np.int64)
-    for group in groups:
-        starts[group + 1] += 1
-    for group in range(n_groups):
-        free[group] = starts[group]
-        starts[group + 1] += starts[group]
-    order = np.empty(len(groups), np.int64)
-    for row, group in enumerate(groups):
-        order[free[group]] = row
-        free[group] += 1
-    return order, starts
+def _group(groups: np.ndarray, order: np.ndarray, starts: np.ndarray) -> None:
+    """A counting sort. Each group's next free place ends up as the start of the group after it."""
+    for row in range(len(groups)):
+        starts[groups[row] + 2] += 1
+    for group in range(2, len(starts)):
+        starts[group] += starts[group - 1]
+    for row in range(len(groups)):
+        order[starts[groups[row] + 1]] = row
+        starts[groups[row] + 1] += 1
 
 
 @kernels.kernel
-def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new: np.ndarray) -> None:
+def _sort_groups(order: np.ndarray, starts: np.ndarray, key: np.ndarray, is_new: np.ndarray, pairs: np.ndarray) -> None:
+    """A merge sort of (key, row) pairs between two scratch arrays. NumPy's own sort takes seconds to compile."""
     for group in range(len(starts) - 1):
-        rows = order[starts[group] : starts[group + 1]]
-        keys = key[rows]
-        by_key, unsorted = np.argsort(keys), rows.copy()
-        for i in range(len(rows)):
-            rows[i] = unsorted[by_key[i]]
-            is_new[starts[group] + i] = i == 0 or keys[by_key[i]] != keys[by_key[i - 1]]
+        start, n, width, source, target = starts[group], starts[group + 1] - starts[group], 1, pairs[0], pairs[1]
+        for i in range(n):
+            source[i, 0], source[i, 1] = key[order[start + i]], order[start + i]
+        while width < n:
+            for low in range(0, n, 2 * width):
+                middle, high = smaller(low + width, n), smaller(low + 2 * width, n)
+                a, b = low, middle
+                for i in range(np.uint64(low), np.uint64(high)):
+                    is_less = source[np.uint64(smaller(b, n - 1)), 0] < source[np.uint64(smaller(a, n - 1)), 0]
+                    takes_b = (a == middle) | ((b < high) & is_less)
+                    at = np.uint64(b if takes_b else a)
+                    target[i, 0], target[i, 1] = source[at, 0], source[at, 1]
+                    a, b = a + 1 - takes_b, b + takes_b
+            source, target, width = target, source, 2 * width
+        for i in range(n):
+            order[start + i], is_new[start + i] = source[i, 1], i == 0 or source[i, 0] != source[i - 1, 0]
 
 
 @kernels.kernel

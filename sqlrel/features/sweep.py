@@ -14,6 +14,7 @@ import numpy as np
 from sqlrel import budget, kernels
 from sqlrel.features.bins import Histogram
 from sqlrel.features.rows import sort_by_group
+from sqlrel.kernels import larger, smaller
 
 ADD, GREATEST, MOMENTS = range(3)
 N_MOMENTS = 5  # the count, the means of a value and a time, the time's squared deviations, and the products of both
@@ -49,15 +50,23 @@ class Spans:
         block_of = np.repeat(np.arange(len(blocks) - 1), np.diff(first_spans))
         return blocks, first_spans, sort_by_group(block_of * 32 + n_bits, len(blocks) * 32)[0]
 
+    @cached_property
+    def widest_block(self) -> int:
+        return int(np.diff(self.schedule[0]).max(initial=0))
+
     def among(self, rows: np.ndarray) -> "Spans":
         """The same spans over a sorted list of some rows, each of which may recur."""
         return replace(self, low=np.searchsorted(rows, self.low), high=np.searchsorted(rows, self.high))
 
     def once(self, codes: np.ndarray) -> "Spans":
         """Cut so that no group sees two rows with the same code, nor any with a negative one."""
-        low, first, end = _first_of_each_code(
-            self.low, self.high, self.first, self.end, codes, codes.max(initial=0) + 1
+        found, covered = (
+            np.empty((3, (self.high - self.low).sum()), np.int64),
+            np.zeros(codes.max(initial=0) + 1, np.int64),
         )
+        low, first, end = found[
+            :, : _first_of_each_code(self.low, self.high, self.first, self.end, codes, covered, found)
+        ]
         order = np.argsort(first, kind="stable")
         return replace(self, low=low[order], high=low[order] + 1, first=first[order], end=end[order])
 
@@ -93,7 +102,13 @@ def sweep(
     result = np.empty((1 + (how == MOMENTS), len(roll_up), n_groups))
     runs = (spans.low, spans.high, spans.first, spans.end, spans.values, spans.limits)
     given = (how, states.reshape(-1), bins, n_bins, roll_up, *runs, *spans.schedule)
-    budget.in_parts(lambda a, b: _sweep(*given, a, b, result), len(spans.schedule[0]) - 1, bins.size + result.size)
+    width, n_widest = N_MOMENTS if how == MOMENTS else 1, spans.widest_block
+
+    def sweep_blocks(start: int, stop: int) -> None:
+        edges = np.full(n_widest * n_bins * width, -np.inf if how == GREATEST else 0.0)
+        _sweep(*given, start, stop, np.empty_like(edges), edges, np.empty(len(roll_up) * _TILE * width), result)
+
+    budget.in_parts(sweep_blocks, len(spans.schedule[0]) - 1, bins.size + result.size)
     return result if spans.place_of is None else result.take(spans.place_of, axis=2)
 
 
@@ -115,16 +130,14 @@ def _sweep(
     order: np.ndarray,
     start: int,
     stop: int,
+    cells: np.ndarray,
+    edges: np.ndarray,
+    rolled: np.ndarray,
     result: np.ndarray,
 ) -> None:
     """`cells` has a state per group and bin, and `edges` the same for the ranges that are being taken together."""
     width, empty = N_MOMENTS if how == MOMENTS else 1, -np.inf if how == GREATEST else 0.0
-    widest = 0
-    for block in range(start, stop):
-        widest = max(widest, blocks[block + 1] - blocks[block])
     size = n_bins * width
-    cells, edges = np.empty(widest * size), np.full(widest * size, empty)
-    rolled = np.empty(len(roll_up) * _TILE * width)
     for block in range(start, stop):
         origin, n = blocks[block], blocks[block + 1] - blocks[block]
         for i in range(np.uint64(n * size)):
@@ -142,8 +155,8 @@ def _sweep(
                         _add_rows(how, cells, (group - origin) * size, states, bins, low[span], high[span])
                 at += 1
                 continue
-            while at < last and first[order[max(at - 1, taken)]] <= first[order[at]] < point:
-                point, right, at = min(point, end[order[at]]), max(right, end[order[at]]), at + 1
+            while at < last and first[order[larger(at - 1, taken)]] <= first[order[at]] < point:
+                point, right, at = smaller(point, end[order[at]]), larger(right, end[order[at]]), at + 1
             for span in order[taken:at]:
                 _add_rows(how, edges, (first[span] - origin) * size, states, bins, low[span], high[span])
                 if end[span] > point:
@@ -157,7 +170,7 @@ def _sweep(
                     for i in range(np.uint64(here), np.uint64(here + size)):
                         edges[i] = empty
         for tile in range(0, n, _TILE):
-            lanes = min(_TILE, n - tile)
+            lanes = smaller(_TILE, n - tile)
             for entry in range(len(roll_up)):
                 row, tighter = roll_up[entry, 0], roll_up[entry, 2]
                 into, source = row * _TILE * width, np.uint64(tighter * _TILE * width)
@@ -167,7 +180,7 @@ def _sweep(
                 _finish(how, rolled, into, result, row, origin + tile, lanes)
 
 
-@kernels.bare_part
+@kernels.part
 def _add_rows(
     how: int, cells: np.ndarray, node: int, states: np.ndarray, bins: np.ndarray, low: int, high: int
 ) -> None:
@@ -189,7 +202,7 @@ def _add_rows(
                 _merge_moments(cells, node + bins[row, i] * N_MOMENTS, states, first_moment)
 
 
-@kernels.bare_part
+@kernels.part
 def _merge(how: int, into: np.ndarray, at: int, source: np.ndarray, start: int, stride: int, n: int) -> None:
     """Merges `n` states that lie `stride` apart into as many that lie side by side."""
     target, origin, step = np.uint64(at), np.uint64(start), np.uint64(stride)
@@ -205,7 +218,7 @@ def _merge(how: int, into: np.ndarray, at: int, source: np.ndarray, start: int, 
             _merge_moments(into, at + j * N_MOMENTS, source, start + j * stride)
 
 
-@kernels.bare_part
+@kernels.part
 def _merge_moments(into: np.ndarray, at: int, source: np.ndarray, start: int) -> None:
     """After Chan, Golub and LeVeque. Sums of squares would lose their digits far from 0."""
     if source[start] > 0:
@@ -218,7 +231,7 @@ def _merge_moments(into: np.ndarray, at: int, source: np.ndarray, start: int) ->
         into[at + 4] += source[start + 4] + weight * time * value
 
 
-@kernels.bare_part
+@kernels.part
 def _finish(how: int, rolled: np.ndarray, at: int, result: np.ndarray, row: int, group: int, lanes: int) -> None:
     if how == MOMENTS:
         for lane in range(lanes):
@@ -233,16 +246,19 @@ def _finish(how: int, rolled: np.ndarray, at: int, result: np.ndarray, row: int,
 
 @kernels.kernel
 def _first_of_each_code(
-    low: np.ndarray, high: np.ndarray, first: np.ndarray, end: np.ndarray, codes: np.ndarray, n_codes: int
-) -> np.ndarray:
-    size = 0
-    for span in range(len(low)):
-        size += high[span] - low[span]
-    found, covered, n = np.empty((3, size), np.int64), np.zeros(n_codes, np.int64), 0
+    low: np.ndarray,
+    high: np.ndarray,
+    first: np.ndarray,
+    end: np.ndarray,
+    codes: np.ndarray,
+    covered: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    n = 0
     for span in range(len(low)):
         for row in range(low[span], high[span]):
             if codes[row] >= 0 and covered[codes[row]] < end[span]:
-                found[0, n], found[1, n], found[2, n] = row, max(first[span], covered[codes[row]]), end[span]
+                found[0, n], found[1, n], found[2, n] = row, larger(first[span], covered[codes[row]]), end[span]
                 covered[codes[row]] = end[span]
                 n += 1
-    return found[:, :n]
+    return n

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from sqlrel import kernels
 from sqlrel.features.rows import Rows, sort_by_group
 from sqlrel.features.sweep import Spans, ranges
+from sqlrel.kernels import larger, smaller
 from sqlrel.language.terms import Age, Attribute, Condition, Recency
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.dialect import MICROS_PER_DAY
@@ -113,7 +114,9 @@ class Timeline:
         return first
 
     def _older_than(self, values: np.ndarray, by_day: bool, unit: float, age: float, or_equal: bool) -> np.ndarray:
-        return _first_older(values, self._rows.starts, self._now[by_day], self._owners, unit, age, or_equal)
+        found = np.empty(len(values), np.int64)
+        _first_older(values, self._rows.starts, self._now[by_day], self._owners, float(unit), age, or_equal, found)
+        return found
 
     def _without_own_rows(self, pieces: Pieces) -> Pieces:
         for mark in self._query.marks:
@@ -179,9 +182,11 @@ class Timeline:
 
     def _last_rows(self, k: int) -> Pieces:
         rows, first, end = self._visible
-        given, size = (self._rows.stored_rows[rows], first, end, len(self._owner_of), k), len(rows)
-        while (n := _last_rows(*given, found := np.empty((3, size), np.int64))) > size:
-            size = n
+        n_groups, n, found = len(self._owner_of), len(rows), np.empty((3, 0), np.int64)
+        while n > found.shape[1]:
+            found = np.empty((3, n), np.int64)
+            scratch = np.zeros(n_groups, np.int64), np.full(n_groups, -1), np.arange(n_groups + 1)
+            n = _last_rows(self._rows.stored_rows[rows], first, end, k, *scratch, found)
         return rows[found[0, :n]], found[1, :n], found[2, :n]
 
     def _keyed(
@@ -203,32 +208,45 @@ class Timeline:
 
 @kernels.kernel
 def _first_older(
-    values: np.ndarray, starts: np.ndarray, now: np.ndarray, owners: np.ndarray, unit: float, age: float, or_equal: bool
-) -> np.ndarray:
+    values: np.ndarray,
+    starts: np.ndarray,
+    now: np.ndarray,
+    owners: np.ndarray,
+    unit: float,
+    age: float,
+    or_equal: bool,
+    found: np.ndarray,
+) -> None:
     """Per row, the first of its owner's groups to which it is older than `age`, computed just as SQL would.
 
     Rows mostly come in order, so the search widens from where the last one ended.
     """
-    found = np.empty(len(values), np.int64)
     for owner in range(len(owners) - 1):
         low = owners[owner + 1]
         for row in range(starts[owner], starts[owner + 1]):
-            low, middle, high, reach = owners[owner], min(low, owners[owner + 1] - 1), owners[owner + 1], 1
+            low, middle, high, reach = owners[owner], smaller(low, owners[owner + 1] - 1), owners[owner + 1], 1
             while low < high:
                 seen = (now[middle] + values[row]) / unit
                 if seen > age or (or_equal and seen == age):
-                    high, middle = middle, max(middle - reach, (low + middle) >> 1)
+                    high, middle = middle, larger(middle - reach, (low + middle) >> 1)
                 else:
-                    low, middle = middle + 1, min(middle + reach, (middle + 1 + high) >> 1)
+                    low, middle = middle + 1, smaller(middle + reach, (middle + 1 + high) >> 1)
                 reach *= 2
             found[row] = low
-    return found
 
 
 @kernels.kernel
-def _last_rows(stored: np.ndarray, first: np.ndarray, end: np.ndarray, n_groups: int, k: int, found: np.ndarray) -> int:
+def _last_rows(
+    stored: np.ndarray,
+    first: np.ndarray,
+    end: np.ndarray,
+    k: int,
+    n_rows: np.ndarray,
+    last_row: np.ndarray,
+    next_open: np.ndarray,
+    found: np.ndarray,
+) -> int:
     """Hands the pieces, latest first, to the groups that have fewer than k rows. Returns how many `found` must hold."""
-    n_rows, last_row, next_open = np.zeros(n_groups, np.int64), np.full(n_groups, -1), np.arange(n_groups + 1)
     n = 0
     for piece in range(len(first)):
         group, run_end = first[piece], -1

@@ -61,15 +61,29 @@ def as_truth(counts: Block) -> Block:
     return replace(counts, values=np.minimum(counts.values, 1), feature=feature)
 
 
-@kernels.kernel
-def _best_stumps(
-    bins: np.ndarray, n_bins: np.ndarray, tried: np.ndarray, signed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _best_stumps(pool: Pool, tried: np.ndarray, signed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each column of `signed` (example by problem): the column, cut and signed edge of the best stump."""
+    n_problems = signed.shape[1]
+    found = np.full(n_problems, -1), np.zeros(n_problems, np.int64), np.zeros(n_problems)
+    scratch = np.zeros((256, n_problems)), np.empty(n_problems)
+    _try_stumps(pool.bins, pool.n_bins, tried, np.ascontiguousarray(signed), signed.sum(axis=0), *scratch, *found)
+    return found
+
+
+@kernels.kernel
+def _try_stumps(
+    bins: np.ndarray,
+    n_bins: np.ndarray,
+    tried: np.ndarray,
+    signed: np.ndarray,
+    total: np.ndarray,
+    histogram: np.ndarray,
+    above: np.ndarray,
+    columns: np.ndarray,
+    cuts: np.ndarray,
+    edges: np.ndarray,
+) -> None:
     n, n_problems = signed.shape
-    columns, cuts, edges = np.full(n_problems, -1), np.zeros(n_problems, np.int64), np.zeros(n_problems)
-    total = signed.sum(axis=0)
-    histogram, above = np.zeros((256, n_problems)), np.zeros(n_problems)
     for j in tried:
         for i in range(n):
             at = bins[j, i]
@@ -84,7 +98,6 @@ def _best_stumps(
                 edge = 2 * above[k] - total[k]
                 if abs(edge) > abs(edges[k]) + 1e-12:
                     columns[k], cuts[k], edges[k] = j, cut, edge
-    return columns, cuts, edges
 
 
 def _rounds(
@@ -97,7 +110,7 @@ def _rounds(
     draws = damping.draws(pool)
     for done in range(n_rounds):
         stumps: list[_Stump | None] = []
-        found = _best_stumps(pool.bins, pool.n_bins, tried, np.ascontiguousarray(signs * weights))
+        found = _best_stumps(pool, tried, signs * weights)
         # The first round sees every rule, and its winners stay in the draw.
         best = best if done else found[0][found[0] >= 0]
         tried = np.union1d(best, next(draws))

@@ -83,17 +83,18 @@ class Booster:
         return np.column_stack([curvatures.mean(axis=1), gradients])
 
     def add_tree(self, random: np.random.Generator) -> None:
-        self._take_step(*self._grow(self._weights, self._row_share, random))
+        grown, leaves = self._grow(self._weights, self._row_share, random)
+        self._take_step(grown, leaves, *leaf_sums(leaves, len(grown.column), self._weights, self._derivatives))
 
     def _grow(self, weights: np.ndarray, share: float, random: np.random.Generator) -> tuple[Grown, np.ndarray]:
         """A tree on a share of the examples that have weight, and every example's leaf."""
-        rows, stats = _draw(self._derivatives, weights, share, np.uint64(random.bit_generator.random_raw()))
-        grown = grow(self._pool, [rows], stats, self._candidates, self._limits, random)
+        rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + len(self.base)))
+        n = _draw(self._derivatives, weights, share, np.uint64(random.bit_generator.random_raw()), rows, stats)
+        grown = grow(self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random)
         return grown, grown.leaves(self._pool, 0)
 
-    def _take_step(self, grown: Grown, leaves: np.ndarray) -> None:
+    def _take_step(self, grown: Grown, leaves: np.ndarray, sizes: np.ndarray, sums: np.ndarray) -> None:
         params = self._params
-        sizes, sums = leaf_sums(leaves, len(grown.column), self._weights, self._derivatives)
         steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, params.limits.l2)
         self._advance(leaves, params.learning_rate * steps)
         self.trees.append(Fitted(grown, params.learning_rate * steps, sizes))
@@ -125,10 +126,11 @@ class Booster:
 
 
 @kernels.kernel
-def _draw(derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.uint64) -> tuple[np.ndarray, np.ndarray]:
-    """A random share of the examples that have weight, and for each its weighted mean curvature and gradients."""
+def _draw(
+    derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.uint64, rows: np.ndarray, stats: np.ndarray
+) -> int:
+    """Fills in and counts a random share of the examples with weight, and their weighted curvatures and gradients."""
     n_outputs, n = derivatives.shape[1] // 2, 0
-    rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + n_outputs))
     for i in range(len(weights)):
         rows[n], curvature = i, 0.0
         for k in range(n_outputs):
@@ -136,7 +138,7 @@ def _draw(derivatives: np.ndarray, weights: np.ndarray, share: float, seed: np.u
             stats[n, 1 + k] = derivatives[i, k] * weights[i]
         stats[n, 0] = curvature * weights[i] * (1 / n_outputs)
         n += (weights[i] > 0) & (np.int64(mix(seed + np.uint64(i)) >> np.uint64(32)) < share * 2**32)
-    return rows[:n], stats[:n]
+    return n
 
 
 def first_stats(labels: Labels, loss: Loss) -> np.ndarray:

@@ -6,7 +6,6 @@ import numpy as np
 
 from sqlrel.learners.boosting import Booster
 from sqlrel.models.trees import LEAF
-from sqlrel.trees.growing import Grown
 from sqlrel.trees.routing import leaf_sums
 
 _PERIODS, _FEWEST_PERIODS = 40, 10
@@ -32,29 +31,37 @@ class OutOfBagBooster(Booster):
         return self._labels.clusters
 
     @cached_property
-    def _credit(self) -> np.ndarray:
-        return np.zeros(len(self._pool))
+    def _sums(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each tree, its leaves' derivatives in the bag and out of it."""
+        return []
 
     def add_tree(self, random: np.random.Generator) -> None:
         n_groups = int(self._groups.max()) + 1
-        bag = self._weights * (random.permutation(n_groups) < self._row_share * n_groups)[self._groups]
+        bag = self._weights * (random.permutation(n_groups) < self._row_share * n_groups).take(self._groups)
         grown, leaves = self._grow(bag if bag.any() else self._weights, 1.0, random)
-        self._judge(grown, leaves, bag)
-        self._take_step(grown, leaves)
+        n_seen, seen = leaf_sums(leaves, len(grown.column), bag, self._derivatives)
+        n_unseen, unseen = leaf_sums(leaves, len(grown.column), self._weights - bag, self._derivatives)
+        self._sums.append((seen, unseen))
+        self._take_step(grown, leaves, n_seen + n_unseen, seen + unseen)
 
-    def _judge(self, grown: Grown, leaves: np.ndarray, bag: np.ndarray) -> None:
-        sides = (bag, self._weights - bag)
-        sums = np.hstack([leaf_sums(leaves, len(grown.column), each, self._derivatives)[1] for each in sides])
-        splits = np.flatnonzero(grown.column != LEAF)
-        left = grown.left[splits]
-        for node, child in zip(splits[::-1].tolist(), left[::-1].tolist(), strict=True):
-            sums[node] = sums[child] + sums[child + 1]
+    def _credit(self) -> np.ndarray:
+        """By column, for all trees at once."""
+        if not self.trees:
+            return np.zeros(len(self._pool))
+        trees = [each.grown for each in self.trees]
+        starts = np.cumsum([0, *(len(tree.column) for tree in trees[:-1])])
+        column = np.concatenate([tree.column for tree in trees])
+        splits = np.flatnonzero(column != LEAF)
+        left = np.concatenate([tree.left + start for tree, start in zip(trees, starts, strict=True)])[splits]
+        sums = np.hstack([np.concatenate(side) for side in zip(*self._sums, strict=True)])
+        for _ in range(self._limits.max_depth):
+            sums[splits] = sums[left] + sums[left + 1]
         gradients, curvatures, unseen_gradients, _ = np.hsplit(sums, 4)
         steps = gradients / (curvatures.mean(axis=1, keepdims=True) + self._limits.l2)
         gains = (steps * unseen_gradients).sum(axis=1)
-        np.add.at(self._credit, grown.column[splits], gains[left] + gains[left + 1] - gains[splits])
+        return np.bincount(column[splits], gains[left] + gains[left + 1] - gains[splits], len(self._pool))
 
     def gains(self) -> np.ndarray:
         """As shares, which add up to at most 1."""
-        in_sample, out_of_bag = (each / (each.sum() or 1) for each in (super().gains(), self._credit.clip(min=0)))
+        in_sample, out_of_bag = (each / (each.sum() or 1) for each in (super().gains(), self._credit().clip(min=0)))
         return _IN_SAMPLE * in_sample + (1 - _IN_SAMPLE) * out_of_bag

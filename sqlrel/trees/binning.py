@@ -8,6 +8,7 @@ import numpy as np
 from sqlrel import budget, kernels
 from sqlrel.features.block import Block
 from sqlrel.features.thresholds import RELATIVE_NOISE
+from sqlrel.kernels import larger, smaller
 
 MISSING = 255
 _SAMPLE_PER_BIN = 16
@@ -52,7 +53,8 @@ def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> 
         ordered.sort(axis=1)
         lowest = np.fmin.reduce(values[some], axis=1, initial=np.inf if sample is None else -np.inf)
         is_sample = ordered.shape[1] >= _sample_size(max_bins)
-        _bin(values[some], ordered, lowest, is_sample, noise[some], max_bins, binned.bins[some], binned.n_bins[some])
+        scratch = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
+        _bin(values[some], ordered, lowest, is_sample, noise[some], *scratch, binned.bins[some], binned.n_bins[some])
 
     budget.in_parts(bin_some, len(values), 2 * values.size)
     return binned
@@ -63,7 +65,7 @@ def _edges(ordered: np.ndarray, lowest: float, is_sample: bool, noise: float, ed
     """Fills in ascending edges, each just above a value of the sample, and returns how many."""
     relative = RELATIVE_NOISE if noise > 0 else 1e-14
     known = len(ordered)
-    while known and np.isnan(ordered[known - 1]):
+    while known and ordered[known - 1] != ordered[known - 1]:
         known -= 1
     n_distinct = 1
     for i in range(1, known):
@@ -73,7 +75,7 @@ def _edges(ordered: np.ndarray, lowest: float, is_sample: bool, noise: float, ed
     room = len(edges) - is_sample
     if is_sample and known:
         edges[0] = np.nextafter(ordered[0] - noise - relative * abs(ordered[0]), -np.inf)
-        n = int(lowest <= edges[0])
+        n = np.int64(lowest <= edges[0])
     end = n + room
     while n < end and position < known:
         edges[n] = ordered[position] + noise + relative * abs(ordered[position])
@@ -81,9 +83,9 @@ def _edges(ordered: np.ndarray, lowest: float, is_sample: bool, noise: float, ed
             position += 1
         n += 1
         if n_distinct > room:  # share what is left evenly among the remaining bins, but finer in the tails
-            step = (known - position) // max(end - n + 1 - n_in_tail, 1)
-            step = min(step, position + 1, (known - position) // 2) if n_in_tail else step
-            position += max(step - 1, 0)
+            step = (known - position) // larger(end - n + 1 - n_in_tail, 1)
+            step = smaller(smaller(step, position + 1), (known - position) // 2) if n_in_tail else step
+            position += larger(step - 1, 0)
     return n
 
 
@@ -94,13 +96,14 @@ def _bin(
     lowest: np.ndarray,
     is_sample: bool,
     noise: np.ndarray,
-    max_bins: int,
+    edges: np.ndarray,
+    below: np.ndarray,
     bins: np.ndarray,
     n_bins: np.ndarray,
 ) -> None:
-    edges, below = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
+    """`edges` is scratch with room for four spare edges, and `below` is scratch for a chunk."""
     for j in range(len(values)):
-        n_edges, top = _edges(ordered[j], lowest[j], is_sample, noise[j], edges[: max_bins - 1]), 0
+        n_edges, top = _edges(ordered[j], lowest[j], is_sample, noise[j], edges[:-4]), 0
         for k in range(n_edges, n_edges + 4):
             edges[k] = np.inf
         for start in range(0, values.shape[1], _CHUNK):
@@ -113,7 +116,7 @@ def _bin(
                 for i in range(len(chunk)):
                     below[i] += (chunk[i] > a) + (chunk[i] > b) + (chunk[i] > c) + (chunk[i] > d)
             for i in range(len(chunk)):
-                top = max(top, below[i])
+                top = larger(top, below[i])
                 out[i] = below[i] if chunk[i] == chunk[i] else MISSING
         n_bins[j] = top + 1
 
@@ -129,6 +132,6 @@ def _widen(lowest: np.ndarray, highest: np.ndarray, values: np.ndarray, bins: np
     for j in range(len(values)):
         low, high, mine, my_bins = lowest[j], highest[j], values[j], bins[j]
         for i in range(len(mine)):
-            at = min(my_bins[i], np.uint8(len(low) - 1))  # a NaN changes neither
+            at = np.uint64(smaller(my_bins[i], len(low) - 1))  # a NaN changes neither
             low[at] = mine[i] if mine[i] < low[at] else low[at]
             high[at] = mine[i] if mine[i] > high[at] else high[at]

@@ -37,6 +37,6 @@ def sampling_weights(pool: Pool, alone: np.ndarray, limits: TreeParams) -> np.nd
     """
     if not alone.any():
         return np.zeros(len(alone))
-    discounted = alone * limits.discount**pool.lengths
+    discounted = alone * pool.discounts(limits.discount)
     shares = (discounted / discounted.max()) ** _SHARPNESS
     return shares / shares.sum() * min(alone.max() / pool.bins.shape[1], 1.0) ** _DECISIVENESS

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
@@ -13,7 +12,7 @@ from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import descend, extract_tree, link_nodes, partition
-from sqlrel.trees.splitting import COLUMN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits
+from sqlrel.trees.splitting import COLUMN, N_STRIPES, NO_SPLIT, RANK, SQRT, find_splits, workspace
 
 MAX_TREE_DEPTH = 64
 
@@ -62,8 +61,9 @@ class Grown:
     gain: np.ndarray
 
     def leaves(self, pool: Pool, tree: int) -> np.ndarray:
-        leaves, nodes = np.empty(pool.bins.shape[1], np.int64), (self.column, self.cut, self.missing_right, self.left)
-        budget.in_parts(lambda a, b: descend(pool.bins, *nodes, tree, a, leaves[a:b]), len(leaves), 8 * len(leaves))
+        bins, nodes = pool.bins, (self.column, self.cut, self.missing_right, self.left)
+        leaves = np.full(bins.shape[1], tree, np.int64)
+        budget.in_parts(lambda a, b: descend(bins, *nodes, a, leaves[a:b]), len(leaves), 8 * len(leaves))
         return leaves
 
 
@@ -78,46 +78,50 @@ def grow(
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
     rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
     spans = np.array(list(pairwise(accumulate(map(len, samples), initial=0))))
-    rules = (
-        limits.share,
-        float(limits.min_rows),
-        float(limits.l2),
-        limits.cut_halvings,
-        limits.discount,
-        limits.entropy,
-    )
+    rules = limits.share, float(limits.min_rows), float(limits.l2), limits.cut_halvings, limits.entropy
+    flat, scratch = stats.reshape(-1), (np.empty_like(rows), np.empty(stats.size))
     levels: list[np.ndarray] = []
     while len(spans):
         offered = candidates.offer(spans)
         bins, seeds = pool.bins, random.bit_generator.random_raw(len(spans))
-        given = (bins, pool.n_bins, pool.lengths, rows, stats, *offered, seeds, *rules)
+        given = (bins, pool.n_bins, pool.discounts(limits.discount), rows, stats, *offered, seeds, *rules)
         n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
-        levels.append(found := _splits(spans, given, len(rows) * n_tried))
+        levels.append(found := _splits(spans, given, stats.shape[1], len(rows) * n_tried))
         if len(levels) == limits.max_depth:
             break
         candidates.descend(found[:, COLUMN])
-        spans = _children(bins, rows, stats, spans, found)
+        spans = _children(bins, rows, flat, spans, found, scratch)
     return Grown(len(samples), *link_nodes(np.concatenate(levels), len(samples)))
 
 
-def _splits(spans: np.ndarray, given: tuple[Any, ...], n_steps: float) -> np.ndarray:
-    best, *others = budget.in_parts(partial(find_splits, spans, *given), N_STRIPES, n_steps, per_thread=1)
+def _splits(spans: np.ndarray, given: tuple[Any, ...], width: int, n_steps: float) -> np.ndarray:
+    def among(first_stripe: int, end_stripe: int, spans: np.ndarray = spans) -> np.ndarray:
+        found = np.zeros((len(spans), RANK + 1))
+        find_splits(*(spans, *given, first_stripe, end_stripe, *workspace(width), found))
+        return found
+
+    best, *others = budget.in_parts(among, N_STRIPES, n_steps, per_thread=1)
     for other in others:
         is_earlier = (other[:, RANK] == best[:, RANK]) & (other[:, COLUMN] < best[:, COLUMN])
         best = np.where(((other[:, RANK] > best[:, RANK]) | is_earlier)[:, None], other, best)
-    if NO_SPLIT in best[:, COLUMN].tolist():
-        is_open = best[:, COLUMN] == NO_SPLIT
-        retry: tuple[Any, ...] = (spans * is_open[:, None], *given, 0, 0)
-        best[is_open] = find_splits(*retry)[is_open]
+    if others and (is_open := best[:, COLUMN] == NO_SPLIT).any():
+        best[is_open] = among(0, 0, spans * is_open[:, None])[is_open]
     return best
 
 
 def _children(
-    bins: np.ndarray, rows: np.ndarray, stats: np.ndarray, spans: np.ndarray, found: np.ndarray
+    bins: np.ndarray,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    spans: np.ndarray,
+    found: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
-    parts = budget.in_parts(
-        lambda a, b: partition(bins, rows, stats, spans[a:b], found[a:b]), len(spans), 3 * len(rows)
-    )
+    def of(start: int, stop: int) -> np.ndarray:
+        children = np.empty((2 * (stop - start), 2), np.int64)
+        return children[: partition(bins, rows, stats, spans[start:stop], found[start:stop], *scratch, children)]
+
+    parts = budget.in_parts(of, len(spans), 3 * len(rows))
     return np.concatenate(parts) if parts[1:] else parts[0]
 
 
@@ -131,11 +135,11 @@ class Fitted:
 
 
 def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
-    gains = np.zeros(n_columns)
-    for grown in (each.grown for each in fitted):
-        is_split = grown.column != LEAF
-        np.add.at(gains, grown.column[is_split], grown.gain[is_split])
-    return gains
+    if not fitted:
+        return np.zeros(n_columns)
+    columns = np.concatenate([each.grown.column for each in fitted])
+    gains, is_split = np.concatenate([each.grown.gain for each in fitted]), columns != LEAF
+    return np.bincount(columns[is_split], gains[is_split], n_columns).astype(float)
 
 
 def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Output) -> Ensemble:

@@ -36,57 +36,53 @@ _add_cell: Any = intrinsic(_cell_addition)
 lowest_bit: Any = intrinsic(_trailing_zeros)
 
 
-@kernels.part
 def new_histograms(width: int) -> np.ndarray:
-    """Column by bin by (weight, gradients..., count), for stats of that width.
+    """For each of GROUP columns, bin after bin of (weight, gradients..., count), for stats of that width.
 
     The spare bins keep the columns' first bins from lying a whole page apart, which stalls the processor.
     """
-    n_bins, n_lanes = MISSING + 25, max(width + 1, 4)
-    flat = np.zeros(GROUP * n_bins * n_lanes + 8)
-    aligned = np.int64(-flat.ctypes.data & 63) // 8
-    return flat[aligned : aligned + GROUP * n_bins * n_lanes].reshape(GROUP, n_bins, n_lanes)
+    size = (MISSING + 25) * max(width + 1, 4)
+    flat = np.zeros(GROUP * size + 8)
+    aligned = (-flat.ctypes.data & 63) // 8
+    return flat[aligned : aligned + GROUP * size].reshape(GROUP, size)
 
 
 @kernels.part
-def fill(histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, rows: np.ndarray, stats: np.ndarray) -> None:
+def fill(
+    histograms: np.ndarray, bins: np.ndarray, columns: np.ndarray, n_columns: int, rows: np.ndarray, stats: np.ndarray
+) -> None:
     """Adds the rows to a histogram for each of up to GROUP columns. `stats` has a line for each of the rows."""
-    width = stats.shape[1]
-    if width > 2:
-        for which in range(len(columns)):
-            column, histogram = bins[columns[which]], histograms[which]
-            for i in range(len(rows)):
-                cell = histogram[column[rows[i]]]
-                for k in range(width):
-                    cell[k] += stats[i, k]
-                cell[width] += 1.0
-        return
-    cells, pairs, size = histograms.reshape(histograms.size), stats.reshape(stats.size), histograms[0].size
-    if len(columns) == GROUP:
+    width, size = stats.shape[1], histograms.shape[1]
+    if width == 2 and n_columns == GROUP:
         a, b, c, d = bins[columns[0]], bins[columns[1]], bins[columns[2]], bins[columns[3]]
-        for i in range(len(rows)):
-            row, weight, gradient = rows[i], pairs[np.uint64(2 * i)], pairs[np.uint64(2 * i + 1)]
-            _add_cell(cells, 4 * a[row], weight, gradient)
-            _add_cell(cells, 4 * b[row] + size, weight, gradient)
-            _add_cell(cells, 4 * c[row] + 2 * size, weight, gradient)
-            _add_cell(cells, 4 * d[row] + 3 * size, weight, gradient)
+        for i in range(np.uint64(len(rows))):
+            row, weight, gradient = rows[i], stats[i, 0], stats[i, 1]
+            _add_cell(histograms, 4 * a[row], weight, gradient)
+            _add_cell(histograms, 4 * b[row] + size, weight, gradient)
+            _add_cell(histograms, 4 * c[row] + 2 * size, weight, gradient)
+            _add_cell(histograms, 4 * d[row] + 3 * size, weight, gradient)
         return
-    for which in range(len(columns)):
-        column = bins[columns[which]]
-        for i in range(len(rows)):
-            _add_cell(cells, 4 * column[rows[i]] + which * size, pairs[np.uint64(2 * i)], pairs[np.uint64(2 * i + 1)])
+    for which in range(n_columns):
+        column, histogram = bins[columns[which]], histograms[which]
+        for i in range(np.uint64(len(rows))):
+            if width == 2:
+                _add_cell(histogram, 4 * column[rows[i]], stats[i, 0], stats[i, 1])
+                continue
+            cell = np.uint64(column[rows[i]] * (width + 1))
+            for k in range(np.uint64(width)):
+                histogram[cell + k] += stats[i, k]
+            histogram[cell + np.uint64(width)] += 1.0
 
 
 @kernels.part
-def accumulate(histogram: np.ndarray, n_bins: int) -> None:
+def accumulate(histogram: np.ndarray, n_bins: int, n_lanes: int) -> None:
     """Turns each bin into the total of those up to it."""
-    cells, n_lanes = histogram.reshape(histogram.size), np.uint64(histogram.shape[1])
     if n_lanes > 4:
-        for cell in range(n_lanes, np.uint64(n_bins) * n_lanes):
-            cells[cell] += cells[cell - n_lanes]
+        for cell in range(np.uint64(n_lanes), np.uint64(n_bins * n_lanes)):
+            histogram[cell] += histogram[cell - np.uint64(n_lanes)]
         return
     a = b = c = d = 0.0
     for at in range(n_bins):
         i, j, k, m = np.uint64(4 * at), np.uint64(4 * at + 1), np.uint64(4 * at + 2), np.uint64(4 * at + 3)
-        a, b, c, d = a + cells[i], b + cells[j], c + cells[k], d + cells[m]
-        cells[i], cells[j], cells[k], cells[m] = a, b, c, d
+        a, b, c, d = a + histogram[i], b + histogram[j], c + histogram[k], d + histogram[m]
+        histogram[i], histogram[j], histogram[k], histogram[m] = a, b, c, d

@@ -51,6 +51,7 @@ class Pool:
         self._by_digest: dict[bytes, int] = {}
         self._features: dict[int, Value] = {}
         self._thresholds: dict[tuple[int, int], float] = {}
+        self._discounts: dict[float, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self._origins)
@@ -66,6 +67,12 @@ class Pool:
     @property
     def lengths(self) -> np.ndarray:
         return self._lengths[: len(self)]
+
+    def discounts(self, per_unit: float) -> np.ndarray:
+        """Each column's factor, given that for a unit of its feature's length."""
+        if per_unit not in self._discounts:
+            self._discounts[per_unit] = per_unit ** self.lengths.astype(float)
+        return self._discounts[per_unit]
 
     def add(self, block: Block, max_bins: int | None = None) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
@@ -105,6 +112,7 @@ class Pool:
 
     def _keep(self, source: _Source, binned: Binned, shared_length: int | None) -> np.ndarray:
         self._make_room(len(binned.bins))
+        self._discounts = {}
         varying = np.flatnonzero(binned.n_bins > 1).tolist()
         columns, fresh, first = [], [], len(self)
         for i in varying:
@@ -137,7 +145,7 @@ class Pool:
         self._bins, self._n_bins, self._lengths = self._bins[kept], self._n_bins[kept], self._lengths[kept]
         self._origins = [self._origins[column] for column in place]
         self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
-        self._features, self._thresholds = {}, {}
+        self._features, self._thresholds, self._discounts = {}, {}, {}
 
     def only(self, columns: np.ndarray, examples: np.ndarray | None = None) -> "Pool":
         """A pool to grow trees on, with some of the columns, and perhaps some of the examples."""

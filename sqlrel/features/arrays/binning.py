@@ -5,9 +5,11 @@ import numpy as np
 from sqlrel import budget, kernels
 from sqlrel.features.bins import EVERY_ROW, NO_BIN, Histogram, Shape
 from sqlrel.features.rows import AT_MOST, EQUAL, MISSING, OVER, UNDER, Rows
+from sqlrel.kernels import larger
 from sqlrel.language.terms import Condition
 
 _EACH, _WINDOWS, _THRESHOLDS = range(3)
+_CHUNK = 1024  # rows that stay in the fastest cache while every constant is compared with them
 
 
 def bin_rows(rows: Rows, histogram: Histogram, inclusive: bool) -> np.ndarray:
@@ -20,10 +22,9 @@ def bin_rows(rows: Rows, histogram: Histogram, inclusive: bool) -> np.ndarray:
             tests = [rows.comparison(Condition(part.position, test), inclusive) for test in part.tests]
             column, operator = rows.values[tests[0][0]], tests[0][1]
             constants = np.array([constant for _, each, constant in tests if each != OVER])
-            if operator in (AT_MOST, UNDER):
-                _place_by_threshold(column, constants, operator == UNDER, first, first + len(tests), bins[1 + i])
-            elif operator == EQUAL:
-                _place_by_value(column, constants, first, bins[1 + i])
+            if operator in (AT_MOST, UNDER, EQUAL):
+                constants = np.nextafter(constants, -np.inf) if operator == UNDER else constants
+                _place(column, constants, operator == EQUAL, first, first + len(tests), bins[1 + i])
             else:
                 assert operator == MISSING
                 bins[1 + i] = np.isnan(column) * first
@@ -43,29 +44,31 @@ def bin_once(
     ordered, two_sided, unordered = (
         np.flatnonzero(each) for each in (shapes != _EACH, shapes == _THRESHOLDS, shapes == _EACH)
     )
-    return _bin_once(bins, histogram.n_bins, ordered, two_sided, unordered, order, is_new)
+    rows, merged = np.empty(len(order), np.int64), np.zeros((len(order) + 1, len(shapes) + len(two_sided)), np.uint16)
+    n = _bin_once(bins, ordered, two_sided, unordered, order, is_new, np.full(histogram.n_bins, -1), rows, merged)
+    return rows[:n], merged[:n]
 
 
 @kernels.kernel
 def _bin_once(
     bins: np.ndarray,
-    n_bins: int,
     ordered: np.ndarray,
     two_sided: np.ndarray,
     unordered: np.ndarray,
     order: np.ndarray,
     is_new: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    highs, categories = len(ordered), len(ordered) + len(two_sided)
-    rows, merged = np.empty(len(order), np.int64), np.zeros((len(order) + 1, categories + len(unordered)), np.uint16)
-    seen, n, leader = np.full(n_bins, -1, np.int64), 0, 0
+    seen: np.ndarray,
+    rows: np.ndarray,
+    merged: np.ndarray,
+) -> int:
+    highs, categories, n_bins, n, leader = len(ordered), len(ordered) + len(two_sided), len(seen), 0, 0
     for at, row in enumerate(order):
         leader = n if is_new[at] else leader
         for i, column in enumerate(ordered):
             if bins[row, column] != NO_BIN and not NO_BIN < merged[leader, i] <= bins[row, column]:
                 merged[leader, i] = bins[row, column]
         for i, column in enumerate(two_sided):
-            merged[leader, highs + i] = max(merged[leader, highs + i], n_bins + bins[row, column])
+            merged[leader, highs + i] = larger(merged[leader, highs + i], n_bins + bins[row, column])
         is_needed = is_new[at]
         for i, column in enumerate(unordered):
             is_first = seen[bins[row, column]] != leader
@@ -73,33 +76,25 @@ def _bin_once(
             is_needed |= is_first
         rows[n] = row
         n += is_needed
-    return rows[:n], merged[:n]
+    return n
 
 
 @kernels.kernel
-def _place_by_threshold(
-    column: np.ndarray, thresholds: np.ndarray, is_strict: bool, first: int, end: int, bins: np.ndarray
+def _place(
+    column: np.ndarray, constants: np.ndarray, is_equality: bool, first: int, end: int, bins: np.ndarray
 ) -> None:
-    passed = np.empty(1024, np.int64)
-    for start in range(0, len(column), len(passed)):
-        chunk, out = column[start : start + len(passed)], bins[start : start + len(passed)]
-        passed[:] = first
-        for threshold in thresholds:
-            last_inside = np.nextafter(threshold, -np.inf) if is_strict else threshold
-            for i in range(len(chunk)):
-                passed[i] += chunk[i] > last_inside
+    """Into the bin of the equal constant, or else of the first that the value is not over."""
+    for start in range(0, len(column), _CHUNK):
+        chunk, out = column[start : start + _CHUNK], bins[start : start + _CHUNK]
         for i in range(len(chunk)):
-            out[i] = passed[i] if chunk[i] == chunk[i] and passed[i] < end else NO_BIN
-
-
-@kernels.kernel
-def _place_by_value(column: np.ndarray, constants: np.ndarray, first: int, bins: np.ndarray) -> None:
-    found = np.empty(1024, np.int64)
-    for start in range(0, len(column), len(found)):
-        chunk, out = column[start : start + len(found)], bins[start : start + len(found)]
-        found[:] = NO_BIN
-        for which, constant in enumerate(constants):
-            for i in range(len(chunk)):
-                found[i] += (first + which) * (chunk[i] == constant)
+            out[i] = NO_BIN if is_equality else first
+        for which in range(len(constants)):
+            constant, place = constants[which], first + which
+            if is_equality:
+                for i in range(len(chunk)):
+                    out[i] += place * (chunk[i] == constant)
+            else:
+                for i in range(len(chunk)):
+                    out[i] += chunk[i] > constant
         for i in range(len(chunk)):
-            out[i] = found[i]
+            out[i] *= (chunk[i] == chunk[i]) & (out[i] < end)

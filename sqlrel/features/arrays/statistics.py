@@ -7,6 +7,7 @@ import numpy as np
 from sqlrel import budget, kernels
 from sqlrel.features.history import Request
 from sqlrel.features.rows import Rows, keep_where
+from sqlrel.kernels import larger
 from sqlrel.language.functions import Statistic
 
 _CODES = dict(zip(Statistic, range(len(Statistic)), strict=True))
@@ -29,7 +30,9 @@ def statistics_by_owner(rows: Rows, requests: Sequence[Request], inclusive: bool
     result = np.empty((len(requests), len(rows.starts) - 1))
 
     def run(start: int, stop: int) -> None:
-        _statistics(rows.values, rows.starts, rows.is_new_row, plan_table, step_table, start, stop, result)
+        most = max(_CHUNK, np.diff(rows.starts[start : stop + 1]).max(initial=0))
+        scratch = np.empty(most), np.empty(4 * most), np.empty(4 * most, np.int64)
+        _statistics(rows.values, rows.starts, rows.is_new_row, plan_table, step_table, start, stop, *scratch, result)
 
     budget.in_parts(run, result.shape[1], len(requests) * len(rows))
     return result
@@ -44,6 +47,9 @@ def _statistics(
     steps: np.ndarray,
     first: int,
     stop: int,
+    chunk: np.ndarray,
+    keys: np.ndarray,
+    counts: np.ndarray,
     result: np.ndarray,
 ) -> None:
     while first < stop:
@@ -51,15 +57,15 @@ def _statistics(
         while last < stop and starts[last + 1] - starts[first] <= _CHUNK:
             last += 1
         low, high = starts[first], starts[last]
-        selected = np.empty(high - low)
+        selected = chunk[: high - low]
         for which in range(len(plans)):
             statistic, measure, age = plans[which, 0], plans[which, 1], plans[which, 2]
             if plans[which, 3] >= 0:
-                source = values[max(measure, 0), low:high] if len(values) else selected
+                source = values[measure, low:high] if measure >= 0 else selected
                 for i in range(len(selected)):
                     selected[i] = source[i] if measure >= 0 else 1.0
                 for step in range(plans[which, 3], plans[which, 4]):
-                    column, operator = values[int(steps[step, 0]), low:high], int(steps[step, 1])
+                    column, operator = values[np.int64(steps[step, 0]), low:high], np.int64(steps[step, 1])
                     if operator == _TIMES:
                         for i in range(len(selected)):
                             selected[i] *= column[i]
@@ -68,7 +74,7 @@ def _statistics(
                 if len(is_new_row) and statistic != _INSTANCES:
                     _once_per_row(selected, is_new_row[low:high])
             ages = values[age, low:high] if age >= 0 else selected
-            _reduce(statistic, selected, ages, starts[first : last + 1], result[which, first:last])
+            _reduce(statistic, selected, ages, starts[first : last + 1], keys, counts, result[which, first:last])
         first = last
 
 
@@ -83,7 +89,15 @@ def _once_per_row(selected: np.ndarray, is_new_row: np.ndarray) -> None:
 
 
 @kernels.summing_part
-def _reduce(statistic: int, selected: np.ndarray, ages: np.ndarray, starts: np.ndarray, result: np.ndarray) -> None:
+def _reduce(
+    statistic: int,
+    selected: np.ndarray,
+    ages: np.ndarray,
+    starts: np.ndarray,
+    keys: np.ndarray,
+    counts: np.ndarray,
+    result: np.ndarray,
+) -> None:
     for owner in range(len(result)):
         low, high = np.uint64(starts[owner] - starts[0]), np.uint64(starts[owner + 1] - starts[0])
         n, total = 0, 0.0
@@ -113,18 +127,18 @@ def _reduce(statistic: int, selected: np.ndarray, ages: np.ndarray, starts: np.n
                 extreme = sign * selected[i] if sign * selected[i] > extreme else extreme
             result[owner] = sign * extreme
         elif statistic == _MEDIAN:
-            result[owner] = _median(selected[low:high], n)
+            result[owner] = _median(selected[low:high], n, keys)
         elif statistic in (_VARIANCE, _SLOPE):
             result[owner] = _spread(selected[low:high], ages[low:high], n, statistic == _SLOPE)
         else:
-            n_distinct, commonest = _tally(selected[low:high], n)
+            n_distinct, commonest = _tally(selected[low:high], n, keys, counts)
             result[owner] = commonest if statistic == _MODE else n_distinct
 
 
 @kernels.part
-def _median(values: np.ndarray, n: int) -> float:
+def _median(values: np.ndarray, n: int, known: np.ndarray) -> float:
     """By Hoare's selection, which compiles in a fraction of the time that NumPy's sorting does."""
-    known, at = np.empty(n + 1), 0
+    at = 0
     for value in values:
         known[at] = value
         at += value == value
@@ -142,7 +156,7 @@ def _median(values: np.ndarray, n: int) -> float:
         low, high = i if j < middle else low, j if middle < i else high
     below = known[middle] if n % 2 else -np.inf
     for i in range(middle):
-        below = max(below, known[i])
+        below = larger(below, known[i])
     return (below + known[middle]) / 2
 
 
@@ -169,12 +183,13 @@ def _spread(values: np.ndarray, ages: np.ndarray, n: int, as_slope: bool) -> flo
 
 
 @kernels.part
-def _tally(values: np.ndarray, n: int) -> tuple[int, float]:
+def _tally(values: np.ndarray, n: int, keys: np.ndarray, counts: np.ndarray) -> tuple[int, float]:
     """The number of different values, and the lowest of the commonest, from a hash table."""
     bits = 2
     while 1 << bits < 2 * n:
         bits += 1
-    keys, counts = np.empty(1 << bits), np.zeros(1 << bits, np.int64)
+    for slot in range(1 << bits):
+        counts[slot] = 0
     n_distinct, commonest, most = 0, np.nan, 0
     for value in values:
         if value == value:
@@ -183,7 +198,7 @@ def _tally(values: np.ndarray, n: int) -> tuple[int, float]:
                 ((pattern ^ (pattern >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits)
             )
             while counts[slot] and keys[slot] != value:
-                slot = (slot + 1) & (len(keys) - 1)
+                slot = (slot + 1) & ((1 << bits) - 1)
             n_distinct += counts[slot] == 0
             keys[slot] = value
             counts[slot] += 1
