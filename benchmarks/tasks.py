@@ -3,6 +3,7 @@
 import os
 import tempfile
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,9 @@ class PublicTask:
 
     def fit_each(self, model: object) -> tuple[float, list[Any]]:
         """The same score, and a fitted copy of the model for each split."""
-        models = [clone(model).fit(self.X[training], self.y[training]) for training, _ in self.splits]
+        # The release runs this file too, and has no way to share joins.
+        with sqlrel.shared_joins(self.X) if self.splits[1:] and hasattr(sqlrel, "shared_joins") else nullcontext():
+            models = [clone(model).fit(self.X[training], self.y[training]) for training, _ in self.splits]
         scores = [self.score(each, test) for each, (_, test) in zip(models, self.splits, strict=True)]
         return float(np.mean(scores)), models
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+    from sqlrel.features.shared_joins import shared_joins
     from sqlrel.monitoring.checkup import monitor
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
@@ -38,6 +39,7 @@ __all__ = [
     "mine_rules",
     "monitor",
     "retrain",
+    "shared_joins",
     "write_report",
 ]
 
@@ -49,6 +51,7 @@ _MODULES = dict.fromkeys(__all__, "estimators") | {
     "mine_rules": "estimators.rules",
     "monitor": "monitoring.checkup",
     "retrain": "monitoring.retraining",
+    "shared_joins": "features.shared_joins",
     "write_report": "report.writing",
 }
 

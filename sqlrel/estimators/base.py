@@ -28,6 +28,7 @@ from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.export.model_query import feature_names
 from sqlrel.features.categories import repeated_entities
 from sqlrel.features.examples import require_columns, take_rows
+from sqlrel.features.shared_joins import with_shared_joins
 from sqlrel.files import PathLike
 from sqlrel.findings import Finding, Severity, collecting, record
 from sqlrel.language.terms import Value
@@ -101,7 +102,7 @@ class Estimator(Deploying, Listing):
             record(overlap)  # `Task.examples` has warned of it
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
-            examples = load_rows(session, problem, take_rows(rows, kept))
+            examples = with_shared_joins(load_rows(session, problem, take_rows(rows, kept)), self.task.db._engine)
             entities = repeated_entities(examples)
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times(), entities)
             fit = FitContext(examples, options, labels, random, classes)

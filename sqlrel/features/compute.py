@@ -130,11 +130,29 @@ def compute_numbers(
     examples: Examples, long_histories: Collection[Path], features: Sequence[Value], backend: str = "auto"
 ) -> np.ndarray:
     """Feature by example, with NaN for NULL."""
-    if any(isinstance(feature, Formula) for feature in features):  # its operands share their paths' joins
-        operands = list(dict.fromkeys(each for feature in features for each in operands_of(feature)))
-        found = dict(zip(operands, compute_numbers(examples, long_histories, operands, backend), strict=True))
-        return np.array([worked_out(feature, found) for feature in features])
-    values, by_path = np.empty((len(features), len(examples))), group_by_path(examples.problem, features)
+    # A formula's operands share their paths' joins, and get rows after the features' own.
+    places = {feature: i for i, feature in enumerate(features)}
+    operands = dict.fromkeys(each for feature in features for each in operands_of(feature))
+    places |= {each: i for i, each in enumerate([each for each in operands if each not in places], len(features))}
+    values = np.empty((max(places.values(), default=-1) + 1, len(examples)))
+    _compute_into(values, examples, long_histories, {places[each]: each for each in operands}, backend)
+    found: dict[Value, Column] = {each: values[places[each]] for each in operands}
+    for i, feature in enumerate(features):
+        if isinstance(feature, Formula) or places[feature] != i:
+            values[i] = worked_out(feature, found)
+    return values[: len(features)]
+
+
+def _compute_into(
+    values: np.ndarray,
+    examples: Examples,
+    long_histories: Collection[Path],
+    features: Mapping[int, Value],
+    backend: str,
+) -> None:
+    """`features` are by their row of `values`."""
+    rows, groups = list(features), group_by_path(examples.problem, list(features.values()))
+    by_path = {path: [rows[i] for i in places] for path, places in groups.items()}
     in_one_query = by_path.pop(None, [])
     for path, places in by_path.items():
         assert path
@@ -144,13 +162,11 @@ def compute_numbers(
                 _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
             else:
                 in_one_query += some
-    for i, column in zip(
-        in_one_query, compute(examples, long_histories, [features[i] for i in in_one_query]), strict=True
-    ):
+    columns = compute(examples, long_histories, [features[i] for i in in_one_query])
+    for i, column in zip(in_one_query, columns, strict=True):
         values[i] = as_numbers(column)
-    for row in values:
-        row[np.isinf(row)] = np.nan
-    return values
+    for i in rows:
+        np.copyto(values[i], np.nan, where=np.isinf(values[i]))
 
 
 def worked_out(feature: Value, operands: Mapping[Value, Column]) -> np.ndarray:

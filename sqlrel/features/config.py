@@ -38,6 +38,10 @@ class SearchConfig:
     rows_per_window: tuple[int, int] = (75_000, 3)  # with n times these rows, each (n + 1)th window is tried; the most
     long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too
 
+    # Fits that share their joins
+    sharing_examples: int = 25_000  # with more, each fit searches a sample of its own
+    shared_part: float = 0.45  # of all their examples: for fewer, a query of their own is cheaper
+
     # Columns of one path. Past these numbers, those with the most evidence are kept.
     shared_cells: tuple[int, int] = (12, 3_000_000)  # of a shared path: the fewest columns, and rows times columns
     max_looked_up: int = 32
@@ -147,6 +151,7 @@ class SearchConfig:
     # Shares of the memory for arrays
     rows_memory: float = 0.5
     pool_memory: float = 0.1
+    kept_joins_memory: float = 0.05
 
 
 SEARCH = SearchConfig()

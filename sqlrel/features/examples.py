@@ -1,27 +1,32 @@
-"""Brings the rows of X into a session, typed as the example table's columns are."""
+"""The rows of X in a session, and the queries about them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.features.config import SEARCH
+from sqlrel.features.example_types import as_typed
+from sqlrel.features.joined import KeptJoins, asked_by_part
 from sqlrel.language.bias import Bias
 from sqlrel.language.refinement import example_values
 from sqlrel.language.terms import Attribute, Path, Value, columns_in
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Kind, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.histories import OWNER, HistoryQuery, history_query, unshareable
 from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
 from sqlrel.task.schedule import label_times
 
-_WHOLE_NUMBER = r"^\s*[-+]?\d+(\.0*)?\s*$"
+
+class Origin(NamedTuple):
+    whole: "Examples"
+    positions: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Examples:
     number: str
     local_relation: str  # the same rows in `session.local`
     oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
+    origin: Origin | None = None  # the examples that these are some of
+    kept: KeptJoins | None = None  # if these are all the examples of several fits
     _owners: dict[Path, pa.Table] = field(default_factory=dict)
     _answers: dict[str, pa.Table] = field(default_factory=dict)
 
@@ -45,7 +52,18 @@ class Examples:
         if len(positions) == len(self):
             return self
         taken = load_examples(self.session, self.problem, take_rows(self.rows, positions))
-        return replace(taken, oriented=self.oriented)
+        return replace(taken, oriented=self.oriented, origin=Origin(self, positions))
+
+    def origins(self) -> Iterator[Origin]:
+        """Ever larger sets that these examples are among."""
+        if self.origin:
+            yield self.origin
+            yield from (Origin(whole, places[self.origin.positions]) for whole, places in self.origin.whole.origins())
+
+    def sharers(self) -> Origin | None:
+        """The examples of several fits, if these are so many of them that one query had better serve all."""
+        shared = (each for each in self.origins() if each.whole.kept)
+        return next((each for each in shared if len(self) >= SEARCH.shared_part * len(each.whole)), None)
 
     def statement(self, long_histories: Collection[Path] = ()) -> Statement:
         statement = Statement(self.problem, self.session.dialect, long_histories)
@@ -62,9 +80,17 @@ class Examples:
 
     def owners(self, path: Path) -> pa.Table:
         """Per example: its owner in the path's shared history, its cutoff and its marks."""
-        if path not in self._owners:
-            self._owners[path] = self.answer(self.history_query(path, (), shared=True).examples)
-        return self._owners[path]
+        known = self._known_owners
+        if path not in known:
+            if origin := next((each for each in self.origins() if path in each.whole._known_owners), self.sharers()):
+                known[path] = asked_by_part(origin.whole.owners(path), origin.positions)
+            else:
+                known[path] = self.answer(self.history_query(path, (), shared=True).examples)
+        return known[path]
+
+    @property
+    def _known_owners(self) -> dict[Path, pa.Table]:
+        return self.kept.owners if self.kept else self._owners
 
     def history_query(self, path: Path, attributes: Sequence[Attribute], shared: bool) -> HistoryQuery:
         used: set[str] = set()
@@ -77,10 +103,14 @@ class Examples:
         return unshareable(example_scope(self.statement(), self.relation), path, attributes)
 
     def answer(self, query: exp.Select) -> pa.Table:
-        """For a query about the examples, which many paths ask alike."""
-        text = self.session.dialect.text(query)
+        """For the `examples` query of a history, which many paths ask alike."""
+        dialect = self.session.dialect
+        text = dialect.text(query).replace(dialect.text(nodes.name(self.relation)), "")
         if text not in self._answers:
-            self._answers[text] = self.session.fetch(query)
+            origin = next((each for each in self.origins() if text in each.whole._answers), None)
+            self._answers[text] = (
+                asked_by_part(origin.whole._answers[text], origin.positions) if origin else self.session.fetch(query)
+            )
         return self._answers[text]
 
     def sharing(self, path: Path, by_example: bool = False) -> float:
@@ -109,7 +139,6 @@ class Examples:
 
     def own_values(self, bias: Bias) -> list[Value]:
         """Of the example and the rows that it references. A column that the user took out of X is no feature."""
-
         return list(filter(self.has_columns_of, example_values(self.problem, bias)))
 
     def has_columns_of(self, value: Value) -> bool:
@@ -145,7 +174,7 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
     numbered = pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), number: np.arange(rows.num_rows)})
     registered = local.register(numbered)
     source = nodes.relation(registered, "x")
-    typed = {name: _typed(table.column(name), rows[name]) for name in rows.column_names}
+    typed = {name: as_typed(nodes.column("x", name), table.column(name), rows[name]) for name in rows.column_names}
     query = nodes.select({**typed, number: nodes.column("x", number)}, source)
     try:
         relation = local.materialise(query, "X does not fit the example table")
@@ -158,49 +187,6 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
     if problem.cutoff and problem.cutoff in rows.column_names:
         _refuse_null_cutoffs(Examples(local, problem, rows, relation, number, relation), problem.cutoff)
     return Examples(session, problem, rows, session.adopt(relation), number, relation)
-
-
-def _typed(column: Column, values: pa.ChunkedArray) -> nodes.Node:
-    node, given = nodes.column("x", column.name), values.type
-    if column.type is Type.OTHER:
-        return node
-    if values.null_count == len(values):  # a frame has to guess the type of a column with no values
-        return nodes.cast(exp.Null(), nodes.SQL_TYPES[column.type])
-    if fault := _misreading(column, values):
-        raise SqlrelError(f"Column {column.name!r} of X must be of type {column.type}, but {fault}.")
-    if column.type is Type.INTEGER:
-        # Casting 2.5 to an integer would round it silently.
-        may_have_fractions = pa.types.is_floating(given) or (pa.types.is_decimal(given) and given.scale > 0)
-        if may_have_fractions or (_is_text(given) and column.kind is Kind.NUMBER):
-            return nodes.when(nodes.call("isfinite", nodes.double(node)), nodes.double(node))
-        return node if pa.types.is_integer(given) else nodes.cast(node, exp.DType.INT128)
-    if column.type.is_moment and _is_text(given):
-        node = nodes.cast(node, exp.DType.TIMESTAMPTZ)  # a cast straight to a timestamp would drop "+02:00"
-    return nodes.cast(node, nodes.SQL_TYPES[column.type])
-
-
-def _misreading(column: Column, values: pa.ChunkedArray) -> str | None:
-    """Why a cast that succeeds would not give the values meant."""
-    given = values.type
-    is_number = pa.types.is_integer(given) or pa.types.is_floating(given) or pa.types.is_decimal(given)
-    if column.type is Type.TEXT:
-        if is_number or pa.types.is_boolean(given) or pa.types.is_timestamp(given) or pa.types.is_nested(given):
-            return f"it holds {given} values, whose spelling is lost, as with 007 and 7. Read it as text"
-    elif column.type is Type.BOOLEAN and is_number:
-        if not set(pc.unique(values).to_pylist()) <= {0, 1, None}:
-            return "it holds numbers other than 0 and 1. Compare it with a threshold first"
-    elif column.type is Type.INTEGER and column.kind is not Kind.NUMBER:  # a key or a code, matched exactly
-        if pa.types.is_floating(given):
-            floats = values.to_numpy()
-            if (np.abs(floats[np.isfinite(floats)]) >= 2 ** (np.finfo(floats.dtype).nmant + 1)).any():
-                return "it holds floats too large to be exact. Read it as integers, such as pandas' Int64"
-        elif _is_text(given) and not pc.all(pc.match_substring_regex(values, _WHOLE_NUMBER)).as_py():
-            return "it holds text that is not a whole number"
-    return None
-
-
-def _is_text(given: pa.DataType) -> bool:
-    return pa.types.is_string(given) or pa.types.is_large_string(given)
 
 
 def _refuse_null_cutoffs(examples: Examples, cutoff: str) -> None:

@@ -32,8 +32,9 @@ class GroupedHistory(History):
     """Of a shared history, the times are fetched, and whatever else decides which examples see a row."""
 
     def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool) -> None:
-        super().__init__(examples, path, attributes, shared)
-        query, rows = self.query, histograms.numbered(self.query)
+        query = examples.history_query(path, attributes, shared)
+        super().__init__(examples, path, attributes, query, examples.answer(query.examples))
+        rows = histograms.numbered(query)
         columns = query.columns | ({query.recency: RECENCY} if query.recency else {})
         self._stored_names = rows.named_selects
         self._joined = JoinedRows(self.session.materialise(rows, self.fault), (OWNER,), columns, (*query.identity,))

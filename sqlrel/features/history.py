@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from sqlrel.features.bins import UNREFINED, Bins, Histogram
 from sqlrel.features.examples import Examples
+from sqlrel.features.joining import join_fault
 from sqlrel.features.rows import Key, Rows, arrange
 from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep
 from sqlrel.features.timeline import Timeline, Timing
@@ -24,7 +25,7 @@ from sqlrel.language.inputs import attributes_of, branches_of, can_share, is_sam
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Path
 from sqlrel.sql.histograms import PERIOD, RECENCY, SCRAMBLE
-from sqlrel.sql.histories import OWNER
+from sqlrel.sql.histories import OWNER, HistoryQuery
 
 Column: TypeAlias = np.ndarray | pa.Array  # numbers with NaN for NULL, or categories
 _IGNORE_REPEATS = (Statistic.INSTANCES, Statistic.MIN, Statistic.MAX, *ENDS)
@@ -64,7 +65,9 @@ class ArrayArithmetic:
 
     def ratio(self, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return numerator / np.where(denominator == 0, np.nan, denominator)
+            quotient = numerator / denominator
+        np.copyto(quotient, np.nan, where=denominator == 0)
+        return quotient
 
     def less_one(self, value: np.ndarray) -> np.ndarray:
         return value - 1
@@ -92,11 +95,11 @@ def finish(aggregate: Aggregate, statistics: Sequence[np.ndarray], categories: p
 
 
 class History(ABC):
-    def __init__(self, examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool) -> None:
+    def __init__(
+        self, examples: Examples, path: Path, attributes: Sequence[Attribute], query: HistoryQuery, asked: pa.Table
+    ) -> None:
         self.session, self.problem, self.path = examples.session, examples.problem, path
-        self.query = examples.history_query(path, attributes, shared)
-        self.fault = f"Cannot join table {path[-1].target!r}"
-        self._examples = examples.answer(self.query.examples)
+        self.query, self._examples, self.fault = query, asked, join_fault(path)
         self._names, self.owner_of = np.unique(self._examples[OWNER].to_numpy(), return_inverse=True)
         self._held = set(attributes)
         self._group_of = self.owner_of

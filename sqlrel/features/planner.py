@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from sqlglot import exp
 
 from sqlrel import budget
 from sqlrel.features.arrays.history import max_rows
 from sqlrel.features.categories import entities_of
 from sqlrel.features.config import SEARCH
 from sqlrel.features.examples import Examples
+from sqlrel.features.joining import count_rows
 from sqlrel.features.left_out import LeftOut, Reason
 from sqlrel.features.probe import Probe, Signal
 from sqlrel.features.sampling import evenly
@@ -32,7 +32,7 @@ from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS, attributes
 from sqlrel.language.terms import Attribute, Field, Path
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.histories import OWNER, rows_per_owner
+from sqlrel.sql.histories import OWNER
 
 _OWN, _SHARED, _BLIND = range(3)  # the last are shared paths whose parent showed nothing
 _TOO_LATE = Signal(0.0, [])  # of a path that the time limit left no time to probe
@@ -181,15 +181,13 @@ class _Planner:
     def _measure(self, path: Path) -> bool:
         """Whether the path reaches any rows, not too many, and not those of a likelier path."""
         examples, sample, end = self._examples, self._sample, end_of(self._problem, path)
-        query = sample.history_query(path, [Attribute(len(path) - 1, Field(name)) for name in end.key], shared=True)
         everyone, owners = (each.owners(path)[OWNER].to_numpy() for each in (examples, sample))
-        multiplies = _multiplies(self._problem, path) or not query.is_per_row
         share = max(len(sample) / SEARCH.searched_examples[0], len(np.unique(owners)) / len(np.unique(everyone)))
         limit = int(share * SEARCH.repeating_cells / self._n_columns(path))
-        rows = nodes.limited(query.rows, limit + 1) if multiplies else query.rows
-        key = [nodes.column("t", name) for name in query.columns.values() or [OWNER]]
-        counted = examples.session.fetch(rows_per_owner(rows, least=exp.Min(this=examples.session.dialect.hash(key))))
-        names, counts, least = (each.to_numpy() for each in counted.columns)
+        key, multiplies = [Attribute(len(path) - 1, Field(name)) for name in end.key], _multiplies(self._problem, path)
+        counted = count_rows(sample, path, key, limit, multiplies)
+        multiplies = multiplies or not counted.query.is_per_row
+        names, counts, least = (each.to_numpy() for each in counted.rows.columns)
         seen = np.bincount(names, counts, len(sample))[owners]
         held = (seen / np.bincount(everyone)[everyone[self._positions]]).mean() * len(examples)
         self.sizes[path] = Size(float(seen.mean()), float(held), self._is_own(path), multiplies)

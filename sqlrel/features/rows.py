@@ -142,13 +142,14 @@ def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.nda
 def sort_within(order: np.ndarray, starts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
     """Sorts each group's part of the order by the key, and returns where that changes."""
     is_new = np.ones(len(order), dtype=bool)
+    if key is None:
+        return is_new
 
     def sort_some(start: int, stop: int) -> None:
         some = starts[start : stop + 1]
         _sort_groups(order, some, key, is_new, np.empty((2, np.diff(some).max(initial=0), 2), np.int64))
 
-    if key is not None:
-        budget.in_parts(sort_some, len(starts) - 1, 30 * len(order))
+    budget.in_parts(sort_some, len(starts) - 1, 30 * len(order))
     return is_new
 
 

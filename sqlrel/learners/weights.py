@@ -53,13 +53,13 @@ def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant]) -> Iterat
     outputs = np.sort(np.argsort(-targets.sum(axis=0), kind="stable")[: SEARCH.max_weighted_classes])
     ridge, is_fitted = _Ridge(bag, targets[:, outputs], labels.weights), np.any([each for _, each in splits], axis=0)
     prior = ridge.best_prior(*splits[-1])
-    weights = ridge.solve(np.ones(len(labels), dtype=bool), prior)
+    [weights] = ridge.solve(np.ones(len(labels), dtype=bool), prior)
     if not weights.any():
         return
     unit = np.sqrt((weights**2).mean()) / _TYPICAL_POINTS
     values = np.zeros(ridge.targets.shape)
     for training, held_out in splits:
-        values[held_out] = bag.shares[held_out] @ np.round(ridge.solve(training, prior) / unit)
+        values[held_out] = bag.shares[held_out] @ np.round(ridge.solve(training, prior)[0] / unit)
     for k, points in enumerate(np.round(weights / unit).astype(int).T):
         evidence = _evidence(values[:, k], ridge.targets[:, k], labels.clusters, is_fitted & bag.is_known)
         if evidence >= SEARCH.min_weight_evidence and points.any():
@@ -74,31 +74,37 @@ class _Ridge:
         self._row_size = (bag.shares.data**2).sum() / bag.is_known.sum()
 
     def best_prior(self, training: np.ndarray, held_out: np.ndarray) -> int:
-        def error(prior: int) -> float:
-            misses = self.targets[held_out] - self._shares[held_out] @ self.solve(training, prior)
-            return float(misses.var(axis=0).sum())
+        shares, priors = self._shares[held_out], _PRIORS[::-1]
+        errors = [(self.targets[held_out] - shares @ each).var(axis=0).sum() for each in self.solve(training, *priors)]
+        return priors[int(np.argmin(errors))]
 
-        return min(_PRIORS[::-1], key=error)
-
-    def solve(self, training: np.ndarray, prior: int) -> np.ndarray:
-        """Value by output, by conjugate gradients on all outputs at once."""
+    def solve(self, training: np.ndarray, *priors: int) -> list[np.ndarray]:
+        """For each prior, value by output."""
         shares, weights, targets = self._shares[training], self._weights[training, None], self.targets[training]
-        solution, penalty = np.zeros((shares.shape[1], targets.shape[1])), prior * self._row_size
         if not weights.any():
-            return solution
-        diagonal = shares.power(2).T @ weights + penalty
+            return [np.zeros((shares.shape[1], targets.shape[1])) for _ in priors]
+        # `power` would first sort every row, which takes longer than all the rest.
+        squares = sparse.csr_array((shares.data**2, shares.indices, shares.indptr), shape=shares.shape).T @ weights
         residual = shares.T @ (weights * (targets - (weights * targets).sum(axis=0) / weights.sum()))
-        direction = residual / diagonal
-        size = at_start = (residual * direction).sum(axis=0)
-        for _ in range(_MAX_ITERATIONS):
-            if (size <= _TOLERANCE * at_start).all():
-                break
-            moved = shares.T @ (weights * (shares @ direction)) + penalty * direction
-            step = size / np.maximum((direction * moved).sum(axis=0), 1e-300)
-            solution, residual = solution + step * direction, residual - step * moved
-            size, before = (residual**2 / diagonal).sum(axis=0), size
-            direction = residual / diagonal + size / np.maximum(before, 1e-300) * direction
-        return solution
+        return [_conjugate_gradients(shares, weights, squares, residual, each * self._row_size) for each in priors]
+
+
+def _conjugate_gradients(
+    shares: sparse.csr_array, weights: np.ndarray, squares: np.ndarray, residual: np.ndarray, penalty: float
+) -> np.ndarray:
+    """On all outputs at once."""
+    solution, diagonal, by_value = np.zeros(residual.shape), squares + penalty, shares.T
+    direction = residual / diagonal
+    size = at_start = (residual * direction).sum(axis=0)
+    for _ in range(_MAX_ITERATIONS):
+        if (size <= _TOLERANCE * at_start).all():
+            break
+        moved = by_value @ (weights * (shares @ direction)) + penalty * direction
+        step = size / np.maximum((direction * moved).sum(axis=0), 1e-300)
+        solution, residual = solution + step * direction, residual - step * moved
+        size, before = (residual**2 / diagonal).sum(axis=0), size
+        direction = residual / diagonal + size / np.maximum(before, 1e-300) * direction
+    return solution
 
 
 def _evidence(values: np.ndarray, target: np.ndarray, clusters: np.ndarray, among: np.ndarray) -> float:

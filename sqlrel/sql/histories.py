@@ -21,7 +21,7 @@ from sqlrel.sql.fields import read_field
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.scope import Row, Scope
 
-OWNER, CUTOFF = "owner", "cutoff"
+OWNER, CUTOFF, MARK = "owner", "cutoff", "mark"
 
 
 class Instant(NamedTuple):
@@ -187,7 +187,7 @@ def history_query(
             is_moment = cutoff_type.is_moment
             per_example[CUTOFF] = statement.dialect.micros(outer.cutoff(), cutoff_type) if is_moment else outer.cutoff()
         for inside, outside, operator in scope.exclusions:
-            query.marks.append(mark := f"mark{len(query.marks)}")
+            query.marks.append(mark := f"{MARK}{len(query.marks)}")
             per_row[mark] = _join_marks(scope, number, inside, outside, operator)
             per_example[mark] = nodes.over(exp.Min(this=number), outside)
         for _, own in compared.values():

@@ -75,7 +75,7 @@ def _edges(ordered: np.ndarray, lowest: float, is_sample: bool, noise: float, ed
     room = len(edges) - is_sample
     if is_sample and known:
         edges[0] = np.nextafter(ordered[0] - noise - relative * abs(ordered[0]), -np.inf)
-        n = np.int64(lowest <= edges[0])
+        n += lowest <= edges[0]
     end = n + room
     while n < end and position < known:
         edges[n] = ordered[position] + noise + relative * abs(ordered[position])

@@ -97,7 +97,8 @@ def grow(
 def _splits(spans: np.ndarray, given: tuple[Any, ...], width: int, n_steps: float) -> np.ndarray:
     def among(first_stripe: int, end_stripe: int, spans: np.ndarray = spans) -> np.ndarray:
         found = np.zeros((len(spans), RANK + 1))
-        find_splits(*(spans, *given, first_stripe, end_stripe, *workspace(width), found))
+        arguments: tuple[Any, ...] = (spans, *given, first_stripe, end_stripe, *workspace(width), found)
+        find_splits(*arguments)
         return found
 
     best, *others = budget.in_parts(among, N_STRIPES, n_steps, per_thread=1)

@@ -10,10 +10,10 @@ from sqlrel.features.arrays.statistics import statistics_by_owner
 from sqlrel.features.bins import Histogram
 from sqlrel.features.examples import Examples
 from sqlrel.features.history import Cells, Column, History, Request, finish
+from sqlrel.features.joining import join_rows
 from sqlrel.features.rows import Rows, keep_where, sort_by_group, sort_within
 from sqlrel.language.functions import Statistic
 from sqlrel.language.terms import Aggregate, Attribute, Path
-from sqlrel.sql import nodes
 
 
 class TooManyRows(Exception):
@@ -29,14 +29,12 @@ class ArrayHistory(History):
     """Raises `TooManyRows` rather than hold more than `limit`."""
 
     def __init__(
-        self, examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool, limit: int | None = None
+        self, examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool, limit: int
     ) -> None:
-        super().__init__(examples, path, attributes, shared)
-        query = self.query
-        joined = self.session.fetch(query.rows if limit is None else nodes.limited(query.rows, limit + 1), self.fault)
-        if limit is not None and joined.num_rows > limit:
+        if not (joined := join_rows(examples, path, attributes, shared, limit)):
             raise TooManyRows
-        rows = self.rows = self._arranged(joined, query.order, query.recency)
+        super().__init__(examples, path, attributes, joined.query, joined.examples)
+        rows = self.rows = self._arranged(joined.rows, joined.query.order, joined.query.recency)
         self._bins = cache(partial(bin_rows, rows, inclusive=self.problem.inclusive))
         self._is_complete = cache(lambda attribute: not np.isnan(rows.column(attribute)).any())
         self._start_timeline(rows, lambda _: rows)

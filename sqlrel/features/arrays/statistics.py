@@ -27,12 +27,13 @@ def statistics_by_owner(rows: Rows, requests: Sequence[Request], inclusive: bool
         places = (rows.places[each] if each else -1 for each in (request.measure, request.age))
         plans.append((_CODES[request.statistic], *places, -1 if is_as_before else first, len(steps)))
     plan_table, step_table = np.array(plans, dtype=np.int64).reshape(-1, 5), np.array(steps, dtype=float).reshape(-1, 3)
+    tables = plan_table, step_table[:, :2].astype(np.int64), step_table[:, 2].copy()
     result = np.empty((len(requests), len(rows.starts) - 1))
 
     def run(start: int, stop: int) -> None:
         most = max(_CHUNK, np.diff(rows.starts[start : stop + 1]).max(initial=0))
         scratch = np.empty(most), np.empty(4 * most), np.empty(4 * most, np.int64)
-        _statistics(rows.values, rows.starts, rows.is_new_row, plan_table, step_table, start, stop, *scratch, result)
+        _statistics(rows.values, rows.starts, rows.is_new_row, *tables, start, stop, *scratch, result)
 
     budget.in_parts(run, result.shape[1], len(requests) * len(rows))
     return result
@@ -45,6 +46,7 @@ def _statistics(
     is_new_row: np.ndarray,
     plans: np.ndarray,
     steps: np.ndarray,
+    constants: np.ndarray,
     first: int,
     stop: int,
     chunk: np.ndarray,
@@ -65,12 +67,12 @@ def _statistics(
                 for i in range(len(selected)):
                     selected[i] = source[i] if measure >= 0 else 1.0
                 for step in range(plans[which, 3], plans[which, 4]):
-                    column, operator = values[np.int64(steps[step, 0]), low:high], np.int64(steps[step, 1])
+                    column, operator = values[steps[step, 0], low:high], steps[step, 1]
                     if operator == _TIMES:
                         for i in range(len(selected)):
                             selected[i] *= column[i]
                     else:
-                        keep_where(selected, column, operator, steps[step, 2])
+                        keep_where(selected, column, operator, constants[step])
                 if len(is_new_row) and statistic != _INSTANCES:
                     _once_per_row(selected, is_new_row[low:high])
             ages = values[age, low:high] if age >= 0 else selected
@@ -188,8 +190,8 @@ def _tally(values: np.ndarray, n: int, keys: np.ndarray, counts: np.ndarray) -> 
     bits = 2
     while 1 << bits < 2 * n:
         bits += 1
-    for slot in range(1 << bits):
-        counts[slot] = 0
+    for i in range(1 << bits):
+        counts[i] = 0
     n_distinct, commonest, most = 0, np.nan, 0
     for value in values:
         if value == value:
