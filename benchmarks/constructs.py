@@ -99,7 +99,8 @@ def scores(public: PublicTask, seed: int) -> list[float]:
         model._adopt(replace(model._fitted(), ensemble=ensemble))
         return public.score(model, validation)
 
-    full, sign = public.score(model, validation), -1 if public.metric == "MAE" else 1
+    # Of very many examples the pool holds a sample, so the full model is chosen again from that too.
+    full, sign = without(lambda _: False), -1 if public.metric == "MAE" else 1
     return [full, *(sign * (full - without(each)) if any(map(each, used)) else np.nan for each in CONSTRUCTS.values())]
 
 

@@ -54,6 +54,19 @@ FINANCIAL = Star(
     },
 )
 
+RETAIL = Star(
+    examples="""
+        SELECT example, customer_id AS entity, date AS cutoff, country FROM X JOIN customer USING (customer_id)""",
+    children={
+        "invoice": """
+            SELECT customer_id AS entity, invoiced_at AS time, invoice.* EXCLUDE (customer_id, invoiced_at, invoice_no)
+            FROM invoice""",
+        "line": """
+            SELECT customer_id AS entity, invoiced_at AS time, stock_code, quantity, unit_price
+            FROM line JOIN invoice USING (invoice_no)""",
+    },
+)
+
 SHOP = Star(
     examples="""
         SELECT example, customer_id AS entity, as_of AS cutoff, plan, region,

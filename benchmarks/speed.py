@@ -35,6 +35,7 @@ class Race:
 
 RACES = {
     "driver-dnf": Race("driver-dnf", prejoined.F1),
+    "retail-churn": Race("retail-churn", prejoined.RETAIL),
     "shop": Race(asdict(MEDIUM), prejoined.SHOP),
     "financial-one-fold": Race("financial", prejoined.FINANCIAL, n_splits=1),
     "financial": Race("financial", prejoined.FINANCIAL),

@@ -1,7 +1,7 @@
 """`sqlrel learn` and `sqlrel evaluate`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -44,6 +44,7 @@ def learn(
     skip: o.Skip = None,
     sample: o.Sample = None,
     out: Annotated[Path | None, Option(help="Where to save the model.")] = None,
+    report: Annotated[Path | None, Option(help="Also write the HTML report here, with no further fits.")] = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
     loss: o.Loss = None,
@@ -73,8 +74,12 @@ def learn(
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
     o.check_output(out, source, schema)
+    o.check_output(report, source, schema)
+    if out and report and out.expanduser().resolve() == report.expanduser().resolve():
+        raise SqlrelError(f"--out and --report both name {out}. Give each a file of its own.")
     decision = Threshold(threshold, label, score)
     with working() as warnings:
+        from sqlrel.features.shared_joins import shared_joins
         from sqlrel.monitoring.recording import record_learning
         from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
@@ -86,22 +91,30 @@ def learn(
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
         decision.check_target(model, y)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
-        with deadline.fitting(model, is_scored=score):
-            model.fit(X.drop(columns=splits.column) if splits and splits.column else X, y)
-        decision.fix(model)
-        assessment = None
-        if score and splits:
-            # The fit on all examples has warned already, and each split would say the same in other words.
-            with _saved_first(model, out, decision), deadline.scoring(model, len(splits.masks), is_quiet=True):
-                trials = decision.settle(model, run_trials(model, X, y, splits))
-                assessment = assess(model, X, y, splits, trials)
+        own, assessment = X.drop(columns=splits.column) if splits and splits.column else X, None
+        with shared_joins(own) if score else nullcontext():
+            with deadline.fitting(model, is_scored=score):
+                model.fit(own, y)
+            decision.fix(model)
+            if score and splits:
+                # The fit on all examples has warned already, and each split would say the same in other words.
+                with _saved_first(model, out, decision), deadline.scoring(model, len(splits.masks), is_quiet=True):
+                    trials = decision.settle(model, run_trials(model, X, y, splits))
+                    assessment = assess(model, X, y, splits, trials)
         record_learning(model, assessment, sample)
         if out:
             model.save(out)
+        if report:
+            from sqlrel.report.performance import Refits
+            from sqlrel.report.writing import write_scored_report
+
+            refits = Refits(X, y, splits, trials, assessment) if splits and assessment else None
+            write_scored_report(model, report, X, y, refits)
     features = model.features_
     if as_json:
         held_out = asdict(assessment) if assessment else None
         details = {"held_out": held_out, "threshold": decision.as_json(), **features_document(model), "model": out}
+        details |= {"report": report}
         show_json({**_describe(task, model, len(y)), "question": question, **details, **warnings.as_json()})
         return
     _show_task(task, model, len(y))
@@ -116,6 +129,8 @@ def learn(
     if n_shown := show or (_N_SHOWN if learner == "rules" else 0):
         say("\n" + model.to_text(n_shown))
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
+    if report:
+        say(f"Wrote the report to {report}.")
     if out and features and not is_luck:
         say("Next: `sqlrel summarize` for a few rules, `report` for a page, `predict` for scores, `export` for SQL.")
 

@@ -81,7 +81,7 @@ class Estimator(Deploying, Listing):
         self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
         self._note_columns(X)
         self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
-        return kept[fit.weighed], fit.out_of_fold
+        return kept[fit.weighed], fit.weighted
 
     def _fit_model(self, X: Any, y: Any, sample_weight: Any) -> tuple[Model, FitContext, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)

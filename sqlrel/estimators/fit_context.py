@@ -1,10 +1,9 @@
 """One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,10 @@ from sqlrel import budget, progress
 from sqlrel.compilation import watching_compilation
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.estimators.binning import bin_features
 from sqlrel.estimators.weighing import learn_weights
 from sqlrel.features.block import Block
-from sqlrel.features.compute import BACKENDS, batch_size, group_by_path
+from sqlrel.features.compute import BACKENDS
 from sqlrel.features.config import SEARCH
 from sqlrel.features.earlier import earlier_outcomes
 from sqlrel.features.examples import Examples, load_examples
@@ -28,7 +28,7 @@ from sqlrel.features.space import Space
 from sqlrel.findings import Finding, Severity
 from sqlrel.language.bias import MAX_DEPTH, Bias
 from sqlrel.language.paths import reads_label_table
-from sqlrel.language.terms import Path, Value, over
+from sqlrel.language.terms import Path, Value, Weight, over
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import windowed
 from sqlrel.learners.worth import adds_enough, residuals
@@ -36,9 +36,8 @@ from sqlrel.models.model import Ensemble, Label
 from sqlrel.schema.problem import Problem
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
-from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.gain import gain_about
-from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool, final_bins
+from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
 from sqlrel.validation.dominance import find_suspects, own_columns, question
 from sqlrel.validation.leaks import near_copies, near_copy
 
@@ -96,7 +95,8 @@ class FitContext:
         size = n if options.n_examples == "all" else int(options.n_examples or _at_most(n, self._affordable_size()))
         self._labels, self._classes = labels, classes
         self.best_of_none: Value | None = None  # the search's best feature, if no model beat a constant
-        self.weighed, self.out_of_fold = np.arange(n), dict[Value, np.ndarray]()  # as `add_weights` leaves them
+        # As `fit_weights` leaves them: some examples, and for these the features of weights and of telling words.
+        self.weighed, self.weighted = np.arange(n), dict[Value, np.ndarray]()
         self.splits = labels.validation_splits(random) if labels and options.holds_out else []
         self._is_unseen = self.splits[0][1] if len(self.splits) == 1 else np.zeros(n, dtype=bool)
         seen = np.flatnonzero(~self._is_unseen)
@@ -202,50 +202,34 @@ class FitContext:
         if finding := question(suspects, [direct, summaries, chosen], labels, classify):
             warn(finding)
 
-    def on_all_examples(self, features: Sequence[Value]) -> Block:
-        progress.report("Computing the chosen features")
-        return self.space.on(self.examples, features)
-
-    def add_weights(self, pool: Pool, kept: np.ndarray, ranked: Sequence[Value]) -> None:
-        """Fits tables of weights, and adds them to a pool of these examples."""
+    def fit_weights(self, kept: np.ndarray, ranked: Sequence[Value]) -> None:
         assert self._labels
         examples, labels = self.examples.take(kept), self._labels.take(kept)
-        found, words = learn_weights(examples, labels, self._classes, self.space, self.plan, ranked)
-        if found:
-            block = self.space.as_block(list(found), np.array(list(found.values())))
-            pool.add(block, FINE_BINS if len(self._classes) > MAX_BINS // 2 else None)  # a weight may name a class
-        if words:
-            pool.add(self.space.as_block(list(words), np.array(list(words.values()))))
-        self.weighed, self.out_of_fold = kept, found
+        self.weighed, self.weighted = (
+            kept,
+            learn_weights(examples, labels, self._classes, self.space, self.plan, ranked),
+        )
 
-    def pool_of(self, features: Sequence[Value]) -> tuple[Pool, np.ndarray]:
-        """Ends the search, and bins its finds for all examples, or for those that the time limit allows."""
+    def add_weights(self, pool: Pool, kept: np.ndarray, only: Collection[Value] | None = None) -> None:
+        """To a pool of these examples, which are among those weighed."""
+        places = np.searchsorted(self.weighed, kept)
+        for feature in (each for each in self.weighted if only is None or each in only):
+            is_class = isinstance(feature, Weight) and feature.names_class and len(self._classes) > MAX_BINS // 2
+            pool.add(
+                self.space.as_block([feature], self.weighted[feature][None, places]), FINE_BINS if is_class else None
+            )
+
+    def pool_of(
+        self, features: Sequence[Value], rows: np.ndarray | None = None, until: float = SEARCH.computing_time
+    ) -> tuple[Pool, np.ndarray]:
+        """Ends the search, and bins its finds for all examples or these, as far as that share of the time allows."""
         features = list(dict.fromkeys(features))
-        self.warn_of_leaks_among(features)
-        self.space.release()
-        n, size = len(self.examples), batch_size(len(features))
-        if budget.is_timed():
-            size = min(size, max(len(self.searched), n // 8))
-        # One path at a time joins each path once; some examples at a time join a shared history for each batch.
-        by_path = group_by_path(self.examples.problem, features).values()
-        features = [features[i] for places in by_path for i in places]
-        if n <= (size if budget.is_timed() else batch_size(max(map(len, by_path), default=0))):
-            pool = Pool(n, final_bins(n))
-            for start, stop in pairwise([0, *accumulate(map(len, by_path))]):
-                pool.add(self.on_all_examples(features[start:stop]))
-            return pool, np.arange(n)
-        return Pool.of_batches(self._batches(features, -(-n // size)), n)
-
-    def _batches(self, features: Sequence[Value], n_batches: int) -> Iterator[tuple[np.ndarray, Block]]:
-        """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
-        n = len(self.examples)
-        order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
-        batches = [edge_sample(n, final_bins(n)), *map(np.sort, np.array_split(order, n_batches))]
-        for done, positions in enumerate(batches):
-            if done > 1 and budget.must_stop(SEARCH.computing_time):
-                return
-            progress.report("Computing the chosen features", done, n_batches + 1)
-            yield positions, self.space.on(self.examples.take(positions), features)
+        if not self.space.is_released:
+            self.warn_of_leaks_among(features)
+            self.space.release()
+        rows = np.arange(len(self.examples)) if rows is None else rows
+        pool, kept = bin_features(self.space, self.examples.take(rows), features, until)
+        return pool, rows[kept]
 
 
 def _at_most(n: int, size: int) -> int:

@@ -63,7 +63,8 @@ class _Forest(Estimator):
         pool, searched = Pool(space.n_examples), labels.take(fit.searched)
         n_trees = min(self.n_estimators, 20) if fit.is_sampled else self.n_estimators
         if not fit.is_sampled:
-            fit.add_weights(pool, fit.searched, ())
+            fit.fit_weights(fit.searched, ())
+            fit.add_weights(pool, fit.searched)
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
         # Where labels take time they overlap, and out-of-bag examples would flatter the forest.
         calibrates = labels.targets.shape[1] > 1 and self.language != "papers" and not labels.take_time
@@ -72,7 +73,8 @@ class _Forest(Estimator):
         forest = grow(pool, candidates, searched, [n_trees], limits(len(searched)), calibrates=calibrates and is_final)
         if fit.is_sampled:
             pool, kept = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
-            fit.add_weights(pool, kept, forest.ensemble.features)
+            fit.fit_weights(kept, forest.ensemble.features)
+            fit.add_weights(pool, kept)
             labels = labels.take(kept)
             everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
             forest = grow(pool, everywhere, labels, batches, limits(len(labels)), calibrates=calibrates)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sqlrel import budget
+from sqlrel import budget, progress
 from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.estimators.binning import STAGE
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
 from sqlrel.estimators.predictors import Classifier
@@ -92,7 +93,8 @@ def mine_rules(
         size = batch_size(n, fewest=1)
         for start in range(0, len(rules), size):
             features = [rule.feature for rule in rules[start : start + size]]
-            supports = np.count_nonzero(fit.on_all_examples(features).values, axis=1)
+            progress.report(STAGE)
+            supports = np.count_nonzero(fit.space.on(fit.examples, features).values, axis=1)
             recounted += map(Rule, features, supports.tolist())
         return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
 

@@ -20,8 +20,8 @@ from sqlrel.learners.weights import fit_weights
 
 def learn_weights(
     examples: Examples, labels: Labels, classes: Sequence[Constant], space: Space, plan: Plan, ranked: Sequence[Value]
-) -> tuple[dict[Value, np.ndarray], dict[Value, np.ndarray]]:
-    """The tables that tell something, with their training values; and features of their most telling words."""
+) -> dict[Value, np.ndarray]:
+    """The tables that tell something, with their training values; and then features of their most telling words."""
     found: dict[Value, np.ndarray] = {}
     words: dict[Value, np.ndarray] = {}
     for bag in _bags(examples, labels, space, plan, ranked):
@@ -32,7 +32,7 @@ def learn_weights(
             found[weighted.feature] = weighted.values
             words.update(map(bag.with_word, weighted.telling_words))
     in_order = sorted(found, key=lambda each: (by_form(each), digest(found[each])))
-    return {each: found[each] for each in in_order}, words
+    return {each: found[each] for each in in_order} | words
 
 
 def _bags(examples: Examples, labels: Labels, space: Space, plan: Plan, ranked: Sequence[Value]) -> Iterator[Bag]:

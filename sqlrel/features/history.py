@@ -18,9 +18,9 @@ from sqlrel.features.bins import UNREFINED, Bins, Histogram
 from sqlrel.features.examples import Examples
 from sqlrel.features.joining import join_fault
 from sqlrel.features.rows import Key, Rows, arrange
-from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep
+from sqlrel.features.sweep import ADD, GREATEST, MOMENTS, Spans, sweep, sweep_each
 from sqlrel.features.timeline import Timeline, Timing
-from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
+from sqlrel.language.functions import ENDS, FUNCTIONS, Statistic
 from sqlrel.language.inputs import attributes_of, branches_of, can_share, is_same_on_every_way, time_attribute
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Path
@@ -29,6 +29,10 @@ from sqlrel.sql.histories import OWNER, HistoryQuery
 
 Column: TypeAlias = np.ndarray | pa.Array  # numbers with NaN for NULL, or categories
 _IGNORE_REPEATS = (Statistic.INSTANCES, Statistic.MIN, Statistic.MAX, *ENDS)
+_BY_LEAST = (Statistic.MIN, Statistic.LATEST)
+_SIMPLE = dict.fromkeys((Statistic.COUNT, Statistic.INSTANCES, Statistic.SUM), ADD)
+_SIMPLE |= dict.fromkeys((Statistic.MIN, Statistic.MAX, *ENDS), GREATEST)
+_SWEPT_AT_ONCE = 2_000_000  # statistics times rows
 _FEWEST_SAMPLED_OWNERS = 200
 
 
@@ -147,9 +151,30 @@ class History(ABC):
         for request, timing in (each for need in needs for each in need):
             timings[request][timing] = np.empty(0)
         categories = {}
-        for (request, found), cells in zip(timings.items(), self._cells(list(timings), UNREFINED), strict=True):
-            found.update({timing: self._statistic(request, cells, timing, UNREFINED)[0] for timing in found})
+        batch: dict[tuple[Timing, int, bytes], list[tuple[Request, Cells]]] = defaultdict(list)
+
+        def run_batch() -> None:
+            for (timing, how, _), alike in batch.items():
+                spans = self._spans(*alike[0], timing)
+                swept = sweep_each(how, [_signed_states(request.statistic, cells) for request, cells in alike], spans)
+                for (request, cells), values in zip(alike, swept, strict=True):
+                    timings[request][timing] = self._unsigned(request, cells, values)
+            batch.clear()
+
+        n_at_once = max(1, _SWEPT_AT_ONCE // max(len(self._rows), len(self._group_of)))
+        for done, (request, cells) in enumerate(zip(timings, self._cells(list(timings), UNREFINED), strict=True), 1):
             categories[request] = cells.categories
+            if request.statistic in _SIMPLE and cells.rows is None:
+                # Rows that the path repeats count once, so only requests that select the same rows share spans.
+                selected = np.packbits(np.isnan(cells.states)) if self._counts_once(request.statistic) else b""
+                for timing in timings[request]:
+                    batch[timing, _SIMPLE[request.statistic], bytes(selected)].append((request, cells))
+            else:
+                timings[request] = {
+                    each: self._statistic(request, cells, each, UNREFINED)[0] for each in timings[request]
+                }
+            if done % n_at_once == 0 or done == len(timings):
+                run_batch()
         return [
             self._by_example(finish(aggregate, [timings[a][b] for a, b in need], categories[need[0][0]]))
             for aggregate, need in zip(aggregates, needs, strict=True)
@@ -191,20 +216,16 @@ class History(ABC):
 
     def _statistic(self, request: Request, cells: Cells, timing: Timing, histogram: Histogram) -> np.ndarray:
         """Condition by group."""
-        statistic, states, bins = request.statistic, cells.states, cells.bins
-        spans = self.timeline.spans(timing) if self.timeline else self._whole_owners
-        spans = spans if cells.rows is None else spans.among(cells.rows)
+        statistic, states, bins, spans = (
+            request.statistic,
+            cells.states,
+            cells.bins,
+            self._spans(request, cells, timing),
+        )
 
         def swept(how: int, states: np.ndarray) -> np.ndarray:
             return sweep(how, states, bins, histogram, cells.has_extremes, spans)
 
-        if self.timeline and self.query.identity and statistic not in (*_IGNORE_REPEATS, Statistic.DISTINCT):
-            stored = self._rows.stored_rows[slice(None) if cells.rows is None else cells.rows]
-            spans = (
-                spans.once(np.where(np.isnan(states.reshape(len(stored), -1)[:, 0]), -1, stored))
-                if len(stored)
-                else spans
-            )
         if self.timeline and statistic in (Statistic.DISTINCT, Statistic.MODE):
             distinct, codes = (None, states) if cells.categories is not None else np.unique(states, return_inverse=True)
             codes = np.where(np.isnan(states), -1, codes).astype(np.int64)
@@ -215,19 +236,31 @@ class History(ABC):
             spans, codes, votes = spans.tallies(codes, np.ones(len(codes)) if cells.sizes is None else cells.sizes)
             bins = np.ones((len(codes), 1), np.uint16)
             values = -swept(GREATEST, votes * n - codes)[0] % n
-            values = values if distinct is None else _taken(distinct, values)
-        elif statistic in (Statistic.VARIANCE, Statistic.SLOPE):
+            return self._as_seen(request, values if distinct is None else _taken(distinct, values))
+        if statistic in (Statistic.VARIANCE, Statistic.SLOPE):
             variance, slope = swept(MOMENTS, states)
             return slope * -(self.timeline.unit(request.age) if self.timeline else 1.0) if request.age else variance
-        elif statistic in ENDS:
-            sign = 1 if statistic is Statistic.FIRST else -1
-            values = _taken(states, sign * swept(GREATEST, states * 0 + sign * np.arange(len(states)))[0])
-        elif statistic in PICKS:
-            values = swept(GREATEST, states)[0] if statistic is Statistic.MAX else -swept(GREATEST, -states)[0]
-        else:
-            return swept(ADD, states)[0]
+        return self._unsigned(request, cells, swept(_SIMPLE.get(statistic, ADD), _signed_states(statistic, cells))[0])
+
+    def _spans(self, request: Request, cells: Cells, timing: Timing) -> Spans:
+        spans = self.timeline.spans(timing) if self.timeline else self._whole_owners
+        spans = spans if cells.rows is None else spans.among(cells.rows)
+        if self.timeline and self.query.identity and request.statistic not in (*_IGNORE_REPEATS, Statistic.DISTINCT):
+            stored = self._rows.stored_rows[slice(None) if cells.rows is None else cells.rows]
+            if len(stored):
+                return spans.once(np.where(np.isnan(cells.states.reshape(len(stored), -1)[:, 0]), -1, stored))
+        return spans
+
+    def _unsigned(self, request: Request, cells: Cells, swept: np.ndarray) -> np.ndarray:
+        """The statistic, from a sweep of its `_signed_states`."""
+        if _SIMPLE.get(request.statistic) != GREATEST:
+            return swept
+        values = -swept if request.statistic in _BY_LEAST else swept
+        return self._as_seen(request, _taken(cells.states, values) if request.statistic in ENDS else values)
+
+    def _as_seen(self, request: Request, picked: np.ndarray) -> np.ndarray:
         is_age = request.measure and isinstance(request.measure.value, Age)
-        return self.timeline.ages(request.measure, values) if self.timeline and request.measure and is_age else values
+        return self.timeline.ages(request.measure, picked) if self.timeline and request.measure and is_age else picked
 
     def _by_example(self, values: Column) -> Column:
         if self._is_in_order:
@@ -252,10 +285,11 @@ class History(ABC):
     def _arranged(self, joined: pa.Table, order: Sequence[str], recency: Attribute | None) -> Rows:
         """Of those of the query's columns that were fetched."""
         attributes = {name: attribute for attribute, name in self.query.columns.items()} | {RECENCY: self.query.recency}
-        names = [name for name in joined.column_names if name != OWNER and name not in order]
-        columns: dict[Key, pa.ChunkedArray] = {attributes.get(name) or name: joined[name] for name in names}
+        names = [name for name in joined.column_names if name != OWNER and (name in attributes or name not in order)]
+        fetched = dict(zip(joined.column_names, joined.columns, strict=True))
+        columns: dict[Key, pa.ChunkedArray] = {attributes.get(name) or name: fetched[name] for name in names}
         categorical = [each for each in self.query.columns if self.is_category(each)]
-        owners, keys = self.owner_of[joined[OWNER].to_numpy()], [joined[name] for name in order]
+        owners, keys = self.owner_of[joined[OWNER].to_numpy()], [fetched[name] for name in order]
         return arrange(
             owners, len(self._names), columns, categorical, keys, bool(order and self.query.identity), recency
         )
@@ -269,6 +303,12 @@ class History(ABC):
     def _sampled_owners(self, sizes: np.ndarray, max_rows: int) -> np.ndarray:
         """Those that `in_sample` picks in SQL."""
         return self._names * SCRAMBLE % PERIOD < round(self._sampled_share(sizes, max_rows) * PERIOD)
+
+
+def _signed_states(statistic: Statistic, cells: Cells) -> np.ndarray:
+    """The least is the greatest with the sign changed, and the first or latest is found by its place."""
+    states = cells.states * 0 + np.arange(len(cells.states)) if statistic in ENDS else cells.states
+    return -states if statistic in _BY_LEAST else states
 
 
 def _taken(values: np.ndarray, places: np.ndarray) -> np.ndarray:

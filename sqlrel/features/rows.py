@@ -20,6 +20,7 @@ _FEW_CATEGORIES = 200
 _OPERATORS = {"=": EQUAL, ">": OVER, "<=": AT_MOST, "missing": MISSING}
 
 Key = Attribute | str  # times and marks go by their column's name
+Encoding = tuple[pa.Array, np.ndarray]  # the sorted categories, and each row's place among them
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,18 @@ def arrange(
     recency: Attribute | None,
 ) -> Rows:
     """Sorts each owner's rows by `order_by`, descending. Where the path repeats rows, it must tell them apart."""
+    # A category may order the rows too, and is then encoded only once.
+    encodings: dict[int, Encoding | None] = {id(columns[key]): None for key in columns if key in categorical}
+
+    def encode(column: pa.ChunkedArray) -> Encoding:
+        found = encodings.get(id(column)) or encoded(column)
+        if id(column) in encodings:
+            encodings[id(column)] = found
+        return found
+
     jobs: list[Callable[[], Any]] = [
         partial(sort_by_group, owners, n_owners),
-        *(partial(_descending_ranks, each) for each in order_by),
+        *(partial(_descending_ranks, each, encode) for each in order_by),
     ]
     done = budget.in_parts(lambda a, b: [job() for job in jobs[a:b]], len(jobs), 10 * len(jobs) * len(owners))
     (order, starts), *ranked = chain(*done)
@@ -94,11 +104,11 @@ def arrange(
     def fill(start: int, stop: int) -> None:
         for key, row in zip(keys[start:stop], values[start:stop], strict=True):
             if key in categorical:
-                categories[key], codes = encoded(columns[key])
-                unsorted = np.where(codes < 0, np.nan, codes)
+                categories[key], codes = encodings.pop(id(columns[key]), None) or encoded(columns[key])
+                row[:] = codes.take(order, mode="clip")
+                np.copyto(row, np.nan, where=row < 0)
             else:
-                unsorted = columns[key].to_numpy().astype(np.float64, copy=False)
-            unsorted.take(order, out=row, mode="clip")
+                columns[key].to_numpy().astype(np.float64, copy=False).take(order, out=row, mode="clip")
 
     budget.in_parts(fill, len(keys), 10 * values.size)
     is_new_row = is_new if repeats_rows else np.empty(0, dtype=bool)
@@ -120,7 +130,7 @@ def _one_key(ranked: Sequence[tuple[np.ndarray, int]]) -> np.ndarray | None:
     return key
 
 
-def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
+def _descending_ranks(column: pa.ChunkedArray, encode: Callable[[pa.ChunkedArray], Encoding]) -> tuple[np.ndarray, int]:
     """With NULL last."""
     if pa.types.is_date32(column.type):
         column = column.cast(pa.int32())
@@ -128,7 +138,7 @@ def _descending_ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, int]:
         low, high = (each.as_py() for each in pc.min_max(column).values())
         if high - low < 2**32:
             return np.subtract(high, column.to_numpy(), dtype=np.int64), high - low + 1
-    distinct, codes = encoded(column)
+    distinct, codes = encode(column)
     return np.subtract(len(distinct) - 1, codes, dtype=np.int64), len(distinct) + 1
 
 

@@ -5,6 +5,7 @@ added at its two ends, and running totals carry it inward to that point. Nothing
 trace outside its range, and time grows with rows plus groups.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -97,8 +98,23 @@ def sweep(
 
     `states` is row by statistic, with NaN first where a row is not selected. `bins` is row by attribute.
     """
-    n_groups, roll_up = int(spans.owners[-1]), histogram.roll_ups[has_extremes]
     n_bins = histogram.n_bins * (1 + has_extremes)
+    return _swept(how, states, bins, n_bins, histogram.roll_ups[has_extremes], spans)
+
+
+def sweep_each(how: int, states: Sequence[np.ndarray], spans: Spans) -> np.ndarray:
+    """Statistic by group, for ADD or GREATEST with no bins. One pass serves all, as each stands in for a bin."""
+    side_by_side, each = np.column_stack(states), np.arange(len(states))
+    if how == ADD:
+        np.copyto(side_by_side, 0.0, where=np.isnan(side_by_side))
+    roll_up = np.column_stack([each, each, np.full(len(states), -1)])
+    return _swept(how, side_by_side, np.empty((len(side_by_side), 0), np.uint16), len(states), roll_up, spans)[0]
+
+
+def _swept(
+    how: int, states: np.ndarray, bins: np.ndarray, n_bins: int, roll_up: np.ndarray, spans: Spans
+) -> np.ndarray:
+    n_groups = int(spans.owners[-1])
     result = np.empty((1 + (how == MOMENTS), len(roll_up), n_groups))
     runs = (spans.low, spans.high, spans.first, spans.end, spans.values, spans.limits)
     given = (how, states.reshape(-1), bins, n_bins, roll_up, *runs, *spans.schedule)
@@ -108,7 +124,7 @@ def sweep(
         edges = np.full(n_widest * n_bins * width, -np.inf if how == GREATEST else 0.0)
         _sweep(*given, start, stop, np.empty_like(edges), edges, np.empty(len(roll_up) * _TILE * width), result)
 
-    budget.in_parts(sweep_blocks, len(spans.schedule[0]) - 1, bins.size + result.size)
+    budget.in_parts(sweep_blocks, len(spans.schedule[0]) - 1, max(bins.size, states.size) + result.size)
     return result if spans.place_of is None else result.take(spans.place_of, axis=2)
 
 
@@ -152,15 +168,15 @@ def _sweep(
                     for comparison in range(len(values)):
                         is_seen &= values[comparison, span] > limits[comparison, group]
                     if is_seen:
-                        _add_rows(how, cells, (group - origin) * size, states, bins, low[span], high[span])
+                        _add_rows(how, cells, (group - origin) * size, states, bins, n_bins, low[span], high[span])
                 at += 1
                 continue
             while at < last and first[order[larger(at - 1, taken)]] <= first[order[at]] < point:
                 point, right, at = smaller(point, end[order[at]]), larger(right, end[order[at]]), at + 1
             for span in order[taken:at]:
-                _add_rows(how, edges, (first[span] - origin) * size, states, bins, low[span], high[span])
+                _add_rows(how, edges, (first[span] - origin) * size, states, bins, n_bins, low[span], high[span])
                 if end[span] > point:
-                    _add_rows(how, edges, (end[span] - 1 - origin) * size, states, bins, low[span], high[span])
+                    _add_rows(how, edges, (end[span] - 1 - origin) * size, states, bins, n_bins, low[span], high[span])
             for outer, inner, step in ((left, point - 1, 1), (right - 1, point, -1)):
                 for group in range(outer, inner + step, step):
                     here = (group - origin) * size
@@ -182,9 +198,13 @@ def _sweep(
 
 @kernels.part
 def _add_rows(
-    how: int, cells: np.ndarray, node: int, states: np.ndarray, bins: np.ndarray, low: int, high: int
+    how: int, cells: np.ndarray, node: int, states: np.ndarray, bins: np.ndarray, n_bins: int, low: int, high: int
 ) -> None:
     origin = np.uint64(node)
+    if not bins.shape[1]:  # each row has a state for every bin
+        for start in range(low * n_bins, high * n_bins, n_bins):
+            _merge(how, cells, node, states, start, 1, n_bins)
+        return
     for row in range(np.uint64(low), np.uint64(high)):
         first_moment: Any = np.int64(row) * N_MOMENTS
         state = states[first_moment] if how == MOMENTS else states[row]

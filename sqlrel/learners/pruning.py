@@ -87,16 +87,13 @@ def choose_model(
     most: int,
     random: np.random.Generator,
 ) -> Choice:
-    """Of very many examples, a sample chooses the columns, and all choose the number of trees."""
-    splits = [split for split in splits if all(side.any() for side in split)]
-    if len(labels) <= 1.25 * SEARCH.pruned_examples:
-        return _Pruner(labels, splits, loss, params, random).choose(pool, most)
-    rows, chances = labels.sample(SEARCH.pruned_examples, random)
-    sample = labels.take(rows).weighted(1 / chances / (1 / chances).mean())
-    pruner = _Pruner(sample, [(training[rows], held_out[rows]) for training, held_out in splits], loss, params, random)
-    choice = pruner.choose(pool.only(np.arange(len(pool)), rows), most)
-    chosen = set(map(choice.pool.feature, range(len(choice.pool))))
-    pool = pool.only(np.flatnonzero([pool.feature(column) in chosen for column in range(len(pool))]))
+    return _Pruner(labels, splits, loss, params, random).choose(pool, most)
+
+
+def choose_rounds(
+    choice: Choice, pool: Pool, labels: Labels, splits: Sequence[Split], loss: Loss, random: np.random.Generator
+) -> Choice:
+    """A choice that was made on a sample, for a pool of the same features on more examples."""
     return _Pruner(labels, splits, loss, choice.params, random, choice.half_life).choose_rounds(pool, choice.n_rounds)
 
 
@@ -112,7 +109,8 @@ class _Pruner:
         random: np.random.Generator,
         half_life: float | None = None,
     ) -> None:
-        self._labels, self._splits, self._loss, self._random = labels, splits, loss, random
+        self._labels, self._loss, self._random = labels, loss, random
+        self._splits = [split for split in splits if all(side.any() for side in split)]
         self._speed_up = float(np.clip(_MAX_TRIAL_RATE / params.learning_rate, 1, _MAX_SPEED_UP))
         self._params, self._half_life = params, half_life
 
@@ -145,7 +143,7 @@ class _Pruner:
         return self._settle(pool, sizes[: smallest + 1], n_trees if final is trials[smallest] else final.n_trees)
 
     def choose_rounds(self, pool: Pool, guess: int) -> Choice:
-        can_try = len(pool) and self._splits and not budget.is_timed()
+        can_try = len(pool) and self._splits and not budget.must_stop(SEARCH.weighing_time)
         return self._choice(pool, self._try([pool] * len(self._splits)).n_trees if can_try else guess / self._speed_up)
 
     def _choice(self, pool: Pool, n_trees: float) -> Choice:

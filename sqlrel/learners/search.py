@@ -51,6 +51,7 @@ class Search:
         self._at_start = first_stats(labels, loss)
         self._varied: set[Aggregate] = set()
         self._keep_all = keep_all
+        self._latest: tuple[object, Booster] | None = None
         cells = min(SEARCH.pool_cells, SEARCH.pool_memory * budget.memory())
         self._capacity = max(SEARCH.pool_columns[0], int(cells / len(labels)))
         self._run()
@@ -143,12 +144,19 @@ class Search:
                 self._admit(variants, now, SEARCH.kept_refinements, self._bar(column, False, SEARCH.nearly_as_good))
 
     def _boost(self, n_trees: int, rate: float, labels: Labels | None = None) -> Booster:
-        """Starts afresh, so that a refinement can take the place of the rougher feature that led to it."""
+        """Starts afresh, so that a refinement can take the place of the rougher feature that led to it.
+
+        Until the pool changes, the same trees serve again.
+        """
+        asked = (self.pool.n_changes, n_trees, rate, labels is None)
+        if self._latest and self._latest[0] == asked:
+            return self._latest[1]
         sampling = sampling_weights(self.pool, self._gain_alone(), self._limits)
         params = BoostingParams(rate, replace(self._limits, cut_halvings=1))
         booster = Booster(self.pool, labels or self._proposers, self._loss, params, sampling)
         for _ in range(n_trees):
             booster.add_tree(self._random)
+        self._latest = asked, booster
         return booster
 
     def _gain_alone(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.export.queries import makes_predictions
+from sqlrel.features.shared_joins import sharing_unless_begun
 from sqlrel.findings import Finding, Severity
 from sqlrel.learners.folds import latest_near
 from sqlrel.models.model import Model
@@ -76,19 +77,24 @@ def retrain(model: Any, *, since: Given = None, sample: int | None = None) -> Re
         evidence = "The old model was fitted with sample_weight, which is not stored. The new one has no weights."
         warn(Finding("no_weights", Severity.WARNING, evidence, advice="To use them, call fit yourself."))
     own = X.drop(columns=list(old.training.withheld if old.training else ()), errors="ignore")
-    new = clone(model).set_params(task=task).fit(own, y)
+    assessment = comparison = None
+    with sharing_unless_begun(own):
+        new = clone(model).set_params(task=task).fit(own, y)
+        _keep_threshold(old, new)
+        try:
+            if makes_predictions(old):
+                assessment, comparison = _judged(model, new, X, own, y, start)
+        except SqlrelError as error:  # the model is still worth having
+            warn(Finding("no_comparison", Severity.WARNING, f"The new model was not scored or compared. {error}"))
+    record_learning(new, assessment, sample)
+    return Retraining(new, comparison)
+
+
+def _keep_threshold(old: Model, new: Any) -> None:
     if old.threshold is not None and new._fitted().classes == old.classes:
         new._model = replace(new._fitted(), threshold=old.threshold)
     elif old.threshold is not None:
         warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
-    assessment = comparison = None
-    try:
-        if makes_predictions(old):
-            assessment, comparison = _judged(model, new, X, own, y, start)
-    except SqlrelError as error:  # the model is still worth having
-        warn(Finding("no_comparison", Severity.WARNING, f"The new model was not scored or compared. {error}"))
-    record_learning(new, assessment, sample)
-    return Retraining(new, comparison)
 
 
 def _task_today(old: Model, task: Task) -> Task:

@@ -29,8 +29,9 @@ class Refits:
     y: pd.Series
     splits: Splits
     trials: list[Trial]
-    is_sampled: bool  # the refits saw fewer examples than the splits hold
-    is_whole: bool  # every held-out example was tested
+    assessment: Assessment
+    is_sampled: bool = False  # the refits saw fewer examples than the splits hold
+    is_whole: bool = True  # every held-out example was tested
 
     @property
     def held_out(self) -> np.ndarray:
@@ -170,17 +171,17 @@ def refit_on_splits(
                 f"The model cannot be fitted again on part of the examples. {error} "
                 "Or hold fewer out with more --folds, or leave out the held-out figures with --no-refit (refit=False)."
             ) from None
+        assessment = assess(estimator, X, y, splits, trials)
     is_sampled = any(seen.sum() > MAX_TRAINING for seen, _ in whole.masks)
-    return Refits(X, y, splits, trials, is_sampled, all(unseen.sum() <= most_held_out for _, unseen in whole.masks))
+    is_whole = all(unseen.sum() <= most_held_out for _, unseen in whole.masks)
+    return Refits(X, y, splits, trials, assessment, is_sampled, is_whole)
 
 
 def on_held_out(study: Study, refits: Refits) -> Performance:
     classes = tuple(sorted_classes(refits.y).tolist()) if study.model.classes else ()
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])
-    with catch_warnings(action="ignore", category=SqlrelWarning):
-        assessment = assess(study.estimator, refits.X, refits.y, refits.splits, refits.trials)
-    assessment = _at_threshold(assessment, refits.trials, study.model)
+    assessment = _at_threshold(refits.assessment, refits.trials, study.model)
     if len(study.model.ensemble.features) == 1:  # it is that simple rule, and would only be compared with itself
         others = {name: scores for name, scores in assessment.baselines.items() if name != SINGLE}
         assessment = replace(assessment, baselines=others, not_beaten=[n for n in assessment.not_beaten if n in others])

@@ -16,7 +16,7 @@ from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
 from sqlrel.report.question import Asked, ask
 from sqlrel.report.rules import summarize
-from sqlrel.report.study import check_database, labelled_examples, study_sample
+from sqlrel.report.study import Study, check_database, labelled_examples, study_sample
 from sqlrel.report.verdict import result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs
@@ -49,8 +49,18 @@ def write_report(
     with replacing(path) as draft:  # first, so that a bad path is refused before the work
         check_database(model)
         asked = ask(model._fitted(), class_names or {})
-        shown = _gather(model, *labelled_examples(model, X, y), asked, folds, split, refit, evidence)
-        draft.write_text(render(shown | {"title": title}), encoding="utf-8")
+        X, y = labelled_examples(model, X, y)
+        study = study_sample(model, X, y)
+        refits = performance.refit_on_splits(model, X, y, folds, split) if refit and study.predicts else None
+        draft.write_text(render(_gather(study, X, refits, asked, evidence) | {"title": title}), encoding="utf-8")
+
+
+def write_scored_report(model: Estimator, path: PathLike, X: Any, y: Any, refits: performance.Refits | None) -> None:
+    """The same page, from the held-out fits that `sqlrel learn` has made already."""
+    with replacing(path) as draft:
+        X, y = labelled_examples(model, X, y)
+        shown = _gather(study_sample(model, X, y), X, refits, ask(model._fitted(), {}), evidence=False)
+        draft.write_text(render(shown | {"title": None}), encoding="utf-8")
 
 
 def _check_options(model: object, folds: object, split: object, refit: object, evidence: object) -> None:
@@ -74,19 +84,8 @@ def _check_wording(title: object, class_names: object) -> None:
         raise SqlrelError(f'class_names must map classes to names, such as {{True: "leaves"}}, not {class_names!r}.')
 
 
-def _gather(
-    estimator: Estimator,
-    X: Any,
-    y: Any,
-    asked: Asked,
-    folds: int | None,
-    split: str | None,
-    refit: bool,
-    evidence: bool,
-) -> dict[str, Any]:
-    study = study_sample(estimator, X, y)
-    model, cautions = study.model, find_cautions(study)
-    refits = performance.refit_on_splits(estimator, X, y, folds, split) if refit and study.predicts else None
+def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool) -> dict[str, Any]:
+    estimator, model, cautions = study.estimator, study.model, find_cautions(study)
     training = performance.on_training_rows(study) if study.predicts else None
     held_out = performance.on_held_out(study, refits) if refits else None
     measured = held_out or training

@@ -28,7 +28,8 @@ def numbered(query: HistoryQuery) -> exp.Select:
     """The rows, with their recency if it is needed. In a shared history each also gets its place among its owner's."""
     columns = nodes.columns_of("t", query.rows.named_selects)
     owner, order = [columns[OWNER]], [nodes.ordered(columns[name], descending=True) for name in query.order]
-    kept = {name: node for name, node in columns.items() if name not in query.order or name in query.identity}
+    only_orders = set(query.order) - {*query.identity, *query.columns.values()}
+    kept = {name: node for name, node in columns.items() if name not in only_orders}
     if query.recency or (query.is_shared and query.identity):
         kept[RECENCY] = nodes.over(exp.DenseRank() if query.identity else exp.RowNumber(), owner, order)
     if query.is_shared and RECENCY in kept and not query.identity:

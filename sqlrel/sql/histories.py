@@ -168,8 +168,9 @@ def history_query(
         compared[each][0] if each in compared else each for each in attributes if each != recency
     )
     keys = list(dict.fromkeys(scope.recency_keys(identity) if recency in attributes else identity))
-    order = {f"order{i}": node for i, node in enumerate(keys)}
     columns = {attribute: f"a{i}" for i, attribute in enumerate(found)}
+    fetched = {node: columns[attribute] for attribute, node in found.items()}
+    order = {fetched.get(node, f"order{i}"): node for i, node in enumerate(keys)}
     per_row = {OWNER: nodes.column(scope.name, OWNER), **order, **{columns[each]: found[each] for each in found}}
     per_owner: dict[str, Node] = {OWNER: exp.Min(this=number)}
     per_example = {OWNER: nodes.over(exp.Min(this=number), list(scope.parameters))}

@@ -43,7 +43,7 @@ class Pool:
     """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
     def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
-        self._max_bins = max_bins
+        self._max_bins, self.n_changes = max_bins, 0
         self._bins = np.empty((0, n_examples), dtype=np.uint8)
         self._n_bins = np.zeros(1, dtype=np.int64)
         self._lengths = np.zeros(1, dtype=np.int64)
@@ -112,7 +112,6 @@ class Pool:
 
     def _keep(self, source: _Source, binned: Binned, shared_length: int | None) -> np.ndarray:
         self._make_room(len(binned.bins))
-        self._discounts = {}
         varying = np.flatnonzero(binned.n_bins > 1).tolist()
         columns, fresh, first = [], [], len(self)
         for i in varying:
@@ -123,9 +122,11 @@ class Pool:
                 self._origins.append((source, i))
                 self._lengths[column] = length
                 fresh.append(i)
+                self._note_change()
             elif length < self._lengths[column]:
                 self._origins[column], self._lengths[column] = (source, i), length
                 self._features.pop(column, None)
+                self._note_change()
             columns.append(column)
         binned.bins.take(fresh, axis=0, out=self._bins[first : len(self)], mode="clip")
         self._n_bins[first : len(self)] = binned.n_bins[fresh]
@@ -145,7 +146,11 @@ class Pool:
         self._bins, self._n_bins, self._lengths = self._bins[kept], self._n_bins[kept], self._lengths[kept]
         self._origins = [self._origins[column] for column in place]
         self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
-        self._features, self._thresholds, self._discounts = {}, {}, {}
+        self._features, self._thresholds = {}, {}
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self.n_changes, self._discounts = self.n_changes + 1, {}
 
     def only(self, columns: np.ndarray, examples: np.ndarray | None = None) -> "Pool":
         """A pool to grow trees on, with some of the columns, and perhaps some of the examples."""

@@ -1,5 +1,6 @@
 """Scores an estimator on held-out examples, beside baselines, and says whether it beats them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
+from sqlrel.features.shared_joins import sharing_unless_begun
 from sqlrel.task.frames import entity_columns
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval, resampled, weighted_metric
@@ -100,21 +102,25 @@ def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) ->
     """Fits a copy of the estimator for each split. They keep the threshold of a fitted one."""
     X = X.drop(columns=splits.column) if splits.column else X
     trials = []
-    for done, (training, held_out) in enumerate(splits.masks):
-        with progress.within(f"Split {done + 1} of {len(splits.masks)}"):
-            seen, truth = y[training], y[held_out].to_numpy()
-            if is_classifier(estimator):
-                classes = sorted_classes(y)
-                prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
-                shares, model = prior.copy(), None
-                if seen.nunique() > 1:  # with one class to learn from, the prior is the model
-                    model = _copy_for(estimator, set(classes.tolist()) - set(seen)).fit(X[training], seen)
-                    shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
-                trials.append(Trial(np.searchsorted(classes, truth), shares, prior, model))
-            else:
-                model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
-                trials.append(Trial(truth.astype(float), model.predict(X[held_out]), mean, model))
+    with sharing_unless_begun(X) if splits.masks[1:] else nullcontext():
+        for done, (training, held_out) in enumerate(splits.masks):
+            with progress.within(f"Split {done + 1} of {len(splits.masks)}"):
+                trials.append(_run_trial(estimator, X, y, training, held_out))
     return with_threshold(trials, estimator)
+
+
+def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarray, held_out: np.ndarray) -> Trial:
+    seen, truth = y[training], y[held_out].to_numpy()
+    if not is_classifier(estimator):
+        model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
+        return Trial(truth.astype(float), model.predict(X[held_out]), mean, model)
+    classes = sorted_classes(y)
+    prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
+    shares, model = prior.copy(), None
+    if seen.nunique() > 1:  # with one class to learn from, the prior is the model
+        model = _copy_for(estimator, set(classes.tolist()) - set(seen)).fit(X[training], seen)
+        shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
+    return Trial(np.searchsorted(classes, truth), shares, prior, model)
 
 
 def with_threshold(trials: list[Trial], estimator: Any) -> list[Trial]:
