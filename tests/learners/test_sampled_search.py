@@ -40,3 +40,13 @@ def test_a_sample_with_nothing_to_learn_from_gives_a_constant(kind):
     predicted = model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
     assert predicted == pytest.approx(np.full(400, 0.25), abs=0.01)
     assert not model.features_
+
+
+@pytest.mark.parametrize("n_searched", [150, 10_000])
+def test_features_chosen_on_a_sample_are_computed_for_all_examples(n_searched, monkeypatch):
+    configure(monkeypatch, pruned_examples=200, searched_examples=(n_searched, n_searched))
+    concept = planted.daughters()
+    X, y, X_test, y_test = concept.split()
+    model = sqlrel.BoostedTreesClassifier(concept.task, random_state=0).fit(X, y)
+    assert len(X) > 250 and model.score(X_test, y_test) >= 0.98
+    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(len(X))
