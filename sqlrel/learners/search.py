@@ -17,7 +17,7 @@ from sqlrel.learners.confirming import confirmation
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import Space, in_time, windowed
 from sqlrel.trees.binning import Binned, bin_block
-from sqlrel.trees.gain import normalised_gain, sampling_weights
+from sqlrel.trees.gain import block_gains, normalised_gain, sampling_weights
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 
@@ -66,7 +66,7 @@ class Search:
         """Those of the example and the rows that it references, the most telling first."""
         direct = self._space.direct
         stats = self._at_start * self._labels.weights[:, None]
-        gains = normalised_gain(bin_block(direct, SEARCH.scoring_bins), stats, replace(self._limits, min_rows=1))
+        gains = block_gains(direct, [stats], replace(self._limits, min_rows=1))[0]
         return list(map(direct.feature, np.argsort(-gains, kind="stable")[:most].tolist()))
 
     def _run(self) -> None:
@@ -182,16 +182,17 @@ class Search:
 
     def _admit(self, block: Block, now: np.ndarray, n_kept: int, bar: _Bar | None = None) -> None:
         """Adds the block's best at explaining the target, and its best at explaining what the trees still miss."""
-        binned = bin_block(block, SEARCH.scoring_bins)
+        versions = (self._at_start, now)
+        bars = (bar, bar and _Bar(SEARCH.min_new_evidence, SEARCH.min_confirmation))
+        gains = block_gains(block, [stats * self._proposing for stats in versions], self._limits)
         kept: list[int] = []
-        for stats, least in (
-            (self._at_start, bar),
-            (now, bar and _Bar(SEARCH.min_new_evidence, SEARCH.min_confirmation)),
-        ):
-            scores = self._gain(binned, stats)
+        for scores, stats, least in zip(gains, versions, bars, strict=True):
             best = np.argsort(-scores, kind="stable")[:n_kept]
-            best = best[scores[best] > (least.gain if least else 0)].tolist()
-            kept += [i for i in best if not least or self._confirmed(binned.bins[i], stats) >= least.confirmation]
+            best = best[scores[best] > (least.gain if least else 0)]
+            if least and len(best):
+                bins = bin_block(block.take(best), SEARCH.scoring_bins).bins
+                best = best[[self._confirmed(each, stats) >= least.confirmation for each in bins]]
+            kept += best.tolist()
         if kept:
             self.pool.add(block.take(np.unique(kept)))
 

@@ -41,22 +41,31 @@ def bin_block(block: Block, max_bins: int, sample: np.ndarray | None = None) -> 
 
     The first bin is then kept for values below the sample's, and may stay empty.
     """
-    values = np.ascontiguousarray(block.values, dtype=np.float64)
-    noise = np.ascontiguousarray(block.noise, dtype=np.float64)
-    binned = Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64))
+    binned = Binned(np.empty(block.values.shape, np.uint8), np.empty(len(block), np.int64))
 
     def bin_some(start: int, stop: int) -> None:
         some = slice(start, stop)
-        ordered = (
-            values[some].take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample[some].copy()
-        )
-        ordered.sort(axis=1)
-        lowest = np.fmin.reduce(values[some], axis=1, initial=np.inf if sample is None else -np.inf)
-        is_sample = ordered.shape[1] >= _sample_size(max_bins)
-        scratch = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
-        _bin(values[some], ordered, lowest, is_sample, noise[some], *scratch, binned.bins[some], binned.n_bins[some])
+        into, given = Binned(binned.bins[some], binned.n_bins[some]), None if sample is None else sample[some]
+        bin_values(block.values[some], block.noise[some], max_bins, given, into)
 
-    budget.in_parts(bin_some, len(values), 2 * values.size)
+    budget.in_parts(bin_some, len(block), 2 * block.values.size)
+    return binned
+
+
+def bin_values(
+    values: np.ndarray, noise: np.ndarray, max_bins: int, sample: np.ndarray | None = None, into: Binned | None = None
+) -> Binned:
+    """`bin_block` for some of a block's features, in the calling thread."""
+    values, noise = (np.ascontiguousarray(each, dtype=np.float64) for each in (values, noise))
+    binned = into or Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64))
+    ordered = values.take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample.copy()
+    ordered.sort(axis=1)
+    lowest = np.fmin.reduce(values, axis=1, initial=np.inf if sample is None else -np.inf)
+    is_sample, scratch = (
+        ordered.shape[1] >= _sample_size(max_bins),
+        (np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)),
+    )
+    _bin(values, ordered, lowest, is_sample, noise, *scratch, binned.bins, binned.n_bins)
     return binned
 
 

@@ -4,30 +4,52 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sqlrel import budget
 from sqlrel.features.block import Block
 from sqlrel.features.config import SEARCH
-from sqlrel.trees.binning import Binned, bin_block
+from sqlrel.trees.binning import Binned, bin_values
 from sqlrel.trees.growing import TreeParams
+from sqlrel.trees.histograms import GROUP
 from sqlrel.trees.pool import Pool
-from sqlrel.trees.splitting import root_gains
+from sqlrel.trees.splitting import gains_in_one_thread, root_gains
 
+_CACHED_VALUES = 200_000
 _SHARPNESS = 100  # a column that tells 1% less than the best gets about a third of its sampling weight
 _DECISIVENESS = 3
 
 
 def normalised_gain(columns: Binned | Pool, stats: np.ndarray, limits: TreeParams) -> np.ndarray:
     """Each column's best split of the gradients, in units of what one split gains by chance: a chi-squared scale."""
-    dispersion = (stats[:, 1:] ** 2).sum() / stats[:, 0].sum()
-    gains = root_gains(columns.bins, columns.n_bins, stats, limits.min_rows, limits.l2)
-    return gains / dispersion if dispersion else gains
+    return root_gains(columns.bins, columns.n_bins, stats, limits.min_rows, limits.l2) / _dispersion(stats)
+
+
+def _dispersion(stats: np.ndarray) -> float:
+    return (stats[:, 1:] ** 2).sum() / stats[:, 0].sum() or 1.0
+
+
+def block_gains(block: Block, versions: Sequence[np.ndarray], limits: TreeParams) -> np.ndarray:
+    """The same for features that are not binned yet, with a row for each version of the stats.
+
+    A few features at a time are binned and scored while they are in the cache, and their bins are not kept.
+    """
+    n, gains = block.values.shape[1], np.empty((len(versions), len(block)))
+    size = GROUP * max(1, _CACHED_VALUES // GROUP // max(n, 1))
+
+    def score(start: int, stop: int) -> None:
+        for some in (slice(first, first + size) for first in range(start * size, stop * size, size)):
+            binned = bin_values(block.values[some], block.noise[some], SEARCH.scoring_bins)
+            for found, stats in zip(gains, versions, strict=True):
+                found[some] = gains_in_one_thread(binned.bins, binned.n_bins, stats, limits.min_rows, limits.l2)
+
+    budget.in_parts(score, -(-len(block) // size), (2 + len(versions)) * block.values.size)
+    return gains / np.array([[_dispersion(each)] for each in versions])
 
 
 def gain_about(block: Block, versions: Sequence[np.ndarray]) -> np.ndarray:
-    """The same for features that are not binned yet, with a row for each version of the targets."""
+    """With a row for each version of the targets."""
     n = block.values.shape[1]
-    binned, limits = bin_block(block, SEARCH.scoring_bins), TreeParams(1, max(1, n // 50))
-    stats = (np.column_stack([np.ones(n), targets - targets.mean(axis=0)]) for targets in versions)
-    return np.array([normalised_gain(binned, each, limits) for each in stats])
+    stats = [np.column_stack([np.ones(n), targets - targets.mean(axis=0)]) for targets in versions]
+    return block_gains(block, stats, TreeParams(1, max(1, n // 50)))
 
 
 def sampling_weights(pool: Pool, alone: np.ndarray, limits: TreeParams) -> np.ndarray:

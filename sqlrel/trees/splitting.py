@@ -200,13 +200,18 @@ def _stripe(group: int) -> int:
 
 def root_gains(bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float) -> np.ndarray:
     """Per column, the gain of its best split of all examples."""
+
+    def score(start: int, stop: int) -> np.ndarray:
+        return gains_in_one_thread(bins[start:stop], n_bins[start:stop], stats, min_rows, l2)
+
+    return np.concatenate(budget.in_parts(score, len(bins), bins.size))
+
+
+def gains_in_one_thread(
+    bins: np.ndarray, n_bins: np.ndarray, stats: np.ndarray, min_rows: float, l2: float
+) -> np.ndarray:
     rows, gains = np.arange(len(stats), dtype=np.uint32), np.empty(len(bins))
-
-    def score(start: int, stop: int) -> None:
-        given = bins[start:stop], n_bins[start:stop], rows, stats, float(min_rows), float(l2)
-        _root_gains(*given, *workspace(stats.shape[1]), gains[start:stop])
-
-    budget.in_parts(score, len(bins), bins.size)
+    _root_gains(bins, n_bins, rows, stats, float(min_rows), float(l2), *workspace(stats.shape[1]), gains)
     return gains
 
 
