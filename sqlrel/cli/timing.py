@@ -28,7 +28,7 @@ class Deadline:
         with self._limiting(estimator, 0.5 if is_scored else 1, is_quiet=False) as cuts:
             yield
         if cuts:
-            from sqlrel.estimators.fit_context import cut_short
+            from sqlrel.estimators.budgeted import cut_short
 
             warn(finding := cut_short("--time-limit"))
             estimator.findings_ = [finding if each.kind == finding.kind else each for each in estimator.findings_]

@@ -11,17 +11,12 @@ import pandas as pd
 from sqlrel import budget
 from sqlrel.audit.run import trusted_columns
 from sqlrel.errors import SqlrelError, warn
+from sqlrel.estimators.budgeted import affordable, budgeted, load_rows
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.deploying import Deploying
-from sqlrel.estimators.fit_context import (
-    FitContext,
-    SearchOptions,
-    affordable,
-    budgeted,
-    load_rows,
-    make_random,
-)
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.listing import Listing
+from sqlrel.estimators.search_options import SearchOptions
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
@@ -85,7 +80,7 @@ class Estimator(Deploying, Listing):
 
     def _fit_model(self, X: Any, y: Any, sample_weight: Any) -> tuple[Model, FitContext, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
-        options, random, day = self._search_options(), make_random(self.random_state), training_day()
+        options, random, day = self._search_options(), inputs.make_random(self.random_state), training_day()
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))

@@ -8,8 +8,9 @@ import numpy as np
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier, Regressor
+from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.estimators.small_model import find_small_model
 from sqlrel.learners.boosting import default_params, fit_boosting
 from sqlrel.learners.labels import Labels

@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 
 from sqlrel.estimators.base import Estimator
-from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
+from sqlrel.estimators.fit_context import FitContext
+from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.estimators.small_model import find_small_model
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.learners.boosting import default_params, fit_boosting

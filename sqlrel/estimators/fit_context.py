@@ -1,41 +1,30 @@
 """One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from sqlrel import budget, progress
-from sqlrel.compilation import watching_compilation
-from sqlrel.engines.base import Session
-from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.errors import warn
 from sqlrel.estimators.binning import bin_features
+from sqlrel.estimators.search_options import SearchOptions
 from sqlrel.estimators.weighing import learn_weights
 from sqlrel.features.block import Block
-from sqlrel.features.compute import BACKENDS
 from sqlrel.features.config import SEARCH
 from sqlrel.features.earlier import earlier_outcomes
-from sqlrel.features.examples import Examples, load_examples
+from sqlrel.features.examples import Examples
 from sqlrel.features.left_out import Reason
 from sqlrel.features.planner import plan_paths
 from sqlrel.features.probe import Judge, Probe
 from sqlrel.features.sampling import evenly
 from sqlrel.features.space import Space
-from sqlrel.findings import Finding, Severity
-from sqlrel.language.bias import MAX_DEPTH, Bias
 from sqlrel.language.paths import reads_label_table
 from sqlrel.language.terms import Path, Value, Weight, over
 from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import windowed
 from sqlrel.learners.worth import adds_enough, residuals
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.schema.problem import Problem
-from sqlrel.task import inputs
-from sqlrel.task.task import Task
 from sqlrel.trees.gain import gain_about
 from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
 from sqlrel.validation.dominance import find_suspects, own_columns, question
@@ -44,33 +33,6 @@ from sqlrel.validation.leaks import near_copies, near_copy
 _FEWEST_JUDGED = 20
 _QUESTIONED_EXAMPLES, _QUESTIONED_FEATURES = 5000, 20
 _BYTES_PER_SEARCHED = 80_000  # a few blocks of a thousand doubles each, beside the joined rows
-_BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    """What the user asked of a search."""
-
-    bias: Bias
-    backend: str
-    n_examples: int | str | None
-    class_blind: bool = False
-    holds_out: bool = False  # whether some examples are kept from the search, to judge its finds
-
-
-def search_options(
-    max_depth: int,
-    language: str,
-    backend: str,
-    search_examples: int | str | None,
-    class_blind: bool = False,
-    **bias: Any,
-) -> SearchOptions:
-    inputs.check_whole("max_depth", max_depth, 0, MAX_DEPTH)
-    check_choice("language", language, ("rich", "papers"))
-    check_choice("backend", backend, BACKENDS)
-    inputs.check_whole("search_examples", search_examples, 1, also=(None, "all"))
-    return SearchOptions(Bias(max_depth, rich=language == "rich", **bias), backend, search_examples, class_blind)
 
 
 class FitContext:
@@ -205,19 +167,16 @@ class FitContext:
     def fit_weights(self, kept: np.ndarray, ranked: Sequence[Value]) -> None:
         assert self._labels
         examples, labels = self.examples.take(kept), self._labels.take(kept)
-        self.weighed, self.weighted = (
-            kept,
-            learn_weights(examples, labels, self._classes, self.space, self.plan, ranked),
-        )
+        self.weighed = kept
+        self.weighted = learn_weights(examples, labels, self._classes, self.space, self.plan, ranked)
 
     def add_weights(self, pool: Pool, kept: np.ndarray, only: Collection[Value] | None = None) -> None:
         """To a pool of these examples, which are among those weighed."""
         places = np.searchsorted(self.weighed, kept)
         for feature in (each for each in self.weighted if only is None or each in only):
             is_class = isinstance(feature, Weight) and feature.names_class and len(self._classes) > MAX_BINS // 2
-            pool.add(
-                self.space.as_block([feature], self.weighted[feature][None, places]), FINE_BINS if is_class else None
-            )
+            block = self.space.as_block([feature], self.weighted[feature][None, places])
+            pool.add(block, FINE_BINS if is_class else None)
 
     def pool_of(
         self, features: Sequence[Value], rows: np.ndarray | None = None, until: float = SEARCH.computing_time
@@ -245,56 +204,3 @@ def _sample(n: int, size: int, labels: Labels | None, random: np.random.Generato
         if labels
         else np.sort(random.choice(n, size, replace=False, p=np.full(n, 1 / n)))
     )
-
-
-def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:
-    """The examples to learn from: all that fit in memory."""
-    size = max(SEARCH.fewest_searched, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
-    if len(labels) <= size:
-        return np.arange(len(labels))
-    evidence = f"Learning from a random {size:,} of the {len(labels):,} examples."
-    warn(Finding("sampled_examples", Severity.WARNING, evidence, advice="Raise memory_limit to use them all."))
-    return np.sort(random.choice(len(labels), size, replace=False))
-
-
-@contextmanager
-def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
-    """A session of its own, and the task under its schema as the data now bears it out."""
-    with task.db._engine.session() as session, watching_compilation():
-        with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
-            yield session, _with_keys_as_they_are(task)
-        if spent.was_cut_short:
-            warn(cut_short(f"time_limit={time_limit}"))
-
-
-def cut_short(limit: str) -> Finding:
-    evidence = f"{limit} cut the fit short. The model is the best so far, and may differ next time."
-    return Finding("time_limit", Severity.WARNING, evidence)
-
-
-def _with_keys_as_they_are(task: Task) -> Problem:
-    schema = task._problem.schema
-    for now in task.db._check_keys(task._problem.stored_schema).tables:
-        schema = schema.with_table(replace(schema.table(now.name), key=now.key, null_keys=now.null_keys))
-    return replace(task._problem, schema=schema)
-
-
-def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:
-    examples = load_examples(session, problem, rows)
-    examples.require([problem.cutoff] if problem.cutoff else [])
-    return examples
-
-
-@contextmanager
-def opened(task: Task, rows: pa.Table) -> Iterator[Examples]:
-    with budgeted(task) as (session, problem):
-        yield load_rows(session, problem, rows)
-
-
-def make_random(random_state: object) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise SqlrelError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.") from None

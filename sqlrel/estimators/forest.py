@@ -10,8 +10,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext, SearchOptions, search_options
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier, Regressor
+from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
 from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Output, to_probabilities

@@ -11,9 +11,11 @@ import numpy as np
 from sqlrel import budget, progress
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.binning import STAGE
+from sqlrel.estimators.budgeted import opened
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext, SearchOptions, opened, search_options
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier
+from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.explain.text import split_test, threshold_lines
 from sqlrel.features.compute import batch_size
 from sqlrel.features.config import SEARCH

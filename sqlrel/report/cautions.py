@@ -10,7 +10,8 @@ from sqlrel.audit.run import audit_task
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
-from sqlrel.estimators.fit_context import FitContext, opened
+from sqlrel.estimators.budgeted import opened
+from sqlrel.estimators.fit_context import FitContext
 from sqlrel.findings import Finding, Severity, collecting
 from sqlrel.learners.labels import Labels
 from sqlrel.report.study import Study

@@ -164,3 +164,12 @@ def _is_one_of(value: object, words: tuple[object, ...]) -> bool:
 
 def _or(also: tuple[object, ...]) -> str:
     return "".join(f", or {each!r}" for each in also)
+
+
+def make_random(random_state: object) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise SqlrelError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.") from None

@@ -10,7 +10,7 @@ import pytest
 import sqlrel
 from examples.shop import RAW_SCHEMA, SCHEMA, generate_raw_shop, generate_shop
 from sqlrel.cli.main import main
-from sqlrel.estimators.fit_context import opened
+from sqlrel.estimators.budgeted import opened
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.monitoring.recording import record_training
 from sqlrel.task.frames import input_columns
