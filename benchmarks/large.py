@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from benchmarks.contestant import LEARNERS, make_model
 from benchmarks.markdown import header, row
 from benchmarks.meter import hand_back, timing
-from benchmarks.processes import RunFailed, measure
+from benchmarks.processes import RunFailed, measure, peer_python
 from benchmarks.shops import LARGE_RAW, RawShop, Shop, add_size_options, positive
 from examples.shop import PLANTED_RULE, WINDOW_DAYS
 from sqlrel.language.terms import Age, Aggregate, Field, Test, Value
@@ -61,6 +61,7 @@ def main() -> None:
     parser.add_argument("--learner", choices=LEARNERS, default="boosting")
     parser.add_argument("--threads", type=positive, default=2)
     parser.add_argument("--memory-limit", default="4GB")
+    parser.add_argument("--release", action="store_true", help="measure the release, which cannot take --question")
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)  # marks the measured process
     options = parser.parse_args()
     if options.job:
@@ -73,7 +74,8 @@ def main() -> None:
     passed_on = ("question", "learner", "threads", "memory_limit")
     job = {"shop": asdict(shop), **{name: vars(options)[name] for name in passed_on}}
     try:
-        result = measure(sys.executable, "benchmarks.large", "--job", json.dumps(job), threads=options.threads)
+        python = peer_python("release") if options.release else sys.executable
+        result = measure(python, "benchmarks.large", "--job", json.dumps(job), threads=options.threads)
     except RunFailed as error:
         sys.exit(f"{error}.")
     minutes, gigabytes = result["wall"] / 60, result["peak"] / 1e9

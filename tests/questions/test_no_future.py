@@ -50,9 +50,9 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
     [
         ("BoostedTreesClassifier", "count(sale.*) = 0"),
         pytest.param("BoostedTreesClassifier", list(TARGETS)[-1], marks=pytest.mark.full),
-        ("BoostedTreesRegressor", "sum(line.n * product.price)"),
+        ("BoostedTreesRegressor", "sum(sale.refund)"),
         ("ForestClassifier", "count(sale.*) = 0"),
-        pytest.param("ForestRegressor", "sum(sale.refund)", marks=pytest.mark.full),
+        pytest.param("ForestRegressor", "sum(line.n * product.price)", marks=pytest.mark.full),
         ("RuleBoostClassifier", "count(sale.*) = 0"),
         pytest.param("FeatureLearner", "count(sale.*) = 0", marks=pytest.mark.full),
     ],

@@ -62,10 +62,14 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     expected = assess(model, X, y, make_splits(task, X, y, 2, None, seed=0))
     metric = "r2" if target == NUMBER else "roc_auc"
     assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
-    rival = expected.baselines["best single feature"][{NUMBER: "mae", CLASSES: "roc_auc"}.get(target, "accuracy")]
-    [said] = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
-    assert float(said) == pytest.approx(rival if target == NUMBER else 100 * rival, abs=0.5)
-    assert expected.single_feature in seen.text("#rivals") and seen.text("h1").endswith("?")
+    rival = expected.baselines["best single feature"].get("roc_auc" if target == CLASSES else "accuracy")
+    said = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
+    if learner == "BoostedTreesRegressor":  # it finds the one feature that decides the spend, and so is that rule
+        assert len(model.features_) == 1 and not said
+    else:
+        assert [float(each) for each in said] == [pytest.approx(100 * rival, abs=0.5)]
+        assert expected.single_feature in seen.text("#rivals")
+    assert seen.text("h1").endswith("?")
     assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
     counts = [int(n) for n in seen.text(".confusion td b").split()]
     assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, len(y)))
