@@ -13,6 +13,8 @@ from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.tables import names_in, table_rows
 
+_RUN_LENGTH = 31  # the run around 0 has remainders from -30 to 30, which still fit in 64 bits
+
 
 def check_keys(session: Session, schema: Schema) -> Schema:
     """Refuses links that would multiply rows, and returns the schema without keys that do not identify rows."""
@@ -20,7 +22,7 @@ def check_keys(session: Session, schema: Schema) -> Schema:
     links = [link for link in _to_stored_rows(schema) if not schema.reaches_versions(link)]
     referenced = sorted({(link.to, link.to_columns) for link in links})
     unique = list(dict.fromkeys([*referenced, *((table.name, table.key) for table in keyed)]))
-    questions = [_repeated(session.dialect, schema.table(name), names) for name, names in unique]
+    questions = [_any_repeated(session.dialect, schema.table(name), names) for name, names in unique]
     questions += [_with_null(session.dialect, table, table.key) for table in keyed]
     counts = session.counts(questions)
     repeating = {place for place, n in zip(unique, counts, strict=False) if n}
@@ -126,6 +128,24 @@ def _rows_of(dialect: Dialect, table: Table, where: nodes.Node | None, *joins: e
     source = table_rows(dialect, table, "t", names_in([where, *joins]))
     query = nodes.select({"one": nodes.literal(1)}, source, joins=joins, where=where)
     return Count(query, f"Cannot check table {table.name!r} and its links")
+
+
+def _any_repeated(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Count:
+    """Whole numbers are grouped in runs, with a bit for each. That takes far less memory than a group for each."""
+    if len(names) > 1 or table.column(names[0]).type is not Type.INTEGER:
+        return _repeated(dialect, table, names)
+    key, length = _read(dialect, table, names[0]), nodes.literal(_RUN_LENGTH)
+    remainder = nodes.binary(key, "%", length)
+    place = nodes.operand(nodes.binary(nodes.cast(remainder, exp.DType.INT), "+", length))
+    bit = exp.BitwiseLeftShift(this=nodes.cast(nodes.literal(1), exp.DType.BIGINT), expression=place)
+    query = nodes.select(
+        {"one": nodes.literal(1)},
+        table_rows(dialect, table, "t", names),
+        where=nodes.is_known(key),
+        group=[nodes.binary(key, "-", remainder)],
+        having=nodes.binary(nodes.call("bit_count", nodes.call("bit_or", bit)), "<", nodes.count_rows()),
+    )
+    return Count(query, f"Cannot check table {table.name!r}")
 
 
 def _repeated(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Count:
