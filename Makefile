@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture mysql test test-full lint clean clean-kernels
+.PHONY: demo picture mysql test test-engines test-full lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,12 +28,18 @@ build/mysql/bin/mysqld:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/mysql" --channel conda-forge mysql-server
 
 # The two workers already fill two cores, and numeric libraries' own threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
 test: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not engines"
+
+# A sample of the exports to PostgreSQL, MariaDB, MySQL, Spark and dbt, and of learning on Spark.
+test-engines: .venv/installed
+	$(PYTEST) -m engines
 
 # Every learner on every engine and all rows, and more random cases. It takes hours.
-test-full:
-	SQLREL_FULL=1 $(MAKE) test
+test-full: .venv/installed
+	SQLREL_FULL=1 $(PYTEST)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

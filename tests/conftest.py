@@ -9,24 +9,40 @@ from tests.estimators.support import open_task, run_sql, write_small_shop
 from tests.extent import IS_FULL
 from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
 
+SLOW_ENGINES = {"postgres", "mariadb", "mysql", "spark", "dbt"}
+
 
 def pytest_configure(config):
     os.environ.setdefault("SOURCE_DATE_EPOCH", "1700000000")  # or two equal fits would differ across midnight
     config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
+    config.addinivalue_line("markers", "engines: deploys to a server, Spark or dbt, and is run by make test-engines")
 
 
+def _texts_given(item):
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return {each for each in given if isinstance(each, str)}
+
+
+def _is_in_engine_matrix(item):
+    groups = {mark.args[0] for mark in item.iter_markers("xdist_group")}
+    used = {*groups, *_texts_given(item), *item.fixturenames}
+    return item.path.parent.name == "deployment" and not SLOW_ENGINES.isdisjoint(used)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     """Spark takes seconds to plan each query, so outside the full run each of its tests takes only one case."""
     met = set()
 
     def is_sampled(item):
-        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        is_on_spark = "spark" in (each for each in given if isinstance(each, str))
+        is_on_spark = "spark" in _texts_given(item)
         is_again = is_on_spark and item.function in met
         met.update([item.function] * is_on_spark)
         return not (is_again or item.get_closest_marker("full"))
 
     items[:] = items if IS_FULL else list(filter(is_sampled, items))
+    for item in filter(_is_in_engine_matrix, items):
+        item.add_marker("engines")
 
 
 def pytest_collection_finish():

@@ -57,6 +57,7 @@ def test_no_column_that_is_minus_one_on_a_few_rows_is_taken_for_a_constant():
     assert roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]) == 1
 
 
+@pytest.mark.full
 def test_200_classes_that_follow_the_commonest_department():
     rng, n = np.random.default_rng(0), 3000
     usual, owner = np.arange(n) // 15, np.repeat(np.arange(n), 9)

@@ -11,6 +11,7 @@ import sqlrel
 from sqlrel.language.terms import Earlier, Step
 from sqlrel.task import reading, schedule
 from tests.estimators.support import count_of, given
+from tests.extent import IS_FULL
 from tests.questions.market import (
     TARGETS,
     Twin,
@@ -38,7 +39,7 @@ def earlier_outcomes(task):
     return [Earlier(n, str(task.horizon), via, label) for n in (1, 3) for via in ((), (to_customer, to_region))]
 
 
-@pytest.mark.parametrize("seed", range(3 * len(TARGETS)))
+@pytest.mark.parametrize("seed", range((3 if IS_FULL else 1) * len(TARGETS)))
 def test_labels_and_earlier_outcomes_are_the_twins(seed):
     twin, cutoffs = random_question(seed)
     task = task_of(twin, cutoffs=cutoffs)

@@ -9,6 +9,7 @@ from sqlrel.cli.main import main
 from sqlrel.schema.file import SchemaFile
 from sqlrel.sources.source import open_source
 from tests.datasets import require
+from tests.extent import IS_FULL
 from tests.sources.copies import connect_quietly, copied
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -56,6 +57,7 @@ def run(*arguments):
     assert ended.value.code == 0
 
 
+@pytest.mark.parametrize("sample", list(SAMPLES) if IS_FULL else ["northwind"], indirect=True)
 def test_one_command_learns_the_same_from_each(sample, tmp_path):
     name, sources = sample
     _, table, task, n_rows = SAMPLES[name]
