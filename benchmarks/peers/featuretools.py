@@ -25,7 +25,8 @@ TREES = {"n_estimators": 300, "learning_rate": 0.03, "num_leaves": 8, "colsample
 def entity_set(star: StarFiles, key: str) -> ft.EntitySet:
     keys = star.examples.example if key == "example" else star.entities.unique()
     tables = ft.EntitySet().add_dataframe(pd.DataFrame({key: keys}), "target", index=key)
-    for name, rows in star.children.items():
+    for name, all_rows in star.children.items():
+        rows = all_rows.dropna(subset=key)  # featuretools refuses rows that belong to nobody
         if "age_days" in rows:
             rows["age"] = pd.cut(rows.age_days, [-1, *AGE_BANDS.values()], labels=list(AGE_BANDS))
         column, known = star.late.get(name, (None, None))
