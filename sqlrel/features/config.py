@@ -112,6 +112,7 @@ class SearchConfig:
 
     # The size of a boosted model
     model_sizes: tuple[int, ...] = (100, 60, 40, 28, 20, 14, 10, 7, 5, 3, 2, 1)
+    surely_tried_size: int = 10  # or one lucky trial of a large model would keep the small ones from being tried
     coarse_examples: int = 10_000  # with more, the final trees get fine bins
     pruned_examples: int = 60_000
     near_copy: float = 0.93  # the correlation of two features' ranks

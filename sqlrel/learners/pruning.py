@@ -129,7 +129,8 @@ class _Pruner:
             progress.report("Choosing the features", done, len(sizes))
             # Trees try a few columns at a time, so one that says it all may do far better alone.
             has_leader = any(2 * gains.max(initial=0) > gains.sum() for gains in trials[-1].gains)
-            is_past_best = not has_leader and _smallest_near_best(trials) < len(trials) - _MISSES
+            may_stop = size < SEARCH.surely_tried_size and not has_leader
+            is_past_best = may_stop and _smallest_near_best(trials) < len(trials) - _MISSES
             if is_past_best or budget.must_stop(SEARCH.pruning_time):
                 break
             trials.append(

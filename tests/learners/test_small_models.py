@@ -1,5 +1,7 @@
 """A model has no more features than the data bears out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
@@ -8,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 import sqlrel
 from sqlrel.features.block import Block
 from sqlrel.language.terms import Age, Aggregate, Decay, Field
+from sqlrel.learners import pruning
 from sqlrel.learners.selection import distinct, most_worth
 from sqlrel.trees.pool import Pool
 from tests.datasets import require
@@ -55,6 +58,20 @@ def test_n_features_is_an_upper_bound():
     task = planted.make_task({"box": columns}, sum(columns.values()))
     sizes = [len(sqlrel.BoostedTreesRegressor(task, n_features=n).fit(*task.examples()).features_) for n in (3, 50)]
     assert sizes[0] == 3 < sizes[1] <= 14
+
+
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+def test_small_models_are_tried_after_unlucky_middling_ones(monkeypatch):
+    rng, n, try_pools = np.random.default_rng(0), 2000, pruning._Pruner._try
+
+    def unlucky(self, pools):
+        trial = try_pools(self, pools)
+        return replace(trial, losses=2 * trial.losses) if 20 <= len(pools[0]) <= 40 else trial
+
+    monkeypatch.setattr(pruning._Pruner, "_try", unlucky)
+    columns = {f"part{i}": rng.normal(size=n) for i in range(60)}
+    task = planted.make_task({"box": columns}, sum(columns[f"part{i}"] for i in range(5)) + rng.normal(size=n))
+    assert 3 <= len(sqlrel.BoostedTreesRegressor(task, random_state=0).fit(*task.examples()).features_) <= 14
 
 
 def test_a_column_of_the_example_does_not_oust_a_far_better_aggregate():
