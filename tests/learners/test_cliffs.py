@@ -44,7 +44,7 @@ def test_the_latest_of_700_purchases_at_50_cutoffs():
     [(_, held_out)] = public.splits
     auc, feature = learn(public.task, held_out)
     assert auc >= 0.99
-    assert "latest" in feature or feature.endswith("among the last 1")
+    assert "latest amount" in feature or feature.endswith(("among the last 1", "latest purchase is one over 50"))
 
 
 @pytest.mark.parametrize("n_tables", [pytest.param(15, marks=pytest.mark.full), 150])

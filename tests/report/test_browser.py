@@ -50,7 +50,7 @@ def shown(visit, tmp_path):
     [
         ("RuleBoostClassifier", CLASSES, CURVES),
         ("ForestClassifier", THREE_CLASSES, CURVES),
-        ("BoostedTreesRegressor", NUMBER, ["Actual against predicted", "Residuals", "Histogram of errors"]),
+        ("ForestRegressor", NUMBER, ["Actual against predicted", "Residuals", "Histogram of errors"]),
     ],
 )
 def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, learner, target, charts):
@@ -62,14 +62,10 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     expected = assess(model, X, y, make_splits(task, X, y, 2, None, seed=0))
     metric = "r2" if target == NUMBER else "roc_auc"
     assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
-    rival = expected.baselines["best single feature"].get("roc_auc" if target == CLASSES else "accuracy")
-    said = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
-    if learner == "BoostedTreesRegressor":  # it finds the one feature that decides the spend, and so is that rule
-        assert len(model.features_) == 1 and not said
-    else:
-        assert [float(each) for each in said] == [pytest.approx(100 * rival, abs=0.5)]
-        assert expected.single_feature in seen.text("#rivals")
-    assert seen.text("h1").endswith("?")
+    rival = expected.baselines["best single feature"][{NUMBER: "mae", CLASSES: "roc_auc"}.get(target, "accuracy")]
+    [said] = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
+    assert float(said) == pytest.approx(rival if target == NUMBER else 100 * rival, abs=0.5)
+    assert expected.single_feature in seen.text("#rivals") and seen.text("h1").endswith("?")
     assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
     counts = [int(n) for n in seen.text(".confusion td b").split()]
     assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, len(y)))
@@ -163,6 +159,13 @@ def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task
     query = seen.page.locator("pre.sql").first
     query.click()
     assert seen.page.evaluate("getSelection().toString()").strip() == query.text_content().strip()
+
+
+def test_a_model_of_one_feature_is_not_compared_with_itself(small_shop, shown):
+    model = fitted(open_task(*small_shop, NUMBER), "BoostedTreesRegressor")
+    assert len(model.features_) == 1
+    result = shown(model, folds=2).text(".result")
+    assert "for guessing" in result and "best simple rule" not in result
 
 
 def test_a_feature_learner_has_no_score_and_a_summary_shows_its_own_rules(shop_task, shown):

@@ -1,10 +1,9 @@
 """A key of whole numbers is checked in runs of bits, which must find just the real repeats."""
 
-import warnings
-
 import pytest
 
 import sqlrel
+from tests.estimators.support import warnings_given
 
 SCHEMA = '[tables.visit]\nkey = "id"'
 
@@ -25,9 +24,9 @@ def test_only_a_number_that_repeats_spoils_a_key(make_db, type, lowest, highest)
     def repeats(ids):
         rows = ", ".join(f"('{each}'::{type}, {each % 2})" for each in ids)
         _, db = make_db(f"CREATE TABLE visit AS FROM (VALUES {rows}) AS t(id, paid)", SCHEMA)
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with warnings_given() as texts:
             sqlrel.Task(db, "visit", "paid")
-        return [str(each.message) for each in caught if "repeats" in str(each.message)]
+        return [text for text in texts if "repeats" in text]
 
     assert not repeats(ids)
     for again in (lowest, 30, highest):
