@@ -25,9 +25,11 @@ def find_small_model(fit: FitContext, labels: Labels, loss: Loss, params: Boosti
         # A sample may miss a rare flag or a tail, and the example's own columns cost little.
         finalists = [*ranked[: max(most, SEARCH.finalists)], *search.own_columns(SEARCH.finalists)]
         pool, kept = fit.pool_of(finalists, rows)
+    elif rows is everyone:
+        pool, kept = search.pool, rows
     else:
-        pool, kept = search.pool if rows is everyone else search.pool.only(np.arange(len(search.pool)), rows), rows
-    del search
+        pool, kept = search.pool.only(np.arange(len(search.pool)), rows), rows
+    del search  # frees its pool, where another has taken its place
     is_late = len(kept) < len(rows)
     fit.fit_weights(kept if is_late else everyone, ranked)
     fit.add_weights(pool, kept)

@@ -216,12 +216,8 @@ class History(ABC):
 
     def _statistic(self, request: Request, cells: Cells, timing: Timing, histogram: Histogram) -> np.ndarray:
         """Condition by group."""
-        statistic, states, bins, spans = (
-            request.statistic,
-            cells.states,
-            cells.bins,
-            self._spans(request, cells, timing),
-        )
+        statistic, states, bins = request.statistic, cells.states, cells.bins
+        spans = self._spans(request, cells, timing)
 
         def swept(how: int, states: np.ndarray) -> np.ndarray:
             return sweep(how, states, bins, histogram, cells.has_extremes, spans)

@@ -61,10 +61,8 @@ def bin_values(
     ordered = values.take(edge_sample(values.shape[1], max_bins), axis=1) if sample is None else sample.copy()
     ordered.sort(axis=1)
     lowest = np.fmin.reduce(values, axis=1, initial=np.inf if sample is None else -np.inf)
-    is_sample, scratch = (
-        ordered.shape[1] >= _sample_size(max_bins),
-        (np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)),
-    )
+    is_sample = ordered.shape[1] >= _sample_size(max_bins)
+    scratch = np.empty(max_bins + 3), np.empty(_CHUNK, np.int64)
     _bin(values, ordered, lowest, is_sample, noise, *scratch, binned.bins, binned.n_bins)
     return binned
 
