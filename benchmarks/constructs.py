@@ -21,8 +21,8 @@ from benchmarks.tasks import TASKS, PublicTask, open_task
 from sqlrel import SqlrelWarning
 from sqlrel.estimators import small_model
 from sqlrel.language import terms
-from sqlrel.learners.boosting import fit_boosting
 from sqlrel.learners.pruning import choose_model
+from sqlrel.trees.boosting import fit_boosting
 from tests.learners.planted import earlier_window, one_against_the_other
 
 

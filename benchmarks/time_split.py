@@ -18,7 +18,8 @@ _PACKAGES = {
     "sqlglot.": "SQL building",
     "sqlrel.sql.": "SQL building",
     "sqlrel.engines.": ENGINE,
-    "sqlrel.features.": "features in memory",
+    "sqlrel.compute.": "features in memory",
+    "sqlrel.search.": "features in memory",
     "sqlrel.trees.": "tree growing",
     "sqlrel.learners.": "tree growing",
 }

@@ -7,13 +7,13 @@ from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.wording import english as _english  # noqa: F401 (it gives features their str and repr)
 
 if TYPE_CHECKING:
+    from sqlrel.compute.shared_joins import shared_joins
     from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
     from sqlrel.estimators.feature_learner import FeatureLearner
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
-    from sqlrel.features.shared_joins import shared_joins
     from sqlrel.monitoring.checkup import monitor
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report

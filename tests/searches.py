@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from sqlrel.features.config import SEARCH
-from sqlrel.features.planner import plan_paths
-from sqlrel.features.probe import Judge, Probe
-from sqlrel.features.space import Space
+from sqlrel.compute.costs import COSTS
 from sqlrel.language.bias import Bias
 from sqlrel.learners.worth import residuals
+from sqlrel.search.config import SEARCH
+from sqlrel.search.plan import plan_paths
+from sqlrel.search.probe import Judge, Probe
+from sqlrel.search.space import Space
 from sqlrel.trees.gain import gain_about
 
 # Every history counts as shared and as long.
@@ -16,8 +17,8 @@ SHARE_ALL = {"shared_cutoffs": 0, "shared_rows": 0, "joined_per_cutoff": 0}
 
 def configure(monkeypatch, **constants):
     for name, value in constants.items():
-        assert hasattr(SEARCH, name)
-        monkeypatch.setitem(vars(SEARCH), name, value)
+        [holder] = (each for each in (SEARCH, COSTS) if hasattr(each, name))
+        monkeypatch.setitem(vars(holder), name, value)
 
 
 def small_space(examples, backend, rng, n_paths=3):

@@ -94,7 +94,7 @@ def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: in
 
 
 def _show_evidence(reason: "Reason", evidence: "Evidence", n_shown: int) -> None:
-    from sqlrel.explain.reading import with_dates
+    from sqlrel.explain.format_rows import with_dates
 
     rows, n = evidence.rows, len(evidence.rows)
     say("\n" + _line(reason), "bold")

@@ -28,8 +28,8 @@ def inspect(
     if write and write.expanduser().exists() and not force:
         raise SqlrelError(f"{write} exists. Name another file, or pass --force to replace it.")
 
-    from sqlrel.audit.gaps import unused_files
-    from sqlrel.audit.run import audit_database
+    from sqlrel.checks.audit import audit_database
+    from sqlrel.checks.gaps import unused_files
     from sqlrel.discovery.draft import draft_schema_file
     from sqlrel.discovery.overview import overview
     from sqlrel.files import write_text

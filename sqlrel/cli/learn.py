@@ -79,7 +79,7 @@ def learn(
         raise SqlrelError(f"--out and --report both name {out}. Give each a file of its own.")
     decision = Threshold(threshold, label, score)
     with working() as warnings:
-        from sqlrel.features.shared_joins import shared_joins
+        from sqlrel.compute.shared_joins import shared_joins
         from sqlrel.monitoring.recording import record_learning
         from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits

@@ -12,7 +12,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.merge import table_settings
 from sqlrel.schema.tables import Link, Schema, Table
-from sqlrel.sql.target import columns_read, parse_target
+from sqlrel.sql.labels.target import columns_read, parse_target
 
 
 def is_view(table: Table) -> bool:

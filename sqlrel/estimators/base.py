@@ -9,34 +9,34 @@ import numpy as np
 import pandas as pd
 
 from sqlrel import budget
-from sqlrel.audit.run import trusted_columns
+from sqlrel.checks.audit import trusted_columns
+from sqlrel.compute.examples import require_columns, take_rows
+from sqlrel.compute.shared_joins import with_shared_joins
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.budgeted import affordable, budgeted, load_rows
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.deploying import Deploying
-from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.listing import Listing
-from sqlrel.estimators.search_options import SearchOptions
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.export.model_query import feature_names
-from sqlrel.features.categories import repeated_entities
-from sqlrel.features.examples import require_columns, take_rows
-from sqlrel.features.shared_joins import with_shared_joins
 from sqlrel.files import PathLike
 from sqlrel.findings import Finding, Severity, collecting, record
 from sqlrel.language.terms import Value
-from sqlrel.learners.labels import Labels
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Ensemble, Label, Model, Option
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
+from sqlrel.search.categories import repeated_entities
+from sqlrel.search.context import FitContext
+from sqlrel.search.options import SearchOptions
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.frames import as_frame, input_columns, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
-from sqlrel.wording.voice import WORDING
+from sqlrel.trees.labels import Labels
+from sqlrel.wording.context import WORDING
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
 ESTIMATORS: dict[str, Any] = {}

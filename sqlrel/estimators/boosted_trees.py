@@ -8,16 +8,16 @@ import numpy as np
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier, Regressor
-from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.estimators.small_model import find_small_model
-from sqlrel.learners.boosting import default_params, fit_boosting
-from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Label
+from sqlrel.search.context import FitContext
+from sqlrel.search.options import SearchOptions, search_options
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
+from sqlrel.trees.boosting import default_params, fit_boosting
 from sqlrel.trees.growing import MAX_TREE_DEPTH
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
 _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")

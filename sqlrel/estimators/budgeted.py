@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from sqlrel import budget
 from sqlrel.compilation import watching_compilation
+from sqlrel.compute.examples import Examples, load_examples
 from sqlrel.engines.base import Session
 from sqlrel.errors import warn
-from sqlrel.features.config import SEARCH
-from sqlrel.features.examples import Examples, load_examples
 from sqlrel.findings import Finding, Severity
-from sqlrel.learners.labels import Labels
 from sqlrel.schema.problem import Problem
+from sqlrel.search.config import SEARCH
 from sqlrel.task.task import Task
+from sqlrel.trees.labels import Labels
 
 _BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and gradients of each output
 

@@ -8,15 +8,15 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 
 from sqlrel.estimators.base import Estimator
-from sqlrel.estimators.fit_context import FitContext
-from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.estimators.small_model import find_small_model
 from sqlrel.export.scored_rows import Cutoff
-from sqlrel.learners.boosting import default_params, fit_boosting
-from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Label
+from sqlrel.search.context import FitContext
+from sqlrel.search.options import SearchOptions, search_options
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
+from sqlrel.trees.boosting import default_params, fit_boosting
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss
 
 

@@ -10,15 +10,15 @@ from sklearn.metrics import accuracy_score, r2_score
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier, Regressor
-from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
-from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Output, to_probabilities
+from sqlrel.search.context import FitContext
+from sqlrel.search.options import SearchOptions, search_options
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH, SameEverywhere, TreeParams
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.splitting import SQRT
 

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from sqlrel import budget, progress
+from sqlrel.compute.values import batch_size
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.estimators.binning import STAGE
 from sqlrel.estimators.budgeted import opened
 from sqlrel.estimators.class_weights import ClassWeight
-from sqlrel.estimators.fit_context import FitContext
 from sqlrel.estimators.predictors import Classifier
-from sqlrel.estimators.search_options import SearchOptions, search_options
 from sqlrel.explain.text import split_test, threshold_lines
-from sqlrel.features.compute import batch_size
-from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost, held_out_scores
 from sqlrel.learners.calibration import calibrated
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Ensemble, Label, Model
+from sqlrel.search.config import SEARCH
+from sqlrel.search.context import FitContext
+from sqlrel.search.options import SearchOptions, search_options
+from sqlrel.search.pooling import STAGE
 from sqlrel.task import inputs
 from sqlrel.task.frames import input_columns
 from sqlrel.task.task import Task
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 
 MAX_CONDITIONS = 8

@@ -3,13 +3,13 @@
 import numpy as np
 
 from sqlrel import budget
-from sqlrel.estimators.fit_context import FitContext
-from sqlrel.features.config import SEARCH
-from sqlrel.learners.boosting import BoostingParams
-from sqlrel.learners.folds import Split
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.pruning import Choice, choose_model, choose_rounds
 from sqlrel.learners.search import Search
+from sqlrel.search.config import SEARCH
+from sqlrel.search.context import FitContext
+from sqlrel.trees.boosting import BoostingParams
+from sqlrel.trees.folds import Split
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 
 

@@ -11,12 +11,12 @@ from itertools import combinations
 import numpy as np
 
 from sqlrel.explain.scorecard import Scorecard, fit_scorecard, ridge_of
-from sqlrel.features.thresholds import noise_of, threshold_between
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import length_of
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.rule_trees import Branch, branch_at, rule_tree
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.thresholds import noise_of, threshold_between
 
 _MAX_SPLITS = 600
 _MAX_EXAMPLES = 10_000

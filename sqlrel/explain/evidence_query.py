@@ -31,17 +31,17 @@ from sqlrel.language.terms import (
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.compiler import PathScope
+from sqlrel.sql.compile.compiler import PathScope
+from sqlrel.sql.compile.fields import date_has_passed, read_field
+from sqlrel.sql.compile.functions import JoinedRows, selected_value
+from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import feature_columns
-from sqlrel.sql.fields import date_has_passed, read_field
-from sqlrel.sql.functions import JoinedRows, selected_value
+from sqlrel.sql.labels.questions import entity_row, peers_of, settled_outcomes, target_of
+from sqlrel.sql.labels.windows import Timing, Window, rows_in_window
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.questions import entity_row, peers_of, settled_outcomes, target_of
-from sqlrel.sql.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.statement import Statement
-from sqlrel.sql.windows import Timing, Window, rows_in_window
 from sqlrel.wording.english import describe
 
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sqlrel.compute.examples import require_columns
 from sqlrel.errors import SqlrelError
 from sqlrel.explain.evidence import Evidence, find_evidence
 from sqlrel.export.model_query import feature_names
 from sqlrel.export.scoring import Scorer, position_of
-from sqlrel.features.examples import require_columns
 from sqlrel.language.terms import Value, aggregates_in, operands_of
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities

@@ -22,12 +22,12 @@ from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.compiler import arithmetic
+from sqlrel.sql.compile.compiler import arithmetic
+from sqlrel.sql.compile.scope import Scope, example_scope
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.features import columns_read, feature_columns
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
 from sqlrel.wording.english import describe
 

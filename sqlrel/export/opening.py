@@ -12,7 +12,7 @@ from sqlrel.models.file import damaged, read_model
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
-from sqlrel.sql.questions import check_question
+from sqlrel.sql.labels.questions import check_question
 
 
 def open_model(path: PathLike) -> Model:

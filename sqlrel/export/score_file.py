@@ -15,22 +15,22 @@ import pyarrow.parquet as pq
 from sqlglot import exp
 
 from sqlrel import budget, progress
+from sqlrel.compute.values import batch_size, compute
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.export.model_query import carried_columns, feature_names, prediction_names
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scored_rows import Cutoff, scored_rows
 from sqlrel.export.scoring import Scorer, predictions
-from sqlrel.features.compute import batch_size, compute
-from sqlrel.features.sampling import evenly
 from sqlrel.files import PathLike, replacing
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
 from sqlrel.task.inputs import read_x
-from sqlrel.task.reading import read_column
+from sqlrel.task.read_examples import read_column
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d*)?$)[\s]*[=+\-@]|[\t\r]")

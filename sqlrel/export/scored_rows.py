@@ -12,11 +12,11 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.compile.scope import example_scope
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.labels.questions import exists, passes_filter, time_columns
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.questions import exists, passes_filter, time_columns
-from sqlrel.sql.scope import example_scope
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import names_in, table_rows
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from sqlrel import budget, progress
+from sqlrel.compute.examples import Examples, load_examples, require_columns
+from sqlrel.compute.values import batch_size, compute_numbers
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.export.scored_rows import Cutoff, usual_cutoff
-from sqlrel.features.compute import batch_size, compute_numbers
-from sqlrel.features.examples import Examples, load_examples, require_columns
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Label, Model
 from sqlrel.schema.problem import Problem

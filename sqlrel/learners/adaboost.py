@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import budget, kernels, progress
-from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Value
-from sqlrel.learners.folds import Split
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.miner import further_links, intricacy
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.block import Block
+from sqlrel.trees.folds import Split
 from sqlrel.trees.growing import Fitted, Grown, assemble
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 
 MAX_ROUNDS = 200

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit, log_softmax
 
-from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Output, logistic, to_probabilities
+from sqlrel.trees.labels import Labels
 
 POWERS = (1.0, 1.5, 2.0, 4.0)  # to try on a forest's leaves
 _SURE = 2.0  # standard errors

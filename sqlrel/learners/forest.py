@@ -8,13 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from sqlrel import budget, progress
-from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
 from sqlrel.learners.calibration import POWERS, best_power, sharpened
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import Space, in_time, windowed
 from sqlrel.models.model import Ensemble, Output
+from sqlrel.search.config import SEARCH
 from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
 

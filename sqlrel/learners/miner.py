@@ -8,11 +8,11 @@ from hashlib import blake2b
 import numpy as np
 
 from sqlrel import progress
-from sqlrel.features import thresholds
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Holds, Test, Value, over
 from sqlrel.learners.space import Space, in_time
+from sqlrel.search.config import SEARCH
+from sqlrel.trees import thresholds
+from sqlrel.trees.block import Block
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sqlrel.learners.boosting import Booster
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.boosting import Booster
 from sqlrel.trees.routing import leaf_sums
 
 _PERIODS, _FEWEST_PERIODS = 40, 10

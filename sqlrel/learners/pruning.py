@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlrel import budget, progress
-from sqlrel.features.config import SEARCH
-from sqlrel.learners.boosting import MAX_ROUNDS, Booster, BoostingParams, gains_alone, new_booster
-from sqlrel.learners.folds import Split
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.out_of_bag import OutOfBagBooster
 from sqlrel.learners.selection import distinct, most_worth
+from sqlrel.search.config import SEARCH
+from sqlrel.trees.boosting import MAX_ROUNDS, Booster, BoostingParams, gains_alone, new_booster
+from sqlrel.trees.folds import Split
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlrel import budget, progress
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Ratio, Value, aggregates_in, operands_of, over
-from sqlrel.learners.boosting import Booster, BoostingParams, default_params, first_stats
 from sqlrel.learners.confirming import confirmation
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.space import Space, in_time, windowed
+from sqlrel.search.config import SEARCH
 from sqlrel.trees.binning import Binned, bin_block
+from sqlrel.trees.block import Block
+from sqlrel.trees.boosting import Booster, BoostingParams, default_params, first_stats
 from sqlrel.trees.gain import block_gains, normalised_gain, sampling_weights
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 from scipy.stats import rankdata
 
-from sqlrel.features.config import SEARCH
-from sqlrel.features.sampling import evenly
 from sqlrel.language.terms import Age, Decay, Literal, Value, aggregates_in, walk
+from sqlrel.search.config import SEARCH
+from sqlrel.search.sampling import evenly
 from sqlrel.trees.binning import MISSING
 from sqlrel.trees.pool import Pool
 

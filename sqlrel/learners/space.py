@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Protocol
 
 from sqlrel import budget
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
 from sqlrel.language.terms import Aggregate, Condition, Formula, Path, Value
+from sqlrel.search.config import SEARCH
+from sqlrel.trees.block import Block
 
 
 class Space(Protocol):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
-from sqlrel.learners.boosting import default_params, new_booster
-from sqlrel.learners.folds import Split
-from sqlrel.learners.labels import Labels
+from sqlrel.search.config import SEARCH
+from sqlrel.trees.block import Block
+from sqlrel.trees.boosting import default_params, new_booster
+from sqlrel.trees.folds import Split
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 

@@ -11,7 +11,7 @@ from sqlrel.language.terms import Path, Value
 from sqlrel.models.training import Training
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
-from sqlrel.wording.voice import FIRST_WORDING
+from sqlrel.wording.context import FIRST_WORDING
 
 Label = bool | int | float | str
 Option = bool | int | float | str | tuple[tuple[Label, float], ...] | None  # pairs stand for a dict by class

@@ -8,28 +8,28 @@ import numpy as np
 import pandas as pd
 
 from sqlrel import budget, progress
+from sqlrel.compute.examples import Examples, load_examples
 from sqlrel.errors import SqlrelError
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scoring import Scorer
-from sqlrel.features.categories import entities_of
-from sqlrel.features.examples import Examples, load_examples
-from sqlrel.features.sampling import evenly
 from sqlrel.findings import Finding, Severity
 from sqlrel.models.model import Model
 from sqlrel.models.training import Training
+from sqlrel.monitoring.dependencies import places_of_question
 from sqlrel.monitoring.distributions import FEWEST_ENTITIES, MAX_EXAMPLES, distributions_of, watched_values
 from sqlrel.monitoring.drift import Drift, Reference, compare, drift_finding, with_causes
 from sqlrel.monitoring.examples import Settled, entities_at, latest, settled_examples
 from sqlrel.monitoring.performance import Performance, Period
-from sqlrel.monitoring.readings import places_of_question
 from sqlrel.monitoring.scores import main_metric
 from sqlrel.monitoring.tables import Tables
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored, read_time, tick_of, time_at
+from sqlrel.search.categories import entities_of
+from sqlrel.search.sampling import evenly
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import bind
 from sqlrel.task.frames import input_columns, to_pandas
-from sqlrel.task.reading import read_examples
+from sqlrel.task.read_examples import read_examples
 from sqlrel.task.schedule import Time, end_of_data, shifted, show_time
 from sqlrel.task.task import Task
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from sqlrel.features.compute import compute, compute_numbers
-from sqlrel.features.examples import Examples
+from sqlrel.compute.examples import Examples
+from sqlrel.compute.values import compute, compute_numbers
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Constant, Path, Value
 from sqlrel.models.model import Ensemble
 from sqlrel.models.training import Distribution
-from sqlrel.monitoring.readings import column_summaries, tells_the_time
+from sqlrel.monitoring.dependencies import column_summaries, tells_the_time
 from sqlrel.monitoring.times import typed_cutoffs
 from sqlrel.schema.problem import Problem
 

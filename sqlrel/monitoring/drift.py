@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from sqlrel.features.categories import entities_of
-from sqlrel.features.compute import path_of
-from sqlrel.features.examples import Examples
+from sqlrel.compute.examples import Examples
+from sqlrel.compute.values import path_of
 from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Earlier, Holds, Value, aggregates_in, walk
 from sqlrel.models.model import Model
 from sqlrel.models.training import Distribution
+from sqlrel.monitoring.dependencies import accumulates, places_read, summarised_column
 from sqlrel.monitoring.distributions import MAX_EXAMPLES, columns_for, memberships
 from sqlrel.monitoring.faults import LEAST_UNIT_FACTOR, changed_unit, missing_values, new_category
-from sqlrel.monitoring.readings import accumulates, places_read, summarised_column
-from sqlrel.sql.histories import OWNER
+from sqlrel.search.categories import entities_of
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.wording.quantities import describe_category, describe_number
 
 _TOLERATED = 0.15  # a share may always move by so much

@@ -10,11 +10,11 @@ from sqlrel.monitoring.times import as_stored, cutoffs_of, from_stored
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.example_rows import Standing, define_candidates
+from sqlrel.sql.labels.example_rows import Standing, define_candidates
 from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.statement import Statement
 from sqlrel.task.frames import entity_columns, to_pandas
-from sqlrel.task.reading import read_examples
+from sqlrel.task.read_examples import read_examples
 from sqlrel.task.schedule import FEWEST_CUTOFFS, MOST_CUTOFFS, Time, measure_span, shifted
 from sqlrel.task.task import Task
 

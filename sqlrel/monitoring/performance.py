@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from sqlrel import progress
-from sqlrel.features.sampling import evenly
 from sqlrel.findings import Finding, Severity
 from sqlrel.models.model import Model
 from sqlrel.monitoring.examples import Settled, latest, owners_of
@@ -24,6 +23,7 @@ from sqlrel.monitoring.scores import (
     main_score,
     measure,
 )
+from sqlrel.search.sampling import evenly
 from sqlrel.task.schedule import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval

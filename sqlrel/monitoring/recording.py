@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from sqlrel import budget, progress
+from sqlrel.compute.examples import Examples
 from sqlrel.errors import SqlrelError
-from sqlrel.features.categories import entities_of
-from sqlrel.features.examples import Examples
-from sqlrel.features.sampling import evenly
 from sqlrel.language.terms import Path
 from sqlrel.models.model import Ensemble, Label, Model, Output, to_probabilities
 from sqlrel.models.training import HeldOut, Training
+from sqlrel.monitoring.dependencies import summarised_column
 from sqlrel.monitoring.distributions import MAX_EXAMPLES, distributions_of, watched_values
-from sqlrel.monitoring.readings import summarised_column
 from sqlrel.monitoring.times import as_stored, typed_cutoffs
+from sqlrel.search.categories import entities_of
+from sqlrel.search.sampling import evenly
 from sqlrel.validation.assessment import Assessment
 
 

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.export.queries import makes_predictions
-from sqlrel.features.shared_joins import sharing_unless_begun
 from sqlrel.findings import Finding, Severity
-from sqlrel.learners.folds import latest_near
 from sqlrel.models.model import Model
 from sqlrel.monitoring.checkup import scorer_of
 from sqlrel.monitoring.examples import covered_until, cutoffs_from, owners_of, with_cutoffs
@@ -24,6 +23,7 @@ from sqlrel.sql.statement import Statement
 from sqlrel.task.binding import bind
 from sqlrel.task.schedule import Time, shifted, show_time
 from sqlrel.task.task import Task
+from sqlrel.trees.folds import latest_near
 from sqlrel.validation.assessment import Assessment, run_trials, score_trials
 from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.splits import Splits, make_splits

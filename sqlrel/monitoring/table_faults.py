@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sqlrel.findings import Finding, Severity
+from sqlrel.monitoring.dependencies import Place
 from sqlrel.monitoring.faults import (
     LEAST_UNIT_FACTOR,
     changed_unit,
@@ -22,7 +23,6 @@ from sqlrel.monitoring.faults import (
     new_category,
     stopped_table,
 )
-from sqlrel.monitoring.readings import Place
 from sqlrel.monitoring.timelines import BINS_PER_E, Timeline
 from sqlrel.monitoring.times import time_at
 from sqlrel.schema.problem import Problem

@@ -10,8 +10,8 @@ from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Step, walk
 from sqlrel.models.model import Model
+from sqlrel.monitoring.dependencies import Place, places_of_question, readings
 from sqlrel.monitoring.faults import lost_category, named, stopped_table
-from sqlrel.monitoring.readings import Place, places_of_question, readings
 from sqlrel.monitoring.table_faults import GRAINS_PER_STEP, column_faults, loading_faults
 from sqlrel.monitoring.timelines import Dated, Timeline, clock_of, dated, extent, has_category, has_rows
 from sqlrel.monitoring.times import present, tick_of

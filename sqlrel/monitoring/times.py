@@ -7,8 +7,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from sqlrel.compute.examples import Examples
 from sqlrel.errors import SqlrelError
-from sqlrel.features.examples import Examples
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT

@@ -6,21 +6,21 @@ from warnings import catch_warnings
 
 import numpy as np
 
-from sqlrel.audit.run import audit_task
+from sqlrel.checks.audit import audit_task
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
 from sqlrel.estimators.budgeted import opened
-from sqlrel.estimators.fit_context import FitContext
 from sqlrel.findings import Finding, Severity, collecting
-from sqlrel.learners.labels import Labels
-from sqlrel.report.study import Study
+from sqlrel.report.scored_sample import Study
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Schema
+from sqlrel.search.context import FitContext
 from sqlrel.task import inputs
 from sqlrel.task.definition import warn_of_doubtful_rows
 from sqlrel.task.frames import input_columns
-from sqlrel.wording.voice import FIRST_WORDING
+from sqlrel.trees.labels import Labels
+from sqlrel.wording.context import FIRST_WORDING
 
 # What a kind of finding means to a reader who did not make the model. Other kinds are said by their severity.
 _MEANINGS = {

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from sqlrel.features.sampling import evenly
 from sqlrel.markup import visible
 from sqlrel.report.effects import MIN_GROUP, Effect
+from sqlrel.search.sampling import evenly
 
 # Okabe and Ito's colours, which stay apart under colour blindness; dashes keep them apart in grey print.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#1b2733")

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from sqlrel.features.sampling import evenly
-from sqlrel.features.thresholds import noise_of, quantile_thresholds
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value
 from sqlrel.report.phrases import class_at, feature_value, names_a_class
-from sqlrel.report.study import Study
+from sqlrel.report.scored_sample import Study
+from sqlrel.search.sampling import evenly
+from sqlrel.trees.thresholds import noise_of, quantile_thresholds
 from sqlrel.wording.quantities import as_chosen, is_date, is_share, is_year
 from sqlrel.wording.weights import describe_weights
 

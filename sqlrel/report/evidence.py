@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from sqlrel.explain.evidence import Evidence
-from sqlrel.explain.reading import with_dates
+from sqlrel.explain.format_rows import with_dates
 from sqlrel.language.terms import Aggregate, Holds, Ratio
 
 _MOST_ROWS = 12  # more are cut to `_N_ROWS`, so that the line for the rest always stands for several

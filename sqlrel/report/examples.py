@@ -11,7 +11,7 @@ from sqlrel.models.model import Label
 from sqlrel.report import phrases
 from sqlrel.report.evidence import Rows, cell, rows_of
 from sqlrel.report.question import Asked
-from sqlrel.report.study import Study
+from sqlrel.report.scored_sample import Study
 from sqlrel.wording.english import voice_of
 from sqlrel.wording.outline import outline
 from sqlrel.wording.quantities import is_date

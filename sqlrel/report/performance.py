@@ -10,9 +10,9 @@ import pandas as pd
 
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Estimator
-from sqlrel.features.sampling import evenly
 from sqlrel.models.model import Label, Model
-from sqlrel.report.study import Study
+from sqlrel.report.scored_sample import Study
+from sqlrel.search.sampling import evenly
 from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, score_trials, sorted_classes
 from sqlrel.validation.baselines import SINGLE
 from sqlrel.validation.metrics import class_metrics

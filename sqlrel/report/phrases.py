@@ -7,8 +7,8 @@ import pandas as pd
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Aggregate, Value, Weight
+from sqlrel.wording.context import is_yes_or_no
 from sqlrel.wording.quantities import describe_constant, describe_number, is_date, is_year
-from sqlrel.wording.voice import is_yes_or_no
 
 
 def rounded(value: float, digits: int) -> float:

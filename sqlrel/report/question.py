@@ -12,10 +12,10 @@ from sqlrel.errors import SqlrelError, suggest
 from sqlrel.language.terms import Field, Test
 from sqlrel.models.model import Label, Model
 from sqlrel.schema.problem import Problem
+from sqlrel.sql.labels.questions import filter_of, target_of
+from sqlrel.sql.labels.references import FIELD, SUMMARY, Expression, Summary, column_at
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.questions import filter_of, target_of
-from sqlrel.sql.references import FIELD, SUMMARY, Expression, Summary, column_at
-from sqlrel.task.account import in_words, period_of
+from sqlrel.task.description import in_words, period_of
 from sqlrel.wording.flags import flagged
 from sqlrel.wording.nouns import row_of, rows_of, singular
 

@@ -14,7 +14,7 @@ from sqlrel.models.rule_trees import rule_of
 from sqlrel.models.summary import SummaryRule
 from sqlrel.report.performance import Refits, thinned
 from sqlrel.report.phrases import rounded
-from sqlrel.report.study import MAX_SAMPLE, Study
+from sqlrel.report.scored_sample import MAX_SAMPLE, Study
 from sqlrel.wording.quantities import is_date, is_share, is_year
 
 MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows with every class

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from sqlrel import progress
-from sqlrel.features.sampling import evenly
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Weight, walk
 from sqlrel.report.effects import ranges_of
 from sqlrel.report.performance import Performance, Refits
 from sqlrel.report.phrases import number, percent, told_apart
 from sqlrel.report.question import Asked
-from sqlrel.report.study import MAX_SAMPLE, Study
+from sqlrel.report.scored_sample import MAX_SAMPLE, Study
+from sqlrel.search.sampling import evenly
 from sqlrel.wording.english import describe_value
 
 _FEWEST = 10  # examples of a class, to say how it fares

@@ -16,7 +16,7 @@ from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
 from sqlrel.report.question import Asked, ask
 from sqlrel.report.rules import summarize
-from sqlrel.report.study import Study, check_database, labelled_examples, study_sample
+from sqlrel.report.scored_sample import Study, check_database, labelled_examples, study_sample
 from sqlrel.report.verdict import result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs

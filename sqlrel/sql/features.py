@@ -10,13 +10,13 @@ from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_in, operands_of, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.compiler import compile_values
-from sqlrel.sql.many_cutoffs import join_many_cutoffs
+from sqlrel.sql.compile.compiler import compile_values
+from sqlrel.sql.compile.many_cutoffs import join_many_cutoffs
+from sqlrel.sql.compile.scope import Scope, example_scope
+from sqlrel.sql.compile.sweeps import join_sweeps
+from sqlrel.sql.labels.questions import join_earlier, passes_filter
 from sqlrel.sql.nodes import Node
-from sqlrel.sql.questions import join_earlier, passes_filter
-from sqlrel.sql.scope import Scope, example_scope
 from sqlrel.sql.statement import Statement
-from sqlrel.sql.sweeps import join_sweeps
 
 
 def select_features(scope: Scope, carried: Mapping[str, Node], features: Mapping[str, Value]) -> exp.Select:

@@ -22,10 +22,10 @@ from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_r
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.expressions import parse, row_expression
+from sqlrel.sql.labels.questions import check_question, time_columns
+from sqlrel.sql.labels.references import has_aggregate
+from sqlrel.sql.labels.target import columns_read, parse_target
 from sqlrel.sql.names import Names
-from sqlrel.sql.questions import check_question, time_columns
-from sqlrel.sql.references import has_aggregate
-from sqlrel.sql.target import columns_read, parse_target
 from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag

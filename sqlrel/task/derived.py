@@ -11,8 +11,8 @@ from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import computed
 from sqlrel.schema.tables import Column, Rule, Table, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.labels.target import columns_read
 from sqlrel.sql.tables import derivation, derived_expression, read_stored
-from sqlrel.sql.target import columns_read
 
 # An input is spelled out wherever it is read, so a chain of derived columns can grow fast.
 _MAX_NODES, _MAX_CHAIN = 20_000, 10

@@ -15,7 +15,7 @@ from sqlrel.schema.question import A_MOMENT, SECONDS, Length
 from sqlrel.schema.tables import Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY
-from sqlrel.sql.questions import time_columns
+from sqlrel.sql.labels.questions import time_columns
 from sqlrel.sql.tables import table_rows
 
 Time = Any  # a pandas timestamp in UTC, or a number

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from sqlrel.audit.gaps import unused_files, unused_tables
-from sqlrel.audit.overlap import overlapping_labels
-from sqlrel.audit.run import audit_task
+from sqlrel.checks.audit import audit_task
+from sqlrel.checks.gaps import unused_files, unused_tables
+from sqlrel.checks.overlap import overlapping_labels
 from sqlrel.discovery.survey import is_view
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.findings import Finding, collecting
@@ -16,13 +16,13 @@ from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Kind
-from sqlrel.sql.questions import is_quantity
-from sqlrel.task.account import account, left_out
+from sqlrel.sql.labels.questions import is_quantity
 from sqlrel.task.database import Database
 from sqlrel.task.definition import define
+from sqlrel.task.description import account, left_out
 from sqlrel.task.frames import entity_columns, to_pandas
 from sqlrel.task.inputs import check_whole, looks_like_classes
-from sqlrel.task.reading import Census, examples_sql, read_examples
+from sqlrel.task.read_examples import Census, examples_sql, read_examples
 
 
 class Task:

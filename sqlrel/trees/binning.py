@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from sqlrel import budget, kernels
-from sqlrel.features.block import Block
-from sqlrel.features.thresholds import RELATIVE_NOISE
 from sqlrel.kernels import larger, smaller
+from sqlrel.trees.block import Block
+from sqlrel.trees.thresholds import RELATIVE_NOISE
 
 MISSING = 255
 _SAMPLE_PER_BIN = 16

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlrel import budget
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
 from sqlrel.trees.binning import Binned, bin_values
+from sqlrel.trees.block import Block
 from sqlrel.trees.growing import TreeParams
 from sqlrel.trees.histograms import GROUP
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.splitting import gains_in_one_thread, root_gains
 
+SCORING_BINS = 16
 _CACHED_VALUES = 200_000
 _SHARPNESS = 100  # a column that tells 1% less than the best gets about a third of its sampling weight
 _DECISIVENESS = 3
@@ -37,7 +37,7 @@ def block_gains(block: Block, versions: Sequence[np.ndarray], limits: TreeParams
 
     def score(start: int, stop: int) -> None:
         for some in (slice(first, first + size) for first in range(start * size, stop * size, size)):
-            binned = bin_values(block.values[some], block.noise[some], SEARCH.scoring_bins)
+            binned = bin_values(block.values[some], block.noise[some], SCORING_BINS)
             for found, stats in zip(gains, versions, strict=True):
                 found[some] = gains_in_one_thread(binned.bins, binned.n_bins, stats, limits.min_rows, limits.l2)
 

@@ -8,19 +8,19 @@ from itertools import chain
 
 import numpy as np
 
-from sqlrel.features.block import Block
-from sqlrel.features.config import SEARCH
-from sqlrel.features.thresholds import threshold_between
 from sqlrel.language.terms import Value, length_of
 from sqlrel.trees.binning import MISSING, Binned, bin_block, widen_extremes
+from sqlrel.trees.block import Block
+from sqlrel.trees.thresholds import threshold_between
 
 MAX_BINS = 64  # of a search's many columns
 FINE_BINS = 255
+_COARSE_EXAMPLES = 10_000
 
 
 def final_bins(n_examples: int) -> int:
     """For the features that a search on a sample has found."""
-    return FINE_BINS if n_examples > SEARCH.coarse_examples else MAX_BINS
+    return FINE_BINS if n_examples > _COARSE_EXAMPLES else MAX_BINS
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
-from sqlrel.features.shared_joins import sharing_unless_begun
+from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.task.frames import entity_columns
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval, resampled, weighted_metric

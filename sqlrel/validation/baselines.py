@@ -8,16 +8,16 @@ import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from sqlrel import budget
-from sqlrel.features.compute import compute_numbers
-from sqlrel.features.earlier import outcome_classes
-from sqlrel.features.examples import load_examples
-from sqlrel.features.sampling import evenly
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.values import compute_numbers
 from sqlrel.language.terms import Earlier, Value
-from sqlrel.learners.folds import Split
+from sqlrel.search.earlier import outcome_classes
+from sqlrel.search.sampling import evenly
 from sqlrel.task import inputs
 from sqlrel.task.frames import entity_columns, input_columns
 from sqlrel.task.schedule import label_times
 from sqlrel.task.task import Task
+from sqlrel.trees.folds import Split
 
 LAST, AVERAGE, SINGLE = "same as the last horizon", "own past average", "best single feature"
 PAST_HORIZONS = 12

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from sqlrel.errors import SqlrelError, resolve_name
-from sqlrel.learners.folds import Split, inner_folds, latest_near, settled_before
 from sqlrel.schema.problem import Problem
 from sqlrel.task.frames import entity_columns
 from sqlrel.task.schedule import label_times, show_time
 from sqlrel.task.task import Task
+from sqlrel.trees.folds import Split, inner_folds, latest_near, settled_before
 
 _MAX_FOLDS = 100
 _HELD_OUT_SHARE = 0.2

@@ -21,12 +21,12 @@ from sqlrel.language.terms import (
     aggregates_in,
     walk,
 )
+from sqlrel.wording.context import Voice
 from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, owner_of, plural, rows_of
 from sqlrel.wording.quantities import is_share
 from sqlrel.wording.rows import SIZE_COLUMN, is_direct, latest_row, qualifiers, rows, selected
 from sqlrel.wording.times import about_time, named_time, period, when
-from sqlrel.wording.voice import Voice
 
 V = TypeVar("V", bound=Value)
 _MAX_REPEATED = 60  # characters; a longer way to some rows is said only once

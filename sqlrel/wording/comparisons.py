@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sqlrel.language.terms import Contains, Own, Test
+from sqlrel.wording.context import Voice, is_bound
 from sqlrel.wording.nouns import is_plural
 from sqlrel.wording.quantities import as_chosen, describe_constant, is_date
-from sqlrel.wording.voice import Voice, is_bound
 
 
 def comparisons(voice: Voice, tests: Sequence[Test]) -> str:

@@ -27,13 +27,13 @@ from sqlrel.language.terms import (
     in_english,
 )
 from sqlrel.wording.aggregates import aggregate_phrase, ratio_phrase
+from sqlrel.wording.context import WORDING, Voice, counts_rows, is_yes_or_no
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, row_of, singular, stands_for
 from sqlrel.wording.quantities import describe_category, describe_constant
 from sqlrel.wording.statements import or_missing, statement, subject
 from sqlrel.wording.times import earlier, halving, named_time
-from sqlrel.wording.voice import WORDING, Voice, counts_rows, is_yes_or_no
 
 _ARITHMETIC = {"*": "times", "/": "divided by", "+": "plus", "-": "minus"}
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from sqlrel.language.terms import Age, Aggregate, Field, Holds, Path, Ratio, Test, Value, Weight
+from sqlrel.wording.context import counts_rows, is_yes_or_no
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.english import describe_amount, describe_test, describe_value, voice_of
 from sqlrel.wording.flags import is_zero_or_one
@@ -18,7 +19,6 @@ from sqlrel.wording.quantities import describe_length
 from sqlrel.wording.rows import leading_lookups, rows
 from sqlrel.wording.statements import subject
 from sqlrel.wording.times import named_time
-from sqlrel.wording.voice import counts_rows, is_yes_or_no
 
 _NEED_TWO_ROWS = ("gap", "overdue", "stddev", "trend")
 _N_CACHED = 4096

@@ -21,11 +21,11 @@ from sqlrel.language.terms import (
     Test,
 )
 from sqlrel.wording.comparisons import by_value, comparisons, containing
+from sqlrel.wording.context import Voice, bounds_a_count, counts_rows, is_bound
 from sqlrel.wording.flags import flagged, is_flag
 from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, row_of, singular, with_article
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.times import about_time, ago, when
-from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
 
 SIZE_COLUMN = "amount"  # which goes without saying: "payments over 5,000"
 _KIND_COLUMNS = ("type", "kind", "category", "status")  # whose value can stand before the noun: "fee payments"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from sqlrel.language.ranges import may_be_missing
 from sqlrel.language.terms import Aggregate, Contains, Field, Holds, Ratio, Test, Value
 from sqlrel.wording.comparisons import comparisons, containing
+from sqlrel.wording.context import Voice, bounds_a_count, counts_rows, is_bound
 from sqlrel.wording.flags import answer_of, flagged, is_flag
 from sqlrel.wording.nouns import owner_of, row_of
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.rows import latest_row, leading_lookups, rows, so_many
-from sqlrel.wording.voice import Voice, bounds_a_count, counts_rows, is_bound
 
 
 def statement(voice: Voice, tests: Sequence[Test]) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlrel.language.terms import Age, Aggregate, Decay, Earlier, Recency, Test
 from sqlrel.wording.comparisons import comparisons
+from sqlrel.wording.context import Voice, is_bound
 from sqlrel.wording.nouns import owned, owner_of, rows_of
 from sqlrel.wording.quantities import describe_length, describe_number
-from sqlrel.wording.voice import Voice, is_bound
 
 
 def about_time(voice: Voice, tests: Sequence[Test]) -> list[Test]:

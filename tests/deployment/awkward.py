@@ -10,9 +10,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.values import compute_numbers
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import compute_numbers
-from sqlrel.features.examples import load_examples
 from sqlrel.language import paths
 from sqlrel.language.terms import Holds, Test, aggregates_in
 from sqlrel.models.model import Ensemble, Model, Output

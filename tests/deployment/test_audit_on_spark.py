@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.audit.test_later_export import CHANGES, LATER, World, task_on
+from tests.checks.test_later_export import CHANGES, LATER, World, task_on
 
 
 @pytest.mark.xdist_group("spark")

@@ -14,16 +14,16 @@ from sqlglot import exp
 
 import sqlrel
 from examples.shop import generate_shop
+from sqlrel.compute.examples import load_examples
 from sqlrel.engines import spark
-from sqlrel.features.examples import load_examples
-from sqlrel.features.planner import plan_paths
-from sqlrel.features.probe import Judge, Probe
-from sqlrel.features.space import Space
 from sqlrel.language.bias import Bias
 from sqlrel.language.terms import Step, over
 from sqlrel.learners.worth import residuals
+from sqlrel.search.plan import plan_paths
+from sqlrel.search.probe import Judge, Probe
+from sqlrel.search.space import Space
 from sqlrel.sql import nodes
-from sqlrel.task import reading
+from sqlrel.task import read_examples
 from sqlrel.trees.gain import gain_about
 from tests.deployment.engines import ZONE
 from tests.estimators.support import given, stump
@@ -79,7 +79,7 @@ def test_examples_are_duckdbs_and_the_session_is_left_alone(engine):
 def test_refusals_are_short_and_name_the_way_out(engine, monkeypatch):
     db = sqlrel.connect(engine.place)
     task = sqlrel.Task(db, "person", "word")
-    monkeypatch.setattr(reading, "MAX_COLLECTED", 30)
+    monkeypatch.setattr(read_examples, "MAX_COLLECTED", 30)
     with pytest.raises(sqlrel.SqlrelError, match=r"over 30 examples.*examples\(sample="):
         task.examples()
     with pytest.raises(sqlrel.SqlrelError, match=r"cannot be pickled.*n_jobs"):

@@ -10,16 +10,16 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.grouped import GroupedHistory
+from sqlrel.compute.values import from_history
 from sqlrel.engines import spark
-from sqlrel.features.compute import from_history
-from sqlrel.features.examples import load_examples
-from sqlrel.features.grouped import GroupedHistory
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.terms import Age, Attribute, Condition, Field, Holds, Recency, Step, Test, aggregates_in, over
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.schema.tables import Kind
-from sqlrel.sql.spans import has_spans
+from sqlrel.sql.compile.spans import has_spans
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import club_on
 from tests.extent import IS_FULL

@@ -5,11 +5,11 @@ import pytest
 
 import sqlrel
 from sqlrel import budget
+from sqlrel.compute import grouped
 from sqlrel.engines.duckdb import Session
-from sqlrel.estimators.fit_context import FitContext
-from sqlrel.features import grouped
-from sqlrel.features.left_out import Reason
-from sqlrel.sql import histograms
+from sqlrel.search.context import FitContext
+from sqlrel.search.left_out import Reason
+from sqlrel.sql.search import histograms
 from tests.estimators.support import fitted, outputs, small, warnings_given
 from tests.extent import IS_FULL
 from tests.learners.planted import children, make_task

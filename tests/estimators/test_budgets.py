@@ -10,10 +10,10 @@ import pytest
 import sqlrel
 from examples.shop import generate_shop, write_shop
 from sqlrel import SqlrelError, SqlrelWarning, budget
+from sqlrel.compute import values as features
 from sqlrel.engines.duckdb import Session
-from sqlrel.features import compute as features
-from sqlrel.features.probe import Probe
 from sqlrel.learners.search import Search
+from sqlrel.search.probe import Probe
 from tests.estimators.support import small
 from tests.searches import configure
 

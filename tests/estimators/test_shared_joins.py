@@ -9,9 +9,9 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 import sqlrel
+from sqlrel.compute.joined import Joined, KeptJoins
+from sqlrel.compute.values import compute_numbers
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import compute_numbers
-from sqlrel.features.joined import Joined, KeptJoins
 from tests.estimators.support import open_task, run_sql, saved, small, write_small_shop
 from tests.extent import seeds
 from tests.language.test_twin import assert_as_twin, at_many_cutoffs, with_nulls

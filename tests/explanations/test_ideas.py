@@ -10,7 +10,7 @@ import pytest
 import sqlrel
 from sqlrel.cli.features import features_document, show_features
 from sqlrel.cli.main import main
-from sqlrel.explain.reading import with_dates
+from sqlrel.explain.format_rows import with_dates
 from sqlrel.language.terms import Calendar, Day, Field, Formula, Holds, Ratio, Test, Weight, WeightTable, Words, over
 from sqlrel.wording.ideas import idea_of
 from sqlrel.wording.outline import outline

@@ -10,7 +10,6 @@ import pytest
 
 import sqlrel
 from sqlrel.export.model_query import feature_names
-from sqlrel.features.thresholds import noise_of, round_between, threshold_between
 from sqlrel.language.paths import next_steps
 from sqlrel.language.ranges import Range
 from sqlrel.language.refinement import own_age
@@ -20,6 +19,7 @@ from sqlrel.models.model import Ensemble
 from sqlrel.report.phrases import coarse_value
 from sqlrel.schema.naming import Naming, naming_of
 from sqlrel.schema.tables import Column, Schema, Table, Type
+from sqlrel.trees.thresholds import noise_of, round_between, threshold_between
 from sqlrel.wording.english import describe_value
 from sqlrel.wording.notation import rule_clause
 from sqlrel.wording.quantities import as_chosen

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.values import compute
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import compute
-from sqlrel.features.examples import load_examples
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.paths import repeats_rows
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Age, Condition, Own, Recency, Test, aggregates_in, walk
-from sqlrel.sql.spans import has_spans
+from sqlrel.sql.compile.spans import has_spans
 from tests.extent import IS_FULL
 from tests.twin import Twin
 from tests.worlds import SHARED_FUNCTIONS, Features, make_world

@@ -11,11 +11,11 @@ from sqlrel.language.paths import repeats_rows
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Aggregate, Condition, Decay, Field, Formula, Own, Recency, Test, walk
 from sqlrel.sql import nodes
+from sqlrel.sql.compile.many_cutoffs import recurs
+from sqlrel.sql.compile.narrowing import longest_windows
+from sqlrel.sql.compile.scope import example_scope
+from sqlrel.sql.compile.shared_rows import shareable
 from sqlrel.sql.features import select_features
-from sqlrel.sql.many_cutoffs import recurs
-from sqlrel.sql.narrowing import longest_windows
-from sqlrel.sql.scope import example_scope
-from sqlrel.sql.shared_rows import shareable
 from sqlrel.sql.statement import Statement
 from tests.extent import IS_FULL
 from tests.language.test_long_history_sql import with_other_cutoffs

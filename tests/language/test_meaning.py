@@ -4,9 +4,9 @@ from datetime import date
 
 import pytest
 
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.values import compute
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import compute
-from sqlrel.features.examples import load_examples
 from sqlrel.language.terms import (
     Age,
     Aggregate,

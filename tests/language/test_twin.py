@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from sqlrel import budget
+from sqlrel.compute.examples import load_examples
+from sqlrel.compute.history import History
+from sqlrel.compute.values import compute, compute_numbers
 from sqlrel.engines.duckdb import Session
-from sqlrel.features.compute import compute, compute_numbers
-from sqlrel.features.examples import load_examples
-from sqlrel.features.history import History
 from sqlrel.language.functions import FUNCTIONS, Function, Statistic
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Holds, Ratio, over

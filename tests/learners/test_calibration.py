@@ -8,9 +8,9 @@ from scipy.special import expit, logit, softmax
 import sqlrel
 from sqlrel.estimators import rules
 from sqlrel.learners.calibration import calibrated
-from sqlrel.learners.labels import Labels
 from sqlrel.models.model import Ensemble, Output, to_probabilities
 from sqlrel.models.rule_trees import Branch, rule_tree
+from sqlrel.trees.labels import Labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sqlrel.learners.folds import inner_folds, latest, latest_near
+from sqlrel.trees.folds import inner_folds, latest, latest_near
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from sqlrel.features import thresholds
-from sqlrel.features.block import Block
 from sqlrel.language.terms import Field
-from sqlrel.learners.folds import latest
+from sqlrel.trees import thresholds
 from sqlrel.trees.binning import MISSING
+from sqlrel.trees.block import Block
+from sqlrel.trees.folds import latest
 from sqlrel.trees.growing import SameEverywhere, TreeParams, grow
 from sqlrel.trees.losses import Quantile
 from sqlrel.trees.pool import Pool

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from sqlrel.features.block import Block
 from sqlrel.language.terms import Field
-from sqlrel.learners.boosting import Booster, default_params, new_booster
-from sqlrel.learners.labels import Labels
 from sqlrel.learners.out_of_bag import OutOfBagBooster
+from sqlrel.trees.block import Block
+from sqlrel.trees.boosting import Booster, default_params, new_booster
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import sqlrel
-from sqlrel.features.block import Block
 from sqlrel.language.terms import Aggregate, Field, Holds
 from sqlrel.learners.adaboost import Damping, fit_adaboost
 from sqlrel.models.trees import LEAF
+from sqlrel.trees.block import Block
 from sqlrel.trees.pool import Pool
 from tests.datasets import require
 from tests.learners import planted

@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import sqlrel
-from sqlrel.features.block import Block
 from sqlrel.language.terms import Age, Aggregate, Decay, Field
 from sqlrel.learners import pruning
 from sqlrel.learners.selection import distinct, most_worth
+from sqlrel.trees.block import Block
 from sqlrel.trees.pool import Pool
 from tests.datasets import require
 from tests.estimators.support import count_of, warnings_given

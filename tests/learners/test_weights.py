@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from sqlrel.language.terms import Weight, walk
-from sqlrel.learners.labels import Labels
-from sqlrel.learners.weights import cross_fitting
+from sqlrel.search.target_encoding import cross_fitting
+from sqlrel.trees.labels import Labels
 from tests.learners.planted import Planted, make_task
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")

@@ -9,7 +9,7 @@ import pytest
 
 import sqlrel
 from sqlrel.language.terms import Earlier, Step
-from sqlrel.task import reading, schedule
+from sqlrel.task import read_examples, schedule
 from tests.estimators.support import count_of, given
 from tests.extent import IS_FULL
 from tests.questions.market import (
@@ -124,7 +124,7 @@ def test_the_question_is_said_back():
 def test_too_many_examples_are_thinned_whatever_the_order_of_rows(monkeypatch):
     twin = Twin(make_market(0), CHURN, "20 days")
     everything = labels_of(twin, task_of(twin))
-    monkeypatch.setattr(reading, "MAX_COLLECTED", 30)
+    monkeypatch.setattr(read_examples, "MAX_COLLECTED", 30)
     some = labels_of(twin, task_of(twin))
     assert len(some) == 30 and some.items() < everything.items()
     assert f"a random sample of all {len(everything)}" in task_of(twin).describe()

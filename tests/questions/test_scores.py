@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from sqlrel.cli.main import main
-from sqlrel.learners.labels import Labels
 from sqlrel.task.schedule import label_times
+from sqlrel.trees.labels import Labels
 from sqlrel.validation import baselines
 from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.splits import make_splits

@@ -10,7 +10,7 @@ import pytest
 
 import sqlrel
 from sqlrel.language.terms import Condition, Field, Test
-from sqlrel.report import performance, study
+from sqlrel.report import performance, scored_sample
 from sqlrel.report.charts import calibration_points
 from sqlrel.report.effects import top_features
 from sqlrel.report.schema_map import map_schema
@@ -91,7 +91,7 @@ def test_memorised_noise_scores_well_only_on_training_rows(task):
     X, y = task.examples()
     X, y = X[["id", "income"]], X["coin"]
     model = small("ForestClassifier", task, max_tree_depth=20, min_samples_leaf=1, bootstrap=False).fit(X, y)
-    sample = study.study_sample(model, X, y)
+    sample = scored_sample.study_sample(model, X, y)
     held_out = performance.on_held_out(sample, performance.refit_on_splits(model, X, y, 2, None))
     assert performance.on_training_rows(sample).assessment.scores["roc_auc"] > 0.9
     assert held_out.assessment.scores["roc_auc"] < 0.7
@@ -101,7 +101,7 @@ def test_many_examples_are_sampled_and_the_report_says_so(task, written, monkeyp
     model, sizes, fit = stump(task), [], sqlrel.ForestClassifier.fit
     monkeypatch.setattr(sqlrel.ForestClassifier, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X, y))
     monkeypatch.setattr(performance, "MAX_TRAINING", 25)
-    monkeypatch.setattr(study, "MAX_SAMPLE", 30)
+    monkeypatch.setattr(scored_sample, "MAX_SAMPLE", 30)
     page = written(model, folds=2)
     assert sizes == [25, 25] and "learned from a sample" in page and "of the 80 examples" in page
     # Counts in the sample would not be those that a rule's SQL gives.
@@ -116,9 +116,9 @@ def test_an_effect_counts_each_group_and_hides_those_too_small(make_db):
     """)
     task = sqlrel.Task(db, "item", "sold")
     X, y = task.examples()
-    [effect] = top_features(study.study_sample(given(task, Field("size")), X, y), ())
+    [effect] = top_features(scored_sample.study_sample(given(task, Field("size")), X, y), ())
     assert [(group.label, group.size, group.actual) for group in effect.groups] == [("0", 28, 0), ("10", 29, 1)]
-    low, high = top_features(study.study_sample(stump(task), X, y), ())[0].groups
+    low, high = top_features(scored_sample.study_sample(stump(task), X, y), ())[0].groups
     assert low.modelled < 0.2 and high.modelled > 0.8
 
 

@@ -1,1 +1,0 @@
-"""Looks in the data for what would tell an example its future."""

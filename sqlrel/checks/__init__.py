@@ -1,0 +1,1 @@
+"""Looks for leaks: in the data before a fit, and in the features during one."""

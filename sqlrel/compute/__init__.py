@@ -1,0 +1,1 @@
+"""Computes features for examples, in grouped SQL or in kernels."""

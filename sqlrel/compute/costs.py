@@ -1,0 +1,16 @@
+"""When one way to compute features is cheaper than another. None of these changes a feature's values."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Costs:
+    shared_cutoffs: float = 4.0  # of one owner, from which its examples share one history
+    sweep_cost: float = 3.0  # times those cutoffs, to compute given features; estimated on the synthetic shop
+    sharing_examples: int = 25_000  # fits share their joins up to here; with more, each searches a sample of its own
+    shared_part: float = 0.45  # of all those fits' examples: for fewer, a query of their own is cheaper
+    rows_memory: float = 0.5  # the share of the memory for joined rows
+    kept_joins_memory: float = 0.05  # and for those that outlast a fit
+
+
+COSTS = Costs()

@@ -1,1 +1,0 @@
-"""Chooses the paths to search, and computes features and their refinements."""

@@ -1,0 +1,108 @@
+"""A fitted model, and what it says of a sample of the labelled examples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sqlrel import progress
+from sqlrel.errors import SqlrelError, warn
+from sqlrel.estimators.base import Estimator
+from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+from sqlrel.export.queries import makes_predictions
+from sqlrel.models.model import Model
+from sqlrel.report.phrases import percent
+from sqlrel.schema.tables import Kind
+from sqlrel.search.sampling import evenly
+from sqlrel.sql.features import Reads
+from sqlrel.task import inputs
+from sqlrel.task.binding import bind
+from sqlrel.task.frames import as_frame, with_cutoff
+
+MAX_SAMPLE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    estimator: Estimator
+    X: pd.DataFrame
+    y: pd.Series
+    values: np.ndarray  # feature by example
+    n_examples: int  # of which X is a sample
+
+    @property
+    def model(self) -> Model:
+        return self.estimator._fitted()
+
+    @property
+    def predicts(self) -> bool:
+        return makes_predictions(self.model)
+
+    @property
+    def is_summary(self) -> bool:
+        return isinstance(self.estimator, SummaryClassifier | SummaryRegressor)
+
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.y) < self.n_examples
+
+    def how_many(self, n: int) -> str:
+        """So many of X. A count in a sample would be mistaken for one in the database, so that is a share."""
+        return f"{percent(n / len(self.y))} of examples" if self.is_sampled else f"{n:,} example{'s' * (n != 1)}"
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """Example by output: 1 in the column of its class, or else its number."""
+        labels, classes = self.y.to_numpy()[:, None], self.model.classes
+        return (labels == np.array(classes, dtype=labels.dtype) if classes else labels).astype(float)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """Shaped like `truth`."""
+        ensemble = self.model.ensemble
+        return ensemble.probabilities(values) if self.model.classes else ensemble.numbers(values)
+
+
+def check_database(estimator: Estimator) -> None:
+    """A report searches again, and so reads more than the model's own features do."""
+    problem = estimator._fitted().problem
+    if estimator.task is None:
+        raise SqlrelError("A report needs the model's database. Pass one: sqlrel.load(path, db).")
+    tables = problem.stored_schema.tables
+    columns = {(table.name, each.name) for table in tables for each in table.columns if each.kind is not Kind.NONE}
+    bind(problem, Reads(set(), columns), estimator.task.db)
+
+
+def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
+    """Those given, or else the task's, without any of a class that the model does not know."""
+    if (X is None) != (y is None):
+        raise SqlrelError("Give both X and y, or neither for all of the task's labelled examples.")
+    if X is None:
+        X, y = estimator.task.examples()
+    X = as_frame(with_cutoff(estimator.task._problem, X))
+    y = inputs.read_y(y, len(X))
+    if not len(X):
+        raise SqlrelError("X has no rows to report on.")
+    if classes := estimator._fitted().classes:
+        known = y.isin(classes).to_numpy()
+        if y[known].nunique() < 2:
+            raise SqlrelError(
+                f"A report needs examples of two of the model's classes, such as {classes[0]!r} and {classes[1]!r}. "
+                "Use the database, or the X and y, that the model was fitted on."
+            )
+        if not known.all():
+            warn(f"{(~known).sum():,} examples are left out of the report, as the model does not know their class.")
+        X, y = X[known], y[known].infer_objects()
+    else:
+        y = pd.Series(inputs.read_numbers(y, len(y))[:, 0])
+    return X.reset_index(drop=True), y.reset_index(drop=True)
+
+
+def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> Study:
+    progress.report("Computing the model's features")
+    # A class too rare for the sample still gets one example.
+    firsts = y.drop_duplicates().index if estimator._fitted().classes else []
+    chosen = np.union1d(evenly(len(X), MAX_SAMPLE), firsts).astype(int)
+    sample = X.iloc[chosen].reset_index(drop=True)
+    return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), estimator._values(sample), len(y))

@@ -1,0 +1,1 @@
+"""Finds features. `fit.py` has the default fit, from top to bottom."""

@@ -1,0 +1,35 @@
+"""The options that every searching estimator shares, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlrel.compute.values import BACKENDS
+from sqlrel.errors import check_choice
+from sqlrel.language.bias import MAX_DEPTH, Bias
+from sqlrel.task import inputs
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """What the user asked of a search."""
+
+    bias: Bias
+    backend: str
+    n_examples: int | str | None
+    class_blind: bool = False
+    holds_out: bool = False  # whether some examples are kept from the search, to judge its finds
+
+
+def search_options(
+    max_depth: int,
+    language: str,
+    backend: str,
+    search_examples: int | str | None,
+    class_blind: bool = False,
+    **bias: Any,
+) -> SearchOptions:
+    inputs.check_whole("max_depth", max_depth, 0, MAX_DEPTH)
+    check_choice("language", language, ("rich", "papers"))
+    check_choice("backend", backend, BACKENDS)
+    inputs.check_whole("search_examples", search_examples, 1, also=(None, "all"))
+    return SearchOptions(Bias(max_depth, rich=language == "rich", **bias), backend, search_examples, class_blind)

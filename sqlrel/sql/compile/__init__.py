@@ -1,0 +1,1 @@
+"""Compiles features to SQL, in the cheapest form that gives their values."""

@@ -1,0 +1,186 @@
+"""Aggregates for examples whose owners recur at several cutoffs.
+
+A plain join would read, look up and sort a row again for every cutoff that sees it. Here that is done once. Then
+an aggregate of recent rows meets only those, and rows that become visible together are added up beforehand.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from sqlglot import exp
+
+from sqlrel.language.functions import FUNCTIONS, Statistic
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.paths import n_leading_lookups
+from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
+from sqlrel.sql import nodes
+from sqlrel.sql.compile.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
+from sqlrel.sql.compile.narrowing import limits_of, widest
+from sqlrel.sql.compile.scope import Scope
+from sqlrel.sql.compile.shared_rows import PLACE, SharedRows, shareable
+from sqlrel.sql.names import Names
+from sqlrel.sql.nodes import Node, binary
+
+# For the statistics that can be had from subtotals: the function that makes those, and the one that combines them.
+_IN_TWO_STEPS: dict[Statistic, tuple[type[exp.AggFunc], type[exp.AggFunc]]] = {
+    Statistic.COUNT: (exp.Count, exp.Sum),
+    Statistic.INSTANCES: (exp.Sum, exp.Sum),
+    Statistic.SUM: (exp.Sum, exp.Sum),
+    Statistic.MIN: (exp.Min, exp.Min),
+    Statistic.MAX: (exp.Max, exp.Max),
+}
+_WORTH_A_JOIN = 4  # fewer plain aggregates cost less than finding their rows a second time
+
+
+def join_many_cutoffs(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate, Node]:
+    """For the scope's example, those of the aggregates whose rows the cutoffs can share."""
+    by_path: dict[Path, list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys(aggregates):
+        by_path[aggregate.path].append(aggregate)
+    groups = [shareable(scope.statement.problem, each) for path, each in by_path.items() if recurs(scope, path)]
+    return {each: node for group in groups if group for each, node in _Totals(scope, group).join().items()}
+
+
+def recurs(scope: Scope, path: Path) -> bool:
+    """Whether several examples can have the same owner on this path."""
+    problem = scope.statement.problem
+    if not problem.examples.key or problem.cutoff in problem.examples.key:
+        return True
+    return n_leading_lookups(problem, path) > 0 and not scope.entity  # with the entity's key, each is its own owner
+
+
+def _statistics(aggregates: Iterable[Aggregate]) -> set[Statistic]:
+    return {each for aggregate in aggregates for each in FUNCTIONS[aggregate.function].statistics}
+
+
+def _tests_of_age(aggregate: Aggregate) -> list[Condition]:
+    return [each for each in aggregate.conditions if isinstance(each.attribute.value, Age)]
+
+
+def _decay_of(aggregate: Aggregate) -> Attribute | None:
+    """What each row counts for, in a count of rows that count for less as they age."""
+    is_count = aggregate.function == "sum" and isinstance(aggregate.of, Decay) and not aggregate.of.if_known
+    return aggregate.measure if is_count else None
+
+
+def _ageless(aggregate: Aggregate) -> Aggregate:
+    plain = reduce(Aggregate.without, _tests_of_age(aggregate), aggregate)
+    return Aggregate("count", plain.clause) if _decay_of(aggregate) else plain
+
+
+class _Totals:
+    def __init__(self, outer: Scope, aggregates: Sequence[Aggregate]) -> None:
+        self.statement, self.aggregates = outer.statement, aggregates
+        self.rows = SharedRows(outer, aggregates)
+        self.asking, self.recency = self.rows.asking, Attribute(len(self.rows.path) - 1, Recency())
+        # The columns that say when a row stops being among the last k, or the one that a latest value comes from.
+        last_k = dict.fromkeys(each for a in aggregates for each in a.conditions if each.attribute == self.recency)
+        unique = Names(self.statement.dialect.max_name_length, self.rows.stored).unique
+        self.leaves = {each: unique(f"leaves_last_{each.test.operand}") for each in last_k}
+        self.ends = {each: unique("superseded") for each in aggregates if self._takes_one_row(each)}
+        self.source = self._numbered() if self.rows.order else self.rows.name
+        # Every step is grouped by all that the examples ask with, so that must be settled first.
+        self.rows.join(self.source)
+        self.values = {at: self.rows.value(self.source, at) for at in self._read_by(aggregates) if at != self.recency}
+        self.values[self.recency] = nodes.column(self.source, PLACE)
+        self.asking.close()
+
+    def join(self) -> dict[Aggregate, Node]:
+        recent = [each for each in self.aggregates if limits_of(each) or each in self.ends]
+        whole = [each for each in self.aggregates if each not in recent]
+        is_cheap = len(recent) < _WORTH_A_JOIN and _statistics(recent) <= set(_IN_TWO_STEPS)
+        is_joint = all(map(self._has_subtotals, self.aggregates)) or is_cheap
+        found: dict[Aggregate, Node] = {}
+        for group in filter(None, [[*recent, *whole]] if is_joint else [recent, whole]):
+            names = self.statement.column_names(group, "v", [*self.asking.keys(), *self._names(group).values()])
+            named = dict(zip(names, group, strict=True))
+            query = self._from_subtotals(named) if all(map(self._has_subtotals, group)) else self._from_rows(named)
+            note = f"The aggregates along {self.rows.way}"
+            totals = self.statement.add(self.rows.subject, "totals", self.statement.described(query, named), note)
+            self.asking.join_back(totals)
+            found |= {aggregate: or_empty(nodes.column(totals, name), aggregate) for name, aggregate in named.items()}
+        return found
+
+    def _read_by(self, aggregates: Iterable[Aggregate]) -> list[Attribute]:
+        return list(dict.fromkeys(each for a in aggregates for each in attributes_of(self.statement.problem, a)))
+
+    def _names(self, aggregates: Iterable[Aggregate]) -> dict[Attribute, str]:
+        read, taken = self._read_by(aggregates), [*self.asking.keys(), *self.rows.identity]
+        return dict(zip(read, self.statement.column_names([each.value for each in read], "a", taken), strict=True))
+
+    def _takes_one_row(self, aggregate: Aggregate) -> bool:
+        """Whether it is a latest value whose row can be told beforehand: by when the next such row arrives."""
+        is_latest = _statistics([aggregate]) == {Statistic.LATEST} and not limits_of(aggregate)
+        read = (each for each in self._read_by([aggregate]) if each != self.recency)
+        return is_latest and self.rows.in_order and all(map(self.rows.is_fixed, read))
+
+    def _numbered(self) -> str:
+        rows, inclusive = self.rows, self.statement.problem.inclusive
+        columns = nodes.columns_of(rows.name, rows.stored)
+        columns[PLACE] = rows.in_turn(exp.DenseRank() if rows.identity else exp.RowNumber())
+        columns |= {name: rows.later_arrival(each.test.operand) for each, name in self.leaves.items()}  # type: ignore[arg-type]
+        for aggregate, name in self.ends.items():
+            counts = nodes.is_known(selected_value(rows.fixed_rows(), aggregate, inclusive))
+            columns[name] = rows.later_arrival(1, nodes.indicator(counts))
+        query = self.statement.dialect.computed_once(nodes.select(columns, nodes.relation(rows.name)))
+        return rows.add("numbered", query, "The same rows, numbered from the latest")
+
+    def _from_rows(self, named: dict[str, Aggregate]) -> exp.Select:
+        group, keys, dialect = list(named.values()), self.asking.keys(), self.statement.dialect
+        names, identity = self._names(group), nodes.columns_of(self.source, self.rows.identity)
+        columns = {**keys, **identity, **{name: self.values[each] for each, name in names.items()}}
+        last_k = dict.fromkeys(each for aggregate in group for each in aggregate.conditions if each in self.leaves)
+        unique = Names(dialect.max_name_length, columns).unique
+        flags = {each: unique(f"is_in_last_{each.test.operand}") for each in last_k}
+        columns |= {name: nodes.indicator(self._is_within(each)) for each, name in flags.items()}
+        query = nodes.select(columns, self.asking.source, joins=[self.rows.join(self.source, self._can_count(group))])
+        if not _statistics(group).isdisjoint(dialect.two_pass):
+            query = dialect.computed_once(query)
+        rows = self.statement.add(self.rows.subject, "rows", query, "The rows that count for each cutoff")
+        return aggregate_rows(self.statement, JoinedRows(rows, tuple(keys), names, tuple(identity), flags), named)
+
+    def _is_within(self, limit: Condition) -> Node:
+        if limit in self.leaves:
+            return self.rows.is_to_come(nodes.column(self.source, self.leaves[limit]))
+        return compare(self.values[limit.attribute], limit.test, self.statement.problem.inclusive)
+
+    def _can_count(self, group: Sequence[Aggregate]) -> Node | None:
+        limited = [each for each in group if each not in self.ends]
+        if not all(map(limits_of, limited)):
+            return None
+        ends = (nodes.column(self.source, self.ends[each]) for each in group if each in self.ends)
+        limits = widest(limits_of(each)[0] for each in limited)
+        return nodes.any_of([*map(self._is_within, limits), *map(self.rows.is_to_come, ends)])
+
+    def _has_subtotals(self, aggregate: Aggregate) -> bool:
+        """Rows with no time of their own, such as an invoice's lines, become visible many at once."""
+        rows = self.rows
+        if rows.identity or rows.excludes or self.statement.problem.schema.table(rows.subject).time:
+            return False
+        is_fixed = all(map(rows.is_fixed, self._read_by([_ageless(aggregate)])))
+        return is_fixed and _statistics([aggregate]) <= set(_IN_TWO_STEPS)
+
+    def _from_subtotals(self, named: dict[str, Aggregate]) -> exp.Select:
+        rows, inclusive, keys = self.rows, self.statement.problem.inclusive, self.asking.keys()
+        step = self.statement.reserve(rows.subject, "subtotals")
+        parts: dict[Node, str] = {}
+        ages: list[Attribute] = []
+        columns = dict(keys)
+        for name, aggregate in named.items():
+            windows, decay = _tests_of_age(aggregate), _decay_of(aggregate)
+            ages += [*(each.attribute for each in windows), *filter(None, [decay])]
+            value = selected_value(rows.fixed_rows(), _ageless(aggregate), inclusive)
+            counts = nodes.all_of(compare(rows.value(step, each.attribute), each.test, inclusive) for each in windows)
+            function, statistics = FUNCTIONS[aggregate.function], []
+            for statistic in function.statistics:
+                first, second = _IN_TWO_STEPS[statistic]
+                part = nodes.column(step, parts.setdefault(first(this=value), f"subtotal{len(parts) + 1}"))
+                total = second(this=nodes.when(counts, binary(part, "*", rows.value(step, decay)) if decay else part))
+                statistics.append(nodes.coalesce(total, 0) if statistic is Statistic.COUNT else total)
+            columns[name] = function.finish(SqlArithmetic(), *statistics)
+        alike = nodes.columns_of(rows.name, rows.columns_for(ages))
+        subtotals = {**alike, **{name: node for node, name in parts.items()}}
+        query = nodes.select(subtotals, nodes.relation(rows.name), group=list(alike.values()))
+        self.statement.define(step, query, "The rows that become visible together, added up")
+        return nodes.select(columns, self.asking.source, joins=[rows.join(step)], group=list(keys.values()))

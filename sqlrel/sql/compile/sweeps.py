@@ -1,0 +1,208 @@
+"""Aggregates over a long history, at a cost of rows plus examples, times the logarithm of the examples.
+
+Each owner's cutoffs are numbered in order, so a row counts for a range of those places, with a gap for each example
+that leaves it out. All windows and conditions go through the same steps, as numbered series, and so add no joins.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from functools import partial
+
+from sqlglot import exp
+
+from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.paths import column_of, is_category
+from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Field, Recency, Test, over
+from sqlrel.schema.problem import Problem
+from sqlrel.sql import nodes
+from sqlrel.sql.compile import partials
+from sqlrel.sql.compile.blocks import merge_ranges
+from sqlrel.sql.compile.fields import read_field
+from sqlrel.sql.compile.functions import SqlArithmetic, or_empty
+from sqlrel.sql.compile.histories import CUTOFF, SharedScope, comparison_of
+from sqlrel.sql.compile.scope import NestedScope, Scope, example_scope
+from sqlrel.sql.compile.spans import has_spans, n_left_out, span_of
+from sqlrel.sql.nodes import Node, binary, literal
+from sqlrel.sql.statement import Statement
+
+
+def join_sweeps(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate, Node]:
+    """For the scope's example, those of the aggregates that are over a long history and have spans."""
+    problem, long_histories = scope.statement.problem, scope.statement.long_histories
+    swept = [each for each in dict.fromkeys(aggregates) if each.path in long_histories and has_spans(problem, each)]
+    # The last k rows are ranked with the one that an example leaves out. Where that leaves fewer, it takes k + 1.
+    spares = {}
+    for aggregate, last_k in ((a, c) for a in swept for c in a.conditions if isinstance(c.test.value, Recency)):
+        if n_left_out(SharedScope(example_scope(Statement(problem), "examples"), aggregate.path)):
+            k = int(last_k.test.operand)  # type: ignore[arg-type]
+            one_more = aggregate.without(last_k).where(Condition(last_k.position, Test(Recency(), "<=", k + 1)))
+            spares[aggregate] = k, over(aggregate.path).where(last_k), one_more
+    groups: dict[Hashable, list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys([*swept, *(each for _, *pair in spares.values() for each in pair)]):
+        groups[_shape(problem, aggregate)].append(aggregate)
+    found = {aggregate: node for group in groups.values() for aggregate, node in _Sweep(scope, group).join().items()}
+    return found | {
+        aggregate: nodes.when(binary(found[count], "<", literal(k)), found[one_more], found[aggregate])
+        for aggregate, (k, count, one_more) in spares.items()
+    }
+
+
+def _shape(problem: Problem, aggregate: Aggregate) -> Hashable:
+    """What one sweep's aggregates share: owners, the type of y, and whether they need an x, which costs two sorts."""
+    table, of = aggregate.path[-1 - aggregate.back].target, aggregate.of
+    type = of if of and is_category(problem, table, of) else None
+    needs_x = any("x" in partials.PARTS[each] for each in FUNCTIONS[aggregate.function].statistics)
+    column_type = column_of(problem, table, type).type if isinstance(type, Field) else type
+    return aggregate.path, _equalities(aggregate), column_type, needs_x
+
+
+def _equalities(aggregate: Aggregate) -> tuple[tuple[Attribute, Field], ...]:
+    return tuple(filter(None, (comparison_of(each.attribute) for each in aggregate.conditions)))
+
+
+class _Sweep:
+    def __init__(self, outer: Scope, aggregates: list[Aggregate]) -> None:
+        self.statement, self.aggregates, self.path = outer.statement, aggregates, aggregates[0].path
+        self.add, problem = partial(self.statement.add, self.path[-1].target), self.statement.problem
+        self.history = SharedScope(outer, self.path)
+        read = [(comparison_of(each) or [each])[0] for a in aggregates for each in attributes_of(problem, a)]
+        self.found, self.identity = self.history.read(each for each in read if not isinstance(each.value, Recency))
+        # Equality with a column of the example only splits an owner's rows further.
+        sides = [(nodes.column(self.history.name, each.name), each.outer) for each in self.history.parameters.values()]
+        sides += [(self.found[at], read_field(outer, outer.example, own)) for at, own in _equalities(aggregates[0])]
+        self.asking = NestedScope(outer, outer.example, self.path[-1].target)
+        self.cutoff = self.asking.cutoff() if problem.cutoff else None  # the first key, so that the keys sort by it
+        self.owner = {f"owner{i + 1}": inside for i, (inside, _) in enumerate(sides)}
+        self.asked = [self.asking.require(self.asking.parameter(outside, "owner")) for _, outside in sides]
+        # A series is a selection of rows with their values. The statistics that need nothing else share it.
+        self.series: dict[tuple[Aggregate, Statistic], int] = {}
+        self.parts: dict[str, set[int]] = defaultdict(set)  # with the series that need each
+        for aggregate, statistic in ((a, each) for a in aggregates for each in FUNCTIONS[a.function].statistics):
+            for part in partials.PARTS[statistic]:
+                self.parts[part].add(self._series_of(aggregate, statistic))
+
+    def join(self) -> dict[Aggregate, Node]:
+        statement = self.statement
+        (spans, carried), cutoffs = self._spans(), self._cutoffs()
+        ranges = self._ranges(self._events(spans, carried, cutoffs), carried)
+        merged = merge_ranges(statement, ranges, cutoffs, list(self.owner), self._parts(ranges, carried))
+        keys = self.asking.keys(cutoffs)
+        named = dict(zip(statement.column_names(self.aggregates, "v", keys), self.aggregates, strict=True))
+        columns = dict(keys)
+        for name, aggregate in named.items():
+            function = FUNCTIONS[aggregate.function]
+            statistics = [self._statistic(merged, cutoffs, aggregate, each) for each in function.statistics]
+            columns[name] = function.finish(SqlArithmetic(), *statistics)
+        joins = [nodes.join_by(merged, cutoffs, [*self.owner, "place"])]
+        query = nodes.select(columns, nodes.relation(merged), joins=joins, group=list(keys.values()))
+        totals = self.add("totals", statement.described(query, named), "A column per aggregate")
+        self.asking.join_back(totals)
+        return {aggregate: or_empty(nodes.column(totals, name), aggregate) for name, aggregate in named.items()}
+
+    def _series_of(self, aggregate: Aggregate, statistic: Statistic) -> int:
+        is_plain = statistic in (Statistic.COUNT, Statistic.SUM, Statistic.MIN, Statistic.MAX)
+        key = (replace(aggregate, function="count"), Statistic.COUNT) if is_plain else (aggregate, statistic)
+        return self.series.setdefault(key, len(self.series) + 1)
+
+    def _spans(self) -> tuple[str, list[str]]:
+        """A step with a row per joined row and series, and those of its columns that the row's events carry."""
+        history, dialect, series = self.history, self.statement.dialect, nodes.column("series", "column1")
+        spans = {i: span_of(history, self.found, self.identity, *key) for key, i in self.series.items()}
+        marks = {f"mark{i}_{j}": node for i, way in enumerate(history.exclusions) for j, node in enumerate(way[0])}
+        history.close({CUTOFF: exp.Max(this=history.outer.cutoff())} if self.cutoff else None)
+        names = {node: f"{role}_{i}" for i, span in spans.items() for role, node in span.items()}  # each only once
+        query = history.select(self.owner | marks | {name: node for node, name in names.items()})
+        way = " > ".join([self.path[0].source, *(step.target for step in self.path)])
+        note = f"The rows along {way}: each series' value y, and when it counts"
+        rows = self.add("history", dialect.computed_once(query), note)
+        columns = {**nodes.columns_of(rows, [*self.owner, *marks]), "series": series}
+        for role in dict.fromkeys(role for span in spans.values() for role in span):
+            cases = {i: nodes.column(rows, names[span[role]]) for i, span in spans.items() if role in span}
+            columns[role] = nodes.case((binary(series, "=", literal(i)), node) for i, node in cases.items())
+        query = nodes.select(columns, nodes.relation(rows), joins=[nodes.join(dialect.numbers(spans, "series"), None)])
+        carried = [name for name in columns if name not in (*marks, "starts", "stops")]
+        return self.add("spans", dialect.computed_once(query), "The same with a row per series"), carried
+
+    def _cutoffs(self) -> str:
+        asking = self.asking
+        ways = enumerate(self.history.exclusions)
+        marks = {f"mark{i}_{j}": asking.parameter(node, "own") for i, way in ways for j, node in enumerate(way[1])}
+        asking.close()
+        # Ties are broken too, as an engine may compute this step once for each step that reads it.
+        order = [nodes.ordered(each, nulls_first=True) for each in asking.keys().values()]
+        columns = {**asking.keys(), **dict(zip(self.owner, self.asked, strict=True)), **marks}
+        columns["tick"] = self.statement.clock.cutoff_tick(self.cutoff) if self.cutoff else literal(0.0)
+        columns["place"] = binary(nodes.over(exp.RowNumber(), self.asked, order), "-", literal(1))
+        columns["places"] = nodes.over(nodes.count_rows(), self.asked)
+        is_known = nodes.all_of(nodes.is_known(each) for each in (self.cutoff, *self.asked) if each)
+        query = nodes.select(columns, asking.source, where=is_known)
+        return self.add("cutoffs", query, "Each owner's cutoffs, numbered in order")
+
+    def _events(self, spans: str, carried: list[str], cutoffs: str) -> str:
+        span, cutoff, source = partial(nodes.column, spans), partial(nodes.column, cutoffs), nodes.relation(spans)
+        dialect, sign = self.statement.dialect, nodes.column("sign", "column1")
+        signs, enters = nodes.join(dialect.numbers([1, -1], "sign"), None), binary(sign, "=", literal(1))
+        rows = {**nodes.columns_of(spans, carried), "step": sign, "place": exp.Null()}
+        rows["tick"] = nodes.when(enters, span("starts"), span("stops"))
+        counts = [nodes.is_known(span("y")), binary(span("starts"), "<", span("stops"))]
+        asked = dict.fromkeys(rows, literal(None)) | nodes.columns_of(cutoffs, [*self.owner, "tick", "place"])
+        queries = [nodes.select(rows, source, joins=[signs], where=nodes.all_of(counts))]
+        queries.append(nodes.select(asked | {"step": literal(0)}, nodes.relation(cutoffs)))
+        passed, ahead = ("<=", ">") if self.statement.problem.inclusive else ("<", ">=")
+        counts += [binary(span("starts"), passed, cutoff("tick")), binary(span("stops"), ahead, cutoff("tick"))]
+        gap = rows | {"place": binary(cutoff("place"), "+", nodes.indicator(enters))}
+        for i, (inside, _, operator) in enumerate(self.history.exclusions):
+            pairs = [(span(f"mark{i}_{j}"), cutoff(f"mark{i}_{j}")) for j in range(len(inside))]
+            is_own = nodes.all_of(binary(a, "=", b) if operator == "=" else dialect.same(a, b) for a, b in pairs)
+            joins = [nodes.join_by(spans, cutoffs, self.owner, is_own, *counts), signs]
+            queries.append(nodes.select(gap, source, joins=joins))
+            counts.append(binary(nodes.indicator(is_own), "=", literal(0)))  # no row is left out twice
+        note = "Where rows start and stop counting; the cutoffs; and a gap for any example that leaves a row out"
+        return self.add("events", nodes.union_all(queries), note)
+
+    def _ranges(self, events: str, carried: list[str]) -> str:
+        read = partial(nodes.column, events)
+        is_cutoff = binary(read("step"), "=", literal(0))
+        # At a tie, an inclusive cutoff sorts after the event and so sees it.
+        turn = nodes.when(is_cutoff, literal(1 if self.statement.problem.inclusive else -1), literal(0))
+        order = [nodes.ordered(each, nulls_first=True) for each in (read("tick"), turn)]
+        before = nodes.running(exp.Count(this=nodes.when(is_cutoff, literal(1))), list(map(read, self.owner)), order)
+        columns = nodes.columns_of(events, [*carried, "step"])
+        columns["place"] = exp.Coalesce(this=read("place"), expressions=[before])
+        placed = self.add("placed", nodes.select(columns, nodes.relation(events)), "The first cutoff after each event")
+        columns = nodes.columns_of(placed, carried)
+        place, step = nodes.column(placed, "place"), nodes.column(placed, "step")
+        alike = partial(nodes.over, partition=list(columns.values()), order=[nodes.ordered(place, nulls_first=True)])
+        columns |= {"n": alike(exp.Sum(this=step)), "low": place, "high": alike(exp.Lead(this=place))}
+        query = nodes.select(columns, nodes.relation(placed), where=binary(step, "<>", literal(0)))
+        return self.add("ranges", query, "How many rows with one value count, from one cutoff up to another")
+
+    def _parts(self, ranges: str, carried: list[str]) -> dict[str, Node]:
+        def among(numbers: Iterable[int]) -> Node:
+            return exp.In(this=read("series"), expressions=list(map(literal, sorted(numbers))))
+
+        def in_series_of(statistics: Iterable[Statistic], node: Node, otherwise: Node) -> Node:
+            numbers = [number for (_, statistic), number in self.series.items() if statistic in statistics]
+            return nodes.when(among(numbers), node, otherwise) if numbers else otherwise
+
+        read = partial(nodes.column, ranges)
+        once = set(Statistic) - {Statistic.INSTANCES} if self.identity else {Statistic.DISTINCT}
+        n = nodes.double(in_series_of(once, literal(1), read("n")))
+        x = in_series_of([Statistic.MODE], n, read("x") if "x" in carried else exp.Null())
+        return {
+            part: nodes.when(among(s), partials.of_equal_rows(part, n, x, read("y"))) for part, s in self.parts.items()
+        }
+
+    def _statistic(self, merged: str, cutoffs: str, aggregate: Aggregate, statistic: Statistic) -> Node:
+        problem, clock = self.statement.problem, self.statement.clock
+        is_mine = binary(nodes.column(merged, "series"), "=", literal(self._series_of(aggregate, statistic)))
+        node: Node = exp.Max(this=nodes.when(is_mine, partials.finished(statistic, merged)))
+        if statistic is Statistic.SLOPE:
+            table = problem.schema.table(self.path[-1].target)
+            return binary(node, "*", literal(clock.steps_per_unit(table.column(table.time or "").type)))
+        if isinstance(aggregate.of, Age) and self.cutoff and statistic in PICKS:
+            type = column_of(problem, self.path[-1 - aggregate.back].target, aggregate.of).type
+            return clock.age_at(nodes.negative(node), type, nodes.column(cutoffs, self.cutoff.name))
+        return nodes.coalesce(node, 0) if partials.PARTS[statistic] == ("n",) else node

@@ -1,0 +1,1 @@
+"""The SQL of a task's examples and labels."""
