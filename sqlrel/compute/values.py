@@ -21,13 +21,11 @@ from sqlrel.language.terms import (
     Attribute,
     Formula,
     Holds,
-    Own,
     Path,
     Ratio,
     Value,
     aggregates_in,
     operands_of,
-    walk,
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
@@ -110,13 +108,19 @@ def from_history(history: History, features: Sequence[Value]) -> Iterator[Column
     found: Mapping[Value, Column] = dict(zip(parts, history.aggregate(parts), strict=True))
     for feature in features:
         if isinstance(feature, Ratio):
-            yield ARITHMETIC.ratio(found[feature.numerator], found[feature.denominator])
+            yield ratio_of(feature, found[feature.numerator], found[feature.denominator])
         else:
             yield (
                 equals(found[feature.test.value], feature.test.operand)
                 if isinstance(feature, Holds)
                 else found[feature]
             )
+
+
+def ratio_of(ratio: Ratio, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    if ratio.prior_rows:
+        return (numerator + ratio.prior * ratio.prior_rows) / (denominator + ratio.prior_rows)
+    return ARITHMETIC.ratio(numerator, denominator)
 
 
 def equals(column: pa.Array, category: object) -> np.ndarray:
@@ -180,7 +184,7 @@ def worked_out(feature: Value, operands: Mapping[Value, Column]) -> np.ndarray:
 def _shared(examples: Examples, path: Path, features: Mapping[int, Value], backend: str) -> list[int]:
     """Those to compute from a shared history."""
     problem = examples.problem
-    compares = any(isinstance(term, Own) for feature in features.values() for term in walk(feature))
+    compares = any(map(comparison_of, _attributes(problem, features.values())))
     fewest_cutoffs = COSTS.shared_cutoffs * (COSTS.sweep_cost if uses_arrays(examples, backend) else 1)
     if examples.sharing(path, compares) < fewest_cutoffs:
         return []

@@ -90,7 +90,7 @@ def _through(feature: Value, position: int, step: Step) -> Iterator[Value]:
     elif isinstance(feature, Ratio):
         [above], [below] = (_through(each, position, step) for each in (feature.numerator, feature.denominator))
         assert isinstance(above, Aggregate) and isinstance(below, Aggregate)
-        yield Ratio(above, below)
+        yield replace(feature, numerator=above, denominator=below)
 
 
 def age_along(problem: Problem, path: Path) -> Attribute | None:

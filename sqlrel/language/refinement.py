@@ -230,7 +230,8 @@ def _functions(problem: Problem, bias: Bias, table: str, value: Value, timed: bo
 def refined(feature: Value, condition: Condition) -> Value:
     """The feature with one more condition on the rows that it aggregates."""
     if isinstance(feature, Ratio):
-        return Ratio(feature.numerator.where(condition), feature.denominator.where(condition))
+        numerator, denominator = (part.where(condition) for part in (feature.numerator, feature.denominator))
+        return replace(feature, numerator=numerator, denominator=denominator)
     if isinstance(feature, Holds):
         return Holds(replace(feature.test, value=refined(feature.test.value, condition)))
     assert isinstance(feature, Aggregate)

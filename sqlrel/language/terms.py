@@ -4,9 +4,9 @@ A feature is a value of the example's row. An aggregate's clause is a chain of l
 its conditions: a test on a nested aggregate is a semi-join, and a test on a looked-up column is a to-one branch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, singledispatch
+from functools import cache, cached_property, singledispatch
 from typing import NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
@@ -21,15 +21,50 @@ MAX_SEPARATORS = 12  # each is a nested call in SQLite, whose parser has a short
 CALENDAR_PARTS = ("year", "month", "day", "weekday", "hour", "value")
 
 
+class _HashedOnce:
+    """Terms nest deeply and are looked up all the time, so each remembers its hash."""
+
+    __slots__ = ("_hash",)
+    _hash: int
+
+    def __init_subclass__(cls) -> None:
+        cls.__hash__ = _HashedOnce.__hash__  # type: ignore[method-assign]  # or `dataclass` would write its own
+
+    def __hash__(self) -> int:
+        try:
+            return self._hash
+        except AttributeError:
+            found = hash((type(self).__name__, *map(self.__dict__.__getitem__, _compared_fields(type(self)))))
+            object.__setattr__(self, "_hash", found)
+            return found
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__  # without the hash, which differs in another process
+
+
+@cache
+def _compared_fields(kind: type) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind) if each.compare)
+
+
 @dataclass(frozen=True)
-class Step:
-    """One link, followed up to the referenced row or down to the rows that reference this one."""
+class Step(_HashedOnce):
+    """One link, followed up to the referenced row or down to the rows that reference this one.
+
+    A *match* follows no link of the schema. It leads from the example to all the rows of a table that share some values
+    with it, which `shared` lists as tests of equality with the example's own. With none, it leads to every row.
+    """
 
     link: Link
     up: bool
     at_an_end: bool = field(default=False, compare=False)  # of a symmetric row; it changes only the wording
     naming: Naming = field(default=Naming(), compare=False, repr=False)  # and so does this
     has_other_dates: bool = field(default=False, compare=False, repr=False)  # beside its rows' time; and this
+    shared: tuple["Test", ...] = ()
+
+    @property
+    def is_match(self) -> bool:
+        return not self.link.columns
 
     @property
     def source(self) -> str:
@@ -57,13 +92,14 @@ def in_english(term: object) -> str:
     raise NotImplementedError(f"a {type(term).__name__} has no wording")
 
 
-class Value:
+class Value(_HashedOnce):
     """Something that a row has one of: a number or a category, or NULL."""
 
     def __str__(self) -> str:
         return in_english(self)
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # A dataclass keeps a repr of its own, and would otherwise spell out every link.
         cls.__repr__ = lambda self: f"<{self}>"  # type: ignore[method-assign]
 
@@ -228,7 +264,7 @@ class Own:
 
 
 @dataclass(frozen=True)
-class Test:
+class Test(_HashedOnce):
     """A comparison, which NULL fails unless it asks for "missing". "within" is a time window on an `Age`."""
 
     __test__ = False  # not a pytest class
@@ -266,7 +302,7 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Literal:
+class Literal(_HashedOnce):
     """A step and conditions on the rows that it reaches, in one spelling: sorted, and none implied by another."""
 
     step: Step
@@ -348,10 +384,24 @@ class Holds(Value):
 
 @dataclass(frozen=True)
 class Ratio(Value):
-    """A share of rows, or a recent window against a longer one. NULL where the denominator is 0."""
+    """A share of rows, or a recent window against a longer one. NULL where the denominator is 0.
+
+    With `prior_rows` it is a shrunk mean or share: as if there were so many more rows, each with the value `prior`.
+    """
 
     numerator: Aggregate
     denominator: Aggregate
+    prior: float = 0.0
+    prior_rows: int = 0
+
+    def __post_init__(self) -> None:
+        _require(self.prior_rows >= 0, "a mean cannot be shrunk by fewer than no rows")
+
+
+def matching(examples: str, table: str, shared: Iterable[tuple[Field, Field]], naming: Naming) -> Step:
+    """From the example to the rows of a table. `shared` has pairs of such a row's field and the example's."""
+    tests = sorted((Test(theirs, "=", Own(ours)) for theirs, ours in shared), key=lambda test: test._structure)
+    return Step(Link(table, (), examples, ()), False, naming=naming, shared=tuple(tests))
 
 
 def over(path: Path, function: str = "count", measure: Attribute | None = None) -> Aggregate:
@@ -369,7 +419,9 @@ def children(term: Term) -> Iterator[Term]:
     """The terms that this one is made of."""
     for name in term.__dataclass_fields__:  # type: ignore[union-attr]
         held = getattr(term, name)
-        yield from (each for each in (held if isinstance(held, tuple) else (held,)) if isinstance(each, Term))
+        for each in held if isinstance(held, tuple) else (held,):
+            if isinstance(each, _HashedOnce | Own):
+                yield each  # type: ignore[misc]
 
 
 def walk(term: Term) -> Iterator[Term]:

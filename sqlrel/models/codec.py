@@ -13,6 +13,7 @@ import numpy as np
 
 from sqlrel.language.terms import Own, Value
 from sqlrel.models.stored_names import STORED
+from sqlrel.schema.tables import Link
 
 _TAGGED = {stored.name: kind for kind, stored in STORED.items() if issubclass(kind, Value | Own)}
 _hints = cache(typing.get_type_hints)
@@ -21,7 +22,7 @@ Shared = Mapping[type, Sequence[Any]]  # values that are stored once elsewhere, 
 
 
 def encode(value: Any, shared: Shared) -> Any:
-    if type(value) in shared:
+    if value in shared.get(type(value), ()):
         return shared[type(value)].index(value)
     if dataclasses.is_dataclass(value):
         stored, defaults = STORED[type(value)], {field.name: field.default for field in dataclasses.fields(value)}
@@ -50,7 +51,7 @@ def decode(kind: Any, data: Any, shared: Shared) -> Any:
         return tuple(decode(each, item, shared) for each, item in zip(kinds, _of(list, data), strict=True))
     if origin is dict:
         return {name: decode(arguments[1], item, shared) for name, item in _of(dict, data).items()}
-    if kind in shared:
+    if kind in shared and not (kind is Link and isinstance(data, dict)):  # a match has a link of its own
         if not 0 <= _of(int, data) < len(shared[kind]):
             raise ValueError(f"there is no {STORED[kind].name} {data}")
         return shared[kind][data]

@@ -8,6 +8,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
+from sqlrel.models.start import Start
 from sqlrel.models.training import Training
 from sqlrel.models.trees import Tree
 from sqlrel.schema.problem import Problem
@@ -40,9 +41,19 @@ class Ensemble:
     trees: tuple[Tree, ...] = ()
     base: tuple[float, ...] = (0.0,)
     output: Output = Output.SUM
+    start: Start | None = None
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Example by output, from values that are feature by example."""
+        if not self.start:
+            return self._sum_of_trees(values)
+        estimate = self.start.estimate(values)
+        trees = self._sum_of_trees(self.start.tested(values, estimate))
+        if not self.start.factor:
+            return trees + estimate
+        return trees + np.log(estimate) if self.output is Output.EXP else trees * estimate
+
+    def _sum_of_trees(self, values: np.ndarray) -> np.ndarray:
         total, values = np.tile(np.array(self.base), (values.shape[1], 1)), np.ascontiguousarray(values, dtype=float)
 
         def add_up(first: int, end: int) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.models.training import Distribution, HeldOut, Training
 from sqlrel.models.trees import Tree
 from sqlrel.schema import tables
@@ -38,7 +39,10 @@ STORED: dict[type, Stored] = {
     ),
     Distribution: _stored("distribution", "value points shares lowest highest trend is_category"),
     HeldOut: _stored("held_out", "method scores baseline interval"),
-    Ensemble: _stored("ensemble", "features importances trees base output"),
+    Ensemble: _stored("ensemble", "features importances trees base output start"),
+    Start: _stored("start", "terms factor"),
+    LinearTerm: _stored("linear_term", "feature slopes centre if_missing low high"),
+    Factor: _stored("factor", "level floor divided"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
     Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
@@ -52,7 +56,7 @@ STORED: dict[type, Stored] = {
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
-    terms.Step: _stored("step", "link up at_an_end naming has_other_dates"),
+    terms.Step: _stored("step", "link up at_an_end naming has_other_dates shared"),
     Naming: _stored("naming", "prefix suffix is_english"),
     terms.Literal: _stored("literal", "step conditions"),
     terms.Test: _stored("test", "value operator operand"),
@@ -74,5 +78,5 @@ STORED: dict[type, Stored] = {
     terms.Contains: _stored("contains", "words word"),
     terms.WeightTable: _stored("weight_table", "values points"),
     terms.Weight: _stored("weight", "of table label names_class"),
-    terms.Ratio: _stored("ratio", "numerator denominator"),
+    terms.Ratio: _stored("ratio", "numerator denominator prior prior_rows"),
 }

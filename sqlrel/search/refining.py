@@ -11,6 +11,7 @@ import numpy as np
 
 from sqlrel.compute.bins import Bins, Histogram, Shape
 from sqlrel.compute.history import ARITHMETIC, History
+from sqlrel.compute.values import ratio_of
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import refined
@@ -89,7 +90,7 @@ class SearchedPath:
             elif shares and aggregate.function in ("sum", "avg") and spread and spread.is_positive:
                 yield as_shares(aggregate, values[: 1 + len(self.windows)])
         for ratio in ratios:
-            yield as_block(ratio, ARITHMETIC.ratio(parts[ratio.numerator][1:], parts[ratio.denominator][1:]))
+            yield as_block(ratio, ratio_of(ratio, parts[ratio.numerator][1:], parts[ratio.denominator][1:]))
 
     def by_category(self, summaries: Sequence[Aggregate]) -> Iterator[Block]:
         """Where a row is one measurement of some kind: the aggregates of each kind's values."""

@@ -26,6 +26,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Test,
     TextLength,
     Value,
     Weight,
@@ -88,8 +89,11 @@ def _expression(scope: Scope, row: Row, value: Value, joined: dict[Value, Node])
             elif value not in joined:
                 joined[value] = weights.weight_of_category(scope, part(of), table)
             return joined[value]
-        case Ratio(numerator, denominator):
+        case Ratio(numerator, denominator, _, 0):
             return nodes.divide(joined[numerator], joined[denominator])
+        case Ratio(numerator, denominator, prior, n):
+            total = arithmetic(joined[numerator], "+", dialect.real(prior * n))
+            return nodes.divide(total, nodes.binary(joined[denominator], "+", nodes.literal(n)))
         case Holds(test):
             own = None
             if isinstance(operand := test.operand, Own):
@@ -112,8 +116,18 @@ class PathScope(NestedScope):
         row = self.start
         for name in path[start].source_columns:
             self.require(row.raw(name))
+        if path[start].is_match and not path[start].shared:  # all examples have one owner, and it needs a key
+            self.require(self.from_example(lambda outermost: nodes.indicator(nodes.is_known(outermost.cutoff()))))
         for position in range(start, len(path)):
             row = self.rows[position] = self.follow(row, path[position])
+            self.filters += [self._shares(row, test) for test in path[position].shared]
+
+    def _shares(self, row: Row, test: Test) -> Node:
+        """Whether a matched row has the example's value. That value is a parameter, so its examples share the work."""
+        assert isinstance(test.value, Field) and isinstance(test.operand, Own)
+        own = test.operand.field
+        wanted = self.require(self.from_example(lambda outermost: read_field(outermost, outermost.example, own)))
+        return nodes.binary(read_field(self, row, test.value), "=", wanted)
 
     def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
         """Each attribute's expression, and the last row's identity where the path can repeat it."""
