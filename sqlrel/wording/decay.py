@@ -12,7 +12,7 @@ def without_decay(value: Value) -> tuple[Aggregate | Ratio, Decay] | None:
             return Aggregate("count", clause), decay
         case Aggregate("sum", _, Formula(measure, "*", Decay(if_known=None) as decay)):
             return replace(value, of=measure), decay
-        case Ratio(above, below) if (found := without_decay(above)) and isinstance(part := found[0], Aggregate):
+        case Ratio(above, below, _, 0) if (found := without_decay(above)) and isinstance(part := found[0], Aggregate):
             decay = found[1]
             if part.function == "sum" and below == replace(above, of=replace(decay, if_known=part.of)):
                 return replace(part, function="avg"), decay

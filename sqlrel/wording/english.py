@@ -32,6 +32,8 @@ from sqlrel.wording.decay import without_decay
 from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, row_of, singular, stands_for
 from sqlrel.wording.quantities import describe_category, describe_constant
+from sqlrel.wording.seasons import forecast_in, forecast_phrase
+from sqlrel.wording.shrinkage import without_shrinkage
 from sqlrel.wording.statements import or_missing, statement, subject
 from sqlrel.wording.times import earlier, halving, named_time
 
@@ -90,6 +92,11 @@ def _since(value: Value, decay: Decay) -> str:
 
 class _English(Voice):
     def value(self, value: Value) -> str:
+        if isinstance(value, Ratio) and (plain := without_shrinkage(value)):
+            weight = f"{value.prior_rows:,} row{'s' * (value.prior_rows > 1)}"
+            return f"{self.value(plain)}, shrunk towards {describe_amount(value, value.prior)} by {weight}"
+        if forecast := forecast_in(value):
+            return forecast_phrase(self, forecast)
         if decayed := without_decay(value):
             return f"{self.value(decayed[0])}, each counting {halving(decayed[1])}{_since(value, decayed[1])}"
         match value:

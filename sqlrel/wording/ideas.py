@@ -28,10 +28,14 @@ from sqlrel.wording.english import describe, voice_of
 from sqlrel.wording.flags import being, is_flag, is_zero_or_one
 from sqlrel.wording.nouns import owner_of, rows_of, stands_for
 from sqlrel.wording.rows import is_direct, leading_lookups, rows
+from sqlrel.wording.seasons import forecast_in
+from sqlrel.wording.shrinkage import without_shrinkage
 from sqlrel.wording.times import about_time
 
 
 def idea_of(feature: Value) -> str:
+    if forecast := forecast_in(feature):
+        return f"seasonal forecast of {idea_of(forecast.level)}"
     match value := _plain(feature):
         case Aggregate():
             return _of_rows(value)
@@ -48,6 +52,7 @@ def idea_of(feature: Value) -> str:
 
 def _plain(value: Value) -> Value:
     """Without what only turns it into a number."""
+    value = without_shrinkage(value) or value
     if decayed := without_decay(value):
         return _plain(decayed[0])
     match value:
@@ -102,6 +107,8 @@ def _whether(path: Path, flag: Field) -> str:
 
 
 def _how_many(path: Path) -> str:
+    if path[0].is_match:
+        return f"the number of {_rows(path)}"
     whole = over(path)
     kind = rows(voice_of(whole), whole.clause[-1:], path[:-1])
     if is_direct(whole.clause):

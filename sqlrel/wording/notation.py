@@ -3,6 +3,7 @@
     a(X) :- count(C, (child(X,C), sex(C,female)), N), N > 2.
 
 A link is a predicate over two rows, and a column is one over a row and its value. X is the example.
+A match has no link: its table is a predicate over one row, which is then compared with X.
 """
 
 import math
@@ -90,8 +91,12 @@ class _Writer:
                 return self._truth(self._rows(value, row)[0])
             case Aggregate():
                 return self._aggregate(value, row)
-            case Ratio(numerator, denominator):
+            case Ratio(numerator, denominator, _, 0):
                 return self.value(Formula(numerator, "/", denominator), row)
+            case Ratio(numerator, denominator, prior, n):
+                (goals, total), (more, count) = self.value(numerator, row), self.value(denominator, row)
+                result = self._variable("V")
+                return [*goals, *more, f"{result} is ({total} + {n}*{_constant(prior)})/({count} + {n})"], result
             case Formula(left, operator, right):
                 (goals, first), (more, second) = self.value(left, row), self.value(right, row)
                 guard, result = [f"{second} =\\= 0"] * (operator == "/"), self._variable("V")
@@ -197,7 +202,9 @@ class _Writer:
         goals = []
         for step in path:
             initial = re.search("[A-Z]", step.target.upper())
-            goals.append(_goal(_link_name(step), row, row := self._variable(initial[0] if initial else "R")))
+            given, row = () if step.is_match else (row,), self._variable(initial[0] if initial else "R")
+            goals.append(_goal(_link_name(step), *given, row))
+            goals += [goal for test in step.shared for goal in self.test(test, row)]
         return goals, row
 
     def _variable(self, letter: str) -> str:

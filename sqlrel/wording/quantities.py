@@ -11,6 +11,7 @@ from sqlrel.language.ranges import selects_within
 from sqlrel.language.terms import Aggregate, Calendar, Constant, Day, Field, Ratio, Test, Value, Weight
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.flags import is_zero_or_one
+from sqlrel.wording.shrinkage import without_shrinkage
 
 _UNITS = (("year", 365.0), ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440))
 
@@ -95,6 +96,7 @@ def is_year(value: Value, number: float, is_first_edition: bool = False) -> bool
 
 def is_share(value: Value, is_first_edition: bool = False) -> bool:
     """Whether it is the share of some rows among others."""
+    value = without_shrinkage(value) or value
     if decayed := without_decay(value):
         return is_share(decayed[0], is_first_edition)
     if isinstance(value, Aggregate) and value.function == "avg" and not is_first_edition:
@@ -107,6 +109,7 @@ def is_share(value: Value, is_first_edition: bool = False) -> bool:
 
 def _unit(value: Value, averages: bool) -> Value:
     """The column whose values an aggregate such as "latest" returns, or with `averages` lies among."""
+    value = without_shrinkage(value) or value
     if isinstance(value, Aggregate) and value.of:
         keeps_unit = FUNCTIONS[value.function].picks or (averages and value.function in ("avg", "median"))
         return _unit(value.of, averages) if keeps_unit else value

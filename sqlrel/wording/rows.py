@@ -23,6 +23,7 @@ from sqlrel.language.terms import (
 from sqlrel.wording.comparisons import by_value, comparisons, containing
 from sqlrel.wording.context import Voice, bounds_a_count, counts_rows, is_bound
 from sqlrel.wording.flags import flagged, is_flag
+from sqlrel.wording.matches import Sharing, sharing
 from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, row_of, singular, with_article
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.times import about_time, ago, when
@@ -30,6 +31,7 @@ from sqlrel.wording.times import about_time, ago, when
 SIZE_COLUMN = "amount"  # which goes without saying: "payments over 5,000"
 _KIND_COLUMNS = ("type", "kind", "category", "status")  # whose value can stand before the noun: "fee payments"
 _PLAIN_WORD = re.compile(r"(?!(true|false|yes|none|null|other|missing|last|the|all|any|same)$)[a-z]{3,}")
+_NOTHING_SHARED = Sharing()
 
 Clause = tuple[Literal, ...]
 
@@ -39,7 +41,8 @@ def rows(
 ) -> str:
     """From the clause's last literal back to its first. `arrival` is the way to the first."""
     lookups = leading_lookups(clause)
-    owner = owner or owner_of(lookups)
+    is_match = clause[0].step.is_match  # its rows have no owner
+    is_definite, owner = is_match and is_one and bool(owner), "" if is_match else owner or owner_of(lookups)
     if not counted and (only := latest_row(voice, clause)):
         whose = f"the {owner}'s" if owner else "the"
         return f"{whose} {only[0]}, if it is {only[1]}"
@@ -55,13 +58,23 @@ def rows(
         if is_last and has_one_test and not counted and (n := _last_few(literal)):
             latest, is_one, literal = "latest " if n == 1 else f"last {n:,} ", n == 1, Literal(literal.step)
         these = latest + selected(voice, literal, before, is_one and is_last, is_other=joint != "following")
+        if literal.step.is_match:
+            these = latest + _matched(voice, literal, is_one and is_last, bool(latest) or (counted and is_last))
         if not phrase and owner:
             phrase = f"the {owner}'s {these}"
         else:
             these = "the " * bool(latest) + these
             phrase = f"{these}{',' * bool(literal.conditions)} {joint} {phrase}" if phrase else these
         joint = "of"
-    return phrase
+    return "the " * is_definite + phrase
+
+
+def _matched(voice: Voice, literal: Literal, is_one: bool, is_numbered: bool) -> str:
+    """A match's rows. "All" cannot follow a number, so there they are "3 markets overall"."""
+    if literal.step.shared:
+        return selected(voice, literal, is_one=is_one, shared=sharing(voice, literal.step))
+    these = selected(voice, literal, is_one=is_one)
+    return f"{these} overall" if is_one or is_numbered else f"all {these}"
 
 
 def latest_row(voice: Voice, clause: Clause) -> tuple[str, str] | None:
@@ -71,7 +84,8 @@ def latest_row(voice: Voice, clause: Clause) -> tuple[str, str] | None:
     if voice.is_first_edition or not is_direct(clause) or not 0 < len(others) < len(last.conditions):
         return None
     noun, wanted = noun_of(last.step), selected(voice, Literal(last.step, others), is_one=True)
-    return f"latest {noun}", f"one{wanted.removeprefix(noun)}" if wanted.startswith(noun) else with_article(wanted)
+    latest = _matched(voice, Literal(last.step), True, True) if last.step.is_match else noun
+    return f"latest {latest}", f"one{wanted.removeprefix(noun)}" if wanted.startswith(noun) else with_article(wanted)
 
 
 def so_many(voice: Voice, tests: Sequence[Test], clause: Clause, arrival: Path) -> str:
@@ -79,7 +93,14 @@ def so_many(voice: Voice, tests: Sequence[Test], clause: Clause, arrival: Path) 
     return f"{count} {rows(voice, clause, arrival, is_one, counted=True)}".lstrip()
 
 
-def selected(voice: Voice, literal: Literal, before: Path = (), is_one: bool = False, is_other: bool = True) -> str:
+def selected(
+    voice: Voice,
+    literal: Literal,
+    before: Path = (),
+    is_one: bool = False,
+    is_other: bool = True,
+    shared: Sharing = _NOTHING_SHARED,
+) -> str:
     """A literal's rows: "other fee payments over 5,000 with late delivery in the last 90 days"."""
     step, tests = literal.step, list(literal.conditions)
     returns = bool(before) and before[-1].source == step.target and not step.up
@@ -95,15 +116,17 @@ def selected(voice: Voice, literal: Literal, before: Path = (), is_one: bool = F
     sizes = [] if voice.names_size else [test for test in tests if _is_size(test)]
     for size in by_value(sizes):
         words.append("of " * (size[0].operator == "<=") + comparisons(voice, size))
-    return " ".join(words) + qualifiers(voice, [test for test in tests if test not in sizes], step, is_one)
+    return " ".join(words) + qualifiers(voice, [test for test in tests if test not in sizes], step, is_one, shared)
 
 
-def qualifiers(voice: Voice, tests: Sequence[Test], step: Step, is_one: bool = False) -> str:
+def qualifiers(
+    voice: Voice, tests: Sequence[Test], step: Step, is_one: bool = False, shared: Sharing = _NOTHING_SHARED
+) -> str:
     """What follows the noun, each part after a space."""
     times = about_time(voice, tests)
     texts = {test: text for test in tests if (text := containing(voice, test))}
     by_owner: dict[Path, list[Test]] = {(): []}
-    that, whose = [], list(texts.values())
+    that, whose = [], [*shared.whose, *texts.values()]
     for owner, test in (_split_owner(test) for test in tests if test not in times and test not in texts):
         if voice.is_first_edition or not is_flag(test):
             by_owner.setdefault(owner, []).append(test)
@@ -117,7 +140,8 @@ def qualifiers(voice: Voice, tests: Sequence[Test], step: Step, is_one: bool = F
     }
     whose += sorted(f"{owner_of(owner)} has {text}" for owner, text in have.items() if owner)
     relative = [f"that {' and '.join(that)}"] * bool(that) + [f"whose {each}" for each in whose]
-    parts = (have[()] and f"with {have[()]}", when(voice, times), " and ".join(relative))
+    own = " and ".join(filter(None, (*shared.have, have[()])))
+    parts = (own and f"with {own}", when(voice, times), " and ".join(relative))
     return "".join(f" {part}" for part in parts if part)
 
 

@@ -11,6 +11,7 @@ from sqlrel.wording.flags import answer_of, flagged, is_flag
 from sqlrel.wording.nouns import owner_of, row_of
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.rows import latest_row, leading_lookups, rows, so_many
+from sqlrel.wording.seasons import forecast_in
 
 
 def statement(voice: Voice, tests: Sequence[Test]) -> str:
@@ -32,8 +33,12 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
     owner = leading_lookups(value.clause)
     who, onward = owner_of(owner) or row_of(value.path[0].source, value.path[0].naming), value.clause[len(owner) :]
     count, is_one = describe_count(tests)
+    is_match = value.path[0].is_match
     if (latest := latest_row(voice, onward)) and count in ("", "exactly 1", "no"):
-        return f"the {who}'s {latest[0]} is {'not ' * (count == 'no')}{latest[1]}"
+        whose = "the" if is_match else f"the {who}'s"
+        return f"{whose} {latest[0]} is {'not ' * (count == 'no')}{latest[1]}"
+    if is_match:
+        return f"there {'is' if is_one else 'are'} {so_many(voice, tests, onward, owner)}"
     if len(onward) > 1 and (owner or any(each.step.up and not each.step.at_an_end for each in onward)):
         # Rows that far away are not the subject's own.
         far = rows(voice, onward, owner, is_one, counted=True, owner=who)
@@ -44,7 +49,7 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
 def subject(voice: Voice, value: Value) -> str:
     """With a comma to close an inserted phrase, so that the verb does not seem to belong to that."""
     text = voice.value(value)
-    return text + "," * (isinstance(value, Aggregate | Ratio) and ", " in text)
+    return text + "," * (", " in text and (isinstance(value, Aggregate | Ratio) or bool(forecast_in(value))))
 
 
 def or_missing(value: Value) -> str:
