@@ -1,4 +1,8 @@
-"""The model file: JSON with a format version, holding no rows, credentials or SQL that loading would run."""
+"""The model file: JSON with a format version, holding no rows, credentials or SQL that loading would run.
+
+Each format only added names to the one before, and a field that is left out has its default. So one reader opens them
+all, and an old model is saved again in the current format with nothing changed.
+"""
 
 import dataclasses
 import json
@@ -12,18 +16,18 @@ from sqlrel.language.terms import Holds, Test, Value, Weight, WeightTable, walk
 from sqlrel.language.validity import check_feature
 from sqlrel.models.codec import Shared, decode, encode
 from sqlrel.models.model import Model, Output
+from sqlrel.models.start import Start
 from sqlrel.models.training import Training
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.question import NO_QUESTION
 from sqlrel.schema.tables import Link
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def write_model(model: Model, path: PathLike) -> None:
     document = {
-        "format_version": _version_of(model),
+        "format_version": FORMAT_VERSION,
         **encode(
             dataclasses.replace(model, training=None), {Link: model.problem.schema.links, Problem: [model.problem]}
         ),
@@ -48,13 +52,6 @@ def _of_own_features(model: Model, training: Training) -> Training:
     own = set(_weight_tables(model.ensemble.features))
     kept = (each for each in training.distributions if own.issuperset(_weight_tables([each.value])))
     return dataclasses.replace(training, distributions=tuple(kept))
-
-
-def _version_of(model: Model) -> int:
-    """A model from an earlier format keeps it. The later wording came with version 3, and every new fit has it."""
-    if model.wording > 1 or model.threshold is not None or model.training:
-        return 3
-    return 1 if model.problem.question == NO_QUESTION else 2
 
 
 def read_model(path: PathLike) -> Model:
@@ -120,8 +117,26 @@ def _check(model: Model) -> None:
         raise ValueError("it has no trees")
     if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):
         raise ValueError("a tree's nodes do not fit together")
+    if ensemble.start:
+        _check_start(model, ensemble.start)
     if model.training:
         _check_training(model, model.training)
+
+
+def _check_start(model: Model, start: Start) -> None:
+    ensemble = model.ensemble
+    if ensemble.output is Output.MEAN:
+        raise ValueError("a mean of trees has no start")
+    if {len(term.slopes) for term in start.terms} != {len(ensemble.base)}:
+        raise ValueError("its start needs terms, each with a slope for every score")
+    if not all(0 <= i < len(ensemble.features) for i in (*start.features, *start.divided)):
+        raise ValueError("its start reads a feature that it does not have")
+    if any(term.low is not None and term.high is not None and term.low > term.high for term in start.terms):
+        raise ValueError("a term of its start has a low limit above the high one")
+    if start.factor and (model.classes or ensemble.output not in (Output.SUM, Output.EXP)):
+        raise ValueError("only a number can be a multiple of its start")
+    if start.factor and start.factor.floor <= 0:
+        raise ValueError("its start has no floor above 0")
 
 
 def _check_training(model: Model, training: Training) -> None:

@@ -38,6 +38,15 @@ class Start:
     terms: tuple[LinearTerm, ...]
     factor: Factor | None = None
 
+    @property
+    def features(self) -> list[int]:
+        """Those that its terms read."""
+        return sorted({term.feature for term in self.terms})
+
+    @property
+    def divided(self) -> tuple[int, ...]:
+        return self.factor.divided if self.factor else ()
+
     def estimate(self, values: np.ndarray) -> np.ndarray:
         """Example by output, from values that are feature by example."""
         total = np.full((values.shape[1], len(self.terms[0].slopes)), self.factor.level if self.factor else 0.0)
@@ -47,8 +56,8 @@ class Start:
 
     def tested(self, values: np.ndarray, estimate: np.ndarray) -> np.ndarray:
         """The values as the trees see them."""
-        if not self.factor or not self.factor.divided:
+        if not self.divided:
             return values
         relative = values.copy()
-        relative[list(self.factor.divided)] /= estimate[:, 0]
+        relative[list(self.divided)] /= estimate[:, 0]
         return relative

@@ -51,7 +51,7 @@ def document(folder):
 
 
 def test_a_model_file_holds_no_rows_and_no_location(folder, document):
-    assert document["format_version"] == 3
+    assert document["format_version"] == 4
     assert "secret" not in json.dumps(document) and folder.name not in json.dumps(document)
 
 
@@ -71,7 +71,7 @@ def test_a_model_with_no_database_says_how_to_get_one(folder):
         (lambda text: "1" * 5000, "not a model file"),
         (lambda text: SCHEMA, "not a model file"),
         (lambda text: "{}", "format_version"),
-        (lambda text: text.replace('"format_version":3', '"format_version":4'), "Upgrade"),
+        (lambda text: text.replace('"format_version":4', '"format_version":5'), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "NeuralClassifier"), "Upgrade"),
         (lambda text: text.replace("ForestClassifier", "ForestRegressor"), "damaged"),
         (lambda text: text.replace("ForestClassifier", "RuleBoostClassifier"), "damaged|Upgrade"),
