@@ -1,7 +1,8 @@
 """Distils a model into a few rules whose amounts add up to a score.
 
-The rules are fitted to the model's predictions, which are smoother than the labels, and are made of its own splits.
-Each is found by beam search, for the most that it can add once all amounts are fitted again.
+The rules are fitted to the model's predictions, which are smoother than the labels, and are made of its own splits
+and of cuts through the features that its start reads. Each is found by beam search, for the most that it can add
+once all amounts are fitted again.
 """
 
 from collections import defaultdict
@@ -16,9 +17,10 @@ from sqlrel.language.terms import length_of
 from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.rule_trees import Branch, branch_at, rule_tree
 from sqlrel.models.trees import LEAF
-from sqlrel.trees.thresholds import noise_of, threshold_between
+from sqlrel.trees.thresholds import noise_of, quantile_thresholds, threshold_between
 
 _MAX_SPLITS = 600
+_MAX_CUTS = 16  # of a feature that has no thresholds of its own in the trees
 _MAX_EXAMPLES = 10_000
 _BEAM = 5
 _MIN_SUPPORT = 0.01
@@ -46,23 +48,39 @@ def distil(model: Ensemble, values: np.ndarray, classify: bool, max_rules: int, 
     return _assemble(model, values, branches, amounts, output)
 
 
+def _candidate_splits(model: Ensemble, values: np.ndarray) -> list[Branch]:
+    """A linear term has no threshold, and one on a multiple of the start is none on the feature. Both get cuts."""
+    linear = {term.feature: term for term in model.start.terms} if model.start else {}
+    tested = {int(i) for tree in model.trees for i in tree.feature}
+    uncut = sorted(linear.keys() | tested.intersection(model.start.divided if model.start else ()))
+    cuts, n_each = [], int(np.clip(_MAX_SPLITS // 2 // max(len(uncut), 1), 2, _MAX_CUTS))
+    for i in uncut:
+        known, counts = np.unique(values[i, np.isfinite(values[i])], return_counts=True)
+        noise = 0.0 if is_exact(model.features[i]) else noise_of(float(np.abs(known).max(initial=0)))
+        for cut in quantile_thresholds(
+            known, counts, _MAX_CUTS if i in linear else n_each, not (known % 1).any(), noise
+        ):
+            cuts.append(Branch(i, float(cut), i in linear and linear[i].if_missing > cut, True))
+    return list(dict.fromkeys([*cuts, *_main_splits(model)]))[:_MAX_SPLITS]
+
+
 def _main_splits(model: Ensemble) -> list[Branch]:
-    """The splits that move the model's scores most."""
+    """The splits on the features' own values, those that move the model's scores most first."""
     moved: dict[Branch, float] = defaultdict(float)
     for tree in model.trees:
-        inner = np.flatnonzero(tree.feature != LEAF)
+        inner = np.flatnonzero(~np.isin(tree.feature, [LEAF, *(model.start.divided if model.start else ())]))
         children = tree.left[inner, None] + [0, 1]
         spread = (tree.weight[children] * ((tree.value[children] - tree.value[inner, None]) ** 2).sum(axis=2)).sum(1)
         for node, amount in zip(inner.tolist(), spread.tolist(), strict=True):
             moved[branch_at(tree, node, True)] += amount
-    return sorted(moved, key=lambda split: -moved[split])[:_MAX_SPLITS]
+    return sorted(moved, key=lambda split: -moved[split])
 
 
 class _Search:
     def __init__(
         self, model: Ensemble, values: np.ndarray, targets: np.ndarray, output: Output, max_conditions: int
     ) -> None:
-        splits = _main_splits(model)
+        splits = _candidate_splits(model, values)
         self.branches = [*splits, *(split._replace(right=False) for split in splits)]
         self.targets, self.output, self.max_conditions = targets, output, max_conditions
         self.rights = np.array([split.holds(values) for split in splits], dtype=float).reshape(-1, len(targets))

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from sqlrel.explain.start_text import IN_CLAUSES, IN_TEXT, as_tested, start_clauses, start_lines
 from sqlrel.export.queries import makes_predictions
 from sqlrel.language.ranges import Range, simplified
 from sqlrel.language.terms import Test, Value
-from sqlrel.models.model import Model, Output
+from sqlrel.models.model import Ensemble, Model, Output
 from sqlrel.models.rule_trees import branch_at, leaf_rules
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.wording.decisions import describe_threshold
@@ -22,10 +23,9 @@ def split_test(features: Sequence[Value], tree: Tree, node: int) -> Test:
 
 
 def model_text(model: Model, max_trees: int | None = None) -> str:
-    ensemble = model.ensemble
-    shown = ensemble.trees[:max_trees]
-    lines = []
-    for number, tree in enumerate(shown, start=1):
+    ensemble, start = as_tested(model.ensemble, IN_TEXT), model.ensemble.start
+    lines = start_lines(model.ensemble, start, lambda slopes: _leaf(model, slopes)) if start else []
+    for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
         lines.append(f"Tree {number} of {len(ensemble.trees)}")
         lines += _lines(ensemble.features, tree, lambda value: _leaf(model, value))
     return "\n".join([*lines, *threshold_lines(model)])
@@ -41,18 +41,28 @@ def model_clauses(model: Model, max_trees: int | None = None) -> str:
     if not makes_predictions(model):
         return "\n".join(map(feature_clause, ensemble.features))
     scored = ", ".join(map(repr, model.classes[-len(ensemble.base) :]))
-    combined = "mean" if ensemble.output is Output.MEAN else "sum"
     lines = [
-        f"% The score{f' of {scored}' * bool(scored)} is base plus the {combined} of the trees; a missing leaf is 0.",
+        f"% The score{f' of {scored}' * bool(scored)} is {_score(ensemble)}; a missing leaf is 0.",
         *["% The prediction is exp(score)."] * (ensemble.output is Output.EXP),
         *(f"% {' '.join(line.splitlines())}" for line in threshold_lines(model)),
         rule_clause("base", _amounts(ensemble.base), ()),
+        *(start_clauses(ensemble, ensemble.start) if ensemble.start else ()),
     ]
-    for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
-        for leaf, conditions in leaf_rules(ensemble.features, tree):
+    tested = as_tested(ensemble, IN_CLAUSES)
+    for number, tree in enumerate(tested.trees[:max_trees], start=1):
+        for leaf, conditions in leaf_rules(tested.features, tree):
             if tree.value[leaf].any():
                 lines.append(rule_clause(f"tree_{number}", _amounts(tree.value[leaf].tolist()), conditions))
     return "\n".join(lines)
+
+
+def _score(ensemble: Ensemble) -> str:
+    trees = f"base plus the {'mean' if ensemble.output is Output.MEAN else 'sum'} of the trees"
+    if not ensemble.start:
+        return trees
+    if not ensemble.start.factor:
+        return f"{trees} and of the terms"
+    return f"log({IN_CLAUSES}) plus {trees}" if ensemble.output is Output.EXP else f"{IN_CLAUSES} times ({trees})"
 
 
 def _amounts(values: Sequence[float]) -> list[float]:
@@ -91,7 +101,8 @@ def _outcomes(tree: Tree, leaf: Callable[[np.ndarray], str]) -> list[str | None]
 
 def _leaf(model: Model, value: np.ndarray) -> str:
     if model.ensemble.output is not Output.MEAN:
-        number = "the log of the prediction" if model.ensemble.output is Output.EXP else "the prediction"
+        number = "the factor" if model.ensemble.start and model.ensemble.start.factor else "the prediction"
+        number = f"the log of {number}" if model.ensemble.output is Output.EXP else number
         names = model.classes[-len(value) :] if model.classes else [number]
         return (
             ", ".join(f"{amount:+.3g} for {name}" for name, amount in zip(names, value, strict=True) if amount) or "0"

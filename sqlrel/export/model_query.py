@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export import trees
+from sqlrel.export import start, trees
 from sqlrel.export.scored_rows import (
     Cutoff,
     identifying_columns,
@@ -231,33 +231,74 @@ class Export:
         is_readable = trees.n_splits(ensemble) <= trees.MAX_READABLE_SPLITS
         wanted = feature_names(self.model)
         names = [self.names.unique(name if is_readable else f"f{i + 1}") for i, name in enumerate(wanted)]
-        source, scores, so_far = self.examples, [nodes.literal(base) for base in ensemble.base], list[str]()
+        source, scores = self.examples, [nodes.literal(base) for base in ensemble.base]
+        so_far, estimates = list[str](), list[str]()  # the columns that hold the trees' sums, and the start
         for groups in self._batches():
-            tested = trees.features_tested(ensemble, groups)
-            named, kept = {names[i]: ensemble.features[i] for i in tested}, [*self.own, *so_far]
-            scope, columns = self._compute(source, kept, named)
-            query = self.statement.described(scope.select({**nodes.columns_of(self.examples, kept), **columns}), named)
-            source = self._step("features", query, "What the trees ask about")
-            features = {i: nodes.column(source, names[i]) for i in tested}
-            starts = list(nodes.columns_of(source, so_far).values()) or scores
-            sums = [trees.add_trees(self.dialect, ensemble, groups, features, k, to) for k, to in enumerate(starts)]
-            source, scores = self._stage("score", source, sums, "The sum of the trees")
+            tested = {i: names[i] for i in trees.features_tested(ensemble, groups)}
+            terms = {i: names[i] for i in ensemble.start.features} if ensemble.start and not estimates else {}
+            source = self._add_features(source, terms | tested, [*so_far, *estimates])
+            if terms:
+                source, estimates = self._add_start(source, terms, list(tested.values()))
+            if not groups:
+                break
+            source, features = self._as_tested(source, tested, so_far, estimates)
+            sums = list(nodes.columns_of(source, so_far).values()) or scores
+            sums = [trees.add_trees(self.dialect, ensemble, groups, features, k, to) for k, to in enumerate(sums)]
+            source, scores = self._stage("score", source, sums, "The sum of the trees", estimates)
             so_far = [score.name for score in scores]
-        return source, scores
+        if not ensemble.start:
+            return source, scores
+        pairs = zip(scores, nodes.columns_of(source, estimates).values(), strict=True)
+        scores = [start.with_trees(ensemble.start, ensemble.output, *pair) for pair in pairs]
+        return self._stage("score", source, scores, start.how_combined(ensemble.start, ensemble.output))
+
+    def _add_features(self, source: str, names: Mapping[int, str], kept: Sequence[str]) -> str:
+        ensemble, kept = self.model.ensemble, [*self.own, *kept]
+        named = {names[i]: ensemble.features[i] for i in sorted(names)}
+        scope, columns = self._compute(source, kept, named)
+        query = self.statement.described(scope.select({**nodes.columns_of(self.examples, kept), **columns}), named)
+        return self._step("features", query, f"What {'the start and ' * bool(ensemble.start)}the trees ask about")
+
+    def _add_start(self, source: str, names: Mapping[int, str], kept: Sequence[str]) -> tuple[str, list[str]]:
+        """The step that has each output's start, and those columns."""
+        ensemble, features = self.model.ensemble, {i: nodes.column(source, name) for i, name in names.items()}
+        assert ensemble.start
+        sums = start.estimates(self.dialect, ensemble, ensemble.start, features)
+        source, columns = self._stage("start", source, sums, "The start: a first estimate from linear terms", kept)
+        return source, [column.name for column in columns]
+
+    def _as_tested(
+        self, source: str, names: Mapping[int, str], kept: Sequence[str], estimates: Sequence[str]
+    ) -> tuple[str, dict[int, Node]]:
+        """The step that has these features as the trees see them, and each one's column."""
+        linear = self.model.ensemble.start
+        if divided := [i for i in names if linear and i in linear.divided]:
+            multiples = {i: self.names.unique(f"per_start_{names[i]}") for i in divided}
+            amount = nodes.column(source, estimates[0])
+            quotients = {name: nodes.divide(nodes.column(source, names[i]), amount) for i, name in multiples.items()}
+            passed = [*self.own, *kept, *estimates, *(name for i, name in names.items() if i not in multiples)]
+            query = nodes.select({**nodes.columns_of(source, passed), **quotients}, nodes.relation(source))
+            source = self._step("multiples", query, "The features that the trees test as multiples of the start")
+            names = {**names, **multiples}
+        return source, {i: nodes.column(source, name) for i, name in names.items()}
 
     def _batches(self) -> list[list[range]]:
-        """The groups of trees, in runs whose features fit in one SELECT."""
+        """The groups of trees, in runs whose features fit in one SELECT. A start needs a run, if only an empty one."""
         ensemble, most = self.model.ensemble, max_features(self.model, self.dialect)
+        if ensemble.start:
+            most -= len(ensemble.start.features) + len(ensemble.base)
         batches: list[list[range]] = []
         for group in trees.tree_groups(ensemble, most):
             if not batches or len(trees.features_tested(ensemble, [*batches[-1], group])) > most:
                 batches.append([])
             batches[-1].append(group)
-        return batches
+        return batches or [[]] * bool(ensemble.start)
 
-    def _stage(self, role: str, source: str, values: Sequence[Node], note: str) -> tuple[str, list[Node]]:
+    def _stage(
+        self, role: str, source: str, values: Sequence[Node], note: str, kept: Sequence[str] = ()
+    ) -> tuple[str, list[Node]]:
         named = {self.names.unique(role): value for value in values}
-        query = nodes.select({**nodes.columns_of(source, self.own), **named}, nodes.relation(source))
+        query = nodes.select({**nodes.columns_of(source, [*self.own, *kept]), **named}, nodes.relation(source))
         name = self._step(f"{role}s", query, note)
         return name, list(nodes.columns_of(name, named).values())
 

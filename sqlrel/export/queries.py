@@ -108,7 +108,8 @@ def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
     export, ensemble, target = Export(model, dialect, scored), model.ensemble, model.problem.target
     meanings = [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
     outputs = dict(zip(prediction_names(model, dialect), meanings, strict=True))
-    size = f"{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
+    terms = f"{_several(len(ensemble.start.terms), 'linear term')} and " if ensemble.start else ""
+    size = f"{terms}{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
     over = f" over the next {model.problem.question.horizon}" * model.problem.question.computes_label
     title = f"Predicts {target}{over} with {size}"
     return _query(export, export.predictions(), "predictions", title, outputs)

@@ -9,7 +9,7 @@ A match has no link: its table is a predicate over one row, which is then compar
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import (
@@ -61,6 +61,38 @@ def rule_clause(name: str, arguments: Iterable[Constant], conditions: Iterable[R
     return f"{head} :- {', '.join(body)}." if body else f"{head}."
 
 
+def linear_clause(
+    name: str,
+    feature: Value,
+    slopes: Sequence[float],
+    centre: float,
+    if_missing: float,
+    limits: tuple[float | None, float | None],
+) -> str:
+    """`name(X, amounts...)`: each slope times how far the feature, held within its limits, lies above the centre."""
+    writer = _Writer()
+    goals, limited = writer.value(feature, _EXAMPLE)
+    for function, limit in zip(("max", "min"), limits, strict=True):
+        limited = limited if limit is None else _goal(function, limited, _rounded(limit))
+    held, *amounts = (writer.variable(letter) for letter in ("V", *"T" * len(slopes)))
+    body = [f"({', '.join(goals)} -> {held} is {limited} ; {held} = {_rounded(if_missing)})"]
+    offset = f"({held} {'+' if centre < 0 else '-'} {_rounded(abs(centre))})"
+    body += [f"{amount} is {_rounded(slope)}*{offset}" for amount, slope in zip(amounts, slopes, strict=True)]
+    return f"{_goal(name, _EXAMPLE, *amounts)} :- {', '.join(body)}."
+
+
+def floored_sum_clause(name: str, level: float, terms: Sequence[str], floor: float) -> str:
+    """`name(X, S)`: the level plus what those predicates give, and at least the floor."""
+    amounts = [f"T{number + 1}" for number in range(len(terms))]
+    goals = [_goal(term, _EXAMPLE, amount) for term, amount in zip(terms, amounts, strict=True)]
+    total = _goal("max", " + ".join([_rounded(level), *amounts]), _rounded(floor))
+    return f"{_goal(name, _EXAMPLE, 'S')} :- {', '.join(goals)}, S is {total}."
+
+
+def _rounded(number: float) -> str:
+    return _constant(float(f"{number:.4g}"))
+
+
 class _Writer:
     """Writes the goals of one clause, in which no variable is used for two things."""
 
@@ -72,19 +104,19 @@ class _Writer:
         match value:
             case Field() | Age() | Day():
                 goals, owner = self._follow(value.via, row)
-                goals.append(_goal(value.column, owner, result := self._variable("V")))
+                goals.append(_goal(value.column, owner, result := self.variable("V")))
                 if not isinstance(value, Field):
                     arguments = (_EXAMPLE, result) if isinstance(value, Age) else (result,)
-                    goals.append(_goal(type(value).__name__.lower(), *arguments, result := self._variable("V")))
+                    goals.append(_goal(type(value).__name__.lower(), *arguments, result := self.variable("V")))
                 return goals, result
             case Calendar(part):
-                return [_goal(f"cutoff_{part}", _EXAMPLE, result := self._variable("V"))], result
+                return [_goal(f"cutoff_{part}", _EXAMPLE, result := self.variable("V"))], result
             case Recency():
-                return [_goal("recency", _EXAMPLE, row, result := self._variable("N"))], result
+                return [_goal("recency", _EXAMPLE, row, result := self.variable("N"))], result
             case Earlier(n_horizons, _, via, label):
                 goals, owner = self._follow(via, row)
                 given = (owner, str(n_horizons), *(() if label is None else (_constant(label),)))
-                return [*goals, _goal("earlier_outcome", *given, result := self._variable("V"))], result
+                return [*goals, _goal("earlier_outcome", *given, result := self.variable("V"))], result
             case Holds(test):
                 return self._truth(self.test(test, row))
             case Aggregate(function="exists"):
@@ -95,11 +127,11 @@ class _Writer:
                 return self.value(Formula(numerator, "/", denominator), row)
             case Ratio(numerator, denominator, prior, n):
                 (goals, total), (more, count) = self.value(numerator, row), self.value(denominator, row)
-                result = self._variable("V")
+                result = self.variable("V")
                 return [*goals, *more, f"{result} is ({total} + {n}*{_constant(prior)})/({count} + {n})"], result
             case Formula(left, operator, right):
                 (goals, first), (more, second) = self.value(left, row), self.value(right, row)
-                guard, result = [f"{second} =\\= 0"] * (operator == "/"), self._variable("V")
+                guard, result = [f"{second} =\\= 0"] * (operator == "/"), self.variable("V")
                 return [*goals, *more, *guard, f"{result} is {first}{operator}{second}"], result
             case Elapsed(start, end):
                 return self._applied("days_between", [Field(each.column, each.via) for each in (start, end)], row)
@@ -171,11 +203,11 @@ class _Writer:
     def _applied(self, name: str, values: list[Value], row: str, *constants: Constant) -> tuple[list[str], str]:
         """A predicate over the row's values, the constants and a result."""
         read = [self.value(each, row) for each in values]
-        goal = _goal(name, *(each for _, each in read), *map(_constant, constants), result := self._variable("V"))
+        goal = _goal(name, *(each for _, each in read), *map(_constant, constants), result := self.variable("V"))
         return [*(each for goals, _ in read for each in goals), goal], result
 
     def _truth(self, goals: list[str]) -> tuple[list[str], str]:
-        result = self._variable("V")
+        result = self.variable("V")
         return [f"({', '.join(goals)} -> {result} = 1 ; {result} = 0)"], result
 
     def _aggregate(self, aggregate: Aggregate, row: str) -> tuple[list[str], str]:
@@ -186,7 +218,7 @@ class _Writer:
             goals += reading
         elif aggregate.function == "instances" and len(rows) > 1:
             counted = f"[{','.join(rows)}]"
-        result = self._variable("N" if measure is None else "V")
+        result = self.variable("N" if measure is None else "V")
         return [f"{aggregate.function}({counted}, {_grouped(goals)}, {result})"], result
 
     def _rows(self, aggregate: Aggregate, row: str) -> tuple[list[str], list[str]]:
@@ -202,12 +234,12 @@ class _Writer:
         goals = []
         for step in path:
             initial = re.search("[A-Z]", step.target.upper())
-            given, row = () if step.is_match else (row,), self._variable(initial[0] if initial else "R")
+            given, row = () if step.is_match else (row,), self.variable(initial[0] if initial else "R")
             goals.append(_goal(_link_name(step), *given, row))
             goals += [goal for test in step.shared for goal in self.test(test, row)]
         return goals, row
 
-    def _variable(self, letter: str) -> str:
+    def variable(self, letter: str) -> str:
         self._used[letter] += 1
         return letter if self._used[letter] == 1 else f"{letter}{self._used[letter]}"
 
