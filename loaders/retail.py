@@ -5,14 +5,8 @@ from pathlib import Path
 from loaders.command import run
 from loaders.parquet import load_parquet
 
-ROWS = {
-    "tables/customer": 4_372,
-    "tables/product": 4_070,
-    "tables/invoice": 25_900,
-    "tables/line": 541_909,
-    "tasks/churn": 18_325,
-    "tasks/spend": 18_325,
-}
+TABLES = {"tables/customer": 4_372, "tables/product": 4_070, "tables/invoice": 25_900, "tables/line": 541_909}
+ROWS = {**TABLES, "tasks/churn": 18_325, "tasks/spend": 18_325}
 
 
 def load(raw: Path, out: Path, *, overwrite: bool = False) -> None:

@@ -17,3 +17,9 @@ def require(name: str) -> Path:
             pytest.fail(reason, pytrace=False)
         pytest.skip(reason)
     return folder
+
+
+def files_of(name: str) -> list[Path]:
+    """The Parquet files that the schema file of this name describes."""
+    folder, labels = require(name.split("-")[0]), "more" if name == "retail-demand" else "tasks"
+    return [*folder.glob("tables/*.parquet"), *folder.glob(f"{labels}/*.parquet")]

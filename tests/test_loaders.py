@@ -15,7 +15,7 @@ from loaders.delimited import read_records
 from loaders.prolog import Compound, read_facts
 from loaders.rawfile import LoadError, Place
 from loaders.table import Table
-from tests.datasets import require
+from tests.datasets import files_of, require
 
 ROOT = Path(__file__).resolve().parents[1]
 NAMES = ["mutagenesis", "carcinogenesis", "dsstox", "financial", "trains", "f1"]
@@ -37,7 +37,7 @@ def saved(tmp_path, content, name="sample.pl"):
 
 
 def assert_equals_reference(name, database):
-    files = [*require(name).glob("tables/*.parquet"), *require(name).glob("tasks/*.parquet")]
+    files = files_of(name)
     with duckdb.connect(str(database), read_only=True) as db:
         assert {row[0] for row in db.sql("SHOW TABLES").fetchall()} == {file.stem for file in files}
         for file in files:

@@ -24,6 +24,12 @@ UNDECLARED = {
     "icu": {"measurement.record_id"},
     "citeseer": set(),
     "nycflights13": {"flights.tailnum", "flights.dest", "flights.origin,time_hour"},
+    "retail-demand": set(),
+    "bitcoin": set(),
+    "effort": set(),
+    "housing": set(),
+    "inspections": set(),
+    "lahman": set(),
 }
 
 
@@ -34,7 +40,7 @@ def joined(columns):
 @pytest.mark.parametrize("name", UNDECLARED)
 def test_the_database_has_every_row_and_key_and_the_links_that_hold(name, tmp_path):
     out = tmp_path / "out.duckdb"
-    importlib.import_module(f"loaders.{name}").load(require(name), out)
+    importlib.import_module(f"loaders.{name.replace('-', '_')}").load(require(name.split("-")[0]), out)
     assert_equals_reference(name, out)
     with duckdb.connect(str(out), read_only=True) as db:
         declared = db.sql(

@@ -8,16 +8,17 @@ import pytest
 import sqlrel
 from sqlrel.findings import Severity
 from tests.checks.support import found
-from tests.datasets import require
+from tests.datasets import files_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
+WITH_A_CUTOFF = "bitcoin effort f1 financial housing icu inspections lahman nycflights13 retail retail-demand travel"
 
 
 def opened(name, *tables):
     connection = duckdb.connect()
-    for file in require(name).glob("ta*s/*.parquet"):
+    for file in files_of(name):
         if not tables or file.stem in tables:
             connection.read_parquet(str(file)).create(f'"{file.stem}"')
     return connection
@@ -37,7 +38,7 @@ def test_the_flights_departure_delay_is_questioned_with_no_schema_file():
     assert "flights.dep_delay" in finding.columns
 
 
-@pytest.mark.parametrize("name", ["f1", "financial", "icu", "nycflights13", "retail", "travel"])  # those with a cutoff
+@pytest.mark.parametrize("name", WITH_A_CUTOFF.split())
 def test_a_data_set_with_its_schema_file_draws_no_leak_finding(name):
     task = sqlrel.Task(sqlrel.connect(opened(name), SCHEMAS / f"{name}.toml"))
     assert [str(each) for each in task._findings if each.severity is not Severity.WARNING] == []
