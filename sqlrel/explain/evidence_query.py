@@ -43,6 +43,8 @@ from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 from sqlrel.wording.english import describe
+from sqlrel.wording.matches import step_label
+from sqlrel.wording.shrinkage import without_shrinkage
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
     scope = example_scope(statement, name)
     while isinstance(feature, Holds):
         feature = feature.test.value
+    feature = without_shrinkage(feature) or feature  # the prior rows are not in the database
     if isinstance(feature, Aggregate):
         return _aggregated(scope, feature, None)
     if isinstance(feature, Earlier):
@@ -219,7 +222,7 @@ def _aggregated(
             held[attribute] = headings[attribute] = shown[-1]
         columns[held[attribute]] = node
     row_ids = {names.unique("row"): node for node in (() if counts_instances else identity)}
-    way = " > ".join([problem.table, *(step.target for step in path)])
+    way = " > ".join([problem.table, *map(step_label, path)])
     visible = statement.dialect.computed_once(scope.select({**columns, **row_ids}))
     joined = JoinedRows(
         statement.add(table.name, "rows", visible, f"The visible rows along {way}"), (), held, (*row_ids,)

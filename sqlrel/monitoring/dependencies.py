@@ -41,6 +41,11 @@ def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator
     """Of a term on a row of `table`, by default the example. They include the columns that it joins by."""
     table = table or problem.table
     match term:
+        case Step(is_match=True):
+            if time := problem.schema.table(term.target).time:  # a count of all its rows reads nothing else
+                yield Reading((term.target, time))
+            for test in term.shared:
+                yield from readings(problem, test, term.target)
         case Step():
             yield from (Reading((term.link.table, name)) for name in term.link.columns)
             yield from (Reading((term.link.to, name)) for name in term.link.to_columns)
@@ -82,17 +87,18 @@ def places_of_question(problem: Problem) -> set[Place]:
 def column_summaries(problem: Problem, features: Iterable[Value]) -> dict[Place, Value]:
     """For each number or category that the features read, one value per example that shows the column as it is."""
     found: dict[Place, Value] = {}
-    for feature in features:
-        for summary in _summaries(problem, feature):
-            if place := summarised_column(problem, summary):
-                found.setdefault(place, summary)
+    summaries = (summary for feature in features for summary in _summaries(problem, feature))
+    # Many examples share a match's rows, so an average over them shows a change less surely than any other.
+    for summary in sorted(summaries, key=lambda each: isinstance(each, Aggregate) and each.path[0].is_match):
+        if place := summarised_column(problem, summary):
+            found.setdefault(place, summary)
     return found
 
 
 def _summaries(problem: Problem, feature: Value) -> Iterator[Value]:
-    if not (aggregates := list(aggregates_in(feature))):
-        yield from _own_fields(feature)
-    for aggregate in aggregates:
+    yield from _own_fields(feature)
+    for aggregate in aggregates_in(feature):
+        yield from matched_by(aggregate.path[0])
         attributes = [Attribute(position, test.value) for position, test in aggregate.conditions]
         for position, value in filter(None, [aggregate.measure, *attributes]):
             path = aggregate.path[: position + 1]
@@ -101,6 +107,11 @@ def _summaries(problem: Problem, feature: Value) -> Iterator[Value]:
                     yield Field(field.column, (*path, *field.via))
                 elif not is_category(problem, path[-1].target, field):
                     yield over(path, "avg", Attribute(position, field))
+
+
+def matched_by(step: Step) -> list[Field]:
+    """The example's fields whose values a match's rows share."""
+    return [test.operand.field for test in step.shared if isinstance(test.operand, Own)]
 
 
 def _own_fields(term: Term) -> Iterator[Field]:

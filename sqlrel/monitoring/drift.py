@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sqlrel.compute.examples import Examples
-from sqlrel.compute.values import path_of
+from sqlrel.compute.values import compute, path_of
 from sqlrel.findings import Finding, Severity
-from sqlrel.language.terms import Earlier, Holds, Value, aggregates_in, walk
+from sqlrel.language.terms import Earlier, Holds, Path, Value, aggregates_in, walk
 from sqlrel.models.model import Model
 from sqlrel.models.training import Distribution
-from sqlrel.monitoring.dependencies import accumulates, places_read, summarised_column
+from sqlrel.monitoring.dependencies import accumulates, matched_by, places_read, summarised_column
 from sqlrel.monitoring.distributions import MAX_EXAMPLES, columns_for, memberships
 from sqlrel.monitoring.faults import LEAST_UNIT_FACTOR, changed_unit, missing_values, new_category
 from sqlrel.search.categories import entities_of
@@ -75,7 +75,14 @@ def _n_independent(examples: Examples, value: Value, column: np.ndarray) -> int:
     if any(isinstance(term, Earlier) and term.via for term in walk(value)):
         return len(pd.unique(column))
     paths = {path_of(examples.problem, each) for each in aggregates_in(value)}
-    return min((len(examples.owners(path)[OWNER].unique()) for path in paths if path), default=len(column))
+    return min((_n_groups(examples, path) for path in paths if path), default=len(column))
+
+
+def _n_groups(examples: Examples, path: Path) -> int:
+    if not path[0].is_match:
+        return len(examples.owners(path)[OWNER].unique())
+    shared = compute(examples, (), matched_by(path[0]))
+    return len(set(zip(*(column.to_pylist() for column in shared), strict=True))) or 1
 
 
 def _with_time(model: Model, before: Distribution, elapsed: float) -> float:

@@ -41,6 +41,7 @@ class Effect:
     output: int  # the class that is shown
     overall: float
     groups: list[Group]
+    is_term: bool = False  # of the model's start
 
     @property
     def weights(self) -> list[str]:
@@ -69,7 +70,9 @@ def effect_of(study: Study, index: int, class_names: Sequence[str]) -> Effect:
         Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if study.predicts else None)
         for label, rows in groups
     ]
-    return Effect(feature, study.model.ensemble.importances[index], output, float(truth[:, output].mean()), shown)
+    ensemble = study.model.ensemble
+    is_term = ensemble.start is not None and index in ensemble.start.features
+    return Effect(feature, ensemble.importances[index], output, float(truth[:, output].mean()), shown, is_term)
 
 
 def _by_range(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:

@@ -8,6 +8,7 @@ import pandas as pd
 from sqlrel.explain.evidence import Evidence
 from sqlrel.explain.format_rows import with_dates
 from sqlrel.language.terms import Aggregate, Holds, Ratio
+from sqlrel.wording.shrinkage import without_shrinkage
 
 _MOST_ROWS = 12  # more are cut to `_N_ROWS`, so that the line for the rest always stands for several
 _N_ROWS = 8
@@ -40,7 +41,8 @@ def _totals(found: Evidence, marked: pd.DataFrame, n_shown: int) -> list[tuple[s
     feature = found.feature
     while isinstance(feature, Holds):
         feature = feature.test.value
-    aggregate = feature.numerator if isinstance(feature, Ratio) else feature
+    plain = without_shrinkage(feature) or feature
+    aggregate = plain.numerator if isinstance(plain, Ratio) else plain
     function = aggregate.function if isinstance(aggregate, Aggregate) else None
     adds_up = [
         values.dtype.kind in "iufb" and (name == found.part or function in ("sum", "avg", "instances"))
@@ -62,6 +64,10 @@ def _totals(found: Evidence, marked: pd.DataFrame, n_shown: int) -> list[tuple[s
         totals.append(("In the share", sums(marked[marked[found.part] == 1])))
     if n > 1 and function == "count_distinct" and not found.part:
         totals.append(("Different", [str(marked.iloc[:, 0].nunique())]))
+    if isinstance(feature, Ratio) and feature.prior_rows and any(adds_up):
+        total = marked.iloc[:, -1].astype(float).sum() + feature.prior * feature.prior_rows
+        label = f"With {feature.prior_rows:,} more at {cell(feature.prior)}"
+        totals.append((label, [*[""] * (len(adds_up) - 1), cell(total / (n + feature.prior_rows))]))
     return totals
 
 

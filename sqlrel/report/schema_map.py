@@ -1,12 +1,14 @@
 """Lays the schema out from the examples' table, with the importance that flows along each link."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlrel.language.terms import Aggregate, Path, Step, Term, children, walk
 from sqlrel.markup import visible
 from sqlrel.models.model import Model
-from sqlrel.schema.tables import Link, Schema
+from sqlrel.schema.tables import Link
+from sqlrel.wording.matches import step_label
 
 _MAX_TABLES = 16
 _FILLED_UP_TO = 9  # with tables that the model does not use
@@ -39,6 +41,14 @@ class Line:
     curve: str  # an SVG path
     share: float
 
+    @property
+    def is_match(self) -> bool:
+        return not self.link.columns
+
+    @property
+    def title(self) -> str:
+        return f"Rows of {self.link.table} that are matched by their values" if self.is_match else str(self.link)
+
 
 @dataclass(frozen=True)
 class SchemaMap:
@@ -58,17 +68,19 @@ def map_schema(model: Model) -> SchemaMap:
     by_path: dict[tuple[str, ...], float] = defaultdict(float)
     for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
         steps = [term for term in walk(feature) if isinstance(term, Step)]
-        tables = (problem.table, *(step.target for step in longest_path(feature)))
+        path = longest_path(feature)
         # Generated examples are no table that the reader knows, so their paths start at the entities.
-        by_path[(tables[1:] or (root,)) if problem.question.entity else tables] += importance
-        for link in {step.link for step in steps}:
+        onward = path[1:] if problem.question.entity and path and not path[0].is_match else path
+        by_path[root, *map(step_label, onward)] += importance
+        for link in {Link(step.target, (), root, ()) if step.is_match else step.link for step in steps}:
             by_link[link] += importance
         for table in {step.target for step in steps}:
             by_table[table] += importance
-    places = _places(root, _spanning_tree(schema, root, by_link))
+    links = [*schema.links, *sorted((link for link in by_link if not link.columns), key=lambda link: link.table)]
+    places = _places(root, _spanning_tree(links, root, by_link))
     # Levels run down or across, whichever is narrower, for the sake of phones.
     down = max(lane for _, lane in places.values()) <= max(level for level, _ in places.values()) + 1
-    boxes, lines = _drawing(schema, places, down, by_link, by_table)
+    boxes, lines = _drawing(links, places, down, by_link, by_table)
     main = sorted(by_path.items(), key=lambda item: -item[1])[:_N_PATHS]
     return SchemaMap(
         list(boxes.values()),
@@ -91,7 +103,7 @@ def longest_path(term: Term) -> Path:
 
 
 def _drawing(
-    schema: Schema,
+    links: Sequence[Link],
     places: dict[str, tuple[int, float]],
     down: bool,
     by_link: dict[Link, float],
@@ -103,7 +115,7 @@ def _drawing(
         for name, (level, lane) in places.items()
     }
     lines, parallel = [], Counter[frozenset[str]]()
-    for link in sorted(schema.links, key=lambda link: -by_link[link]):
+    for link in sorted(links, key=lambda link: -by_link[link]):
         ends = frozenset((link.table, link.to))
         if ends <= corners.keys() and parallel[ends] < len(_PARALLEL):
             points = _curve(corners[link.table], corners[link.to], depth, breadth, _PARALLEL[parallel[ends]])
@@ -117,9 +129,9 @@ def _drawing(
     return boxes, lines[::-1]  # the heaviest on top
 
 
-def _spanning_tree(schema: Schema, root: str, by_link: dict[Link, float]) -> dict[str, list[str]]:
+def _spanning_tree(links: Sequence[Link], root: str, by_link: dict[Link, float]) -> dict[str, list[str]]:
     """Each drawn table's children. The tables that matter are chosen first, then the nearest."""
-    steps = [Step(link, up) for link in schema.links for up in (True, False)]
+    steps = [Step(link, up) for link in links for up in (True, False)]
     ends = [(step.source, step.target, by_link[step.link]) for step in steps]
     chosen = {root: 0}
     while len(chosen) < _MAX_TABLES and (onward := [end for end in ends if end[0] in chosen and end[1] not in chosen]):

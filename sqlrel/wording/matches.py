@@ -14,7 +14,7 @@ class Sharing(NamedTuple):
 
 def sharing(voice: Voice, step: Step) -> Sharing:
     same, same_as, whose = [], [], []
-    for theirs, ours in shared_names(step):
+    for theirs, ours in _shared_names(step):
         if theirs in (ours, [voice.example, *ours]) or (theirs, ours) == ([voice.example], ["id"]):
             same.append(" ".join(theirs))
         elif ours[-len(theirs) :] == theirs:
@@ -26,7 +26,15 @@ def sharing(voice: Voice, step: Step) -> Sharing:
     return Sharing((*[f"the same {' and '.join(same)}"] * bool(same), *same_as), tuple(whose))
 
 
-def shared_names(step: Step) -> list[tuple[list[str], list[str]]]:
+def step_label(step: Step) -> str:
+    """For a list of tables along a path: "market", "market (all)", "inspection (same zip)"."""
+    if not step.is_match:
+        return step.target
+    shared = " and ".join(" ".join(theirs) for theirs, _ in _shared_names(step))
+    return f"{step.target} ({f'same {shared}' if shared else 'all'})"
+
+
+def _shared_names(step: Step) -> list[tuple[list[str], list[str]]]:
     """For each shared value, the nouns that lead to it from a matched row and from the example."""
     return sorted(
         (_nouns(test.value), _nouns(test.operand.field))

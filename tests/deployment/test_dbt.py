@@ -16,8 +16,9 @@ from sqlrel.export.dbt import write_dbt
 from sqlrel.export.queries import DIALECTS
 from sqlrel.language.terms import Field
 from tests.deployment.agreement import assert_views_agree
-from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
+from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
 from tests.deployment.exporting import exists, export, with_classes
+from tests.deployment.starts import with_start
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -81,6 +82,14 @@ def test_the_project_builds_and_gives_the_same_rows(dbt, new_database, tmp_path)
     assert {name for _, name in node["sources"]} == {"member", "visit"}
     descriptions = [node["columns"][name]["description"] for name in model.get_feature_names_out()]
     assert descriptions == [str(feature) for feature in model.features_]
+
+
+def test_a_model_with_a_start_builds(dbt, new_database, tmp_path):
+    engine, project = new_database("duckdb"), tmp_path / "project"
+    task = club_on(engine, tmp_path, few_features).task
+    export(model := with_start(task, every_function(task), "factor"), "--dbt", project)
+    build(dbt, project, engine.place)
+    assert_views_agree(engine, model)
 
 
 @pytest.mark.full

@@ -1,0 +1,69 @@
+"""The rows behind a match, a shrunk mean and a seasonal forecast give its value back."""
+
+import pandas as pd
+import pytest
+
+from sqlrel.report.evidence import rows_of
+from tests.deployment.starts import with_start
+from tests.estimators.support import NUMBER, open_task, run_sql
+from tests.explanations.matched import matched_features
+
+pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+
+
+@pytest.fixture(scope="module")
+def explained(small_shop):
+    """The features, an example that has them all, its explanation, and its value of each."""
+    task = open_task(*small_shop, NUMBER)
+    features, (X, _) = matched_features(task._problem), task.examples()
+    model = with_start(task, features, "factor")
+    example = X[model.transform(X).notna().all(axis=1).to_numpy()].tail(1)
+    why = model.explain(example)[0]
+    return features, example.iloc[0], why, {reason.feature: reason.value for reason in why.reasons}
+
+
+def test_the_evidence_of_a_match_is_the_matched_rows(explained, small_shop):
+    features, example, why, values = explained
+    found, cutoff = why.evidence(features.in_store), f"DATE '{example.as_of:%Y-%m-%d}'"
+    expected = run_sql(
+        small_shop[0],
+        f"""SELECT purchase_id FROM purchase JOIN customer USING (customer_id)
+        WHERE store_id = (SELECT store_id FROM customer WHERE customer_id = {example.customer_id})
+            AND bought_on < {cutoff} AND bought_on >= {cutoff} - 30""",
+    )
+    assert sorted(found.rows.purchase_id) == sorted(expected.purchase_id) and found.rows.customer_id.nunique() > 1
+    assert found.rows[found.measure].mean() == pytest.approx(values[features.in_store])
+    assert "checkup > purchase (same customer store)" in found.to_sql()
+    assert run_sql(small_shop[0], found.to_sql()).purchase_id.tolist() == found.rows.purchase_id.tolist()
+
+
+def test_a_match_that_shares_nothing_has_every_visible_row(explained):
+    features, example, why, values = explained
+    rows = why.evidence(features.all_tickets).rows
+    assert len(rows) == values[features.all_tickets] > 1
+    assert (pd.to_datetime(rows.opened_on) < pd.Timestamp(example.as_of)).all()
+
+
+def test_a_shrunk_mean_or_share_has_its_real_rows_and_the_report_adds_the_others(explained):
+    features, _, why, values = explained
+    mean, share = why.evidence(features.own_mean), why.evidence(features.late_in_store)
+    assert (mean.rows[mean.measure].sum() + 5 * 40) / (len(mean.rows) + 5) == pytest.approx(values[mean.feature])
+    assert (share.rows[share.part].sum() + 20 * 0.125) / (len(share.rows) + 20) == pytest.approx(values[share.feature])
+    for found, label in ((mean, "With 5 more at 40"), (share, "With 20 more at 0.125")):
+        said, [cell] = rows_of(found, "duckdb").totals[-1]
+        assert (said, float(cell)) == (label, pytest.approx(values[found.feature], rel=1e-5))
+
+
+def test_a_forecast_shows_its_three_parts_and_each_has_its_rows(explained):
+    features, _, why, values = explained
+    level, then, before, forecast = why.evidence(features.forecast).rows.iloc[0, -4:]
+    assert [level * then / before, forecast] == pytest.approx([values[features.forecast]] * 2)
+    assert why.evidence(features.forecast.right.left).rows.amount.mean() == pytest.approx(then)
+
+
+def test_a_list_gives_reasons_from_every_kind_of_feature(small_shop):
+    task = open_task(*small_shop, NUMBER)
+    features = matched_features(task._problem)
+    reasons = with_start(task, features, "factor", n_trees=20).list_predictions(reasons=3).filter(like="reason")
+    said = "\n".join(reasons.stack().dropna())
+    assert all(words in said for words in ("shrunk towards 40", "with the same customer store", "tickets"))
