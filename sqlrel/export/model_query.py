@@ -29,7 +29,7 @@ from sqlrel.sql.features import columns_read, feature_columns
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
-from sqlrel.wording.english import describe
+from sqlrel.wording.column_words import column_words
 
 _SPARE_COLUMNS = 100  # for keys, and for the parts that features are computed from
 
@@ -50,7 +50,7 @@ def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
 
 def feature_names(model: Model) -> list[str]:
     names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
-    worded = (describe(feature, edition=model.wording) for feature in model.ensemble.features)
+    worded = (column_words(feature, model.wording) for feature in model.ensemble.features)
     return [names.unique(identifier(text, Dialect.max_name_length)) for text in worded]
 
 

@@ -38,18 +38,22 @@ def forecast_in(value: Value) -> Forecast | None:
 
 
 def forecast_phrase(voice: Voice, forecast: Forecast) -> str:
-    level, changing, days_before, days_ahead = forecast
-    plain, before = _timeless(level) if isinstance(level, Aggregate) else None, period(days_before, True)
-    if plain == changing:
-        whose = ""
-    elif plain and replace(plain, clause=changing.clause, back=changing.back) == changing:
-        whose = f" of {rows(voice, changing.clause)}"
-    else:
-        whose = f" in {voice.value(changing)}"
+    level, _, days_before, days_ahead = forecast
+    whose, before = what_changes(voice, forecast), period(days_before, True)
     if days_ahead is None:
         return f"{voice.value(level)}, times the growth{whose} (the last {before} against a year before)"
     spans = f"the next {period(days_ahead, True)} against the last {before}"
     return f"{voice.value(level)}, times last year's seasonal change{whose} ({spans})"
+
+
+def what_changes(voice: Voice, forecast: Forecast) -> str:
+    """As far as it differs from the level, and after a space: " of all markets"."""
+    changing, plain = forecast.changing, _timeless(forecast.level) if isinstance(forecast.level, Aggregate) else None
+    if plain == changing:
+        return ""
+    if plain and replace(plain, clause=changing.clause, back=changing.back) == changing:
+        return f" of {rows(voice, changing.clause)}"
+    return f" in {voice.value(changing)}"
 
 
 def _bounds_age(test: Test) -> bool:

@@ -9,6 +9,9 @@ from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Age, Attribute, Field, Formula, Ratio, Recency, Step, Test, matching, over
 from sqlrel.schema.naming import Naming
 from sqlrel.schema.tables import Link
+from sqlrel.sql.names import identifier
+from sqlrel.wording.column_words import column_words
+from sqlrel.wording.context import WORDING
 from sqlrel.wording.english import describe_value
 from sqlrel.wording.facts import FactTeller
 from sqlrel.wording.ideas import idea_of
@@ -116,6 +119,19 @@ ENGLISH = {
 @pytest.mark.parametrize("text", ENGLISH)
 def test_english(text):
     assert str(ENGLISH[text]) == text
+
+
+@pytest.mark.parametrize(
+    ("feature", "name"),
+    [
+        (shrunk(within(STARS, 90), 3.5), "shrunk_average_stars_of_ratings_in_the_last_90_days"),
+        (seasonal(LEVEL, SALES), "seasonal_average_sales_of_markets_in_the_last_90_days"),
+        (seasonal(LEVEL, ALL_SALES), "seasonal_avg_sales_markets_last_90_days_by_all_markets"),
+        (grown(SALES), "grown_average_sales_of_markets_between_336_and_364_days_ago"),
+    ],
+)
+def test_a_column_keeps_its_rows_and_window_in_its_name(feature, name):
+    assert identifier(column_words(feature, WORDING), 63) == name
 
 
 def test_a_shrunk_share_is_said_as_a_percentage():
