@@ -51,7 +51,7 @@ _MODULES = dict.fromkeys(__all__, "estimators") | {
     "mine_rules": "estimators.rules",
     "monitor": "monitoring.checkup",
     "retrain": "monitoring.retraining",
-    "shared_joins": "features.shared_joins",
+    "shared_joins": "compute.shared_joins",
     "write_report": "report.writing",
 }
 

@@ -145,14 +145,16 @@ class Twin:
         links = [name for link in self.problem.schema.links_from(row.table) for name in link.columns]
         return all(row.cells[name] == own[name] for name in [*links, *filter(None, [self.problem.cutoff])])
 
-    def is_visible(self, row, arrival, followed=()):
+    def is_visible(self, row, arrival, followed=(), is_matched=False):
+        """The example's undated rows are visible to it at once. A match goes by time alone."""
         table = self.problem.schema.table(row.table)
         if not self.problem.cutoff:
             return True
         if table.time:
             return self.has_passed(row.cells[table.time], or_now=row.anchored)
         return all(
-            self.is_example(parent) or self.is_visible(parent, Step(link, True), (*followed, link))
+            (self.is_example(parent) and not is_matched)
+            or self.is_visible(parent, Step(link, True), (*followed, link), is_matched)
             for link in self.problem.schema.links_from(row.table)
             if link not in followed and arrival != Step(link, False)
             for parent in self.linked(row, Step(link, True))
@@ -165,7 +167,8 @@ class Twin:
             for reached in self.linked(row, step)
             if not self.is_example(reached)
             and not (back and (back.table, back.identity) == (reached.table, reached.identity))
-            and self.is_visible(reached, step)
+            and self.is_visible(reached, step, is_matched=step.is_match)
+            and all(self.holds(reached, test) for test in step.shared)
         ]
 
     def looked_up(self, row, value):
@@ -205,9 +208,9 @@ class Twin:
                 return row.recency
             case Holds(test):
                 return int(self.holds(row, test))
-            case Ratio(numerator, denominator):
+            case Ratio(numerator, denominator, prior, n):
                 above, below = self.value(row, numerator), self.value(row, denominator)
-                return above / below if above is not None and below else None
+                return None if None in (above, below) or not below + n else (above + n * prior) / (below + n)
             case Aggregate():
                 return self.aggregate(row, value)
             case terms.Elapsed(start, end):

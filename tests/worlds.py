@@ -138,11 +138,43 @@ class Features:
         modes = [each for each in found if isinstance(each, Aggregate) and each.of == Field("word")]
         found += [terms.Weight(each, WEIGHTS) for each in modes if each.function in ("mode", "latest")]
         found += [self.derived(()) for _ in range(3 * self.has_all_columns(()))]
-        return found + self.rng.sample(values := refinement.example_values(self.problem, Bias()), min(6, len(values)))
+        found += self.rng.sample(values := refinement.example_values(self.problem, Bias()), min(6, len(values)))
+        matched = self.matched(n // 3, nesting=2)
+        totals = [each for each in (*matched, *found) if getattr(each, "function", None) in ("sum", "count")]
+        return found + matched + [self.shrunk(each) for each in totals[:2]]
 
-    def aggregate(self, start, nesting, functions=tuple(FUNCTIONS)):
-        rng, problem, path = self.rng, self.problem, ()
-        for _ in range(rng.choice([1, 1, 2, 2, 3])):
+    def shrunk(self, total):
+        part = total if total.of else self.conditioned(total, (), 1)
+        return Ratio(part, replace(total, function="count"), self.rng.choice([-1.5, 0.0, 0.3]), self.rng.choice([1, 5]))
+
+    def matched(self, n, nesting, functions=tuple(FUNCTIONS)):
+        """Aggregates over matches, if any table has a time."""
+        return [
+            self.aggregate((), nesting, functions, (self.match(),))
+            for _ in range(n * bool(paths.matchable_tables(self.problem)))
+        ]
+
+    def match(self):
+        rng, problem = self.rng, self.problem
+        table, shared = rng.choice(paths.matchable_tables(problem)), set()
+        everyone = (terms.matching(problem.table, table, (), problem.naming),)
+        for _ in range(rng.choice([0, 1, 1, 1, 2])):
+            theirs, own = (self.keys(path) for path in (everyone, ()))
+            pairs = [(a, b) for a in theirs for b in own if theirs[a] is own[b]]
+            shared.update(rng.sample(pairs, min(1, len(pairs))))
+        return terms.matching(problem.table, table, shared, problem.naming)
+
+    def keys(self, path):
+        """The fields that a match could share, of one row that is looked up from there, with their types."""
+        problem, table = self.problem, paths.end_of(self.problem, path).name
+        via = self.rng.choice(paths.lookups(problem, path, self.rng.choice([0, 0, 1, 2])))
+        columns = [each for each in paths.end_of(problem, path + via).columns if each.name not in problem.outcome]
+        return {Field(c.name, via): c.type for c in columns if paths.can_match(problem, table, Field(c.name, via))}
+
+    def aggregate(self, start, nesting, functions=tuple(FUNCTIONS), path=()):
+        """`path` is how its own begins."""
+        rng, problem = self.rng, self.problem
+        for _ in range(rng.choice([0, 0, 0, 1, 2] if path else [1, 1, 2, 2, 3])):
             steps = list(paths.next_steps(problem, start + path))
             path += tuple(rng.sample(steps, min(1, len(steps))))
         if not path:

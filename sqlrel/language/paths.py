@@ -31,8 +31,16 @@ def is_to_one(problem: Problem, step: Step) -> bool:
     return step.up or problem.is_one_to_one(step.link)
 
 
+def shared_fields(step: Step) -> list[tuple[Field, Field]]:
+    """Of a match: pairs of the row's field and the example's."""
+    return [(test.value, test.operand.field) for test in step.shared]  # type: ignore[misc, union-attr]
+
+
 def step_name(schema: Schema, step: Step) -> str:
     """The table that it reaches, and the link's columns where that does not tell which link it is."""
+    if step.is_match:
+        shared = ", ".join(theirs.column for theirs, _ in shared_fields(step))
+        return f"{step.target} ({f'same {shared}' if shared else 'all'})"
     link = step.link
     n_links = sum({each.table, each.to} == {link.table, link.to} for each in schema.links)
     if link.table == link.to:
@@ -139,6 +147,23 @@ def is_category(problem: Problem, table: str, value: Value) -> bool:
     if isinstance(value, Aggregate) and FUNCTIONS[value.function].picks and value.of is not None:
         return is_category(problem, value.clause[-1 - value.back].step.target, value.of)
     return isinstance(value, Words)
+
+
+def matchable_tables(problem: Problem) -> list[str]:
+    """Those with a time, or with a parent that has one. Generated examples are stored nowhere."""
+    return [name for name in problem.stored_schema.table_names if name in problem.timed_tables]
+
+
+def can_match(problem: Problem, table: str, field: Field) -> bool:
+    """Whether a match may share this field of a row of `table`: a category, or a column at either end of a link."""
+    holder, column, links = (
+        end_of(problem, field.via, table).name,
+        column_of(problem, table, field),
+        problem.schema.links,
+    )
+    ends = (end for link in links for end in ((link.table, link.columns), (link.to, link.to_columns)))
+    is_link = column.kind is not Kind.NUMBER and any(name == holder and column.name in names for name, names in ends)
+    return (column.kind is Kind.CATEGORY or is_link) and column.type in (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
 
 def is_whole(problem: Problem, table: str, value: Value) -> bool:

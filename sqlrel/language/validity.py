@@ -1,9 +1,11 @@
 """Checks that a feature from outside, such as a model file's, has a meaning under a task."""
 
+import math
 from collections.abc import Iterator
+from itertools import chain
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.paths import column_of, is_category, is_to_one
+from sqlrel.language.paths import can_match, column_of, is_category, is_to_one, matchable_tables, shared_fields
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -21,20 +23,25 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Step,
+    Term,
     Test,
     TextLength,
     Value,
     Weight,
     Words,
+    children,
     walk,
 )
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Kind, Type
+from sqlrel.schema.tables import Kind, Link, Type
+
+MAX_SHARED = 2  # values in a match
 
 
 def check_feature(problem: Problem, feature: Value) -> None:
     """Raises ValueError, with the reason."""
-    for fault in _faults(problem, problem.table, feature, is_last=False):
+    for fault in chain(_misplaced_matches(feature), _faults(problem, problem.table, feature, is_last=False)):
         raise ValueError(fault)
     if is_category(problem, problem.table, feature):
         raise ValueError("a feature is not a number")
@@ -61,6 +68,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             yield "only the dated rows at the end of a clause have a recency"
         case Holds(test):
             yield from _test_faults(problem, table, test, is_last=False)
+        case Ratio(prior=prior) if not math.isfinite(prior * value.prior_rows):
+            yield "a mean is shrunk towards no number"
         case Ratio(left, right) | Formula(left, _, right):
             for part in (left, right):
                 yield from _faults(problem, table, part, is_last=False)
@@ -82,6 +91,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             yield "words are read only by their weights, or by whether one is there"
         case Aggregate():
             yield from _path_faults(table, value.path)
+            if value.path[0].is_match:
+                yield from _match_faults(problem, value.path[0])
             if any(isinstance(term, Earlier) for term in walk(value)):
                 yield "an earlier outcome is inside an aggregate"
             last = len(value.clause) - 1
@@ -93,6 +104,37 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
                 yield f"{value.function} needs an age"
             if FUNCTIONS[value.function].timed:
                 yield from _faults(problem, value.path[-1].target, Recency(), is_last=True)
+
+
+def _misplaced_matches(term: Term, is_outermost: bool = True) -> Iterator[str]:
+    if isinstance(term, Step) and (term.is_match or term.shared):
+        yield "a match can only start the path of an outermost aggregate"
+    parts = list(children(term))
+    if isinstance(term, Aggregate) and is_outermost and (first := term.clause[0]).step.is_match:
+        parts[:1] = [*first.step.shared, *first.conditions]
+    for part in parts:
+        yield from _misplaced_matches(part, is_outermost and not isinstance(term, Aggregate))
+
+
+def _match_faults(problem: Problem, step: Step) -> Iterator[str]:
+    if step.up or step.link != Link(step.target, (), problem.table, ()) or len(step.shared) > MAX_SHARED:
+        yield "a match is damaged"
+    if step.target not in matchable_tables(problem):
+        yield f"a match needs a cutoff, and stored rows with a time, which {step.target!r} lacks"
+    for test in step.shared:
+        if not (test.operator == "=" and isinstance(test.value, Field) and isinstance(test.operand, Own)):
+            yield "a match compares only columns with the example's, for equality"
+            return
+        yield from _test_faults(problem, step.target, test, is_last=False)
+    for theirs, own in shared_fields(step):
+        sides = (step.target, theirs), (problem.table, own)
+        for table, field in sides:
+            if not can_match(problem, table, field):
+                yield f"a match cannot share {field.column!r}, as it is no category or link"
+        if len({column_of(problem, table, field).type for table, field in sides}) > 1:
+            yield f"{theirs.column!r} and {own.column!r} differ in type"
+        if not set(own.via[0].source_columns if own.via else [own.column]).isdisjoint(problem.outcome):
+            yield "a match reads the example's outcome"
 
 
 def _text_faults(problem: Problem, table: str, text: Field) -> Iterator[str]:

@@ -191,6 +191,14 @@ class Dialect:
         """Whether a stored column equals a value read from `other`, in a form that can use the column's index."""
         return self.links(self.read(stored, column), column, value, other)
 
+    def finds_category(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
+        """The same for a value as `category` gives it."""
+        return nodes.binary(self.category(self.read(stored, column), column), "=", value)
+
+    def digest(self, text: Node) -> Node | None:
+        """A short key that stands for a text, if the engine cannot look up a step's rows by a long one."""
+        return None
+
     def links(self, node: Node, column: Column, value: Node, other: Column) -> Node:
         return nodes.binary(self.key(node, column, other), "=", self.key(value, other, column))
 
@@ -319,6 +327,10 @@ class Foreign(Dialect):
 
     def as_text(self, node: Node) -> Node:
         return node  # `read` has seen to it
+
+    def finds_category(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
+        is_as_read = column.type in (Type.TEXT, Type.INTEGER)
+        return (self.finds if is_as_read else super().finds_category)(stored, column, value, other)
 
     def may_have_word(self, text: Node, word: str) -> Node | None:
         return None

@@ -50,6 +50,10 @@ class Statement:
         self._n_aliases += 1
         return f"{_stem(table)}_{self._n_aliases}"
 
+    def search(self, table: Table, columns: tuple[str, ...]) -> None:
+        if columns:
+            self.searches.add((table.name, columns))
+
     def key_name(self, column: str, position: int) -> str:
         return f"k{position + 1}_{_stem(column)}"
 

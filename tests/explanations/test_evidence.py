@@ -64,9 +64,11 @@ def recomputed(problem, aggregate, rows, measure):
 def value_from(problem, evidence):
     feature, rows, measure = evidence.feature, evidence.rows, evidence.measure
     if isinstance(feature, Ratio):
-        part = recomputed(problem, feature.numerator, rows[rows[evidence.part] == 1], measure)
-        whole = recomputed(problem, feature.denominator, rows, measure)
-        return part / whole if whole and part is not None else None
+        part = recomputed(
+            problem, feature.numerator, rows[rows[evidence.part] == 1] if evidence.part else rows, measure
+        )
+        whole, n = recomputed(problem, feature.denominator, rows, measure), feature.prior_rows
+        return (part + n * feature.prior) / (whole + n) if (whole or n) and part is not None else None
     if isinstance(feature, Aggregate):
         return recomputed(problem, feature, rows, measure)
     if isinstance(feature, Weight) and isinstance(feature.of, Aggregate):

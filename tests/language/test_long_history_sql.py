@@ -20,10 +20,11 @@ from tests.worlds import SHARED_FUNCTIONS, Features, make_world
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
-def swept_features(world, seed, n):
+def swept_features(world, seed, n, are_matches):
     """Up to n aggregates of each function that do not fall back to the plain join."""
     draw, problem = Features(world.problem, seed), world.problem
-    found = list(dict.fromkeys(filter(None, (draw.aggregate((), nesting=1) for _ in range(200)))))
+    drawn = draw.matched(200, nesting=1) if are_matches else (draw.aggregate((), nesting=1) for _ in range(200))
+    found = list(dict.fromkeys(filter(None, drawn)))
     for each in [each for each in found if own_age(problem, each.path) and draw.rng.random() < 0.3]:
         age = own_age(problem, each.path)
         tests = [Test(Recency(), "<=", 1), Test(Recency(), "<=", 2), Test(age, "within", 1.5), Test(age, ">", 0.5)]
@@ -52,11 +53,12 @@ def with_other_cutoffs(rows):
     return [*rows, rows[0], *({**row, "at": other["at"]} for row, other in zip(rows, reversed(rows), strict=True))]
 
 
-def test_sweeps_equal_the_twin():
+@pytest.mark.parametrize("are_matches", [False, True])
+def test_sweeps_equal_the_twin(are_matches):
     met = Counter()
     for seed in range(200, 400 if IS_FULL else 208):
         world = make_world(seed)
-        features = swept_features(world, seed, 2)
+        features = swept_features(world, seed, 1 if are_matches else 2, are_matches)
         assert_as_twin(world, features, with_other_cutoffs(world.examples))
         for aggregate in features:
             met.update([aggregate.function, *{type(term) for term in walk(aggregate)}])

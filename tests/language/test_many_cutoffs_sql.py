@@ -23,10 +23,11 @@ from tests.twin import Twin
 from tests.worlds import Features, make_world
 
 
-def on_few_paths(world, seed):
+def on_few_paths(world, seed, are_matches=False):
     """Several aggregates of each path, so that they meet in one step."""
     draw, by_path = Features(world.problem, seed), {}
-    for each in dict.fromkeys(filter(None, (draw.aggregate((), nesting=1) for _ in range(120)))):
+    drawn = draw.matched(120, nesting=1) if are_matches else (draw.aggregate((), nesting=1) for _ in range(120))
+    for each in dict.fromkeys(filter(None, drawn)):
         by_path.setdefault(each.path, []).append(each)
     scope = example_scope(Statement(world.problem), "asked")
     groups = (some[:8] for path, some in by_path.items() if recurs(scope, path) and shareable(world.problem, some[:8]))
@@ -69,11 +70,12 @@ def checked_sql(world, features, has_many_cutoffs):
     return sql
 
 
-def test_shared_rows_equal_the_twin():
+@pytest.mark.parametrize("are_matches", [False, True])
+def test_shared_rows_equal_the_twin(are_matches):
     met = Counter()
     for seed in range(150 if IS_FULL else 6):
         world = make_world(seed)
-        problem, (rng, groups) = world.problem, on_few_paths(world, seed)
+        problem, (rng, groups) = world.problem, on_few_paths(world, seed, are_matches)
         for some in groups:
             totals = plain_totals(problem, some[0])
             mixed = [limited(problem, rng, each) if rng.random() < 0.7 else each for each in (*some, *totals)]

@@ -88,6 +88,7 @@ def test_shared_histories_equal_the_twin(backend, drawn, monkeypatch):
 
     def counting(history, aggregates):
         n_shared.update(each.function for each in aggregates if history.timeline)
+        n_shared["match"] += bool(history.timeline) and history.path[0].is_match
         return aggregate(history, aggregates)
 
     monkeypatch.setattr(History, "aggregate", counting)
@@ -99,7 +100,7 @@ def test_shared_histories_equal_the_twin(backend, drawn, monkeypatch):
         features = [numeric(world.problem, each) for each in found if each]
         for feature, values in zip(features, compute_numbers(examples, (), features, backend), strict=True):
             assert_as_twin(world, feature, with_nulls(values), rows)
-    assert not [name for name in SHARED_FUNCTIONS if not n_shared[name]]
+    assert not [name for name in (*SHARED_FUNCTIONS, "match") if not n_shared[name]]
 
 
 def test_a_new_aggregate_is_one_entry(monkeypatch):

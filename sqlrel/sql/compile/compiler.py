@@ -7,7 +7,7 @@ from functools import partial
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
-from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows
+from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows, shared_fields
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -26,7 +26,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
-    Test,
+    Step,
     TextLength,
     Value,
     Weight,
@@ -110,24 +110,56 @@ class PathScope(NestedScope):
         row = outer.look_up(row, path[:start])
         # What many examples share whatever their cutoff is worth computing once, even if no filter then reaches it.
         is_timed = any(step.target in outer.statement.problem.timed_tables for step in path[start:])
-        super().__init__(outer, row, path[-1].target, per_entity and (is_timed or not row.is_shared))
+        is_common = path[start].is_match or (row.is_shared and not is_timed)
+        super().__init__(outer, row, path[-1].target, per_entity and not is_common)
         self.path = path
         self.rows: dict[int, Row] = {}
         row = self.start
         for name in path[start].source_columns:
             self.require(row.raw(name))
-        if path[start].is_match and not path[start].shared:  # all examples have one owner, and it needs a key
-            self.require(self.from_example(lambda outermost: nodes.indicator(nodes.is_known(outermost.cutoff()))))
-        for position in range(start, len(path)):
-            row = self.rows[position] = self.follow(row, path[position])
-            self.filters += [self._shares(row, test) for test in path[position].shared]
+        for position, step in list(enumerate(path))[start:]:
+            row = self.rows[position] = self._match(step) if step.is_match else self.follow(row, step)
 
-    def _shares(self, row: Row, test: Test) -> Node:
-        """Whether a matched row has the example's value. That value is a parameter, so its examples share the work."""
-        assert isinstance(test.value, Field) and isinstance(test.operand, Own)
-        own = test.operand.field
-        wanted = self.require(self.from_example(lambda outermost: read_field(outermost, outermost.example, own)))
-        return nodes.binary(read_field(self, row, test.value), "=", wanted)
+    def _match(self, step: Step) -> Row:
+        """Joins the visible rows that have the example's values. Those are parameters, so examples share the work.
+
+        The rows and their lookups come first, so an engine that joins in the written order meets only equalities.
+        """
+        keys, (matched, self.source) = self.source, self.open(step, self.start)
+        lookups: list[tuple[Row, Step, Row]] = []
+        shared: list[tuple[Row, str, Field]] = []
+        for theirs, own in shared_fields(step):
+            row = matched
+            for onward in theirs.via:
+                if onward not in row.lookups:
+                    row.lookups[onward], source = self.open(onward, row)
+                    self.joins.append(nodes.join(source, self.links(row, onward, row.lookups[onward])))
+                    lookups.append((row, onward, row.lookups[onward]))
+                    self.statement.search(row.table, onward.source_columns)  # an engine may start from the value
+                row = row.lookups[onward]
+            shared.append((row, theirs.column, own))
+        self.joins.append(nodes.join(keys, nodes.all_of(self._shares(*each) for each in shared)))
+        for holder in dict.fromkeys(row for row, *_ in shared):
+            self.statement.search(holder.table, tuple(name for row, name, _ in shared if row is holder))
+        if not shared:  # all examples have one owner, and it needs a key
+            self.require(self.parameter(nodes.indicator(nodes.is_known(self.outer.cutoff())), "everyone"))
+        self.filters += [self.admits(matched, step), *(self.is_known(row, name) for row, name, _ in shared)]
+        for row, onward, reached in lookups:
+            self.filters += [self.is_link_known(row, onward, reached), self.admits(reached, onward)]
+        return matched
+
+    def _shares(self, row: Row, name: str, own: Field) -> Node | None:
+        problem, dialect, column = self.statement.problem, self.statement.dialect, row.table.column(name)
+        value, category = read_field(self.outer, self.outer.example, own), dialect.category(row.raw(name), column)
+        if column.type is Type.TEXT and (digest := dialect.digest(value)):
+            key, wanted = self.require(self.parameter(digest, "own")), self.carry(value)
+            has_key = nodes.binary(dialect.digest(category) or category, "=", key)
+        else:
+            has_key, wanted = None, self.require(self.parameter(value, "own"))
+        if not row.stored:
+            return has_key or nodes.binary(category, "=", wanted)
+        own_column = column_of(problem, problem.table, own)
+        return nodes.all_of([dialect.finds_category(row.stored(name), column, wanted, own_column), has_key])
 
     def read(self, attributes: Iterable[Attribute]) -> tuple[dict[Attribute, Node], list[Node]]:
         """Each attribute's expression, and the last row's identity where the path can repeat it."""

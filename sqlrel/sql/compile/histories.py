@@ -180,7 +180,10 @@ def history_query(
     )
     if isinstance(scope, SharedScope):
         source = statement.problem.schema.table(path[start].source)
-        query.is_shared, query.is_per_row = True, len(scope.keys()) <= len({*path[start].source_columns, *source.key})
+        n_keys = (
+            len(path[start].shared) or 1 if path[start].is_match else len({*path[start].source_columns, *source.key})
+        )
+        query.is_shared, query.is_per_row = True, len(scope.keys()) <= n_keys
         per_row |= _note_times(scope, query, found)
         if statement.problem.cutoff:
             cutoff_type = statement.clock.cutoff_type

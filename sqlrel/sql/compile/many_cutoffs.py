@@ -45,7 +45,7 @@ def join_many_cutoffs(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Agg
 def recurs(scope: Scope, path: Path) -> bool:
     """Whether several examples can have the same owner on this path."""
     problem = scope.statement.problem
-    if not problem.examples.key or problem.cutoff in problem.examples.key:
+    if path[0].is_match or not problem.examples.key or problem.cutoff in problem.examples.key:
         return True
     return n_leading_lookups(problem, path) > 0 and not scope.entity  # with the entity's key, each is its own owner
 

@@ -144,6 +144,9 @@ class Scope:
             row.lookups.setdefault(step, reached)
         return reached
 
+    def admits(self, row: Row, arrival: Step) -> Node | None:
+        return nodes.all_of([_unless(self.is_excluded(row)), self._is_visible(row, arrival)])
+
     def look_up(self, row: Row, via: Path) -> Row:
         """The row that to-one steps lead to. Where there is none, or it is hidden, its columns are NULL."""
         for step in via:
@@ -211,11 +214,15 @@ class Scope:
         row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared, is_oriented=oriented)
         if not oriented:
             row.stored, row.next_version = stored, next_version
-            statement.searches.add((table.name, step.target_columns))
+            statement.search(table, step.target_columns)
         return row, rows.source
 
     def matches(self, row: Row, step: Step, reached: Row) -> Node | None:
-        parts: list[Node | None] = []
+        return nodes.all_of([self.links(row, step, reached), self.is_link_known(row, step, reached)])
+
+    def links(self, row: Row, step: Step, reached: Row) -> Node | None:
+        """Whether the link's columns are equal, with no regard to time."""
+        parts = []
         for here, there in zip(step.source_columns, step.target_columns, strict=True):
             near, far = row.table.column(here), reached.table.column(there)
             if reached.stored:
@@ -225,7 +232,11 @@ class Scope:
             if reached.stored and far.computed and far.computed.rule is Rule.WHERE:  # this one can have an index
                 held = reached.table.column(far.computed.inputs[0].name)
                 parts.append(self.statement.dialect.finds(reached.stored(held.name), held, row.raw(here), near))
-            parts += [self.is_known(row, here), self.is_known(reached, there)]
+        return nodes.all_of(parts)
+
+    def is_link_known(self, row: Row, step: Step, reached: Row) -> Node | None:
+        parts = [self.is_known(row, name) for name in step.source_columns]
+        parts += [self.is_known(reached, name) for name in step.target_columns]
         if step.up and self.statement.problem.schema.reaches_versions(step.link):
             parts.append(self._has_not_ended(reached))
         return nodes.all_of(parts)
@@ -266,22 +277,28 @@ class Scope:
         return _equal_either_way(row, self.example, problem.example_identity, operator)
 
     def _is_visible(self, row: Row, arrival: Step, chain: tuple[Link, ...] = ()) -> Node | None:
-        """By the row's own time, or else by the rows that it references, following no link twice."""
+        """By the row's own time, or else by the rows that it references, following no link twice.
+
+        A row that references the example is visible to it at once, except through a match.
+        """
         problem, table = self.statement.problem, row.table
         if table.name not in problem.timed_tables:
             return None
         if table.time:
             moment = Moment(row.raw(table.time), table.column(table.time).type)
             return self.has_passed(moment, inclusive=row.anchored)
-        parts = []
+        parts, chain = [], chain or (arrival.link,) * arrival.is_match
         for link in problem.dating_links(table.name):
-            if link not in chain and (arrival.up or link != arrival.link):
-                step = Step(link, True)
+            step = Step(link, True)
+            is_joined = arrival.is_match and step in row.lookups  # for a shared value, and so it must be visible
+            if link not in chain and (arrival.up or link != arrival.link) and not is_joined:
                 parent, source = self.open(step, row)
                 self.joins.append(nodes.join(source, self.matches(row, step, parent), left=True))
                 if (visible := self._is_visible(parent, step, (*chain, link))) is not None:
-                    dangles = nodes.is_null(parent.raw(link.to_columns[0]))
-                    parts.append(nodes.any_of([dangles, self._or_if_example(visible, parent)]))
+                    dangles, is_matched = nodes.is_null(parent.raw(link.to_columns[0])), chain and not chain[0].columns
+                    parts.append(
+                        nodes.any_of([dangles, visible if is_matched else self._or_if_example(visible, parent)])
+                    )
         return nodes.all_of(parts)
 
     def _or_if_example(self, visible: Node, row: Row) -> Node | None:
@@ -293,6 +310,7 @@ class NestedScope(Scope):
         self.outer = outer
         self.name = outer.statement.reserve(subject, "keys")
         self.parameters: dict[Node, Parameter] = {}
+        self._carried: dict[str, Node] = {}
         super().__init__(outer.statement, nodes.relation(self.name), self._imported(outer.example))
         self.start = self._imported(row)
         if per_entity:
@@ -309,6 +327,11 @@ class NestedScope(Scope):
         next(each for each in self.parameters.values() if each.name == parameter.name).matches_null = False
         return parameter
 
+    def carry(self, outer: Node) -> Node:
+        """An outer value that follows from the parameters, and so need not be one."""
+        self._carried[name := f"carried{len(self._carried) + 1}"] = exp.Max(this=outer)
+        return nodes.column(self.name, name)
+
     def keys(self, relation: str | None = None) -> dict[str, Node]:
         return nodes.columns_of(relation or self.name, [parameter.name for parameter in self.parameters.values()])
 
@@ -320,10 +343,10 @@ class NestedScope(Scope):
 
     def close(self, extra: dict[str, Node] | None = None) -> None:
         """Defines the distinct parameters, and `extra` aggregates over the outer rows that share them."""
-        outer, values = self.outer, list(self.parameters)
+        outer, values, extra = self.outer, list(self.parameters), self._carried | (extra or {})
         is_grouped = bool(extra) and not self.statement.dialect.underrates_groups
         columns = {parameter.name: parameter.outer for parameter in self.parameters.values()}
-        columns |= {name: node if is_grouped else nodes.over(node, values) for name, node in (extra or {}).items()}
+        columns |= {name: node if is_grouped else nodes.over(node, values) for name, node in extra.items()}
         query = nodes.select(
             columns,
             outer.source,

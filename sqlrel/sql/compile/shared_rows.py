@@ -106,7 +106,7 @@ class SharedRows:
         query = self.statement.dialect.computed_once(history.select(columns))
         self.name = self.add("history", query, f"The rows along {self.way}, read once for all cutoffs")
 
-        self.asking = NestedScope(outer, outer.example, self.subject, per_entity=True)
+        self.asking = NestedScope(outer, outer.example, self.subject, per_entity=not self.path[0].is_match)
         self._owners = [self._ask(each.outer, each.name.partition("_")[2]) for each in history.parameters.values()]
         self._excluded = [
             (names, [self.asking.parameter(node, "own") for node in outside], operator)

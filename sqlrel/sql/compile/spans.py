@@ -48,7 +48,9 @@ def n_left_out(scope: SharedScope) -> int:
     problem = scope.statement.problem
     is_never_visible = problem.examples.time == problem.cutoff in problem.example_identity and not problem.inclusive
     ways = [way for *_, way in scope.exclusions if way == "=" or not is_never_visible]
-    return sum(1 if way == "=" and len(scope.rows) == 1 else 2 for way in ways)
+    # A match leaves out all the rows that look up a shared value in the example.
+    is_one = len(scope.rows) == 1 and (not scope.path[0].is_match or scope.path[0].target == problem.table)
+    return sum(1 if way == "=" and is_one else 2 for way in ways)
 
 
 def span_of(

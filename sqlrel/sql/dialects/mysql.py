@@ -91,6 +91,9 @@ class Mysql(Foreign):
             return exp.And(this=binary(stored, "=", near), expression=exact)  # the first lets an index be used
         return exact
 
+    def digest(self, text: Node) -> Node | None:
+        return call("unhex", call("sha2", text, literal(256)))  # even VARCHAR(255) is too long
+
     def micros(self, node: Node, type: Type) -> Node:
         return call("timestampdiff", exp.Var(this="MICROSECOND"), literal("1970-01-01"), node)
 
