@@ -19,7 +19,7 @@ def sharing(voice: Voice, step: Step) -> Sharing:
             same.append(" ".join(theirs))
         elif ours[-len(theirs) :] == theirs:
             same_as.append(f"the same {' '.join(theirs)} as the {_possessive(ours[: -len(theirs)])}")
-        elif theirs[-len(ours) :] == ours:
+        elif theirs[-1:] == ours:
             same_as.append(f"the same {' '.join(theirs)} as this {voice.example}")
         else:
             whose.append(f"{_possessive(theirs)} is this {_possessive([voice.example, *ours])}")
@@ -45,10 +45,12 @@ def _shared_names(step: Step) -> list[tuple[list[str], list[str]]]:
 
 def _nouns(field: Field) -> list[str]:
     """A key, or a column that is named after its row, adds nothing to the row's name."""
-    owners, name = [noun_of(step) for step in field.via], stands_for((), field.column)
-    if owners and ((field.column,) == field.via[-1].target_columns or name.lower() == owners[-1].lower()):
-        return owners
-    return [*owners, name]
+    owners = [noun_of(step) for step in field.via]
+    for last in field.via[-1:]:
+        is_namesake = field.column.lower() == owners[-1].lower() and last.source != last.target
+        if is_namesake or (field.column,) == last.target_columns:
+            return owners
+    return [*owners, stands_for((), field.column)]
 
 
 def _possessive(nouns: list[str]) -> str:

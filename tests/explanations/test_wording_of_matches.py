@@ -49,6 +49,7 @@ NEARBY = match("inspection", "inspection", "zip")
 IN_ZIP, FAILED = over((NEARBY,)), Test(Field("result"), "=", "fail")
 ITS_ZIP = Field("zip", (up("inspection", "restaurant_id", "restaurant"),))
 VIOLATIONS = Step(Link("violation", ("inspection_id",), "inspection", ("id",)), False)
+BOSS = up("staff", "boss_id", "staff")
 RATER, RATEE = Field("rater_id"), Field("ratee_id")
 REVERSED = over((match("rating", "rating", (RATER, RATEE), (RATEE, RATER)),))
 ORIGIN, DESTINATION = (Field("city", (up("flight", each, "airport"),)) for each in ("origin", "destination"))
@@ -79,6 +80,9 @@ ENGLISH = {
     ),
     "number of inspections with the same restaurant zip as this visit": over(
         (match("visit", "inspection", (ITS_ZIP, Field("zip"))),)
+    ),
+    "number of staff whose boss's boss is this staff's boss's team": over(
+        (match("staff", "staff", (Field("boss_id", (BOSS,)), Field("team", (BOSS,)))),)
     ),
     "number of violations of inspections with the same zip": over((NEARBY, VIOLATIONS)),
     "number of answers with the same pupil": over((match("pupil", "answer", (Field("pupil_id"), Field("id"))),)),
