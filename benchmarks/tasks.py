@@ -23,9 +23,14 @@ DATA = Path(os.environ.get("SQLREL_DATA", ROOT.parent / "shared" / "data"))
 
 @dataclass(frozen=True)
 class Source:
-    dataset: str  # names its folder in DATA and its schema file
+    dataset: str  # names its folder in DATA
     metric: str
-    table: str | None = None  # the examples, if the data set keeps them apart in tasks/
+    table: str | None = None  # the examples, if the data set keeps them apart
+    part: str = "tasks"  # the folder that they are in
+    schema: str | None = None  # its schema file, if that is not named after the data set
+
+    def files(self) -> list[Path]:
+        return [file for part in ("tables", self.part) for file in (DATA / self.dataset).glob(f"{part}/*.parquet")]
 
 
 TASKS = {
@@ -38,11 +43,17 @@ TASKS = {
     "driver-position": Source("f1", "MAE", "driver-position"),
     "retail-churn": Source("retail", "AUC", "churn"),
     "retail-spend": Source("retail", "MAE", "spend"),
+    "retail-demand": Source("retail", "MAE", "demand", part="more", schema="retail-demand"),
     "travel-engagement": Source("travel", "AUC", "engagement"),
     "travel-closed": Source("travel", "AUC", "closed"),
     "icu": Source("icu", "AUC"),
     "citeseer": Source("citeseer", "accuracy"),
     "nycflights13": Source("nycflights13", "AUC", "late_arrival"),
+    "bitcoin": Source("bitcoin", "AUC", "examples"),
+    "effort": Source("effort", "MAE", "examples"),
+    "housing": Source("housing", "MAE", "examples"),
+    "inspections": Source("inspections", "AUC", "examples"),
+    "lahman": Source("lahman", "MAE", "salary"),
 }
 
 
@@ -87,12 +98,10 @@ def open_task(name: str, threads: int | None = None) -> PublicTask:
 
 
 def _connect(source: Source, threads: int | None) -> Any:
-    folder, schema = DATA / source.dataset, ROOT / "schemas" / f"{source.dataset}.toml"
+    folder, schema = DATA / source.dataset, ROOT / "schemas" / f"{source.schema or source.dataset}.toml"
     if source.table is None:
         return sqlrel.connect(folder / "tables", schema, threads=threads)
-    frames = {
-        file.stem: pq.read_table(file) for part in ("tables", "tasks") for file in folder.glob(f"{part}/*.parquet")
-    }
+    frames = {file.stem: pq.read_table(file) for file in source.files()}
     with tempfile.TemporaryDirectory() as scratch:
         (chosen := Path(scratch, schema.name)).write_text(task_schema(schema, source.table))
         return sqlrel.connect(frames, chosen, threads=threads)

@@ -25,7 +25,7 @@ import sqlrel
 from benchmarks.markdown import header, row
 from benchmarks.processes import RunFailed, measure, peer_python
 from benchmarks.shops import positive
-from benchmarks.tasks import DATA, TASKS, open_task
+from benchmarks.tasks import TASKS, open_task
 from tests.deployment.engines import Duckdb, Served, Sqlite
 from tests.servers import running_mariadb, running_postgres
 
@@ -35,8 +35,7 @@ _REPEATED_BELOW = 10  # seconds
 
 
 def tables_of(name: str) -> dict[str, pa.Table]:
-    folder = DATA / TASKS[name].dataset
-    return {file.stem: pq.read_table(file) for part in ("tables", "tasks") for file in folder.glob(f"{part}/*.parquet")}
+    return {file.stem: pq.read_table(file) for file in TASKS[name].files()}
 
 
 @contextmanager

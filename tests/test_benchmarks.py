@@ -8,11 +8,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import accuracy, contestant, labels, large, prejoined, shops, trees
-from benchmarks.baselines import travel
+from benchmarks.baselines import citeseer, effort, travel
 from benchmarks.baselines.run import BASELINES
+from benchmarks.baselines.words import word_scores
 from benchmarks.peers.star import StarFiles
 from benchmarks.tasks import TASKS, open_task
 from examples.shop import WINDOW_DAYS, generate_batches, write_shop
@@ -21,6 +23,7 @@ from sqlrel.schema.tables import Link
 from tests.datasets import require
 
 TINY = shops.Shop(customers=200, purchases=30, cutoffs=2)
+TIMES = {"date", "Date", "CreationDate", "invoiced_at", "rated_at", "estimated_on", "month_end", "inspected_on"}
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +100,7 @@ def test_the_correlation_is_of_ranks_either_way_among_the_top_ten():
 
 def test_the_accuracy_table_puts_the_baseline_beside_the_seeds_and_ends_with_the_median(monkeypatch, capsys):
     def measure_sqlrel(task, options, **_):
-        seed, size = options["random_state"], {"icu": 10, "citeseer": 20, "financial": 90}[task]
+        seed, size = options["random_state"], {"icu": 10, "dsstox": 20, "financial": 90}[task]
         cost = {"loading": 1, "cpu": 2 + seed, "peak": 5e8}
         return {"score": 0.8 + seed / 10, "n_features": size + seed, "correlation": 0.7 - seed / 10, **cost}
 
@@ -105,7 +108,7 @@ def test_the_accuracy_table_puts_the_baseline_beside_the_seeds_and_ends_with_the
     monkeypatch.setattr(accuracy, "peer_python", str)
     monkeypatch.setattr(accuracy, "measure", lambda *_, **__: {"score": 0.6, "n_features": 7, "cpu": 4, "peak": 1e8})
     with pytest.raises(SystemExit) as ended:
-        accuracy.main(["--tasks", "icu", "citeseer", "financial", "--seeds", "2", "--baseline"])
+        accuracy.main(["--tasks", "icu", "dsstox", "financial", "--seeds", "2", "--baseline"])
     *table, _, last = capsys.readouterr().out.strip().splitlines()
     assert (
         table[2] == "| icu | AUC | current | 0.850 | 0.800, 0.900 | 10.5 | 0.700 | 3.5 | 500 | 0.600 | 7 | 4.0 | 100 |"
@@ -151,6 +154,12 @@ def test_the_large_benchmark_tells_the_planted_rule_from_a_near_miss():
         ("icu", 1, 8_000, 4_000),
         ("citeseer", 10, 2_980, 332),
         ("nycflights13", 1, 217_727, 53_991),
+        ("retail-demand", 1, 18_043, 8_533),
+        ("bitcoin", 1, 27_951, 7_641),
+        ("effort", 1, 5_143, 2_052),
+        ("housing", 1, 5_373, 1_971),
+        ("inspections", 1, 17_918, 7_475),
+        ("lahman", 1, 21_452, 3_287),
     ],
 )
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -188,27 +197,63 @@ def test_the_flights_baseline_reads_no_outcome_until_a_day_has_passed(tmp_path):
         ("retail-spend", "2011-04-01", "<"),
         ("travel-engagement", "2013-10-01", "<"),
         ("travel-closed", "2012-03-01", "<="),  # the question itself is dated at the cutoff
+        ("retail-demand", "2011-06-01", "<"),
+        ("bitcoin", "2013-08-15", "<"),
+        ("effort", "2007-06-01", "<="),  # and so is the ticket
+        ("housing", "2008-05-01", "<"),
+        ("inspections", "2013-10-01", "<"),
     ],
 )
 def test_a_baselines_features_are_the_same_without_the_future(name, cutoff, is_visible, tmp_path, monkeypatch):
-    monkeypatch.setattr(travel, "word_scores", lambda *_: 0.0)
-    data, task = require(TASKS[name].dataset), f"tasks/{TASKS[name].table}.parquet"
-    examples = pd.read_parquet(data / task).query("date <= @cutoff").query("date == date.max()").head(300)
-    for part in ("whole/tasks", "past/tasks", "past/tables"):
+    for module in (travel, effort):
+        monkeypatch.setattr(module, "word_scores", lambda *_: 0.0)
+    data, task = require(TASKS[name].dataset), f"{TASKS[name].part}/{TASKS[name].table}.parquet"
+    examples = duckdb.read_parquet(str(data / task)).df().query("date <= @cutoff").query("date == date.max()").head(300)
+    for part in (f"whole/{TASKS[name].part}", f"past/{TASKS[name].part}", "past/tables"):
         (tmp_path / part).mkdir(parents=True)
     (tmp_path / "whole/tables").symlink_to(data / "tables")
     for version in ("whole", "past"):
         examples.to_parquet(tmp_path / version / task)
     for file in data.glob("tables/*.parquet"):
         rows, moment = duckdb.read_parquet(str(file)), f"TIMESTAMP '{examples.date.max()}'"
-        for time in {"date", "Date", "CreationDate", "invoiced_at"} & set(rows.columns):
+        for time in TIMES & set(rows.columns):
             rows = rows.filter(f"{time} {is_visible} {moment}")
         if "ClosedDate" in rows.columns:
             rows = rows.project(f"* REPLACE (if(ClosedDate < {moment}, ClosedDate, NULL) AS ClosedDate)")
+        if "completed_on" in rows.columns:
+            done = (f"if(completed_on < {moment}, {each}, NULL) AS {each}" for each in ("completed_on", "hours_actual"))
+            rows = rows.project(f"* REPLACE ({', '.join(done)})")
         rows.write_parquet(str(tmp_path / "past/tables" / file.name))
     whole, past = (BASELINES[name](tmp_path / version) for version in ("whole", "past"))
     assert len(whole) == len(examples) > 0
     pd.testing.assert_frame_equal(whole, past)
+
+
+def test_the_lahman_baseline_is_the_same_without_the_season_itself_and_later_ones(tmp_path):
+    data = require("lahman")
+    for part in ("tables", "tasks"):
+        (tmp_path / part).mkdir()
+    examples = pd.read_parquet(data / "tasks/salary.parquet").query("yearID == 2005")
+    examples.to_parquet(tmp_path / "tasks/salary.parquet")
+
+    def features(end):
+        for file in data.glob("tables/*.parquet"):
+            rows = duckdb.read_parquet(str(file))
+            rows = rows.filter(f"yearID < {end}") if "yearID" in rows.columns else rows
+            rows.write_parquet(str(tmp_path / "tables" / file.name))
+        return BASELINES["lahman"](tmp_path)
+
+    whole = features(9999)
+    assert len(whole) == len(examples) > 0
+    pd.testing.assert_frame_equal(whole, features(2005))
+
+
+def test_the_citeseer_baseline_gives_a_paper_the_topics_of_others_and_never_its_own():
+    chain = sparse.csr_array([[0, 1, 0], [0.5, 0, 0.5], [0, 1, 0]])
+    first, second = np.hsplit(
+        citeseer.features(sparse.csr_array(np.ones((3, 1))), chain, np.eye(3)).toarray()[:, 2:], 2
+    )
+    assert (first + second > 0).tolist() == (np.eye(3) == 0).tolist()
 
 
 def test_the_icu_baseline_leaves_out_unknown_and_later_values(tmp_path):
@@ -224,6 +269,6 @@ def test_a_titles_word_score_finds_a_telling_word_and_does_not_know_its_own_labe
     random, training = np.random.default_rng(0), np.arange(600) < 400
     titles = pd.Series([" ".join(f"w{word}" for word in random.integers(500, size=8)) for _ in range(600)])
     y = pd.Series(random.integers(2, size=600))
-    by_luck, told = (travel.word_scores(each, y, training) for each in (titles, titles + y.map({0: "", 1: " visa"})))
+    by_luck, told = (word_scores(each, y, training) for each in (titles, titles + y.map({0: "", 1: " visa"})))
     for rows in (training, ~training):
         assert roc_auc_score(y[rows], by_luck[rows]) < 0.62 and roc_auc_score(y[rows], told[rows]) > 0.9

@@ -2,14 +2,10 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
 
 from benchmarks.baselines.query import query
+from benchmarks.baselines.words import word_scores
 
 # A vote is dated by its day, so it counts from that day's end.
 _EVENTS = """
@@ -66,12 +62,3 @@ def closed(folder: Path) -> pd.DataFrame:
     rows = query(folder, _CLOSED, "closed")
     rows["title_score"] = word_scores(rows.pop("title"), rows.target, (rows.split == "train").to_numpy())
     return rows
-
-
-def word_scores(texts: pd.Series, y: pd.Series, training: np.ndarray) -> np.ndarray:
-    """A training row is scored by a fit on the other folds, or the trees would trust a score that knows its label."""
-    model = make_pipeline(TfidfVectorizer(min_df=2), LogisticRegression())
-    folds, scores = KFold(5, shuffle=True, random_state=0), np.empty(len(texts))
-    scores[training] = cross_val_predict(model, texts[training], y[training], cv=folds, method="decision_function")
-    scores[~training] = model.fit(texts[training], y[training]).decision_function(texts[~training])
-    return scores
