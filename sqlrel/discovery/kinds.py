@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, Name, word_set
 from sqlrel.discovery.profile import Variety
 from sqlrel.discovery.survey import Survey
+from sqlrel.schema.digit_codes import SHORTEST_CODE, are_codes
 from sqlrel.schema.tables import Column, Kind, Table, Type
 
 _CODES = word_set("type kind status category class code cd zip zipcode postcode gender sex color colour region")
@@ -22,6 +25,7 @@ _LOOKUP_ROWS = 200  # even the long descriptions in a table this small are categ
 _PROSE_LENGTH = 50
 _FEW_VALUES = 20
 _LONG_NUMBER = 1e6  # no line or round is numbered so high
+_LOOKED_AT = 1000  # different numbers
 
 _Guess = tuple[str, str]  # what the column is, and the evidence
 
@@ -56,17 +60,46 @@ def guess_kinds(survey: Survey) -> None:
             else:
                 guess = _kind_of_number(survey, table, column, varieties[column.name])
             if guess:
-                changed = replace(column, kind=_KINDS[guess[0]])
-                survey.tables[table.name] = survey.tables[table.name].with_column(changed)
-                survey.guessed.append(Decision(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
+                _note(survey, table, column, guess)
+        _guess_digit_codes(survey, table, [c for c in columns if (table.name, c.name) not in joined])
+
+
+def _note(survey: Survey, table: Table, column: Column, guess: _Guess) -> None:
+    survey.tables[table.name] = survey.tables[table.name].with_column(replace(column, kind=_KINDS[guess[0]]))
+    survey.guessed.append(Decision(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
+
+
+def _guess_digit_codes(survey: Survey, table: Table, columns: list[Column]) -> None:
+    """Phone numbers and the like, under any name. A frame holds them as reals if one is missing."""
+    numbers = [column for column in columns if _may_be_digit_codes(survey, table, column)]
+    for column, highest in zip(numbers, survey.profile.highest(table, numbers), strict=True):
+        is_long = highest >= 10 ** (SHORTEST_CODE - 1)
+        if is_long and are_codes(np.array(survey.profile.some_numbers(table, column, _LOOKED_AT))):
+            variety = survey.profile.varieties(table, [column])[column.name]
+            evidence = f"long whole numbers, spread as codes are; {_counted(variety)}"
+            _note(survey, table, column, ("code" if variety.repeats else "identifier", evidence))
+
+
+def _may_be_digit_codes(survey: Survey, table: Table, column: Column) -> bool:
+    is_settled = survey.tables[table.name].column(column.name).kind is not None or column.unit
+    if is_settled or not column.type.is_number or _is_described(survey, table):
+        return False
+    # A table that declares its key and links is not scanned only to check its amounts.
+    is_declared = survey.given.table(table.name).key and table.name in survey.declares_links
+    return not (is_declared and survey.name(table, column.name).is_measure)
+
+
+def _is_described(survey: Survey, table: Table) -> bool:
+    settings = survey.settings(table)
+    return settings.key is not None and settings.links is not None
 
 
 def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:
     """Whether the column is worth a look. The more was said of a table, the less is guessed."""
-    name, settings = survey.name(table, column.name), survey.settings(table)
+    name = survey.name(table, column.name)
     if column.type.is_number and name.marker is Marker.ID:
         return True
-    if settings.key is not None and settings.links is not None:
+    if _is_described(survey, table):
         return False
     if column.type is Type.TEXT:
         is_hinted = name.marker is Marker.ID or not (_CONTACTS | _PROSE).isdisjoint(name.words[-2:])

@@ -146,6 +146,24 @@ class Profile:
             self._spreads[table.name, name] = Spread(n, low or 0.0, high or 0.0)
         return self._spreads[table.name, name]
 
+    def highest(self, table: Table, columns: Sequence[Column]) -> list[float]:
+        """Of each column in the sample, or 0 where it is empty."""
+        if not columns:
+            return []
+        numbers = (as_number(self.dialect, nodes.column("t", column.name), column.type) for column in columns)
+        highest = {f"m{i}": nodes.call("max", number) for i, number in enumerate(numbers)}
+        return [each or 0.0 for each in self.rows(table, nodes.select(highest, self.sample(table)))[0]]
+
+    def some_numbers(self, table: Table, column: Column, most: int) -> list[float]:
+        """Different values of the sample, drawn by their hash."""
+        number = as_number(self.dialect, nodes.column("t", column.name), column.type)
+        different = nodes.select({"v": number}, self.sample(table), where=nodes.is_known(number), distinct=True)
+        order = [exp.Ordered(this=self.dialect.hash([nodes.column("d", "v")]))]
+        query = nodes.select(
+            {"v": nodes.column("d", "v")}, different.subquery(nodes.name("d")), order=order, limit=most
+        )
+        return [value for (value,) in self.rows(table, query)]
+
     def varieties(self, table: Table, columns: Sequence[Column]) -> dict[str, Variety]:
         if not columns:
             return {}

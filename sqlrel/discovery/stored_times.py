@@ -78,12 +78,8 @@ def _may_be_a_time(survey: Survey, table: Table, column: Column) -> bool:
 
 
 def _large(survey: Survey, table: Table, columns: list[Column]) -> list[Column]:
-    if not columns:
-        return []
-    dialect = survey.profile.dialect
-    highest = {f"m{i}": exp.Max(this=_number(dialect, column)) for i, column in enumerate(columns)}
-    [row] = survey.profile.rows(table, nodes.select(highest, survey.profile.sample(table)))
-    return [column for column, high in zip(columns, row, strict=True) if (high or 0) >= _LOWEST]
+    highest = survey.profile.highest(table, columns)
+    return [column for column, high in zip(columns, highest, strict=True) if high >= _LOWEST]
 
 
 def _number(dialect: Dialect, column: Column) -> nodes.Node:
