@@ -23,6 +23,7 @@ from sqlrel.language.terms import (
     Holds,
     Path,
     Ratio,
+    Season,
     Value,
     aggregates_in,
     operands_of,
@@ -142,7 +143,7 @@ def compute_numbers(
     _compute_into(values, examples, long_histories, {places[each]: each for each in operands}, backend)
     found: dict[Value, Column] = {each: values[places[each]] for each in operands}
     for i, feature in enumerate(features):
-        if isinstance(feature, Formula) or places[feature] != i:
+        if isinstance(feature, Formula | Season) or places[feature] != i:
             values[i] = worked_out(feature, found)
     return values[: len(features)]
 
@@ -174,6 +175,11 @@ def _compute_into(
 
 
 def worked_out(feature: Value, operands: Mapping[Value, Column]) -> np.ndarray:
+    if isinstance(feature, Season):
+        then, before = (np.array([operands[each] for each in side]) for side in (feature.then, feature.before))
+        counts = (then == then) & (before > 0)
+        totals = (np.where(counts, side, 0).sum(axis=0) for side in (then, before))
+        return np.where(counts.any(axis=0), ARITHMETIC.ratio(*totals), feature.usual)
     if not isinstance(feature, Formula):
         return operands[feature]
     with np.errstate(all="ignore"):

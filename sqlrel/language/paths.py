@@ -17,6 +17,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Season,
     Step,
     TextLength,
     Value,
@@ -191,7 +192,7 @@ def is_exact(value: Value) -> bool:
         return function.whole or (function.picks and value.of is not None and is_exact(value.of))
     if isinstance(value, Formula):
         return is_exact(value.left) and is_exact(value.right)
-    return not isinstance(value, Ratio | Earlier | Decay)
+    return not isinstance(value, Ratio | Season | Earlier | Decay)
 
 
 def reads_label_table(problem: Problem, path: Path) -> bool:

@@ -398,6 +398,22 @@ class Ratio(Value):
         _require(self.prior_rows >= 0, "a mean cannot be shrunk by fewer than no rows")
 
 
+@dataclass(frozen=True)
+class Season(Value):
+    """How the coming days compared with the days before them, in earlier years: the total of `then` over that of `before`.
+
+    Each has one aggregate for every year, the latest first. A year counts if both of its aggregates are known and its
+    `before` is over 0. With no such year the value is `usual`, so a season is never NULL.
+    """
+
+    then: tuple[Aggregate, ...]
+    before: tuple[Aggregate, ...]
+    usual: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require(0 < len(self.then) == len(self.before), "a season needs two aggregates for each of its years")
+
+
 def matching(examples: str, table: str, shared: Iterable[tuple[Field, Field]], naming: Naming) -> Step:
     """From the example to the rows of a table. `shared` has pairs of such a row's field and the example's."""
     tests = sorted((Test(theirs, "=", Own(ours)) for theirs, ours in shared), key=lambda test: test._structure)
@@ -441,10 +457,12 @@ def aggregates_in(term: Term) -> Iterator[Aggregate]:
 
 
 def operands_of(value: Value) -> Iterator[Value]:
-    """What a formula's arithmetic starts from. Any other value is its own operand."""
+    """What a formula or a season is worked out from. Any other value is its own operand."""
     if isinstance(value, Formula):
         yield from operands_of(value.left)
         yield from operands_of(value.right)
+    elif isinstance(value, Season):
+        yield from (*value.then, *value.before)
     else:
         yield value
 
@@ -458,6 +476,8 @@ def length_of(value: Value) -> int:
     """How much a reader must take in: the conditions, aggregated values and arithmetic, at every level."""
     if isinstance(value, Formula):
         return 1 + length_of(value.left) + length_of(value.right)
+    if isinstance(value, Season):
+        return 0
     if (aggregate := next(aggregates_in(value), None)) is None:
         return 0
     parts = [test.value for _, test in aggregate.conditions] + ([] if aggregate.of is None else [aggregate.of])

@@ -78,5 +78,6 @@ STORED: dict[type, Stored] = {
     terms.Contains: _stored("contains", "words word"),
     terms.WeightTable: _stored("weight_table", "values points"),
     terms.Weight: _stored("weight", "of table label names_class"),
+    terms.Season: _stored("season", "then before usual"),
     terms.Ratio: _stored("ratio", "numerator denominator prior prior_rows"),
 }
