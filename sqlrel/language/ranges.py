@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.terms import Aggregate, Holds, Ratio, Value, in_english
+from sqlrel.language.terms import Aggregate, Holds, Ratio, Season, Value, in_english
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,10 @@ def simplified(ranges: Iterable[Range]) -> tuple[Range, ...]:
 
 def may_be_missing(value: Value) -> bool:
     if isinstance(value, Ratio) and value.prior_rows:
-        return False
-    return FUNCTIONS[value.function].empty is None if isinstance(value, Aggregate) else not isinstance(value, Holds)
+        return may_be_missing(value.numerator) or may_be_missing(value.denominator)
+    if isinstance(value, Aggregate):
+        return FUNCTIONS[value.function].empty is None
+    return not isinstance(value, Holds | Season)
 
 
 def selects_within(part: Aggregate, whole: Aggregate) -> bool:

@@ -34,7 +34,8 @@ class _HashedOnce:
         try:
             return self._hash
         except AttributeError:
-            found = hash((type(self).__name__, *map(self.__dict__.__getitem__, _compared_fields(type(self)))))
+            kind: type = type(self)
+            found = hash((kind.__name__, *map(self.__dict__.__getitem__, _compared_fields(kind))))
             object.__setattr__(self, "_hash", found)
             return found
 
@@ -387,6 +388,7 @@ class Ratio(Value):
     """A share of rows, or a recent window against a longer one. NULL where the denominator is 0.
 
     With `prior_rows` it is a shrunk mean or share: as if there were so many more rows, each with the value `prior`.
+    Over the highest age of its rows it is a rate, and `prior_rows` are days before the first row.
     """
 
     numerator: Aggregate
@@ -400,7 +402,7 @@ class Ratio(Value):
 
 @dataclass(frozen=True)
 class Season(Value):
-    """How the coming days compared with the days before them, in earlier years: the total of `then` over that of `before`.
+    """How the coming days compared with those before them in earlier years: the total of `then` over `before`'s.
 
     Each has one aggregate for every year, the latest first. A year counts if both of its aggregates are known and its
     `before` is over 0. With no such year the value is `usual`, so a season is never NULL.

@@ -18,6 +18,7 @@ from sqlrel.language.terms import (
     Holds,
     Ratio,
     Recency,
+    Season,
     Test,
     TextLength,
     Value,
@@ -31,8 +32,9 @@ from sqlrel.wording.context import WORDING, Voice, counts_rows, is_yes_or_no
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, row_of, singular, stands_for
-from sqlrel.wording.quantities import describe_category, describe_constant
-from sqlrel.wording.seasons import forecast_in, forecast_phrase
+from sqlrel.wording.quantities import describe_category, describe_constant, describe_length
+from sqlrel.wording.rates import rate_in
+from sqlrel.wording.seasons import growing_in, irregular_season_phrase, season_phrase, seasonal_in
 from sqlrel.wording.shrinkage import without_shrinkage
 from sqlrel.wording.statements import or_missing, statement, subject
 from sqlrel.wording.times import earlier, halving, named_time
@@ -74,7 +76,7 @@ def describe_value(feature: Value, number: float) -> str:
 
 def describe_amount(feature: Value, number: float) -> str:
     """Rounded, and in the feature's unit."""
-    digits = 3 if isinstance(feature, Ratio) else 4
+    digits = 3 if isinstance(feature, Ratio | Season) else 4
     rounded = round(number, 2) if abs(number) >= 10 else float(f"{number:.{digits}g}")
     return describe_constant(feature, rounded)
 
@@ -95,8 +97,13 @@ class _English(Voice):
         if isinstance(value, Ratio) and (plain := without_shrinkage(value)):
             weight = f"{value.prior_rows:,} row{'s' * (value.prior_rows > 1)}"
             return f"{self.value(plain)}, shrunk towards {describe_amount(value, value.prior)} by {weight}"
-        if forecast := forecast_in(value):
-            return forecast_phrase(self, forecast)
+        if rate := rate_in(value):
+            lead, column = describe_length(rate.lead, rate.age.in_days), named_time(rate.total, rate.age)
+            return f"{self.value(rate.total)} per {rate.unit} since {lead} before the first {column or ''}".rstrip()
+        if seasonal := seasonal_in(value):
+            return season_phrase(self, seasonal)
+        if level := growing_in(value):
+            return f"{self.value(level)}, relative to a year before"
         if decayed := without_decay(value):
             return f"{self.value(decayed[0])}, each counting {halving(decayed[1])}{_since(value, decayed[1])}"
         match value:
@@ -120,6 +127,8 @@ class _English(Voice):
                 return ratio_phrase(self, value)
             case Formula(left, operator, right):
                 return f"{self._operand(left)} {_ARITHMETIC[operator]} {self._operand(right)}"
+            case Season():
+                return irregular_season_phrase(self, value)
             case Elapsed(start, end):
                 return f"days from {self.value(start)} to {self.value(end)}"
             case Decay(age, _, if_known):

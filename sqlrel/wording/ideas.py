@@ -17,6 +17,7 @@ from sqlrel.language.terms import (
     Holds,
     Path,
     Ratio,
+    Season,
     Value,
     Weight,
     Words,
@@ -27,16 +28,24 @@ from sqlrel.wording.decay import without_decay
 from sqlrel.wording.english import describe, voice_of
 from sqlrel.wording.flags import being, is_flag, is_zero_or_one
 from sqlrel.wording.nouns import owner_of, rows_of, stands_for
+from sqlrel.wording.rates import rate_in
 from sqlrel.wording.rows import is_direct, leading_lookups, rows
-from sqlrel.wording.seasons import forecast_in
+from sqlrel.wording.seasons import growing_in
 from sqlrel.wording.shrinkage import without_shrinkage
 from sqlrel.wording.times import about_time
 
 
 def idea_of(feature: Value) -> str:
-    if forecast := forecast_in(feature):
-        return f"seasonal forecast of {idea_of(forecast.level)}"
+    if rate := rate_in(feature):
+        is_plain_count = rate.total == over(rate.total.path)
+        return f"how frequent {_rows(rate.total.path)} are" if is_plain_count else idea_of(rate.total)
+    if growing := growing_in(feature):
+        return f"yearly growth in {idea_of(growing)}"
     match value := _plain(feature):
+        case Season(then):
+            return f"the season in {idea_of(then[0])}"
+        case Formula(level, "*", Season()):
+            return f"seasonal forecast of {idea_of(level)}"
         case Aggregate():
             return _of_rows(value)
         case Formula(left, _, right) if any(aggregates_in(value)):

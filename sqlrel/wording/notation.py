@@ -30,6 +30,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Season,
     Step,
     Test,
     TextLength,
@@ -133,6 +134,8 @@ class _Writer:
                 (goals, first), (more, second) = self.value(left, row), self.value(right, row)
                 guard, result = [f"{second} =\\= 0"] * (operator == "/"), self.variable("V")
                 return [*goals, *more, *guard, f"{result} is {first}{operator}{second}"], result
+            case Season():
+                return self._season(value, row)
             case Elapsed(start, end):
                 return self._applied("days_between", [Field(each.column, each.via) for each in (start, end)], row)
             case Decay(age, half_life, if_known):
@@ -205,6 +208,16 @@ class _Writer:
         read = [self.value(each, row) for each in values]
         goal = _goal(name, *(each for _, each in read), *map(_constant, constants), result := self.variable("V"))
         return [*(each for goals, _ in read for each in goals), goal], result
+
+    def _season(self, season: Season, row: str) -> tuple[list[str], str]:
+        """Each year gives a pair, which is 0-0 where the year does not count."""
+        goals, pairs = [], []
+        for year in zip(season.then, season.before, strict=True):
+            (first, then), (second, before) = (self.value(each, row) for each in year)
+            pairs.append(pair := self.variable("Y"))
+            goals.append(f"({', '.join([*first, *second])}, {before} > 0 -> {pair} = {then}-{before} ; {pair} = 0-0)")
+        result = self.variable("V")
+        return [*goals, _goal("season", f"[{','.join(pairs)}]", _rounded(season.usual), result)], result
 
     def _truth(self, goals: list[str]) -> tuple[list[str], str]:
         result = self.variable("V")

@@ -1,54 +1,69 @@
-"""Recognises a forecast from the same season a year ago, and says it in English."""
+"""Recognises a season, a recent level times one, and growth on a year ago, and says them in English."""
 
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from sqlrel.language.terms import Age, Aggregate, Formula, Ratio, Test, Value
+from sqlrel.language.terms import Age, Aggregate, Formula, Season, Test, Value
 from sqlrel.wording.context import Voice
+from sqlrel.wording.quantities import describe_number
 from sqlrel.wording.rows import rows
 from sqlrel.wording.times import period
 
-_YEAR = 364  # days; whole weeks, so that the weekdays agree
+_YEAR = 365  # days
+_SLACK = 18  # days; a year may be whole weeks, and the borders of monthly rows lie in the middle of a month
 
 
-class Forecast(NamedTuple):
-    """`level` times the change in `changing` from the `days_before` that ended a year ago."""
-
-    level: Value
+class Seasonal(NamedTuple):
+    level: Value | None  # what the season multiplies, if anything
     changing: Aggregate  # with no window
+    days_ahead: float  # these two are the latest year's
     days_before: float
-    days_ahead: float | None  # the change is to so many days that came next; with None, to the same days this year
+    n_years: int
 
 
-def forecast_in(value: Value) -> Forecast | None:
+def seasonal_in(value: Value) -> Seasonal | None:
     match value:
-        case Formula(level, "*", Formula(Aggregate() as later, "/", Aggregate() as earlier)):
-            pass
-        case Formula(level, "*", Ratio(later, earlier, _, 0)):
-            pass
-        case _:
-            return None
-    changing, (near, far), (end, start) = _timeless(later), _window(later), _window(earlier)
-    if changing != _timeless(earlier) or end != _YEAR or far is None or start is None:
-        return None
-    if far == _YEAR:
-        return Forecast(level, changing, start - end, far - near)
-    return Forecast(level, changing, far, None) if (near, far) == (0, start - end) else None
+        case Formula(level, "*", Season() as season) if found := seasonal_in(season):
+            return found._replace(level=level)
+        case Season(then, before) if len(kinds := set(map(_timeless, (*then, *before)))) == 1:
+            (near, far), (end, start) = _window(then[0]), _window(before[0])
+            if far is not None and start is not None and near < far == end < start:
+                return Seasonal(None, kinds.pop(), far - near, start - end, len(then))
+    return None
 
 
-def forecast_phrase(voice: Voice, forecast: Forecast) -> str:
-    level, _, days_before, days_ahead = forecast
-    whose, before = what_changes(voice, forecast), period(days_before, True)
-    if days_ahead is None:
-        return f"{voice.value(level)}, times the growth{whose} (the last {before} against a year before)"
-    spans = f"the next {period(days_ahead, True)} against the last {before}"
-    return f"{voice.value(level)}, times last year's seasonal change{whose} ({spans})"
+def growing_in(value: Value) -> Aggregate | None:
+    """The recent aggregate, if it is divided by itself over the same days a year before."""
+    match value:
+        case Formula(Aggregate() as level, "/", Aggregate() as earlier) if _timeless(level) == _timeless(earlier):
+            (near, far), (end, start) = _window(level), _window(earlier)
+            # Released models may divide by the year before last, and their words stay.
+            if not near and far is not None and start is not None and (end, start) != (_YEAR, 2 * _YEAR):
+                return level if max(abs(end - _YEAR), abs(start - far - _YEAR)) <= _SLACK else None
+    return None
 
 
-def what_changes(voice: Voice, forecast: Forecast) -> str:
+def season_phrase(voice: Voice, seasonal: Seasonal) -> str:
+    ahead, before = period(seasonal.days_ahead, True), period(seasonal.days_before, True)
+    before = before.removesuffix(" days") if ahead.endswith(" days") else before
+    years = f"over {seasonal.n_years} years" if seasonal.n_years > 1 else "a year ago"
+    spans = f"(the next {ahead} against the last {before}, {years})"
+    if seasonal.level is None:
+        return f"season in {voice.value(seasonal.changing)} {spans}"
+    whose = what_changes(voice, seasonal)
+    return f"{voice.value(seasonal.level)}, times {'the' if whose else 'its'} season{whose} {spans}"
+
+
+def irregular_season_phrase(voice: Voice, season: Season) -> str:
+    """For a season whose aggregates are not one aggregate over windows that meet, as only an edited file has."""
+    then, before = (" plus ".join(f"({voice.value(each)})" for each in side) for side in (season.then, season.before))
+    return f"season of {then} against {before}, or else {describe_number(season.usual)}"
+
+
+def what_changes(voice: Voice, seasonal: Seasonal) -> str:
     """As far as it differs from the level, and after a space: " of all markets"."""
-    changing, plain = forecast.changing, _timeless(forecast.level) if isinstance(forecast.level, Aggregate) else None
+    changing, plain = seasonal.changing, _timeless(seasonal.level) if isinstance(seasonal.level, Aggregate) else None
     if plain == changing:
         return ""
     if plain and replace(plain, clause=changing.clause, back=changing.back) == changing:

@@ -11,7 +11,7 @@ from sqlrel.wording.flags import answer_of, flagged, is_flag
 from sqlrel.wording.nouns import owner_of, row_of
 from sqlrel.wording.quantities import describe_count
 from sqlrel.wording.rows import latest_row, leading_lookups, rows, so_many
-from sqlrel.wording.seasons import forecast_in
+from sqlrel.wording.seasons import growing_in, seasonal_in
 
 
 def statement(voice: Voice, tests: Sequence[Test]) -> str:
@@ -48,8 +48,9 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
 
 def subject(voice: Voice, value: Value) -> str:
     """With a comma to close an inserted phrase, so that the verb does not seem to belong to that."""
-    text = voice.value(value)
-    return text + "," * (", " in text and (isinstance(value, Aggregate | Ratio) or bool(forecast_in(value))))
+    text, seasonal = voice.value(value), seasonal_in(value)
+    may_insert = isinstance(value, Aggregate | Ratio) or growing_in(value) or (seasonal and seasonal.level)
+    return text + "," * (", " in text and bool(may_insert))
 
 
 def or_missing(value: Value) -> str:

@@ -1,4 +1,4 @@
-"""Matches, shrunk means and a seasonal forecast on the synthetic shop."""
+"""Matches, shrunk means, a seasonal forecast and a rate on the synthetic shop."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from sqlrel.language.terms import (
     Field,
     Formula,
     Ratio,
+    Season,
     Step,
     Test,
     matching,
@@ -24,6 +25,7 @@ class Matched(NamedTuple):
     late_in_store: Ratio
     all_tickets: Aggregate
     forecast: Formula
+    rate: Ratio
 
 
 def matched_features(problem):
@@ -40,10 +42,13 @@ def matched_features(problem):
 
     own, late = amount((ours, replace(theirs, up=False)), 180), Condition(0, Test(Field("delivery"), "=", "late"))
     tickets = over((matching(problem.table, "ticket", [], problem.naming),))
+    years = [(amount(in_store, end, end - 28), amount(in_store, end + 90, end)) for end in (364, 728)]
+    season = Season(*zip(*years, strict=True))
     return Matched(
         Ratio(replace(own, function="sum"), replace(own, function="count"), 40.0, 5),
         amount(in_store, 30),
         Ratio(over(in_store).where(late), over(in_store), 0.125, 20),
         tickets.where(Condition(0, Test(Age("opened_on"), "within", 60))),
-        Formula(own, "*", Formula(amount(in_store, 364, 336), "/", amount(in_store, 454, 364))),
+        Formula(own, "*", season),
+        Ratio(over(own.path, "sum", own.measure), over(own.path, "max", Attribute(1, Age("bought_on"))), 0, 30),
     )

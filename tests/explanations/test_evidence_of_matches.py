@@ -67,5 +67,5 @@ def test_a_list_gives_reasons_from_every_kind_of_feature(small_shop):
     reasons = with_start(task, features, "factor", n_trees=20).list_predictions(reasons=3).filter(like="reason")
     said = "\n".join(reasons.stack().dropna())
     assert "with the same customer store that have late delivery, shrunk towards 12.5% by 20 rows, is " in said
-    assert "(the next 28 days against the last 90 days), is " in said
+    assert "(the next 28 days against the last 90, over 2 years), is " in said
     assert "there are exactly 17 tickets in the last 60 days overall (typically 18)" in said

@@ -1,4 +1,4 @@
-"""Matches, shrunk means and seasonal forecasts: in English, as clauses, as ideas and as facts."""
+"""Matches and shrunk means: in English, as clauses, as ideas and as facts."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from sqlrel.language.ranges import Range
-from sqlrel.language.terms import Age, Attribute, Field, Formula, Ratio, Recency, Step, Test, matching, over
+from sqlrel.language.terms import Age, Attribute, Field, Ratio, Recency, Step, Test, matching, over
 from sqlrel.schema.naming import Naming
 from sqlrel.schema.tables import Link
 from sqlrel.sql.names import identifier
@@ -57,19 +57,6 @@ STARS = average("stars", Step(Link("rating", ("user_id",), "user", ("id",)), Fal
 FAILURE_RATE = Ratio(where(IN_ZIP, FAILED), IN_ZIP, 0.125, 20)
 SALES = average("sales", Step(Link("market", ("city_id",), "city", ("id",)), False))
 ALL_SALES = average("sales", match("city", "market"))
-LEVEL = within(SALES, 90)
-
-
-def seasonal(level, changing, days_before=90):
-    return Formula(level, "*", Formula(within(changing, 364, 336), "/", within(changing, 364 + days_before, 364)))
-
-
-def grown(changing):
-    return Formula(within(SALES, 364, 336), "*", Formula(within(changing, 90), "/", within(changing, 454, 364)))
-
-
-SEASON, SPANS = "average sales of markets in the last 90 days, times last year's seasonal change", "the next 28 days"
-GROWTH = "average sales of markets between 336 and 364 days ago, times the growth"
 
 ENGLISH = {
     "number of inspections with the same zip in the last 14 days": within(IN_ZIP, 14),
@@ -109,14 +96,6 @@ ENGLISH = {
         shrunk(STARS, 3.5, 1), low=4, or_missing=True
     ),
     "share of inspections with the same zip that have fail result, shrunk towards 12.5% by 20 rows": FAILURE_RATE,
-    f"{SEASON} ({SPANS} against the last 90 days)": seasonal(LEVEL, SALES),
-    f"{SEASON} ({SPANS} against the last 28 days)": seasonal(LEVEL, SALES, 28),
-    f"{SEASON} of all markets ({SPANS} against the last 90 days)": seasonal(LEVEL, ALL_SALES),
-    f"{SEASON} in number of all markets ({SPANS} against the last 90 days)": seasonal(LEVEL, over(ALL_SALES.path)),
-    f"{GROWTH} (the last 90 days against a year before)": grown(SALES),
-    f"{GROWTH} of all markets (the last 90 days against a year before)": grown(ALL_SALES),
-    "(average sales of markets) times ((average sales of markets in the last 90 days) divided by (average sales of"
-    " all markets))": Formula(SALES, "*", Formula(LEVEL, "/", ALL_SALES)),
 }
 
 
@@ -125,17 +104,9 @@ def test_english(text):
     assert str(ENGLISH[text]) == text
 
 
-@pytest.mark.parametrize(
-    ("feature", "name"),
-    [
-        (shrunk(within(STARS, 90), 3.5), "shrunk_average_stars_of_ratings_in_the_last_90_days"),
-        (seasonal(LEVEL, SALES), "seasonal_average_sales_of_markets_in_the_last_90_days"),
-        (seasonal(LEVEL, ALL_SALES), "seasonal_avg_sales_markets_last_90_days_by_all_markets"),
-        (grown(SALES), "grown_average_sales_of_markets_between_336_and_364_days_ago"),
-    ],
-)
-def test_a_column_keeps_its_rows_and_window_in_its_name(feature, name):
-    assert identifier(column_words(feature, WORDING), 63) == name
+def test_a_column_keeps_its_rows_and_window_in_its_name():
+    words = column_words(shrunk(within(STARS, 90), 3.5), WORDING)
+    assert identifier(words, 63) == "shrunk_average_stars_of_ratings_in_the_last_90_days"
 
 
 def test_a_shrunk_share_is_said_as_a_percentage():
@@ -165,8 +136,6 @@ def test_clauses(feature, clause):
         (FAILURE_RATE, "result of inspections with the same zip"),
         (within(ALL_SALES, 90), "sales of all markets"),
         (shrunk(STARS, 3.5), "stars of the user's ratings"),
-        (seasonal(LEVEL, ALL_SALES), "seasonal forecast of sales of the city's markets"),
-        (grown(SALES), "seasonal forecast of sales of the city's markets"),
     ],
 )
 def test_ideas(feature, idea):
