@@ -213,6 +213,10 @@ class Twin:
                 return None if None in (above, below) or not below + n else (above + n * prior) / (below + n)
             case Aggregate():
                 return self.aggregate(row, value)
+            case terms.Season(then, before, usual):
+                years = [(self.value(row, a), self.value(row, b)) for a, b in zip(then, before, strict=True)]
+                years = [(a, b) for a, b in years if None not in (a, b) and b > 0]
+                return sum(a for a, _ in years) / sum(b for _, b in years) if years else usual
             case terms.Elapsed(start, end):
                 moments = [self.looked_up(row, each)[1] for each in (start, end)]
                 if None in moments:

@@ -141,7 +141,26 @@ class Features:
         found += self.rng.sample(values := refinement.example_values(self.problem, Bias()), min(6, len(values)))
         matched = self.matched(n // 3, nesting=2)
         totals = [each for each in (*matched, *found) if getattr(each, "function", None) in ("sum", "count")]
-        return found + matched + [self.shrunk(each) for each in totals[:2]]
+        return found + matched + [self.shrunk(each) for each in totals[:2]] + self.seasonal([*matched, *found])
+
+    def seasonal(self, found):
+        """A season, a level times it, and a rate, if any of the aggregates has dated rows. Its years are short."""
+        dated = [each for each in found if getattr(each, "function", None) in ("count", "sum", "avg")]
+        if not (dated := [each for each in dated if refinement.own_age(self.problem, each.path)]):
+            return []
+        changing = self.rng.choice(dated)
+        last, age = len(changing.clause) - 1, refinement.own_age(self.problem, changing.path)
+
+        def between(near, far):
+            return changing.where(Condition(last, Test(age, ">", near))).where(
+                Condition(last, Test(age, "within", far))
+            )
+
+        years = [(between(end - 1, end), between(end, end + 3)) for end in range(1, self.rng.choice([2, 4, 6]), 2)]
+        season = terms.Season(*zip(*years, strict=True), self.rng.choice([1.0, 0.25]))
+        total = replace(changing, function=changing.function.replace("avg", "sum"))
+        rate = Ratio(total, Aggregate("max", total.clause, age), 0.0, 3)
+        return [season, terms.Formula(self.rng.choice(dated), "*", season), rate]
 
     def shrunk(self, total):
         part = total if total.of else self.conditioned(total, (), 1)

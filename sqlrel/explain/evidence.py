@@ -25,6 +25,7 @@ class Evidence:
     rows: pd.DataFrame
     measure: str | None  # the column that the feature aggregates or reads; None where it just counts the rows
     part: str | None  # for a share, the column that is 1 in the rows of the numerator
+    age: str | None  # for a rate, the column with each row's time to the cutoff
     _problem: Problem = field(repr=False)
     _example: dict[str, object] = field(repr=False)
 
@@ -42,4 +43,4 @@ def find_evidence(session: Session, problem: Problem, example: pa.Table, feature
     own = {name: typed[name][0].as_py() for name in example.column_names}
     query = evidence_query(problem, session.dialect, own, feature)
     rows = session.fetch(query.select, f"Cannot read the rows behind '{feature}'")
-    return Evidence(feature, query.table, to_pandas(rows), query.measure, query.part, problem, own)
+    return Evidence(feature, query.table, to_pandas(rows), query.measure, query.part, query.age, problem, own)

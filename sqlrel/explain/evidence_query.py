@@ -18,15 +18,16 @@ from sqlrel.language.terms import (
     Decay,
     Earlier,
     Field,
+    Formula,
     Holds,
     Path,
     Ratio,
     Recency,
+    Season,
     Value,
     Weight,
     aggregates_in,
     columns_in,
-    operands_of,
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
@@ -44,6 +45,7 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 from sqlrel.wording.english import describe
 from sqlrel.wording.matches import step_label
+from sqlrel.wording.rates import rate_in
 from sqlrel.wording.shrinkage import without_shrinkage
 
 
@@ -53,6 +55,7 @@ class EvidenceQuery:
     table: str  # whose rows it returns
     measure: str | None = None  # the column that is aggregated or read; None where rows are just counted
     part: str | None = None  # for a ratio, the column that is 1 in the rows of the numerator
+    age: str | None = None  # for a rate, the column with each row's time to the cutoff
 
 
 def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, object], feature: Value) -> EvidenceQuery:
@@ -74,6 +77,8 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
     if not isinstance(feature, Ratio):
         return _looked_up(scope, feature, list(example))
     part, whole = feature.numerator, feature.denominator
+    if rate_in(feature):  # the first row starts the time even if it has no value to add
+        return _aggregated(scope, whole, None, [part], total=part)
     if isinstance(whole.of, Decay) and whole.of.if_known:  # a weighted average
         return _aggregated(scope, part, None, [whole])
     if (part.function, branches_of(part)) != (whole.function, branches_of(whole)) or not selects_within(part, whole):
@@ -82,6 +87,16 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
             "Ask for the evidence of feature.numerator and of feature.denominator."
         )
     return _aggregated(scope, whole, part)
+
+
+def parts_shown(feature: Value) -> list[Value]:
+    """The values in a feature's one row of evidence. A season in a formula is one number, with its own evidence."""
+    if isinstance(feature, Season):
+        return [each for year in zip(feature.then, feature.before, strict=True) for each in year]
+    if not isinstance(feature, Formula):
+        return [feature]
+    sides = (feature.left, feature.right)
+    return [each for side in sides for each in ([side] if isinstance(side, Season) else parts_shown(side))]
 
 
 def _constant(dialect: Dialect, column: Column, value: object) -> Node:
@@ -119,7 +134,7 @@ def _as_known(scope: Scope, row: Row, name: str) -> Node:
 
 def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:
     """The one row that holds the value: the example's own, or one that it references. A formula shows its operands."""
-    problem, operands = scope.statement.problem, list(operands_of(feature))
+    problem, operands = scope.statement.problem, parts_shown(feature)
     read = [column for each in operands if not any(aggregates_in(each)) for column in columns_in(each)]
     owners = {column.via for column in read}
     via = owners.pop() if len(owners) == 1 and not any(aggregates_in(feature)) else ()
@@ -193,8 +208,13 @@ def _owner(path: Path, position: int) -> str:
 
 
 def _aggregated(
-    outer: Scope, aggregate: Aggregate, part: Aggregate | None, beside: Sequence[Aggregate] = ()
+    outer: Scope,
+    aggregate: Aggregate,
+    part: Aggregate | None,
+    beside: Sequence[Aggregate] = (),
+    total: Aggregate | None = None,
 ) -> EvidenceQuery:
+    """The rows of `aggregate`, with the columns that those `beside` it read. A rate's `total` is one of those."""
     statement, path = outer.statement, aggregate.path
     problem, last = statement.problem, len(path) - 1
     needed = [each for side in (aggregate, part, *beside) if side for each in attributes_of(problem, side)]
@@ -240,6 +260,10 @@ def _aggregated(
     order = _leading_order(problem, aggregate, headings)
     order |= {name: False for name in shown if name not in order}
     select = _each_row_once(statement, joined, aggregate, outputs, order, names.unique("joined row"))
+    if total:
+        return EvidenceQuery(
+            statement.finish(select), table.name, total.measure and headings[total.measure], age=measure
+        )
     return EvidenceQuery(statement.finish(select), table.name, measure, flag)
 
 

@@ -13,9 +13,10 @@ import pandas as pd
 from sqlrel.compute.examples import require_columns
 from sqlrel.errors import SqlrelError
 from sqlrel.explain.evidence import Evidence, find_evidence
+from sqlrel.explain.evidence_query import parts_shown
 from sqlrel.export.model_query import feature_names
 from sqlrel.export.scoring import Scorer, position_of
-from sqlrel.language.terms import Value, aggregates_in, operands_of
+from sqlrel.language.terms import Value, aggregates_in
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities
 from sqlrel.sql.features import columns_read
@@ -146,10 +147,7 @@ class Explanations:
     def _evidence(self, position: int, feature: Value) -> Evidence:
         problem, features = self._model.problem, self._model.ensemble.features
         # Any other feature could read a column that the task hides.
-        if feature not in (
-            *features,
-            *(part for each in features for part in (*aggregates_in(each), *operands_of(each))),
-        ):
+        if not any(feature in (each, *aggregates_in(each), *parts_shown(each)) for each in features):
             raise SqlrelError(f"evidence takes one of the reasons, or of the model's features_, not {feature!r}.")
         reads = columns_read(problem, [feature])
         require_columns(problem, reads.own, inputs.column_names(self._X))

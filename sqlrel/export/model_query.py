@@ -17,12 +17,12 @@ from sqlrel.export.scored_rows import (
     usual_cutoff,
 )
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Formula, Path, Value, Weight, aggregates_in, operands_of
+from sqlrel.language.terms import Formula, Path, Season, Value, Weight, aggregates_in, operands_of
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.compiler import arithmetic
+from sqlrel.sql.compile.arithmetic import worked_out
 from sqlrel.sql.compile.scope import Scope, example_scope
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.features import columns_read, feature_columns
@@ -194,7 +194,7 @@ class Export:
 
         Where the joins would be too many, the earlier features get steps of their own, which pass on `kept`.
         """
-        names = {feature: name for name, feature in features.items() if not isinstance(feature, Formula)}
+        names = {feature: name for name, feature in features.items() if not isinstance(feature, Formula | Season)}
         for operand in (each for feature in features.values() for each in operands_of(feature)):
             names[operand] = names.get(operand) or self.names.unique("operand")
         by_path: dict[Path | Weight, dict[str, Value]] = defaultdict(dict)
@@ -212,13 +212,8 @@ class Export:
             columns |= feature_columns(scope, group)
         if source != self.examples:
             scope.source = nodes.relation(source, self.examples)
-
-        def worked_out(feature: Value) -> Node:
-            if isinstance(feature, Formula):
-                return arithmetic(worked_out(feature.left), feature.operator, worked_out(feature.right))
-            return columns[names[feature]]
-
-        return scope, {name: worked_out(feature) for name, feature in features.items()}
+        operands = {feature: columns[name] for feature, name in names.items()}
+        return scope, {name: worked_out(feature, operands.__getitem__) for name, feature in features.items()}
 
     def _scope(self) -> Scope:
         scope = example_scope(self.statement, self.examples)

@@ -112,7 +112,7 @@ def decayed(problem: Problem, feature: Value, half_lives: Sequence[int | float])
         decay = Decay(age, half_life)
         if of is None or isinstance(of, Age):
             counts = [Aggregate("sum", each.clause, decay, back) for each in dict.fromkeys(parts)]
-            found.append(Ratio(*counts) if len(counts) == 2 and selects_within(*counts) else counts[0])
+            found.append(Ratio(counts[0], counts[1]) if len(counts) == 2 and selects_within(*counts) else counts[0])
         elif first.back or is_category(problem, first.path[-1].target, of):
             break
         elif not back:

@@ -23,6 +23,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Season,
     Step,
     Term,
     Test,
@@ -70,8 +71,10 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             yield from _test_faults(problem, table, test, is_last=False)
         case Ratio(prior=prior) if not math.isfinite(prior * value.prior_rows):
             yield "a mean is shrunk towards no number"
-        case Ratio(left, right) | Formula(left, _, right):
-            for part in (left, right):
+        case Season(usual=usual) if not math.isfinite(usual):
+            yield "a season's usual value is no number"
+        case Ratio() | Formula() | Season():
+            for part in (each for each in children(value) if isinstance(each, Value)):
                 yield from _faults(problem, table, part, is_last=False)
                 if is_category(problem, table, part):
                     yield "arithmetic needs numbers"

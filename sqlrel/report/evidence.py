@@ -8,6 +8,8 @@ import pandas as pd
 from sqlrel.explain.evidence import Evidence
 from sqlrel.explain.format_rows import with_dates
 from sqlrel.language.terms import Aggregate, Holds, Ratio
+from sqlrel.wording.quantities import describe_length
+from sqlrel.wording.rates import Rate, rate_in
 from sqlrel.wording.shrinkage import without_shrinkage
 
 _MOST_ROWS = 12  # more are cut to `_N_ROWS`, so that the line for the rest always stands for several
@@ -64,11 +66,23 @@ def _totals(found: Evidence, marked: pd.DataFrame, n_shown: int) -> list[tuple[s
         totals.append(("In the share", sums(marked[marked[found.part] == 1])))
     if n > 1 and function == "count_distinct" and not found.part:
         totals.append(("Different", [str(marked.iloc[:, 0].nunique())]))
-    if isinstance(feature, Ratio) and feature.prior_rows and any(adds_up):
+    if n and (rate := rate_in(feature)):
+        totals.append(_per_day(found, rate))
+    elif isinstance(feature, Ratio) and feature.prior_rows and any(adds_up):
         total = marked.iloc[:, -1].astype(float).sum() + feature.prior * feature.prior_rows
         label = f"With {feature.prior_rows:,} more at {cell(feature.prior)}"
         totals.append((label, [*[""] * (len(adds_up) - 1), cell(total / (n + feature.prior_rows))]))
     return totals
+
+
+def _per_day(found: Evidence, rate: Rate) -> tuple[str, list[str]]:
+    """A count of rows has no marked column, so its rate is in the label."""
+    length = float(found.rows[found.age].max()) + rate.lead
+    label = f"Per {rate.unit} over {describe_length(round(length, 2), rate.age.in_days)}"
+    if not found.measure:
+        return f"{label}: {cell(len(found.rows) / length)}", []
+    values = found.rows[found.measure]
+    return label, [cell((values.astype(float).sum() if rate.total.function == "sum" else values.count()) / length)]
 
 
 def cell(value: object) -> str:

@@ -14,6 +14,7 @@ from sqlrel.engines.duckdb import Session
 from sqlrel.explain.evidence import find_evidence
 from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Ratio, Recency, Test, Weight
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.wording.rates import rate_in
 from tests.estimators.support import count_of
 from tests.twin import Twin
 from tests.worlds import Features, make_world
@@ -63,6 +64,9 @@ def recomputed(problem, aggregate, rows, measure):
 
 def value_from(problem, evidence):
     feature, rows, measure = evidence.feature, evidence.rows, evidence.measure
+    if evidence.age:
+        total = recomputed(problem, feature.numerator, rows.dropna(subset=[measure]) if measure else rows, measure)
+        return total / (rows[evidence.age].iloc[0] + feature.prior_rows) if len(rows) else None
     if isinstance(feature, Ratio):
         part = recomputed(
             problem, feature.numerator, rows[rows[evidence.part] == 1] if evidence.part else rows, measure
@@ -132,7 +136,7 @@ def check_world(seed, seen):
 
 
 def constructs(problem, feature, aggregate, path):
-    yield from ("any", type(feature).__name__)
+    yield from ("any", "rate" if rate_in(feature) else type(feature).__name__)
     if not isinstance(aggregate, Aggregate):
         yield "lookup" if path else "own"
         return
@@ -150,7 +154,7 @@ def test_the_rows_give_the_value_and_precede_the_cutoff():
     functions = (
         "exists count instances count_distinct sum avg min max mode stddev latest trend first median gap overdue"
     )
-    wanted = [*functions.split(), "Ratio", "lookup", "own", "symmetric", "within", "missing"]
+    wanted = [*functions.split(), "Ratio", "rate", "Season", "lookup", "own", "symmetric", "within", "missing"]
     wanted += ["Formula", "Weight", "Contains", "TextLength", "AsNumber", "Elapsed", "of Formula", "of Weight"]
     assert not [each for each in (*wanted, "on Aggregate", "on Recency", "with Own") if not seen[each]]
 

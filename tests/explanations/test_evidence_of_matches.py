@@ -1,8 +1,11 @@
-"""The rows behind a match, a shrunk mean and a seasonal forecast give its value back."""
+"""The rows behind a match, a shrunk mean, a seasonal forecast and a rate give its value back."""
+
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+from sqlrel.language.terms import over
 from sqlrel.report.evidence import rows_of
 from tests.deployment.starts import with_start
 from tests.estimators.support import NUMBER, open_task, run_sql
@@ -54,18 +57,35 @@ def test_a_shrunk_mean_or_share_has_its_real_rows_and_the_report_adds_the_others
         assert (said, float(cell)) == (label, pytest.approx(values[found.feature], rel=1e-5))
 
 
-def test_a_forecast_shows_its_three_parts_and_each_has_its_rows(explained):
+def test_a_forecast_shows_its_level_and_season_and_the_season_its_years(explained):
     features, _, why, values = explained
-    level, then, before, forecast = why.evidence(features.forecast).rows.iloc[0, -4:]
-    assert [level * then / before, forecast] == pytest.approx([values[features.forecast]] * 2)
-    assert why.evidence(features.forecast.right.left).rows.amount.mean() == pytest.approx(then)
+    level, season, forecast = why.evidence(features.forecast).rows.iloc[0, -3:]
+    assert [level * season, forecast] == pytest.approx([values[features.forecast]] * 2)
+    *years, again = why.evidence(features.forecast.right).rows.iloc[0, -5:]
+    counted = pd.DataFrame({"then": years[::2], "before": years[1::2]}).dropna().sum()
+    assert [counted.then / counted.before, again] == pytest.approx([season] * 2)
+    assert why.evidence(features.forecast.right.then[0]).rows.amount.mean() == pytest.approx(years[0])
+
+
+def test_a_rate_has_its_rows_with_the_first_on_top_and_the_report_divides_by_the_days(explained):
+    features, example, why, values = explained
+    found = why.evidence(features.rate)
+    days = (pd.Timestamp(example.as_of) - pd.Timestamp(found.rows.bought_on.min())).days
+    assert found.rows[found.age].iloc[0] == days
+    assert found.rows[found.measure].sum() / (days + 30) == pytest.approx(values[features.rate])
+    said, [cell] = rows_of(found, "duckdb").totals[-1]
+    assert (said, float(cell)) == (f"Per day over {days + 30:,} days", pytest.approx(values[features.rate], rel=1e-5))
+    counted = replace(features.rate, numerator=over(features.rate.numerator.path))
+    [*_, (said, cells)] = rows_of(replace(found, feature=counted, measure=None), "duckdb").totals
+    assert (float(said.split(": ")[1]), cells) == (pytest.approx(len(found.rows) / (days + 30), rel=1e-5), [])
 
 
 def test_a_list_gives_reasons_from_every_kind_of_feature(small_shop):
     task = open_task(*small_shop, NUMBER)
     features = matched_features(task._problem)
-    reasons = with_start(task, features, "factor", n_trees=20).list_predictions(reasons=3).filter(like="reason")
+    reasons = with_start(task, features, "factor", n_trees=20).list_predictions(reasons=len(features)).filter(like="reason")
     said = "\n".join(reasons.stack().dropna())
     assert "with the same customer store that have late delivery, shrunk towards 12.5% by 20 rows, is " in said
     assert "(the next 28 days against the last 90, over 2 years), is " in said
     assert "there are exactly 17 tickets in the last 60 days overall (typically 18)" in said
+    assert "purchases per day since 30 days before the first is " in said

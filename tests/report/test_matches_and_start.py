@@ -33,6 +33,7 @@ def test_the_page_names_the_start_and_the_matches(shop, tmp_path, target, kind, 
     page = unescape((tmp_path / "report.html").read_text("utf-8"))
     assert said in page and page.count("It is a term of the first estimate.") == 3
     assert all(str(feature) in page for feature in features) and "With 5 more at 40" in page
+    assert "Per day over " in page
     assert "checkup › ticket (all)" in page and "A dashed line is no link" in page  # noqa: RUF001
 
 

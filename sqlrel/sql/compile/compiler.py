@@ -26,6 +26,7 @@ from sqlrel.language.terms import (
     Path,
     Ratio,
     Recency,
+    Season,
     Step,
     TextLength,
     Value,
@@ -36,6 +37,7 @@ from sqlrel.language.terms import (
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile import weights
+from sqlrel.sql.compile.arithmetic import arithmetic, worked_out
 from sqlrel.sql.compile.fields import read_calendar, read_decay, read_elapsed, read_field
 from sqlrel.sql.compile.functions import JoinedRows, aggregate_rows, compare, or_empty
 from sqlrel.sql.compile.narrowing import longest_windows
@@ -57,10 +59,6 @@ def compile_values(
     return [_expression(scope, row, value, results) for value in values]
 
 
-def arithmetic(left: Node, operator: str, right: Node) -> Node:
-    return nodes.divide(left, right) if operator == "/" else nodes.binary(nodes.double(left), operator, right)
-
-
 def _expression(scope: Scope, row: Row, value: Value, joined: dict[Value, Node]) -> Node:
     """`joined` has the aggregates, and takes in each weight, so that its table is joined once."""
     dialect, part = scope.statement.dialect, partial(_expression, scope, row, joined=joined)
@@ -71,8 +69,8 @@ def _expression(scope: Scope, row: Row, value: Value, joined: dict[Value, Node])
             return read_calendar(scope, value)
         case Aggregate() | Earlier():
             return joined[value]
-        case Formula(left, operator, right):
-            return arithmetic(part(left), operator, part(right))
+        case Formula() | Season():
+            return worked_out(value, part)
         case Elapsed():
             return read_elapsed(scope, row, value)
         case Decay(_, _, if_known):

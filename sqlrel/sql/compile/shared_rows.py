@@ -9,7 +9,7 @@ from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows
 from sqlrel.language.terms import Age, Aggregate, Attribute, Decay, Formula, Holds, Own, Recency, Value, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.compiler import arithmetic
+from sqlrel.sql.compile.arithmetic import arithmetic
 from sqlrel.sql.compile.fields import decayed, read_field
 from sqlrel.sql.compile.functions import JoinedRows, compare
 from sqlrel.sql.compile.histories import CUTOFF, Instant, SharedScope
