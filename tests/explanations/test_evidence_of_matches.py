@@ -83,7 +83,10 @@ def test_a_rate_has_its_rows_with_the_first_on_top_and_the_report_divides_by_the
 def test_a_list_gives_reasons_from_every_kind_of_feature(small_shop):
     task = open_task(*small_shop, NUMBER)
     features = matched_features(task._problem)
-    reasons = with_start(task, features, "factor", n_trees=20).list_predictions(reasons=len(features)).filter(like="reason")
+    models = [
+        with_start(task, each, "factor", n_trees=20) for each in (features, features[::-1])
+    ]  # each is a term once
+    reasons = pd.concat([model.list_predictions(reasons=3).filter(like="reason") for model in models])
     said = "\n".join(reasons.stack().dropna())
     assert "with the same customer store that have late delivery, shrunk towards 12.5% by 20 rows, is " in said
     assert "(the next 28 days against the last 90, over 2 years), is " in said

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sqlrel.compute.values import compute, compute_numbers
-from sqlrel.language.terms import Attribute, Condition, Field, Own, Ratio, Step, Test, matching, over
+from sqlrel.language.terms import Attribute, Condition, Field, Own, Ratio, Season, Step, Test, matching, over
 from sqlrel.language.validity import check_feature
 from sqlrel.schema.problem import Problem, define_problem
 from sqlrel.schema.tables import Column, Late, Link, Schema, Table, Type, Versions
@@ -96,6 +96,9 @@ ALL, SAME_KIND = match("visit"), match("visit", (KIND, KIND))
         (over((match("visit", (KIND, Field("result"))),)), "the example's outcome"),
         (over((match("note", (ZONE, ZONE)),)), "does not start at 'note'"),
         (Ratio(over((ALL,)), over((ALL,)), float("nan"), 2), "towards no number"),
+        (Season((over((ALL,)),), (over((ALL,)),), float("inf")), "usual value is no number"),
+        (Season((over((ALL,)),), (over((ALL, ALL)),)), "can only start"),
+        (Season((over((ALL,)),), (over((ALL,), "mode", Attribute(0, KIND)),)), "arithmetic needs numbers"),
     ],
 )
 def test_a_damaged_match_is_refused(feature, fault):

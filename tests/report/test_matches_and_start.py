@@ -33,8 +33,17 @@ def test_the_page_names_the_start_and_the_matches(shop, tmp_path, target, kind, 
     page = unescape((tmp_path / "report.html").read_text("utf-8"))
     assert said in page and page.count("It is a term of the first estimate.") == 3
     assert all(str(feature) in page for feature in features) and "With 5 more at 40" in page
-    assert "Per day over " in page
     assert "checkup › ticket (all)" in page and "A dashed line is no link" in page  # noqa: RUF001
+
+
+def test_the_page_gives_the_evidence_of_rates_and_seasons(shop, tmp_path):
+    task = open_task(*shop, NUMBER)
+    features = matched_features(task._problem)
+    terms = [features.rate, features.forecast, features.forecast.right]
+    sqlrel.write_report(with_start(task, terms, "sum", 0), tmp_path / "report.html", refit=False, evidence=True)
+    page = unescape((tmp_path / "report.html").read_text("utf-8"))
+    assert all(str(each) in page for each in (*terms, *terms[2].then, *terms[2].before))
+    assert "Per day over " in page
 
 
 def test_the_map_draws_a_match_from_the_entities_of_a_question(tmp_path):
