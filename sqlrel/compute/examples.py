@@ -16,10 +16,12 @@ from sqlrel.errors import SqlrelError, suggest
 from sqlrel.language.bias import Bias
 from sqlrel.language.refinement import example_values
 from sqlrel.language.terms import Attribute, Path, Value, columns_in
+from sqlrel.language.visibility import visibility_of
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.histories import OWNER, HistoryQuery, history_query, unshareable
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.compile.scope import example_scope
+from sqlrel.sql.search.history_query import HistoryQuery, history_query
 from sqlrel.sql.statement import Statement
 from sqlrel.task.schedule import label_times
 
@@ -100,7 +102,9 @@ class Examples:
         return query
 
     def unshareable(self, path: Path, attributes: Sequence[Attribute]) -> set[Attribute]:
-        return unshareable(example_scope(self.statement(), self.relation), path, attributes)
+        """Those that a shared history cannot hold."""
+        seen = visibility_of(self.problem, path)
+        return {each for each in attributes if not seen.can_hold(each)}
 
     def answer(self, query: exp.Select) -> pa.Table:
         """For the `examples` query of a history, which many paths ask alike."""

@@ -15,13 +15,15 @@ from sqlrel.compute.examples import Examples
 from sqlrel.compute.history import Cells, Column, History, Request, as_numbers
 from sqlrel.compute.rows import Rows, sort_by_group
 from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
+from sqlrel.language.inputs import comparison_of
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Path, Recency
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.functions import JoinedRows, aggregate_rows
-from sqlrel.sql.compile.histories import OWNER, comparison_of, rows_per_owner
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.search import histograms
 from sqlrel.sql.search.histograms import PLACE, RECENCY, SLOT_SIZE, Pass, Tally
+from sqlrel.sql.search.history_query import rows_per_owner
 from sqlrel.sql.statement import Statement
 
 _MAX_VALUES = 48_000_000  # in one query's result

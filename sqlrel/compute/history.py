@@ -24,8 +24,9 @@ from sqlrel.language.functions import ENDS, FUNCTIONS, Statistic
 from sqlrel.language.inputs import attributes_of, branches_of, can_share, is_same_on_every_way, time_attribute
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Path
-from sqlrel.sql.compile.histories import OWNER, HistoryQuery
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.search.histograms import PERIOD, RECENCY, SCRAMBLE
+from sqlrel.sql.search.history_query import HistoryQuery
 
 Column: TypeAlias = np.ndarray | pa.Array  # numbers with NaN for NULL, or categories
 _IGNORE_REPEATS = (Statistic.INSTANCES, Statistic.MIN, Statistic.MAX, *ENDS)

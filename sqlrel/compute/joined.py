@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from sqlrel.compute.instants import hidden_until
 from sqlrel.language.terms import Path
-from sqlrel.sql.compile.histories import CUTOFF, MARK, OWNER, HistoryQuery, Instant
-from sqlrel.sql.dialect import MICROS_PER_DAY
+from sqlrel.sql.compile.histories import CUTOFF, OWNER, Instant
+from sqlrel.sql.search.history_query import MARK, HistoryQuery
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,7 @@ class Joined:
         return Joined(self.query, asked, rows, self.is_complete)
 
     def _has_passed(self, instant: Instant, cutoffs: np.ndarray) -> np.ndarray:
-        times = np.nan_to_num(self.rows[instant.column].to_numpy(), nan=-np.inf)
-        now = np.floor(cutoffs / MICROS_PER_DAY) if instant.by_day else cutoffs
-        return times <= now if instant.inclusive else times < now
+        return hidden_until(instant, self.rows[instant.column].to_numpy()) < cutoffs
 
 
 @dataclass

@@ -10,7 +10,8 @@ from sqlrel.compute.examples import Examples
 from sqlrel.compute.joined import Joined
 from sqlrel.language.terms import Attribute, Path
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.histories import OWNER, rows_per_owner
+from sqlrel.sql.compile.histories import OWNER
+from sqlrel.sql.search.history_query import rows_per_owner
 
 _BYTES_PER_VALUE = 16  # with room for short texts
 

@@ -12,13 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlrel import kernels
+from sqlrel.compute.instants import hidden_until
 from sqlrel.compute.rows import Rows, sort_by_group
 from sqlrel.compute.sweep import Spans, ranges
 from sqlrel.kernels import larger, smaller
+from sqlrel.language.inputs import comparison_of
 from sqlrel.language.terms import Age, Attribute, Condition, Recency
 from sqlrel.schema.problem import Problem
-from sqlrel.sql.compile.histories import CUTOFF, HistoryQuery, Instant, comparison_of
+from sqlrel.sql.compile.histories import CUTOFF, Instant
 from sqlrel.sql.dialect import MICROS_PER_DAY
+from sqlrel.sql.search.history_query import HistoryQuery
 
 # The conditions that depend on the example, and the attributes that a row must wait for.
 Timing = frozenset[Condition | Attribute]
@@ -108,9 +111,9 @@ class Timeline:
 
     def _passed(self, instants: Iterable[Instant], first: np.ndarray) -> np.ndarray:
         """Per row, the first group for which all these have passed."""
-        for name, by_day, inclusive in instants:
-            times = np.nan_to_num(self._rows.column(name), nan=-np.inf)
-            first = np.maximum(first, self._older_than(-times, by_day, 1.0, 0.0, inclusive))
+        for instant in instants:
+            until = hidden_until(instant, self._rows.column(instant.column))
+            first = np.maximum(first, self._older_than(-until, False, 1.0, 0.0, False))
         return first
 
     def _older_than(self, values: np.ndarray, by_day: bool, unit: float, age: float, or_equal: bool) -> np.ndarray:

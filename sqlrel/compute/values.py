@@ -14,7 +14,7 @@ from sqlrel.compute.costs import COSTS
 from sqlrel.compute.examples import Examples
 from sqlrel.compute.grouped import GroupedHistory
 from sqlrel.compute.history import ARITHMETIC, Column, History, as_numbers
-from sqlrel.language.inputs import attributes_of, can_share
+from sqlrel.language.inputs import attributes_of, can_share, comparison_of
 from sqlrel.language.paths import is_category, n_leading_lookups
 from sqlrel.language.terms import (
     Aggregate,
@@ -30,9 +30,10 @@ from sqlrel.language.terms import (
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.histories import OWNER, comparison_of, rows_per_owner
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.compile.scope import example_scope
 from sqlrel.sql.features import select_features
+from sqlrel.sql.search.history_query import rows_per_owner
 
 BACKENDS = ("auto", "sql", "arrays")
 # Of the memory, for a batch of examples' values and for one path's rows. Past the caps, larger is no faster.

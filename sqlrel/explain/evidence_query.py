@@ -33,7 +33,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Kind, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.compiler import PathScope
-from sqlrel.sql.compile.fields import date_has_passed, read_field
+from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.compile.functions import JoinedRows, selected_value
 from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.dialect import Dialect
@@ -129,7 +129,7 @@ def _as_known(scope: Scope, row: Row, name: str) -> Node:
     if column.kind is Kind.NUMBER and column.type is not Type.INTEGER:
         return read_field(scope, row, Field(name))
     shown = scope.statement.dialect.shown(row.raw(name), column.type)
-    return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), shown)
+    return nodes.when(scope.is_known(row, name), shown)
 
 
 def _looked_up(scope: Scope, feature: Value, own: list[str]) -> EvidenceQuery:

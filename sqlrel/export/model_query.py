@@ -17,7 +17,8 @@ from sqlrel.export.scored_rows import (
     usual_cutoff,
 )
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Formula, Path, Season, Value, Weight, aggregates_in, operands_of
+from sqlrel.language.terms import Formula, Own, Path, Season, Value, Weight, aggregates_in, operands_of
+from sqlrel.language.visibility import visibility_of
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
@@ -96,8 +97,16 @@ def _long_histories(model: Model, scored: Scored) -> list[Path]:
     def is_own(path: Path) -> bool:
         return bool(entity) and n_leading_lookups(problem, path) <= 1 and entity <= set(path[0].source_columns)
 
+    def is_alike(path: Path) -> bool:
+        """So it is for a match, if all of a group's examples get the same rows."""
+        aggregates = (each for feature in model.ensemble.features for each in aggregates_in(feature))
+        compares = any(
+            isinstance(t.operand, Own) for each in aggregates if each.path == path for _, t in each.conditions
+        )
+        return path[0].is_match and not compares and not visibility_of(problem, path).exclusions
+
     is_one_moment = problem.cutoff and not _has_own_cutoffs(model, scored)
-    return [path for path in model.long_histories if not (is_one_moment and is_own(path))]
+    return [path for path in model.long_histories if not (is_one_moment and (is_own(path) or is_alike(path)))]
 
 
 class Export:

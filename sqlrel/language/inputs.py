@@ -2,7 +2,7 @@
 
 from sqlrel.language.functions import ENDS, FUNCTIONS, PICKS, Statistic
 from sqlrel.language.paths import repeats_rows
-from sqlrel.language.terms import Age, Aggregate, Attribute, Own, Recency, Step, walk
+from sqlrel.language.terms import Age, Aggregate, Attribute, Field, Holds, Own, Recency, Step, walk
 from sqlrel.schema.problem import Problem
 
 
@@ -19,6 +19,14 @@ def attributes_of(problem: Problem, aggregate: Aggregate) -> list[Attribute]:
     times = (time_attribute(problem, aggregate, each) for each in FUNCTIONS[aggregate.function].statistics)
     needed = [*(each.attribute for each in aggregate.conditions), aggregate.measure, *times]
     return [attribute for attribute in needed if attribute is not None]
+
+
+def comparison_of(attribute: Attribute) -> tuple[Attribute, Field] | None:
+    """For a comparison with the example: the row's side, and the example's."""
+    position, value = attribute
+    if isinstance(value, Holds) and isinstance(value.test.operand, Own):
+        return Attribute(position, value.test.value), value.test.operand.field
+    return None
 
 
 def branches_of(aggregate: Aggregate) -> list[Attribute]:

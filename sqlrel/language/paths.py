@@ -1,6 +1,6 @@
 """Which paths a schema offers, and what is known of a path or a value before any row is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import (
@@ -139,6 +139,31 @@ def is_link_table(problem: Problem, name: str) -> bool:
 
 def column_of(problem: Problem, table: str, value: Field | Age | Day) -> Column:
     return end_of(problem, value.via, table).column(value.column)
+
+
+def used_columns(problem: Problem, table: Table, cutoff_inputs: Iterable[str]) -> list[str]:
+    """The columns that any clause can read, in an order that the stored one does not affect."""
+    names = {*table.key, *table.symmetric, table.time, table.versions.until if table.versions else None}
+    if table.name == problem.table:
+        names.update([problem.cutoff, *cutoff_inputs])
+    for link in problem.schema.links:
+        names.update(link.columns if link.table == table.name else ())
+        names.update(link.to_columns if link.to == table.name else ())
+    for column in table.columns:
+        if column.kind is not Kind.NONE or column.name in names:
+            for each in map(table.column, (column.name, *table.awaited_by(column.name))):
+                names.update([each.name, each.late.column if each.late else None])
+    if table.name == problem.table:
+        names.discard(problem.computed_cutoff)
+    return sorted((name for name in names if name), key=lambda name: (name not in table.key, name))
+
+
+def tie_breakers(table: Table, names: Iterable[str]) -> list[Field | Age]:
+    """Of these columns, what orders rows of the same time where no key does."""
+    if table.symmetric or (table.key and not table.null_keys):
+        return []
+    columns = (each for each in map(table.column, names) if each.name != table.time and each.type is not Type.OTHER)
+    return [Age(each.name) if each.type.is_moment else Field(each.name) for each in columns]
 
 
 def is_category(problem: Problem, table: str, value: Value) -> bool:

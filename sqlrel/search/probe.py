@@ -15,6 +15,7 @@ from sqlrel.compute.examples import Examples
 from sqlrel.compute.values import compute_numbers, open_history
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
+from sqlrel.language.inputs import comparison_of
 from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Age, Attribute, Path, Value, aggregates_in, over
 from sqlrel.search.categories import MIN_ENTITIES, entities_of, groups_of
@@ -22,7 +23,7 @@ from sqlrel.search.config import SEARCH
 from sqlrel.search.ordering import digest
 from sqlrel.search.refining import SearchedPath
 from sqlrel.search.sampling import evenly, tamed
-from sqlrel.sql.compile.histories import OWNER, comparison_of
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.trees.block import Block
 
 _FEWEST_OWNERS = 10

@@ -26,11 +26,13 @@ class Clock:
     inclusive: bool
 
     def has_passed(self, moment: Moment, cutoff: Node, inclusive: bool = False) -> Node:
-        operator = "<=" if inclusive or self.inclusive else "<"
-        if moment.type is self.cutoff_type and not moment.delay:
-            return nodes.binary(moment.node, operator, cutoff)
-        then, now = self._comparable(moment, cutoff)
-        return nodes.binary(then, operator, now)
+        is_alike, by_day = moment.type is self.cutoff_type and not moment.delay, self.by_day(moment.type)
+        then, now = (moment.node, cutoff) if is_alike else (self.instant(moment), self.reading(cutoff, by_day))
+        return self.precedes(then, now, inclusive)
+
+    def precedes(self, then: Node, now: Node, inclusive: bool = False) -> Node:
+        """Whether a time has passed, if it is in the cutoff's own unit."""
+        return nodes.binary(then, "<=" if inclusive or self.inclusive else "<", now)
 
     def adjoins(self, end: Moment, start: Moment) -> Node:
         """Whether the start is by the next day, or the next number, as where an end is the last day included."""
@@ -44,13 +46,12 @@ class Clock:
         later = self.dialect.shifted(cutoff, self.cutoff_type, length)
         return self.dialect.convert(later, Type.TIMESTAMP, self.cutoff_type)
 
-    def instant(self, moment: Moment) -> tuple[Node, bool]:
-        """The number by which the moment compares with a cutoff, and whether that counts whole days."""
-        by_day = self.by_day(moment.type)
-        return self._day(moment) if by_day else self._number(moment), by_day
+    def instant(self, moment: Moment) -> Node:
+        """The number by which the moment compares with a cutoff."""
+        return self._day(moment) if self.by_day(moment.type) else self._number(moment)
 
     def age(self, moment: Moment, cutoff: Node) -> Node:
-        return self.age_at(self.instant(moment)[0], moment.type, cutoff)
+        return self.age_at(self.instant(moment), moment.type, cutoff)
 
     def tick(self, then: Node, by_day: bool) -> Node:
         """An `instant` as a double. It has passed if that is below the cutoff's, or with `inclusive` equal to it."""
@@ -87,10 +88,6 @@ class Clock:
 
     def by_day(self, type: Type) -> bool:
         return Type.DATE in (type, self.cutoff_type)
-
-    def _comparable(self, moment: Moment, cutoff: Node) -> tuple[Node, Node]:
-        convert = self._day if self.by_day(moment.type) else self._number
-        return convert(moment), convert(Moment(cutoff, self.cutoff_type))
 
     def _number(self, moment: Moment) -> Node:
         if moment.type.is_number:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 
 from sqlglot import exp
 
+from sqlrel.language.paths import used_columns
 from sqlrel.language.terms import Path, Value
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Kind, Table, Type
+from sqlrel.schema.tables import Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Clock
 from sqlrel.sql.dialect import DUCKDB, Dialect
@@ -179,20 +180,9 @@ class Statement:
         self._prepared["both_ways", table] = relation
 
     def used_columns(self, table: Table) -> list[str]:
-        """The columns that any clause can read, in an order that the stored one does not affect."""
-        names = {*table.key, *table.symmetric, table.time, table.versions.until if table.versions else None}
-        if table.name == self.problem.table:
-            names.update([self.problem.cutoff, *cutoff_inputs(self.problem)])
-        for link in self.problem.schema.links:
-            names.update(link.columns if link.table == table.name else ())
-            names.update(link.to_columns if link.to == table.name else ())
-        for column in table.columns:
-            if column.kind is not Kind.NONE or column.name in names:
-                for each in map(table.column, (column.name, *table.awaited_by(column.name))):
-                    names.update([each.name, each.late.column if each.late else None])
-        if table.name == self.problem.table:
-            names.discard(self.problem.computed_cutoff)
-        return sorted((name for name in names if name), key=lambda name: (name not in table.key, name))
+        return used_columns(
+            self.problem, table, cutoff_inputs(self.problem) if table.name == self.problem.table else ()
+        )
 
     def _read(self, table: Table) -> dict[str, Node]:
         stored = nodes.columns_of("t", self.used_columns(table))

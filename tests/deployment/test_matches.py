@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from sqlrel.export.model_query import Scored
@@ -59,3 +60,14 @@ def test_the_shared_columns_and_the_links_that_lead_to_them_are_asked_to_have_in
     indexed = {each.split(" ON ")[1] for each in query_of(problem, features_of(problem), "postgres", True).indexes}
     expected = ['"sale"("kind", "store")', '"sale"("kind")', '"review"("sale")', '"sale"("id")', '"review"("id")']
     assert {each.replace(" (", "(") for each in indexed} == set(expected)
+
+
+def test_at_one_moment_a_group_is_joined_once_unless_each_example_leaves_itself_out(engine, tmp_path):
+    tables, now = sales(60), START + timedelta(days=25)
+    engine.load(tables)
+    task, _ = task_and_path(tmp_path, tables)
+    features = features_of(task._problem)
+    query = query_of(task._problem, features, engine.dialect, True, cutoff=now)
+    assert "review_history" in query.text and "sale_history" not in query.text
+    moved = tables | {"review": pa.table(tables["review"].to_pydict() | {"asked": [now] * 60})}
+    assert_close(*by_key(engine.query(query.text)), by_the_twin(task, moved, features))

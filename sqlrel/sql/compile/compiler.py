@@ -7,7 +7,7 @@ from functools import partial
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
-from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows, shared_fields
+from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows, shared_fields, tie_breakers
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -34,6 +34,7 @@ from sqlrel.language.terms import (
     Words,
     aggregates_in,
 )
+from sqlrel.language.visibility import column_waits
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile import weights
@@ -108,7 +109,7 @@ class PathScope(NestedScope):
         row = outer.look_up(row, path[:start])
         # What many examples share whatever their cutoff is worth computing once, even if no filter then reaches it.
         is_timed = any(step.target in outer.statement.problem.timed_tables for step in path[start:])
-        is_common = path[start].is_match or (row.is_shared and not is_timed)
+        is_common = path[start].is_match or (row.place.is_common and not is_timed)
         super().__init__(outer, row, path[-1].target, per_entity and not is_common)
         self.path = path
         self.rows: dict[int, Row] = {}
@@ -123,27 +124,24 @@ class PathScope(NestedScope):
 
         The rows and their lookups come first, so an engine that joins in the written order meets only equalities.
         """
-        keys, (matched, self.source) = self.source, self.open(step, self.start)
-        lookups: list[tuple[Row, Step, Row]] = []
-        shared: list[tuple[Row, str, Field]] = []
-        for theirs, own in shared_fields(step):
-            row = matched
-            for onward in theirs.via:
-                if onward not in row.lookups:
-                    row.lookups[onward], source = self.open(onward, row)
-                    self.joins.append(nodes.join(source, self.links(row, onward, row.lookups[onward])))
-                    lookups.append((row, onward, row.lookups[onward]))
-                    self.statement.search(row.table, onward.source_columns)  # an engine may start from the value
-                row = row.lookups[onward]
-            shared.append((row, theirs.column, own))
-        self.joins.append(nodes.join(keys, nodes.all_of(self._shares(*each) for each in shared)))
-        for holder in dict.fromkeys(row for row, *_ in shared):
-            self.statement.search(holder.table, tuple(name for row, name, _ in shared if row is holder))
+        problem, shared = self.statement.problem, shared_fields(step)
+        keys, (matched, self.source) = self.source, self.open(self.start.place.after(step))
+        ways, rows = [matched.place.along(theirs.via) for theirs, _ in shared], [matched]
+        for place in dict.fromkeys(each for way in ways for each in way[1:]):
+            assert place.arrival and place.previous
+            row, source = self.open(place)
+            rows.append(row)
+            self.joins.append(nodes.join(source, self.links(row)))
+            self.statement.search(self.reached[place.previous].table, place.arrival.source_columns)  # to come back by
+        held = [(self.reached[way[-1]], theirs.column, own) for way, (theirs, own) in zip(ways, shared, strict=True)]
+        self.joins.append(nodes.join(keys, nodes.all_of(self._shares(*each) for each in held)))
         if not shared:  # all examples have one owner, and it needs a key
             self.require(self.parameter(nodes.indicator(nodes.is_known(self.outer.cutoff())), "everyone"))
-        self.filters += [self.admits(matched, step), *(self.is_known(row, name) for row, name, _ in shared)]
-        for row, onward, reached in lookups:
-            self.filters += [self.is_link_known(row, onward, reached), self.admits(reached, onward)]
+        for row in rows:
+            names = tuple(name for holder, name, _ in held if holder is row)
+            self.statement.search(row.table, names)
+            waits = (wait for name in names for wait in column_waits(problem, row.place, name))
+            self.filters += [self.may_link(row), self.is_visible(row), self.have_passed(waits)]
         return matched
 
     def _shares(self, row: Row, name: str, own: Field) -> Node | None:
@@ -186,11 +184,8 @@ class PathScope(NestedScope):
             as_text = self.statement.dialect.as_text  # which sorts by bytes, whatever the column's collation
             tie_break = [as_text(row.raw(k)) if table.column(k).type is Type.TEXT else row.raw(k) for k in table.key]
         else:
-            columns = map(table.column, self.statement.used_columns(table))
             tie_break = [
-                read_field(self, row, Age(column.name) if column.type.is_moment else Field(column.name))
-                for column in columns
-                if column.name != table.time and column.type is not Type.OTHER
+                read_field(self, row, each) for each in tie_breakers(table, self.statement.used_columns(table))
             ]
         return [row.raw(table.time or ""), *tie_break, *identity]
 

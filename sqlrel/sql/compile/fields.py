@@ -28,11 +28,7 @@ def read_field(scope: Scope, row: Row, value: Field | Age | Day) -> Node:
         node = statement.dialect.number(raw, column)
     else:
         node = statement.dialect.category(raw, column)
-    return _once_known(scope, row, name, node)
-
-
-def _once_known(scope: Scope, row: Row, name: str, node: Node) -> Node:
-    return nodes.when(nodes.all_of([scope.is_known(row, name), date_has_passed(scope, row, name)]), node)
+    return nodes.when(scope.is_known(row, name), node)
 
 
 def read_elapsed(scope: Scope, row: Row, value: Elapsed) -> Node:
@@ -41,7 +37,7 @@ def read_elapsed(scope: Scope, row: Row, value: Elapsed) -> Node:
 
     def micros(day: Day, type: Type) -> Node:
         owner = scope.look_up(row, day.via)
-        return _once_known(scope, owner, day.column, statement.dialect.micros(owner.raw(day.column), type))
+        return nodes.when(scope.is_known(owner, day.column), statement.dialect.micros(owner.raw(day.column), type))
 
     if Type.DATE in types:
         return nodes.binary(read_field(scope, row, value.end), "-", read_field(scope, row, value.start))
@@ -57,11 +53,6 @@ def decayed(age: Node, half_life: float) -> Node:
     oldest = nodes.literal(float(MAX_HALF_LIVES * half_life))
     capped = nodes.when(nodes.binary(age, ">", oldest), oldest, age)
     return exp.Exp(this=nodes.binary(capped, "*", nodes.literal(math.log(0.5) / half_life)))
-
-
-def date_has_passed(scope: Scope, row: Row, name: str) -> Node | None:
-    pending = scope.pending_date(row, name)
-    return scope.has_passed(pending) if pending else None
 
 
 def read_calendar(scope: Scope, value: Calendar) -> Node:

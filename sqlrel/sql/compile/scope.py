@@ -1,14 +1,17 @@
-"""One SELECT's joins: following links from row to row, under the rules of time and of not going back."""
+"""One SELECT's joins: following links from row to row, as far as `language/visibility.py` lets the example see."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sqlglot import exp
 
+from sqlrel.language import visibility
 from sqlrel.language.paths import is_oriented
 from sqlrel.language.terms import Path, Step
-from sqlrel.schema.question import SECONDS, Length
-from sqlrel.schema.tables import Link, Rule, Table, Type
+from sqlrel.language.visibility import Exclusion, Place, Wait
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import Length
+from sqlrel.schema.tables import Rule, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
 from sqlrel.sql.nodes import Node
@@ -21,22 +24,12 @@ class Row:
     """A row as one SELECT sees it. `raw` reads a column with no regard to when it becomes known."""
 
     table: Table
+    place: Place
     raw: Callable[[str], Node]
     identity: Callable[[], list[Node]]
-    previous: "Row | None" = None
-    is_example: bool = False
-    anchored: bool = False  # reached by at_cutoff links alone
     stored: Callable[[str], Node] | None = None  # a column before the dialect reads it, for joins to use its index
     next_version: Callable[[], Node] | None = None
-    is_shared: bool = False  # many examples can reach it
     is_oriented: bool = False  # read from a symmetric table's numbered rows
-    lookups: dict[Step, "Row"] = field(default_factory=dict)
-
-    @property
-    def came_from(self) -> "Row | None":
-        """The row two steps back, if this one could be that again. The example has a rule of its own."""
-        back = self.previous.previous if self.previous else None
-        return back if back and not back.is_example and back.table.name == self.table.name else None
 
 
 @dataclass
@@ -56,6 +49,7 @@ class Scope:
         self.statement = statement
         self.source = source
         self.example = example
+        self.reached = {example.place: example}
         self.entity: list[Node] = []  # the example's key, where steps are grouped by it so that filters reach them
         self.joins: list[exp.Join] = []
         self.filters: list[Node | None] = []
@@ -81,46 +75,34 @@ class Scope:
     def cutoff(self) -> Node:
         return self.example.raw(self.statement.problem.cutoff or "")
 
-    def has_passed(self, moment: Moment, inclusive: bool = False) -> Node:
-        return self.statement.clock.has_passed(moment, self.cutoff(), inclusive)
+    def own_cutoff(self) -> Node:
+        """The cutoff, for a test that stops holding as time goes on, so that cutoffs cannot share it."""
+        return self.cutoff()
+
+    def row_at(self, place: Place) -> Row:
+        return self.reached[place]
+
+    def moment(self, wait: Wait) -> Moment:
+        assert wait.column
+        row = self.row_at(wait.place)
+        node, type = row.raw(wait.column), row.table.column(wait.column).type
+        if wait.months:
+            node, type = self.statement.dialect.shifted(node, type, Length(wait.months, "month")), Type.TIMESTAMP
+        return Moment(node, type, wait.delay)
+
+    def have_passed(self, waits: Iterable[Wait], cutoff: Callable[[], Node] | None = None) -> Node | None:
+        """The cutoff is asked for only if something waits, as that can make it a parameter."""
+        has_passed, now = self.statement.clock.has_passed, cutoff or self.cutoff
+        return nodes.all_of(
+            has_passed(self.moment(each), now(), each.inclusive) if each.column else nodes.literal(False)
+            for each in waits
+        )
 
     def age(self, moment: Moment) -> Node:
         return self.statement.clock.age(moment, self.cutoff())
 
-    def is_known(self, row: Row, name: str) -> Node | None:
-        """When a late column has become known, or all that a computed one reads."""
-        if not self.statement.problem.cutoff:
-            return None
-        return nodes.all_of(self.has_passed(each) if each else nodes.literal(False) for each in self.waits(row, name))
-
-    def waits(self, row: Row, name: str) -> list[Moment | None]:
-        """What must have passed for that, apart from a date itself. None never does."""
-        is_cutoff = row.is_example and name == self.statement.problem.cutoff
-        inputs = [] if is_cutoff else row.table.awaited_by(name)
-        reveals = [self._reveal(row, each) for each in (name, *inputs) if row.table.column(each).late]
-        return [*reveals, *filter(None, (self.pending_date(row, each) for each in inputs))]
-
-    def pending_date(self, row: Row, name: str) -> Moment | None:
-        """A date is unknown until it has passed, unless it is planned or is what made the row visible."""
-        problem, column = self.statement.problem, row.table.column(name)
-        if not problem.has_calendar or not column.type.is_moment or column.planned:
-            return None
-        own = problem.cutoff if row.is_example else row.table.time
-        how = row.table.column(own).computed if own else None
-        if name == own or (how and how.rule is Rule.PARTS and name == how.inputs[0].name):
-            return None
-        return Moment(row.raw(name), column.type, _grace(row.table, name))
-
-    def _reveal(self, row: Row, name: str) -> Moment | None:
-        problem, late = self.statement.problem, row.table.column(name).late
-        assert late is not None
-        time = late.column or row.table.time or (problem.cutoff if row.table.name == problem.table else None)
-        if not time:
-            return None
-        node, type = row.raw(time), row.table.column(time).type
-        if late.months:
-            node, type = self.statement.dialect.shifted(node, type, Length(late.months, "month")), Type.TIMESTAMP
-        return Moment(node, type, late.after + _grace(row.table, time))
+    def is_known(self, row: Row, name: str, cutoff: Callable[[], Node] | None = None) -> Node | None:
+        return self.have_passed(visibility.value_waits(self.statement.problem, row.place, name), cutoff)
 
     def existed_at(self, row: Row, cutoff: Node) -> Node | None:
         """Whether a row that is visible now was so at an earlier cutoff, going by its own time."""
@@ -133,52 +115,47 @@ class Scope:
 
     def follow(self, row: Row, step: Step) -> Row:
         """Joins the visible rows that a step leads to."""
+        place = row.place.after(step)
+        if place in self.reached:
+            return self.reached[place]
         if reached := self._implied(row, step):
             self.filters.append(nodes.is_known(reached.identity()[0]))
         else:
-            reached, source = self.open(step, row)
-            allowed = _unless(self.is_excluded(reached))
-            self.joins.append(nodes.join(source, nodes.all_of([self.matches(row, step, reached), allowed])))
-            self.filters.append(self._is_visible(reached, step))
-        if step.up:  # a lookup would only join the same row again
-            row.lookups.setdefault(step, reached)
+            reached, source = self.open(place)
+            self.joins.append(nodes.join(source, nodes.all_of([self.links(reached), self.may_link(reached)])))
+            self.filters.append(self.is_visible(reached))
         return reached
-
-    def admits(self, row: Row, arrival: Step) -> Node | None:
-        return nodes.all_of([_unless(self.is_excluded(row)), self._is_visible(row, arrival)])
 
     def look_up(self, row: Row, via: Path) -> Row:
         """The row that to-one steps lead to. Where there is none, or it is hidden, its columns are NULL."""
         for step in via:
-            if step not in row.lookups and (implied := self._implied(row, step)):
-                row.lookups[step] = implied
-            if step not in row.lookups:
-                reached, source = self.open(step, row)
+            place = row.place.after(step)
+            if place not in self.reached and not self._implied(row, step):
+                reached, source = self.open(place)
                 dated = reached.table.time is not None
-                on = [self.matches(row, step, reached), _unless(self.is_excluded(reached))]
-                on.append(self._is_visible(reached, step) if dated else None)
+                on = [self.links(reached), self.may_link(reached), self.is_visible(reached) if dated else None]
                 self.joins.append(nodes.join(source, nodes.all_of(on), left=True))
-                if not dated and (visible := self._is_visible(reached, step)) is not None:
+                if not dated and (visible := self.is_visible(reached)) is not None:
                     reached.raw = _guarded(reached.raw, visible)
-                row.lookups[step] = reached
-            row = row.lookups[step]
+            row = self.reached[place]
         return row
 
     def _implied(self, row: Row, step: Step) -> Row | None:
         """An undated implied entity is just the value that refers to it, so it takes no join."""
-        table = self.statement.problem.schema.table(step.target)
+        table, place = self.statement.problem.schema.table(step.target), row.place.after(step)
         if not table.implied_by or table.time:
             return None
         [name] = step.source_columns
-        value = nodes.when(self.is_known(row, name), row.raw(name))
-        anchored = row.anchored and step.link.at_cutoff
-        reached = Row(table, lambda _: value, lambda: [value], row, anchored=anchored, is_shared=True)
-        allowed = nodes.when(_unless(self.is_excluded(reached)), value)
+        value = nodes.when(self.have_passed(visibility.link_waits(self.statement.problem, place)), row.raw(name))
+        reached = self.reached[place] = Row(table, place, lambda _: value, lambda: [value])
+        allowed = nodes.when(self._is_not_excluded(place), value)
         reached.raw, reached.identity = lambda _: allowed, lambda: [allowed]
         return reached
 
-    def open(self, step: Step, previous: Row | None) -> tuple[Row, exp.Table]:
-        """A fresh alias of the step's target, not yet joined."""
+    def open(self, place: Place) -> tuple[Row, exp.Table]:
+        """A fresh alias of the table at that place, not yet joined."""
+        step = place.arrival
+        assert step
         statement = self.statement
         table = statement.problem.schema.table(step.target)
         alias = statement.alias(table.stored_name)
@@ -209,20 +186,16 @@ class Scope:
                 rows.replace(nodes.name(statement.numbered(table)))
             return [nodes.column(alias, statement.own_column(table, "row_number"))]
 
-        anchored = previous is not None and previous.anchored and step.link.at_cutoff
-        is_shared = step.up or (previous is not None and previous.is_shared)
-        row = Row(table, raw, identity, previous, anchored=anchored, is_shared=is_shared, is_oriented=oriented)
+        row = self.reached[place] = Row(table, place, raw, identity, is_oriented=oriented)
         if not oriented:
             row.stored, row.next_version = stored, next_version
             statement.search(table, step.target_columns)
         return row, rows.source
 
-    def matches(self, row: Row, step: Step, reached: Row) -> Node | None:
-        return nodes.all_of([self.links(row, step, reached), self.is_link_known(row, step, reached)])
-
-    def links(self, row: Row, step: Step, reached: Row) -> Node | None:
-        """Whether the link's columns are equal, with no regard to time."""
-        parts = []
+    def links(self, reached: Row) -> Node | None:
+        """Whether the columns of the link to the row are equal, with no regard to time."""
+        assert reached.place.arrival and reached.place.previous
+        step, row, parts = reached.place.arrival, self.row_at(reached.place.previous), []
         for here, there in zip(step.source_columns, step.target_columns, strict=True):
             near, far = row.table.column(here), reached.table.column(there)
             if reached.stored:
@@ -234,16 +207,14 @@ class Scope:
                 parts.append(self.statement.dialect.finds(reached.stored(held.name), held, row.raw(here), near))
         return nodes.all_of(parts)
 
-    def is_link_known(self, row: Row, step: Step, reached: Row) -> Node | None:
-        parts = [self.is_known(row, name) for name in step.source_columns]
-        parts += [self.is_known(reached, name) for name in step.target_columns]
-        if step.up and self.statement.problem.schema.reaches_versions(step.link):
-            parts.append(self._has_not_ended(reached))
-        return nodes.all_of(parts)
-
-    def own_cutoff(self) -> Node:
-        """The cutoff, for a test that stops holding as time goes on, so that cutoffs cannot share it."""
-        return self.cutoff()
+    def may_link(self, row: Row) -> Node | None:
+        """Whether the link to the row is known and in force, and the row is not one that the example leaves out."""
+        problem, place = self.statement.problem, row.place
+        waits = visibility.link_waits(problem, place)
+        if place.only_dates:
+            return self.have_passed(waits, self.own_cutoff)
+        is_in_force = self._has_not_ended(row) if visibility.is_version(problem, place) else None
+        return nodes.all_of([self.have_passed(waits), is_in_force, self._is_not_excluded(place)])
 
     def _has_not_ended(self, row: Row) -> Node | None:
         """A version lasts until the next starts, so two are never in force. Its own end counts if none follows on."""
@@ -252,57 +223,43 @@ class Scope:
         following = Moment(row.next_version(), table.column(table.time).type)
         if not self.statement.problem.cutoff:
             return nodes.all_of([nodes.is_null(following.node), nodes.is_known(row.raw(table.time))])
-        ends = [clock.has_passed(following, self.own_cutoff(), row.anchored)]
+        ends = [clock.has_passed(following, self.own_cutoff(), row.place.is_anchored)]
         if until := table.versions.until:
             end = Moment(row.raw(until), table.column(until).type)
             ended = nodes.all_of([clock.has_passed(end, self.own_cutoff()), _unless(clock.adjoins(end, following))])
             ends += filter(None, [ended])
         return nodes.all_of(map(_unless, ends))
 
-    def is_excluded(self, row: Row) -> Node | None:
-        """Whether the row is the example, or the one from which the path had arrived."""
-        return nodes.any_of([self._is_example(row), self._is_same(row, row.came_from) if row.came_from else None])
+    def exclusions_of(self, place: Place) -> list[Exclusion]:
+        return visibility.exclusions_of(self.statement.problem, place)
 
-    def _is_same(self, row: Row, other: Row) -> Node | None:
+    def _is_not_excluded(self, place: Place) -> Node | None:
+        return _unless(nodes.any_of(self.is_same(*each) for each in self.exclusions_of(place)))
+
+    def is_same(self, place: Place, other_place: Place) -> Node | None:
+        problem, row, other = self.statement.problem, self.row_at(place), self.row_at(other_place)
+        if not other_place.arrival:
+            return _equal_either_way(row, other, problem.example_identity, example_equality(problem))
         # Only their numbers tell exact duplicates apart.
         if not row.table.symmetric or (row.is_oriented and other.is_oriented and not row.table.key):
             return nodes.all_of(nodes.binary(a, "=", b) for a, b in zip(row.identity(), other.identity(), strict=True))
         return _equal_either_way(row, other, row.table.key or self.statement.used_columns(row.table), "same")
 
-    def _is_example(self, row: Row) -> Node | None:
+    def is_visible(self, row: Row) -> Node | None:
         problem = self.statement.problem
-        if row.table.name != problem.table or not problem.example_identity:
-            return None
-        operator = "=" if problem.example_identity == problem.examples.key else "same"
-        return _equal_either_way(row, self.example, problem.example_identity, operator)
-
-    def _is_visible(self, row: Row, arrival: Step, chain: tuple[Link, ...] = ()) -> Node | None:
-        """By the row's own time, or else by the rows that it references, following no link twice.
-
-        A row that references the example is visible to it at once, except through a match.
-        """
-        problem, table = self.statement.problem, row.table
-        if table.name not in problem.timed_tables:
-            return None
-        if table.time:
-            moment = Moment(row.raw(table.time), table.column(table.time).type)
-            return self.has_passed(moment, inclusive=row.anchored)
-        parts, chain = [], chain or (arrival.link,) * arrival.is_match
-        for link in problem.dating_links(table.name):
-            step = Step(link, True)
-            is_joined = arrival.is_match and step in row.lookups  # for a shared value, and so it must be visible
-            if link not in chain and (arrival.up or link != arrival.link) and not is_joined:
-                parent, source = self.open(step, row)
-                self.joins.append(nodes.join(source, self.matches(row, step, parent), left=True))
-                if (visible := self._is_visible(parent, step, (*chain, link))) is not None:
-                    dangles, is_matched = nodes.is_null(parent.raw(link.to_columns[0])), chain and not chain[0].columns
-                    parts.append(
-                        nodes.any_of([dangles, visible if is_matched else self._or_if_example(visible, parent)])
-                    )
+        parts = [self.have_passed(filter(None, [visibility.own_time(problem, row.place)]))]
+        for place in visibility.dating_parents(problem, row.place):
+            parent, source = self.open(place)
+            self.joins.append(nodes.join(source, nodes.all_of([self.links(parent), self.may_link(parent)]), left=True))
+            if (visible := self.is_visible(parent)) is not None:
+                assert place.arrival
+                dangles = nodes.is_null(parent.raw(place.arrival.target_columns[0]))
+                parts.append(nodes.any_of([dangles, visible, self.is_spared(place)]))
         return nodes.all_of(parts)
 
-    def _or_if_example(self, visible: Node, row: Row) -> Node | None:
-        return nodes.any_of([visible, self._is_example(row)])
+    def is_spared(self, parent: Place) -> Node | None:
+        is_possible = visibility.spares_example(self.statement.problem, parent)
+        return self.is_same(parent, self.example.place) if is_possible else None
 
 
 class NestedScope(Scope):
@@ -312,7 +269,7 @@ class NestedScope(Scope):
         self.parameters: dict[Node, Parameter] = {}
         self._carried: dict[str, Node] = {}
         super().__init__(outer.statement, nodes.relation(self.name), self._imported(outer.example))
-        self.start = self._imported(row)
+        self.start = self.reached[row.place] = self._imported(row)
         if per_entity:
             self.entity = [self.require(self.parameter(part, part.name)) for part in outer.entity]
 
@@ -321,6 +278,9 @@ class NestedScope(Scope):
 
     def cutoff(self) -> Node:
         return self.require(super().cutoff())
+
+    def row_at(self, place: Place) -> Row:
+        return self.reached.get(place) or self._imported(self.outer.row_at(place))
 
     def require(self, parameter: Node) -> Node:
         """Marks a parameter without which no row can match, so that it is joined back by plain equality."""
@@ -376,12 +336,9 @@ class NestedScope(Scope):
     def _imported(self, row: Row) -> Row:
         return Row(
             row.table,
+            row.place,
             lambda name: self.parameter(row.raw(name), name),
             lambda: [self.parameter(part, "row") for part in row.identity()],
-            self._imported(row.previous) if row.previous else None,
-            row.is_example,
-            row.anchored,
-            is_shared=row.is_shared,
             is_oriented=row.is_oriented,
         )
 
@@ -394,8 +351,13 @@ def example_scope(statement: Statement, relation: str, used: set[str] | None = N
             used.add(name)
         return nodes.column(relation, name)
 
-    example = Row(statement.problem.examples, raw, list, is_example=True, anchored=True)
+    example = Row(statement.problem.examples, Place(statement.problem.table), raw, list)
     return Scope(statement, nodes.relation(relation), example)
+
+
+def example_equality(problem: Problem) -> str:
+    """With no key, a row is the example even where both have a NULL."""
+    return "=" if problem.example_identity == problem.examples.key else "same"
 
 
 def _equal_either_way(row: Row, other: Row, names: Iterable[str], operator: str) -> Node | None:
@@ -405,13 +367,6 @@ def _equal_either_way(row: Row, other: Row, names: Iterable[str], operator: str)
         nodes.all_of(nodes.binary(row.raw(name), operator, other.raw(swap.get(name, name))) for name in names)
         for swap in spellings
     )
-
-
-def _grace(table: Table, name: str) -> float:
-    """The last day of a version, once it has passed, would tell that the next starts on the day of the cutoff."""
-    if not table.versions or name != table.versions.until:
-        return 0
-    return SECONDS["day"] if table.column(name).type.is_moment else 1
 
 
 def _unless(condition: Node | None) -> Node | None:

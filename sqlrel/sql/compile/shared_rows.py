@@ -1,21 +1,22 @@
 """A path's rows, joined and read once per owner, and then seen from each of the owner's cutoffs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
-from sqlrel.language.paths import column_of, n_leading_lookups, repeats_rows
+from sqlrel.language.paths import column_of, repeats_rows
 from sqlrel.language.terms import Age, Aggregate, Attribute, Decay, Formula, Holds, Own, Recency, Value, walk
+from sqlrel.language.visibility import Visibility, own_time, visibility_of
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.arithmetic import arithmetic
 from sqlrel.sql.compile.fields import decayed, read_field
 from sqlrel.sql.compile.functions import JoinedRows, compare
 from sqlrel.sql.compile.histories import CUTOFF, Instant, SharedScope
-from sqlrel.sql.compile.scope import NestedScope, Scope, example_scope
+from sqlrel.sql.compile.scope import NestedScope, Scope
 from sqlrel.sql.nodes import Node, binary, literal
-from sqlrel.sql.statement import Statement
 
 PLACE = "place"  # counted from the owner's latest row
 _NEVER = 1e308
@@ -23,14 +24,11 @@ _NEVER = 1e308
 
 def shareable(problem: Problem, aggregates: Sequence[Aggregate]) -> list[Aggregate]:
     """Those of one path's aggregates that `SharedRows` can serve."""
-    path = aggregates[0].path
-    scope, start = SharedScope(example_scope(Statement(problem), "examples"), path), n_leading_lookups(problem, path)
-    if not scope.visible() or any(each.matches_null for each in scope.parameters.values()):
+    seen = visibility_of(problem, aggregates[0].path)
+    if not seen.waits or not seen.is_common:
         return []  # the cutoffs have one answer already, or few examples share an owner
-    in_order, held = _arrive_in_order(scope), {each: _held_for(problem, [each]) for each in aggregates}
-    refused = {each for some in held.values() for each in some if each.position < start}
-    refused |= scope.unshareable({each for some in held.values() for each in some} - refused)
-    return [each for each in aggregates if refused.isdisjoint(held[each]) and _has_places(each, in_order)]
+    held = (each for each in aggregates if all(map(seen.can_hold, _held_for(problem, [each]))))
+    return [each for each in held if _has_places(each, _arrive_in_order(seen))]
 
 
 def _has_places(aggregate: Aggregate, in_order: bool) -> bool:
@@ -44,11 +42,10 @@ def _is_count(operand: object) -> bool:
     return isinstance(operand, int) and operand > 0
 
 
-def _arrive_in_order(scope: SharedScope) -> bool:
+def _arrive_in_order(seen: Visibility) -> bool:
     """Whether each cutoff sees all rows up to some time, once each."""
-    is_dated = scope.rows[len(scope.path) - 1].table.time is not None
-    is_plain = not scope.exclusions and not repeats_rows(scope.statement.problem, scope.path)
-    return is_dated and is_plain and len(set(scope.visible())) == 1
+    is_plain = not seen.exclusions and not repeats_rows(seen.problem, seen.path)
+    return is_plain and seen.waits == (own_time(seen.problem, seen.places[-1]),)
 
 
 def _held_for(problem: Problem, aggregates: Iterable[Aggregate]) -> list[Attribute]:
@@ -82,7 +79,7 @@ class SharedRows:
         self.subject, problem = self.path[-1].target, outer.statement.problem
         self.way = " > ".join([self.path[0].source, *(step.target for step in self.path)])
         history = SharedScope(outer, self.path, per_entity=True)
-        self.in_order, self.excludes = _arrive_in_order(history), bool(history.exclusions)
+        self.in_order, self.excludes = _arrive_in_order(history.visibility), bool(history.marks)
         held = _held_for(problem, aggregates)
         found, identity = history.read(each for each in held if not isinstance(each.value, Recency))
         is_ordered = len(found) < len(held)
@@ -93,10 +90,9 @@ class SharedRows:
         self._held: dict[Node, str] = {node: name for name, node in history.keys().items()}
         self.identity = [self._hold(node, "row") for node in identity]
         self.order = [self._hold(node, "order") for node in order]
-        self._visible = self._instants(visible := history.visible(), is_known=self.in_order)
-        later = {at: [each for each in history.sources([found[at]])[0] if each not in visible] for at in found}
-        self._waits = {attribute: self._instants(instants) for attribute, instants in later.items()}
-        marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.exclusions]
+        self._visible = history.instants(history.visibility.waits, partial(self._hold_time, is_known=self.in_order))
+        self._waits = {each: history.instants(history.visibility.awaited(each), self._hold_time) for each in found}
+        marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.marks]
         self._columns = {at: self._hold(found[at], "minus_time") for at in found if isinstance(at.value, Age)}
         rest = [each for each in found if each not in self._columns]
         names = self.statement.column_names([each.value for each in rest], "a", [*self._held.values(), PLACE])
@@ -110,7 +106,7 @@ class SharedRows:
         self._owners = [self._ask(each.outer, each.name.partition("_")[2]) for each in history.parameters.values()]
         self._excluded = [
             (names, [self.asking.parameter(node, "own") for node in outside], operator)
-            for names, (_, outside, operator) in zip(marks, history.exclusions, strict=True)
+            for names, (_, outside, operator) in zip(marks, history.marks, strict=True)
         ]
 
     def add(self, role: str, query: exp.Select, note: str) -> str:
@@ -121,13 +117,9 @@ class SharedRows:
     def _hold(self, node: Node, stem: str) -> str:
         return self._held.setdefault(node, f"{stem}{len(self._held) + 1}")
 
-    def _instants(self, noted: Iterable[tuple[Node, bool, bool]], is_known: bool = False) -> list[Instant]:
+    def _hold_time(self, then: Node, is_known: bool = False) -> str:
         """A missing time need not pass."""
-        found = []
-        for then, by_day, inclusive in dict.fromkeys(noted):
-            time = nodes.double(then) if is_known else nodes.coalesce(nodes.double(then), -_NEVER)
-            found.append(Instant(self._hold(time, "time"), by_day, inclusive))
-        return found
+        return self._hold(nodes.double(then) if is_known else nodes.coalesce(nodes.double(then), -_NEVER), "time")
 
     def _ask(self, outer: Node, hint: str) -> Node:
         return self.asking.require(self.asking.parameter(outer, hint))
@@ -137,18 +129,17 @@ class SharedRows:
         return self._ask(now, "day" if by_day else "now")
 
     def _have_passed(self, source: str, instants: Iterable[Instant]) -> list[Node]:
-        return [
-            binary(nodes.column(source, each.column), "<=" if each.inclusive else "<", self._now(each.by_day))
-            for each in instants
-        ]
+        return [self._has_passed(nodes.column(source, each.column), each) for each in instants]
+
+    def _has_passed(self, then: Node, instant: Instant) -> Node:
+        return self.statement.clock.precedes(then, self._now(instant.by_day), instant.inclusive)
 
     def arrival(self, source: str) -> Node:
         """The time from which a row is seen, where rows arrive in order."""
         return nodes.column(source, self._visible[0].column)
 
     def is_to_come(self, arrival: Node) -> Node:
-        _, by_day, inclusive = self._visible[0]
-        return binary(arrival, ">" if inclusive else ">=", self._now(by_day))
+        return nodes.negate(self._has_passed(arrival, self._visible[0]))
 
     def later_arrival(self, k: int, *alike: Node) -> Node:
         """That of the kth newer row, among those with the same values of `alike`."""

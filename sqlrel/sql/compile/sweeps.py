@@ -12,20 +12,20 @@ from functools import partial
 from sqlglot import exp
 
 from sqlrel.language.functions import FUNCTIONS, PICKS, Statistic
-from sqlrel.language.inputs import attributes_of
+from sqlrel.language.inputs import attributes_of, comparison_of
 from sqlrel.language.paths import column_of, is_category
 from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Field, Recency, Test, over
+from sqlrel.language.visibility import visibility_of
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compile import partials
 from sqlrel.sql.compile.blocks import merge_ranges
 from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.compile.functions import SqlArithmetic, or_empty
-from sqlrel.sql.compile.histories import CUTOFF, SharedScope, comparison_of
-from sqlrel.sql.compile.scope import NestedScope, Scope, example_scope
+from sqlrel.sql.compile.histories import CUTOFF, SharedScope
+from sqlrel.sql.compile.scope import NestedScope, Scope
 from sqlrel.sql.compile.spans import has_spans, n_left_out, span_of
 from sqlrel.sql.nodes import Node, binary, literal
-from sqlrel.sql.statement import Statement
 
 
 def join_sweeps(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate, Node]:
@@ -35,7 +35,7 @@ def join_sweeps(scope: Scope, aggregates: Iterable[Aggregate]) -> dict[Aggregate
     # The last k rows are ranked with the one that an example leaves out. Where that leaves fewer, it takes k + 1.
     spares = {}
     for aggregate, last_k in ((a, c) for a in swept for c in a.conditions if isinstance(c.test.value, Recency)):
-        if n_left_out(SharedScope(example_scope(Statement(problem), "examples"), aggregate.path)):
+        if n_left_out(visibility_of(problem, aggregate.path)):
             k = int(last_k.test.operand)  # type: ignore[arg-type]
             one_more = aggregate.without(last_k).where(Condition(last_k.position, Test(Recency(), "<=", k + 1)))
             spares[aggregate] = k, over(aggregate.path).where(last_k), one_more
@@ -110,7 +110,7 @@ class _Sweep:
         """A step with a row per joined row and series, and those of its columns that the row's events carry."""
         history, dialect, series = self.history, self.statement.dialect, nodes.column("series", "column1")
         spans = {i: span_of(history, self.found, self.identity, *key) for key, i in self.series.items()}
-        marks = {f"mark{i}_{j}": node for i, way in enumerate(history.exclusions) for j, node in enumerate(way[0])}
+        marks = {f"mark{i}_{j}": node for i, way in enumerate(history.marks) for j, node in enumerate(way[0])}
         history.close({CUTOFF: exp.Max(this=history.outer.cutoff())} if self.cutoff else None)
         names = {node: f"{role}_{i}" for i, span in spans.items() for role, node in span.items()}  # each only once
         query = history.select(self.owner | marks | {name: node for node, name in names.items()})
@@ -127,7 +127,7 @@ class _Sweep:
 
     def _cutoffs(self) -> str:
         asking = self.asking
-        ways = enumerate(self.history.exclusions)
+        ways = enumerate(self.history.marks)
         marks = {f"mark{i}_{j}": asking.parameter(node, "own") for i, way in ways for j, node in enumerate(way[1])}
         asking.close()
         # Ties are broken too, as an engine may compute this step once for each step that reads it.
@@ -150,10 +150,10 @@ class _Sweep:
         asked = dict.fromkeys(rows, literal(None)) | nodes.columns_of(cutoffs, [*self.owner, "tick", "place"])
         queries = [nodes.select(rows, source, joins=[signs], where=nodes.all_of(counts))]
         queries.append(nodes.select(asked | {"step": literal(0)}, nodes.relation(cutoffs)))
-        passed, ahead = ("<=", ">") if self.statement.problem.inclusive else ("<", ">=")
-        counts += [binary(span("starts"), passed, cutoff("tick")), binary(span("stops"), ahead, cutoff("tick"))]
+        started, stopped = (self.statement.clock.precedes(span(each), cutoff("tick")) for each in ("starts", "stops"))
+        counts += [started, nodes.negate(stopped)]
         gap = rows | {"place": binary(cutoff("place"), "+", nodes.indicator(enters))}
-        for i, (inside, _, operator) in enumerate(self.history.exclusions):
+        for i, (inside, _, operator) in enumerate(self.history.marks):
             pairs = [(span(f"mark{i}_{j}"), cutoff(f"mark{i}_{j}")) for j in range(len(inside))]
             is_own = nodes.all_of(binary(a, "=", b) if operator == "=" else dialect.same(a, b) for a, b in pairs)
             joins = [nodes.join_by(spans, cutoffs, self.owner, is_own, *counts), signs]

@@ -163,7 +163,8 @@ def _counted(outcome: Typed, earlier: Earlier) -> Node:
 
 def peers_of(scope: Scope, via: Path) -> tuple[NestedScope, Row]:
     """The entities that share the example's parent. Its own is among them, so that they can all share the work."""
-    parent = replace(scope.look_up(scope.example, via), previous=None, lookups={})
+    parent = scope.look_up(scope.example, via)
+    parent = replace(parent, place=parent.place._replace(previous=None))
     down = Step(via[-1].link, False)
     peers = NestedScope(scope, parent, down.target)
     for name in down.source_columns:

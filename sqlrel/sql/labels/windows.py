@@ -79,13 +79,8 @@ def _as_cutoff(scope: Scope, cutoff: Node | None) -> Typed:
 
 
 def _known(scope: Scope, row: Row, name: str, at: Node | None) -> Typed:
-    clock, column = scope.statement.clock, row.table.column(name)
-    node, found = typed_column(scope.statement.dialect, row.raw(name), column)
-    if at is None:
-        return Typed(node, found)
-    moments = [*scope.waits(row, name), *filter(None, [scope.pending_date(row, name)])]
-    waits = (clock.has_passed(each, at) if each else nodes.literal(False) for each in moments)
-    return Typed(nodes.when(nodes.all_of(waits), node), found)
+    node, found = typed_column(scope.statement.dialect, row.raw(name), row.table.column(name))
+    return Typed(node if at is None else nodes.when(scope.is_known(row, name, lambda: at), node), found)
 
 
 class _WindowScope(PathScope):
@@ -128,7 +123,7 @@ class _WindowScope(PathScope):
         for way in dated_by(self.statement.problem, self.path):
             _, row = self._row(way)
             time = row.table.column(row.table.time or "")
-            passed = self.statement.clock.has_passed(Moment(row.raw(time.name), time.type), at, row.anchored)
+            passed = self.statement.clock.has_passed(Moment(row.raw(time.name), time.type), at, row.place.is_anchored)
             dangles = None if way == self.path[: len(way)] else nodes.is_null(row.raw(time.name))
             parts.append(nodes.any_of([dangles, passed]))
         return nodes.all_of(parts) or nodes.literal(True)

@@ -14,9 +14,10 @@ from sqlrel.language.functions import Statistic
 from sqlrel.language.terms import Condition
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.functions import JoinedRows
-from sqlrel.sql.compile.histories import OWNER, HistoryQuery
+from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.search.history_query import HistoryQuery
 
 # A code is slot * SLOT_SIZE + step. The steps of a slot are ordered; a category has a slot to itself.
 SLOT_SIZE = 64
