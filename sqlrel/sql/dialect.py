@@ -206,6 +206,10 @@ class Dialect:
         """An inner join that looks each row up in a step, which has no index of its own."""
         return nodes.join(step, on)
 
+    def group_by(self, leading: Sequence[Node]) -> Sequence[Node]:
+        """How to group a SELECT by its first columns."""
+        return leading
+
     def searchable(self, constants: exp.Select, is_text: bool) -> exp.Select:
         """Rows of constants, in a form that the engine can index by their first column for a join."""
         return constants

@@ -55,6 +55,17 @@ def test_matches_equal_the_twin_and_read_no_future(engine, tmp_path, is_long):
     assert_close(*by_key(engine.query(query.text)), np.where(is_early, before, after))
 
 
+def test_a_match_on_a_flag(engine, tmp_path):
+    tables = sales(30)
+    tables["sale"] = tables["sale"].append_column("online", [[True, False, None] * 10])
+    engine.load(tables)
+    task, (to_sale, *_) = task_and_path(tmp_path, tables)
+    shared = [(Field("online"), Field("online", (to_sale,)))]
+    features = (over((matching("review", "sale", shared, task._problem.naming),)),)
+    query = query_of(task._problem, features, engine.dialect, True)
+    assert_close(*by_key(engine.query(query.text)), by_the_twin(task, tables, features))
+
+
 def test_the_shared_columns_and_the_links_that_lead_to_them_are_asked_to_have_indexes(tmp_path):
     problem = task_and_path(tmp_path, sales(8))[0]._problem
     indexed = {each.split(" ON ")[1] for each in query_of(problem, features_of(problem), "postgres", True).indexes}

@@ -312,7 +312,7 @@ class NestedScope(Scope):
             outer.source,
             joins=outer.joins_for(values),
             where=nodes.all_of(outer.filters),
-            group=values if is_grouped else (),
+            group=self.statement.dialect.group_by(values) if is_grouped else (),
             distinct=not is_grouped,
         )
         self.statement.define(self.name, query, "What the next steps depend on, once each", shared=bool(self.entity))

@@ -91,6 +91,10 @@ class Mysql(Foreign):
             return exp.And(this=binary(stored, "=", near), expression=exact)  # the first lets an index be used
         return exact
 
+    def group_by(self, leading: Sequence[Node]) -> Sequence[Node]:
+        # MariaDB rewrites a NOT in an expression, and then no longer sees that the query is grouped by it.
+        return [each if isinstance(each, exp.Column) else literal(i + 1) for i, each in enumerate(leading)]
+
     def digest(self, text: Node) -> Node | None:
         return call("unhex", call("sha2", text, literal(256)))  # even VARCHAR(255) is too long
 
