@@ -14,15 +14,16 @@ from sqlrel.language.terms import Value, aggregates_in, columns_in
 from sqlrel.models.model import Ensemble
 from sqlrel.schema.problem import Problem
 from sqlrel.trees.block import Block
-from sqlrel.trees.boosting import default_params, new_booster
+from sqlrel.trees.boosting import BoostingParams, new_booster
 from sqlrel.trees.folds import Split
+from sqlrel.trees.growing import TreeParams
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 
 _DOMINANT = 0.6  # of the importance
 _FEWEST_EXAMPLES = 100
-_TREES, _RATE = 40, 0.2
+_TREES, _QUICK = 40, BoostingParams(0.2, TreeParams(max_depth=3, min_rows=5, l2=5.0, cut_halvings=2), tried=2.0)
 _LEAST_SKILL = 0.4  # R², or twice what the AUC has over a half
 _MOST_OF_THE_SKILL = 0.7
 _MOST_QUESTIONED = 4
@@ -112,7 +113,7 @@ def _score(blocks: Sequence[Block], labels: Labels, splits: list[Split], classif
     for block in filter(len, blocks):
         pool.add(block)
     for training, held_out in splits:
-        booster = new_booster(pool, labels, Loss(), default_params(labels, _RATE), training)
+        booster = new_booster(pool, labels, Loss(), _QUICK, training)
         for _ in range(_TREES if len(pool) else 0):
             booster.add_tree(random)
         pairs = zip(labels.targets[held_out].T, booster.scores[held_out].T, strict=True)

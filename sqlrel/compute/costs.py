@@ -6,6 +6,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Costs:
     shared_cutoffs: float = 4.0  # of one owner, from which its examples share one history
+    shared_rows: int = 200_000  # that they would otherwise join, from which a search shares them
+    joined_per_cutoff: int = 1_600  # rows per example, up to which what cannot be shared is still computed
+    long_history: tuple[int, int] = (1_000_000, 256)  # a floor and rows per example, past which exports share too
     sweep_cost: float = 3.0  # times those cutoffs, to compute given features; estimated on the synthetic shop
     sharing_examples: int = 25_000  # fits share their joins up to here; with more, each searches a sample of its own
     shared_part: float = 0.45  # of all those fits' examples: for fewer, a query of their own is cheaper

@@ -12,24 +12,24 @@ from sqlrel import budget
 from sqlrel.checks.audit import trusted_columns
 from sqlrel.compute.examples import require_columns, take_rows
 from sqlrel.compute.shared_joins import with_shared_joins
-from sqlrel.errors import SqlrelError, warn
+from sqlrel.errors import SqlrelError
 from sqlrel.estimators.budgeted import affordable, budgeted, load_rows
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.deploying import Deploying
+from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.listing import Listing
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.export.model_query import feature_names
 from sqlrel.files import PathLike
-from sqlrel.findings import Finding, Severity, collecting, record
+from sqlrel.findings import collecting, record
 from sqlrel.language.terms import Value
 from sqlrel.models.file import write_model
-from sqlrel.models.model import Ensemble, Label, Model, Option
+from sqlrel.models.model import Label, Model, Option
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
 from sqlrel.search.categories import repeated_entities
-from sqlrel.search.context import FitContext
 from sqlrel.search.options import SearchOptions
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
@@ -40,8 +40,6 @@ from sqlrel.wording.context import WORDING
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
 ESTIMATORS: dict[str, Any] = {}
-# At these values an option is left out of the model file, which a release that lacks the option can then open.
-_UNSAVED: dict[str, Option] = {"class_weight": None, "quantile": 0.5, "tweedie_power": 1.5}
 
 
 class Estimator(Deploying, Listing):
@@ -58,27 +56,30 @@ class Estimator(Deploying, Listing):
         """The classes, if any, and the targets as example by output."""
         raise NotImplementedError
 
-    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        """The model, and what was measured on the way."""
+    def _learn(self, training: TrainingSet) -> Learned:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from rows shaped like the example table, and their labels."""
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, self._learn)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, dict[Value, np.ndarray]]:
-        """Gives the positions of the rows that tables of weights were fitted on, and their out-of-fold values."""
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, learn: Callable[[TrainingSet], Learned]
+    ) -> tuple[np.ndarray, dict[Value, np.ndarray]]:
+        """Gives the positions of the rows that were learned from, and their out-of-fold values of weights per value."""
         if not isinstance(self.task, Task):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         with collecting() as found:
-            model, fit, kept = self._fit_model(X, y, sample_weight)
+            model, learned, kept = self._fit_model(X, y, sample_weight, learn)
         self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
         self._note_columns(X)
-        self.left_out_ = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
-        return kept[fit.weighed], fit.weighted
+        self.left_out_, self._recipe = learned.left_out, learned.recipe
+        return kept, learned.columns.out_of_fold
 
-    def _fit_model(self, X: Any, y: Any, sample_weight: Any) -> tuple[Model, FitContext, np.ndarray]:
+    def _fit_model(
+        self, X: Any, y: Any, sample_weight: Any, learn: Callable[[TrainingSet], Learned]
+    ) -> tuple[Model, Learned, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
         options, random, day = self._search_options(), inputs.make_random(self.random_state), training_day()
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
@@ -100,21 +101,14 @@ class Estimator(Deploying, Listing):
             examples = with_shared_joins(load_rows(session, problem, take_rows(rows, kept)), self.task.db._engine)
             entities = repeated_entities(examples)
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times(), entities)
-            fit = FitContext(examples, options, labels, random, classes)
-            ensemble, measures = self._learn(fit, labels, bool(classes))
-            if not fit.space.is_released:
-                fit.warn_of_leaks_among(ensemble.features)
-            if fit.admits_label_table(ensemble.features, labels):
-                ensemble, measures = self._learn(fit, labels, bool(classes))
-            fit.question_dominant_columns(ensemble, trusted_columns(problem.schema, self.task.db._settings))
-            fit.space.release()
-            training = record_training(day, examples, labels.targets, classes, ensemble, fit.plan.long_histories)
-        if not ensemble.features or fit.best_of_none:
-            warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))
-        kind, long_histories = type(self).__name__, fit.plan.long_histories
-        model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), measures)
+            trusted = trusted_columns(problem.schema, self.task.db._settings)
+            learned = learn(TrainingSet(examples, labels, classes, options, random, trusted))
+            ensemble, long_histories = learned.ensemble, tuple(learned.columns.long_histories)
+            training = record_training(day, examples, labels.targets, classes, ensemble, long_histories)
+        kind = type(self).__name__
+        model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), learned.measures)
         withheld = tuple(name for name in readable if name not in rows.column_names)
-        return replace(model, training=replace(training, withheld=withheld, is_weighted=is_weighted)), fit, kept
+        return replace(model, training=replace(training, withheld=withheld, is_weighted=is_weighted)), learned, kept
 
     def _adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found
@@ -139,8 +133,7 @@ class Estimator(Deploying, Listing):
                 return as_pairs(value)
             return value if isinstance(value, str) else None
 
-        options = {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
-        return {name: value for name, value in options.items() if (name, value) not in _UNSAVED.items()}
+        return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
 
     def _values(self, X: Any) -> np.ndarray:
         return self._scorer().values(X)
@@ -197,16 +190,3 @@ class Estimator(Deploying, Listing):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), **({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})}
-
-
-def _why_nothing(fit: FitContext) -> str:
-    if not len(fit.space.direct) and not fit.space.paths:
-        reason = "the examples have no usable column, and no link leads to rows that they can see"
-    elif fit.best_of_none:
-        return (
-            "No signal found: on held-out examples, no features did better than a constant. More examples, or tables "
-            "that bear on the target, may change that."
-        )
-    else:
-        reason = "no feature separates the examples; they may be too few, or their rows all after the cutoffs"
-    return f"The model learned nothing, and predicts the same for every row: {reason}."

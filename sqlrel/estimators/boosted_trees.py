@@ -1,25 +1,26 @@
 """Gradient-boosted trees that search the language."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
+from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier, Regressor
-from sqlrel.estimators.small_model import find_small_model
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.search.context import FitContext
+from sqlrel.search.fit import fit_boosted, refit_boosted
 from sqlrel.search.options import SearchOptions, search_options
+from sqlrel.search.params import TreeOptions
+from sqlrel.search.pooling import Columns
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
-from sqlrel.trees.boosting import default_params, fit_boosting
 from sqlrel.trees.growing import MAX_TREE_DEPTH
-from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
+_OF_A_SEARCH = ("left_out", "identifiers", "near_copy", "dominant_column", "no_signal", "time_limit")  # its findings
 _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
 
@@ -47,20 +48,39 @@ class _BoostedTrees(Estimator):
         inputs.check_whole("n_features", self.n_features, 1)
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
-        return replace(search_options(self.max_depth, "rich", self.backend, self.search_examples), holds_out=True)
+        return search_options(self.max_depth, "rich", self.backend, self.search_examples)
 
-    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        loss = self._loss(labels.targets)
-        params = default_params(labels, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        choice = find_small_model(fit, labels, loss, params, self.n_features)
-        n_rounds = self.n_estimators or choice.n_rounds
-        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, n_rounds, fit.random)
-        return ensemble, {"n_estimators": float(len(ensemble.trees))}
+    def _tree_options(self) -> TreeOptions:
+        return TreeOptions(self.n_estimators, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
+
+    def _learn(self, training: TrainingSet) -> Learned:
+        examples, labels, classes = training.examples, training.labels, training.classes
+        given = self._loss(labels.targets), training.options, self._tree_options(), self.n_features, training.random
+        found = fit_boosted(examples, labels, classes, *given)
+        return training.conclude(found.context, found.ensemble, _measures(found.ensemble), found.recipe)
+
+    def _refit(self, scored: "_BoostedTrees", X: Any, y: Any) -> None:
+        """Fits the features of a model that has learned from some of these rows, with no new search."""
+
+        def learn(training: TrainingSet) -> Learned:
+            assert scored._recipe
+            for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
+                warn(finding)
+            columns = Columns(training.examples, scored._recipe.long_histories, self.backend)
+            given = training.labels, training.classes, self._loss(training.labels.targets), self._tree_options()
+            ensemble = refit_boosted(scored._recipe, columns, *given, training.random)
+            return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)
+
+        self._fit(X, y, None, learn)
+
+
+def _measures(ensemble: Ensemble) -> dict[str, float]:
+    return {"n_estimators": float(len(ensemble.trees))}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTreesClassifier(Classifier, _BoostedTrees):
-    """Boosting finds features, keeps the fewest that score as well as any, at most `n_features`, and fits trees.
+    """Boosting finds features, keeps those that earn their place, at most `n_features`, and fits a start and trees.
 
     Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
     """

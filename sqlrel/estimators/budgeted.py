@@ -15,7 +15,7 @@ from sqlrel.engines.base import Session
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.problem import Problem
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.task.task import Task
 from sqlrel.trees.labels import Labels
 
@@ -24,7 +24,7 @@ _BYTES_PER_EXAMPLE, _BYTES_PER_TARGET = 800, 64  # its bins, and the scores and 
 
 def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.ndarray:
     """The examples to learn from: all that fit in memory."""
-    size = max(SEARCH.fewest_searched, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
+    size = max(LIMITS.fewest_searched, memory // (_BYTES_PER_EXAMPLE + _BYTES_PER_TARGET * labels.targets.shape[1]))
     if len(labels) <= size:
         return np.arange(len(labels))
     evidence = f"Learning from a random {size:,} of the {len(labels):,} examples."

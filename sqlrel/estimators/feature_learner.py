@@ -1,6 +1,6 @@
 """Learned features for any other model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,14 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 
 from sqlrel.estimators.base import Estimator
-from sqlrel.estimators.small_model import find_small_model
+from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.search.context import FitContext
+from sqlrel.search.fit import fit_boosted
 from sqlrel.search.options import SearchOptions, search_options
+from sqlrel.search.params import TreeOptions
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
-from sqlrel.trees.boosting import default_params, fit_boosting
-from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss
 
 
@@ -38,23 +37,23 @@ class FeatureLearner(TransformerMixin, Estimator):
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_features", self.n_features, 1)
-        return replace(search_options(self.max_depth, "rich", self.backend, self.search_examples), holds_out=True)
+        return search_options(self.max_depth, "rich", self.backend, self.search_examples)
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
 
-    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
-        n_outputs = labels.targets.shape[1]
-        loss = LogLoss(n_outputs) if classify else Loss()
-        choice = find_small_model(fit, labels, loss, default_params(labels), self.n_features)
-        if fit.best_of_none:  # the next step of a pipeline would refuse a frame with no columns
-            return Ensemble((fit.best_of_none,), (1.0,), base=(0.0,) * n_outputs), {}
-        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, choice.n_rounds, fit.random)
-        return Ensemble(ensemble.features, ensemble.importances, base=(0.0,) * n_outputs), {}
+    def _learn(self, training: TrainingSet) -> Learned:
+        labels, n_outputs = training.labels, training.labels.targets.shape[1]
+        given = LogLoss(n_outputs) if training.classes else Loss(), training.options, TreeOptions(), self.n_features
+        found = fit_boosted(training.examples, labels, training.classes, *given, training.random)
+        features, importances = found.ensemble.features, found.ensemble.importances
+        if best := found.context.best_of_none:  # the next step of a pipeline would refuse a frame with no columns
+            features, importances = (best,), (1.0,)
+        return training.conclude(found.context, Ensemble(features, importances, base=(0.0,) * n_outputs), {})
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """Unlike in `transform`, a row's weights per value are fitted without its label, as the next model needs."""
-        positions, out_of_fold = self._fit(X, y, sample_weight)
+        positions, out_of_fold = self._fit(X, y, sample_weight, self._learn)
         frame = Estimator.transform(self, X)
         for i, feature in enumerate(self.features_):
             if feature in out_of_fold:

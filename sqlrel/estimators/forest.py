@@ -10,16 +10,17 @@ from sklearn.metrics import accuracy_score, r2_score
 from sqlrel.errors import check_choice
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
+from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
-from sqlrel.models.model import Ensemble, Output, to_probabilities
-from sqlrel.search.context import FitContext
+from sqlrel.models.model import Output, to_probabilities
 from sqlrel.search.options import SearchOptions, search_options
+from sqlrel.search.weighing import learn_weights
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH, SameEverywhere, TreeParams
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.pool import Pool
+from sqlrel.trees.pool import FINE_BINS, MAX_BINS, Pool
 from sqlrel.trees.splitting import SQRT
 
 _FEATURES_FOR_ALL_EXAMPLES = 200  # of those that a forest on a sample finds
@@ -54,18 +55,22 @@ class _Forest(Estimator):
             self.max_depth, self.language, self.backend, self.search_examples, nested=self.aggregates == "refined"
         )
 
-    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+    def _learn(self, training: TrainingSet) -> Learned:
+        fit, labels, classify = training.open_search(), training.labels, bool(training.classes)
+
         def limits(n: int) -> TreeParams:
             min_rows = self.min_samples_leaf or max(1, int(n**0.5 / 3 - 1), n // _EXAMPLES_PER_LEAF_ROW)
             share = SQRT if self.max_features == "sqrt" else float(self.max_features)
             return TreeParams(self.max_tree_depth, min_rows, share, entropy=classify)
 
         space = fit.space
-        pool, searched = Pool(space.n_examples), labels.take(fit.searched)
+        pool, searched = (
+            Pool(space.n_examples, FINE_BINS if len(training.classes) > MAX_BINS // 2 else MAX_BINS),
+            labels.take(fit.searched),
+        )
         n_trees = min(self.n_estimators, 20) if fit.is_sampled else self.n_estimators
         if not fit.is_sampled:
-            fit.fit_weights(fit.searched, ())
-            fit.add_weights(pool, fit.searched)
+            pool.add(fit.features_at(fit.searched, learn_weights(fit, labels, ())))
         candidates = TildeCandidates(space, pool, self.aggregates, n_trees)
         # Where labels take time they overlap, and out-of-bag examples would flatter the forest.
         calibrates = labels.targets.shape[1] > 1 and self.language != "papers" and not labels.take_time
@@ -73,13 +78,12 @@ class _Forest(Estimator):
         is_final = not fit.is_sampled
         forest = grow(pool, candidates, searched, [n_trees], limits(len(searched)), calibrates=calibrates and is_final)
         if fit.is_sampled:
-            pool, kept = fit.pool_of(forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES])
-            fit.fit_weights(kept, forest.ensemble.features)
-            fit.add_weights(pool, kept)
+            found = forest.ensemble.features[:_FEATURES_FOR_ALL_EXAMPLES]
+            pool, kept = fit.pool_of([*found, *learn_weights(fit, labels, found)], labels)
             labels = labels.take(kept)
             everywhere, batches = SameEverywhere(np.arange(len(pool))), in_batches(self.n_estimators, len(labels))
             forest = grow(pool, everywhere, labels, batches, limits(len(labels)), calibrates=calibrates)
-        return forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify)
+        return training.conclude(fit, forest.ensemble, _out_of_bag_score(forest.out_of_bag, labels, classify))
 
 
 def _out_of_bag_score(predicted: np.ndarray, labels: Labels, classify: bool) -> dict[str, float]:

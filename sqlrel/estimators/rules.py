@@ -8,26 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from sqlrel import budget, progress
+from sqlrel import budget
 from sqlrel.compute.values import batch_size
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.estimators.budgeted import opened
 from sqlrel.estimators.class_weights import ClassWeight
+from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier
 from sqlrel.explain.text import split_test, threshold_lines
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost, held_out_scores
 from sqlrel.learners.calibration import calibrated
 from sqlrel.learners.miner import Rule, mine
-from sqlrel.models.model import Ensemble, Label, Model
-from sqlrel.search.config import SEARCH
-from sqlrel.search.context import FitContext
+from sqlrel.models.model import Label, Model
+from sqlrel.search.config import LIMITS
+from sqlrel.search.context import open_search
 from sqlrel.search.options import SearchOptions, search_options
-from sqlrel.search.pooling import STAGE
 from sqlrel.task import inputs
 from sqlrel.task.frames import input_columns
 from sqlrel.task.task import Task
-from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 
 MAX_CONDITIONS = 8
@@ -87,7 +86,7 @@ def mine_rules(
     if not rows.num_rows:
         raise SqlrelError(f"Table {task.table!r} has no rows.")
     with opened(task, rows) as examples:
-        fit, n = FitContext(examples, options, None, np.random.default_rng(0)), len(examples)
+        fit, n = open_search(examples, options, None, np.random.default_rng(0)), len(examples)
         rules, _ = mine(fit.space, max_conditions, _support(min_support, n, len(fit.searched)), max_rules)
         if not fit.is_sampled:
             return rules
@@ -95,8 +94,7 @@ def mine_rules(
         size = batch_size(n, fewest=1)
         for start in range(0, len(rules), size):
             features = [rule.feature for rule in rules[start : start + size]]
-            progress.report(STAGE)
-            supports = np.count_nonzero(fit.space.on(fit.examples, features).values, axis=1)
+            supports = np.count_nonzero(fit.columns.values(np.arange(n), features), axis=1)
             recounted += map(Rule, features, supports.tolist())
         return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
 
@@ -135,7 +133,8 @@ class RuleBoostClassifier(Classifier):
         _check_miner(self.max_conditions, self.min_support, self.max_rules)
         return _miner_options(self.max_depth, self.language, self.backend, self.search_examples)
 
-    def _learn(self, fit: FitContext, labels: Labels, classify: bool) -> tuple[Ensemble, dict[str, float]]:
+    def _learn(self, training: TrainingSet) -> Learned:
+        fit, labels = training.open_search(), training.labels
         space = fit.space
         support = _support(self.min_support, len(labels), space.n_examples)
         room = min(_MAX_COUNTS, budget.memory() // _BYTES_PER_COUNT) // space.n_examples
@@ -146,9 +145,9 @@ class RuleBoostClassifier(Classifier):
         if fit.is_sampled:
             sample = labels.take(fit.searched)
             useful = fit_adaboost(
-                pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, SEARCH.picking_time
+                pool, sample.targets, sample.weights, _RULES_AT_ONCE, damping, LIMITS.picking_time
             ).features
-            pool, kept = fit.pool_of(useful)
+            pool, kept = fit.pool_of(useful, labels)
             labels = labels.take(kept)
         if isinstance(n_rounds := self.n_rounds, str):
             pool, n_rounds = choose_rules_and_rounds(pool, labels, damping)
@@ -156,7 +155,7 @@ class RuleBoostClassifier(Classifier):
         if ensemble.trees and (held_out := held_out_scores(pool, labels, n_rounds, damping)):
             # The paper predicts by the sign of the votes, which a shift would change.
             ensemble = calibrated(ensemble, *held_out, may_shift=self.language != "papers")
-        return ensemble, {"n_rounds": float(n_rounds)}
+        return training.conclude(fit, ensemble, {"n_rounds": float(n_rounds)})
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)

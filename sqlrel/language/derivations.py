@@ -1,11 +1,10 @@
-"""Features that are worked out from others: arithmetic, decay with age, and earlier windows."""
+"""Features that are worked out from others: arithmetic and earlier windows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from sqlrel.language.paths import column_of, is_category, next_steps, repeats_rows
-from sqlrel.language.ranges import selects_within
+from sqlrel.language.paths import column_of, next_steps
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import (
     Age,
@@ -13,7 +12,6 @@ from sqlrel.language.terms import (
     Attribute,
     Condition,
     Day,
-    Decay,
     Elapsed,
     Field,
     Formula,
@@ -94,35 +92,12 @@ def _through(feature: Value, position: int, step: Step) -> Iterator[Value]:
 
 
 def age_along(problem: Problem, path: Path) -> Attribute | None:
-    """That of the last row with a time of its own, among those that the path descends to."""
-    ages = ((i, own_age(problem, path[: i + 1])) for i in reversed(range(len(path))) if not path[i].up)
+    """That of the last row with a time of its own, among those that the path descends to or else that date its rows."""
+    ages = [(i, own_age(problem, path[: i + 1])) for i in reversed(range(len(path))) if not path[i].up]
+    dating = [step for step in next_steps(problem, path) if step.up and own_age(problem, (*path, step))]
+    if len(dating) == 1 and dating[0].link in problem.dating_links(path[-1].target):
+        ages.append((len(path) - 1, replace(own_age(problem, (*path, *dating)), via=(*dating,))))  # type: ignore[type-var]
     return next((Attribute(i, age) for i, age in ages if age), None)
-
-
-def decayed(problem: Problem, feature: Value, half_lives: Sequence[int | float]) -> list[Value]:
-    """With older rows counting for less, in place of any window."""
-    parts = [_timeless(each) for each in aggregates_in(feature)]
-    if not isinstance(feature, Aggregate | Ratio) or not (dated := age_along(problem, parts[0].path)):
-        return []
-    first, (position, age) = parts[0], dated
-    assert isinstance(age, Age)
-    back, of = len(first.clause) - 1 - position, first.of
-    found: list[Value] = []
-    for half_life in half_lives:
-        decay = Decay(age, half_life)
-        if of is None or isinstance(of, Age):
-            counts = [Aggregate("sum", each.clause, decay, back) for each in dict.fromkeys(parts)]
-            found.append(Ratio(counts[0], counts[1]) if len(counts) == 2 and selects_within(*counts) else counts[0])
-        elif first.back or is_category(problem, first.path[-1].target, of):
-            break
-        elif not back:
-            total = Aggregate("sum", first.clause, Formula(of, "*", decay))
-            average = Ratio(total, replace(total, of=replace(decay, if_known=of)))
-            found.append(total if first.function == "sum" else average)
-        elif first.function == "sum" and not repeats_rows(problem, first.path):  # as an invoice's lines do
-            per_dated_row = Aggregate("sum", first.clause[position + 1 :], of)
-            found.append(Aggregate("sum", first.clause[: position + 1], Formula(per_dated_row, "*", decay)))
-    return found
 
 
 def _timeless(aggregate: Aggregate) -> Aggregate:

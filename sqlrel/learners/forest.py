@@ -10,9 +10,12 @@ import numpy as np
 from sqlrel import budget, progress
 from sqlrel.language.terms import Aggregate, Value, aggregates_in, over
 from sqlrel.learners.calibration import POWERS, best_power, sharpened
-from sqlrel.learners.space import Space, in_time, windowed
+from sqlrel.learners.config import BREADTH
+from sqlrel.learners.in_time import in_time
 from sqlrel.models.model import Ensemble, Output
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
+from sqlrel.search.plain import plain_features
+from sqlrel.search.space import Space
 from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
@@ -34,7 +37,7 @@ class TildeCandidates:
         self._ranges: dict[int, tuple[int, int]] = {}  # by the column whose refinements they are
         self._size = len(self._columns[0])
         self._open: list[tuple[int, ...]] = [()] * n_trees
-        self._n_left = max(SEARCH.fewest_refined, min(n_trees // 2, SEARCH.refined_examples // space.n_examples))
+        self._n_left = max(BREADTH.fewest_refined, min(n_trees // 2, BREADTH.refined_examples // space.n_examples))
         self._level = 0
 
     def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -68,8 +71,8 @@ class TildeCandidates:
         space, pool = self._space, self._pool
         cheap = [column for column in wanted if space.has_histogram(pool.feature(column))]
         costly = [column for column in wanted if column not in cheap]
-        chosen = (cheap[: SEARCH.refined_per_level] + costly[: SEARCH.costly_per_level])[: self._n_left]
-        if chosen and budget.must_stop(SEARCH.search_time):
+        chosen = (cheap[: BREADTH.refined_per_level] + costly[: BREADTH.costly_per_level])[: self._n_left]
+        if chosen and budget.must_stop(LIMITS.search_time):
             chosen = []
         self._n_left -= len(chosen)
         parents: dict[Value, list[int]] = defaultdict(list)
@@ -80,7 +83,7 @@ class TildeCandidates:
             parents[feature].append(column)
             # Lookahead: a further link comes with each condition on its rows, as alone it seldom tells anything.
             for longer in space.extensions(feature) if isinstance(feature, Aggregate) else ():
-                if space.has_histogram(longer) or (n_costly := n_costly + 1) <= SEARCH.costly_per_level:
+                if space.has_histogram(longer) or (n_costly := n_costly + 1) <= BREADTH.costly_per_level:
                     parents[longer].append(column)
         for block in space.refine(list(parents)):
             columns = pool.add(block)
@@ -100,9 +103,8 @@ def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
         columns.append(pool.add(space.summaries))
     counts = [over(path) for path in space.paths] if aggregates == "refined" else []
     columns += map(pool.add, in_time(space.refine([*links, *counts])))
-    if aggregates == "refined":
-        columns += map(pool.add, in_time(windowed(space)))
-        columns += map(pool.add, in_time(space.by_category()))
+    if aggregates == "refined" and space.bias.rich:
+        columns += map(pool.add, in_time(plain_features(space)))
     return np.unique(np.concatenate(columns))
 
 

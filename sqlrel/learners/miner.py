@@ -9,8 +9,9 @@ import numpy as np
 
 from sqlrel import progress
 from sqlrel.language.terms import Aggregate, Holds, Test, Value, over
-from sqlrel.learners.space import Space, in_time
-from sqlrel.search.config import SEARCH
+from sqlrel.learners.config import BREADTH
+from sqlrel.learners.in_time import in_time
+from sqlrel.search.space import Space
 from sqlrel.trees import thresholds
 from sqlrel.trees.block import Block
 
@@ -85,7 +86,7 @@ def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) ->
 def _frontier(space: Space, clauses: list[Value]) -> list[Value]:
     """The clauses to refine next. Longer paths were roots already, so only branches are added as links."""
     cheap = [clause for clause in clauses if space.has_histogram(clause)]
-    fewest, most = SEARCH.mined_per_level
+    fewest, most = BREADTH.mined_per_level
     branched = [
         longer
         for clause in clauses[:most]
@@ -94,8 +95,8 @@ def _frontier(space: Space, clauses: list[Value]) -> list[Value]:
         if not space.has_histogram(longer)
     ]
     costly = [clause for clause in clauses if not space.has_histogram(clause)]
-    limit = min(most, max(fewest, SEARCH.mined_examples // space.n_examples))
-    return [*cheap[:limit], *costly[: SEARCH.costly_mined], *branched[: SEARCH.costly_mined]]
+    limit = min(most, max(fewest, BREADTH.mined_examples // space.n_examples))
+    return [*cheap[:limit], *costly[: BREADTH.costly_mined], *branched[: BREADTH.costly_mined]]
 
 
 def _own_conditions(block: Block) -> Block:
@@ -109,7 +110,7 @@ def _own_conditions(block: Block) -> Block:
             continue
         distinct, n = np.unique(values[~np.isnan(values)], return_counts=True)
         for threshold in thresholds.quantile_thresholds(
-            distinct, n, SEARCH.own_thresholds, block.whole[i], block.noise[i]
+            distinct, n, BREADTH.own_thresholds, block.whole[i], block.noise[i]
         ):
             features.append(Holds(Test(feature, ">", threshold)))
             counts.append(values > threshold)

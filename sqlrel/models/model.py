@@ -1,6 +1,7 @@
 """What every learner produces: features, and trees over them whose leaves add up to a score."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
@@ -10,7 +11,7 @@ from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.start import Start
 from sqlrel.models.training import Training
-from sqlrel.models.trees import Tree
+from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
 from sqlrel.wording.context import FIRST_WORDING
 
@@ -65,6 +66,24 @@ class Ensemble:
 
         budget.in_parts(add_up, len(total), len(total) * len(self.trees))
         return total / len(self.trees) if self.output is Output.MEAN else total
+
+    def with_features(self, features: Sequence[Value]) -> "Ensemble":
+        """The same scores from this list, which must have all the features that are used."""
+        place, importance = (
+            {each: i for i, each in enumerate(features)},
+            dict(zip(self.features, self.importances, strict=True)),
+        )
+        new = np.array([*(place.get(each, LEAF) for each in self.features), LEAF])  # the last maps LEAF to itself
+        start = self.start and self.start.renumbered(new.tolist())
+        trees = tuple(replace(tree, feature=new[tree.feature]) for tree in self.trees)
+        return Ensemble(
+            tuple(features), tuple(importance.get(each, 0.0) for each in features), trees, self.base, self.output, start
+        )
+
+    def without_unused(self) -> "Ensemble":
+        used = {i for tree in self.trees for i in tree.feature.tolist()}
+        used.update(term.feature for term in (self.start.terms if self.start else ()))
+        return self.with_features([each for i, each in enumerate(self.features) if i in used])
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         return to_probabilities(self.scores(values), self.output)

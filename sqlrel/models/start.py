@@ -1,6 +1,7 @@
 """A model's start: a few linear terms that give a first estimate, which the trees then correct."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,6 +54,13 @@ class Start:
         for term in self.terms:
             total += term.offsets(values[term.feature])[:, None] * term.slopes
         return np.maximum(total, self.factor.floor) if self.factor else total
+
+    def renumbered(self, new: Sequence[int]) -> "Start":
+        """With each feature's new index, which is negative for one that is gone."""
+        terms, factor = tuple(replace(term, feature=new[term.feature]) for term in self.terms), self.factor
+        return Start(
+            terms, factor and replace(factor, divided=tuple(sorted(new[i] for i in factor.divided if new[i] >= 0)))
+        )
 
     def tested(self, values: np.ndarray, estimate: np.ndarray) -> np.ndarray:
         """The values as the trees see them."""

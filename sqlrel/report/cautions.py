@@ -2,24 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from warnings import catch_warnings
 
-import numpy as np
-
-from sqlrel.checks.audit import audit_task
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
-from sqlrel.errors import SqlrelError, SqlrelWarning, warn
-from sqlrel.estimators.boosted_trees import BoostedTreesClassifier
-from sqlrel.estimators.budgeted import opened
-from sqlrel.findings import Finding, Severity, collecting
+from sqlrel.errors import warn
+from sqlrel.findings import Finding, Severity
 from sqlrel.report.scored_sample import Study
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Schema
-from sqlrel.search.context import FitContext
-from sqlrel.task import inputs
-from sqlrel.task.definition import warn_of_doubtful_rows
-from sqlrel.task.frames import input_columns
-from sqlrel.trees.labels import Labels
 from sqlrel.wording.context import FIRST_WORDING
 
 # What a kind of finding means to a reader who did not make the model. Other kinds are said by their severity.
@@ -43,6 +32,7 @@ _MEANINGS = {
     "dangling_link": "Some records refer to others that do not exist.",
     "no_signal": "It found no pattern that held on new examples.",
     "sampled_examples": "It learned from only some of the examples.",
+    "unchecked": "It is from an early release, which did not keep what its checks found.",
     "time_limit": "Learning was cut short, so a better model may be possible.",
     "foreign_columns": "Some columns that it was given are not in the database, and are not used.",
 }
@@ -52,6 +42,9 @@ _BY_SEVERITY = {
     Severity.HANDLED: "Something that could have told it the future was found, and kept from it.",
     Severity.WARNING: "A check gave a warning that its author should read.",
 }
+_UNCHECKED = Finding(
+    "unchecked", Severity.QUESTION, "The model's file stores no checks for leaks.", advice="Learn the model again."
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +70,7 @@ class Cautions:
 
 def find_cautions(study: Study) -> Cautions:
     problem, db = study.model.problem, study.estimator.task.db
-    findings = study.model.findings if study.model.wording > FIRST_WORDING else _check_again(study)
+    findings = study.model.findings if study.model.wording > FIRST_WORDING else (_UNCHECKED,)
     for finding in findings:
         warn(finding)
     skipped = [name for name, entry in db._settings.tables.items() if entry.skip]
@@ -100,27 +93,6 @@ def _by_meaning(findings: list[Finding]) -> list[Caution]:
     return [Caution(meaning, alike) for (_, meaning), alike in groups.items()]
 
 
-def _check_again(study: Study) -> tuple[Finding, ...]:
-    """For a model from before findings were stored. It stays as it is, so what the audit would hide is a leak."""
-    problem, db, reads = study.model.problem, study.estimator.task.db, study.estimator._reads
-    with collecting() as found, catch_warnings(action="ignore", category=SqlrelWarning):
-        warn_of_doubtful_rows(db, problem)
-        _check_search(study)
-    try:
-        with db._engine.session() as session:
-            audited = audit_task(session, problem, db._settings)[1]
-    except SqlrelError as error:
-        audited = [Finding("refusal", Severity.LEAK, str(error))]
-    read = {f"{table}.{name}" for table, name in (*reads.stored, *((problem.table, own) for own in reads.own))}
-    for finding in audited:
-        if finding.severity is not Severity.HANDLED:
-            found.append(finding)
-        elif finding.columns[0] in read:
-            evidence = f"The model reads {finding.columns[0]}, which may leak; `sqlrel inspect` says why."
-            found.append(Finding(finding.kind, Severity.LEAK, evidence, finding.columns, "Learn the model again."))
-    return tuple(found)
-
-
 def _missing_cutoff(problem: Problem) -> list[Finding]:
     """Said even where the cutoff was turned off on purpose, as the reader may not know that."""
     dated = [table.name for table in problem.schema.tables if table.time and table.name != problem.table]
@@ -128,19 +100,6 @@ def _missing_cutoff(problem: Problem) -> list[Finding]:
         return []
     evidence = f"The model has no cutoff, so it may read rows from after the outcome in {', '.join(dated)}."
     return [Finding("no_cutoff", Severity.QUESTION, evidence, advice="That is fine if the outcome has no time.")]
-
-
-def _check_search(study: Study) -> None:
-    """A fit up to where its search would start."""
-    estimator, truth = study.estimator, study.truth
-    targets = truth[:, 1:] if len(study.model.classes) == 2 else truth
-    searcher = BoostedTreesClassifier(estimator.task) if study.is_summary else estimator  # as a summary's own fit does
-    with opened(estimator.task, inputs.read_x(study.X, input_columns(estimator.task._problem))) as examples:
-        labels = Labels(targets, np.ones(len(targets)), examples.cutoff_order())
-        fit = FitContext(
-            examples, replace(searcher._search_options(), backend="auto"), labels, np.random.default_rng(0)
-        )
-        fit.warn_of_leaks_among(study.model.ensemble.features)
 
 
 def _guesses(discovery: Discovery, schema: Schema) -> list[str]:

@@ -41,6 +41,11 @@ class Length:
         return self.seconds + self.months * _MEAN_MONTH if self.unit else self.amount
 
     @property
+    def in_ages(self) -> float:
+        """In the unit of a row's age: days, or the time's own unit."""
+        return self.size / SECONDS["day"] if self.unit else self.amount
+
+    @property
     def is_whole_days(self) -> bool:
         return self.unit is not None and self.seconds % SECONDS["day"] == 0
 

@@ -1,98 +1,104 @@
-"""Chooses what a path's conditions may test, and whether the examples share its history."""
+"""Chooses what a path's conditions may test, and whether the examples share its history. No label is read."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from sqlrel.compute.costs import COSTS
 from sqlrel.compute.examples import Examples
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
-from sqlrel.language.derivations import durations, row_arithmetic
-from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Aggregate, Attribute, Field, Holds, Path, Value, operands_of
+from sqlrel.language.derivations import age_along, durations, row_arithmetic
+from sqlrel.language.paths import column_of, is_category, is_to_one, next_steps
+from sqlrel.language.terms import Aggregate, Attribute, Condition, Field, Formula, Holds, Own, Path, Test, Value, over
 from sqlrel.schema.problem import Problem
-from sqlrel.search.config import SEARCH
+from sqlrel.schema.tables import Link
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.left_out import Reason
-from sqlrel.search.plan import Plan
-from sqlrel.search.probe import Probe
+from sqlrel.search.plan import Plan, Reach
 from sqlrel.wording.english import describe
 
-# The kinds that grow faster than a table's columns do, and how many of each are searched.
-_CAPS: tuple[tuple[Callable[[Value], bool], Callable[[], int]], ...] = (
-    (lambda value: bool(getattr(value, "via", ())), lambda: SEARCH.max_looked_up),
-    (lambda value: isinstance(value, Aggregate), lambda: SEARCH.max_nested),
-    (lambda value: isinstance(value, Holds), lambda: SEARCH.max_comparisons),
-)
+Kinds = Mapping[Link, list[Test]]  # the few kinds of row that a link leads down to
 
 
 def choose_attributes(
-    examples: Examples, searched: Examples, bias: Bias, plan: Plan, probe: Probe, path: Path, own: list[Field]
+    examples: Examples, bias: Bias, plan: Plan, path: Path, own: list[Field], kinds: Kinds
 ) -> tuple[list[Attribute], bool]:
     """`own` are the example's fields to compare with."""
     problem, size = examples.problem, plan.paths[path]
-    nestable = [
-        each for each, its in plan.paths.items() if not its.multiplies or its.per_example <= SEARCH.repeating_rows
-    ]
-    tested = refinement.attributes(problem, bias, path, nestable, own)
-    if bias.rich and size.is_own:
-        tested += _arithmetic(problem, probe, path, size.per_example, tested)
-    compares = any(isinstance(each.value, Holds) for each in tested)
-
-    def leave_out(dropped: list[Attribute], reason: Reason) -> None:
-        for each in dropped:
-            plan.left_out.add(path, reason, describe(each.value, problem.table))
-            tested.remove(each)
-
-    def is_too_costly(attribute: Attribute) -> bool:
-        value = attribute.value
-        if attribute not in apart:
-            return (
-                isinstance(value, Holds) and value.test.operator != "=" and size.per_example > SEARCH.joined_per_cutoff
-            )
-        joined = plan.paths.get(path + value.path, size) if isinstance(value, Aggregate) else size
-        return max(size.per_example, joined.per_example) > SEARCH.joined_per_cutoff
-
-    is_large = size.per_example * len(searched) >= SEARCH.shared_rows
-    is_shared = is_large and examples.sharing(path, compares) >= COSTS.shared_cutoffs
-    apart = examples.unshareable(path, tested) if is_shared else set()
-    leave_out(list(filter(is_too_costly, tested)) if is_shared else [], Reason.PER_EXAMPLE)
-    kinds = [([each for each in tested if is_of(each.value)], most()) for is_of, most in _CAPS]
-    if not size.is_own and not size.multiplies:  # fewer examples would not make it any smaller
-        times = refinement.time_attributes(problem, bias, path)
-        fewest, cells = SEARCH.shared_cells
-        n_rows = size.held if is_shared and apart.isdisjoint(tested) else size.per_example * len(searched)
-        kinds.append(([each for each in tested if each not in times], max(fewest, int(cells / (n_rows + 1)))))
-    if kinds := [(kind, most) for kind, most in kinds if len(kind) > most]:
-        evidence = probe.column_evidence(path, [each for kind, _ in kinds for each in kind], size.per_example)
-        for kind, most in kinds:
-            leave_out(sorted(filter(tested.__contains__, kind), key=lambda each: -evidence[each])[most:], Reason.WEAKER)
+    is_match = size.reach is Reach.MATCH
+    tiers: dict[tuple[int, ...], list[Attribute]] = defaultdict(list)
+    for each in refinement.attributes(problem, bias, path, plan.paths, own):
+        is_needed = each == age_along(problem, path) or not any(tier := _tier(each.value))
+        tiers[() if is_needed else tier].append(each)
+    tested = tiers.pop((), [])
+    if bias.rich and size.reach is not Reach.CHAIN:
+        tested += _arithmetic(problem, path, tested)
+        tested += [Attribute(len(path) - 1, each) for each in _roll_ups(problem, path, kinds) if bias.nested]
+    is_large = is_match or size.per_example * len(examples) >= COSTS.shared_rows
+    is_shared = is_match or (is_large and examples.sharing(path) >= COSTS.shared_cutoffs)
+    room = TUNING.further_columns
+    if size.reach is not Reach.OWN and not size.multiplies:  # fewer examples would not make it any smaller
+        n_rows = size.held if is_shared else size.per_example * len(examples)
+        room = min(room, int(LIMITS.shared_cells / (n_rows + 1)) - len(tested))
+    for _, alike in sorted(tiers.items()) if not is_match else ():
+        if len(alike) <= room:
+            tested, room = tested + alike, room - len(alike)
+        else:
+            for each in alike:
+                plan.left_out.add(path, Reason.TOO_MANY_COLUMNS, describe(each.value, problem.table))
+    tested = list(dict.fromkeys(tested))
     # Joined for each cutoff, a path that repeats rows has histograms too.
-    prefers_joining = size.multiplies and size.per_example <= SEARCH.joined_per_cutoff
-    is_shared = is_shared and apart.isdisjoint(tested) and not prefers_joining
-    return tested, is_shared and searched.sharing(path, compares) >= COSTS.shared_cutoffs
+    if not is_shared or (size.multiplies and size.per_example <= COSTS.joined_per_cutoff):
+        return tested, False
+    apart = examples.unshareable(path, tested)
+    apart |= {each for each in tested if _is_ordered_comparison(each) and size.per_example > COSTS.joined_per_cutoff}
+    for each in (each for each in tested if each in apart and not is_match):
+        plan.left_out.add(path, Reason.PER_EXAMPLE, describe(each.value, problem.table))
+    return [each for each in tested if each not in apart], True
 
 
-def _arithmetic(problem: Problem, probe: Probe, path: Path, n_rows: float, tested: list[Attribute]) -> list[Attribute]:
-    """Within the path's last row. Of many, it keeps those that tell more on a sample than their operands do."""
+def _tier(value: Value) -> tuple[int, ...]:
+    """Zeros for a row's own columns. Attributes of one tier are kept together or not at all."""
+    if isinstance(value, Holds) and isinstance(own := value.test.operand, Own):
+        return 1 + len(getattr(value.test.value, "via", ())), 1, value.test.operator != "=", len(own.field.via)
+    if isinstance(value, Aggregate):
+        return len(value.clause), 2, value.of is not None
+    return (len(getattr(value, "via", ())),)
+
+
+def _is_ordered_comparison(attribute: Attribute) -> bool:
+    return isinstance(attribute.value, Holds) and attribute.value.test.operator != "="
+
+
+def _arithmetic(problem: Problem, path: Path, tested: list[Attribute]) -> list[Attribute]:
+    """Within the path's last row, where there are few ways to combine its columns."""
     table, last = path[-1].target, len(path) - 1
-    values = [value for position, value in tested if position == last and len(getattr(value, "via", ())) < 2]
-    numbers = [each for each in values if isinstance(each, Field) and not is_category(problem, table, each)]
-    elapsed = durations(problem, table, values)
+    near = refinement.row_values(problem, path, 1)
+    numbers = _numbers(problem, path)
+    # A number that comes late is often the outcome of one that was known, as hours spent are of an estimate.
+    late = [each for each in numbers if column_of(problem, table, each).late]
+    outcomes = [Formula(each, "/", known) for each in late for known in numbers if known not in late]
+    looked_up = [
+        each for each in near if isinstance(each, Field) and each.via and not is_category(problem, table, each)
+    ]
+    products = row_arithmetic(numbers, "*") or row_arithmetic([*numbers, *looked_up], "*")
+    found = (some for some in (outcomes or products, durations(problem, table, near)) if len(some) <= LIMITS.formulas)
+    return [Attribute(last, each) for some in found for each in some]
 
-    def evidence_of(some: Iterable[Value]) -> dict[Value, float]:
-        attributes = [Attribute(last, each) for each in some]
-        found = probe.column_evidence(path, attributes, n_rows)
-        return {each.value: found[each] for each in attributes}
 
-    if len(few := [*row_arithmetic(numbers, "*"), *elapsed]) <= SEARCH.max_arithmetic:
-        return [Attribute(last, each) for each in few]
-    if probe.is_blind:
-        return []
-    if len(numbers) > SEARCH.max_operands:
-        numbers = sorted(numbers, key=evidence_of(numbers).__getitem__, reverse=True)[: SEARCH.max_operands]
-    formulas = row_arithmetic(numbers, "*-")
-    evidence = evidence_of([*numbers, *formulas, *elapsed])
-    to_beat: dict[Value, float] = {
-        each: SEARCH.min_improvement * max(map(evidence.__getitem__, operands_of(each))) for each in formulas
-    }
-    better = [each for each in (*formulas, *elapsed) if evidence[each] > max(to_beat.get(each, 0), SEARCH.min_evidence)]
-    return [Attribute(last, each) for each in sorted(better, key=lambda each: -evidence[each])[: SEARCH.max_arithmetic]]
+def _numbers(problem: Problem, path: Path) -> list[Field]:
+    values = refinement.row_values(problem, path, 0)
+    return [each for each in values if isinstance(each, Field) and not is_category(problem, path[-1].target, each)]
+
+
+def _roll_ups(problem: Problem, path: Path, kinds: Kinds) -> Iterator[Aggregate]:
+    """An undated child takes its parent's time, so its totals are as good as columns of the parent."""
+    for step in next_steps(problem, path) if refinement.own_age(problem, path) else ():
+        if not is_to_one(problem, step) and not problem.schema.table(step.target).time:
+            count, numbers = over((step,)), _numbers(problem, (*path, step))
+            products = row_arithmetic(numbers, "*")
+            measures: list[Value] = [*numbers, *products] if len(products) <= LIMITS.formulas else []
+            yield count
+            yield from (replace(count, function="sum", of=each) for each in measures)
+            yield from (count.where(Condition(0, test)) for test in kinds.get(step.link, ()))

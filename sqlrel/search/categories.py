@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sqlrel.compute.examples import Examples
 from sqlrel.language.terms import Constant
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 
 MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
 _FREE_TEXT_LENGTH = 60
@@ -20,14 +20,12 @@ class Groups:
 
     size: np.ndarray  # examples in each
     entities: np.ndarray  # entities in each, where one with several examples is split evenly among them
-    signal: np.ndarray | None  # group by output: the sum of centred targets. None keeps the search class-blind
 
     def merged(self, group_of: np.ndarray, n_groups: int) -> "Groups":
         def total(weights: np.ndarray) -> np.ndarray:
             return np.bincount(group_of, weights, minlength=n_groups)
 
-        signal = None if self.signal is None else np.column_stack([total(output) for output in self.signal.T])
-        return Groups(total(self.size), total(self.entities), signal)
+        return Groups(total(self.size), total(self.entities))
 
 
 def entities_of(examples: Examples) -> np.ndarray:
@@ -45,11 +43,11 @@ def repeated_entities(examples: Examples) -> np.ndarray | None:
     return entities if MIN_ENTITIES <= entities.max(initial=0) + 1 < len(entities) else None
 
 
-def groups_of(examples: Examples, targets: np.ndarray | None) -> Groups:
-    """Each example by itself. `targets` is example by output."""
+def groups_of(examples: Examples) -> Groups:
+    """Each example by itself."""
     entity, ones = entities_of(examples), np.ones(len(examples))
-    sizes, signal = np.bincount(entity), None if targets is None else targets - targets.mean(axis=0)
-    return Groups(ones, 1 / sizes[entity] if len(sizes) >= MIN_ENTITIES else ones, signal)
+    sizes = np.bincount(entity)
+    return Groups(ones, 1 / sizes[entity] if len(sizes) >= MIN_ENTITIES else ones)
 
 
 def choose_categories(
@@ -59,28 +57,17 @@ def choose_categories(
 
     The values come `encoded`, with each (value, group) pair once and in the order of the groups.
     A value that one entity or one row alone has says nothing of others, and is dropped.
-    Of too many others, the commonest are kept and those most related to the target.
+    Of too many others, the commonest are kept. A weight per value serves the rest.
     """
     if not len(distinct):
         return [], False
-    most, n_commonest = SEARCH.max_categories, SEARCH.commonest_categories
+    most = LIMITS.max_categories
     order = np.flatnonzero(code >= 0)
-    per_value = Groups(
-        groups.size[group[order]],
-        groups.entities[group[order]],
-        None if groups.signal is None else groups.signal[group[order]],
-    ).merged(code[order], len(distinct))
+    per_value = Groups(groups.size[group[order]], groups.entities[group[order]]).merged(code[order], len(distinct))
     shared = np.flatnonzero((per_value.entities > 1.001) & (n_rows > 1))
     if len(distinct) > most and (_is_free_text(distinct) or per_value.size[shared].sum() < 0.1 * per_value.size.sum()):
         return [], True
-    if len(shared) > most:
-        by_count = shared[np.lexsort((-n_rows[shared], -per_value.size[shared]))]
-        rest = by_count[n_commonest:]
-        if per_value.signal is not None:
-            size = per_value.size[rest]
-            relevance = (per_value.signal[rest] ** 2).sum(axis=1) / (size * (1 - size / groups.size.sum()) + 1)
-            rest = rest[np.argsort(-relevance, kind="stable")]
-        shared = np.sort(np.concatenate([by_count[:n_commonest], rest[: most - n_commonest]]))
+    shared = np.sort(shared[np.lexsort((-n_rows[shared], -per_value.size[shared]))][:most])
     return [constant_of(value) for value in distinct.take(shared).to_pylist()], False
 
 

@@ -13,7 +13,7 @@ from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.terms import Aggregate, Field, Formula, Holds, Path, Test, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.search.categories import Groups, choose_categories
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.search.refining import SearchedPath
 from sqlrel.trees.block import Block
 from sqlrel.trees.thresholds import noise_of
@@ -56,5 +56,5 @@ class BlockMaker:
         self.identifiers += [feature] * is_identifier
         if isinstance(feature, Aggregate):
             count_of = dict(zip(distinct.to_pylist(), counts.tolist(), strict=True))
-            chosen = sorted(chosen, key=lambda category: -count_of[category])[: SEARCH.max_aggregated_categories]
+            chosen = sorted(chosen, key=lambda category: -count_of[category])[: LIMITS.max_aggregated_categories]
         return [Test(feature, "=", category) for category in chosen]

@@ -6,7 +6,7 @@ from sqlrel.language.paths import is_to_one, next_steps
 from sqlrel.language.terms import Constant, Earlier, Path, Step
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.search.plan import Plan
 from sqlrel.sql.labels.questions import inspect_label
 
@@ -30,12 +30,12 @@ def earlier_outcomes(problem: Problem, plan: Plan, classes: Sequence[Constant]) 
     parents = [(*entity, step) for step in next_steps(problem, entity) if step.up]
     parents = [via for via in parents if not is_to_one(problem, Step(via[-1].link, False))]
     if link:
-        own, peers = SEARCH.earlier_horizons
+        own, peers = LIMITS.earlier_horizons
         wanted = [*((n, ()) for n in own), *((n, via) for via in parents for n in peers)]
     else:  # each example joins its peers anew
         sizes = {via: plan.paths.get((*via, Step(via[-1].link, False))) for via in parents}
-        wanted = [(0, via) for via, size in sizes.items() if size and size.per_example <= SEARCH.max_peers]
+        wanted = [(0, via) for via, size in sizes.items() if size and size.per_example <= LIMITS.max_peers]
     labels = outcome_classes(problem, classes)
-    if len(labels) > SEARCH.max_equalities:
+    if len(labels) > LIMITS.max_equalities:
         return []
     return [Earlier(n, str(problem.question.horizon), via, label) for n, via in wanted for label in labels]

@@ -15,7 +15,7 @@ from sqlrel.language.paths import is_category
 from sqlrel.language.terms import Attribute, Field, Path, Value
 from sqlrel.search.bag import Bag
 from sqlrel.search.categories import constant_of
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.search.texts import split_words, use_of
 
 
@@ -30,12 +30,14 @@ def own_bags(
         yield from _bags(Bag(value, (), [], shares, sizes), distinct, entities)
 
 
-def path_bags(examples: Examples, path: Path, fields: Sequence[Field], entities: np.ndarray) -> Iterator[Bag]:
-    """For categories of the path's last row. Nothing if it has more rows than may be fetched."""
+def path_bags(
+    examples: Examples, path: Path, fields: Sequence[Field], entities: np.ndarray, most_rows: float
+) -> Iterator[Bag]:
+    """For categories of the path's last row. Nothing if it has too many rows."""
     assert all(is_category(examples.problem, path[-1].target, field) for field in fields)
     attributes = [Attribute(len(path) - 1, field) for field in fields]
     try:
-        history = ArrayHistory(examples, path, attributes, False, 2 * SEARCH.weighted_rows)
+        history = ArrayHistory(examples, path, attributes, False, int(most_rows))
     except TooManyRows:
         return
     rows = history.rows
@@ -55,18 +57,18 @@ def _shares(owners: np.ndarray, codes: np.ndarray, n_owners: int, n_values: int)
 
 
 def _bags(whole: Bag, distinct: pa.Array, entities: np.ndarray) -> Iterator[Bag]:
-    if len(distinct) < SEARCH.many_values:  # trees do as well with a test for each
+    if len(distinct) < LIMITS.many_values:  # trees do as well with a test for each
         return
     value, shares = whole.of, whole.shares
     if isinstance(value, Field) and (words := use_of(distinct).words(value)):
         vocabulary, texts, codes = split_words(distinct, words.separators)
         by_text = sparse.csr_array((np.ones(len(texts)), (texts, codes)), shape=(len(distinct), len(vocabulary)))
-        if np.bincount(texts, minlength=len(distinct))[shares.indices].sum() <= SEARCH.weighted_words:
+        if np.bincount(texts, minlength=len(distinct))[shares.indices].sum() <= LIMITS.weighted_words:
             bag = replace(whole, of=words, shares=shares @ by_text)
-            yield from _of_shared_values(bag, vocabulary, entities, SEARCH.max_weights[1])
-        if len(distinct) > SEARCH.max_weights[0]:
+            yield from _of_shared_values(bag, vocabulary, entities, LIMITS.max_weights[1])
+        if len(distinct) > LIMITS.max_weights[0]:
             return
-    yield from _of_shared_values(whole, distinct, entities, SEARCH.max_weights[0])
+    yield from _of_shared_values(whole, distinct, entities, LIMITS.max_weights[0])
 
 
 def _of_shared_values(bag: Bag, distinct: pa.Array, entities: np.ndarray, most: int) -> Iterator[Bag]:
@@ -75,7 +77,7 @@ def _of_shared_values(bag: Bag, distinct: pa.Array, entities: np.ndarray, most: 
     members = sparse.csr_array((np.ones(n), (entities, np.arange(n))), shape=(entities.max() + 1, n))
     n_entities = np.bincount((members @ bag.shares).indices, minlength=len(distinct))
     commonest = np.argsort(-n_entities, kind="stable")[:most]
-    kept = np.sort(commonest[n_entities[commonest] >= SEARCH.entities_per_weight])
+    kept = np.sort(commonest[n_entities[commonest] >= LIMITS.entities_per_weight])
     values = [constant_of(value) for value in distinct.take(kept).to_pylist()]
     if len(kept) > 1:
         yield replace(bag, values=values, shares=bag.shares[:, kept])

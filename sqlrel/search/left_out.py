@@ -13,9 +13,8 @@ _N_NAMED = 3
 
 
 class Reason(StrEnum):
-    NO_SIGNAL = "they lead to other entities' rows, which added no signal on a sample"
-    WEAKER = "there are too many to search, and others showed more signal on a sample"
-    NOT_PROBED = "there are too many paths to try, and others are more direct"
+    TOO_MANY = "there are too many paths to search, and others are more direct"
+    TOO_MANY_COLUMNS = "their path has too many columns, and others are nearer"
     SAME_ROWS = "they reach the same rows as a more direct path"
     TOO_LARGE = "they reach too many rows to search"
     PER_EXAMPLE = "they would be computed anew for each example, over too long a history"

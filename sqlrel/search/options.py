@@ -17,7 +17,6 @@ class SearchOptions:
     backend: str
     n_examples: int | str | None
     class_blind: bool = False
-    holds_out: bool = False  # whether some examples are kept from the search, to judge its finds
 
 
 def search_options(

@@ -1,48 +1,70 @@
 """Computes a search's finds for more examples than it saw, and bins them, within the memory and the time."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sqlrel import budget, progress
 from sqlrel.compute.examples import Examples
-from sqlrel.compute.values import batch_size, group_by_path
-from sqlrel.language.terms import Value
-from sqlrel.search.space import Space
+from sqlrel.compute.values import batch_size, compute_numbers
+from sqlrel.language.terms import Path, Value
 from sqlrel.trees.binning import edge_sample
 from sqlrel.trees.block import Block
-from sqlrel.trees.pool import Pool, final_bins
+from sqlrel.trees.pool import Pool
 
 STAGE = "Computing the chosen features"
 
 
-def bin_features(space: Space, examples: Examples, features: Sequence[Value], until: float) -> tuple[Pool, np.ndarray]:
-    """Also the positions of the pool's examples, which are fewer if the share `until` of the time runs out."""
-    n, size = len(examples), batch_size(len(features))
-    if budget.is_timed():
-        size = min(size, max(space.n_examples, n // 8))
-    # One path at a time joins each path once; some examples at a time join a shared history for each batch.
-    by_path = group_by_path(examples.problem, features).values()
-    features = [features[i] for places in by_path for i in places]
-    if features and n > (size if budget.is_timed() else batch_size(max(map(len, by_path)))):
-        return Pool.of_batches(_batches(space, examples, features, -(-n // size), until), n)
-    pool = Pool(n, final_bins(n))
-    for start, stop in pairwise([0, *accumulate(map(len, by_path))]):
+@dataclass
+class Columns:
+    """Gives features' values for any of a fit's examples, as training must see them."""
+
+    examples: Examples
+    long_histories: Sequence[Path]
+    backend: str
+    # For all examples, the values of weights per value from tables that were fitted without them.
+    out_of_fold: dict[Value, np.ndarray] = field(default_factory=dict)
+
+    def values(self, positions: np.ndarray, features: Sequence[Value]) -> np.ndarray:
         progress.report(STAGE)
-        pool.add(space.on(examples, features[start:stop]))
-    return pool, np.arange(n)
+        plain, some = [each for each in features if each not in self.out_of_fold], self.examples.take(positions)
+        values = compute_numbers(some, self.long_histories, plain, self.backend)
+        if len(plain) == len(features):
+            return values
+        computed = dict(zip(plain, values, strict=True))
+        return np.array(
+            [computed[each] if each in computed else self.out_of_fold[each][positions] for each in features]
+        )
+
+
+def pool_of(
+    block_at: Callable[[np.ndarray], Block], n: int, width: int, n_bins: int, at_hand: np.ndarray, until: float
+) -> tuple[Pool, np.ndarray]:
+    """Also the positions of the pool's examples, which are fewer if the share `until` of the time runs out.
+
+    `block_at` gives `width` features for the examples at some positions, and most cheaply for those `at_hand`.
+    """
+    size = min(batch_size(width), max(len(at_hand), n // 8)) if budget.is_timed() else batch_size(width)
+    if width and len(at_hand) < n and budget.must_stop(until):
+        rows = at_hand
+    elif width and len(at_hand) < n > size:
+        return Pool.of_batches(_batches(block_at, n, -(-n // size), n_bins, until), n, n_bins)
+    else:
+        rows = np.arange(n)
+    pool = Pool(len(rows), n_bins)
+    pool.add(block_at(rows))
+    return pool, rows
 
 
 def _batches(
-    space: Space, examples: Examples, features: Sequence[Value], n_batches: int, until: float
+    block_at: Callable[[np.ndarray], Block], n: int, n_batches: int, n_bins: int, until: float
 ) -> Iterator[tuple[np.ndarray, Block]]:
     """Neighbours share rows and so are faster together, but under a time limit each batch must be a fair sample."""
-    n = len(examples)
     order = np.random.default_rng(0).permutation(n) if budget.is_timed() else np.arange(n)
-    batches = [edge_sample(n, final_bins(n)), *map(np.sort, np.array_split(order, n_batches))]
+    batches = [edge_sample(n, n_bins), *map(np.sort, np.array_split(order, n_batches))]
     for done, positions in enumerate(batches):
         if done > 1 and budget.must_stop(until):
             return
         progress.report(STAGE, done, n_batches + 1)
-        yield positions, space.on(examples.take(positions), features)
+        yield positions, block_at(positions)

@@ -12,11 +12,12 @@ from sqlrel.compute.bins import Bins, Shape
 from sqlrel.compute.history import History
 from sqlrel.compute.rows import Rows
 from sqlrel.language.bias import Bias
+from sqlrel.language.derivations import age_along
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Age, Aggregate, Attribute, Elapsed, Field, Holds, Recency, Test
 from sqlrel.search.categories import Groups, choose_categories
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.trees import thresholds
 
@@ -40,7 +41,7 @@ class Profile:
 def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], groups: Groups) -> Profile:
     """`groups` has an entry per example. Attributes come out in an order that their values decide, not their names."""
     profile, timeline = Profile(), history.timeline
-    rows, is_sampled = history.sample(SEARCH.profiled_values // max(len(tested), 10))
+    rows, is_sampled = history.sample(LIMITS.profiled_values // max(len(tested), 10))
     groups = groups.merged(history.owner_of, len(is_sampled))
     chosen = slice(None) if is_sampled.all() else np.flatnonzero(is_sampled[rows.owners])
     found: dict[Attribute, list[Bins]] = {}
@@ -64,7 +65,7 @@ def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], g
                 low, high = values[
                     np.searchsorted(np.cumsum(counts), np.array([0.01, 0.99]) * counts.sum()).clip(max=len(counts) - 1)
                 ]
-                n_finer = SEARCH.finer_thresholds[0] * bias.n_thresholds
+                n_finer = LIMITS.finer_thresholds[0] * bias.n_thresholds
                 finer = cache(partial(_thresholds, history, attribute, values, counts, n_finer))
                 magnitude = max(abs(low), abs(high)) or np.abs(values).max()
                 profile.spreads[attribute] = Spread(float(magnitude), bool(values[0] >= 0), finer)
@@ -96,6 +97,9 @@ def _category_bins(
     places = np.full(len(counts), -1)
     places[present] = np.arange(len(present))
     chosen, is_identifier = choose_categories(distinct.take(present), places[codes], owners, groups, counts[present])
+    if getattr(attribute.value, "via", ()) and len(chosen) > TUNING.few_kinds:  # such as the names of products
+        common = set(distinct.take(np.flatnonzero(counts[:-1] >= counts.sum() * TUNING.common_kind)).to_pylist())
+        chosen = [each for each in chosen if each in common]
     tests = [Test(attribute.value, "=", category) for category in chosen]
     bins = None if is_identifier else [Bins(attribute.position, tests, Shape.EACH)] * bool(tests)
     return bins, distinct.take(present), counts[present], bool(counts[-1])
@@ -140,8 +144,10 @@ def _number_bins(
     if isinstance(value, Holds):
         return [Bins(position, [value.test], Shape.EACH)]
     if isinstance(value, Recency):
-        return [Bins(position, [Test(value, "<=", k) for k in SEARCH.last_rows if k < values[-1]], Shape.WINDOWS)]
-    if value == own_age(problem, path[: position + 1]):
+        return [
+            Bins(position, [Test(value, "<=", k) for k in LIMITS.last_rows_tested if k < values[-1]], Shape.WINDOWS)
+        ]
+    if value == own_age(problem, path[: position + 1]) or attribute == age_along(problem, path):
         lengths = thresholds.windows(values, counts, problem.has_calendar) if bias.rich else []
         return [Bins(position, [Test(value, "within", w) for w in lengths], Shape.WINDOWS)] if lengths else []
     cuts = _thresholds(history, attribute, values, counts, bias.n_thresholds)
@@ -149,7 +155,7 @@ def _number_bins(
         return []
     found = [Bins(position, [*(Test(value, "<=", cut) for cut in cuts), Test(value, ">", cuts[-1])], Shape.THRESHOLDS)]
     is_count = is_whole(problem, path[position].target, value) and is_exact(value)
-    if is_count and 2 < len(values) <= SEARCH.max_equalities and isinstance(value, Field | Aggregate):
+    if is_count and 2 < len(values) <= LIMITS.max_equalities and isinstance(value, Field | Aggregate):
         found.append(Bins(position, [Test(value, "=", int(each)) for each in values[1:-1]], Shape.EACH))
     return found
 

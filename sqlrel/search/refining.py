@@ -15,9 +15,9 @@ from sqlrel.compute.values import ratio_of
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.refinement import refined
-from sqlrel.language.terms import Aggregate, AsNumber, Attribute, Condition, Field, Ratio, Value, aggregates_in
+from sqlrel.language.terms import Aggregate, AsNumber, Attribute, Condition, Field, Ratio, Test, Value, aggregates_in
 from sqlrel.search.categories import Groups
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.profile import Spread, profile_history
 from sqlrel.trees.block import Block
 from sqlrel.trees.thresholds import noise_of
@@ -47,15 +47,24 @@ class SearchedPath:
             not timeline
         )
         # Each window of a shared history is a pass of its own, so over many rows the first level tries fewer.
-        every = min(1 + timeline.n_rows // SEARCH.rows_per_window[0], SEARCH.rows_per_window[1]) if timeline else 1
+        every = min(1 + timeline.n_rows // LIMITS.rows_per_window[0], LIMITS.rows_per_window[1]) if timeline else 1
         self._first_windows = self.windows[::every]
         self.conditions = [*self._apart, *(each for histogram in self._histograms for each in histogram.conditions)]
-        self._prepare = cache(partial(history.prepare, list(chain(*by_timing.values()))))
+        self._by_timing, self.held_bins = list(by_timing.values()), list(chain(*by_timing.values()))
+        self._prepare = cache(partial(history.prepare, self.held_bins))
 
     def release(self) -> None:
         """Frees the rows once the search is over."""
         self.history.close()
         del self.history, self._prepare
+
+    def few_kinds(self) -> list[Test]:
+        """The values of those categories of the last row that have only a few."""
+        own = (bins for bins in self.profile.bins if bins.position == len(self.path) - 1)
+        few = (
+            bins for bins in own if bins.attribute in self.profile.categories and len(bins.tests) <= TUNING.few_kinds
+        )
+        return [test for bins in few for test in bins.tests if test.operator == "=" and not test.value.via]  # type: ignore[attr-defined]
 
     def spread_of(self, aggregate: Aggregate) -> Spread | None:
         return self.profile.spreads.get(aggregate.measure) if aggregate.measure else None
@@ -69,11 +78,6 @@ class SearchedPath:
         conditions = self._first_windows if only_time else self.conditions
         as_block = partial(self._block, conditions=conditions)
 
-        def as_shares(parent: Aggregate, values: np.ndarray) -> Block:
-            whole, noise = np.zeros(len(values) - 1, dtype=bool), np.full(len(values) - 1, noise_of(1.0))
-            ratios = ARITHMETIC.ratio(values[1:], values[0])
-            return Block(ratios, lambda i: _share(parent, conditions[i]), whole, noise, parent)
-
         ratios = [feature for feature in features if isinstance(feature, Ratio)]
         aggregates = list(dict.fromkeys(part for each in features for part in aggregates_in(each)))
         parts: dict[Aggregate, np.ndarray] = {}
@@ -86,11 +90,29 @@ class SearchedPath:
             # Counts have a share for any condition; sums and averages of positive values, for windows.
             spread = self.spread_of(aggregate)
             if shares and aggregate.function == "count":
-                yield as_shares(aggregate, values)
+                yield _shares(aggregate, values, conditions)
             elif shares and aggregate.function in ("sum", "avg") and spread and spread.is_positive:
-                yield as_shares(aggregate, values[: 1 + len(self.windows)])
+                yield _shares(aggregate, values[: 1 + len(self.windows)], conditions)
         for ratio in ratios:
             yield as_block(ratio, ratio_of(ratio, parts[ratio.numerator][1:], parts[ratio.denominator][1:]))
+
+    def by_bins(self, aggregates: Sequence[Aggregate], chosen: Sequence[Bins], rarest: float) -> Iterator[Block]:
+        """Each aggregate under each of these tests, and a count also as a share. The first must be the plain count.
+
+        Of the thresholds it takes a few, and it leaves out a test that under the share `rarest` of the rows pass.
+        """
+        for parts in filter(None, ([bins for bins in alike if bins in chosen] for alike in self._by_timing)):
+            self._prepare()
+            histogram, kept = Histogram(parts), None
+            for aggregate, values in zip(aggregates, self.history.refine(aggregates, histogram), strict=True):
+                if kept is None:
+                    totals = values.sum(axis=1)
+                    kept = np.flatnonzero(np.append(True, _are_spread_out(parts)) & (totals >= rarest * totals[0]))
+                values, conditions = values[kept], [histogram.conditions[i - 1] for i in kept[1:]]
+                if aggregate.function == "count":
+                    yield _shares(aggregate, values, conditions)
+                if aggregate.function != "count" or not rarest or not aggregate.conditions:
+                    yield self._block(aggregate, values[1:], conditions)
 
     def by_category(self, summaries: Sequence[Aggregate]) -> Iterator[Block]:
         """Where a row is one measurement of some kind: the aggregates of each kind's values."""
@@ -105,7 +127,7 @@ class SearchedPath:
             and history.is_category(bins.attribute)
             and bins.conditions[0] not in self._apart
         ]
-        most_measures, most_pairs = SEARCH.per_category
+        most_measures, most_pairs = LIMITS.per_category
         kinds = sorted(kinds, key=lambda bins: -len(bins.tests))[: most_pairs // max(n_measures, 1)]
         for bins in kinds if 0 < n_measures <= most_measures else ():
             self._prepare()
@@ -140,10 +162,10 @@ class SearchedPath:
     ) -> list[Value]:
         """For a feature with no histogram, whose refinements are each computed apart."""
         windows, others = self.windows, [] if only_time else self.conditions[len(self.windows) :]
-        if len(others) > SEARCH.sampled_conditions:
+        if len(others) > LIMITS.sampled_conditions:
             # Equalities are few and each is its own idea; thresholds are many and alike.
             weights = np.array([4.0 if condition.test.operator == "=" else 1.0 for condition in others])
-            picked = random.choice(len(others), SEARCH.sampled_conditions, replace=False, p=weights / weights.sum())
+            picked = random.choice(len(others), LIMITS.sampled_conditions, replace=False, p=weights / weights.sum())
             others = [others[i] for i in np.sort(picked)]
         first = next(aggregates_in(feature))
         if first.function == "latest" or any(test.is_about_time for _, test in first.conditions):
@@ -155,7 +177,7 @@ class SearchedPath:
 
     def retuned(self, aggregate: Aggregate) -> Iterator[Aggregate]:
         """The aggregate with one threshold moved, in finer steps than its bins take."""
-        nearby = SEARCH.finer_thresholds[1]
+        nearby = LIMITS.finer_thresholds[1]
         for condition in self.in_order(aggregate):
             position, test = condition
             spread = self.profile.spreads.get(condition.attribute)
@@ -176,6 +198,22 @@ def _is_own_number(history: History, aggregate: Aggregate) -> bool:
     measure = aggregate.measure
     is_own = measure and isinstance(measure.value, Field | AsNumber) and not getattr(measure.value, "via", ())
     return bool(measure and is_own and not history.is_category(measure) and history.has_histogram(aggregate))
+
+
+def _are_spread_out(parts: Sequence[Bins]) -> list[bool]:
+    """For each of their conditions. Of thresholds, every third one in the lower tail and then in the upper."""
+    found = []
+    for bins in parts:
+        n = len(bins.conditions) // 2
+        lower, upper = [i % 3 == 1 and 2 * i < n for i in range(n)], [i % 3 == 1 and 2 * i >= n for i in range(n)]
+        found += [*lower, *upper] if bins.shape is Shape.THRESHOLDS and n > 3 else [True] * len(bins.conditions)
+    return found
+
+
+def _shares(parent: Aggregate, values: np.ndarray, conditions: Sequence[Condition]) -> Block:
+    """`values` has the parent's in its first row, and then those under each condition."""
+    whole, noise = np.zeros(len(values) - 1, dtype=bool), np.full(len(values) - 1, noise_of(1.0))
+    return Block(ARITHMETIC.ratio(values[1:], values[0]), lambda i: _share(parent, conditions[i]), whole, noise, parent)
 
 
 def _share(whole: Aggregate, condition: Condition) -> Ratio:

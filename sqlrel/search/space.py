@@ -32,21 +32,24 @@ from sqlrel.language.terms import (
     Formula,
     Holds,
     Path,
+    Season,
+    Test,
     Value,
     Weight,
     aggregates_in,
     operands_of,
+    over,
     walk,
 )
-from sqlrel.schema.tables import Kind
+from sqlrel.schema.tables import Kind, Link
 from sqlrel.search.attributes import choose_attributes
+from sqlrel.search.calendar import worth_trying
 from sqlrel.search.categories import groups_of
 from sqlrel.search.columns import BlockMaker
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.search.left_out import Reason
 from sqlrel.search.ordering import by_form, digest
-from sqlrel.search.plan import Plan
-from sqlrel.search.probe import Probe
+from sqlrel.search.plan import Plan, Reach, Size, is_long
 from sqlrel.search.refining import SearchedPath
 from sqlrel.search.text_features import Readings
 from sqlrel.trees.block import Block
@@ -55,65 +58,91 @@ _HELD_PER_VALUE = 1.5  # with its bins
 
 
 class Space:
-    """It searches the examples at some positions. Their `targets`, if any, only pick among too many categories."""
+    """It joins the planned paths for these examples, and reads no label."""
 
     def __init__(
-        self,
-        examples: Examples,
-        positions: np.ndarray,
-        bias: Bias,
-        plan: Plan,
-        probe: Probe,
-        backend: str,
-        targets: np.ndarray | None,
-        earlier: Sequence[Earlier] = (),
+        self, examples: Examples, bias: Bias, plan: Plan, backend: str, earlier: Sequence[Earlier] = (), n_all: int = 0
     ) -> None:
-        problem = self.problem = examples.problem
-        searched = self._examples = examples.take(positions)
-        self.n_examples, self.is_released = len(searched), False
-        self._bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
-        own = searched.own_values(bias)
-        fields, groups = [value for value in own if isinstance(value, Field)], groups_of(searched, targets)
-        room = COSTS.rows_memory * budget.memory()
+        """`n_all` is the number of examples that these were drawn from."""
+        self.problem, self._examples = examples.problem, examples
+        self.n_examples, self.is_released = len(examples), False
+        self.bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
+        self._own, self._groups = worth_trying(examples, examples.own_values(bias)), groups_of(examples)
+        self._room = COSTS.rows_memory * budget.memory()
         self._searched: dict[Path, SearchedPath] = {}
-        self._readings = Readings(problem)
-
-        def search(path: Path, tested: list[Attribute], shared: bool) -> SearchedPath:
-            counted = refinement.counted(problem, bias, path)
-            apart = examples.unshareable(path, counted) if shared else set()
-            held = [*tested, *(each for each in counted if each not in apart)]
-            return SearchedPath(open_history(searched, path, held, shared, backend, room), bias, tested, groups)
-
-        for done, path in enumerate(plan.paths):
-            deadline = SEARCH.own_joining_time if plan.paths[path].is_own else SEARCH.joining_time
-            if done and budget.must_stop(deadline):
+        self._readings, self._kinds = Readings(self.problem), dict[Link, list[Test]]()
+        # A parent's roll-ups count the kinds of row that its children show, so the children come first.
+        in_order = sorted(plan.paths, key=lambda path: (plan.paths[path].reach, -len(path) * bool(self.problem.cutoff)))
+        for done, path in enumerate(in_order):
+            is_own = plan.paths[path].reach is Reach.OWN
+            if done and budget.must_stop(LIMITS.own_joining_time if is_own else LIMITS.joining_time):
                 plan.left_out.add(path, Reason.NO_TIME)
-                continue
-            progress.report("Joining tables", done, len(plan.paths))
-            tested, shared = choose_attributes(examples, searched, bias, plan, probe, path, fields)
-            read = self._read_from_texts(path, tested)
-            found = search(path, tested + read, shared)
-            for (position, value), distinct in found.profile.categories.items():
-                if isinstance(value, Field):
-                    self._readings.note(path[: position + 1], value, distinct)
-            if (more := self._read_from_texts(path, tested)) != read:  # the rows showed what a text holds
-                found.release()
-                found = search(path, tested + more, shared)
-            room -= _HELD_PER_VALUE * found.history.rows.values.nbytes if isinstance(found.history, ArrayHistory) else 0
-            self._searched[path] = found
-        self.paths = list(self._searched)
-        self._maker = BlockMaker(problem, groups, self._searched)
-        self._own = own
-        self.direct = _in_order(self._direct([*own, *earlier]))
+            else:
+                progress.report("Joining tables", done, len(plan.paths))
+                self._join(path, max(n_all, len(examples)))
+        self.paths = [path for path in plan.paths if path in self._searched]
+        self._maker = BlockMaker(self.problem, self._groups, self._searched)
+        self.direct = _in_order(self._direct([*self._own, *earlier]))
         self._warn_of_identifiers()
+
+    def _join(self, path: Path, n_all: int) -> None:
+        examples, size = self._examples, self._plan.paths[path]
+        fields = [value for value in self._own if isinstance(value, Field)]
+        tested, shared = choose_attributes(examples, self.bias, self._plan, path, fields, self._kinds)
+        counted = refinement.counted(self.problem, self.bias, path) if size.reach <= Reach.PARENT else []
+        apart = examples.unshareable(path, counted) if shared and counted else set()
+
+        def search(tested: list[Attribute]) -> SearchedPath:
+            held = [*tested, *(each for each in counted if each not in apart)]
+            history = open_history(examples, path, held, shared, self._backend, self._room)
+            return SearchedPath(history, self.bias, tested, self._groups)
+
+        found = search(tested + (read := self._read_from_texts(path, tested)))
+        for (position, value), distinct in found.profile.categories.items():
+            if isinstance(value, Field):
+                self._readings.note(path[: position + 1], value, distinct)
+        if (more := self._read_from_texts(path, tested)) != read:  # the rows showed what a text holds
+            found.release()
+            found = search(tested + more)
+        if isinstance(found.history, ArrayHistory):
+            self._room -= _HELD_PER_VALUE * found.history.rows.values.nbytes
+        if size.reach is Reach.MATCH:
+            size.per_example = float(np.mean(found.history.aggregate([over(path)])[0]))
+            size.is_long = is_long(size.per_example, n_all)
+        self._kinds.setdefault(path[-1].link, found.few_kinds())
+        self._searched[path] = found
+
+    def searched(self, path: Path) -> SearchedPath:
+        return self._searched[path]
+
+    def leave_out(self, path: Path, reason: Reason) -> None:
+        summaries = self.summaries
+        kept = [next(aggregates_in(summaries.feature(i))).path != path for i in range(len(summaries))]
+        self.summaries = summaries.take(np.flatnonzero(kept))
+        self._searched.pop(path).release()
+        self.paths.remove(path)
+        del self._plan.paths[path]
+        self._plan.left_out.add(path, reason)
+
+    def size_of(self, path: Path) -> Size:
+        return self._plan.paths[path]
+
+    def paths_in_time(self) -> Iterator[Path]:
+        """As many as there is time to compute features on, and at least one."""
+        for done, path in enumerate(self.paths):
+            if done and budget.must_stop(LIMITS.search_time):
+                self._plan.left_out.add(path, Reason.NO_TIME)
+            else:
+                progress.report("Computing features", done, len(self.paths))
+                yield path
 
     def _read_from_texts(self, path: Path, tested: Sequence[Attribute]) -> list[Attribute]:
         found = (Attribute(at, each) for at, value in tested for each in self._readings.of(path[: at + 1], value))
-        return list(found) if self._bias.rich else []
+        return list(found) if self.bias.rich else []
 
     def _direct(self, values: list[Value]) -> Block:
         columns = self._compute(values)
-        if self._bias.rich:
+        if self.bias.rich:
             for value, column in columns.items():
                 if isinstance(value, Field) and not isinstance(column, np.ndarray):
                     self._readings.note((), value, encoded(pa.chunked_array([column]))[0])
@@ -140,32 +169,17 @@ class Space:
     def summaries(self) -> Block:
         """The aggregates with no conditions."""
         progress.report("Computing features")
-        return self.evaluate([each for path in self.paths for each in self._summaries(path)])
+        return self.evaluate([each for path in self.paths for each in self.summaries_of(path)])
 
-    def _summaries(self, path: Path) -> list[Aggregate]:
+    def summaries_of(self, path: Path) -> list[Aggregate]:
         searched = self._searched[path]
-        found = refinement.summaries(self.problem, self._bias, path, searched.profile.varying)
-        return [each for each in found if each.function != "median" or searched.history.holds(each)]
+        found = refinement.summaries(self.problem, self.bias, path, searched.profile.varying)
+        return list(filter(searched.history.holds, found))
 
-    def by_category(self) -> Iterator[Block]:
-        for path, searched in self._searched.items():
-            if self._bias.rich and self._plan.paths[path].is_own:
-                yield from searched.by_category(list(filter(searched.history.holds, self._summaries(path))))
-
-    def over_time(self, feature: Value) -> list[Value]:
-        """The feature with decay in place of its window, and over earlier windows."""
-        path = next((part.path for part in aggregates_in(feature)), ())
-        searched = self._searched.get(path)
+    def earlier_windows(self, feature: Value) -> list[Value]:
+        searched = self._searched.get(next((part.path for part in aggregates_in(feature)), ()))
         lengths = [each.test.operand for each in searched.windows if each.test.operator == "within"] if searched else []
-        windows = sorted({each for each in lengths if isinstance(each, int | float)})
-        if not windows:
-            return []
-        found = derivations.earlier_windows(feature, 2 * windows[-1])
-        # Each example weighs the rows in its own way, so it needs its own copy of them.
-        if self._plan.paths[path].per_example <= SEARCH.long_history[1]:
-            half_lives = [windows[int(share * len(windows))] for share in SEARCH.half_lives]
-            found += derivations.decayed(self.problem, feature, list(dict.fromkeys(half_lives)))
-        return found
+        return derivations.earlier_windows(feature, 2 * max(lengths)) if lengths else []  # type: ignore[type-var, operator]
 
     def combinations(self, features: Sequence[Value]) -> list[Formula]:
         """Arithmetic between them, and with the example's own numbers. The best come first."""
@@ -174,27 +188,23 @@ class Space:
             each for each in dict.fromkeys([*features, *direct]) if isinstance(each, Field) and len(each.via) < 2
         ]
         features = [each for each in features if not is_category(problem, problem.table, each)]
-        return derivations.between_features(problem, features, numbers[: SEARCH.max_operands])
+        return derivations.between_features(problem, features, numbers[: LIMITS.max_operands])
 
     def weighable(self, path: Path) -> list[Field]:
         """The columns that may get a weight per value: of the path's last row, or with no path of the example."""
-        if not self._bias.rich:
+        if not self.bias.rich:
             return []
         if not path:
-            found = self._readings.weighable((), self._own, SEARCH.many_values)
+            found = self._readings.weighable((), self._own, LIMITS.many_values)
             return list(filter(self._examples.has_columns_of, found + refinement.free_texts(self.problem, (), 2)))
         values = [value for at, value in self._searched[path].profile.categories if at == len(path) - 1]
         near = [value for value in values if len(getattr(value, "via", ())) < 2]
-        return self._readings.weighable(path, near, SEARCH.max_categories + 1) + refinement.free_texts(
+        return self._readings.weighable(path, near, LIMITS.max_categories + 1) + refinement.free_texts(
             self.problem, path, 1
         )
 
     def as_block(self, features: Sequence[Value], values: np.ndarray) -> Block:
         return self._maker.of_numbers(features, values)
-
-    def on(self, examples: Examples, features: Sequence[Value]) -> Block:
-        """Numeric features for other examples than those that were searched."""
-        return self.as_block(features, compute_numbers(examples, self._plan.long_histories, features, self._backend))
 
     def extensions(self, aggregate: Aggregate) -> list[Aggregate]:
         return list(filter(self._is_affordable, refinement.extensions(aggregate, self.paths)))
@@ -209,7 +219,7 @@ class Space:
             return []
         plain = [
             each
-            for each in self._summaries(aggregate.path)
+            for each in self.summaries_of(aggregate.path)
             if FUNCTIONS[each.function].in_papers
             and Kind.CATEGORY not in FUNCTIONS[each.function].takes
             and not getattr(each.of, "via", ())
@@ -228,14 +238,19 @@ class Space:
 
     def refine(self, features: Sequence[Value], only_time: bool = False, shares: bool = True) -> Iterator[Block]:
         """Each feature with one more condition. With `shares`, also each such count as a share of the feature's."""
-        shares = shares and self._bias.rich
+        shares = shares and self.bias.rich
         by_path: dict[Path, list[Value]] = defaultdict(list)
         sampled: dict[Value, list[Value]] = {}
         for feature in features:
             searched = self._searched.get(next((part.path for part in aggregates_in(feature)), ()))
             # Weights have seen the labels of these examples, so their refinements would seem better than they are.
             is_weighted = any(isinstance(term, Weight) for term in walk(feature))
-            if searched is None or is_weighted or (only_time and not searched.windows):
+            if (
+                searched is None
+                or is_weighted
+                or isinstance(feature, Formula | Season)
+                or (only_time and not searched.windows)
+            ):
                 continue
             if self.has_histogram(feature):
                 by_path[searched.path].append(feature)
@@ -250,7 +265,7 @@ class Space:
 
     def _compute(self, features: Sequence[Value]) -> dict[Value, Column]:
         """From the searched histories where they hold all that a feature reads, and else by joining anew."""
-        if any(isinstance(feature, Formula) for feature in features):
+        if any(isinstance(feature, Formula | Season) for feature in features):
             operands = self._compute([each for feature in features for each in operands_of(feature)])
             return {feature: worked_out(feature, operands) for feature in features}
         by_path: dict[SearchedPath | None, list[Value]] = defaultdict(list)
@@ -270,9 +285,15 @@ class Space:
         searched = self._searched.get(path_of(self.problem, feature) or ())
         return searched if searched and all(map(searched.history.holds, aggregates_in(feature))) else None
 
+    @cached_property
+    def _too_long(self) -> set[Path]:
+        """The histories that not even the search's sample may join to each example."""
+        long = self._plan.long_histories
+        return {path for path in long if self._plan.paths[path].per_example > COSTS.joined_per_cutoff}
+
     def _is_affordable(self, feature: Value) -> bool:
         """Over a long history, only what the examples can share is."""
-        problem, too_long = self.problem, self._plan.too_long
+        problem, too_long = self.problem, self._too_long
         for part in aggregates_in(feature) if too_long else ():
             read = attributes_of(problem, part)
             nested = [part.path[: at + 1] + inner.path for at, value in read for inner in aggregates_in(value)]
@@ -282,7 +303,7 @@ class Space:
         return True
 
     def release(self) -> None:
-        """Frees the histories once the search is over. `on` needs none."""
+        """Frees the histories once the search is over."""
         for searched in () if self.is_released else self._searched.values():
             searched.release()
         self.is_released = True
@@ -293,7 +314,7 @@ class Space:
             found += [(path[position].target, value) for position, value in searched.profile.identifiers]
         fields = [(table, value) for table, value in found if isinstance(value, Field)]
         columns = {(end_of(self.problem, value.via, table).name, value.column) for table, value in fields}
-        if names := sorted(".".join(each) for each in columns if not (self._bias.rich and self._readings.reads(each))):
+        if names := sorted(".".join(each) for each in columns if not (self.bias.rich and self._readings.reads(each))):
             evidence = f"Left out as identifiers or free text: {', '.join(names)}. They are at most counted."
             warn(Finding("identifiers", Severity.WARNING, evidence, tuple(names)))
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sqlrel.language.terms import Constant, Contains, Value, Weight, WeightTable, Words
 from sqlrel.search.bag import Bag
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.search.sampling import tamed
 from sqlrel.trees.folds import Split
 from sqlrel.trees.labels import Labels
@@ -42,15 +42,15 @@ def cross_fitting(labels: Labels) -> list[Split]:
     return [(~fold, fold) for fold in labels.folds(_N_FOLDS, np.random.default_rng(0)) if not fold.all()]
 
 
-def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant]) -> Iterator[Weighted]:
-    """A table for each output that the bag tells something about."""
+def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant], least: float) -> Iterator[Weighted]:
+    """A table for each output that the bag tells something about, by at least so many standard errors."""
     if not (splits := cross_fitting(labels)):
         return
     targets, n_outputs = tamed(labels.targets), labels.targets.shape[1]
-    if n_outputs > SEARCH.max_weighted_classes and bag.has_one_value:
-        yield from _likeliest_classes(bag, labels, splits)
+    if n_outputs > LIMITS.max_weighted_classes and bag.has_one_value:
+        yield from _likeliest_classes(bag, labels, splits, least)
         return
-    outputs = np.sort(np.argsort(-targets.sum(axis=0), kind="stable")[: SEARCH.max_weighted_classes])
+    outputs = np.sort(np.argsort(-targets.sum(axis=0), kind="stable")[: LIMITS.max_weighted_classes])
     ridge, is_fitted = _Ridge(bag, targets[:, outputs], labels.weights), np.any([each for _, each in splits], axis=0)
     prior = ridge.best_prior(*splits[-1])
     [weights] = ridge.solve(np.ones(len(labels), dtype=bool), prior)
@@ -62,7 +62,7 @@ def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant]) -> Iterat
         values[held_out] = bag.shares[held_out] @ np.round(ridge.solve(training, prior)[0] / unit)
     for k, points in enumerate(np.round(weights / unit).astype(int).T):
         evidence = _evidence(values[:, k], ridge.targets[:, k], labels.clusters, is_fitted & bag.is_known)
-        if evidence >= SEARCH.min_weight_evidence and points.any():
+        if evidence >= least and points.any():
             label = classes[outputs[k]] if n_outputs > 1 else None
             feature = bag.feature(Weight(bag.of, _table(bag, points), label))
             yield Weighted(feature, np.where(bag.is_known, values[:, k], np.nan), evidence, _telling(bag, points))
@@ -125,11 +125,11 @@ def _telling(bag: Bag, points: np.ndarray) -> tuple[Contains, ...]:
         return ()
     spread = np.abs(points) * np.sqrt(np.bincount(bag.shares.indices, minlength=len(points)))
     return tuple(
-        Contains(words, str(bag.values[i])) for i in np.argsort(-spread, kind="stable")[: SEARCH.telling_words]
+        Contains(words, str(bag.values[i])) for i in np.argsort(-spread, kind="stable")[: LIMITS.telling_words]
     )
 
 
-def _likeliest_classes(bag: Bag, labels: Labels, splits: list[Split]) -> Iterator[Weighted]:
+def _likeliest_classes(bag: Bag, labels: Labels, splits: list[Split], least: float) -> Iterator[Weighted]:
     n, truth = len(labels), labels.targets.argmax(axis=1)
     votes = sparse.csr_array((labels.weights, (np.arange(n), truth)), shape=labels.targets.shape)
 
@@ -143,6 +143,6 @@ def _likeliest_classes(bag: Bag, labels: Labels, splits: list[Split]) -> Iterato
     guessed = is_fitted & (values > 0)
     by_chance = labels.targets[guessed].mean(axis=0)[values[guessed].astype(int) - 1].sum() if guessed.any() else 0.0
     evidence = ((values == truth + 1).sum() - by_chance) / np.sqrt(by_chance + 1)
-    if evidence >= SEARCH.min_weight_evidence:
+    if evidence >= least:
         feature = Weight(bag.of, _table(bag, places(np.ones(n, dtype=bool))), names_class=True)
         yield Weighted(feature, np.where(bag.is_known, values, np.nan), float(evidence))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sqlrel.compute.encoding import encoded
 from sqlrel.language.terms import MAX_SEPARATORS, AsNumber, Contains, Field, TextLength, Value, Words
 from sqlrel.schema.digit_codes import are_codes
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS
 from sqlrel.sql.dialect import NUMBER_PATTERN
 
 _PUNCTUATION = "\t\n\r,;:|/.!?()[]{}<>\"'"  # hyphens and underscores belong to their word
@@ -57,11 +57,11 @@ def use_of(distinct: pa.Array) -> TextUse:
     counts = np.bincount(words, minlength=len(vocabulary))
     if len(words) < _WORDS_PER_TEXT * len(texts):
         return TextUse(has_numbers=has_numbers)
-    commonest = np.argsort(-counts, kind="stable")[: SEARCH.max_list_items]
+    commonest = np.argsort(-counts, kind="stable")[: LIMITS.max_list_items]
     commonest = commonest[(counts[commonest] > 1) & (counts[commonest] < len(texts))]
     if len(commonest) < len(texts) and counts[commonest].sum() >= _LIST_COVERAGE * len(words):
         return TextUse(False, separators, tuple(vocabulary.take(commonest).to_pylist()))
-    return TextUse(False, separators if len(distinct) > SEARCH.max_categories else None)
+    return TextUse(False, separators if len(distinct) > LIMITS.max_categories else None)
 
 
 def _spell_codes(numbers: pa.Array) -> bool:

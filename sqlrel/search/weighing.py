@@ -1,56 +1,89 @@
 """Chooses the columns and paths that get weights per value, and fits them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sqlrel import budget, progress
-from sqlrel.compute.examples import Examples
-from sqlrel.language.terms import Attribute, Constant, Path, Value, aggregates_in, over
+from sqlrel.language.terms import Aggregate, Attribute, Constant, Field, Path, Value, Weight, Words, aggregates_in, over
 from sqlrel.search.bag import Bag
-from sqlrel.search.config import SEARCH
+from sqlrel.search.config import LIMITS, TUNING
+from sqlrel.search.context import FitContext
 from sqlrel.search.gathering import own_bags, path_bags
 from sqlrel.search.left_out import Reason
 from sqlrel.search.ordering import by_form, digest
-from sqlrel.search.plan import Plan
-from sqlrel.search.space import Space
+from sqlrel.search.plan import Reach
+from sqlrel.search.pooling import Columns
 from sqlrel.search.target_encoding import fit_weights
 from sqlrel.trees.labels import Labels
 
 
-def learn_weights(
-    examples: Examples, labels: Labels, classes: Sequence[Constant], space: Space, plan: Plan, ranked: Sequence[Value]
-) -> dict[Value, np.ndarray]:
-    """The tables that tell something, with their training values; and then features of their most telling words."""
+def learn_weights(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> list[Value]:
+    """The tables that tell something, and then features of their most telling words. `fit.columns` gets their values."""
     found: dict[Value, np.ndarray] = {}
     words: dict[Value, np.ndarray] = {}
-    for bag in _bags(examples, labels, space, plan, ranked):
-        if budget.must_stop(SEARCH.weighing_time):
+    for bag in _bags(fit, labels, ranked):
+        if budget.must_stop(LIMITS.weighing_time):
             break
         progress.report("Weighing values")
-        for weighted in fit_weights(bag, labels, classes):
+        for weighted in fit_weights(bag, labels, fit.classes, TUNING.confirmation):
             found[weighted.feature] = weighted.values
             words.update(map(bag.with_word, weighted.telling_words))
     in_order = sorted(found, key=lambda each: (by_form(each), digest(found[each])))
-    return {each: found[each] for each in in_order} | words
+    fit.columns.out_of_fold |= found | words
+    return [*in_order, *words]
 
 
-def _bags(examples: Examples, labels: Labels, space: Space, plan: Plan, ranked: Sequence[Value]) -> Iterator[Bag]:
+def _bags(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> Iterator[Bag]:
     """Those of the example, and then those of the paths that the search found the most use for."""
-    if budget.must_stop(SEARCH.weighing_time):
+    if budget.must_stop(LIMITS.weighing_time):
         return
+    space, plan, n = fit.space, fit.plan, len(fit.examples)
     used = dict.fromkeys([*(part.path for feature in ranked for part in aggregates_in(feature)), *space.paths])
-    paths = [path for path in used if path in space.paths and space.weighable(path)]
+    near = [path for path in used if path in space.paths and plan.paths[path].reach in (Reach.OWN, Reach.CHAIN)]
     own: list[Value] = list(space.weighable(()))
-    chosen: list[Path] = []
-    for path in paths:
-        if plan.paths[path].per_example * len(examples) <= SEARCH.weighted_rows and len(chosen) < SEARCH.weighted_paths:
+    chosen, room = list[Path](), _most_rows(n)
+    for path in filter(space.weighable, near):
+        if (n_rows := plan.paths[path].per_example * n) <= room and len(chosen) < LIMITS.weighted_paths:
             chosen.append(path)
+            room -= n_rows
         else:
             plan.left_out.add(path, Reason.UNWEIGHTED, "weights per value")
-    if labels.targets.shape[1] > SEARCH.max_weighted_classes:
+    if labels.targets.shape[1] > LIMITS.max_weighted_classes:
         own += [over(path, "mode", Attribute(len(path) - 1, each)) for path in chosen for each in space.weighable(path)]
-    yield from own_bags(examples, plan.long_histories, own, labels.clusters)
+    yield from own_bags(fit.examples, plan.long_histories, own, labels.clusters)
     for path in chosen:
-        if not budget.must_stop(SEARCH.weighing_time):
-            yield from path_bags(examples, path, space.weighable(path), labels.clusters)
+        if not budget.must_stop(LIMITS.weighing_time):
+            yield from path_bags(fit.examples, path, space.weighable(path), labels.clusters, 2 * _most_rows(n))
+
+
+def _most_rows(n_examples: int) -> float:
+    floor, per_example = LIMITS.weighted_rows
+    return min(max(floor, per_example * n_examples), LIMITS.searched_rows)
+
+
+def weighed_again(
+    features: Sequence[Value], columns: Columns, labels: Labels, classes: Sequence[Constant]
+) -> tuple[Value, ...]:
+    """The same features, with each table of weights fitted to these examples. `columns` gets their values."""
+    sources = {each: source for each in features if (source := _source(each))}
+    refitted: dict[object, Value] = {}
+    for path, of in dict.fromkeys((path, of.text if isinstance(of, Words) else of) for path, of, _ in sources.values()):
+        if path and isinstance(of, Field):
+            bags = path_bags(columns.examples, path, [of], labels.clusters, 2 * LIMITS.searched_rows)
+        else:
+            bags = own_bags(columns.examples, columns.long_histories, [of], labels.clusters)
+        for weighted in (each for bag in bags for each in fit_weights(bag, labels, classes, -np.inf)):
+            refitted[_source(weighted.feature)] = weighted.feature
+            columns.out_of_fold[weighted.feature] = weighted.values
+    return tuple(refitted.get(sources.get(each), each) for each in features)
+
+
+def _source(feature: Value) -> tuple[Path, Value, Constant | None] | None:
+    """Of a table of weights: the path that it is averaged over, what it weighs, and for which class."""
+    path, weight = (feature.path, feature.of) if isinstance(feature, Aggregate) else ((), feature)
+    if not isinstance(weight, Weight):
+        return None
+    # Other examples may show other punctuation.
+    return path, replace(weight.of, separators="") if isinstance(weight.of, Words) else weight.of, weight.label

@@ -1,7 +1,9 @@
 """What a search hands to a learner: many features with their values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,6 +22,21 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @staticmethod
+    def joined(blocks: Iterable["Block"], n_examples: int, dtype: type = np.float64) -> "Block":
+        """One after another. Each is narrowed to the type as it comes, so that the wider values are never all held."""
+        with np.errstate(over="ignore"):
+            parts = [replace(each, values=each.values.astype(dtype, copy=False)) for each in blocks if len(each)]
+        starts, features = [0, *accumulate(map(len, parts))], [each.feature for each in parts]
+
+        def feature(i: int) -> Value:
+            part = bisect_right(starts, i) - 1
+            return features[part](i - starts[part])
+
+        values = np.concatenate([np.empty((0, n_examples), dtype), *(each.values for each in parts)])
+        whole = np.concatenate([np.empty(0, bool), *(each.whole for each in parts)])
+        return Block(values, feature, whole, np.concatenate([np.empty(0), *(each.noise for each in parts)]))
 
     def take(self, chosen: np.ndarray) -> "Block":
         feature = self.feature

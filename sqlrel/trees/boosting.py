@@ -1,54 +1,31 @@
 """Gradient-boosted trees over a pool of columns."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sqlrel import budget, kernels, progress
-from sqlrel.models.model import Ensemble
+from sqlrel.models.trees import LEAF
 from sqlrel.trees.gain import normalised_gain, sampling_weights
-from sqlrel.trees.growing import Fitted, Grown, SameEverywhere, TreeParams, assemble, column_gains, grow
+from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, column_gains, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
 from sqlrel.trees.splitting import mix
 
-MAX_ROUNDS = 500
 _ROW_SHARE = 0.7
-_TRIED = 2.0  # a node tries this many times the square root of the number of columns
-_FAVOURED = 0.25  # extra entries in that draw, per column, which the sampling weights share out
-_L2 = 5.0
+_FAVOURED = 0.25  # extra entries in a node's draw, per column, which the sampling weights share out
 _IN_CACHE = 16_384  # examples
 _FEWEST_TREES = 10  # even when time is up
-_CUT_HALVINGS = 3
-_DISCOUNT = 0.97  # so that of near copies the shortest is used
 
 
 @dataclass(frozen=True)
 class BoostingParams:
     learning_rate: float
     limits: TreeParams
-    finer_limits: TreeParams | None = None  # to use instead, if held-out examples favour them
-
-
-def default_params(
-    labels: Labels, learning_rate: float | None = None, max_depth: int | None = None, min_rows: int | None = None
-) -> BoostingParams:
-    """Fills in what is None. More examples bear deeper trees and finer cuts, and need longer steps."""
-    size, n_outputs = np.log10(len(labels)), labels.targets.shape[1]
-    # The classes share each tree, so it needs more leaves to tell more of them apart.
-    depth = round(np.interp(size, (4, 5.5), (3, 6))) + int(np.log2(n_outputs))
-    limits = TreeParams(
-        max_depth or min(depth, max(7, int(np.log2(n_outputs)) + 2)),
-        min_rows or int(np.clip(min(np.sqrt(len(labels)) / 4, len(labels) / n_outputs / 4), 1, 20)),
-        l2=min(_L2, len(labels) / 40) / n_outputs,
-        cut_halvings=round(np.interp(size, (4, 5), (_CUT_HALVINGS, 0))),
-        discount=_DISCOUNT,
-    )
-    finer = replace(limits, max_depth=max_depth or limits.max_depth + 2, min_rows=min_rows or -(-limits.min_rows // 2))
-    rate = learning_rate or float(np.interp(size, (3, 4, 5.5), (0.045, 0.06, 0.12)))
-    return BoostingParams(rate, limits, None if finer == limits else finer)
+    tried: float  # a node tries this many times the square root of the number of columns
 
 
 class Booster:
@@ -73,31 +50,40 @@ class Booster:
         self._offer(np.arange(len(sampling)))
         self.base = loss.base(labels.targets[seen], labels.weights[seen])
         self.scores = np.tile(self.base, (len(labels), 1))
+        if labels.offsets is not None:
+            self.base = loss.base_beside(labels.offsets[seen], labels.targets[seen], labels.weights[seen])
+            self.scores = labels.offsets + self.base
         self.trees: list[Fitted] = []
+        self.charges: np.ndarray | None = None  # what a split on each column must pay
         self._derivatives = np.empty((len(labels), 2 * len(self.base)))  # the gradients, then the curvatures
         self._advance(np.zeros(len(labels), dtype=np.int64), np.zeros((1, len(self.base))))
 
-    def stats(self) -> np.ndarray:
-        """Per example, its weight for splitting and its gradients. They are yet to be multiplied by its own weight."""
+    def weighted_stats(self) -> np.ndarray:
+        """Per example, its weight for splitting and its gradients."""
         gradients, curvatures = np.hsplit(self._derivatives, 2)
-        return np.column_stack([curvatures.mean(axis=1), gradients])
+        return np.column_stack([curvatures.mean(axis=1), gradients]) * self._weights[:, None]
 
-    def add_tree(self, random: np.random.Generator) -> None:
-        grown, leaves = self._grow(self._weights, self._row_share, random)
-        self._take_step(grown, leaves, *leaf_sums(leaves, len(grown.column), self._weights, self._derivatives))
+    def add_trees(self, n: int, random: np.random.Generator, until: float = math.inf, stage: str = "") -> None:
+        """Fewer, once the share `until` of the time is gone."""
+        for done in range(n if len(self._pool) else 0):
+            if len(self.trees) >= _FEWEST_TREES and budget.must_stop(until):
+                break
+            if stage:
+                progress.report(stage, done, n)
+            self.add_tree(random)
 
-    def _grow(self, weights: np.ndarray, share: float, random: np.random.Generator) -> tuple[Grown, np.ndarray]:
-        """A tree on a share of the examples that have weight, and every example's leaf."""
+    def add_tree(self, random: np.random.Generator) -> np.ndarray:
+        """It grows on a random share of the examples that have weight. Gives the columns that it tests."""
+        weights, params, seed = self._weights, self._params, np.uint64(random.bit_generator.random_raw())
         rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + len(self.base)))
-        n = _draw(self._derivatives, weights, share, np.uint64(random.bit_generator.random_raw()), rows, stats)
-        grown = grow(self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random)
-        return grown, grown.leaves(self._pool, 0)
-
-    def _take_step(self, grown: Grown, leaves: np.ndarray, sizes: np.ndarray, sums: np.ndarray) -> None:
-        params = self._params
-        steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, self._weights, params.limits.l2)
+        n = _draw(self._derivatives, weights, self._row_share, seed, rows, stats)
+        grown = grow(self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random, self.charges)
+        leaves = grown.leaves(self._pool, 0)
+        sizes, sums = leaf_sums(leaves, len(grown.column), weights, self._derivatives)
+        steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, weights, params.limits.l2)
         self._advance(leaves, params.learning_rate * steps)
         self.trees.append(Fitted(grown, params.learning_rate * steps, sizes))
+        return grown.column[grown.column != LEAF]
 
     def _advance(self, leaves: np.ndarray, values: np.ndarray) -> None:
         def advance(first: int, end: int) -> None:
@@ -113,16 +99,20 @@ class Booster:
     def gains(self) -> np.ndarray:
         return column_gains(self.trees, len(self._pool))
 
+    def favour(self, favoured: np.ndarray) -> None:
+        """Takes in the columns that the pool has gained. These get extra entries in the draw, to catch up."""
+        self._sampling = np.append(self._sampling, np.zeros(len(self._pool) - len(self._sampling)))
+        self._sampling[favoured] = 1 / len(favoured)
+        self._offer(np.arange(len(self._pool)))
+
     def _offer(self, columns: np.ndarray) -> None:
         entries = np.repeat(columns, 1 + (self._sampling[columns] * _FAVOURED * len(columns)).astype(int))
         self._candidates = SameEverywhere(entries)
         n_entries = max(len(entries), 1)
-        n_tried = min(n_entries, _TRIED * np.sqrt(n_entries))
+        n_tried = min(n_entries, self._params.tried * np.sqrt(n_entries))
         # Among few columns, skipping most cuts would often leave a node with none.
         cut_halvings = int(np.clip(np.log2(n_tried) - 1, 0, self._params.limits.cut_halvings))
-        self._limits = replace(
-            self._params.limits, share=min(1.0, _TRIED / np.sqrt(n_entries)), cut_halvings=cut_halvings
-        )
+        self._limits = replace(self._params.limits, share=n_tried / n_entries, cut_halvings=cut_halvings)
 
 
 @kernels.kernel
@@ -141,13 +131,10 @@ def _draw(
     return n
 
 
-def first_stats(labels: Labels, loss: Loss) -> np.ndarray:
-    """The weights and gradients before any tree."""
-    return Booster(Pool(len(labels)), labels, loss, default_params(labels), np.zeros(0)).stats()
-
-
 def gains_alone(pool: Pool, labels: Labels, loss: Loss, params: BoostingParams) -> np.ndarray:
-    return normalised_gain(pool, first_stats(labels, loss) * labels.weights[:, None], params.limits)
+    """Each column's best split before any tree, on a chi-squared scale."""
+    stats = Booster(Pool(len(labels)), labels, loss, params, np.zeros(0)).weighted_stats()
+    return normalised_gain(pool, stats, params.limits)
 
 
 def new_booster(
@@ -156,22 +143,9 @@ def new_booster(
     loss: Loss,
     params: BoostingParams,
     training: np.ndarray | None = None,
-    kind: type[Booster] = Booster,
 ) -> Booster:
     """On the examples in `training`, favouring the columns that tell most alone."""
     labels = labels if training is None else labels.weighted(training)
-    return kind(
+    return Booster(
         pool, labels, loss, params, sampling_weights(pool, gains_alone(pool, labels, loss, params), params.limits)
     )
-
-
-def fit_boosting(
-    pool: Pool, labels: Labels, loss: Loss, params: BoostingParams, n_rounds: int, random: np.random.Generator
-) -> Ensemble:
-    booster = new_booster(pool, labels, loss, params)
-    for done in range(n_rounds if len(pool) else 0):
-        if done >= _FEWEST_TREES and budget.must_stop(1):
-            break
-        progress.report("Boosting", done, n_rounds)
-        booster.add_tree(random)
-    return assemble(pool, booster.trees, booster.base, loss.output)

@@ -20,10 +20,11 @@ _DECISIVENESS = 3
 
 def normalised_gain(columns: Binned | Pool, stats: np.ndarray, limits: TreeParams) -> np.ndarray:
     """Each column's best split of the gradients, in units of what one split gains by chance: a chi-squared scale."""
-    return root_gains(columns.bins, columns.n_bins, stats, limits.min_rows, limits.l2) / _dispersion(stats)
+    return root_gains(columns.bins, columns.n_bins, stats, limits.min_rows, limits.l2) / dispersion(stats)
 
 
-def _dispersion(stats: np.ndarray) -> float:
+def dispersion(stats: np.ndarray) -> float:
+    """About what one split gains by chance."""
     return (stats[:, 1:] ** 2).sum() / stats[:, 0].sum() or 1.0
 
 
@@ -42,7 +43,7 @@ def block_gains(block: Block, versions: Sequence[np.ndarray], limits: TreeParams
                 found[some] = gains_in_one_thread(binned.bins, binned.n_bins, stats, limits.min_rows, limits.l2)
 
     budget.in_parts(score, -(-len(block) // size), (2 + len(versions)) * block.values.size)
-    return gains / np.array([[_dispersion(each)] for each in versions])
+    return gains / np.array([[dispersion(each)] for each in versions])
 
 
 def gain_about(block: Block, versions: Sequence[np.ndarray]) -> np.ndarray:

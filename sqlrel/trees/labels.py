@@ -20,12 +20,15 @@ class Labels:
     times: np.ndarray | None = None  # only their order matters
     ends: np.ndarray | None = None  # of their horizons, on the same scale
     entities: np.ndarray | None = None  # numbers that the examples of one entity share
+    offsets: np.ndarray | None = None  # example by output: the scores that trees start from
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def take(self, chosen: np.ndarray) -> "Labels":
-        known = (None if each is None else each[chosen] for each in (self.times, self.ends, self.entities))
+        known = (
+            None if each is None else each[chosen] for each in (self.times, self.ends, self.entities, self.offsets)
+        )
         return Labels(self.targets[chosen], self.weights[chosen], *known)
 
     def weighted(self, factors: np.ndarray) -> "Labels":

@@ -4,6 +4,7 @@ import numpy as np
 
 from sqlrel.models.model import Output, logistic, to_probabilities
 
+_BASE_STEPS = 4
 _PEAK_CURVATURE = 4.0
 _MAX_LOG_STEP = 3.0
 _MAX_LOG_RATIO = 30.0  # of a prediction to the usual target
@@ -14,8 +15,20 @@ class Loss:
 
     output = Output.SUM
 
+    def for_targets(self, targets: np.ndarray) -> "Loss":
+        """The same loss, for targets in another unit."""
+        return self
+
     def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.average(targets, axis=0, weights=weights)
+
+    def base_beside(self, offsets: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The constant that is best added to these scores."""
+        base, one_leaf = self.base(targets, weights) - offsets.mean(axis=0), np.zeros(len(targets), np.int64)
+        for _ in range(_BASE_STEPS):
+            sums = weights @ np.hstack(self.gradients(targets, offsets + base))
+            base = base + self.steps(one_leaf, sums[None], targets, offsets + base, weights, 1e-9)[0] / len(base) ** 0.5
+        return base
 
     def gradients(self, targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The direction in which each score should move, and the loss's curvature there."""
@@ -46,6 +59,9 @@ class Quantile(Loss):
     def __init__(self, share: float, targets: np.ndarray) -> None:
         self._share = share
         self._usual_error = float(np.abs(targets - np.median(targets)).mean()) or 1.0
+
+    def for_targets(self, targets: np.ndarray) -> Loss:
+        return Quantile(self._share, targets)
 
     def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _quantiles(np.zeros(len(targets), dtype=int), 1, targets[:, 0], weights, self._share)

@@ -11,6 +11,7 @@ import numpy as np
 from sqlrel.language.terms import Value, length_of
 from sqlrel.trees.binning import MISSING, Binned, bin_block, widen_extremes
 from sqlrel.trees.block import Block
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.thresholds import threshold_between
 
 MAX_BINS = 64  # of a search's many columns
@@ -18,9 +19,10 @@ FINE_BINS = 255
 _COARSE_EXAMPLES = 10_000
 
 
-def final_bins(n_examples: int) -> int:
-    """For the features that a search on a sample has found."""
-    return FINE_BINS if n_examples > _COARSE_EXAMPLES else MAX_BINS
+def bins_for(labels: Labels) -> int:
+    """For the features that a search has found. A feature that names the likeliest class needs a bin for each."""
+    n_examples, n_outputs = labels.targets.shape
+    return FINE_BINS if n_examples > _COARSE_EXAMPLES or n_outputs > MAX_BINS // 2 else MAX_BINS
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Pool:
     """Features that split the examples alike share a column, which is named after the first of the shortest."""
 
     def __init__(self, n_examples: int, max_bins: int = MAX_BINS) -> None:
-        self._max_bins, self.n_changes = max_bins, 0
+        self._max_bins = max_bins
         self._bins = np.empty((0, n_examples), dtype=np.uint8)
         self._n_bins = np.zeros(1, dtype=np.int64)
         self._lengths = np.zeros(1, dtype=np.int64)
@@ -74,9 +76,9 @@ class Pool:
             self._discounts[per_unit] = per_unit ** self.lengths.astype(float)
         return self._discounts[per_unit]
 
-    def add(self, block: Block, max_bins: int | None = None) -> np.ndarray:
+    def add(self, block: Block) -> np.ndarray:
         """The distinct columns that stand for the block's features, the constant ones aside."""
-        binned = bin_block(block, max_bins or self._max_bins)
+        binned = bin_block(block, self._max_bins)
         source = _Source.empty(block, max(1, int(binned.n_bins.max(initial=0))))
         widen_extremes(source.lowest, source.highest, block.values, binned.bins)
         # Refinements are too many to build, and equally long, but for one that only repeats its parent's condition.
@@ -84,14 +86,15 @@ class Pool:
         return self._keep(source, binned, max((length_of(block.feature(i)) for i in ends), default=None))
 
     @classmethod
-    def of_batches(cls, batches: Iterator[tuple[np.ndarray, Block]], n_examples: int) -> tuple["Pool", np.ndarray]:
+    def of_batches(
+        cls, batches: Iterator[tuple[np.ndarray, Block]], n_examples: int, max_bins: int
+    ) -> tuple["Pool", np.ndarray]:
         """For features whose values are never all in memory. Each batch has some examples' positions and values.
 
         The first gives the edges. If they end early, the pool has just the examples returned with it.
         """
         first = next(batches)
         sample, is_done = first[1], np.zeros(n_examples, dtype=bool)
-        max_bins = final_bins(n_examples)
         source = _Source.empty(sample, max_bins)
         bins, n_bins = np.empty((len(sample), n_examples), np.uint8), np.ones(len(sample), np.int64)
         for positions, block in chain([first], batches):
@@ -112,6 +115,7 @@ class Pool:
 
     def _keep(self, source: _Source, binned: Binned, shared_length: int | None) -> np.ndarray:
         self._make_room(len(binned.bins))
+        self._discounts = {}
         varying = np.flatnonzero(binned.n_bins > 1).tolist()
         columns, fresh, first = [], [], len(self)
         for i in varying:
@@ -122,11 +126,9 @@ class Pool:
                 self._origins.append((source, i))
                 self._lengths[column] = length
                 fresh.append(i)
-                self._note_change()
             elif length < self._lengths[column]:
                 self._origins[column], self._lengths[column] = (source, i), length
                 self._features.pop(column, None)
-                self._note_change()
             columns.append(column)
         binned.bins.take(fresh, axis=0, out=self._bins[first : len(self)], mode="clip")
         self._n_bins[first : len(self)] = binned.n_bins[fresh]
@@ -140,25 +142,12 @@ class Pool:
             self._bins = bins
             self._n_bins, self._lengths = np.resize(self._n_bins, size), np.resize(self._lengths, size)
 
-    def evict_all_but(self, kept: np.ndarray) -> None:
-        """The columns kept, which are sorted, are numbered anew."""
-        place = {column: i for i, column in enumerate(kept.tolist())}
-        self._bins, self._n_bins, self._lengths = self._bins[kept], self._n_bins[kept], self._lengths[kept]
-        self._origins = [self._origins[column] for column in place]
-        self._by_digest = {digest: place[column] for digest, column in self._by_digest.items() if column in place}
-        self._features, self._thresholds = {}, {}
-        self._note_change()
-
-    def _note_change(self) -> None:
-        self.n_changes, self._discounts = self.n_changes + 1, {}
-
-    def only(self, columns: np.ndarray, examples: np.ndarray | None = None) -> "Pool":
-        """A pool to grow trees on, with some of the columns, and perhaps some of the examples."""
+    def only(self, columns: np.ndarray) -> "Pool":
+        """A pool to grow trees on, with some of the columns, numbered anew."""
         pool = copy(self)
-        pool._by_digest = {}
-        pool.evict_all_but(columns)
-        if examples is not None:
-            pool._bins = pool._bins.take(examples, axis=1)
+        pool._bins, pool._n_bins, pool._lengths = self._bins[columns], self._n_bins[columns], self._lengths[columns]
+        pool._origins = [self._origins[column] for column in columns.tolist()]
+        pool._by_digest, pool._features, pool._thresholds, pool._discounts = {}, {}, {}, {}
         return pool
 
     def feature(self, column: int) -> Value:

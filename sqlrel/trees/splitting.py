@@ -120,6 +120,7 @@ def find_splits(
     bins: np.ndarray,
     n_bins: np.ndarray,
     discounts: np.ndarray,
+    charges: np.ndarray,
     rows: np.ndarray,
     stats: np.ndarray,
     candidates: np.ndarray,
@@ -186,7 +187,8 @@ def find_splits(
                     open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * cut_halvings + draw))
                 score, cut, right = _best_cut(histograms[i], n_bins[column], total, min_rows, l2, open_cuts, entropy)
                 gain = (score - unsplit) * discounts[column]
-                rank = np.floor(gain / (1e-12 * ceiling) + 0.37)  # gains that differ by rounding alone are equal
+                # Gains that differ by rounding alone are equal.
+                rank = np.floor((gain - charges[column]) / (1e-12 * ceiling) + 0.37)
                 if (rank > best[RANK]) | ((rank == best[RANK]) & (column < best[COLUMN])):
                     best[COLUMN], best[CUT], best[MISSING_RIGHT] = column, cut, right
                     best[GAIN], best[RANK] = gain, rank

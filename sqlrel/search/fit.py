@@ -1,0 +1,133 @@
+"""The default fit: wide first, then refine. docs/learners.md describes its seven steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlrel import budget, progress
+from sqlrel.compute.examples import Examples
+from sqlrel.language.terms import Value
+from sqlrel.models.model import Ensemble, Label
+from sqlrel.search.config import LIMITS, TUNING, X
+from sqlrel.search.context import FitContext, open_search
+from sqlrel.search.correcting import Correction
+from sqlrel.search.final_trees import Recipe, fit_recipe
+from sqlrel.search.options import SearchOptions
+from sqlrel.search.params import TreeOptions
+from sqlrel.search.plain import plain_features
+from sqlrel.search.pooling import Columns
+from sqlrel.search.refinement import Refiner
+from sqlrel.search.sampling import sample_of
+from sqlrel.search.signal import has_signal
+from sqlrel.search.sizing import best_first, choose_features
+from sqlrel.search.start import choose_terms, fit_start
+from sqlrel.search.weighing import learn_weights, weighed_again
+from sqlrel.trees.block import Block
+from sqlrel.trees.boosting import gains_alone
+from sqlrel.trees.labels import Labels
+from sqlrel.trees.losses import LogLoss, Loss
+
+_RANKING_BINS = 32
+
+
+@dataclass(frozen=True)
+class Boosted:
+    ensemble: Ensemble
+    recipe: Recipe  # to fit the same features to other examples
+    context: FitContext
+
+
+def fit_boosted(
+    examples: Examples,
+    labels: Labels,
+    classes: Sequence[Label],
+    loss: Loss,
+    options: SearchOptions,
+    trees: TreeOptions,
+    most: int,
+    random: np.random.Generator,
+) -> Boosted:
+    """`random` steers only the final trees, so that any seed finds the same features."""
+    # 1. Split first. The held-out examples say when the trees should stop, and take no part in the search.
+    is_held_out = _held_out(labels)
+
+    # 2. Groupings, and 3. their plain features. Neither reads a label.
+    fit = open_search(examples, options, labels, random, classes, np.flatnonzero(~is_held_out))
+    wide = Block.joined(plain_features(fit.space), len(fit.searched), np.float32)
+
+    # 4. A start, and 5. refinements of the features that the trees use to correct it.
+    finalists, is_signal = _rank_and_refine(fit, wide, labels.take(fit.searched), loss)
+    del wide
+    fit.note_leading(finalists)
+
+    rows = fit.searched if budget.must_stop(LIMITS.picking_time) else sample_of(labels, _n_choosing())
+    candidates = fit.features_at(rows, finalists)
+    weighted = learn_weights(fit, labels, finalists)
+    candidates = Block.joined([candidates, fit.features_at(rows, weighted)], len(rows))
+    if not len(candidates) or not (is_signal or len(weighted)):
+        fit.best_of_none = next(iter(finalists), None)
+        candidates = candidates.take(np.arange(0))
+
+    # 6. Size by a charge.
+    chosen, n_terms, n_rounds = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most)
+
+    # 7. The same features, fitted to all examples.
+    recipe = Recipe.of(chosen, n_terms, trees.n_rounds or n_rounds, fit.plan.long_histories)
+    ensemble = fit_recipe(recipe, fit.columns, labels, loss, trees, random, known=(rows, chosen))
+    ensemble = ensemble.without_unused()
+    return Boosted(ensemble, recipe.only(ensemble.features), fit)
+
+
+def _held_out(labels: Labels) -> np.ndarray:
+    splits = labels.validation_splits(np.random.default_rng(0)) if len(labels) >= TUNING.fewest_to_split else []
+    return splits[0][1] if splits else np.zeros(len(labels), dtype=bool)
+
+
+def _n_choosing() -> int:
+    return min(LIMITS.choosing_examples, max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched))
+
+
+def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss) -> tuple[list[Value], bool]:
+    """The features worth computing for more examples, and whether any tells more than luck would."""
+    progress.report("Ranking features")
+    # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
+    terms = [] if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
+    correction = Correction.of(wide, fit_start(wide, terms, labels, loss), labels, loss, _RANKING_BINS)
+    pool, params = correction.pool, TreeOptions().quick(labels, loss)
+    is_signal = bool(terms) or has_signal(pool, labels)
+    booster, random = correction.booster(params), np.random.default_rng(X("seed", 0))
+    refiner, admitted = Refiner(fit.space, correction.labels, booster, params.limits), list[Value]()
+    booster.add_trees(TUNING.ranking_trees // 2, random, LIMITS.search_time)
+    for done in range(LIMITS.max_rounds):
+        if not len(pool) or budget.must_stop(LIMITS.search_time):
+            break
+        progress.report("Refining features", done, LIMITS.max_rounds)
+        n_before = len(pool)
+        pool.add(refiner.admitted(pool))
+        if len(pool) == n_before:
+            break
+        admitted += map(pool.feature, range(n_before, len(pool)))
+        booster.favour(np.arange(n_before, len(pool)))
+        booster.add_trees(TUNING.ranking_trees // 10, random, LIMITS.search_time)
+    booster.add_trees(TUNING.ranking_trees - len(booster.trees), random, LIMITS.search_time)
+    alone = gains_alone(pool, correction.labels, correction.loss, params)
+    columns = [*best_first(alone, TUNING.terms), *best_first(booster.gains(), TUNING.finalists)]
+    finalists = [*map(wide.feature, terms), *map(pool.feature, columns), *admitted]
+    # A sample may miss a rare flag or a tail, and the example's own columns cost little.
+    own = fit.own_columns(TUNING.finalists) if len(fit.examples) > 4 * len(fit.searched) else []
+    return list(dict.fromkeys([*finalists, *own])), is_signal or bool(admitted)
+
+
+def refit_boosted(
+    recipe: Recipe,
+    columns: Columns,
+    labels: Labels,
+    classes: Sequence[Label],
+    loss: Loss,
+    trees: TreeOptions,
+    random: np.random.Generator,
+) -> Ensemble:
+    """Step 7 alone, for the features that a fit to other examples has chosen."""
+    recipe = replace(recipe, features=weighed_again(recipe.features, columns, labels, classes))
+    return fit_recipe(recipe, columns, labels, loss, trees, random)

@@ -1,0 +1,44 @@
+"""The settings of boosted trees, from what the user asked for and the number of examples."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlrel.search.config import TUNING
+from sqlrel.trees.boosting import BoostingParams
+from sqlrel.trees.growing import TreeParams
+from sqlrel.trees.labels import Labels
+from sqlrel.trees.losses import LogLoss, Loss
+
+
+@dataclass(frozen=True)
+class TreeOptions:
+    """What is None follows from the data."""
+
+    n_rounds: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    min_rows: int | None = None
+
+    def final(self, labels: Labels, loss: Loss) -> BoostingParams:
+        """More examples bear deeper trees and finer cuts, and need longer steps."""
+        n, n_outputs = labels.targets.shape
+        size, class_bits = np.log10(n), int(np.log2(n_outputs))
+        # The classes share each tree, so it needs more leaves to tell more of them apart.
+        depth = round(np.interp(size, (4, 5.5), TUNING.depths)) + class_bits + (not isinstance(loss, LogLoss))
+        limits = TreeParams(
+            self.max_depth or min(depth, max(TUNING.depths[1] + 1, class_bits + 2)),
+            self.min_rows or int(np.clip(min(np.sqrt(n), n / n_outputs) / 4, 1, TUNING.leaf_examples)),
+            l2=min(TUNING.l2, n / 40) / n_outputs,
+            cut_halvings=round(np.interp(size, (4, 5), (3, 0))),
+            discount=TUNING.discount,
+        )
+        rate = self.learning_rate or float(np.interp(size, (3, 4, 5.5), TUNING.learning_rates))
+        return BoostingParams(rate, limits, TUNING.tried[1])
+
+    def quick(self, labels: Labels, loss: Loss) -> BoostingParams:
+        """For trees that are there to compare features: fewer, each with a closer look."""
+        limits = self.final(labels, loss).limits
+        return BoostingParams(
+            TUNING.quick_rate, replace(limits, cut_halvings=min(limits.cut_halvings, 1)), TUNING.tried[0]
+        )
