@@ -323,7 +323,8 @@ class NestedScope(Scope):
         required = [each.outer for each in parameters if not each.matches_null]
         # This test changes nothing, but makes every value depend on the same tables, so that one index has them all.
         is_split = dialect.indexes_by_table and len(_aliases_in(required)) > 1
-        are_known = nodes.all_of(map(nodes.is_known, required)) if is_split else None
+        tests = (dialect.same(p.outer, p.outer) if p.matches_null else nodes.is_known(p.outer) for p in parameters)
+        are_known = nodes.all_of(tests) if is_split else None
         pairs = [(nodes.column(relation, p.name), nodes.when(are_known, p.outer), p.matches_null) for p in parameters]
         on = [dialect.same(key, value) if nulls else nodes.binary(key, "=", value) for key, value, nulls in pairs]
         self.outer.results.append(nodes.join(nodes.relation(relation), nodes.all_of(on), left=True))

@@ -96,7 +96,7 @@ class Mysql(Foreign):
         return [each if isinstance(each, exp.Column) else literal(i + 1) for i, each in enumerate(leading)]
 
     def digest(self, text: Node) -> Node | None:
-        return call("unhex", call("sha2", text, literal(256)))  # even VARCHAR(255) is too long
+        return nodes.cast_as(call("unhex", call("sha2", text, literal(256))), "BINARY(32)")  # VARCHAR(255) is too long
 
     def micros(self, node: Node, type: Type) -> Node:
         return call("timestampdiff", exp.Var(this="MICROSECOND"), literal("1970-01-01"), node)
