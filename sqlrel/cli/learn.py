@@ -1,7 +1,5 @@
 """`sqlrel learn` and `sqlrel evaluate`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -55,7 +53,7 @@ def learn(
     seed: o.Seed = 0,
     folds: o.Folds = None,
     split: o.Split = None,
-    score: Annotated[bool, Option(help="Measure a held-out score first, which takes extra fits.")] = True,
+    score: Annotated[bool, Option(help="Also measure a held-out score, which takes longer.")] = True,
     threshold: Annotated[
         str | None,
         Option(
@@ -79,9 +77,8 @@ def learn(
         raise SqlrelError(f"--out and --report both name {out}. Give each a file of its own.")
     decision = Threshold(threshold, label, score)
     with working() as warnings:
-        from sqlrel.compute.shared_joins import shared_joins
+        from sqlrel.cli.fitting import Fitting
         from sqlrel.monitoring.recording import record_learning
-        from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
@@ -91,16 +88,12 @@ def learn(
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
         decision.check_target(model, y)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
-        own, assessment = X.drop(columns=splits.column) if splits and splits.column else X, None
-        with shared_joins(own) if score else nullcontext():
-            with deadline.fitting(model, is_scored=score):
-                model.fit(own, y)
-            decision.fix(model)
-            if score and splits:
-                # The fit on all examples has warned already, and each split would say the same in other words.
-                with _saved_first(model, out, decision), deadline.scoring(model, len(splits.masks), is_quiet=True):
-                    trials = decision.settle(model, run_trials(model, X, y, splits))
-                    assessment = assess(model, X, y, splits, trials)
+        fitting = Fitting(model, X, y, splits.column if splits else None, deadline, decision, out)
+        assessment = None
+        if score and splits:
+            trials, assessment = fitting.scored(splits)
+        else:
+            fitting.unscored()
         record_learning(model, assessment, sample)
         if out:
             model.save(out)
@@ -195,20 +188,6 @@ def evaluate(
         _show_task(task, model, len(y))
         show_assessment(assessment, by_split="rolling" in splits.method)
         _show_doubts(warnings.findings)
-
-
-@contextmanager
-def _saved_first(model: Any, out: Path | None, decision: Threshold) -> Iterator[None]:
-    """The held-out score reads the source again, which may be locked by then. That must not cost the model."""
-    if out:
-        model.save(out)
-    try:
-        yield
-    except SqlrelError as error:
-        if not out:
-            raise
-        lacking = "held-out score or threshold" if decision.goal else "held-out score"
-        raise SqlrelError(f"{error}\nThe model itself is saved to {out}, with no {lacking}.") from None
 
 
 def _show_doubts(findings: list[Finding]) -> None:

@@ -12,6 +12,7 @@ from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 
 _LEAST_SECONDS = 0.01  # with no time left, a fit still takes its first step
 _FITTING_SHARE = 0.8  # of a split's time; the rest scores its held-out examples
+_SEARCHING_SHARE = 0.65  # for the held-out fits, where the saved model only refits the last one's features
 
 
 class Deadline:
@@ -25,19 +26,48 @@ class Deadline:
     @contextmanager
     def fitting(self, estimator: Any, is_scored: bool) -> Iterator[None]:
         """For the model that is kept. It gets all the time left, or half if held-out fits follow."""
-        with self._limiting(estimator, 0.5 if is_scored else 1, is_quiet=False) as cuts:
+        with self._keeping(estimator, 0.5 if is_scored else 1):
+            yield
+
+    @contextmanager
+    def scoring(self, estimator: Any, n_splits: int, is_quiet: bool) -> Iterator[None]:
+        """For the held-out fits, which share the time left. `is_quiet` drops their other warnings."""
+        with self._holding_out(estimator, _FITTING_SHARE / n_splits, is_quiet):
+            yield
+
+    @contextmanager
+    def searching(self, estimator: Any, n_splits: int) -> Iterator[None]:
+        """For held-out fits that come before the kept model, which will repeat their warnings."""
+        own_limit = estimator.time_limit
+        try:
+            with self._holding_out(estimator, _SEARCHING_SHARE / n_splits, is_quiet=True):
+                yield
+        finally:
+            estimator.set_params(time_limit=own_limit)
+
+    @contextmanager
+    def refitting(self, estimator: Any, scored: Any) -> Iterator[None]:
+        """For the kept model, with the features of `scored`. It remembers that search's limit, for later ones."""
+        with self._keeping(estimator, _FITTING_SHARE):
+            yield
+        estimator.set_params(time_limit=scored.time_limit)
+        estimator._model = replace(estimator._model, options=estimator._options())
+
+    @contextmanager
+    def _keeping(self, estimator: Any, share: float) -> Iterator[None]:
+        with self._limiting(estimator, share, is_quiet=False) as cuts:
             yield
         if cuts:
             from sqlrel.estimators.budgeted import cut_short
 
             warn(finding := cut_short("--time-limit"))
-            estimator.findings_ = [finding if each.kind == finding.kind else each for each in estimator.findings_]
+            reworded = (finding if each.kind == finding.kind else each for each in estimator.findings_)
+            estimator.findings_ = list(dict.fromkeys(reworded))
             estimator._model = replace(estimator._model, findings=tuple(estimator.findings_))
 
     @contextmanager
-    def scoring(self, estimator: Any, n_splits: int, is_quiet: bool) -> Iterator[None]:
-        """For the held-out fits, which share the time left. `is_quiet` drops their other warnings."""
-        with self._limiting(estimator, _FITTING_SHARE / n_splits, is_quiet) as cuts:
+    def _holding_out(self, estimator: Any, share: float, is_quiet: bool) -> Iterator[None]:
+        with self._limiting(estimator, share, is_quiet) as cuts:
             yield
         if cuts:
             warn("--time-limit cut the held-out fits short, so their score may be too low.")

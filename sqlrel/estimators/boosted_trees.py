@@ -60,15 +60,16 @@ class _BoostedTrees(Estimator):
         return training.conclude(found.context, found.ensemble, _measures(found.ensemble), found.recipe)
 
     def _refit(self, scored: "_BoostedTrees", X: Any, y: Any) -> None:
-        """Fits the features of a model that has learned from some of these rows, with no new search."""
+        """Fits the features of a model that has learned from some of these rows, with no new search if it can."""
 
         def learn(training: TrainingSet) -> Learned:
             assert scored._recipe
-            for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
-                warn(finding)
             columns = Columns(training.examples, scored._recipe.long_histories, self.backend)
             given = training.labels, training.classes, self._loss(training.labels.targets), self._tree_options()
-            ensemble = refit_boosted(scored._recipe, columns, *given, training.random)
+            if (ensemble := refit_boosted(scored._recipe, columns, *given, training.random)) is None:
+                return self._learn(training)
+            for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
+                warn(finding)
             return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)
 
         self._fit(X, y, None, learn)

@@ -127,7 +127,8 @@ def refit_boosted(
     loss: Loss,
     trees: TreeOptions,
     random: np.random.Generator,
-) -> Ensemble:
-    """Step 7 alone, for the features that a fit to other examples has chosen."""
-    recipe = replace(recipe, features=weighed_again(recipe.features, columns, labels, classes))
-    return fit_recipe(recipe, columns, labels, loss, trees, random)
+) -> Ensemble | None:
+    """Step 7 alone, for the features that a fit to other examples has chosen. None if they cannot all be fitted."""
+    if (features := weighed_again(recipe.features, columns, labels, classes)) is None:
+        return None
+    return fit_recipe(replace(recipe, features=features), columns, labels, loss, trees, random)

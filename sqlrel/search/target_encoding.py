@@ -42,8 +42,13 @@ def cross_fitting(labels: Labels) -> list[Split]:
     return [(~fold, fold) for fold in labels.folds(_N_FOLDS, np.random.default_rng(0)) if not fold.all()]
 
 
-def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant], least: float) -> Iterator[Weighted]:
-    """A table for each output that the bag tells something about, by at least so many standard errors."""
+def fit_weights(
+    bag: Bag, labels: Labels, classes: Sequence[Constant], least: float, wanted: Sequence[Constant] = ()
+) -> Iterator[Weighted]:
+    """A table for each output that the bag tells something about, by at least so many standard errors.
+
+    Of many classes, it fits those that are `wanted`, or else the commonest.
+    """
     if not (splits := cross_fitting(labels)):
         return
     targets, n_outputs = tamed(labels.targets), labels.targets.shape[1]
@@ -51,6 +56,7 @@ def fit_weights(bag: Bag, labels: Labels, classes: Sequence[Constant], least: fl
         yield from _likeliest_classes(bag, labels, splits, least)
         return
     outputs = np.sort(np.argsort(-targets.sum(axis=0), kind="stable")[: LIMITS.max_weighted_classes])
+    outputs = np.array([k for k, each in enumerate(classes) if each in wanted]) if wanted else outputs
     ridge, is_fitted = _Ridge(bag, targets[:, outputs], labels.weights), np.any([each for _, each in splits], axis=0)
     prior = ridge.best_prior(*splits[-1])
     [weights] = ridge.solve(np.ones(len(labels), dtype=bool), prior)

@@ -15,7 +15,7 @@ from sqlrel.search.left_out import Reason
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Reach
 from sqlrel.search.pooling import Columns
-from sqlrel.search.target_encoding import fit_weights
+from sqlrel.search.target_encoding import Weighted, fit_weights
 from sqlrel.trees.labels import Labels
 
 
@@ -65,19 +65,26 @@ def _most_rows(n_examples: int) -> float:
 
 def weighed_again(
     features: Sequence[Value], columns: Columns, labels: Labels, classes: Sequence[Constant]
-) -> tuple[Value, ...]:
-    """The same features, with each table of weights fitted to these examples. `columns` gets their values."""
+) -> tuple[Value, ...] | None:
+    """The same features, with each table of weights fitted to these examples. `columns` gets their values.
+
+    None if some table cannot be, as for too many rows. The old one has seen these labels, and would mislead the trees.
+    """
     sources = {each: source for each in features if (source := _source(each))}
-    refitted: dict[object, Value] = {}
+    wanted = [label for _, _, label in sources.values() if label is not None]
+    refitted: dict[object, Weighted] = {}
     for path, of in dict.fromkeys((path, of.text if isinstance(of, Words) else of) for path, of, _ in sources.values()):
         if path and isinstance(of, Field):
             bags = path_bags(columns.examples, path, [of], labels.clusters, 2 * LIMITS.searched_rows)
         else:
             bags = own_bags(columns.examples, columns.long_histories, [of], labels.clusters)
-        for weighted in (each for bag in bags for each in fit_weights(bag, labels, classes, -np.inf)):
-            refitted[_source(weighted.feature)] = weighted.feature
-            columns.out_of_fold[weighted.feature] = weighted.values
-    return tuple(refitted.get(sources.get(each), each) for each in features)
+        for weighted in (each for bag in bags for each in fit_weights(bag, labels, classes, -np.inf, wanted)):
+            if (source := _source(weighted.feature)) in sources.values():
+                refitted[source] = weighted
+    if any(source not in refitted for source in sources.values()):
+        return None
+    columns.out_of_fold |= {each.feature: each.values for each in refitted.values()}
+    return tuple(refitted[sources[each]].feature if each in sources else each for each in features)
 
 
 def _source(feature: Value) -> tuple[Path, Value, Constant | None] | None:

@@ -7,7 +7,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 import sqlrel
-from sqlrel.validation import assessment
+from sqlrel.cli import fitting
 
 FOREST = "--learner forest --set n_estimators=3 --set backend=arrays --set max_depth=1"
 LEARN = f"learn calls.duckdb --schema calls.toml {FOREST} --folds 2 --out model.json"
@@ -65,7 +65,7 @@ def test_a_goal_out_of_reach_keeps_the_model(run):
 
 
 def test_a_source_that_is_locked_before_the_held_out_score_loses_no_model(run, monkeypatch):
-    trials = assessment.run_trials
+    trials = fitting.run_trials
     writer = "import duckdb, sys; held = duckdb.connect('calls.duckdb'); print(flush=True); sys.stdin.read()"
 
     def run_while_locked(*given):
@@ -73,7 +73,7 @@ def test_a_source_that_is_locked_before_the_held_out_score_loses_no_model(run, m
             assert process.stdout.readline()
             return trials(*given)
 
-    monkeypatch.setattr(assessment, "run_trials", run_while_locked)
+    monkeypatch.setattr(fitting, "run_trials", run_while_locked)
     failed = run(LEARN, "--threshold", "0.7")
     assert failed.code == 2 and "saved to model.json, with no held-out score." in failed.err
     assert sqlrel.load("model.json").threshold_ == 0.7

@@ -1,0 +1,108 @@
+"""The fits of `sqlrel learn`: those that give the held-out score, and the one that is saved."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sqlrel import progress
+from sqlrel.cli.threshold import Threshold
+from sqlrel.cli.timing import Deadline
+from sqlrel.compute.shared_joins import shared_joins
+from sqlrel.errors import SqlrelError
+from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials
+from sqlrel.validation.splits import Splits
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Fits `model` in place. Once it has learned something, no later failure costs the file at `out`."""
+
+    model: Any
+    X: pd.DataFrame
+    y: pd.Series
+    split_column: str | None  # says only which part a row is in, and so is no feature
+    deadline: Deadline
+    decision: Threshold
+    out: Path | None
+
+    def unscored(self) -> None:
+        self._fit(is_scored=False)
+
+    def scored(self, splits: Splits) -> tuple[list[Trial], Assessment]:
+        searches_once = hasattr(self.model, "_refit")
+        # Joins are worth keeping only for a further search.
+        with shared_joins(self._own) if splits.masks[1:] or not searches_once else nullcontext():
+            trials = self._score_then_refit(splits) if searches_once else self._fit_then_score(splits)
+            with self._saved_first():
+                trials = self.decision.settle(self.model, trials)
+                return trials, assess(self.model, self.X, self.y, splits, trials)
+
+    @property
+    def _own(self) -> pd.DataFrame:
+        return self.X.drop(columns=self.split_column) if self.split_column else self.X
+
+    def _fit(self, is_scored: bool) -> None:
+        with self.deadline.fitting(self.model, is_scored):
+            self.model.fit(self._own, self.y)
+        self.decision.fix(self.model)
+
+    def _fit_then_score(self, splits: Splits) -> list[Trial]:
+        self._fit(is_scored=True)
+        # The fit on all examples has warned already, and each split would say the same in other words.
+        with self._saved_first(), self.deadline.scoring(self.model, len(splits.masks), is_quiet=True):
+            return run_trials(self.model, self.X, self.y, splits)
+
+    def _score_then_refit(self, splits: Splits) -> list[Trial]:
+        """Each split searches for itself, so that its score is honest. The last one's features are kept."""
+        classes = self.model._read_labels(self.y, len(self.y))[0]  # refuses a target that no split could learn
+        try:
+            with self.deadline.searching(self.model, len(splits.masks)):
+                trials = run_trials(self.model, self.X, self.y, splits)
+        except SqlrelError:
+            if not self.out:
+                raise
+            # The fault may lie with one split. If it does not, this fit words it for all the examples.
+            self._fit(is_scored=False)
+            with self._saved_first():
+                raise
+        scored = trials[-1].model
+        if scored is None or scored._fitted().classes != classes:
+            self._fit(is_scored=False)
+        else:
+            self._refit(scored, n_learned=int(splits.masks[-1][0].sum()))
+        return trials
+
+    def _refit(self, scored: Any, n_learned: int) -> None:
+        try:
+            with self.deadline.refitting(self.model, scored), progress.within("All examples"):
+                self.model._refit(scored, self._own, self.y)
+        except SqlrelError as error:
+            if not self.out:
+                raise
+            self.decision.fix(scored)
+            scored.save(self.out)
+            raise SqlrelError(
+                f"{error}\nThe model that was scored is saved to {self.out}, with no {self._lacking}. "
+                f"It has learned from only {n_learned:,} of the {len(self.y):,} examples."
+            ) from None
+        self.decision.fix(self.model)
+
+    @contextmanager
+    def _saved_first(self) -> Iterator[None]:
+        """The held-out score reads the source again, which may be locked by then. That must not cost the model."""
+        if self.out:
+            self.model.save(self.out)
+        try:
+            yield
+        except SqlrelError as error:
+            if not self.out:
+                raise
+            raise SqlrelError(f"{error}\nThe model itself is saved to {self.out}, with no {self._lacking}.") from None
+
+    @property
+    def _lacking(self) -> str:
+        return "held-out score or threshold" if self.decision.goal else "held-out score"
