@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,8 @@ _USER_ERRORS = (
 )
 _POLL_SECONDS = 0.1
 _RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+_IS_EMPTY = "SELECT sum(memory_usage_bytes) = 0 FROM duckdb_memory()"
+_FILE = "__sqlrel_file"
 
 
 def to_text(statement: nodes.Node) -> str:
@@ -171,6 +173,29 @@ def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connecti
     return connection
 
 
+_spare: dict[Hashable, tuple[Connection, int]] = {}  # at most one, with the number of threads that it had
+
+
+@contextmanager
+def _empty_database(limits: Mapping[str, str]) -> Iterator[Connection]:
+    """To attach a file to. Starting one takes as long as dozens of small queries, so the last serves again."""
+    settings = (os.getpid(), frozenset(limits.items()))
+    with ScratchFolder() as scratch, ExitStack() as closing:
+        database, threads = _spare.pop(settings, None) or (_new_database(limits, scratch), 0)
+        closing.enter_context(database)
+        threads = threads or Session(database).budget().threads
+        spill = to_text(nodes.literal(str(scratch.path)))
+        database.execute(f"SET threads = {threads}; RESET async_threads; SET temp_directory = {spill}")
+        yield database
+        with suppress(duckdb.Error):  # one that has spilled cannot give up its folder, and is closed
+            database.execute(f"USE memory; DETACH DATABASE IF EXISTS {_FILE}; SET temp_directory = ''")
+            database.execute("SET threads = 1; SET async_threads = 0")  # a forked process would wait for its threads
+            if database.execute(_IS_EMPTY).fetchall()[0][0]:  # it may have cached files that a view reads
+                _spare.clear()
+                _spare[settings] = database, threads
+                closing.pop_all()
+
+
 @contextmanager
 def memory_engine(limits: Mapping[str, str]) -> Iterator[Engine]:
     """An empty database to copy a source into. It outlives the block, unless that fails: then nothing is left."""
@@ -221,13 +246,13 @@ def _attached(path: Path, limits: Mapping[str, str]) -> Iterator[Connection]:
 
 
 def _attach(path: Path, limits: Mapping[str, str], closing: ExitStack) -> Connection:
-    own = closing.enter_context(_new_database(limits, closing.enter_context(ScratchFolder())))
+    own = closing.enter_context(_empty_database(limits))
     try:
-        own.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS __sqlrel_file (READ_ONLY, TYPE duckdb)")
+        own.execute(f"ATTACH {to_text(nodes.literal(str(path)))} AS {_FILE} (READ_ONLY, TYPE duckdb)")
     except duckdb.ResourceInUseException:
         # This process has the file open for writing: share that instance.
         return closing.enter_context(duckdb.connect(path))
-    return own.execute("USE __sqlrel_file")
+    return own.execute(f"USE {_FILE}")
 
 
 def _current_schema(connection: Connection) -> str:
