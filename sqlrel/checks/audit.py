@@ -51,7 +51,7 @@ def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[F
     """What a task with early cutoffs would be told. Its refusal is only one more finding here."""
     with collecting() as found, catch_warnings(action="ignore", category=SqlrelWarning):
         try:
-            check_keys(session, schema)
+            check_keys(session, schema, {})
             warn_of_unmatched_rows(session, schema, cutoff=("", ""))  # any cutoff, so that NULL times are counted
         except SqlrelError as error:
             found.append(Finding("refusal", Severity.WARNING, str(error)))

@@ -16,15 +16,21 @@ from sqlrel.sql.tables import names_in, table_rows
 _RUN_LENGTH = 31  # the run around 0 has remainders from -30 to 30, which still fit in 64 bits
 
 
-def check_keys(session: Session, schema: Schema) -> Schema:
-    """Refuses links that would multiply rows, and returns the schema without keys that do not identify rows."""
+def check_keys(session: Session, schema: Schema, known: dict[str, int]) -> Schema:
+    """Refuses links that would multiply rows, and returns the schema without keys that do not identify rows.
+
+    `known` has earlier counts of the same data by their SQL, and gets the new ones.
+    """
     keyed = [table for table in schema.tables if table.key and not table.implied_by]
     links = [link for link in _to_stored_rows(schema) if not schema.reaches_versions(link)]
     referenced = sorted({(link.to, link.to_columns) for link in links})
     unique = list(dict.fromkeys([*referenced, *((table.name, table.key) for table in keyed)]))
     questions = [_any_repeated(session.dialect, schema.table(name), names) for name, names in unique]
     questions += [_with_null(session.dialect, table, table.key) for table in keyed]
-    counts = session.counts(questions)
+    texts = [session.dialect.text(each.query) for each in questions]
+    if new := {text: each for text, each in zip(texts, questions, strict=True) if text not in known}:
+        known.update(zip(new, session.counts(list(new.values())), strict=True))
+    counts = [known[text] for text in texts]
     repeating = {place for place, n in zip(unique, counts, strict=False) if n}
     for parent_name, names in (place for place in referenced if place in repeating):
         link = next(link for link in schema.links if (link.to, link.to_columns) == (parent_name, names))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlrel.discovery.discover import discover
 from sqlrel.engines import spark
@@ -20,6 +20,14 @@ from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
 from sqlrel.task.derived import with_derived
+
+
+class _Checked(NamedTuple):
+    """What the checks of keys have found in one version of the data."""
+
+    version: object
+    schemas: dict[Schema, Schema]
+    counts: dict[str, int]  # a task, its fit and its model have different schemas, but ask much the same
 
 
 class Database:
@@ -41,7 +49,7 @@ class Database:
         self._unread, self._findings = source.unread, source.findings
         self.schema = self._discovery.schema
         self._engine, self._file, self._address = source.engine, source.file, source.address
-        self._checked: dict[Schema, tuple[object, Schema]] = {}
+        self._checked: _Checked | None = None
 
     def _include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
@@ -74,11 +82,13 @@ class Database:
 
     def _check_keys(self, schema: Schema) -> Schema:
         """`check_keys`, run again only if the data may have changed."""
-        version = self._engine.version()
-        if schema not in self._checked or self._checked[schema][0] != version:
+        version, checked = self._engine.version(), self._checked
+        if not checked or checked.version != version:
+            checked = self._checked = _Checked(version, {}, {})
+        if schema not in checked.schemas:
             with self._engine.session() as session:
-                self._checked[schema] = version, check_keys(session, schema)
-        return self._checked[schema][1]
+                checked.schemas[schema] = check_keys(session, schema, checked.counts)
+        return checked.schemas[schema]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Database":
         return self
@@ -107,7 +117,7 @@ class Database:
             )
         vars(self).update(state)
         self._engine, self._address = file_engine(file, self._limits), None
-        self._snapshots, self._checked = Snapshots(), {}
+        self._snapshots, self._checked = Snapshots(), None
 
     def __repr__(self) -> str:
         return f"<sqlrel database: {len(self.schema.tables)} tables, {len(self.schema.links)} links>"
