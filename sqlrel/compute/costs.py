@@ -12,8 +12,9 @@ class Costs:
     sweep_cost: float = 3.0  # times those cutoffs, to compute given features; estimated on the synthetic shop
     sharing_examples: int = 25_000  # fits share their joins up to here; with more, each searches a sample of its own
     shared_part: float = 0.45  # of all those fits' examples: for fewer, a query of their own is cheaper
+    keeping_examples: int = 40_000  # up to which a fit's histories serve a sample faster than a new join would
     rows_memory: float = 0.5  # the share of the memory for joined rows
-    kept_joins_memory: float = 0.05  # and for those that outlast a fit
+    kept_joins_memory: float = 0.05  # for those that a fit keeps, and for those that outlast it
 
 
 COSTS = Costs()

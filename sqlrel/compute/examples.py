@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,7 @@ class Examples:
     oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
     origin: Origin | None = None  # the examples that these are some of
     kept: KeptJoins | None = None  # if these are all the examples of several fits
+    histories: list[Any] | None = None  # if they are kept, the `ArrayHistory`s that features were computed from
     _owners: dict[Path, pa.Table] = field(default_factory=dict)
     _answers: dict[str, pa.Table] = field(default_factory=dict)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -162,8 +163,9 @@ def _compute_into(
     in_one_query = by_path.pop(None, [])
     for path, places in by_path.items():
         assert path
-        shared = _shared(examples, path, {i: features[i] for i in places}, backend)
-        for is_shared, some in ((True, shared), (False, [i for i in places if i not in shared])):
+        left = _fill_from_kept(values, examples, path, {i: features[i] for i in places})
+        shared = _shared(examples, path, left, backend) if left else []
+        for is_shared, some in ((True, shared), (False, [i for i in left if i not in shared])):
             if uses_arrays(examples, backend) or (is_shared and examples.session.is_local):
                 _fill(values, examples, path, {i: features[i] for i in some}, is_shared, backend)
             else:
@@ -209,6 +211,29 @@ def _attributes(problem: Problem, features: Iterable[Value]) -> list[Attribute]:
     return list(dict.fromkeys(each for part in parts for each in attributes_of(problem, part)))
 
 
+def _fill_from_kept(values: np.ndarray, examples: Examples, path: Path, features: dict[int, Value]) -> dict[int, Value]:
+    """Returns those that no kept history holds."""
+    for whole, positions in ((examples, slice(None)), *examples.origins()):
+        for history in (each for each in whole.histories or () if each.path == path):
+            held = {i: each for i, each in features.items() if all(map(history.holds, aggregates_in(each)))}
+            for i, column in zip(held, from_history(history, list(held.values())), strict=True):
+                values[i] = column[positions]
+            history.close()
+            features = {i: each for i, each in features.items() if i not in held}
+    return features
+
+
+def keeping_histories(examples: Examples) -> Examples:
+    """For a fit, which asks again about the rows of its features, as for the record of its training."""
+    return replace(examples, histories=[]) if len(examples) <= COSTS.keeping_examples else examples
+
+
+def _keep(examples: Examples, history: History) -> None:
+    if examples.histories is not None and isinstance(history, ArrayHistory):
+        if sum(each.n_bytes for each in (*examples.histories, history)) <= COSTS.kept_joins_memory * budget.memory():
+            examples.histories.append(history)
+
+
 def _fill(
     values: np.ndarray,
     examples: Examples,
@@ -230,6 +255,7 @@ def _fill(
         with closing(open_history(batch, path, attributes, shared, backend, n_bytes)) as history:
             for i, column in zip(features, from_history(history, list(features.values())), strict=True):
                 values[i, slice(None) if batch is examples else some] = column
+        _keep(batch, history)
         if batch is not examples:
             examples.session.drop(batch.relation)
 

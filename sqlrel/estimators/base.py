@@ -12,6 +12,7 @@ from sqlrel import budget
 from sqlrel.checks.audit import trusted_columns
 from sqlrel.compute.examples import require_columns, take_rows
 from sqlrel.compute.shared_joins import with_shared_joins
+from sqlrel.compute.values import keeping_histories
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.budgeted import affordable, budgeted, load_rows
 from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
@@ -99,6 +100,7 @@ class Estimator(Deploying, Listing):
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = with_shared_joins(load_rows(session, problem, take_rows(rows, kept)), self.task.db._engine)
+            examples = keeping_histories(examples)
             entities = repeated_entities(examples)
             labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times(), entities)
             trusted = trusted_columns(problem.schema, self.task.db._settings)

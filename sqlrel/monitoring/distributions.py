@@ -54,7 +54,8 @@ def distributions_of(
 ) -> tuple[Distribution, ...]:
     """`entities` has a number for each example, which those of one entity share."""
     problem = examples.problem
-    if not values or len(np.unique(entities)) < FEWEST_ENTITIES:
+    distinct, entities = np.unique(entities, return_inverse=True)
+    if not values or len(distinct) < FEWEST_ENTITIES:
         return ()
     times = typed_cutoffs(examples) if problem.cutoff else None
     stretches = [] if times is None else _slices(times.rank(method="min") * _N_STRETCHES // (len(times) + 1))
@@ -80,7 +81,8 @@ def _summed_up(
     is_categorical = column.dtype == object
     points = _shared_categories(column, entities) if is_categorical else _round_deciles(column, entities)
     members = memberships(column, points)
-    by_slice = np.array([members[:, mask].mean(axis=1) for mask in (*stretches, *seasons)])
+    slices = np.array([*stretches, *seasons], dtype=float).reshape(-1, len(column))
+    by_slice = slices @ members.T / slices.sum(axis=1, keepdims=True)
     ends = (_brief(by_slice.min(axis=0)), _brief(by_slice.max(axis=0))) if len(by_slice) else ((), ())
     trend = round(float(np.abs(by_slice[len(stretches) - 1] - by_slice[0]).max()), 2) if stretches else 0.0
     return Distribution(value, points, _brief(members.mean(axis=1)), *ends, trend, is_categorical)
@@ -111,7 +113,7 @@ def _round_deciles(column: np.ndarray, entities: np.ndarray) -> tuple[Constant, 
     return tuple(
         point
         for point, (under, at_most) in zip(ordered, sides, strict=True)
-        if min(len(np.unique(owners[side])) for side in (~under, at_most)) >= _SHARING
+        if min(np.count_nonzero(np.bincount(owners[side])) for side in (~under, at_most)) >= _SHARING
     )
 
 

@@ -39,6 +39,16 @@ class ArrayHistory(History):
         self._is_complete = cache(lambda attribute: not np.isnan(rows.column(attribute)).any())
         self._start_timeline(rows, lambda _: rows)
 
+    @property
+    def n_bytes(self) -> int:
+        """With what the timeline holds of each row and example."""
+        return self.rows.values.nbytes + 64 * (len(self.rows) + len(self.owner_of))
+
+    def close(self) -> None:
+        """It can still be asked afterwards."""
+        if self.timeline:
+            self.timeline.spans.cache_clear()
+
     def sample(self, max_rows: int) -> tuple[Rows, np.ndarray]:
         return self.rows, self._sampled_owners(np.diff(self.rows.starts), max_rows)
 
