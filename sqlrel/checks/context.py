@@ -50,6 +50,7 @@ class Scene:
         self.findings: list[Finding] = []
         self.numeric_times: set[tuple[str, str]] = set()
         self.moving: dict[tuple[str, str], bool] = {}  # last-change dates, and whether they are the whole row's
+        self.n_parents: dict[Link, int] = {}  # that a link's sampled rows lead to
         self._samples: dict[str, Sample] = {}
         self._profile = Profile(session)
         types = [table.column(table.time).type for table in schema.tables if table.time]
@@ -177,6 +178,9 @@ class Scene:
 
     def fetch(self, table: Table, query: exp.Query) -> pd.DataFrame:
         return self.session.fetch(query, _context(table)).to_pandas()
+
+    def numbers(self, table: Table, query: exp.Query) -> dict[str, np.ndarray]:
+        return self.session.numbers(query, _context(table))
 
     def n_rows(self, table: Table) -> int:
         return self._profile.n_rows(table)

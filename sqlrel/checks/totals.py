@@ -61,7 +61,7 @@ def check_totals(scene: Scene, table: Table) -> None:
         measures = [each for each in _measures(scene, route) if (dates if each.is_time else numbers)]
         rows = _fetch(scene, table, route, [*numbers, *dates], measures)
         for i, name in enumerate([*numbers, *dates]):
-            _check_column(scene, table, route, name, rows[f"own{i}"].to_numpy(), rows, measures, name in dates)
+            _check_column(scene, table, route, name, rows[f"own{i}"], rows, measures, name in dates)
 
 
 def _routes(scene: Scene, table: Table) -> Iterator[_Route]:
@@ -96,8 +96,10 @@ def _routes(scene: Scene, table: Table) -> Iterator[_Route]:
 
 
 def _n_parents(scene: Scene, link: Link) -> int:
-    rows = scene.sample(scene.schema.table(link.table)).values
-    return len(rows.filter(link.columns).drop_duplicates())
+    if link not in scene.n_parents:
+        rows = scene.sample(scene.schema.table(link.table)).values
+        scene.n_parents[link] = len(rows.filter(link.columns).drop_duplicates())
+    return scene.n_parents[link]
 
 
 def _measures(scene: Scene, route: _Route) -> Iterator[_Measure]:
@@ -111,8 +113,10 @@ def _measures(scene: Scene, route: _Route) -> Iterator[_Measure]:
         and child.key != (column.name,)
     ]
     tests: list[tuple[str, Node | None]] = [("", None)]
-    for column in sorted(columns, key=lambda column: sample[column.name].nunique()):
-        if 1 < len(counts := sample[column.name].value_counts().sort_index()) <= _MOST_VALUES:
+    n_values = {column.name: sample[column.name].nunique() for column in columns}
+    for column in sorted(columns, key=lambda column: n_values[column.name]):
+        if 1 < n_values[column.name] <= _MOST_VALUES and len(tests) <= _MOST_VALUES:
+            counts = sample[column.name].value_counts().sort_index()
             states = counts.sort_values(ascending=False, kind="stable").index[:_MOST_STATES].tolist()
             value = scene.value(child, column.name, route.alias)
             tests += [(f" with some {column.name}", nodes.binary(value, "=", nodes.literal(each))) for each in states]
@@ -131,7 +135,9 @@ def _measures(scene: Scene, route: _Route) -> Iterator[_Measure]:
         yield _Measure(f"total {one} * {other} in {child.name}", "sum", nodes.binary(numbers[one], "*", numbers[other]))
 
 
-def _fetch(scene: Scene, table: Table, route: _Route, names: list[str], measures: list[_Measure]) -> pd.DataFrame:
+def _fetch(
+    scene: Scene, table: Table, route: _Route, names: list[str], measures: list[_Measure]
+) -> dict[str, np.ndarray]:
     """For some rows: these columns, and each measure over all children and over those that are known from the start."""
     look, joins = scene.first_look(table)
     born = scene.number(table, time) if (time := scene.time_of(table)) else nodes.double(nodes.literal(None))
@@ -146,21 +152,24 @@ def _fetch(scene: Scene, table: Table, route: _Route, names: list[str], measures
     per_child = {**keys, **own, "is_early": is_early, **{name: node for node, name in values.items()}}
     read = nodes.columns_of("c", per_child)
 
-    def over(rows: Node, function: str, value: Node) -> Node:
+    def over(rows: Node | None, function: str, value: Node) -> Node:
         parts = (value, read["first"]) if function == "max_by" else (value,)
         return nodes.call(function, *(nodes.when(rows, part) for part in parts))
 
-    columns = {name: nodes.call("min", read[name]) for name in own}
+    columns, copies = {name: nodes.call("min", read[name]) for name in own}, {}
     for i, measure in enumerate(measures):
-        value = read[values[measure.value]]
-        columns[f"all{i}"] = over(nodes.is_known(read["first"]), measure.function, value)
-        columns[f"early{i}"] = over(read["is_early"], measure.function, value)
+        name, reads_time = values[measure.value], measure.is_time or measure.function == "count"
+        is_dated = None if reads_time else nodes.is_known(read["first"])
+        columns[f"all{i}"] = over(is_dated, measure.function, read[name])
+        columns[f"early{i}"] = over(read["is_early"], measure.function, read[name])
         if measure.function != "count":
-            columns[f"first{i}"] = nodes.call("min_by", value, read["first"])
+            columns[f"first_{name}"] = nodes.call("min_by", read[name], read["first"])
+            copies[f"first{i}"] = f"first_{name}"
     fan_out = scene.n_rows(route.child) / max(1, scene.n_rows(table))
     parents = scene.some_rows(table, int(np.clip(_JOINED_ROWS / max(1, fan_out), *_PARENTS)))
     children = nodes.subquery(nodes.select(per_child, parents, joins=[*joins, *route.joins]), "c")
-    return scene.fetch(table, nodes.select(columns, children, group=[read[key] for key in keys])).astype(float)
+    rows = scene.numbers(table, nodes.select(columns, children, group=[read[key] for key in keys]))
+    return rows | {copy: rows[name] for copy, name in copies.items()}
 
 
 def _check_column(
@@ -169,7 +178,7 @@ def _check_column(
     route: _Route,
     name: str,
     own: np.ndarray,
-    rows: pd.DataFrame,
+    rows: dict[str, np.ndarray],
     measures: list[_Measure],
     is_time: bool,
 ) -> None:
@@ -178,13 +187,13 @@ def _check_column(
     for i, measure in enumerate(measures):
         if measure.is_time != is_time or (is_flag and measure.function != "count"):
             continue
-        whole, early = rows[f"all{i}"].to_numpy(), rows[f"early{i}"].to_numpy()
+        whole, early = rows[f"all{i}"], rows[f"early{i}"]
         # Only rows with later children show that those are counted; and a value that children copy is no total.
         telling = np.isfinite(whole) & (whole != early)
         if is_time and np.isnan(own[np.isfinite(whole)]).sum() > len(own[np.isfinite(whole)]) / 100:
             continue  # it is set once, by the row that ends them
         if measure.function != "count":
-            telling &= ~_are_equal(rows[f"first{i}"].to_numpy(), whole, is_time, scene)
+            telling &= ~_are_equal(rows[f"first{i}"], whole, is_time, scene)
         if is_flag:
             is_set_later = ((early == 0) & (whole > 0) & (own == 1)).any()
             telling, whole = np.isfinite(own) & is_set_later, np.minimum(whole, 1)
@@ -194,7 +203,7 @@ def _check_column(
     evidence = (
         f"{'follows from' if is_flag else 'equals'} the {words}, over all time, in {share(best)} of the rows checked"
     )
-    first = rows["first"].to_numpy()
+    first = rows["first"]
     if best and is_time:
         leave_out_last_change(scene, table, name, evidence, is_of_row=False)
     elif best:
@@ -229,7 +238,7 @@ def check_guessed_time(scene: Scene, table: Table) -> None:
     if scene.sample(table).values[time].nunique() < 2:
         return  # the date of a snapshot
     for route in (route for route in _routes(scene, table) if route.is_direct):
-        both = _fetch(scene, table, route, [], []).dropna()
+        both = pd.DataFrame(_fetch(scene, table, route, [], [])).dropna()
         span = np.ptp(both.to_numpy()) if len(both) >= _FEWEST_DATED else math.inf
         early = (both["born"] - both["first"] > max(span / 20, DAY * scene.is_calendar)).sum() / max(1, len(both))
         if early < _EARLY_CHILDREN:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
@@ -49,6 +50,10 @@ class Session(ABC):
         rows = self.fetch(nodes.union_all(numbered))
         parts = rows["part"].to_numpy()
         return [rows.filter(parts == i).drop_columns("part") for i in range(len(queries))]
+
+    def numbers(self, query: exp.Query, context: str) -> dict[str, np.ndarray]:
+        """A small result as doubles, with NaN for NULL."""
+        return {name: column.to_numpy(dtype=float) for name, column in self.fetch(query, context).to_pandas().items()}
 
     def counts(self, questions: Sequence[Count]) -> list[int]:
         """Where queries are slow to start, these are asked together."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
@@ -95,6 +96,11 @@ class Session(base.Session):
 
     def rows(self, query: exp.Query, context: str = "A query failed") -> list[tuple[Any, ...]]:
         return self._ask(query, context, lambda text: self.connection.execute(text).fetchall())
+
+    def numbers(self, query: exp.Query, context: str) -> dict[str, np.ndarray]:
+        """Unlike `fetch`, this binds the query only once."""
+        columns = self._ask(query, context, lambda text: self.connection.execute(text).fetchnumpy())
+        return {name: np.ma.filled(column.astype(float), np.nan) for name, column in columns.items()}
 
     def materialise(self, query: exp.Query, context: str = "A query failed") -> str:
         name = self._temporary_name()
