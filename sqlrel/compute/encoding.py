@@ -15,4 +15,4 @@ def encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     places = np.full(len(order) + 1, -1, dtype=np.int32)
     places[order] = np.arange(len(order))
     indices = coded.indices.cast(pa.int32()).fill_null(len(order)) if coded.null_count else coded.indices
-    return coded.dictionary.take(order), places.take(indices.to_numpy())
+    return coded.dictionary.take(order), pc.take(places, indices, boundscheck=False).to_numpy()

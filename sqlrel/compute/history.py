@@ -71,7 +71,8 @@ class ArrayArithmetic:
     def ratio(self, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             quotient = numerator / denominator
-        np.copyto(quotient, np.nan, where=denominator == 0)
+        # 0 / 0 is NaN already, and a mask that is seldom true is much faster.
+        np.copyto(quotient, np.nan, where=np.isinf(quotient) & (denominator == 0))
         return quotient
 
     def less_one(self, value: np.ndarray) -> np.ndarray:

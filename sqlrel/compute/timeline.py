@@ -62,7 +62,12 @@ class Timeline:
             if ((first := self._passed(instants, self._first)) > self._first).any()
         }
         self._visible = self._without_own_rows((np.arange(len(rows)), self._first, self._owners[rows.owners + 1]))
-        self.spans = lru_cache(maxsize=int(np.clip(1e7 // (len(rows) + 1), 2, 256)))(self._spans)
+        n_cached = int(np.clip(1e7 // (len(rows) + 1), 2, 256))
+        self.spans, self._border = lru_cache(n_cached)(self._spans), lru_cache(n_cached // 4)(self._border_of)
+
+    def free_caches(self) -> None:
+        self.spans.cache_clear()
+        self._border.cache_clear()
 
     def decides(self, condition: Condition) -> bool:
         """Whether a row meets the condition for some examples only, and not just because its value comes late."""
@@ -135,7 +140,9 @@ class Timeline:
         return pieces
 
     def _spans(self, timing: Timing) -> Spans:
-        conditions = sorted((each for each in timing if isinstance(each, Condition)), key=repr)
+        conditions = [each for each in timing if isinstance(each, Condition)]
+        # The order of comparisons with the example decides that of the groups, and so how sums round.
+        conditions.sort(key=lambda each: repr(each) if comparison_of(each.attribute) else "")
         rows, first, end = self._visible
         for _, test in conditions:
             if isinstance(test.value, Recency):
@@ -173,15 +180,17 @@ class Timeline:
 
     def _narrowed(self, condition: Condition, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
         (rows, first, end), attribute, test = pieces, condition.attribute, condition.test
-        values = self._values_of(attribute).column(attribute)
-        is_missing = np.isnan(values[rows])
+        is_missing = np.isnan(self._values_of(attribute).column(attribute))[rows]
         if test.operator == "missing":
             return first, np.where(is_missing, end, np.minimum(end, self._late.get(attribute, self._first)[rows]))
         or_equal = test.operator == "within" and self._problem.inclusive
-        by_day, age = self._query.by_day[attribute], float(test.operand)  # type: ignore[arg-type]
-        border = self._older_than(values, by_day, self.unit(attribute), age, or_equal)[rows]
+        border = self._border(attribute, float(test.operand), or_equal)[rows]  # type: ignore[arg-type]
         first, end = (np.maximum(first, border), end) if test.operator == ">" else (first, np.minimum(end, border))
         return first, np.where(is_missing, first, end)
+
+    def _border_of(self, attribute: Attribute, age: float, or_equal: bool) -> np.ndarray:
+        values = self._values_of(attribute).column(attribute)
+        return self._older_than(values, self._query.by_day[attribute], self.unit(attribute), age, or_equal)
 
     def _last_rows(self, k: int) -> Pieces:
         rows, first, end = self._visible

@@ -228,10 +228,11 @@ def keeping_histories(examples: Examples) -> Examples:
     return replace(examples, histories=[]) if len(examples) <= COSTS.keeping_examples else examples
 
 
-def _keep(examples: Examples, history: History) -> None:
+def _kept(examples: Examples, history: History) -> History:
     if examples.histories is not None and isinstance(history, ArrayHistory):
         if sum(each.n_bytes for each in (*examples.histories, history)) <= COSTS.kept_joins_memory * budget.memory():
             examples.histories.append(history)
+    return history
 
 
 def _fill(
@@ -242,20 +243,31 @@ def _fill(
     shared: bool,
     backend: str,
 ) -> None:
-    """Takes as many owners at a time as fit in memory. One that is too large alone stays in the engine."""
     if not features:
         return
-    attributes = _attributes(examples.problem, features.values())
+    for some, history in _histories(examples, path, _attributes(examples.problem, features.values()), shared, backend):
+        with closing(history):
+            for i, column in zip(features, from_history(history, list(features.values())), strict=True):
+                values[i, some] = column
+
+
+def _histories(
+    examples: Examples, path: Path, attributes: Sequence[Attribute], shared: bool, backend: str
+) -> Iterator[tuple[np.ndarray | slice, History]]:
+    """Takes as many owners at a time as fit in memory. One that is too large alone stays in the engine."""
+    if not uses_arrays(examples, backend):
+        yield slice(None), GroupedHistory(examples, path, attributes, shared)
+        return
     n_bytes = min(COSTS.rows_memory * budget.memory(), _MAX_ROWS_BYTES)
     room = max_rows(n_bytes, len(attributes))
-    # Few examples seldom have too many rows, and counting those first would cost more than it saves.
-    is_split = uses_arrays(examples, backend) and len(examples) * 200 > room
-    for some in _by_owner(examples, path, attributes, shared, room) if is_split else [np.arange(len(examples))]:
+    # These seldom have too many rows, and counting those first would cost more than it saves.
+    if len(examples) * (1 if shared else 200) <= room:
+        with suppress(TooManyRows):
+            yield slice(None), _kept(examples, ArrayHistory(examples, path, attributes, shared, room))
+            return
+    for some in _by_owner(examples, path, attributes, shared, room):
         batch = examples.take(some)
-        with closing(open_history(batch, path, attributes, shared, backend, n_bytes)) as history:
-            for i, column in zip(features, from_history(history, list(features.values())), strict=True):
-                values[i, slice(None) if batch is examples else some] = column
-        _keep(batch, history)
+        yield some, _kept(batch, open_history(batch, path, attributes, shared, backend, n_bytes))
         if batch is not examples:
             examples.session.drop(batch.relation)
 
