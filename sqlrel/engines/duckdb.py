@@ -187,8 +187,8 @@ def _empty_database(limits: Mapping[str, str]) -> Iterator[Connection]:
     """To attach a file to. Starting one takes as long as dozens of small queries, so the last serves again."""
     settings = (os.getpid(), frozenset(limits.items()))
     with ScratchFolder() as scratch, ExitStack() as closing:
-        database, threads = _spare.pop(settings, None) or (_new_database(limits, scratch), 0)
-        closing.enter_context(database)
+        database, threads = _spare.pop(settings, (None, 0))
+        database = closing.enter_context(database or _new_database(limits, scratch))
         threads = threads or Session(database).budget().threads
         spill = to_text(nodes.literal(str(scratch.path)))
         database.execute(f"SET threads = {threads}; RESET async_threads; SET temp_directory = {spill}")
