@@ -16,8 +16,6 @@ from benchmarks.processes import Result, RunFailed, measure, measure_sqlrel, pee
 from benchmarks.shops import positive
 from benchmarks.tasks import DATA, TASKS
 
-# It runs for minutes on the flights, and then fails. The others' schema files have a horizon, which it cannot read.
-BEYOND_THE_RELEASE = {"nycflights13", "retail-demand", "bitcoin", "effort", "housing", "inspections"}
 TITLES = ("Mean", "Each seed", "Features", "Top ten's correlation", "CPU s", "Peak MB")
 BASELINE_TITLES = ("Baseline", "Its features", "Its CPU s", "Its peak MB")
 
@@ -67,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
                 baseline = baseline_figures(name)
             except RunFailed as error:
                 failures.append(f"The baseline on {name}: {error}.")
-        for code in ("current", "release") if options.release and name not in BEYOND_THE_RELEASE else ("current",):
+        for code in ("current", "release") if options.release else ("current",):
             try:
                 results = run_seeds(name, options.learner, options.seeds, code == "release")
             except RunFailed as error:

@@ -1,6 +1,6 @@
 """What each construct of the language is worth: `python -m benchmarks.constructs`.
 
-One search per task finds the candidates. The model is then chosen and fitted again without those of one construct.
+The search finds the same candidates each time, and the model is chosen and fitted without those of one construct.
 It is scored on the validation rows or, where a task has none, on a third of the first training rows. A cell has the
 score lost, and is empty if the full model does not use the construct.
 """
@@ -8,7 +8,6 @@ score lost, and is empty if the full model does not use the construct.
 import argparse
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -19,10 +18,10 @@ from benchmarks.markdown import header, row
 from benchmarks.shops import positive
 from benchmarks.tasks import TASKS, PublicTask, open_task
 from sqlrel import SqlrelWarning
-from sqlrel.estimators import small_model
 from sqlrel.language import terms
-from sqlrel.learners.pruning import choose_model
-from sqlrel.trees.boosting import fit_boosting
+from sqlrel.search import fit
+from sqlrel.search.sizing import choose_features
+from sqlrel.trees.block import Block
 from tests.learners.planted import earlier_window, one_against_the_other
 
 
@@ -61,6 +60,7 @@ CONSTRUCTS: dict[str, Callable[[terms.Value], bool]] = {
     "Gaps": _with_function("gap", "overdue"),
     "Decay": _has(terms.Decay),
     "Earlier windows": _has_earlier_window,
+    "Seasons": _has(terms.Season),
 }
 
 
@@ -88,19 +88,17 @@ def scores(public: PublicTask, seed: int) -> list[float]:
     """The full model's score, and the loss without each construct."""
     training, validation = validation_split(public, seed)
     model: Any = make_model("boosting", public.task, public.metric == "MAE", random_state=seed)
-    with patch.object(small_model, "choose_model", wraps=choose_model) as chosen:
-        model.fit(public.X[training], public.y[training])
-    (pool, labels, splits, loss, params, most, _), used = chosen.call_args.args, model.features_
 
     def without(is_of: Callable[[terms.Value], bool]) -> float:
-        rest = pool.only(np.flatnonzero([not is_of(pool.feature(column)) for column in range(len(pool))]))
-        choice = choose_model(rest, labels, splits, loss, params, most, random := np.random.default_rng(seed))
-        ensemble = fit_boosting(choice.pool, choice.labels, loss, choice.params, choice.n_rounds, random)
-        model._adopt(replace(model._fitted(), ensemble=ensemble))
+        def choose_among_the_rest(candidates: Block, *given: Any) -> tuple[Block, int, int]:
+            rest = np.flatnonzero([not is_of(candidates.feature(i)) for i in range(len(candidates))])
+            return choose_features(candidates.take(rest), *given)
+
+        with patch.object(fit, "choose_features", choose_among_the_rest):
+            model.fit(public.X[training], public.y[training])
         return public.score(model, validation)
 
-    # Of very many examples the pool holds a sample, so the full model is chosen again from that too.
-    full, sign = without(lambda _: False), -1 if public.metric == "MAE" else 1
+    full, sign, used = without(lambda _: False), -1 if public.metric == "MAE" else 1, model.features_
     return [full, *(sign * (full - without(each)) if any(map(each, used)) else np.nan for each in CONSTRUCTS.values())]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.tasks import ROOT
 
 ENVIRONMENTS = Path(os.environ.get("SQLREL_PEERS", ROOT / "build" / "peers"))
-RELEASE = "a4d871fbb9a195385435baed5e990b32050f9c0c"
+RELEASE = "20d1b2dcbf27b3c00ad210b4eabc10a426003b1e"
 PINS = {
     "featuretools": ("featuretools==1.31.0", "pandas==2.3.3", "setuptools==80.10.2", "lightgbm", "pyarrow"),
     "khiops": ("khiops==11.0.1.1", "khiops-core==11.0.1", "scikit-learn==1.8.0", "pyarrow"),

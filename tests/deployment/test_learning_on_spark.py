@@ -7,7 +7,6 @@ import threading
 import time
 from datetime import UTC, datetime
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from sqlglot import exp
@@ -18,13 +17,10 @@ from sqlrel.compute.examples import load_examples
 from sqlrel.engines import spark
 from sqlrel.language.bias import Bias
 from sqlrel.language.terms import Step, over
-from sqlrel.learners.worth import residuals
 from sqlrel.search.plan import plan_paths
-from sqlrel.search.probe import Judge, Probe
 from sqlrel.search.space import Space
 from sqlrel.sql import nodes
 from sqlrel.task import read_examples
-from sqlrel.trees.gain import gain_about
 from tests.deployment.engines import ZONE
 from tests.estimators.support import given, stump
 from tests.extent import IS_FULL
@@ -177,12 +173,11 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
     engine.load({name: world.arrow(name) for name in world.problem.schema.table_names})
     configure(monkeypatch, **(SHARE_ALL if shared else {}))
     local, rows = at_many_cutoffs(world)
-    everyone, bias = np.arange(len(rows)), Bias(max_depth=2 if IS_FULL else 1)
-    probe = Probe(local, everyone, None, bias, Judge(gain_about, residuals))
-    plan = plan_paths(local, bias, probe)  # on DuckDB, as each of its many queries would take Spark a second
+    bias = Bias(max_depth=2 if IS_FULL else 1)
+    plan = plan_paths(local, bias)  # on DuckDB, as each of its many queries would take Spark a second
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(1, len(plan.paths))))
     with spark.Engine(engine.place, {}).session() as session:
-        space = Space(load_examples(session, world.problem, local.rows), everyone, bias, plan, probe, "sql", None)
+        space = Space(load_examples(session, world.problem, local.rows), bias, plan, "sql")
         summaries = [space.summaries.feature(i) for i in range(len(space.summaries))]
         parents = rng.sample(summaries, min(6, len(summaries))) + [over(path, "instances") for path in space.paths]
         refined = [*space.refine(parents), *space.refine(parents, only_time=True)]
