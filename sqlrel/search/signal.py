@@ -17,7 +17,10 @@ _SHUFFLES, _FOLDS = 40, 3
 
 def has_signal(pool: Pool, labels: Labels) -> bool:
     """Numbers count by their ranks, so that one huge value can neither make a signal nor hide one."""
-    ranked = Labels(tamed(labels.targets), np.ones(len(labels)), entities=labels.entities)
+    targets = tamed(labels.targets)
+    if np.ptp(labels.weights):  # a heavier example lies further from the mean, so that shuffles carry its weight along
+        targets = targets.mean(axis=0) + labels.weights[:, None] * (targets - np.average(targets, 0, labels.weights))
+    ranked = Labels(targets, np.ones(len(labels)), entities=labels.entities)
     return bool(len(pool)) and (_beats_shuffles(pool, ranked) or _predicts_other_folds(pool, ranked))
 
 
