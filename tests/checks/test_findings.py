@@ -98,7 +98,7 @@ def test_a_fix_is_toml_whatever_the_names():
     assert tomllib.loads(setting(name, "late", {name: [name]})) == {"tables": {name: {"late": {name: [name]}}}}
 
 
-def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_names_the_leak(tmp_path):
+def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_says_it_is_unchecked(tmp_path):
     tables, _ = last_change(np.random.default_rng(0))
     task = open_task(tables, tmp_path, LINKED + 'trusted = ["x"]')
     X, y = task.examples()
@@ -107,5 +107,6 @@ def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_names_the
     model.save(tmp_path / "old.json")
     old = sqlrel.load(tmp_path / "old.json", open_task(tables, tmp_path, LINKED).db)
     assert (old.predict_proba(X) == model.predict_proba(X)).all()
-    with pytest.warns(sqlrel.SqlrelWarning, match=r"The model reads fact\.x, which may leak"):
+    with pytest.warns(sqlrel.SqlrelWarning, match="stores no checks for leaks. Learn the model again"):
         sqlrel.write_report(old, tmp_path / "old.html", refit=False)
+    assert "did not keep what its checks found" in (tmp_path / "old.html").read_text("utf-8")

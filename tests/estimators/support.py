@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -11,6 +12,8 @@ import sqlrel
 from examples.shop import SCHEMA, generate_shop, write_shop
 from sqlrel.language.terms import Attribute, Condition, Field, Step, over
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.search import fit
+from sqlrel.search.plain import plain_features
 
 CLASSES, THREE_CLASSES, NUMBER = "churned", "mood", "spend"
 SHOP_SCHEMA = SCHEMA.replace('cutoff = "as_of"', 'cutoff = "as_of"\noutcome = ["churned", "mood", "spend"]')
@@ -49,9 +52,22 @@ def stump(task):
     return fitted(task, n_estimators=1, max_features=1.0, bootstrap=False)
 
 
+def offered(task, X, y, **options):
+    """The plain features that a search ranks, and those that it ends with."""
+    plain = []
+
+    def noted(space):
+        for block in plain_features(space):
+            plain.extend(map(block.feature, range(len(block))))
+            yield block
+
+    with patch.object(fit, "plain_features", noted):
+        return [*small("FeatureLearner", task, n_features=200, **options).fit(X, y).features_, *plain]
+
+
 def all_features(task, **options):
     """The wording of many features that the search can reach, for checking what it cannot."""
-    return "\n".join(map(str, fitted(task, "FeatureLearner", n_features=200, **options).features_))
+    return "\n".join(map(str, offered(task, *task.examples(), **options)))
 
 
 def write_small_shop(folder, *changes, n_cutoffs=2):

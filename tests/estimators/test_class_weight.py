@@ -60,7 +60,7 @@ def test_it_survives_a_clone_and_a_file(world, class_weight, tmp_path):
     task, rows = world
     model = clone(make(world, class_weight)).fit(rows, rows.rare)
     model.save(path := tmp_path / "model.json")
-    assert ("class_weight" in json.loads(path.read_text())["options"]) == (class_weight is not None)
+    assert (json.loads(path.read_text())["options"]["class_weight"] is None) == (class_weight is None)
     again = clone(sqlrel.load(path, task.db))
     assert again.class_weight == class_weight
     np.testing.assert_array_equal(again.fit(rows, rows.rare).predict_proba(rows), model.predict_proba(rows))

@@ -15,6 +15,7 @@ from tests.estimators.support import (
     count_of,
     fitted,
     given,
+    offered,
     run_sql,
     stump,
     warnings_given,
@@ -92,8 +93,8 @@ def test_without_a_table_the_choices_are_listed(make_db):
 def test_the_outcome_is_hidden_on_every_row_even_if_x_holds_it(make_db):
     task = Task(make_db(BANK, LOANS)[1])
     X, y = task.examples()
-    model = sqlrel.FeatureLearner(task, n_features=200, random_state=0).fit(X.assign(status=y.map(str)), y)
-    assert "other loans" in model.to_text() and "status" not in model.to_text()
+    wording = "\n".join(map(str, offered(task, X.assign(status=y.map(str)), y, max_depth=3)))
+    assert "other loans" in wording and "status" not in wording
     assert not any("status" in str(rule) for rule in sqlrel.mine_rules(task, 1, 1))
 
 
@@ -137,15 +138,21 @@ def test_a_view_whose_target_hides_a_history_says_so(make_db, label, hidden):
         Task(make_db(BANK + view, LOANS)[1], "example", "y", "moment")
 
 
-def test_a_late_outcome_is_read_on_other_rows_once_known_and_never_on_its_own(make_db):
-    _, db = make_db(BANK + "UPDATE loan SET ended = day - 1 WHERE id = 48", LOANS + 'late = { status = "ended" }')
-    task = Task(db)
-    X, _ = task.examples()
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_a_late_outcome_is_read_on_other_rows_once_known_and_never_on_its_own(make_db, inclusive):
+    def with_status(status):
+        change = f"UPDATE loan SET ended = day - 1, status = '{status}' WHERE id = 48"
+        return Task(make_db(BANK + change, LOANS + 'late = { status = "ended" }')[1], inclusive=inclusive)
+
+    task = with_status("bad")
+    X, y = task.examples()
     known_bad = given(task, count_of(task, *OTHER_LOANS, where=[Test(Field("status"), "=", "bad")]))
     # Account 0 borrows every 120 days, and each outcome is known 151 days later.
     assert known_bad.transform(X[X.account == 0]).iloc[:, 0].tolist() == [0, 0, 1, 2, 3]
-    about_status = [line for line in all_features(task).splitlines() if "status" in line]
-    assert about_status and all("other loans" in line for line in about_status)
+    about_status = [each for each in dict.fromkeys(offered(task, X, y)) if "status" in str(each)]
+    assert any("other loans" in str(each) for each in about_status)
+    if_bad, if_good = (given(each, *about_status).transform(X[X.id == 48]) for each in (task, with_status("good")))
+    pd.testing.assert_frame_equal(if_bad, if_good)
 
 
 def test_without_a_cutoff_a_late_outcome_stays_hidden(make_db):

@@ -18,16 +18,16 @@ QUICK = {"n_estimators": 1, "max_tree_depth": 2, "aggregates": "simple", "backen
 
 
 def test_each_period_has_the_score_of_its_own_examples_at_the_model_s_threshold(churn):
-    model = churn.model(threshold=0.3)
+    model = churn.model(threshold=0.15)
     checkup = sqlrel.monitor(model)
     assert [each.name for each in checkup.periods] == [TRAINED, "2023-09-28", "2023-10-28", "2023-11-27"]
     assert not checkup.findings
     X, y = sqlrel.Task(model.task.db, cutoffs=["2023-09-28"]).examples()
     chances, period = model.predict_proba(X)[:, 1], checkup.periods[1]
-    assert ((chances >= 0.3) != (chances >= 0.5)).any()
+    assert ((chances >= 0.15) != (chances >= 0.5)).any()
     expected = {"roc_auc": metrics.roc_auc_score(y, chances)}
     expected |= {
-        name: getattr(metrics, f"{name}_score")(y, chances >= 0.3) for name in ("accuracy", "precision", "recall")
+        name: getattr(metrics, f"{name}_score")(y, chances >= 0.15) for name in ("accuracy", "precision", "recall")
     }
     assert {name: period.scores[name] for name in expected} == pytest.approx(expected)
     assert (period.n_examples, period.actual, period.predicted) == pytest.approx((len(y), y.mean(), chances.mean()))

@@ -58,7 +58,7 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
     ],
 )
 def test_given_the_labels_another_future_gives_the_same_model(name, target, tmp_path, monkeypatch):
-    configure(monkeypatch, min_signal=-1e9)  # the market is random, and an empty model would prove nothing
+    configure(monkeypatch, signal=-1e9)  # the market is random, and an empty model would prove nothing
     twin = Twin(make_market(0, n_customers=40, n_sales=600), target, "7 days", where="count(sale.*) > 1")
     cutoffs = [moment("date", day) for day in range(60, 151, 15)]
     task, other = (task_of(each, cutoffs=cutoffs) for each in (twin, with_another_future(twin, cutoffs[-1], 0)))
