@@ -51,7 +51,7 @@ def test_the_database_has_every_row_and_key_and_the_links_that_hold(name, tmp_pa
         for wanted in ("PRIMARY KEY", "FOREIGN KEY")
     )
     tables = tomllib.loads((SCHEMAS / f"{name}.toml").read_text())["tables"]
-    assert keys == {f"{table}.{joined(entry['key'])}" for table, entry in tables.items() if "key" in entry}
+    assert keys == {f"{table}.{joined(entry['key'])}" for table, entry in tables.items() if entry.get("key")}
     stated = {f"{table}.{joined(link['columns'])}" for table, entry in tables.items() for link in entry["links"]}
     assert links == stated - UNDECLARED[name]
 
