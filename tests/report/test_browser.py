@@ -162,7 +162,7 @@ def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task
 
 
 def test_a_model_of_one_feature_is_not_compared_with_itself(small_shop, shown):
-    model = fitted(open_task(*small_shop, NUMBER), "BoostedTreesRegressor")
+    model = fitted(open_task(*small_shop, NUMBER), "BoostedTreesRegressor", n_features=1)
     assert len(model.features_) == 1
     result = shown(model, folds=2).text(".result")
     assert "for guessing" in result and "best simple rule" not in result
