@@ -1,6 +1,7 @@
 """What a model stores of its training."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import sqlrel
 from sqlrel import SqlrelError
+from sqlrel.compute import values as computing
+from sqlrel.compute.arrays import history
 from sqlrel.models.file import read_model, write_model
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.monitoring import distributions
@@ -106,3 +109,19 @@ def test_any_features_can_be_recorded_and_do_not_drift_from_their_own_record(see
     model = read_model(tmp_path / "model.json")
     assert training.distributions and model.training == training
     assert compare(model, Reference(training.distributions, 2000, 0), examples) == ([], [])
+
+
+def test_the_record_is_the_same_from_the_fits_own_histories_with_fewer_joins(churn, monkeypatch):
+    task, joined, join = churn.model(*churn.earlier).task, [], history.join_rows
+    monkeypatch.setattr(history, "join_rows", lambda *given: joined.append(given[1]) or join(*given))
+    X, y = task.examples()
+
+    def record_and_joins():
+        joined.clear()
+        model = sqlrel.BoostedTreesClassifier(task, search_examples=len(X) // 2, random_state=0).fit(X, y)
+        return model._model.training.distributions, len(joined)
+
+    reused, n_with_kept = record_and_joins()
+    monkeypatch.setattr(computing, "COSTS", replace(computing.COSTS, keeping_examples=0))
+    afresh, n_without = record_and_joins()
+    assert reused and reused == afresh and n_with_kept < n_without

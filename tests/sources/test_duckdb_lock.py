@@ -63,3 +63,30 @@ def test_the_lock_of_the_users_own_connection_is_kept(path, try_writing):
     with duckdb.connect(path):
         sqlrel.connect(path)
         assert try_writing(path) == "refused"
+
+
+def test_a_session_starts_afresh_after_one_that_spilled_or_did_not(path, no_leftovers):
+    engine, budgets = sqlrel.connect(path, threads=2, memory_limit="60MB")._engine, set()
+    for n_rows in (10, 6_000_000, 6_000_000, 10):
+        with engine.session() as session:
+            budgets.add(session.budget())
+            session.connection.execute(f"CREATE TEMPORARY TABLE made AS SELECT hash(range) FROM range({n_rows})")
+            assert bool(list(no_leftovers.glob("sqlrel-*/*"))) == (n_rows > 10)
+        assert not list(no_leftovers.iterdir())
+    assert [each.threads for each in budgets] == [2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_no_thread_of_duckdb_outlasts_a_call(path):
+    script = """
+import os, sys, time
+from pathlib import Path
+from sqlrel.engines.duckdb import file_engine
+before = len(os.listdir("/proc/self/task"))
+engine = file_engine(Path(sys.argv[1]), {"threads": "4"})
+with engine.session():
+    assert len(os.listdir("/proc/self/task")) > before
+time.sleep(0.2)
+assert len(os.listdir("/proc/self/task")) <= before
+"""
+    assert not Popen([sys.executable, "-c", script, path]).wait()
