@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlrel import kernels
+from sqlrel import budget, kernels
 from sqlrel.compute.instants import hidden_until
 from sqlrel.compute.rows import Rows, sort_by_group
 from sqlrel.compute.sweep import Spans, ranges
@@ -62,12 +62,8 @@ class Timeline:
             if ((first := self._passed(instants, self._first)) > self._first).any()
         }
         self._visible = self._without_own_rows((np.arange(len(rows)), self._first, self._owners[rows.owners + 1]))
-        n_cached = int(np.clip(1e7 // (len(rows) + 1), 2, 256))
-        self.spans, self._border = lru_cache(n_cached)(self._spans), lru_cache(n_cached // 4)(self._border_of)
-
-    def free_caches(self) -> None:
-        self.spans.cache_clear()
-        self._border.cache_clear()
+        cached_rows = min(1e7, budget.memory() / 400)
+        self.spans = lru_cache(maxsize=int(np.clip(cached_rows // (len(rows) + 1), 2, 256)))(self._spans)
 
     def decides(self, condition: Condition) -> bool:
         """Whether a row meets the condition for some examples only, and not just because its value comes late."""
@@ -180,17 +176,15 @@ class Timeline:
 
     def _narrowed(self, condition: Condition, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
         (rows, first, end), attribute, test = pieces, condition.attribute, condition.test
-        is_missing = np.isnan(self._values_of(attribute).column(attribute))[rows]
+        values = self._values_of(attribute).column(attribute)
+        is_missing = np.isnan(values)[rows]
         if test.operator == "missing":
             return first, np.where(is_missing, end, np.minimum(end, self._late.get(attribute, self._first)[rows]))
         or_equal = test.operator == "within" and self._problem.inclusive
-        border = self._border(attribute, float(test.operand), or_equal)[rows]  # type: ignore[arg-type]
+        by_day, age = self._query.by_day[attribute], float(test.operand)  # type: ignore[arg-type]
+        border = self._older_than(values, by_day, self.unit(attribute), age, or_equal)[rows]
         first, end = (np.maximum(first, border), end) if test.operator == ">" else (first, np.minimum(end, border))
         return first, np.where(is_missing, first, end)
-
-    def _border_of(self, attribute: Attribute, age: float, or_equal: bool) -> np.ndarray:
-        values = self._values_of(attribute).column(attribute)
-        return self._older_than(values, self._query.by_day[attribute], self.unit(attribute), age, or_equal)
 
     def _last_rows(self, k: int) -> Pieces:
         rows, first, end = self._visible

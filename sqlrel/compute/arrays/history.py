@@ -47,7 +47,7 @@ class ArrayHistory(History):
     def close(self) -> None:
         """It can still be asked afterwards."""
         if self.timeline:
-            self.timeline.free_caches()
+            self.timeline.spans.cache_clear()
 
     def sample(self, max_rows: int) -> tuple[Rows, np.ndarray]:
         return self.rows, self._sampled_owners(np.diff(self.rows.starts), max_rows)
