@@ -230,7 +230,8 @@ def keeping_histories(examples: Examples) -> Examples:
 
 def _kept(examples: Examples, history: History) -> History:
     if examples.histories is not None and isinstance(history, ArrayHistory):
-        if sum(each.n_bytes for each in (*examples.histories, history)) <= COSTS.kept_joins_memory * budget.memory():
+        n_bytes = sum(each.n_bytes for each in (*examples.histories, history))
+        if n_bytes <= COSTS.kept_joins_memory * budget.memory():
             examples.histories.append(history)
     return history
 
