@@ -179,7 +179,8 @@ class GroupedHistory(History):
             return batch  # those give values, whose types differ
         for other in (each for each in waiting if each != asked):
             fits = len(batch) < _PASSES_PER_QUERY and sum(map(_width, [*batch, other])) <= room
-            batch += [other] * (fits and [each.statistic for each in other.tallies] == statistics)
+            if fits and [each.statistic for each in other.tallies] == statistics:
+                batch.append(other)
         return batch
 
     def _as_cells(

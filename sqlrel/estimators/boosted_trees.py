@@ -30,7 +30,7 @@ class _BoostedTrees(Estimator):
     _: KW_ONLY
     n_estimators: int | None = None
     learning_rate: float | None = None
-    n_features: int = 250
+    n_features: int = 60
     max_depth: int = 3
     max_tree_depth: int | None = None
     min_samples_leaf: int | None = None

@@ -483,7 +483,11 @@ def length_of(value: Value) -> int:
     if (aggregate := next(aggregates_in(value), None)) is None:
         return 0
     parts = [test.value for _, test in aggregate.conditions] + ([] if aggregate.of is None else [aggregate.of])
-    return isinstance(value, Ratio) + sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
+    first = aggregate.path[0]
+    n_unlinked = first.is_match + (first.is_match and not first.shared)  # rows that no link leads to, or even all rows
+    return (
+        n_unlinked + isinstance(value, Ratio) + sum(1 + isinstance(part, Aggregate) + length_of(part) for part in parts)
+    )
 
 
 def _spelled(term: object) -> str:

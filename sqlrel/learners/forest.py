@@ -100,7 +100,7 @@ def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
     links = [over(path, "exists") for path in space.paths]
     columns = [np.arange(len(pool)), pool.add(space.direct), pool.add(space.evaluate(links))]
     if aggregates != "none":
-        columns.append(pool.add(space.summaries))
+        columns.append(pool.add(space.evaluate([each for path in space.paths for each in space.summaries_of(path)])))
     counts = [over(path) for path in space.paths] if aggregates == "refined" else []
     columns += map(pool.add, in_time(space.refine([*links, *counts])))
     if aggregates == "refined" and space.bias.rich:

@@ -33,7 +33,7 @@ def choose_attributes(
         tiers[() if is_needed else tier].append(each)
     tested = tiers.pop((), [])
     if bias.rich and size.reach is not Reach.CHAIN:
-        tested += _arithmetic(problem, path, tested)
+        tested += _arithmetic(problem, path, size.reach)
         tested += [Attribute(len(path) - 1, each) for each in _roll_ups(problem, path, kinds) if bias.nested]
     is_large = is_match or size.per_example * len(examples) >= COSTS.shared_rows
     is_shared = is_match or (is_large and examples.sharing(path) >= COSTS.shared_cutoffs)
@@ -71,7 +71,7 @@ def _is_ordered_comparison(attribute: Attribute) -> bool:
     return isinstance(attribute.value, Holds) and attribute.value.test.operator != "="
 
 
-def _arithmetic(problem: Problem, path: Path, tested: list[Attribute]) -> list[Attribute]:
+def _arithmetic(problem: Problem, path: Path, reach: Reach) -> list[Attribute]:
     """Within the path's last row, where there are few ways to combine its columns."""
     table, last = path[-1].target, len(path) - 1
     near = refinement.row_values(problem, path, 1)
@@ -82,7 +82,7 @@ def _arithmetic(problem: Problem, path: Path, tested: list[Attribute]) -> list[A
     looked_up = [
         each for each in near if isinstance(each, Field) and each.via and not is_category(problem, table, each)
     ]
-    products = row_arithmetic(numbers, "*") or row_arithmetic([*numbers, *looked_up], "*")
+    products = row_arithmetic(numbers, "*") or row_arithmetic([*numbers, *looked_up] * (reach is Reach.OWN), "*")
     found = (some for some in (outcomes or products, durations(problem, table, near)) if len(some) <= LIMITS.formulas)
     return [Attribute(last, each) for some in found for each in some]
 
@@ -101,4 +101,4 @@ def _roll_ups(problem: Problem, path: Path, kinds: Kinds) -> Iterator[Aggregate]
             measures: list[Value] = [*numbers, *products] if len(products) <= LIMITS.formulas else []
             yield count
             yield from (replace(count, function="sum", of=each) for each in measures)
-            yield from (count.where(Condition(0, test)) for test in kinds.get(step.link, ()))
+            yield from (over((step,), "exists").where(Condition(0, test)) for test in kinds.get(step.link, ()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from sqlrel.language.terms import Attribute, Condition, Constant, Contains, Path, Test, Value, Words, over
+from sqlrel.language.terms import Attribute, Condition, Constant, Contains, Holds, Path, Test, Value, Words, over
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Bag:
     def feature(self, of_row: Value) -> Value:
         return over(self.path, "avg", Attribute(len(self.path) - 1, of_row)) if self.path else of_row
 
-    def with_word(self, word: Contains) -> tuple[Value, np.ndarray]:
-        """Whether the example's text has it, or else the number of its rows that do; and that feature's values."""
-        counts = np.round(self.shares[:, [self.values.index(word.word)]].toarray()[:, 0] * self.sizes)
-        if not self.path:
-            return word, np.where(self.is_known, counts, np.nan)
-        return over(self.path).where(Condition(len(self.path) - 1, Test(word, ">", 0))), counts
+    def with_value(self, value: Constant) -> tuple[Value, np.ndarray]:
+        """Whether the example has this word or category, or else how many of its rows do; and that feature's values."""
+        counts = np.round(self.shares[:, [self.values.index(value)]].toarray()[:, 0] * self.sizes)
+        word = Contains(self.of, str(value)) if isinstance(self.of, Words) else None
+        test = Test(word, ">", 0) if word else Test(self.of, "=", value)
+        if self.path:
+            return over(self.path).where(Condition(len(self.path) - 1, test)), counts
+        return (word, np.where(self.is_known, counts, np.nan)) if word else (Holds(test), counts)

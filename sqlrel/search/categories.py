@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from sqlrel.compute.examples import Examples
 from sqlrel.language.terms import Constant
-from sqlrel.search.config import LIMITS
 
 MIN_ENTITIES = 20  # with fewer, as with a few sensors, each example counts as its own
 _FREE_TEXT_LENGTH = 60
@@ -51,7 +50,7 @@ def groups_of(examples: Examples) -> Groups:
 
 
 def choose_categories(
-    distinct: pa.Array, code: np.ndarray, group: np.ndarray, groups: Groups, n_rows: np.ndarray
+    distinct: pa.Array, code: np.ndarray, group: np.ndarray, groups: Groups, n_rows: np.ndarray, most: int
 ) -> tuple[list[Constant], bool]:
     """The categories to test, and whether the column is one of identifiers or free text.
 
@@ -61,7 +60,6 @@ def choose_categories(
     """
     if not len(distinct):
         return [], False
-    most = LIMITS.max_categories
     order = np.flatnonzero(code >= 0)
     per_value = Groups(groups.size[group[order]], groups.entities[group[order]]).merged(code[order], len(distinct))
     shared = np.flatnonzero((per_value.entities > 1.001) & (n_rows > 1))

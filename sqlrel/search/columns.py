@@ -52,7 +52,9 @@ class BlockMaker:
     def _category_tests(self, feature: Value, column: pa.Array) -> list[Test]:
         distinct, codes = encoded(pa.chunked_array([column]))
         counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
-        chosen, is_identifier = choose_categories(distinct, codes, np.arange(len(column)), self._groups, counts)
+        chosen, is_identifier = choose_categories(
+            distinct, codes, np.arange(len(column)), self._groups, counts, LIMITS.max_categories
+        )
         self.identifiers += [feature] * is_identifier
         if isinstance(feature, Aggregate):
             count_of = dict(zip(distinct.to_pylist(), counts.tolist(), strict=True))

@@ -14,7 +14,7 @@ class Tuning:
     # Groupings
     parent_paths: int = 12
     matched_columns: int = 60  # of all matches together
-    chained_rows: int = 100  # per example, that all chains may add to its own rows
+    chained_rows: tuple[int, int] = (600, 100)  # per example, on all chains together: with no cutoff, and with one
     further_columns: int = 40  # of a path: looked-up columns, nested aggregates and comparisons with the example
 
     # Plain features
@@ -29,11 +29,13 @@ class Tuning:
 
     # The start
     terms: int = 4
+    term_gain: float = 0.03  # the least that a term must add, as a share of what those before it explain
     skew: float = 1.15  # the mean over the median, past which the trees learn a factor
     floor: float = 0.7  # of a factor's amount, as a share of the usual target
     strength: float = 0.5  # of terms that add to the score
-    tail: float = 0.01  # the share of a feature's values that such a term clips at each end
+    tail: float = 0.01  # clipped at each end: of such a term's values, and of a target's multiples of its amount
     alike: float = 0.5  # the correlation with the amount from which a feature is divided by it
+    outgrowing: float = 1.4  # how much faster than the target a feature may grow over time, and still be its amount
     trend: float = 0.7  # the correlation of the periods' mean targets with time that makes time a term
 
     # Refinement
@@ -44,10 +46,14 @@ class Tuning:
     # Size
     ranking_trees: int = 50
     finalists: int = 100
-    charge: tuple[float, float] = (0.02, 12.0)  # for a new feature: a share of the best gain, up to a chi-squared value
+    charge: float = 14.0  # for a new feature, on a chi-squared scale: about what the best of many gains by luck
+    decisive: float = 0.6  # the share of the target that one split must explain for the whole charge to be due
+    path_share: float = 0.03  # of the gain, that a path must bring
     discount: float = 0.92  # on a feature's gain, for each unit of its length
-    size: int = 60  # the most features
-    signal: float = 2.5  # in standard errors, over what shuffled labels show
+    signal: tuple[float, float] = (
+        3.75,
+        2.5,
+    )  # standard errors over shuffled labels: for the best feature, for the mean
 
     # Trees
     quick_rate: float = 0.12  # the learning rate of those that rank and choose
@@ -56,7 +62,7 @@ class Tuning:
     more_rounds: float = 1.4  # the final trees see more examples, and so can go on for longer
     learning_rates: tuple[float, ...] = (0.045, 0.06, 0.12)  # at 1,000, 10,000 and 300,000 examples
     depths: tuple[int, int] = (3, 6)  # at 10,000 and 300,000 examples; a number's trees get one more
-    leaf_examples: int = 20
+    leaf_examples: tuple[int, int] = (8, 40)  # for classes, and for a number
     l2: float = 5.0
 
 
@@ -70,6 +76,7 @@ class Limits:
     choosing_examples: int = 40_000  # that choose the features and fit the start
     fewest_searched: int = 500  # however little memory there is
     bytes_per_searched: int = 80_000  # a few blocks of a thousand doubles each, beside the joined rows
+    matched_rows: int = 4_000_000  # of all matches together
     searched_rows: int = 4_000_000
     repeated_rows: int = 1000  # per example, on a path that multiplies rows
     shared_cells: int = 1_000_000  # rows times columns of a parent's path, past which it gets no further columns
@@ -78,7 +85,7 @@ class Limits:
 
     # Paths
     own_paths: int = 256
-    chains: int = 8
+    chains: tuple[int, int] = (8, 2)  # that are sized, with no cutoff and with one
     columns_per_path: int = 4  # what a path costs, beside its numbers
     same_rows: float = 0.9  # the share of its rows that makes a path a copy of a likelier one
     max_peers: int = 200  # of an example with a cutoff of its own, for their earlier outcomes
@@ -122,8 +129,3 @@ class Limits:
 
 
 TUNING, LIMITS = Tuning(), Limits()
-OVER = {}
-
-
-def X(name, default):
-    return OVER.get(name, default)

@@ -24,7 +24,7 @@ from sqlrel.trees.block import Block
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool, bins_for
 
-_LEADING = 20
+_LEADING = 30
 
 
 @dataclass
@@ -46,7 +46,6 @@ class FitContext:
 
     def note_leading(self, ranked: Sequence[Value]) -> None:
         """Keeps what the checks for leaks will need once the search's rows are freed."""
-        _ = self.space.summaries
         self.leading = self.space.evaluate([each for each in ranked if each not in self.columns.out_of_fold][:_LEADING])
 
     def own_columns(self, most: int) -> list[Value]:
@@ -64,7 +63,7 @@ class FitContext:
 
     def pool_of(self, features: Sequence[Value], labels: Labels) -> tuple[Pool, np.ndarray]:
         """For all examples, or as many as the time allows; and their positions."""
-        features = list(dict.fromkeys(features))
+        features = list(filter(self.space.exports_cheaply, dict.fromkeys(features)))
         self.note_leading(features)
         self.space.release()
         block_at = partial(self.features_at, features=features)
@@ -101,7 +100,7 @@ def open_search(
 
 
 def _affordable_size(plan: Plan, n: int) -> int:
-    """A tenth of the examples, within bounds. Sampling nearly all would save less than computing the finds anew costs."""
+    """A tenth of the examples, within bounds. A larger sample would not pay for computing its finds anew."""
     rows = sum(size.per_example for size in plan.paths.values() if size.reach is Reach.OWN and not size.is_long)
     size = int(np.clip(min(n / 10, LIMITS.searched_rows / max(rows, 1)), *TUNING.searched_examples))
     size = min(size, max(LIMITS.fewest_searched, budget.memory() // LIMITS.bytes_per_searched))

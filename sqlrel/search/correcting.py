@@ -6,10 +6,11 @@ import numpy as np
 
 from sqlrel.models.model import Output
 from sqlrel.models.start import Start
+from sqlrel.search.config import TUNING
 from sqlrel.trees.block import Block
 from sqlrel.trees.boosting import Booster, BoostingParams, new_booster
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import Loss
+from sqlrel.trees.losses import Loss, Quantile
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.thresholds import noise_of
 
@@ -28,15 +29,25 @@ class Correction:
 
     @classmethod
     def of_pool(cls, pool: Pool, start: Start | None, estimate: np.ndarray, labels: Labels, loss: Loss) -> "Correction":
-        """A factor is learned as the target's multiple of the amount, and counts for as much as the amount is large."""
+        """A factor is learned as the target's multiple of the amount, so that the largest amounts do not decide it."""
         if start and start.factor and loss.output is not Output.EXP:
-            labels = replace(labels, targets=labels.targets / estimate).weighted(estimate[:, 0] / estimate.mean())
+            labels = replace(labels, targets=labels.targets / estimate)
+            labels = labels if isinstance(loss, Quantile) else _without_freaks(labels)
         elif start:
             labels = replace(labels, offsets=np.log(estimate) if start.factor else estimate)
         return cls(pool, labels, loss.for_targets(labels.targets))
 
     def booster(self, params: BoostingParams, training: np.ndarray | None = None) -> Booster:
         return new_booster(self.pool, self.labels, self.loss, params, training)
+
+
+def _without_freaks(labels: Labels) -> Labels:
+    """One order of a hundred times the amount would multiply every large customer in its leaf. The mean is kept."""
+    multiples = labels.targets[:, 0]
+    usual = multiples.clip(*np.quantile(np.append(multiples[multiples != 0], 0), [TUNING.tail, 1 - TUNING.tail]))
+    usual[multiples == 0] = 0
+    before, after = labels.weights @ multiples, labels.weights @ usual
+    return replace(labels, targets=usual[:, None] * before / after) if min(before, after) > 0 else labels
 
 
 def as_tested(block: Block, start: Start | None) -> tuple[Block, np.ndarray]:

@@ -13,7 +13,7 @@ from sqlrel.search.correcting import Correction, as_tested
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.pooling import Columns, pool_of
 from sqlrel.search.sampling import evenly, sample_of
-from sqlrel.search.start import fit_start
+from sqlrel.search.start import Terms, fit_start
 from sqlrel.trees.block import Block
 from sqlrel.trees.growing import assemble
 from sqlrel.trees.labels import Labels
@@ -30,18 +30,18 @@ class Recipe:
     features: tuple[Value, ...]
     whole: np.ndarray  # as in a `Block`
     noise: np.ndarray
-    n_terms: int  # so many of the first features make the start
+    terms: Terms  # they are the first features
     n_rounds: int
     long_histories: tuple[Path, ...]
 
     @classmethod
-    def of(cls, block: Block, n_terms: int, n_rounds: int, long_histories: tuple[Path, ...]) -> "Recipe":
+    def of(cls, block: Block, terms: Terms, n_rounds: int, long_histories: tuple[Path, ...]) -> "Recipe":
         return cls(
-            tuple(map(block.feature, range(len(block)))), block.whole, block.noise, n_terms, n_rounds, long_histories
+            tuple(map(block.feature, range(len(block)))), block.whole, block.noise, terms, n_rounds, long_histories
         )
 
     def only(self, kept: Sequence[Value]) -> "Recipe":
-        places = [i for i, each in enumerate(self.features) if i < self.n_terms or each in kept]
+        places = [i for i, each in enumerate(self.features) if i in self.terms.places or each in kept]
         features = tuple(self.features[i] for i in places)
         return replace(self, features=features, whole=self.whole[places], noise=self.noise[places])
 
@@ -62,7 +62,7 @@ def fit_recipe(
         return Block(values, recipe.features.__getitem__, recipe.whole, recipe.noise)
 
     rows, block = known or (rows := sample_of(labels, LIMITS.choosing_examples), block_at(rows))
-    start = fit_start(block, range(recipe.n_terms), labels.take(rows), loss)
+    start = fit_start(block, recipe.terms, labels.take(rows), loss)
     estimate = np.zeros((len(labels), labels.targets.shape[1]))
 
     def tested_at(positions: np.ndarray) -> Block:

@@ -9,7 +9,7 @@ from sqlrel import budget, progress
 from sqlrel.compute.examples import Examples
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.search.config import LIMITS, TUNING, X
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.context import FitContext, open_search
 from sqlrel.search.correcting import Correction
 from sqlrel.search.final_trees import Recipe, fit_recipe
@@ -20,8 +20,8 @@ from sqlrel.search.pooling import Columns
 from sqlrel.search.refinement import Refiner
 from sqlrel.search.sampling import sample_of
 from sqlrel.search.signal import has_signal
-from sqlrel.search.sizing import best_first, choose_features
-from sqlrel.search.start import choose_terms, fit_start
+from sqlrel.search.sizing import best_first, choose_features, worth_their_paths
+from sqlrel.search.start import Terms, choose_terms, fit_start
 from sqlrel.search.weighing import learn_weights, weighed_again
 from sqlrel.trees.block import Block
 from sqlrel.trees.boosting import gains_alone
@@ -57,7 +57,7 @@ def fit_boosted(
     wide = Block.joined(plain_features(fit.space), len(fit.searched), np.float32)
 
     # 4. A start, and 5. refinements of the features that the trees use to correct it.
-    finalists, is_signal = _rank_and_refine(fit, wide, labels.take(fit.searched), loss)
+    finalists, is_signal = _rank_and_refine(fit, wide, labels.take(fit.searched), loss, most)
     del wide
     fit.note_leading(finalists)
 
@@ -70,10 +70,10 @@ def fit_boosted(
         candidates = candidates.take(np.arange(0))
 
     # 6. Size by a charge.
-    chosen, n_terms, n_rounds = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most)
+    chosen, terms, n_quick = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most)
 
     # 7. The same features, fitted to all examples.
-    recipe = Recipe.of(chosen, n_terms, trees.n_rounds or n_rounds, fit.plan.long_histories)
+    recipe = Recipe.of(chosen, terms, trees.rounds(n_quick, len(rows), labels, loss), fit.plan.long_histories)
     ensemble = fit_recipe(recipe, fit.columns, labels, loss, trees, random, known=(rows, chosen))
     ensemble = ensemble.without_unused()
     return Boosted(ensemble, recipe.only(ensemble.features), fit)
@@ -88,15 +88,15 @@ def _n_choosing() -> int:
     return min(LIMITS.choosing_examples, max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched))
 
 
-def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss) -> tuple[list[Value], bool]:
+def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int) -> tuple[list[Value], bool]:
     """The features worth computing for more examples, and whether any tells more than luck would."""
     progress.report("Ranking features")
     # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
-    terms = [] if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
+    terms = Terms() if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
     correction = Correction.of(wide, fit_start(wide, terms, labels, loss), labels, loss, _RANKING_BINS)
     pool, params = correction.pool, TreeOptions().quick(labels, loss)
-    is_signal = bool(terms) or has_signal(pool, labels)
-    booster, random = correction.booster(params), np.random.default_rng(X("seed", 0))
+    is_signal = has_signal(pool, labels)
+    booster, random = correction.booster(params), np.random.default_rng(0)
     refiner, admitted = Refiner(fit.space, correction.labels, booster, params.limits), list[Value]()
     booster.add_trees(TUNING.ranking_trees // 2, random, LIMITS.search_time)
     for done in range(LIMITS.max_rounds):
@@ -112,11 +112,12 @@ def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss) -
         booster.add_trees(TUNING.ranking_trees // 10, random, LIMITS.search_time)
     booster.add_trees(TUNING.ranking_trees - len(booster.trees), random, LIMITS.search_time)
     alone = gains_alone(pool, correction.labels, correction.loss, params)
-    columns = [*best_first(alone, TUNING.terms), *best_first(booster.gains(), TUNING.finalists)]
-    finalists = [*map(wide.feature, terms), *map(pool.feature, columns), *admitted]
+    n_finalists = max(TUNING.finalists, 3 * most // 2)
+    columns = [*best_first(alone, TUNING.terms), *worth_their_paths(pool, booster.gains(), n_finalists)]
+    finalists = [*map(wide.feature, terms.places), *map(pool.feature, columns), *admitted]
     # A sample may miss a rare flag or a tail, and the example's own columns cost little.
-    own = fit.own_columns(TUNING.finalists) if len(fit.examples) > 4 * len(fit.searched) else []
-    return list(dict.fromkeys([*finalists, *own])), is_signal or bool(admitted)
+    own = fit.own_columns(n_finalists) if len(fit.examples) > 4 * len(fit.searched) else []
+    return list(filter(fit.space.exports_cheaply, dict.fromkeys([*finalists, *own]))), is_signal or bool(admitted)
 
 
 def refit_boosted(

@@ -13,16 +13,15 @@ import numpy as np
 from sqlrel.compute.encoding import encoded
 from sqlrel.compute.examples import Examples
 from sqlrel.compute.values import compute
-from sqlrel.language.paths import column_of, end_of, next_steps
+from sqlrel.language.paths import can_match, column_of, end_of, matchable_tables, next_steps
 from sqlrel.language.refinement import EXAMPLE_LOOKUPS, ROW_LOOKUPS
 from sqlrel.language.terms import Field, Path, Step, matching
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Kind, Type
+from sqlrel.schema.tables import Kind
 from sqlrel.search.categories import MIN_ENTITIES, entities_of
 from sqlrel.search.ordering import digest
 
 _ENTITIES_PER_GROUP = 10
-_KEY_TYPES = (Type.INTEGER, Type.TEXT, Type.BOOLEAN)
 
 
 class Key(NamedTuple):
@@ -51,8 +50,8 @@ def matches(examples: Examples) -> list[list[Path]]:
     times, tiers = examples.cutoff_order(), defaultdict[tuple[int, ...], list[Path]](list)
     assert times is not None
     entities = _in_order_of_rows(entities_of(examples))
-    for table in problem.schema.tables:
-        if table.name not in problem.timed_tables or (table.name == problem.table and _only_labels(problem)):
+    for table in map(problem.schema.table, matchable_tables(problem)):
+        if table.name == problem.table and problem.has_label_table:
             continue
         singles = list(_shared_keys(problem, table.name, groups))
         for tier, parts in _groupings(singles, entities, has_time=bool(table.time)):
@@ -62,10 +61,6 @@ def matches(examples: Examples) -> list[list[Path]]:
                 pairs = [(each.theirs.field, each.ours.field) for each in parts]
                 tiers[tier].append((matching(problem.table, table.name, pairs, problem.naming),))
     return [tiers[tier] for tier in sorted(tiers)]
-
-
-def _only_labels(problem: Problem) -> bool:
-    return problem.has_label_table or bool(problem.question.entity)
 
 
 def _groupings(
@@ -137,7 +132,7 @@ def _keys(problem: Problem, path: Path, max_lookups: int) -> Iterator[Key]:
         parents = {step.link.columns: (step.target, *step.target_columns) for step in ups}
         for column in table.columns:
             is_example = not path + via
-            if column.type not in _KEY_TYPES or column.name == table.time or column.late:
+            if not can_match(problem, table.name, Field(column.name)) or column.name == table.time or column.late:
                 continue
             if is_example and column.name in (*problem.outcome, problem.cutoff):
                 continue

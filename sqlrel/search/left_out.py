@@ -15,6 +15,7 @@ _N_NAMED = 3
 class Reason(StrEnum):
     TOO_MANY = "there are too many paths to search, and others are more direct"
     TOO_MANY_COLUMNS = "their path has too many columns, and others are nearer"
+    FAR = "they lead to other entities' rows, and nearer ones were searched instead"
     SAME_ROWS = "they reach the same rows as a more direct path"
     TOO_LARGE = "they reach too many rows to search"
     PER_EXAMPLE = "they would be computed anew for each example, over too long a history"
@@ -36,7 +37,7 @@ class LeftOut:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
-        for harmless in (Reason.SAME_ROWS, Reason.LABEL_TABLE, Reason.UNWEIGHTED):
+        for harmless in (Reason.FAR, Reason.SAME_ROWS, Reason.LABEL_TABLE, Reason.UNWEIGHTED):
             by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""

@@ -1,28 +1,30 @@
 """Linear models of a few features under any of the losses, by weighted least squares."""
 
+from copy import copy
+
 import numpy as np
 
 from sqlrel.models.model import Output
 from sqlrel.search.config import TUNING
 from sqlrel.search.sampling import evenly
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import LogLoss, Loss, Quantile
+from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
 _STEPS = 6
-_MAX_STEP = 4.0  # in log-odds; where a class is rare, a whole step overshoots
+_MAX_STEP = 4.0  # on a log scale; where a class is rare, a whole step overshoots
 _N_PERIODS = 20
 _SORTED_EXAMPLES = 1000
 
 
 class Standardised:
-    """Features in spreads from their centres, with a share `tail` clipped at each end and the median for NULL."""
+    """Features in spreads from their centres, with the median for NULL. A share `tail` lies beyond `low` and `high`."""
 
-    def __init__(self, values: np.ndarray, tail: float | np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, tail: float, clips: bool | np.ndarray) -> None:
         ordered = np.sort(values[:, evenly(values.shape[1], _SORTED_EXAMPLES)], axis=1)
-        last, tails = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0), np.zeros(len(values)) + tail
-        places = (np.column_stack([tails, tails * 0 + 0.5, 1 - tails]) * last[:, None]).round().astype(int)
+        last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
+        places = np.outer(last, [tail, 0.5, 1 - tail]).round().astype(int)
         self.low, self.middle, self.high = np.nan_to_num(np.take_along_axis(ordered, places, axis=1)).T
-        low, high = np.where(tails, self.low, -np.inf), np.where(tails, self.high, np.inf)
+        low, high = np.where(clips, self.low, -np.inf), np.where(clips, self.high, np.inf)
         self.design = design = values.clip(*(each[:, None].astype(values.dtype) for each in (low, high)))
         np.copyto(design, self.middle[:, None], where=np.isnan(design))
         with np.errstate(all="ignore"):
@@ -34,17 +36,21 @@ class Standardised:
         design /= self.spread[:, None]
 
 
-class Linear:
-    """A design is feature by example, and scores are example by output."""
+def is_skewed(labels: Labels, loss: Loss) -> bool:
+    """Whether errors grow with the amount, so that a correction had better be a factor."""
+    y = labels.targets
+    has_tail = y.mean() > TUNING.skew * np.median(y) >= 0 and np.mean(y < 0) < np.mean(y > 0) / 10
+    return bool(not isinstance(loss, LogLoss) and (y > 0).any() and (has_tail or loss.output is Output.EXP))
 
-    def __init__(self, labels: Labels, loss: Loss) -> None:
-        self.labels, y = labels, labels.targets
-        self.is_class = isinstance(loss, LogLoss)
-        # Where errors grow with the amount, a correction had better be a factor.
-        is_skewed = y.mean() > TUNING.skew * np.median(y) >= 0 and np.mean(y < 0) < np.mean(y > 0) / 10
-        self.is_factor = bool(not self.is_class and (y > 0).any() and (is_skewed or loss.output is Output.EXP))
-        self.floor = TUNING.floor * float(np.median(y[y > 0])) if self.is_factor else 0.0
-        self._loss = Loss() if loss.output is Output.EXP else loss
+
+class Linear:
+    """A design is feature by example, and scores are example by output. With `is_factor` they are amounts."""
+
+    def __init__(self, labels: Labels, loss: Loss, is_factor: bool) -> None:
+        self.labels, self.is_factor, y = labels, is_factor, labels.targets
+        self.floor = TUNING.floor * float(np.median(y[y > 0])) if is_factor else 0.0
+        self._loss = Loss() if is_factor and loss.output is Output.EXP else loss
+        self.is_on_log_scale = self._loss.output is not Output.SUM
         self._base = self._loss.base(y, labels.weights)
         self._least_error = 0.1 * float(np.abs(y - self._base).mean()) or 1.0
         self.periods = None
@@ -52,19 +58,28 @@ class Linear:
             places = np.searchsorted(np.sort(labels.times), labels.times) * _N_PERIODS // len(labels)
             self.periods = np.unique(places, return_inverse=True)[1]
 
+    def weighted(self, factors: np.ndarray) -> "Linear":
+        other = copy(self)
+        other.labels = self.labels.weighted(factors)
+        return other
+
     def loss_of(self, scores: np.ndarray) -> float:
+        """A mean amount is judged as a count is, or the few largest targets would decide alone."""
+        if self.is_factor and not isinstance(self._loss, Quantile):
+            y = self.labels.targets.clip(0)
+            return float(self.labels.weights @ Tweedie(1.0, y).of(y, np.log(scores.clip(self.floor / 10))))
         return float(self.labels.weights @ self._loss.of(self.labels.targets, scores))
 
     def solve(self, design: np.ndarray, near: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The intercept and the slopes, by output, and the scores that they give. It sets out from the scores `near`."""
+        """The intercept and slopes, by output, and the scores that they give. It sets out from the scores `near`."""
         design = self._with_intercept(design)
         near = np.tile(self._base, (len(self.labels), 1)) if near is None else near
         slopes = np.linalg.lstsq(design @ design.T, design @ near)[0]
         for _ in range(_STEPS):
             weights, errors = self._weighted_errors(design.T @ slopes)
-            ridge = np.diag([0, *[2.0 * self.is_class + 1e-6 * weights.sum()] * (len(design) - 1)])
+            ridge = np.diag([0, *[2.0 * self.is_on_log_scale + 1e-6 * weights.sum()] * (len(design) - 1)])
             step = np.linalg.lstsq(design * weights @ design.T + ridge, design @ errors - ridge @ slopes)[0]
-            slopes += step / max(1, self.is_class * np.abs(design.T @ step).max() / _MAX_STEP)
+            slopes += step / max(1, self.is_on_log_scale * np.abs(design.T @ step).max() / _MAX_STEP)
         return slopes, design.T @ slopes
 
     def promise(self, design: np.ndarray, picked: list[int], scores: np.ndarray) -> np.ndarray:
@@ -105,7 +120,7 @@ class Linear:
         """Each example's weight in the least squares that a step of the loss comes to, and its weighted errors."""
         y, given = self.labels.targets, self.labels.weights
         gradients, curvatures = self._loss.gradients(y, scores)
-        if self.is_class:
+        if self.is_on_log_scale:
             return given * curvatures.mean(axis=1) * (1 + (y.shape[1] > 1)), given[:, None] * gradients
         errors = (y - scores)[:, 0]
         if isinstance(self._loss, Quantile):

@@ -40,7 +40,9 @@ def plain_features(space: Space) -> Iterator[Block]:
     seasons = Seasons(space.problem)
     for path in space.paths_in_time():
         plain = _OfPath(space, path)
-        block = space.evaluate([*plain.aggregates(), *seasons.parts(path, plain.yearly(), plain.rhythm)])
+        block = space.evaluate(
+            [*plain.aggregates(), *seasons.parts(path, plain.yearly() * space.has_recurring_entities, plain.rhythm)]
+        )
         values = dict(zip(map(block.feature, range(len(block))), block.values, strict=True))
         yield block.take(np.flatnonzero([each not in seasons.only_parts for each in values]))
         yield _as_block(space, dict(plain.ratios(values)))
@@ -66,7 +68,8 @@ class _OfPath:
         self._space, self._problem, self._path = space, space.problem, path
         self._searched: SearchedPath = space.searched(path)
         self._count, last, size = over(path), len(path) - 1, space.size_of(path)
-        self._is_near = size.reach <= Reach.PARENT and size.per_example <= TUNING.few_rows
+        is_pair = len(path[0].shared) > 1
+        self._is_near = (size.reach <= Reach.PARENT or is_pair) and size.per_example <= TUNING.few_rows
         self._is_chain = size.reach is Reach.CHAIN
         profile = self._searched.profile
         numbers = [each for each in profile.varying if each.position == last and each in profile.spreads]
@@ -74,21 +77,23 @@ class _OfPath:
         self._measures = [each for each in numbers if not getattr(each.value, "via", ())]
         self._age = age if (age := derivations.age_along(self._problem, path)) in profile.varying else None
         self._is_ordered = Attribute(last, Recency()) in profile.varying and size.per_example <= TUNING.few_rows
+        self._is_ordered &= space.exports_cheaply(self._count.where(Condition(last, Test(Recency(), "<=", 1))))
         self.rhythm, self._windows, self._last_rows = Rhythm(0, 0, 0), list[Condition](), list[Condition]()
         if self._age and not self._is_chain:
             ages = space.evaluate([over(path, function, self._age) for function in ("min", "max", "gap")]).values
             self._windows = self._choose_windows(ages[0])
-            self.rhythm = Rhythm(*map(_known_quantile, ages, (0.5, 0.75, 0.5)))
+            latest, oldest, gap = map(_known_quantile, ages, (0.5, 0.75, 0.5))
+            self.rhythm = Rhythm(latest, oldest, gap)
             self._last_rows = [Condition(last, Test(Recency(), "<=", k)) for k in TUNING.last_rows] * self._is_ordered
 
     def _choose_windows(self, latest: np.ndarray) -> list[Condition]:
         """From one in which a fair share of the examples have a row, to one that holds most rows."""
-        lengths = [each for each in self._searched.windows if each.test.operator == "within"]
+        length_of = self._searched.window_lengths
         horizon = self._problem.question.horizon
         shortest = max(_known_quantile(latest, 0.2), horizon.in_ages / 2 if horizon else 0)
-        lengths = [each for each in lengths if each.test.operand >= shortest] or lengths[-1:]  # type: ignore[operator]
-        places = np.linspace(0, len(lengths) - 1, TUNING.windows + 1)[:-1] if lengths else []
-        return [lengths[i] for i in np.unique(np.round(places)).astype(int)]
+        windows = [each for each, length in length_of.items() if length >= shortest] or list(length_of)[-1:]
+        places = np.linspace(0, len(windows) - 1, TUNING.windows + 1)[:-1]
+        return [windows[i] for i in np.unique(np.round(places)).astype(int)] if windows else []
 
     def aggregates(self) -> list[Aggregate]:
         path, summaries = self._path, self._space.summaries_of(self._path)
@@ -121,7 +126,7 @@ class _OfPath:
         )
 
     def ratios(self, values: Mapping[Value, np.ndarray]) -> Iterator[tuple[Value, np.ndarray]]:
-        """Recent against usual, and shrunk means."""
+        """Recent against usual, shrunk means, and rates."""
         pairs = [(self._count.where(window), self._count) for window in self._windows[:2]]
         for measure in self._measures if self._windows else ():
             total, average = (over(self._path, function, measure) for function in ("sum", "avg"))
@@ -132,18 +137,20 @@ class _OfPath:
                 prior = float(f"{values[total].sum() / values[count].sum():.2g}")
                 shrunk = Ratio(total, count, prior, TUNING.prior_rows)
                 yield shrunk, (values[total] + prior * shrunk.prior_rows) / (values[count] + shrunk.prior_rows)
-        oldest = over(self._path, "max", self._age) if self._age else None
-        for total in (
-            [self._count, *(over(self._path, "sum", each) for each in self._measures)]
-            if oldest in values and self._is_near and len(self._measures) <= TUNING.narrow_table
-            else ()
-        ):
-            rate = Ratio(total, oldest, 0.0, max(1, round(self._windows[0].test.operand))) if self._windows else None
-            if rate and total in values:
-                yield rate, values[total] / (values[oldest] + rate.prior_rows)
+        yield from self._rates(values)
         for part, whole in pairs:
             if part in values and whole in values:
                 yield Ratio(part, whole), worked_out(Formula(part, "/", whole), values)
+
+    def _rates(self, values: Mapping[Value, np.ndarray]) -> Iterator[tuple[Value, np.ndarray]]:
+        """Totals per day since the first row. The shortest window is added, or a newcomer's rate would be huge."""
+        if not (self._age and self._windows and self._is_near) or len(self._measures) > TUNING.narrow_table:
+            return
+        oldest = over(self._path, "max", self._age)
+        added = max(1, round(self._searched.window_lengths[self._windows[0]]))
+        for total in (self._count, *(over(self._path, "sum", each) for each in self._measures)):
+            if total in values and oldest in values:
+                yield Ratio(total, oldest, 0.0, added), values[total] / (values[oldest] + added)
 
     def by_kind(self) -> Iterator[Block]:
         """Each kind of row apart: how many, their share and their age, and a measurement's values."""
@@ -179,9 +186,8 @@ def _against_own(space: Space, own: Mapping[Value, np.ndarray], found: Mapping[V
     numbers = [each for each in own if isinstance(each, Field) and not is_category(problem, problem.table, each)]
     for field in numbers:
         is_positive = not (own[field] <= 0).any()
-        for usual in found:
-            is_level = isinstance(usual, Aggregate) and usual.function in ("avg", "latest")
-            if is_level and usual.of == Field(field.column) and _has_no_window(usual):  # type: ignore[attr-defined]
+        for usual in (each for each in found if isinstance(each, Aggregate)):
+            if usual.function in ("avg", "latest") and usual.of == Field(field.column) and _has_no_window(usual):
                 yield Formula(field, "/" if is_positive else "-", usual)
 
 

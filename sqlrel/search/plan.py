@@ -30,12 +30,14 @@ from sqlrel.language.terms import Attribute, Field, Path
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind
 from sqlrel.search.categories import entities_of
-from sqlrel.search.config import LIMITS, TUNING, X
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.groupings import matches
 from sqlrel.search.left_out import LeftOut, Reason
 from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.histories import OWNER
+
+_UNLIKELY = 1000
 
 
 class Reach(IntEnum):
@@ -88,6 +90,7 @@ class _Planner:
         self._plan = Plan(LeftOut(examples.problem.schema))
         self._sketches: dict[str, list[np.ndarray]] = defaultdict(list)  # by the table at a path's end
         self._waiting: dict[tuple[Reach, int], list[Path]] = defaultdict(list)
+        self._matched_rows = 0
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
         self._is_entitys, self._n_rows = cache(self._belongs_to_one_entity), cache(self._count_table)
 
@@ -96,7 +99,7 @@ class _Planner:
         self._follow(Reach.OWN, LIMITS.own_paths)
         self._follow(Reach.PARENT, TUNING.parent_paths)
         self._match()
-        self._follow(Reach.CHAIN, LIMITS.chains * (not self._problem.cutoff or X("chains", 0)))
+        self._follow(Reach.CHAIN, LIMITS.chains[bool(self._problem.cutoff)])
         return self._plan
 
     def _follow(self, reach: Reach, room: int) -> None:
@@ -106,7 +109,7 @@ class _Planner:
             if self._plan.paths and budget.must_stop(LIMITS.planning_time):
                 self._leave_out(paths, Reason.NO_TIME)
             elif len(paths) > room and self._plan.paths:
-                self._leave_out(paths, Reason.TOO_MANY)
+                self._leave_out(paths, Reason.FAR if reach is Reach.CHAIN else Reason.TOO_MANY)
             else:
                 room -= len(paths)
                 sizes = {path: size for path in paths if (size := self._measure(path, reach))}
@@ -114,10 +117,9 @@ class _Planner:
                     self._take(path, sizes[path])
 
     def _take(self, path: Path, size: Size) -> None:
-        sizes = [size, *self._plan.paths.values()]
-        own, repeated = (sum(each.per_example for each in sizes if each.multiplies is side) for side in (False, True))
-        if size.multiplies and repeated > TUNING.chained_rows + own * (not self._problem.cutoff):
-            self._leave_out([path], Reason.TOO_LARGE)
+        repeated = sum(each.per_example for each in (size, *self._plan.paths.values()) if each.multiplies)
+        if size.multiplies and repeated > TUNING.chained_rows[bool(self._problem.cutoff)]:
+            self._leave_out([path], Reason.FAR)
         else:
             self._plan.paths[path] = size
             self._queue(path, size.reach)
@@ -131,7 +133,7 @@ class _Planner:
                 if budget.must_stop(LIMITS.planning_time):
                     self._leave_out(alike, Reason.NO_TIME)
                 elif width * len(alike) > room:
-                    self._leave_out(alike, Reason.TOO_MANY)
+                    self._leave_out(alike, Reason.FAR)
                 else:
                     room -= width * sum(map(self._take_match, alike))
 
@@ -139,9 +141,11 @@ class _Planner:
         n_rows = self._n_rows(path[0].target)
         children = (link.table for link in self._problem.schema.links if link.to == path[0].target)
         rolled_up = [name for name in children if not self._problem.schema.table(name).time]
-        if max([n_rows, *map(self._n_rows, rolled_up)]) > _most_shared_rows():
-            self._leave_out([path], Reason.TOO_LARGE)
+        cost = n_rows + sum(map(self._n_rows, rolled_up))
+        if self._matched_rows + cost > LIMITS.matched_rows or n_rows > _rows_in_memory():
+            self._leave_out([path], Reason.FAR)
             return False
+        self._matched_rows += cost
         self._plan.paths[path] = Size(Reach.MATCH, 0.0, n_rows)
         return True
 
@@ -157,10 +161,11 @@ class _Planner:
     def _queue(self, parent: Path, reach: Reach) -> None:
         """A path is as likely as a random walk is to take it, so a table that everything links to counts for little."""
         for path in _onward(self._problem, self._bias, parent):
-            if reads_label_table(self._problem, path) and (parent or not _has_earlier_labels(self._problem)):
-                self._leave_out([path] * (not parent), Reason.LABEL_TABLE)
+            if parent and reads_label_table(self._problem, path):
+                self._leave_out([path], Reason.LABEL_TABLE)
             else:
                 n_walks = math.prod(self._n_steps(path[:i]) for i in range(len(path)))
+                n_walks *= _UNLIKELY if _may_come_back(self._problem, path) else 1
                 self._waiting[max(reach, self._reach(path)), n_walks].append(path)
 
     def _reach(self, path: Path) -> Reach:
@@ -191,7 +196,8 @@ class _Planner:
         seen = np.bincount(names, counts, len(sample))[owners]
         held = (seen / np.bincount(everyone)[everyone[self._positions]]).mean() * len(examples)
         if (multiplies and counts.sum() > limit) or (reach is not Reach.OWN and held > _most_shared_rows()):
-            return self._leave_out([path], Reason.TOO_LARGE)
+            self._leave_out([path], Reason.FAR if reach is Reach.CHAIN else Reason.TOO_LARGE)
+            return None
         if not len(counts):
             rows = nodes.limited(examples.history_query(path, (), shared=True).rows, 1)
             if len(sample) == len(examples) or multiplies or not examples.session.rows(rows):
@@ -200,7 +206,8 @@ class _Planner:
             # Two sets of rows have the same least hash about as often as they have a row in common.
             sketch = np.bincount(names, least.astype(float), len(sample))[owners]
             if any((sketch == other)[seen > 0].mean() >= LIMITS.same_rows for other in self._sketches[end.name]):
-                return self._leave_out([path], Reason.SAME_ROWS)
+                self._leave_out([path], Reason.SAME_ROWS)
+                return None
             self._sketches[end.name].append(sketch)
         long = is_long(seen.mean(), self._n_examples) and examples.sharing(path) >= COSTS.shared_cutoffs
         return Size(reach, float(seen.mean()), float(held), multiplies, long)
@@ -210,14 +217,21 @@ class _Planner:
             self._plan.left_out.add(path, reason)
 
 
-def _has_earlier_labels(problem: Problem) -> bool:
-    """Whether an example may read the labels of others, which it can once their horizon has passed."""
-    return any(problem.examples.column(name).kind is not Kind.NONE for name in problem.outcome)
-
-
 def _most_shared_rows() -> int:
     """A few examples may share nearly all of a table, so sampling them does not bound a shared path's rows."""
-    return max(LIMITS.searched_rows, max_rows(COSTS.rows_memory * budget.memory(), 3 * LIMITS.columns_per_path))
+    return max(LIMITS.searched_rows, _rows_in_memory())
+
+
+def _rows_in_memory() -> int:
+    return max_rows(COSTS.rows_memory * budget.memory(), 3 * LIMITS.columns_per_path)
+
+
+def _may_come_back(problem: Problem, path: Path) -> bool:
+    """Whether it climbs to the examples' table by a table's only link there, as from a bond to its molecule."""
+    ups = (
+        step for step in path[n_leading_lookups(problem, path) :] if step.up and step.target == problem.entities.name
+    )
+    return any(sum(link.to == step.target for link in problem.schema.links_from(step.source)) == 1 for step in ups)
 
 
 def _multiplies(problem: Problem, path: Path) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sqlrel import kernels
 from sqlrel.compute.bins import Bins, Shape
 from sqlrel.compute.history import History
-from sqlrel.compute.rows import Rows
+from sqlrel.compute.rows import Key, Rows
 from sqlrel.language.bias import Bias
 from sqlrel.language.derivations import age_along
 from sqlrel.language.paths import is_exact, is_whole
@@ -92,17 +92,28 @@ def _category_bins(
 ) -> tuple[list[Bins] | None, pa.Array, np.ndarray, bool]:
     """None for identifiers. Also the values, how many rows have each, and whether any has none."""
     distinct = rows.categories[attribute]
+    # Where a row is a measurement, its kind says what its number means, so a rarer kind is no less telling.
+    is_measured = not getattr(attribute.value, "via", ()) and any(_is_own_number(rows, each) for each in rows.places)
+    most = LIMITS.max_measurements if is_measured else LIMITS.max_categories
     codes, owners, counts = _pairs(rows.column(attribute), rows.starts, is_sampled, len(distinct))
     present = np.flatnonzero(counts[:-1])
     places = np.full(len(counts), -1)
     places[present] = np.arange(len(present))
-    chosen, is_identifier = choose_categories(distinct.take(present), places[codes], owners, groups, counts[present])
+    chosen, is_identifier = choose_categories(
+        distinct.take(present), places[codes], owners, groups, counts[present], most
+    )
     if getattr(attribute.value, "via", ()) and len(chosen) > TUNING.few_kinds:  # such as the names of products
         common = set(distinct.take(np.flatnonzero(counts[:-1] >= counts.sum() * TUNING.common_kind)).to_pylist())
         chosen = [each for each in chosen if each in common]
     tests = [Test(attribute.value, "=", category) for category in chosen]
     bins = None if is_identifier else [Bins(attribute.position, tests, Shape.EACH)] * bool(tests)
     return bins, distinct.take(present), counts[present], bool(counts[-1])
+
+
+def _is_own_number(rows: Rows, key: Key) -> bool:
+    return (
+        isinstance(key, Attribute) and isinstance(key.value, Field) and not key.value.via and key not in rows.categories
+    )
 
 
 def _pairs(

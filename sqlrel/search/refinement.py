@@ -8,7 +8,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Holds, Ratio, Value, aggregates_in, over
-from sqlrel.search.config import LIMITS, TUNING, X
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.confirming import confirmation
 from sqlrel.search.plan import Reach
 from sqlrel.search.sizing import best_first
@@ -63,7 +63,7 @@ class Refiner:
         leader = next((each for each in in_use if each in parents), None)
         if leader and (aggregate := next(aggregates_in(leader), None)):
             others = [*space.variants(aggregate), *space.earlier_windows(leader)]
-            yield space.evaluate(list(dict.fromkeys(others + (regroupings(aggregate) if X("regroup", 1) else []))))
+            yield space.evaluate(list(dict.fromkeys([*others, *regroupings(aggregate)])))
         if is_first:
             yield space.evaluate(space.combinations(in_use))
 
@@ -73,7 +73,7 @@ class Refiner:
         for feature in in_use:
             for parent in self._worth_refining(feature):
                 is_costly = not self._space.has_histogram(parent)
-                if parent not in self._refined and not (is_costly and (has_costly or not X("costly", 1))):
+                if parent not in self._refined and not (is_costly and has_costly):
                     has_costly |= is_costly
                     self._refined.add(parent)
                     found.append(parent)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class SearchedPath:
         self.conditions = [*self._apart, *(each for histogram in self._histograms for each in histogram.conditions)]
         self._by_timing, self.held_bins = list(by_timing.values()), list(chain(*by_timing.values()))
         self._prepare = cache(partial(history.prepare, self.held_bins))
+
+    @property
+    def window_lengths(self) -> dict[Condition, float]:
+        """Of the windows that end at the cutoff, shortest first."""
+        return {each: cast(float, each.test.operand) for each in self.windows if each.test.operator == "within"}
 
     def release(self) -> None:
         """Frees the rows once the search is over."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlrel.language.derivations import age_along
 from sqlrel.language.terms import Aggregate, Condition, Formula, Path, Season, Test, Value
 from sqlrel.schema.problem import Problem
-from sqlrel.search.config import LIMITS, TUNING, X
+from sqlrel.search.config import LIMITS, TUNING
 
 _WEEK, _MONTH = 7, 365.25 / 12
 
@@ -24,6 +24,7 @@ class Seasons:
     def __init__(self, problem: Problem) -> None:
         self._problem, horizon = problem, problem.question.horizon
         self._ahead = max(horizon.in_ages if horizon else 0, _WEEK)
+        self._tables: set[str] = set()
         self._monthly: dict[str, float] = {}  # for each table with a row a month, the latest row's age
         self._forecasts: dict[Aggregate, list[tuple[Aggregate, Season]]] = {}  # a level and a season, of each length
         self.only_parts: set[Value] = set()  # of no use but in a season
@@ -32,6 +33,11 @@ class Seasons:
         """What the forecasts of these amounts need."""
         dated, table = age_along(self._problem, path), path[-1].target
         if not dated or not self._problem.has_calendar or self._ahead > 6 * _MONTH:
+            return []
+        # A season is for an amount that goes on from one horizon to the next, and for the larger groups of that.
+        if not is_large_group(path) and self._problem.question.horizon and rhythm.latest <= 2 * self._ahead:
+            self._tables.add(table)
+        elif not (is_large_group(path) and table in self._tables):
             return []
         if abs(rhythm.gap - _MONTH) < 1 and rhythm.latest <= math.ceil(_MONTH):
             self._monthly.setdefault(table, rhythm.latest)
@@ -63,7 +69,7 @@ class Seasons:
     def forecasts(self) -> Iterator[Value]:
         """A small group's season is noisy, so its level is also paired with the season of each larger group."""
         for amount, pairs in self._forecasts.items():
-            yield from (Formula(level, "/", season.before[0]) for level, season in pairs if X("growth", 1))
+            yield from (Formula(level, "/", season.before[0]) for level, season in pairs)
             yield from (season for _, season in pairs)
             for other in (each for each in self._forecasts if _is_season_for(each, amount)):
                 for (level, _), (_, season) in zip(pairs, self._forecasts[other], strict=True):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from sqlrel.search.config import TUNING
+from sqlrel import budget
+from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.sampling import tamed
 from sqlrel.trees.boosting import new_booster
-from sqlrel.trees.gain import normalised_gain
+from sqlrel.trees.gain import normalised_gain, sketched
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import Loss
+from sqlrel.trees.losses import LogLoss, Loss
 from sqlrel.trees.pool import Pool
 
 _BEYOND_DOUBT = 100.0  # on a chi-squared scale
@@ -26,23 +27,25 @@ def has_signal(pool: Pool, labels: Labels) -> bool:
 
 def _beats_shuffles(pool: Pool, labels: Labels) -> bool:
     """By the best feature alone, which shows one strong cause, or by their mean, which shows many weak ones."""
-    limits, random = TreeOptions().final(labels, Loss()).limits, np.random.default_rng(0)
+    limits, random = TreeOptions().final(labels, LogLoss(1)).limits, np.random.default_rng(0)
 
     def shown(targets: np.ndarray) -> tuple[float, float]:
-        gains = normalised_gain(pool, np.column_stack([labels.weights, targets - targets.mean(axis=0)]), limits)
+        gains = normalised_gain(pool, np.column_stack([labels.weights, targets]), limits)
         return gains.max(), gains.mean()
 
-    found = np.array(shown(labels.targets))
-    rarest = np.minimum(labels.targets.sum(axis=0), (1 - labels.targets).sum(axis=0)).min()
-    if found[0] > _BEYOND_DOUBT and rarest > _BEYOND_DOUBT:
+    centred = sketched(labels.targets - labels.targets.mean(axis=0), random)
+    found = np.array(shown(centred))
+    n_unusual = np.count_nonzero((labels.targets != np.median(labels.targets, axis=0)).any(axis=1))
+    if min(found[0], n_unusual) > _BEYOND_DOUBT:  # a few positives can gain as much by luck
         return True
-    by_luck = np.array([shown(random.permutation(labels.targets)) for _ in range(_SHUFFLES)])
-    # The best of many has a long tail, so it needs the wider margin.
-    return bool((found > by_luck.mean(axis=0) + TUNING.signal * np.array([1.5, 1]) * by_luck.std(axis=0)).any())
+    by_luck = np.array([shown(random.permutation(centred)) for _ in range(_SHUFFLES)])
+    return bool((found > by_luck.mean(axis=0) + np.array(TUNING.signal) * by_luck.std(axis=0)).any())
 
 
 def _predicts_other_folds(pool: Pool, labels: Labels) -> bool:
     """Two features may tell much together, and nothing alone."""
+    if budget.must_stop(LIMITS.search_time):
+        return True  # with no time to ask, the charge on features decides alone
     random, loss, predicted = np.random.default_rng(0), Loss(), np.zeros(labels.targets.shape)
     for training, held_out in labels.inner_splits(_FOLDS, random):
         booster = new_booster(pool, labels, loss, TreeOptions().quick(labels, loss), training)

@@ -52,6 +52,7 @@ from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Plan, Reach, Size, is_long
 from sqlrel.search.refining import SearchedPath
 from sqlrel.search.text_features import Readings
+from sqlrel.sql.compile.spans import has_spans
 from sqlrel.trees.block import Block
 
 _HELD_PER_VALUE = 1.5  # with its bins
@@ -68,6 +69,7 @@ class Space:
         self.n_examples, self.is_released = len(examples), False
         self.bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
         self._own, self._groups = worth_trying(examples, examples.own_values(bias)), groups_of(examples)
+        self.has_recurring_entities = bool((self._groups.entities < 1).any()) or bool(self.problem.question.entity)
         self._room = COSTS.rows_memory * budget.memory()
         self._searched: dict[Path, SearchedPath] = {}
         self._readings, self._kinds = Readings(self.problem), dict[Link, list[Test]]()
@@ -116,9 +118,6 @@ class Space:
         return self._searched[path]
 
     def leave_out(self, path: Path, reason: Reason) -> None:
-        summaries = self.summaries
-        kept = [next(aggregates_in(summaries.feature(i))).path != path for i in range(len(summaries))]
-        self.summaries = summaries.take(np.flatnonzero(kept))
         self._searched.pop(path).release()
         self.paths.remove(path)
         del self._plan.paths[path]
@@ -165,21 +164,16 @@ class Space:
             }
         return self._maker.of_columns(list(columns), list(columns.values()))
 
-    @cached_property
-    def summaries(self) -> Block:
-        """The aggregates with no conditions."""
-        progress.report("Computing features")
-        return self.evaluate([each for path in self.paths for each in self.summaries_of(path)])
-
     def summaries_of(self, path: Path) -> list[Aggregate]:
+        """The aggregates with no conditions."""
         searched = self._searched[path]
         found = refinement.summaries(self.problem, self.bias, path, searched.profile.varying)
         return list(filter(searched.history.holds, found))
 
     def earlier_windows(self, feature: Value) -> list[Value]:
         searched = self._searched.get(next((part.path for part in aggregates_in(feature)), ()))
-        lengths = [each.test.operand for each in searched.windows if each.test.operator == "within"] if searched else []
-        return derivations.earlier_windows(feature, 2 * max(lengths)) if lengths else []  # type: ignore[type-var, operator]
+        lengths = searched.window_lengths if searched else {}
+        return derivations.earlier_windows(feature, 2 * max(lengths.values())) if lengths else []
 
     def combinations(self, features: Sequence[Value]) -> list[Formula]:
         """Arithmetic between them, and with the example's own numbers. The best come first."""
@@ -290,6 +284,11 @@ class Space:
         """The histories that not even the search's sample may join to each example."""
         long = self._plan.long_histories
         return {path for path in long if self._plan.paths[path].per_example > COSTS.joined_per_cutoff}
+
+    def exports_cheaply(self, feature: Value) -> bool:
+        """Whether a view can compute it without joining each example to all the rows of a large group."""
+        matched = (part for part in aggregates_in(feature) if part.path[0].is_match)
+        return all(has_spans(self.problem, part) for part in matched if self._plan.paths[part.path].is_long)
 
     def _is_affordable(self, feature: Value) -> bool:
         """Over a long history, only what the examples can share is."""

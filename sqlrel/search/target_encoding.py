@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 import numpy as np
 from scipy import sparse
 
-from sqlrel.language.terms import Constant, Contains, Value, Weight, WeightTable, Words
+from sqlrel.language.terms import Constant, Value, Weight, WeightTable, Words
 from sqlrel.search.bag import Bag
 from sqlrel.search.config import LIMITS
 from sqlrel.search.sampling import tamed
@@ -25,7 +25,7 @@ class Weighted:
     feature: Value
     values: np.ndarray  # by example, from weights that were fitted without it
     evidence: float  # in standard errors
-    telling_words: tuple[Contains, ...] = ()
+    telling_values: tuple[Constant, ...] = ()
 
 
 def cross_fitting(labels: Labels) -> list[Split]:
@@ -125,14 +125,11 @@ def _table(bag: Bag, points: np.ndarray) -> WeightTable:
     return WeightTable(tuple(compress(bag.values, points)), tuple(points[points != 0].tolist()))
 
 
-def _telling(bag: Bag, points: np.ndarray) -> tuple[Contains, ...]:
-    """The words that move the most examples the furthest. Where one says it all, it reads better than a table."""
-    if not isinstance(words := bag.of, Words):
-        return ()
+def _telling(bag: Bag, points: np.ndarray) -> tuple[Constant, ...]:
+    """The values that move the most examples the furthest. Where one says it all, it reads better than a table."""
     spread = np.abs(points) * np.sqrt(np.bincount(bag.shares.indices, minlength=len(points)))
-    return tuple(
-        Contains(words, str(bag.values[i])) for i in np.argsort(-spread, kind="stable")[: LIMITS.telling_words]
-    )
+    best = np.argsort(-spread, kind="stable")[: LIMITS.telling_words if isinstance(bag.of, Words) else 1]
+    return tuple(bag.values[i] for i in best)
 
 
 def _likeliest_classes(bag: Bag, labels: Labels, splits: list[Split], least: float) -> Iterator[Weighted]:

@@ -20,7 +20,7 @@ from sqlrel.trees.labels import Labels
 
 
 def learn_weights(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> list[Value]:
-    """The tables that tell something, and then features of their most telling words. `fit.columns` gets their values."""
+    """The tables that tell something, and features of their most telling words. `fit.columns` gets the values."""
     found: dict[Value, np.ndarray] = {}
     words: dict[Value, np.ndarray] = {}
     for bag in _bags(fit, labels, ranked):
@@ -29,7 +29,7 @@ def learn_weights(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> l
         progress.report("Weighing values")
         for weighted in fit_weights(bag, labels, fit.classes, TUNING.confirmation):
             found[weighted.feature] = weighted.values
-            words.update(map(bag.with_word, weighted.telling_words))
+            words.update(map(bag.with_value, weighted.telling_values))
     in_order = sorted(found, key=lambda each: (by_form(each), digest(found[each])))
     fit.columns.out_of_fold |= found | words
     return [*in_order, *words]

@@ -84,9 +84,10 @@ class Dialect:
     def read(self, stored: Node, column: Column) -> Node:
         """A stored value as it was learned from, in a form that compares and sorts as in DuckDB.
 
-        The other methods take values in this form.
+        The other methods take values in this form. Cutoffs are rounded to microseconds, so a time in nanoseconds must
+        be too, or it could seem to come before a cutoff that equals it.
         """
-        return stored
+        return nodes.cast(stored, exp.DType.TIMESTAMP) if column.type is Type.TIMESTAMP else stored
 
     def real(self, number: float) -> Node:
         """A double, in as few characters as the engine allows."""

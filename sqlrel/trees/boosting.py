@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlrel import budget, kernels, progress
 from sqlrel.models.trees import LEAF
-from sqlrel.trees.gain import normalised_gain, sampling_weights
+from sqlrel.trees.gain import SKETCH, normalised_gain, sampling_weights, sketched
 from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, column_gains, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
@@ -61,7 +61,10 @@ class Booster:
     def weighted_stats(self) -> np.ndarray:
         """Per example, its weight for splitting and its gradients."""
         gradients, curvatures = np.hsplit(self._derivatives, 2)
-        return np.column_stack([curvatures.mean(axis=1), gradients]) * self._weights[:, None]
+        return (
+            np.column_stack([curvatures.mean(axis=1), sketched(gradients, np.random.default_rng(0))])
+            * self._weights[:, None]
+        )
 
     def add_trees(self, n: int, random: np.random.Generator, until: float = math.inf, stage: str = "") -> None:
         """Fewer, once the share `until` of the time is gone."""
@@ -75,8 +78,14 @@ class Booster:
     def add_tree(self, random: np.random.Generator) -> np.ndarray:
         """It grows on a random share of the examples that have weight. Gives the columns that it tests."""
         weights, params, seed = self._weights, self._params, np.uint64(random.bit_generator.random_raw())
-        rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + len(self.base)))
-        n = _draw(self._derivatives, weights, self._row_share, seed, rows, stats)
+        derivatives = self._derivatives
+        if len(self.base) > SKETCH:
+            gradients, curvatures = np.hsplit(derivatives, 2)
+            derivatives = np.hstack(
+                [sketched(gradients, random), curvatures.mean(axis=1, keepdims=True).repeat(SKETCH, 1)]
+            )
+        rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + derivatives.shape[1] // 2))
+        n = _draw(derivatives, weights, self._row_share, seed, rows, stats)
         grown = grow(self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random, self.charges)
         leaves = grown.leaves(self._pool, 0)
         sizes, sums = leaf_sums(leaves, len(grown.column), weights, self._derivatives)

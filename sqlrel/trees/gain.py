@@ -12,10 +12,18 @@ from sqlrel.trees.histograms import GROUP
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.splitting import gains_in_one_thread, root_gains
 
+SKETCH = 12
 SCORING_BINS = 16
 _CACHED_VALUES = 200_000
 _SHARPNESS = 100  # a column that tells 1% less than the best gets about a third of its sampling weight
 _DECISIVENESS = 3
+
+
+def sketched(gradients: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With many classes, a few random sums of their gradients, on which a split gains about as much."""
+    if gradients.shape[1] <= SKETCH:
+        return gradients
+    return gradients @ random.choice((-1.0, 1.0), (gradients.shape[1], SKETCH)) / np.sqrt(SKETCH)
 
 
 def normalised_gain(columns: Binned | Pool, stats: np.ndarray, limits: TreeParams) -> np.ndarray:
@@ -49,7 +57,8 @@ def block_gains(block: Block, versions: Sequence[np.ndarray], limits: TreeParams
 def gain_about(block: Block, versions: Sequence[np.ndarray]) -> np.ndarray:
     """With a row for each version of the targets."""
     n = block.values.shape[1]
-    stats = [np.column_stack([np.ones(n), targets - targets.mean(axis=0)]) for targets in versions]
+    centred = (sketched(targets - targets.mean(axis=0), np.random.default_rng(0)) for targets in versions)
+    stats = [np.column_stack([np.ones(n), each]) for each in centred]
     return block_gains(block, stats, TreeParams(1, max(1, n // 50)))
 
 

@@ -97,18 +97,19 @@ def test_what_is_left_out_is_named_with_its_reason(monkeypatch):
         "shift": {"clerk_id": children(rng, 30, 5)},
     }
     task = make_task(tables, np.bincount(buyer, minlength=n) > 2, None, "customer", roles)
-    configure(monkeypatch, unproven_paths=0)
     with warnings_given() as said:
         left_out = fitted(task, "BoostedTreesClassifier").left_out_
-    assert left_out["clerk (closed_by) > shift"] == Reason.NO_SIGNAL
-    twins = {left_out[f"clerk ({role}) > shift"] for role in ("opened_by", "audited_by")}
-    assert twins == {Reason.NO_SIGNAL, Reason.SAME_ROWS}
-    assert "basket" not in left_out
-    assert sum(Reason.NO_SIGNAL in text for text in said) == 1
+    twins = [left_out.get(f"clerk ({role}) > shift") for role in ("opened_by", "audited_by")]
+    assert set(twins) == {None, Reason.SAME_ROWS}
+    assert not {"basket", "clerk (closed_by) > shift"} & set(left_out) and not any("Left out" in text for text in said)
+    configure(monkeypatch, parent_paths=2)
+    with warnings_given() as said:
+        left_out = fitted(task, "BoostedTreesClassifier").left_out_
+    assert left_out["clerk (closed_by) > shift"] == Reason.TOO_MANY and "basket" not in left_out
+    assert sum(Reason.TOO_MANY in text for text in said) == 1
 
 
-@pytest.mark.parametrize("adds", [False, True], ids=["echoes", "adds"])
-def test_a_shared_path_is_searched_only_if_it_adds_to_the_entitys_own_rows(monkeypatch, adds):
+def test_a_parents_rows_are_used_where_they_add_to_the_entitys_own():
     rng, n, n_stores = np.random.default_rng(0), 3000, 300
     store, busy = rng.integers(0, n_stores, n), rng.integers(1, 9, n_stores)
     n_baskets, n_complaints = rng.poisson(busy[store]), rng.poisson(4 * busy)
@@ -119,11 +120,11 @@ def test_a_shared_path_is_searched_only_if_it_adds_to_the_entitys_own_rows(monke
         "complaint": {"store_id": np.repeat(np.arange(n_stores), n_complaints)},
     }
     # Either way the complaints alone tell much, as busy stores have more of them and of baskets.
-    y = (n_baskets + adds * n_complaints[store] / 2 > 4 + adds * 9) ^ (rng.random(n) < 0.05)
-    assert np.corrcoef(n_complaints[store], y)[0, 1] > 0.4
-    configure(monkeypatch, unproven_paths=0)
-    left_out = fitted(make_task(tables, y, None, "customer"), "BoostedTreesClassifier").left_out_
-    assert left_out.get("store > complaint") == (None if adds else Reason.NO_SIGNAL)
+    for adds in (False, True):
+        y = (n_baskets + adds * n_complaints[store] / 2 > 4 + adds * 9) ^ (rng.random(n) < 0.05)
+        assert np.corrcoef(n_complaints[store], y)[0, 1] > 0.4
+        model = fitted(make_task(tables, y, None, "customer"), "BoostedTreesClassifier")
+        assert any("complaints" in str(feature) for feature in model.features_) == adds
 
 
 @pytest.mark.parametrize(("memory", "reason"), [(2**32, None), (10**6, Reason.TOO_LARGE)])
@@ -135,7 +136,7 @@ def test_a_shared_path_that_outgrows_the_memory_is_named_and_not_joined(monkeypa
         "basket": {"customer_id": children(rng, n, 30)},
         "shift": {"store_id": children(rng, 10, 900)},
     }
-    configure(monkeypatch, searched_rows=(1000, 1000))
+    configure(monkeypatch, searched_rows=1000)
     monkeypatch.setattr(budget, "memory", lambda: memory)
     left_out = fitted(make_task(tables, rng.random(n) < 0.5, None, "customer"), "BoostedTreesClassifier").left_out_
     assert left_out.get("store > shift") == reason

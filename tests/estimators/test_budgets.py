@@ -12,8 +12,8 @@ from examples.shop import generate_shop, write_shop
 from sqlrel import SqlrelError, SqlrelWarning, budget
 from sqlrel.compute import values as features
 from sqlrel.engines.duckdb import Session
-from sqlrel.learners.search import Search
-from sqlrel.search.probe import Probe
+from sqlrel.search import plan
+from sqlrel.search.left_out import Reason
 from tests.estimators.support import small
 from tests.searches import configure
 
@@ -94,13 +94,15 @@ def test_a_slow_start_still_leaves_time_for_the_entitys_own_rows(task, monkeypat
     assert "late" in str(model.features_[0])
 
 
-def test_no_path_is_probed_once_the_time_for_planning_is_up(task, monkeypatch):
-    probed, look_at = [], Probe.look_at
-    monkeypatch.setattr(Probe, "look_at", lambda self, path, *more: probed.append(path) or look_at(self, path, *more))
-    monkeypatch.setattr(budget, "time_used", lambda: 0.2 if probed else 0)
+def test_no_path_is_sized_once_the_time_for_planning_is_up(task, monkeypatch):
+    sized, count_rows = [], plan.count_rows
+    monkeypatch.setattr(
+        plan, "count_rows", lambda some, path, *more: sized.append(path) or count_rows(some, path, *more)
+    )
+    monkeypatch.setattr(budget, "time_used", lambda: 0.2 if sized else 0)
     with pytest.warns(SqlrelWarning, match="time_limit"):
-        sqlrel.BoostedTreesClassifier(task, time_limit=60, random_state=0).fit(*task.examples())
-    assert len(probed) == 1
+        model = sqlrel.BoostedTreesClassifier(task, time_limit=60, random_state=0).fit(*task.examples())
+    assert len(set(map(len, sized))) == 1 and Reason.NO_TIME in model.left_out_.values()
 
 
 @pytest.mark.parametrize("limit", [0, -1, "60", True, float("nan")])
@@ -133,17 +135,6 @@ def test_examples_past_the_memory_are_sampled_with_a_warning(task, monkeypatch):
     with pytest.warns(SqlrelWarning, match="random 1,000 of the 2,100 examples. Raise memory_limit"):
         model = small("BoostedTreesClassifier", task).fit(*task.examples())
     assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(1000)
-
-
-def test_a_full_pool_evicts_columns_and_still_finds_the_rule(task, monkeypatch):
-    sizes, evict = [], Search._evict
-    monkeypatch.setattr(Search, "_evict", lambda search: (evict(search), sizes.append(len(search.pool))))
-    configure(monkeypatch, pool_columns=(30, 12_000), pool_memory=0)
-    X, y = task.examples()
-    assert (
-        sqlrel.BoostedTreesClassifier(task, max_depth=1, n_estimators=20, random_state=0).fit(X, y).score(X, y) > 0.92
-    )
-    assert 30 in sizes and max(sizes) <= 45
 
 
 @pytest.mark.parametrize(("suffix", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])

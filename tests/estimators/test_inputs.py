@@ -115,7 +115,7 @@ def test_rows_need_not_be_stored(model):
 
 def test_labels_come_from_y_alone(model, examples):
     X, y = examples
-    flipped = small("ForestClassifier", model.task).fit(X, np.where(y, "stays", "leaves"))
+    flipped = small("ForestClassifier", model.task, n_estimators=10).fit(X, np.where(y, "stays", "leaves"))
     assert flipped.classes_.tolist() == ["leaves", "stays"]
     assert (flipped.predict(X) == "stays")[y].mean() > 0.7
 

@@ -108,12 +108,12 @@ def test_what_a_loss_cannot_take_is_refused(world, options, message):
         fit(world, world[1].orders - 1, **options)
 
 
-def test_files_hold_the_predictions_and_only_the_new_options_that_were_set(world, tmp_path):
+def test_files_hold_the_predictions_and_the_options(world, tmp_path):
     task, rows, _ = world
     model = fit(world, loss="tweedie", tweedie_power=1.2, n_estimators=5)
     model.save(tmp_path / "model.json")
     stored = json.loads((tmp_path / "model.json").read_text())["options"]
-    assert stored["tweedie_power"] == 1.2 and "quantile" not in stored
+    assert (stored["tweedie_power"], stored["quantile"]) == (1.2, 0.5)
     sqlrel.load(tmp_path / "model.json", task.db).write_predictions(tmp_path / "scores.parquet")
     written = pd.read_parquet(tmp_path / "scores.parquet").sort_values("id")
     np.testing.assert_allclose(written.prediction, model.predict(rows))

@@ -20,7 +20,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def learned(shop_task):
     X, y = shop_task.examples()
     is_seen = (X.customer_id % 2 == 0).to_numpy()
-    return small("ForestClassifier", shop_task, backend="arrays").fit(X[is_seen], y[is_seen]), X, y, is_seen
+    return (
+        small("ForestClassifier", shop_task, backend="arrays", n_estimators=10).fit(X[is_seen], y[is_seen]),
+        X,
+        y,
+        is_seen,
+    )
 
 
 @pytest.fixture

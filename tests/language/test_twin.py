@@ -18,6 +18,7 @@ from sqlrel.language.refinement import regroupings
 from sqlrel.language.terms import Aggregate, Holds, Ratio, over
 from sqlrel.language.validity import check_feature
 from sqlrel.schema.tables import Kind
+from sqlrel.search.plain import plain_features
 from tests.extent import IS_FULL, seeds
 from tests.searches import SHARE_ALL, configure, small_space
 from tests.twin import Twin
@@ -145,7 +146,9 @@ def test_what_a_search_is_offered_equals_the_twin(seed, backend, shared, monkeyp
                 assert_as_twin(world, seen[-1], with_nulls(block.values[i]), rows)
         return [feature for feature in seen if isinstance(feature, Aggregate | Ratio | Holds)]
 
-    parents = check([space.direct, space.summaries])
+    summaries = space.evaluate([each for path in space.paths for each in space.summaries_of(path)])
+    parents = check([space.direct, summaries])
+    check(plain_features(space))
     parents += [over(path, function) for path in space.paths for function in ("count", "exists", "instances")]
     children = check(space.refine(parents)) + check(space.refine(parents, only_time=True))
     children = rng.sample(children, min(6, len(children)))

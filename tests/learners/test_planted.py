@@ -1,5 +1,7 @@
 """Planted concepts are recovered, and printed so that one can recognise them."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -90,4 +92,4 @@ def test_one_tree_finds_the_cut_in_the_only_column(seed):
     size = np.arange(120) % 8
     task = planted.make_task({"box": {"size": size}}, size > 4)
     model = sqlrel.BoostedTreesClassifier(task, n_estimators=1, random_state=seed).fit(*task.examples())
-    assert "size is over 4?" in model.to_text()
+    assert re.search(r"size is over 4( or missing)?\?", model.to_text())

@@ -44,7 +44,7 @@ def test_a_sample_with_nothing_to_learn_from_gives_a_constant(kind):
 
 @pytest.mark.parametrize("n_searched", [150, 10_000])
 def test_features_chosen_on_a_sample_are_computed_for_all_examples(n_searched, monkeypatch):
-    configure(monkeypatch, pruned_examples=200, searched_examples=(n_searched, n_searched))
+    configure(monkeypatch, choosing_examples=200, searched_examples=(n_searched, n_searched))
     concept = planted.daughters()
     X, y, X_test, y_test = concept.split()
     model = sqlrel.BoostedTreesClassifier(concept.task, random_state=0).fit(X, y)

@@ -1,20 +1,13 @@
 """A model has no more features than the data bears out."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import sqlrel
-from sqlrel.language.terms import Age, Aggregate, Decay, Field
-from sqlrel.learners import pruning
-from sqlrel.learners.selection import distinct, most_worth
-from sqlrel.trees.block import Block
-from sqlrel.trees.pool import Pool
 from tests.datasets import require
-from tests.estimators.support import count_of, warnings_given
+from tests.estimators.support import warnings_given
 from tests.extent import IS_FULL
 from tests.learners import planted
 
@@ -61,44 +54,22 @@ def test_n_features_is_an_upper_bound():
 
 
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
-def test_small_models_are_tried_after_unlucky_middling_ones(monkeypatch):
-    rng, n, try_pools = np.random.default_rng(0), 2000, pruning._Pruner._try
-
-    def unlucky(self, pools):
-        trial = try_pools(self, pools)
-        return replace(trial, losses=2 * trial.losses) if 20 <= len(pools[0]) <= 40 else trial
-
-    monkeypatch.setattr(pruning._Pruner, "_try", unlucky)
+def test_five_causes_among_sixty_columns_give_few_features():
+    rng, n = np.random.default_rng(0), 2000
     columns = {f"part{i}": rng.normal(size=n) for i in range(60)}
     task = planted.make_task({"box": columns}, sum(columns[f"part{i}"] for i in range(5)) + rng.normal(size=n))
-    assert 3 <= len(sqlrel.BoostedTreesRegressor(task, random_state=0).fit(*task.examples()).features_) <= 14
+    assert 5 <= len(sqlrel.BoostedTreesRegressor(task, random_state=0).fit(*task.examples()).features_) <= 14
 
 
-def test_a_column_of_the_example_does_not_oust_a_far_better_aggregate():
-    task = planted.daughters(n=20).task
-    features = [Field("income"), count_of(task, ("child", "person_id", False))]
-    pool = Pool(20)
-    pool.add(Block(np.random.default_rng(0).random((2, 20)), features.__getitem__, np.zeros(2, bool), np.zeros(2)))
-    assert [most_worth(pool, np.array(gains), 1).tolist() for gains in ([1.0, 10.0], [9.0, 10.0])] == [[1], [0]]
-
-
-@pytest.mark.parametrize(("other", "n_kept"), [("days since", 1), ("slower decay", 1), ("count", 2)])
-def test_a_count_that_has_mostly_decayed_is_a_near_copy_of_what_follows_recency(other, n_kept):
-    random = np.random.default_rng(0)
-    days, sizes = random.uniform(0, 1000, 3000), random.lognormal(0, 0.3, 3000)
-    clause = count_of(planted.daughters(n=20).task, ("child", "person_id", False)).clause
-    pairs = {
-        Aggregate("sum", clause, Decay(Age("day"), 7)): sizes * 0.5 ** (days / 7),
-        **{
-            "days since": {Aggregate("min", clause, Age("day")): days},
-            "slower decay": {Aggregate("sum", clause, Decay(Age("day"), 180)): sizes * 0.5 ** (days / 180)},
-            "count": {Aggregate("count", clause): sizes * 0.5 ** (days / 1000)},
-        }[other],
-    }
-    pool = Pool(len(days))
-    pool.add(Block(np.array([*pairs.values()]), list(pairs).__getitem__, np.zeros(2, bool), np.full(2, 1e-9)))
-    assert (pool.bins[0] == 0).mean() > 0.7
-    assert len(distinct(pool, np.ones(2), np.ones(2), most=2)[0]) == n_kept
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+@pytest.mark.parametrize("flipped", [0, 0.05])
+@pytest.mark.parametrize("make", [planted.daughters, planted.two_condition_count, planted.windowed_sum])
+def test_a_planted_rule_gives_at_most_five_features(make, flipped):
+    concept = make()
+    X, y = concept.task.examples()
+    y = y ^ (np.random.default_rng(0).random(len(y)) < flipped)
+    features = sqlrel.BoostedTreesClassifier(concept.task, random_state=0).fit(X, y).features_
+    assert len(features) <= 5 and all(word in str(features[0]) for word in concept.words), features
 
 
 def test_a_column_that_only_x_has_is_named_with_the_way_to_add_it():

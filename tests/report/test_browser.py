@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix
 
@@ -212,7 +213,7 @@ def test_warnings_leave_the_result_on_the_first_screen_and_a_threshold_is_honour
     model = fitted(shop_task, "BoostedTreesClassifier")
     X, y = shop_task.examples()
     chances = model.predict_proba(X)[:, 1]
-    threshold = round(float(chances.mean()), 2)
+    threshold = round(float(np.quantile(chances, 0.5)) - 0.01, 2)
     findings = tuple(Finding(f"kind_{i}", Severity.LEAK, f"Leak {i}." + " Long words." * 40) for i in range(30))
     model._adopt(replace(model._model, findings=findings, threshold=threshold))
     names = {True: "leaves us for good within a month or two", False: "stays on as a loyal and happy customer"}

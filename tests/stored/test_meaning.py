@@ -77,6 +77,7 @@ def test_whatever_is_learned_is_exported_and_blind_to_the_future(warehouse, tmp_
     configure(monkeypatch, **SHARE_ALL)
     task, rows = warehouse[:2]
     X, y = task.examples()[0], np.nansum(warehouse[3] / np.nanstd(warehouse[3], axis=1, keepdims=True), axis=0)
+    configure(monkeypatch, charge=1.0, path_share=0.0)  # or so few examples would pay for only one or two features
     model = small("FeatureLearner", task, n_features=40).fit(X, y)
     values = model._values(X)
     assert len(values) > 5
