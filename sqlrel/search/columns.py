@@ -14,7 +14,7 @@ from sqlrel.language.terms import Aggregate, Field, Formula, Holds, Path, Test, 
 from sqlrel.schema.problem import Problem
 from sqlrel.search.categories import Groups, choose_categories
 from sqlrel.search.config import LIMITS
-from sqlrel.search.refining import SearchedPath
+from sqlrel.search.searched_path import SearchedPath
 from sqlrel.trees.block import Block
 from sqlrel.trees.thresholds import noise_of
 

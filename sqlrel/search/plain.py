@@ -28,7 +28,7 @@ from sqlrel.language.terms import (
 )
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.plan import Reach
-from sqlrel.search.refining import SearchedPath
+from sqlrel.search.searched_path import SearchedPath
 from sqlrel.search.seasons import Rhythm, Seasons, is_large_group
 from sqlrel.search.space import Space
 from sqlrel.trees.block import Block

@@ -50,7 +50,7 @@ from sqlrel.search.config import LIMITS
 from sqlrel.search.left_out import Reason
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Plan, Reach, Size, is_long
-from sqlrel.search.refining import SearchedPath
+from sqlrel.search.searched_path import SearchedPath
 from sqlrel.search.text_features import Readings
 from sqlrel.sql.compile.spans import has_spans
 from sqlrel.trees.block import Block
