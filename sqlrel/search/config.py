@@ -47,13 +47,11 @@ class Tuning:
     ranking_trees: int = 50
     finalists: int = 100
     charge: float = 14.0  # for a new feature, on a chi-squared scale: about what the best of many gains by luck
+    ample_gain: float = 0.015  # the share of what is left to explain that always pays the charge
     decisive: float = 0.6  # the share of the target that one split must explain for the whole charge to be due
     path_share: float = 0.03  # of the gain, that a path must bring
     discount: float = 0.92  # on a feature's gain, for each unit of its length
-    signal: tuple[float, float] = (
-        3.75,
-        2.5,
-    )  # standard errors over shuffled labels: for the best feature, for the mean
+    signal: tuple[float, float] = (3.75, 2.5)  # standard errors over shuffled labels: the best feature's, the mean's
 
     # Trees
     quick_rate: float = 0.12  # the learning rate of those that rank and choose

@@ -64,7 +64,8 @@ def _charge(candidates: Block, start: Start | None, labels: Labels) -> float:
         values, candidates.feature, np.zeros(len(values), bool), np.append(candidates.noise, [1e-9] * len(estimates))
     )
     explained = float(gain_about(tried, [tamed(labels.targets)]).max()) / len(labels)
-    return TUNING.charge * min(explained / TUNING.decisive, 1) ** 2
+    most = min(TUNING.charge, TUNING.ample_gain * len(labels))  # with few examples, no real gain could pay it all
+    return most * min(explained / TUNING.decisive, 1) ** 2
 
 
 def _charged_gains(

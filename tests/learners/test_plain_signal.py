@@ -98,7 +98,7 @@ def test_the_latest_values_of_4_of_60_kinds_of_reading_on_different_scales():
 def test_a_part_of_the_cutoff_counts_only_if_many_cutoffs_show_it(n_cutoffs, is_learned):
     rng, n = np.random.default_rng(0), 2400
     as_of = moments(30 * rng.integers(0, n_cutoffs, n))
-    size, is_early_in_the_week = rng.normal(size=n), pd.DatetimeIndex(as_of).dayofweek < 3
+    size, is_early_in_the_week = rng.normal(size=n), pd.DatetimeIndex(as_of).day_of_week < 3
     task = make_task({"box": {"size": size, "as_of": as_of}}, size + 2 * is_early_in_the_week > 1, "as_of")
     features = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(*task.examples()).features_
     assert [each for each in features if isinstance(each, Calendar)][:1] == [Calendar("weekday")] * is_learned
