@@ -178,10 +178,10 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(1, len(plan.paths))))
     with spark.Engine(engine.place, {}).session() as session:
         space = Space(load_examples(session, world.problem, local.rows), bias, plan, "sql")
-        summaries = [space.summaries.feature(i) for i in range(len(space.summaries))]
+        summaries = [each for path in space.paths for each in space.summaries_of(path)]
         parents = rng.sample(summaries, min(6, len(summaries))) + [over(path, "instances") for path in space.paths]
         refined = [*space.refine(parents), *space.refine(parents, only_time=True)]
-        for block in (space.direct, space.summaries, *refined):
+        for block in (space.direct, space.evaluate(summaries), *refined):
             for i in rng.sample(range(len(block)), min(20, len(block))):
                 assert_as_twin(world, block.feature(i), with_nulls(block.values[i]), rows)
     assert refined or IS_FULL
