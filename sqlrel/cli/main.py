@@ -14,6 +14,7 @@ from sqlrel.errors import SqlrelError
 _OBJECTS_PER_COLLECTION = 50_000
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _RETRY_SECONDS = 0.01
+_received: list[int] = []
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -29,6 +30,10 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         try:
             app(arguments, prog_name="sqlrel")
+        except Exception:
+            if _received:  # DuckDB turns the exit into an error of its own
+                sys.exit(128 + _received[0])
+            raise
         finally:
             sys.stdout.flush()  # at exit, a failure would be only a notice
     except SqlrelError as error:
@@ -71,6 +76,7 @@ def exit_on_signals() -> None:
 
 
 def _exit(number: int, _: object) -> None:
+    _received.append(number)
     gc.freeze()  # or Python's exit takes up to a second to collect the libraries' objects
     sys.exit(128 + number)
 

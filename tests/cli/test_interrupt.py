@@ -29,3 +29,22 @@ def test_a_signal_ends_a_command_quietly_and_leaves_only_the_source_and_the_olde
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 128 + number
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_signal_that_a_library_turns_into_its_own_error_still_ends_quietly():
+    program = """
+import signal
+import sqlrel.cli.app
+from sqlrel.cli.main import main
+
+def query(*_, **__):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except SystemExit:
+        raise RuntimeError("Query interrupted") from None
+
+sqlrel.cli.app.app = query
+main()
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGTERM, "")
