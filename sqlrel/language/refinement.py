@@ -84,12 +84,6 @@ def own_age(problem: Problem, path: Path) -> Age | None:
     return Age(time, in_days=problem.has_calendar) if time and problem.cutoff else None
 
 
-def time_attributes(problem: Problem, bias: Bias, path: Path) -> list[Attribute]:
-    """What windows and the last few rows are told by."""
-    age = own_age(problem, path) if bias.rich else None
-    return [Attribute(len(path) - 1, value) for value in (age, Recency())] if age else []
-
-
 def attributes(
     problem: Problem, bias: Bias, path: Path, affordable: Collection[Path], own: list[Field]
 ) -> list[Attribute]:
