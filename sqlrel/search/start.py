@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqlrel.language.terms import Aggregate, Calendar, Value, aggregates_in, length_of
+from sqlrel.language.terms import Calendar, Value, length_of
 from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.search.config import TUNING
 from sqlrel.search.linear import Linear, Standardised, is_skewed
@@ -44,7 +44,7 @@ def _one_by_one(block: Block, linear: Linear, most: int) -> list[int]:
     scaled = Standardised(block.values, 5 * TUNING.tail if linear.is_factor else TUNING.tail, not linear.is_factor)
     design = scaled.design
     if linear.is_factor:
-        design[(scaled.low < 0) | _outgrows_the_target(block, scaled, linear)] = 0  # an amount is seldom negative
+        design[(scaled.low < 0) | _outgrows_the_target(scaled, linear)] = 0  # an amount is seldom negative
     picked = [] if linear.is_factor or linear.is_on_log_scale else _trend(block, linear)[:most]
     scores = linear.solve(design[picked])[1]
     judge, by_luck = _Judge(linear), 2 * np.log(len(block) + 10)  # what the best of so many shows
@@ -63,22 +63,13 @@ def _one_by_one(block: Block, linear: Linear, most: int) -> list[int]:
     return picked
 
 
-def _outgrows_the_target(block: Block, scaled: Standardised, linear: Linear) -> np.ndarray:
+def _outgrows_the_target(scaled: Standardised, linear: Linear) -> np.ndarray:
     """By feature. A total of all time keeps growing, so its multiple is right for one period only."""
     if linear.periods is None or not linear.periods.any():
         return np.zeros(len(scaled.design), dtype=bool)
     is_late, y = linear.periods > linear.periods.max() / 2, linear.labels.targets[:, 0]
     early, late = (scaled.centre + scaled.spread * scaled.design[:, side].mean(axis=1) for side in (~is_late, is_late))
-    outgrows = late * y[~is_late].mean() > TUNING.outgrowing * early * y[is_late].mean()
-    # The target may have risen too, in a busy season. It will fall again, and the total cannot.
-    for i in np.flatnonzero(~outgrows & (late > np.sqrt(TUNING.outgrowing) * early)).tolist():
-        outgrows[i] = _is_total_of_all_time(block.feature(i))
-    return outgrows
-
-
-def _is_total_of_all_time(feature: Value) -> bool:
-    is_total = isinstance(feature, Aggregate) and feature.function in ("count", "count_distinct", "sum")
-    return is_total and not any(test.is_about_time for each in aggregates_in(feature) for _, test in each.conditions)
+    return late * y[~is_late].mean() > TUNING.outgrowing * early * y[is_late].mean()
 
 
 class _Judge:
