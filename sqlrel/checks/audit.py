@@ -5,13 +5,17 @@ from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
+from sqlglot import exp
 
 from sqlrel.checks.changes import check_last_changes, check_overwritten
 from sqlrel.checks.clocks import check_clocks
 from sqlrel.checks.context import Cutoffs, Scene
 from sqlrel.checks.ends import check_ends
 from sqlrel.checks.gaps import check_undated, unused_tables
-from sqlrel.checks.totals import check_guessed_time, check_totals
+from sqlrel.checks.label_copies import check_label_copies
+from sqlrel.checks.later_values import check_later_values
+from sqlrel.checks.row_times import check_guessed_time, check_periods, check_zones
+from sqlrel.checks.texts import check_quoted_dates
 from sqlrel.discovery.survey import is_view
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, SqlrelWarning
@@ -21,30 +25,21 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Schema, Table
 from sqlrel.sources.integrity import check_keys, warn_of_unmatched_rows
 from sqlrel.sql.expressions import parse
+from sqlrel.sql.labels.questions import time_columns
 from sqlrel.sql.labels.target import columns_read
 
 
 def audit_task(session: Session, problem: Problem, file: SchemaFile) -> tuple[Problem, list[Finding]]:
-    """The task without what would leak. With no cutoff, nothing is the future."""
-    if not problem.cutoff:
-        return problem, []
-    question, schema = problem.question, problem.stored_schema
-    is_stored = not question.entity and not problem.computed_cutoff
-    listed = tuple(pd.Timestamp(each).timestamp() if isinstance(each, str) else each for each in question.cutoffs)
-    filtered, labelled = _names_in(question.where), _names_in(problem.target if question.computes_label else None)
-    column = problem.cutoff if is_stored else None
-    cutoffs = Cutoffs(
-        problem.entities.name, column, problem.has_calendar, listed, problem.inclusive, filtered | labelled
-    )
-    scene = _audit(session, schema, file, cutoffs)
-    amended = problem.schema
-    for table in scene.schema.tables:
-        whole = amended.table(table.name)  # with a computed cutoff, which the audit does not see
-        time = whole.time if table.time == schema.table(table.name).time else table.time
-        columns = {column.name: column for column in (*whole.columns, *table.columns)}
-        amended = amended.with_table(replace(whole, columns=tuple(columns.values()), time=time))
-    check_undated(scene, map(amended.table, schema.table_names))
-    return replace(problem, schema=amended), [_with_filter(found, filtered) for found in scene.findings]
+    """The task without what would leak. With no cutoff nothing is the future, and only a copy of the label leaks."""
+    schema, question = problem.stored_schema, problem.question
+    scene = Scene(session, schema, trusted_columns(schema, file), _cutoffs(problem))
+    if problem.target and not question.entity and not question.computes_label:
+        check_label_copies(scene, problem.target)
+    if problem.cutoff:
+        _check_times(scene, file)
+        check_undated(scene, [table for table in scene.schema.tables if not _is_dated_by_cutoff(problem, table)])
+    _refuse_a_filter_on_the_future(scene, problem)
+    return replace(problem, schema=_with_amendments(problem, scene.schema)), scene.findings
 
 
 def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[Finding]:
@@ -60,7 +55,8 @@ def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[F
     if len(schema.tables) > 1:
         found += unused_tables([name for name in schema.table_names if name not in linked], None)
     if any(table.time for table in schema.tables):
-        scene = _audit(session, schema, file, Cutoffs())
+        scene = Scene(session, schema, trusted_columns(schema, file), Cutoffs())
+        _check_times(scene, file)
         check_undated(scene, scene.schema.tables)
         found += scene.findings
     return found
@@ -75,36 +71,66 @@ def _entry(file: SchemaFile, table: Table) -> TableSettings:
     return file.tables.get(table.name) or next(entries, TableSettings())
 
 
-@np.errstate(invalid="ignore")  # "never" is an infinite time
-def _audit(session: Session, schema: Schema, file: SchemaFile, cutoffs: Cutoffs) -> Scene:
-    scene, tables = (
-        Scene(session, schema, trusted_columns(schema, file), cutoffs),
-        [each for each in schema.tables if not each.implied_by],
+def _cutoffs(problem: Problem) -> Cutoffs:
+    question, examples = problem.question, problem.entities.name
+    if not problem.cutoff:
+        return Cutoffs(examples)
+    is_stored = not question.entity and not problem.computed_cutoff
+    return Cutoffs(
+        examples,
+        problem.cutoff if is_stored else None,
+        problem.has_calendar,
+        tuple(pd.Timestamp(each).timestamp() if isinstance(each, str) else each for each in question.cutoffs),
+        problem.inclusive,
+        _names_in(question.where) | _names_in(problem.target if question.computes_label else None),
+        frozenset(time_columns(problem, True) if question.computes_label else ()),
+        problem.examples.column(problem.cutoff).type,
     )
-    for table in tables:
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # "never" is an infinite time, and no rows have no average
+def _check_times(scene: Scene, file: SchemaFile) -> None:
+    def stored() -> list[Table]:
+        return [each for each in scene.schema.tables if not each.implied_by]
+
+    for table in stored():
         check_clocks(scene, table)
-    for table in tables:
+    for table in stored():
         if _entry(file, table).time is None:
             check_guessed_time(scene, table)
-    tables = [scene.schema.table(table.name) for table in tables]
-    for table in tables:
-        check_totals(scene, table)
+    for table in scene.schema.tables:
+        check_later_values(scene, table)
+    for table in stored():
         check_last_changes(scene, table)
         check_ends(scene, table)
-    hidden = {
-        (table.name, column.name): found
-        for table in tables
-        for column in table.columns
-        for found in scene.findings
-        if found.kind in ("last_change", "all_time_total", "follows_end")
-        and found.columns == (f"{table.name}.{column.name}",)
-    }
-    for table in tables:
-        for column in scene.open_columns(table):
-            if found := next((hidden[origin] for origin in column.origins if origin in hidden), None):
-                scene.hide(found.kind, table, column.name, f"is computed from {found.columns[0]}", "If that is safe")
+        check_quoted_dates(scene, table)
         check_overwritten(scene, table)
-    return scene
+    for table in stored():
+        for column in scene.open_columns(table):
+            if origin := next((each for each in column.origins if each in scene.hidden), None):
+                evidence = f"is computed from {'.'.join(origin)}"
+                scene.hide(scene.hidden[origin], table, column.name, evidence, "If that is safe")
+    # These date rows anew, which the samples do not follow, and so they come last.
+    for table in stored():
+        check_periods(scene, table, is_guessed=_entry(file, table).time is None)
+        if scene.cutoffs.column and scene.schema.table(table.name).time == table.time:
+            check_zones(scene, table)
+
+
+def _is_dated_by_cutoff(problem: Problem, table: Table) -> bool:
+    """By a computed one, which the audit does not see."""
+    return table.name == problem.table and problem.examples.time == problem.computed_cutoff is not None
+
+
+def _with_amendments(problem: Problem, audited: Schema) -> Schema:
+    """The audit sees only what the database stores: no generated examples, and no computed cutoff."""
+    schema, stored = problem.schema, problem.stored_schema
+    for table in audited.tables:
+        whole = schema.table(table.name)
+        time = whole.time if table.time == stored.table(table.name).time else table.time
+        columns = {column.name: column for column in (*whole.columns, *table.columns)}
+        schema = schema.with_table(replace(table, columns=tuple(columns.values()), time=time))
+    return replace(schema, links=tuple(set(schema.links) - (set(stored.links) - set(audited.links))))
 
 
 def _names_in(expression: str | None) -> frozenset[str]:
@@ -112,10 +138,18 @@ def _names_in(expression: str | None) -> frozenset[str]:
     return frozenset(map(str.casefold, columns_read(parsed) if parsed else ()))
 
 
-def _with_filter(found: Finding, filtered: frozenset[str]) -> Finding:
+def _refuse_a_filter_on_the_future(scene: Scene, problem: Problem) -> None:
     """Keeping a column from the features does not mend a choice of examples that rests on it."""
-    is_read = any(column.casefold().endswith(f".{name}") for column in found.columns for name in filtered)
-    if not is_read or found.kind not in ("last_change", "all_time_total", "follows_end", "numeric_time"):
-        return found
-    evidence = f"{found.evidence} So its filter chooses the examples by their future, which may leak."
-    return replace(found, severity=Severity.LEAK, evidence=evidence)
+    if not problem.question.where or not (parsed := parse(problem.question.where)):
+        return
+    tables = {
+        name.casefold() for name in (problem.entities.name, *(each.table for each in parsed.find_all(exp.Column)))
+    }
+    for (table, name), kind in scene.hidden.items():
+        if table.casefold() in tables and name.casefold() in _names_in(problem.question.where):
+            found = next(each for each in scene.findings if each.kind == kind and f"{table}.{name}" in each.columns)
+            evidence = found.evidence.rpartition(". ")[0]
+            raise SqlrelError(
+                f"The filter reads {table}.{name}, and so would choose the examples by their future. Filter by dated "
+                f'rows instead, as with "count(TABLE.*) > 0". {replace(found, evidence=f"{evidence}.")}'
+            )

@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from sqlrel.checks.clocks import share
 from sqlrel.checks.context import Scene, rank_correlation
 from sqlrel.discovery.names import words_of
-from sqlrel.findings import Severity, setting
+from sqlrel.findings import Severity
 from sqlrel.schema.tables import Table
 
 # Names only add to the data, which cannot tell a last change that is NULL at first from an event that happens once.
@@ -21,7 +22,7 @@ _FEWEST_ROWS, _NEWEST = 30, 10
 _NEVER_EMPTY = 0.95
 _LEAST_CORRELATION = 0.3
 _STANDARD_ERRORS = 4
-_LEAST_EXPLAINED = 0.05
+_LEAST_EXPLAINED, _BY_LUCK = 0.05, 1e-6
 _BINS = 8
 _N_NAMED = 8
 
@@ -94,32 +95,45 @@ def check_overwritten(scene: Scene, table: Table) -> None:
     changed = scene.is_ahead(table, stamps[0])[seen]
     if not changed.any():
         return
-    suspects = [name for name in names if _tells(sample.values[name][seen], changed)]
-    evidence = f"By {stamps[0]}, {share(changed.mean())} of the rows of {table.name} changed after a cutoff"
-    if suspects:
-        verb, pronoun = ("differs", "it") if len(suspects) == 1 else ("differ", "they")
-        found = f"{evidence}, and {_listed(suspects)} {verb} in those rows, so {pronoun} may leak later values."
-        fix = setting(table.name, "ignore", suspects)
-        advice = f"Unless {pronoun} cannot change (then list {'it' if pronoun == 'it' else 'them'} under trusted)"
-        scene.note("overwritten", Severity.LEAK, table, suspects, found, advice, fix)
-    if others := [name for name in names if name not in suspects]:
-        found = f"{evidence}, so {_listed(others)} may hold later values."
+    has_changed = changed if born is None else (scene.lags(table, stamps[0], sample.of(stamps[0])) > 0)[seen]
+    evidence = f"{share(changed.mean())} of the rows of {table.name} changed after a cutoff, by {stamps[0]}"
+    for name in names:
+        if _tells(cells := _cells(sample.values[name][seen]), changed) or _is_set_by_changes(
+            cells, has_changed, changed
+        ):
+            found = f"may hold later values: {evidence}, and it differs in those rows"
+            scene.hide("overwritten", table, name, found, "If it cannot change")
+    if others := [name for name in names if scene.is_open(table, table.column(name))]:
+        found = f"{evidence}. Nothing shows that {_listed(others)} changed with them."
         advice = "List any that can change under ignore. If none can"
         scene.note("overwritten", Severity.WARNING, table, others, found, advice)
 
 
-def _tells(values: pd.Series, changed: np.ndarray) -> bool:
-    """Whether the column's values go with the rows that changed."""
+def _cells(values: pd.Series) -> np.ndarray:
     if values.nunique() > 2 * _BINS:
-        is_number = values.dtype.kind == "f"
-        values = np.ceil(values.rank(pct=True) * _BINS) if is_number else values.isna()
-    cells = pd.factorize(values, use_na_sentinel=False)[0]
+        values = np.ceil(values.rank(pct=True) * _BINS) if values.dtype.kind == "f" else values.isna()
+    return pd.factorize(values, use_na_sentinel=False)[0]
+
+
+def _tells(cells: np.ndarray, changed: np.ndarray) -> bool:
+    """Whether the column's values go with the rows that changed."""
     sizes, n = np.bincount(cells), len(cells)
     if not (variance := changed.var()):
         return False
     between = (np.bincount(cells, changed - changed.mean()) ** 2 / sizes).sum() / variance
     by_chance = len(sizes) + 2 * _STANDARD_ERRORS * np.sqrt(len(sizes))
     return bool(between > max(by_chance, _LEAST_EXPLAINED * n))
+
+
+def _is_set_by_changes(cells: np.ndarray, has_changed: np.ndarray, changed_later: np.ndarray) -> bool:
+    """Whether some value, however rare, is found only in rows that have changed, or only in those that did so later."""
+    sizes = np.bincount(cells)
+    for changed in (each for each in (has_changed, changed_later) if each.mean() < _NEVER_EMPTY):
+        n_changed = np.bincount(cells, changed)
+        is_surprising = binom.sf(n_changed - 1, sizes, changed.mean()) < _BY_LUCK
+        if (is_surprising & (n_changed >= _NEVER_EMPTY * sizes) & (np.bincount(cells, changed_later) > 0)).any():
+            return True
+    return False
 
 
 def _listed(names: list[str]) -> str:

@@ -109,12 +109,13 @@ def _check_range(scene: Scene, table: Table, name: str) -> None:
             f'time_units = {{ COLUMN = "seconds" }}. Or put skip = true under [tables.{table.name}]; or, if its rows '
             f'really are that old, trusted = ["{name}"].'
         )
-    if is_too_early:
+    if is_too_early and scene.schema.links_from(table.name):
         evidence = (
-            f"{label} ends {(first - high) / YEAR:,.0f} years before the first cutoff, so every row is always visible. "
-            "It may have been read in the wrong unit, or not be when a row became known."
+            f"{label} ends {(first - high) / YEAR:,.0f} years before the first cutoff, so every row would be visible. "
+            "It may have been read in the wrong unit, or not be when a row became known. The rows are not counted."
         )
-        scene.note("time_range", Severity.LEAK, table, [name], evidence, "If the rows really are that old")
+        scene.amend_table(table, uncounted=True)
+        scene.note("time_range", Severity.HANDLED, table, [name], evidence, "If the rows really are that old")
     elif times.min() > last and table.name != scene.cutoffs.examples:
         evidence = (
             f"{label} starts after the last cutoff, so no example sees a row of {table.name}. "

@@ -1,6 +1,7 @@
 """What the audit's checks share: the schema that they amend, samples of its tables, and the cutoffs."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +16,10 @@ from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import table_rows
 
-SAMPLE_ROWS = 10_000
+SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 1_000_000  # a wide table gives fewer rows
 DAY = 86_400
 YEAR = 365.25 * DAY
-_TEXT_READ = 40  # characters: enough to tell categories apart
+TEXT_READ = 40  # characters: enough to tell categories apart
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Cutoffs:
     listed: tuple[float, ...] = ()
     inclusive: bool = False
     asked: frozenset[str] = frozenset()  # the case-folded names of the columns that the question reads
+    dating: frozenset[tuple[str, str]] = frozenset()  # the tables and times by which it counts rows
+    type: Type | None = None  # None where there is no cutoff, or no task
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Sample:
 
     values: pd.DataFrame
     cutoffs: np.ndarray  # for each row, the first at which it is looked at
+    hashes: np.ndarray  # they tell the rows apart, and give their order
 
     def of(self, name: str) -> np.ndarray:
         return self.values[name].to_numpy(dtype=float)
@@ -50,7 +54,7 @@ class Scene:
         self.findings: list[Finding] = []
         self.numeric_times: set[tuple[str, str]] = set()
         self.moving: dict[tuple[str, str], bool] = {}  # last-change dates, and whether they are the whole row's
-        self.n_parents: dict[Link, int] = {}  # that a link's sampled rows lead to
+        self.hidden: dict[tuple[str, str], str] = {}  # the columns that no feature reads, with their findings' kinds
         self._samples: dict[str, Sample] = {}
         self._profile = Profile(session)
         types = [table.column(table.time).type for table in schema.tables if table.time]
@@ -77,6 +81,15 @@ class Scene:
             return False
         return column.kind is not None or not self.is_identifier(table, column.name)
 
+    def is_doubted(self, table: Table, name: str) -> bool:
+        """Whether neither the user nor an earlier check has settled it."""
+        place, is_late = (table.name, name), self.schema.table(table.name).column(name).late
+        is_settled = is_late and place not in self.numeric_times
+        return not (place in self.trusted or place in self.moving or is_settled or self._is_left_out(place))
+
+    def _is_left_out(self, place: tuple[str, str]) -> bool:
+        return place in self.hidden and place not in self.numeric_times
+
     def is_identifier(self, table: Table, name: str) -> bool:
         return table.key == (name,) or any(name in link.columns for link in self.schema.links_from(table.name))
 
@@ -90,16 +103,22 @@ class Scene:
         """Its time, if that can be compared with the cutoffs."""
         return table.time if table.time and table.column(table.time).type.is_moment == self.is_calendar else None
 
+    def is_time(self, table: Table, name: str) -> bool:
+        return table.column(name).type.is_moment if self.is_calendar else (table.name, name) in self.numeric_times
+
     def other_times(self, table: Table) -> list[Column]:
         """The times in a row besides its own, other than those known in advance."""
         return [
             column
             for column in self.schema.table(table.name).columns
-            if (column.type.is_moment if self.is_calendar else (table.name, column.name) in self.numeric_times)
+            if self.is_time(self.schema.table(table.name), column.name)
             and not (column.name == table.time or column.planned or self.is_cutoff(table, column.name))
         ]
 
     # Verdicts
+
+    def amend_table(self, table: Table, **changes: object) -> None:
+        self.schema = self.schema.with_table(replace(self.schema.table(table.name), **changes))  # type: ignore[arg-type]
 
     def amend(self, table: Table, name: str, **changes: object) -> None:
         table = self.schema.table(table.name)
@@ -113,7 +132,11 @@ class Scene:
             done = f"It reads as missing until {'it' if until == name else until} has passed."
         else:
             self.amend(table, name, kind=Kind.NONE)
+            self.hidden[table.name, name] = kind
+            cut = [link for link in self.schema.links_from(table.name) if name in link.columns]
+            self.schema = replace(self.schema, links=tuple(link for link in self.schema.links if link not in cut))
             done = "No feature reads it, but the question still does." if is_asked else "It is left out."
+            done = f"Its link to {cut[0].to} is not followed." if cut else done
         self.note(kind, Severity.HANDLED, table, [name], f"{table.name}.{name} {evidence}. {done}", doubt)
         for other in self.open_columns(table) if not until or is_asked else ():
             if name in other.inputs:  # of a late input, it waits by itself
@@ -142,7 +165,7 @@ class Scene:
     def value(self, table: Table, name: str, alias: str = "t") -> Node:
         if table.column(name).type is not Type.TEXT:
             return self.number(table, name, alias)
-        return nodes.call("left", as_text(self.read(table, name, alias)), nodes.literal(_TEXT_READ))
+        return nodes.call("left", as_text(self.read(table, name, alias)), nodes.literal(TEXT_READ))
 
     def matches(self, link: Link, child: str, parent: str) -> Node | None:
         """`child` and `parent` are aliases."""
@@ -152,12 +175,32 @@ class Scene:
             for a, b in zip(link.columns, link.to_columns, strict=True)
         )
 
-    def some_rows(self, table: Table, size: int) -> exp.Subquery:
-        """As "t". They are chosen by their content, so that the stored order changes nothing."""
-        columns = nodes.columns_of("t", table.column_names)
+    def hash(self, table: Table, alias: str = "t") -> Node:
+        """Of a row's content, so that the stored order changes nothing."""
         identity = table.key or [column.name for column in table.columns if column.type is not Type.OTHER]
-        order = [nodes.ordered(self.session.dialect.hash([columns[name] for name in identity]))] if identity else []
+        return self.session.dialect.hash([nodes.column(alias, name) for name in identity] or [nodes.literal(0)])
+
+    def some_rows(self, table: Table, size: int) -> exp.Subquery:
+        """As "t": those with the lowest hashes."""
+        columns, order = nodes.columns_of("t", table.column_names), [nodes.ordered(self.hash(table))]
         return nodes.subquery(nodes.select(columns, self.rows(table, "t"), order=order, limit=size), "t")
+
+    def dating(self, table: Table, alias: str, but: Collection[Link] = ()) -> tuple[Node | None, list[exp.Join]]:
+        """A row's time, or else that of a row that it references; and the joins that this needs."""
+        if time := self.time_of(table):
+            return self.number(table, time, alias), []
+        for link in (each for each in self.schema.links_from(table.name) if each not in but):
+            other = self.schema.table(link.to)
+            if (time := self.time_of(other)) and not other.versions and not other.implied_by:
+                join = nodes.join(self.rows(other, "dated"), self.matches(link, alias, "dated"), left=True)
+                return self.number(other, time, "dated"), [join]
+        return None, []
+
+    def some_cutoffs(self) -> np.ndarray:
+        """No cutoffs, if they are yet to be generated."""
+        if self.cutoffs.examples and self.cutoffs.column:
+            return self.sample(self.schema.table(self.cutoffs.examples)).values[self.cutoffs.column].dropna().to_numpy()
+        return np.array(self.cutoffs.listed, dtype=float)
 
     def first_look(self, table: Table) -> tuple[Node, list[exp.Join]]:
         """The first cutoff at which a row of "t" is looked at, or NULL for any; and the joins that this needs."""
@@ -179,9 +222,6 @@ class Scene:
     def fetch(self, table: Table, query: exp.Query) -> pd.DataFrame:
         return self.session.fetch(query, _context(table)).to_pandas()
 
-    def numbers(self, table: Table, query: exp.Query) -> dict[str, np.ndarray]:
-        return self.session.numbers(query, _context(table))
-
     def n_rows(self, table: Table) -> int:
         return self._profile.n_rows(table)
 
@@ -190,9 +230,12 @@ class Scene:
             names = [column.name for column in table.columns if column.type is not Type.OTHER]
             look, joins = self.first_look(table)
             columns = {f"c{i}": self.value(table, name) for i, name in enumerate(names)} | {"look": look}
-            rows = self.fetch(table, nodes.select(columns, self.some_rows(table, SAMPLE_ROWS), joins=joins))
+            size = int(np.clip(_SAMPLE_VALUES // len(columns), SAMPLE_ROWS // 5, SAMPLE_ROWS))
+            query = nodes.select(columns | {"hash": self.hash(table)}, self.some_rows(table, size), joins=joins)
+            rows = self.fetch(table, query).sort_values("hash", ignore_index=True)
+            hashes = rows.pop("hash").to_numpy()
             looks = rows.pop("look").astype(float).fillna(-math.inf).to_numpy()
-            self._samples[table.name] = Sample(rows.set_axis(names, axis=1), looks)
+            self._samples[table.name] = Sample(rows.set_axis(names, axis=1), looks, hashes)
         return self._samples[table.name]
 
     def births(self, table: Table) -> np.ndarray | None:

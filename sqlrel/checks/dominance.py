@@ -61,7 +61,9 @@ def find_suspects(
             skills[place] = max(skills[place], _skill_alone(direct.values[i], targets, classify))
     suspects = (Suspect(*place, shares[place], skills[place]) for place in sorted({*shares, *skills}))
     strong = [each for each in suspects if each.share >= _DOMINANT or each.skill >= _LEAST_SKILL]
-    return sorted((each for each in strong if not _is_settled(problem, each)), key=lambda each: -each.skill)
+    return sorted(
+        (each for each in strong if not is_settled(problem, each.table, each.column)), key=lambda each: -each.skill
+    )
 
 
 def _skill_alone(values: np.ndarray, targets: np.ndarray, classify: bool) -> float:
@@ -74,17 +76,17 @@ def _skill_alone(values: np.ndarray, targets: np.ndarray, classify: bool) -> flo
     return float(np.mean([2 * abs(ranks[target > 0].mean() - ranks[target == 0].mean()) for target in varied]))
 
 
-def _is_settled(problem: Problem, suspect: Suspect) -> bool:
+def is_settled(problem: Problem, holder: str, name: str) -> bool:
     """Whether it has been said when the column is known."""
-    table = problem.schema.table(suspect.table)
-    column = table.column(suspect.column)
+    table = problem.schema.table(holder)
+    column = table.column(name)
     is_time = column.name == table.time or (table.name, column.name) == (problem.table, problem.cutoff)
     return bool(column.late or column.planned or (is_time and problem.cutoff))
 
 
 def question(suspects: list[Suspect], blocks: Sequence[Block], labels: Labels, classify: bool) -> Finding | None:
     """Scores a few trees on held-out examples with the columns and without. A weak model is not worth a question."""
-    splits = labels.inner_splits(3, np.random.default_rng(0))
+    splits = labels.splits(1 if labels.take_time else 3, np.random.default_rng(0))
     score = _score(blocks, labels, splits, classify)
     skill = 2 * score - 1 if classify else score
     suspects = [each for each in suspects if each.share >= _DOMINANT or each.skill >= _MOST_OF_THE_SKILL * skill]

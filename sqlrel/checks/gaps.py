@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlrel.checks.context import Scene
+import numpy as np
+
+from sqlrel.checks.context import DAY, Scene
 from sqlrel.findings import Finding, Severity, setting
 from sqlrel.schema.tables import Link, Table
 from sqlrel.sources.tabular import Unread
@@ -15,35 +17,46 @@ _NEARLY_ALL = 0.98
 
 
 def check_undated(scene: Scene, tables: Iterable[Table]) -> None:
-    undated = [table.name for table in tables if not (table.time or table.static) and _may_grow(scene, table)]
+    undated = [table for table in tables if not (table.time or table.static) and _may_grow(scene, table)]
+    for table in undated:
+        scene.amend_table(table, uncounted=True)
     if undated:
-        *others, last = map(repr, undated)
+        *others, last = (repr(table.name) for table in undated)
         subject = f"Tables {', '.join(others)} and {last} have" if others else f"Table {last} has"
-        evidence = f"{subject} no time column, so rows added after a cutoff may be visible."
-        advice = (
-            f'In the schema file give {"each" if others else "it"} time = "COLUMN", '
-            "time = false if it never changes, or skip = true."
+        evidence = (
+            f"{subject} no time column, so rows may have been added after a cutoff. No feature counts or sums "
+            "those rows, though they still serve as lookups and links."
         )
-        scene.findings.append(Finding("undated_table", Severity.QUESTION, evidence, (), advice))
+        advice = f'Give {"each" if others else "it"} a time, with time = "COLUMN". If {undated[0].name} never changes'
+        fix = setting(undated[0].name, "time", False)
+        scene.findings.append(Finding("undated_table", Severity.WARNING, evidence, (), advice, fix))
 
 
 def _may_grow(scene: Scene, table: Table) -> bool:
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
     links = scene.schema.links_from(table.name)
-    is_one_of_many = any(not table.key or table.symmetric or not set(table.key) <= set(link.columns) for link in links)
-    return is_one_of_many and not any(_is_part_of_event(scene, table, link) for link in links)
+    if any(not table.key or table.symmetric or not set(table.key) <= set(link.columns) for link in links):
+        return not any(_is_event(scene, table, link) and _all_have_one(scene, table, link) for link in links)
+    # A row that only some events have, as a return is to an order, came later.
+    events = [link for link in links if _is_event(scene, table, link)] * (table.name != scene.cutoffs.examples)
+    return any(link.to != scene.cutoffs.examples and not _all_have_one(scene, table, link) for link in events)
 
 
-def _is_part_of_event(scene: Scene, table: Table, link: Link) -> bool:
-    """As lines are of an invoice: none is without them, so they came with it, and rightly take its time."""
+def _is_event(scene: Scene, table: Table, link: Link) -> bool:
+    """Whether the link leads to something that happens at once, as an invoice does, and whose time the rows can take."""
     parent, examples = scene.schema.table(link.to), scene.cutoffs.examples
-    is_dated = scene.time_of(parent) and not parent.versions and not parent.implied_by
-    if not is_dated or any(column.type.is_moment for column in table.columns):
+    born = None if parent.versions or parent.implied_by else scene.births(parent)
+    if born is None or any(column.type.is_moment for column in table.columns):
         return False
-    is_event = len(scene.schema.links_from(parent.name)) + len(scene.schema.links_from(table.name)) > 1
-    looked_up = {each.to for each in scene.schema.links_from(examples)} if examples else set()
-    if not is_event or parent.name in (examples, *looked_up):
-        return False
+    if parent.name in (examples, *(each.to for each in scene.schema.links_from(examples or ""))):
+        looks = scene.sample(parent).cutoffs  # an entity is looked at long after it began
+        return bool(np.mean(np.isfinite(looks) & (looks - born <= DAY * scene.is_calendar)) >= _NEARLY_ALL)
+    return len(scene.schema.links_from(parent.name)) + len(scene.schema.links_from(table.name)) > 1
+
+
+def _all_have_one(scene: Scene, table: Table, link: Link) -> bool:
+    """No invoice is without lines, so they came with it."""
+    parent = scene.schema.table(link.to)
     join = nodes.join(scene.rows(table, "child"), scene.matches(link, "child", "t"), left=True)
     keys = [nodes.column("t", name) for name in link.to_columns]
     counted = {"n": nodes.call("count", nodes.column("child", link.columns[0]))}

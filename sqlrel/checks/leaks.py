@@ -1,19 +1,25 @@
 """Notices a feature that nearly determines the target, which is more often a leak than a discovery."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import replace
 
 import numpy as np
+from scipy.stats import rankdata
 
-from sqlrel.checks.dominance import own_columns
-from sqlrel.findings import Finding, Severity
+from sqlrel.checks.dominance import is_settled, own_columns
+from sqlrel.errors import warn
+from sqlrel.findings import Finding, Severity, setting
 from sqlrel.language.terms import Holds, Value
 from sqlrel.schema.problem import Problem
+from sqlrel.schema.tables import Kind
 from sqlrel.trees.binning import MISSING, bin_block
 from sqlrel.trees.block import Block
 from sqlrel.trees.splitting import root_gains
 
 _MIN_EXAMPLES = 40
 _EXPLAINED = 0.97  # of the variance of the classes, or of the ranks of a numeric target
+_SAME_ORDER, _COMPARED = 0.9999, 1000
 
 
 def near_copies(block: Block, targets: np.ndarray) -> list[Value]:
@@ -48,10 +54,49 @@ def near_copies(block: Block, targets: np.ndarray) -> list[Value]:
     return found
 
 
+class CopiedTarget(Exception):
+    """Stops a search, so that it can start again without these columns."""
+
+    def __init__(self, columns: list[tuple[str, str]]) -> None:
+        self.columns = columns
+
+    def mended(self, problem: Problem) -> Problem:
+        schema = problem.schema
+        for holder, name in self.columns:
+            table = schema.table(holder)
+            for each in (name, *table.computed_from([name]) - {table.time, problem.cutoff}):
+                table = table.with_column(replace(table.column(str(each)), kind=Kind.NONE))
+            schema = schema.with_table(table)
+            evidence = f"{table.name}.{name} alone all but gives the target, so it may be a copy of it. It is left out."
+            advice, fix = "If it is known at the time of prediction", setting(table.name, "trusted", [name])
+            warn(Finding("near_copy", Severity.HANDLED, evidence, (f"{table.name}.{name}",), advice, fix))
+        return replace(problem, schema=schema)
+
+
+def stop_at_copies(
+    problem: Problem, direct: Block, targets: np.ndarray, classify: bool, trusted: Set[tuple[str, str]]
+) -> None:
+    """For the columns of the example, and of the rows that it looks up. An amount may rightly be close to another."""
+    found = near_copies(direct, targets) if classify else _in_the_same_order(direct, targets[:, 0])
+    columns = {place for feature in found for place in own_columns(problem, feature)} - trusted
+    if columns := {place for place in columns if not is_settled(problem, *place)}:
+        raise CopiedTarget(sorted(columns))
+
+
+def _in_the_same_order(block: Block, target: np.ndarray) -> Iterator[Value]:
+    some = slice(None, None, 1 + len(target) // _COMPARED)
+    if len(target) >= _MIN_EXAMPLES:
+        own, theirs = (rankdata(np.nan_to_num(each[..., some]), axis=-1) for each in (target, block.values))
+        own, theirs = own - own.mean(), theirs - own.mean()
+        is_same = (theirs @ own) ** 2 > _SAME_ORDER * (own @ own) * (theirs**2).sum(axis=1)
+        yield from map(block.feature, np.flatnonzero(is_same))
+
+
 def near_copy(problem: Problem, feature: Value) -> Finding:
+    """No stored column gives the answer away, so it may well be the rule behind the target."""
     return Finding(
         "near_copy",
-        Severity.LEAK,
+        Severity.QUESTION,
         f'"{feature}" nearly determines the target.',
         tuple(f"{table}.{column}" for table, column in sorted(own_columns(problem, feature))),
         "If it would not be known at the time of prediction, list its column under ignore or late in the schema file, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,9 @@ class Fitting:
         with shared_joins(self._own) if splits.masks[1:] or not searches_once else nullcontext():
             trials = self._score_then_refit(splits) if searches_once else self._fit_then_score(splits)
             with self._saved_first():
-                trials = self.decision.settle(self.model, trials)
+                if not self.model.features_:  # whatever a split found, the saved model guesses
+                    trials = [replace(trial, predicted=trial.baseline) for trial in trials]
+                trials = self.decision.settle(self.model, trials, self._own[splits.masks[-1][1]])
                 return trials, assess(self.model, self.X, self.y, splits, trials)
 
     @property
@@ -57,7 +59,7 @@ class Fitting:
             return run_trials(self.model, self.X, self.y, splits)
 
     def _score_then_refit(self, splits: Splits) -> list[Trial]:
-        """Each split searches for itself, so that its score is honest. The last one's features are kept."""
+        """Each split searches for itself, so that its score is honest. The last typical one's features are kept."""
         classes = self.model._read_labels(self.y, len(self.y))[0]  # refuses a target that no split could learn
         try:
             with self.deadline.searching(self.model, len(splits.masks)):
@@ -69,11 +71,13 @@ class Fitting:
             self._fit(is_scored=False)
             with self._saved_first():
                 raise
-        scored = trials[-1].model
+        has_features = [bool(trial.model and trial.model.features_) for trial in trials]
+        typical = max(i for i, has in enumerate(has_features) if has == (2 * sum(has_features) >= len(trials)))
+        scored = trials[typical].model
         if scored is None or scored._fitted().classes != classes:
             self._fit(is_scored=False)
         else:
-            self._refit(scored, n_learned=int(splits.masks[-1][0].sum()))
+            self._refit(scored, n_learned=int(splits.masks[typical][0].sum()))
         return trials
 
     def _refit(self, scored: Any, n_learned: int) -> None:

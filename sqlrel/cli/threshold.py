@@ -39,11 +39,12 @@ class Threshold:
         if self._fixed:
             model.set_threshold(self._fixed, self._label)
 
-    def settle(self, model: Any, trials: "list[Trial]") -> "list[Trial]":
+    def settle(self, model: Any, trials: "list[Trial]", held_out: "pd.DataFrame") -> "list[Trial]":
         """Chooses it on what the trials predicted, or only measures a fixed one. Gives them with that threshold."""
         import numpy as np
 
         from sqlrel.validation.assessment import with_threshold
+        from sqlrel.validation.carrying import carry_over
         from sqlrel.validation.thresholds import measure_cut
 
         if not (self._fixed or self.goal):
@@ -51,11 +52,13 @@ class Threshold:
         position = model._fitted().classes.index(self._label)
         has_label = np.concatenate([trial.truth == position for trial in trials])
         chances = np.concatenate([trial.predicted[:, position] for trial in trials])
-        if self._fixed:
-            self._cut = measure_cut(self._label, self._fixed, has_label, chances)
-        else:
-            self._cut = model._meet(self.goal, position, has_label, chances)
-        return with_threshold(trials, model)
+        if not self.goal:
+            self._cut = measure_cut(self._label, self._fixed or 0, has_label, chances)
+            return with_threshold(trials, model)
+        cut = model._meet(self.goal, position, has_label, chances)
+        trials = with_threshold(trials, model)
+        self._cut = carry_over(cut, self.goal, [trial.model for trial in trials if trial.model], model, held_out)
+        return trials
 
     def as_json(self) -> dict[str, Any] | None:
         if self._cut:

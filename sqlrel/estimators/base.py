@@ -10,7 +10,8 @@ import pandas as pd
 
 from sqlrel import budget
 from sqlrel.checks.audit import trusted_columns
-from sqlrel.compute.examples import require_columns, take_rows
+from sqlrel.checks.leaks import CopiedTarget
+from sqlrel.compute.examples import Examples, require_columns, take_rows
 from sqlrel.compute.shared_joins import with_shared_joins
 from sqlrel.compute.values import keeping_histories
 from sqlrel.errors import SqlrelError
@@ -34,7 +35,8 @@ from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
-from sqlrel.task.frames import as_frame, input_columns, warn_of_foreign_columns, with_cutoff
+from sqlrel.task.families import find_families, missing_horizon
+from sqlrel.task.frames import input_columns, to_pandas, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
 from sqlrel.trees.labels import Labels
 from sqlrel.wording.context import WORDING
@@ -95,22 +97,38 @@ class Estimator(Deploying, Listing):
         is_weighted = bool(np.ptp(weights[weights > 0]))
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
-        if self.task.cutoff and (overlap := self.task._overlap(as_frame(X), inputs.read_y(y, rows.num_rows))):
-            record(overlap)  # `Task.examples` has warned of it
+        options = replace(
+            options, trusted=frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
+        )
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
-            examples = with_shared_joins(load_rows(session, problem, take_rows(rows, kept)), self.task.db._engine)
-            examples = keeping_histories(examples)
-            entities = repeated_entities(examples)
-            labels = Labels(targets[kept], weights[kept] / weights[kept].mean(), *examples.label_times(), entities)
-            trusted = trusted_columns(problem.schema, self.task.db._settings)
-            learned = learn(TrainingSet(examples, labels, classes, options, random, trusted))
+            examples = load_rows(session, problem, take_rows(rows, kept))
+            labels = self._labels(examples, targets[kept], weights[kept])
+            while True:
+                try:
+                    examples = keeping_histories(with_shared_joins(examples, self.task.db._engine))
+                    learned = learn(TrainingSet(examples, labels, classes, options, random))
+                    break
+                except CopiedTarget as copied:
+                    examples = load_rows(session, copied.mended(examples.problem), examples.rows)
             ensemble, long_histories = learned.ensemble, tuple(learned.columns.long_histories)
             training = record_training(day, examples, labels.targets, classes, ensemble, long_histories)
         kind = type(self).__name__
         model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), learned.measures)
         withheld = tuple(name for name in readable if name not in rows.column_names)
         return replace(model, training=replace(training, withheld=withheld, is_weighted=is_weighted)), learned, kept
+
+    def _labels(self, examples: Examples, targets: np.ndarray, weights: np.ndarray) -> Labels:
+        labels = Labels(targets, weights / weights.mean(), *examples.label_times(), repeated_entities(examples))
+        if labels.take_time:
+            return labels
+        problem, X = examples.problem, to_pandas(examples.rows)
+        families = find_families(
+            self.task.db, problem, X, targets.argmax(axis=1) if targets[0, 1:].size else targets[:, 0]
+        )
+        if finding := missing_horizon(problem, X, families):
+            record(finding)  # `Task.examples` has warned of it
+        return labels.in_families(families.numbers, families.span_cutoffs) if families else labels
 
     def _adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found

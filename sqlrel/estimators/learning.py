@@ -32,7 +32,6 @@ class TrainingSet:
     classes: tuple[Label, ...]  # none for a number
     options: SearchOptions
     random: np.random.Generator
-    trusted: set[tuple[str, str]]  # the columns that no check questions
 
     def open_search(self) -> FitContext:
         return open_search(self.examples, self.options, self.labels, self.random, self.classes)
@@ -41,7 +40,7 @@ class TrainingSet:
         self, fit: FitContext, ensemble: Ensemble, measures: dict[str, float], recipe: Recipe | None = None
     ) -> Learned:
         """Ends a search, and warns of what it found that is too good to be true, or of finding nothing."""
-        warn_of_leaks(fit, self.labels, ensemble, self.trusted)
+        warn_of_leaks(fit, self.labels, ensemble, self.options.trusted)
         fit.space.release()
         if not ensemble.features or fit.best_of_none:
             warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))

@@ -84,6 +84,11 @@ def end_of(problem: Problem, path: Path, start: str | None = None) -> Table:
     return problem.schema.table(path[-1].target if path else start or problem.table)
 
 
+def readable_steps(problem: Problem, path: Path) -> Iterator[Step]:
+    """The next steps, but for those down to rows that no feature may count."""
+    return (step for step in next_steps(problem, path) if step.up or not problem.schema.table(step.target).uncounted)
+
+
 def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
     """The steps that can follow a path from the example, but for those that only go back or mirror another."""
     here = end_of(problem, path)
@@ -120,7 +125,7 @@ def lookups(problem: Problem, path: Path, max_length: int) -> list[Path]:
     chains: list[Path] = [()]
     for chain in chains:
         if len(chain) < max_length:
-            chains += [(*chain, step) for step in next_steps(problem, path + chain) if is_to_one(problem, step)]
+            chains += [(*chain, step) for step in readable_steps(problem, path + chain) if is_to_one(problem, step)]
     return chains
 
 
@@ -177,7 +182,11 @@ def is_category(problem: Problem, table: str, value: Value) -> bool:
 
 def matchable_tables(problem: Problem) -> list[str]:
     """Those with a time, or with a parent that has one. Generated examples are stored nowhere."""
-    return [name for name in problem.stored_schema.table_names if name in problem.timed_tables]
+    return [
+        name
+        for name in problem.stored_schema.table_names
+        if name in problem.timed_tables and not problem.schema.table(name).uncounted
+    ]
 
 
 def can_match(problem: Problem, table: str, field: Field) -> bool:

@@ -59,6 +59,8 @@ def row_values(problem: Problem, path: Path, max_lookups: int) -> list[Field | A
                 not reached and column.name in (*problem.outcome, problem.cutoff)
             ):
                 continue
+            if column.own_only and reached:
+                continue
             if problem.cutoff and (column.kind is Kind.MOMENT or column.name == table.time):
                 values.append(Age(column.name, via, problem.has_calendar))
             else:

@@ -132,7 +132,7 @@ def _rounds(
 
 def choose_rules_and_rounds(pool: Pool, known: Labels, damping: Damping) -> tuple[Pool, int]:
     """Rules with several links abound, and some fit by luck. So they are used only if held-out examples favour them."""
-    if not (splits := known.inner_splits(_N_FOLDS, damping.random)):
+    if not (splits := known.splits(1 if known.take_time else _N_FOLDS, damping.random)):
         return pool, MAX_ROUNDS
     n_rounds, error = _choose_rounds(pool, known, splits, damping)
     short = pool.only(np.flatnonzero([not further_links(pool.feature(column)) for column in range(len(pool))]))
@@ -182,7 +182,7 @@ def _held_out_margins(
 
 def held_out_scores(pool: Pool, known: Labels, n_rounds: int, damping: Damping) -> tuple[np.ndarray, Labels] | None:
     """What so many rounds give some examples that they did not learn from, and their labels. None with no time."""
-    splits, margins = known.validation_splits(damping.random), None
+    splits, margins = known.enough_splits(damping.random), None
     if not splits or budget.must_stop(1):
         return None
     for done, margins in enumerate(_held_out_margins(pool, known, splits, n_rounds, damping)):  # noqa: B007

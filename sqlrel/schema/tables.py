@@ -135,6 +135,7 @@ class Column:
     storage: Storage | None = None  # None unless it was copied from SQLite or a server, or is padded
     computed: Computed | None = None
     unit: TimeUnit | None = None  # a guess at what its numbers count, used if a task compares them with other times
+    own_only: bool = False  # it holds another example's label, so features read it only on the example's own row
 
     @property
     def is_padded(self) -> bool:
@@ -186,6 +187,7 @@ class Table:
     null_keys: bool = False  # some keys are NULL, so the key cannot tell all rows apart
     versions: Versions | None = None
     implied_by: tuple[Origin, ...] = ()  # it is stored nowhere, and has a row for each value in these columns
+    uncounted: bool = False  # nothing says which of its rows a cutoff hides, so they are only looked up or crossed
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

@@ -9,7 +9,7 @@ from sqlrel.compute.examples import Examples
 from sqlrel.language import refinement
 from sqlrel.language.bias import Bias
 from sqlrel.language.derivations import age_along, durations, row_arithmetic
-from sqlrel.language.paths import column_of, is_category, is_to_one, next_steps
+from sqlrel.language.paths import column_of, is_category, is_to_one, readable_steps
 from sqlrel.language.terms import Aggregate, Attribute, Condition, Field, Formula, Holds, Own, Path, Test, Value, over
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
@@ -94,7 +94,7 @@ def _numbers(problem: Problem, path: Path) -> list[Field]:
 
 def _roll_ups(problem: Problem, path: Path, kinds: Kinds) -> Iterator[Aggregate]:
     """An undated child takes its parent's time, so its totals are as good as columns of the parent."""
-    for step in next_steps(problem, path) if refinement.own_age(problem, path) else ():
+    for step in readable_steps(problem, path) if refinement.own_age(problem, path) else ():
         if not is_to_one(problem, step) and not problem.schema.table(step.target).time:
             count, numbers = over((step,)), _numbers(problem, (*path, step))
             products = row_arithmetic(numbers, "*")

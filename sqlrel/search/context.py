@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from sqlrel import budget, progress
+from sqlrel.checks.leaks import stop_at_copies
 from sqlrel.compute.examples import Examples
 from sqlrel.language.paths import reads_label_table
 from sqlrel.language.terms import Value
@@ -89,6 +90,8 @@ def open_search(
         searched = searched[labels.take(searched).sample(size, np.random.default_rng(0))[0]]
     earlier = earlier_outcomes(examples.problem, plan, classes) if options.bias.rich else []
     space = Space(examples.take(searched), options.bias, plan, options.backend, earlier, n)
+    if labels is not None:
+        stop_at_copies(examples.problem, space.direct, labels.targets[searched], bool(classes), options.trusted)
     label_paths = [path for path in space.paths if reads_label_table(examples.problem, path)]
     if label_paths and (labels is None or not tells_most(space, label_paths, labels.take(searched))):
         for path in label_paths:

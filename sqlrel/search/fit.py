@@ -80,7 +80,7 @@ def fit_boosted(
 
 
 def _held_out(labels: Labels) -> np.ndarray:
-    splits = labels.validation_splits(np.random.default_rng(0)) if len(labels) >= TUNING.fewest_to_split else []
+    splits = labels.splits(1, np.random.default_rng(0)) if len(labels) >= TUNING.fewest_to_split else []
     return splits[0][1] if splits else np.zeros(len(labels), dtype=bool)
 
 

@@ -17,6 +17,7 @@ class SearchOptions:
     backend: str
     n_examples: int | str | None
     class_blind: bool = False
+    trusted: frozenset[tuple[str, str]] = frozenset()  # the columns that no check questions
 
 
 def search_options(

@@ -14,6 +14,7 @@ from sqlrel.compute.arrays.history import max_rows
 from sqlrel.compute.costs import COSTS
 from sqlrel.compute.examples import Examples
 from sqlrel.compute.joining import count_rows
+from sqlrel.engines.base import Count
 from sqlrel.language.bias import Bias
 from sqlrel.language.paths import (
     depth_of,
@@ -36,6 +37,7 @@ from sqlrel.search.left_out import LeftOut, Reason
 from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.histories import OWNER
+from sqlrel.sql.tables import table_rows
 
 _UNLIKELY = 1000
 
@@ -93,6 +95,7 @@ class _Planner:
         self._matched_rows = 0
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
         self._is_entitys, self._n_rows = cache(self._belongs_to_one_entity), cache(self._count_table)
+        self._is_bridge = cache(self._can_be_crossed)
 
     def plan(self) -> Plan:
         self._queue((), Reach.OWN)
@@ -158,10 +161,26 @@ class _Planner:
             return 0  # the tables that imply it are counted
         return self._examples.session.rows(nodes.select({"n": nodes.count_rows()}, nodes.stored(stored)))[0][0]
 
+    def _can_be_crossed(self, name: str) -> bool:
+        """If an uncounted table lists a pair of parents more than once, the rows beyond it would count its own."""
+        if not (table := self._problem.schema.table(name)).uncounted:
+            return True
+        names = [each for link in self._problem.schema.links_from(name) for each in link.columns]
+        pairs = nodes.select(
+            nodes.columns_of("t", names), table_rows(self._examples.session.dialect, table), distinct=True
+        )
+        [n_pairs] = self._examples.session.counts([Count(pairs, f"Cannot read table {name!r}")])
+        return n_pairs >= LIMITS.same_rows * self._n_rows(name)
+
     def _queue(self, parent: Path, reach: Reach) -> None:
         """A path is as likely as a random walk is to take it, so a table that everything links to counts for little."""
         for path in _onward(self._problem, self._bias, parent):
-            if parent and reads_label_table(self._problem, path):
+            if parent and path[len(parent)].up and not self._is_bridge(parent[-1].target):
+                continue
+            if (end := end_of(self._problem, path)).uncounted:
+                if not end.time:  # it may still be crossed, to rows that have one
+                    self._queue(path, max(reach, self._reach(path)))
+            elif parent and reads_label_table(self._problem, path):
                 self._leave_out([path], Reason.LABEL_TABLE)
             else:
                 n_walks = math.prod(self._n_steps(path[:i]) for i in range(len(path)))

@@ -47,7 +47,7 @@ def _predicts_other_folds(pool: Pool, labels: Labels) -> bool:
     if budget.must_stop(LIMITS.search_time):
         return True  # with no time to ask, the charge on features decides alone
     random, loss, predicted = np.random.default_rng(0), Loss(), np.zeros(labels.targets.shape)
-    for training, held_out in labels.inner_splits(_FOLDS, random):
+    for training, held_out in labels.splits(_FOLDS, random):
         booster = new_booster(pool, labels, loss, TreeOptions().quick(labels, loss), training)
         booster.add_trees(TUNING.ranking_trees // 2, random)
         predicted[held_out] = booster.scores[held_out] - booster.base

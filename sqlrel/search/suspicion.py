@@ -19,7 +19,7 @@ _MOST_NAMED = 3
 _QUESTIONED_EXAMPLES = 5000
 
 
-def warn_of_leaks(fit: FitContext, labels: Labels, ensemble: Ensemble, trusted: set[tuple[str, str]]) -> None:
+def warn_of_leaks(fit: FitContext, labels: Labels, ensemble: Ensemble, trusted: frozenset[tuple[str, str]]) -> None:
     space, problem, classify = fit.space, fit.examples.problem, bool(fit.classes)
     some = evenly(len(fit.searched), _QUESTIONED_EXAMPLES)
     labels = labels.take(fit.searched[some])
@@ -28,6 +28,7 @@ def warn_of_leaks(fit: FitContext, labels: Labels, ensemble: Ensemble, trusted: 
     assert fit.leading is not None
     direct, leading = (replace(block, values=block.values[:, some]) for block in (space.direct, fit.leading))
     copies: list[Value] = [each for block in (direct, leading) for each in near_copies(block, labels.targets)]
+    copies = [each for each in copies if trusted.isdisjoint(own_columns(problem, each))]
     copies = [each for each in dict.fromkeys(copies) if classify or not _is_history(problem, each)][:_MOST_NAMED]
     for feature in copies:
         warn(near_copy(problem, feature))

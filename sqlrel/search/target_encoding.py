@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,6 @@ from sqlrel.search.sampling import tamed
 from sqlrel.trees.folds import Split
 from sqlrel.trees.labels import Labels
 
-_N_FOLDS, _N_PERIODS = 5, 8
 _PRIORS = (1, 4, 16, 64)  # a weight is shrunk as if so many more examples showed no effect
 _MAX_ITERATIONS, _TOLERANCE = 20, 1e-4
 _TYPICAL_POINTS = 20
@@ -28,20 +27,6 @@ class Weighted:
     telling_values: tuple[Constant, ...] = ()
 
 
-def cross_fitting(labels: Labels) -> list[Split]:
-    """Each period learns from the labels that had settled before it; with no time, each fold from the others."""
-    times, ends = labels.times, labels.times if labels.ends is None else labels.ends
-    if times is not None and ends is not None:
-        starts = np.unique(np.quantile(times, np.arange(1, _N_PERIODS) / _N_PERIODS, method="higher"))
-        periods = ((start, (start <= times) & (times < end)) for start, end in pairwise([*starts, np.inf]))
-        splits = [((times < start) & (ends <= start), period) for start, period in periods]
-        if splits := [(past, period) for past, period in splits if past.any()]:
-            return splits
-        if labels.take_time:
-            return []
-    return [(~fold, fold) for fold in labels.folds(_N_FOLDS, np.random.default_rng(0)) if not fold.all()]
-
-
 def fit_weights(
     bag: Bag, labels: Labels, classes: Sequence[Constant], least: float, wanted: Sequence[Constant] = ()
 ) -> Iterator[Weighted]:
@@ -49,7 +34,7 @@ def fit_weights(
 
     Of many classes, it fits those that are `wanted`, or else the commonest.
     """
-    if not (splits := cross_fitting(labels)):
+    if not (splits := labels.cross_fitting()):
         return
     targets, n_outputs = tamed(labels.targets), labels.targets.shape[1]
     if n_outputs > LIMITS.max_weighted_classes and bag.has_one_value:

@@ -1,4 +1,4 @@
-"""Which examples to hold out: random folds, or the latest."""
+"""The pieces that `Labels.splits` is made of: random folds, and the latest examples."""
 
 from warnings import catch_warnings
 
@@ -32,20 +32,20 @@ def latest_near(times: np.ndarray, share: float) -> np.ndarray | None:
     return times > distinct[np.abs(np.log(later / share)).argmin()] if len(later) else None
 
 
-def latest(times: np.ndarray, share: float) -> np.ndarray | None:
-    """The same, but also None if they are far too few or too many."""
-    mask = latest_near(times, share)
-    return mask if mask is not None and share / 4 <= mask.mean() <= 0.55 else None
-
-
 def settled_before(times: np.ndarray, ends: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     """A mask of the examples whose horizons have ended by the first held-out cutoff."""
     return ends <= times[held_out].min()
 
 
-def latest_after_a_gap(times: np.ndarray, ends: np.ndarray, share: float) -> list[Split]:
-    """The latest examples and those that settle before them, if there are any."""
-    held_out = latest_near(times, share)
-    if held_out is None or not (held_out := held_out & (times >= ends.min())).any():
+def latest_stretches(times: np.ndarray, earliest: float, n: int, share: float) -> list[np.ndarray]:
+    """A mask for each of at most n stretches of whole times, from `earliest` on. One alone has about that share."""
+    if n == 1:
+        latest = latest_near(times, share)
+        return [] if latest is None or not (latest := latest & (times >= earliest)).any() else [latest]
+    distinct, places = np.unique(times, return_inverse=True)
+    if not (n := min(n, n_usable := int((distinct >= earliest).sum()))):
         return []
-    return [(settled_before(times, ends, held_out), held_out)]
+    size = max(1, min(n_usable // n, round(len(distinct) * min(share, 0.5 / n))))
+    return [
+        (places >= start) & (places < start + size) for start in range(len(distinct) - n * size, len(distinct), size)
+    ]

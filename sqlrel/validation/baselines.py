@@ -1,13 +1,16 @@
 """What an analyst would try before a model. Predictions are example by output: a number, or each class's chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
+from sklearn.isotonic import IsotonicRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from sqlrel import budget
+from sqlrel.checks.context import rank_correlation
 from sqlrel.compute.examples import load_examples
 from sqlrel.compute.values import compute_numbers
 from sqlrel.language.terms import Earlier, Value
@@ -21,7 +24,7 @@ from sqlrel.trees.folds import Split
 
 LAST, AVERAGE, SINGLE = "same as the last horizon", "own past average", "best single feature"
 PAST_HORIZONS = 12
-_TRIED_FEATURES, _MAX_TRAINING, _MAX_LEAVES = 10, 10_000, 16
+_MOST_ROWS, _MAX_LEAVES = 5000, 16
 _TRUST = 0.9  # in a past class; all of it would make one miss an infinite log loss
 
 
@@ -72,22 +75,48 @@ def _prepared_outcomes(
 def from_one_feature(
     task: Task, X: pd.DataFrame, targets: np.ndarray, features: Sequence[Value], split: Split
 ) -> tuple[Value, np.ndarray]:
-    """A small tree on the one of a model's leading features that best fits the training examples."""
-    seen = np.flatnonzero(split[0])[evenly(int(split[0].sum()), _MAX_TRAINING)]
-    tried = features[:_TRIED_FEATURES]
-    largest = float(np.finfo(np.float32).max)  # scikit-learn's trees hold no more
-    values = _values(task, X.iloc[np.concatenate([seen, np.flatnonzero(split[1])])], tried).clip(-largest, largest)
-    known, asked = values[:, : len(seen), None], values[:, len(seen) :, None]
-    options = {"max_leaf_nodes": _MAX_LEAVES, "min_samples_leaf": max(2, round(len(seen) ** 0.5)), "random_state": 0}
-    trees = [DecisionTreeRegressor(**options).fit(column, targets[seen]) for column in known]
-    errors = [
-        ((t.predict(c).reshape(len(seen), -1) - targets[seen]) ** 2).sum() for t, c in zip(trees, known, strict=True)
+    """The one of a model's features that does best alone. It is picked in hindsight, so that it is never too weak."""
+    seen, held_out = (np.flatnonzero(each) for each in split)
+    seen, judged = seen[evenly(len(seen), _MOST_ROWS)], held_out[evenly(len(held_out), _MOST_ROWS)]
+    values, truth = _values(task, X.iloc[np.concatenate([seen, judged])], features), targets[judged]
+    tried = [
+        (feature, curve, curve(column[len(seen) :]))
+        for feature, column in zip(features, values, strict=True)
+        for curve in _curves(column[: len(seen)], targets[seen])
     ]
-    best = int(np.argmin(errors))
-    predicted = trees[best].predict(asked[best]).reshape(-1, targets.shape[1])
-    if targets.shape[1] > 1:
-        predicted = 0.99 * predicted + 0.01 * targets[seen].mean(axis=0)
-    return tried[best], predicted
+    best, curve, predicted = min(tried, key=lambda each: _error(truth, each[2]))
+    if len(judged) < len(held_out):
+        predicted = curve(_values(task, X.iloc[held_out], [best])[0])
+    return best, predicted if targets.shape[1] == 1 else 0.99 * predicted + 0.01 * targets[seen].mean(axis=0)
+
+
+def _curves(values: np.ndarray, targets: np.ndarray) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+    """A few steps of any shape; and for a number or two classes, a line that keeps the order of all the values."""
+    largest = float(np.finfo(np.float32).max)  # scikit-learn's trees hold no more
+    options = {"max_leaf_nodes": _MAX_LEAVES, "min_samples_leaf": max(2, round(len(values) ** 0.5)), "random_state": 0}
+    tree = DecisionTreeRegressor(**options).fit(values.clip(-largest, largest)[:, None], targets)
+    yield lambda asked: tree.predict(asked.clip(-largest, largest)[:, None]).reshape(len(asked), -1)
+    if targets.shape[1] > 2 or len(np.unique(values[is_known := np.isfinite(values)])) <= 2:
+        return
+    rises = rank_correlation(values, targets[:, -1]) >= 0
+    steps = IsotonicRegression(increasing=rises).fit_transform(rankdata(values[is_known]), targets[is_known, -1])
+    knots = pd.Series(values[is_known]).groupby(steps).median().sort_values()
+    if_missing = targets[~is_known if not is_known.all() else is_known, -1].mean()
+
+    def line(asked: np.ndarray) -> np.ndarray:
+        found = np.where(np.isfinite(asked), np.interp(asked, knots, knots.index), if_missing)
+        return np.column_stack([1 - found, found][-targets.shape[1] :])
+
+    yield line
+
+
+def _error(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """By the metric that a model is judged by."""
+    if truth.shape[1] == 1:
+        return float(np.abs(truth - predicted).mean())
+    ranks, is_mixed = rankdata(predicted, axis=0), np.ptp(truth, axis=0) > 0
+    leads = (ranks * truth).sum(axis=0) / truth.sum(axis=0).clip(1) - (len(truth) + 1) / 2
+    return -float((leads / (len(truth) - truth.sum(axis=0)).clip(1))[is_mixed].sum())  # each is an AUC less a half
 
 
 def _values(task: Task, X: pd.DataFrame, features: Sequence[Value]) -> np.ndarray:

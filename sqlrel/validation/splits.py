@@ -8,12 +8,14 @@ import pandas as pd
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.schema.problem import Problem
 from sqlrel.task.frames import entity_columns
-from sqlrel.task.schedule import label_times, show_time
+from sqlrel.task.schedule import label_times
+from sqlrel.task.splitter import labels_to_split
 from sqlrel.task.task import Task
-from sqlrel.trees.folds import Split, inner_folds, latest_near, settled_before
+from sqlrel.trees.folds import Split, latest_near, settled_before
 
 _MAX_FOLDS = 100
-_HELD_OUT_SHARE = 0.2
+_HELD_OUT_SHARE, _ENOUGH_FOR_ONE_SPLIT = 0.2, 1000
+_FROM_SETTLED = ", learning only from labels settled by then"
 
 Masks = list[Split]
 
@@ -35,8 +37,8 @@ def make_splits(
     quick: bool = False,
     origins: int | None = None,
 ) -> Splits:
-    """By the column, folds or origins given; else by time where that matters; else by folds, and `quick` runs fewer."""
-    problem, cutoff = task._problem, task.cutoff
+    """By the column given, and else by the task's splitter: `quick` runs fewer splits, and `origins` are by time."""
+    problem = task._problem
     if [bool(folds), bool(column), bool(origins)].count(True) > 1:
         raise SqlrelError(
             "Give --folds or --split, not both." if not origins else "Give --origins with no --folds or --split."
@@ -48,19 +50,31 @@ def make_splits(
             )
         name = resolve_name(column, X.columns, f"--split: table {task.table!r} has no column")
         return _settled(problem, X, _by_column(problem, X, name))
-    # Labels that take time overlap, and random folds would train on the held-out examples' own future.
-    takes_time = bool(cutoff and task.horizon and X[cutoff].nunique() > 1)
-    if n_origins := origins or (folds if takes_time else None):
-        return _settled(problem, X, _by_origins(problem, X, n_origins))
-    if cutoff and not folds and (takes_time or entity_columns(problem, X)) and (splits := _by_time(problem, X, cutoff)):
-        return _settled(problem, X, splits)
-    n_folds = folds or min(5, len(X))
-    if n_folds > len(X) or n_folds < 2:
-        raise SqlrelError(f"{len(X)} examples are too few for {max(n_folds, 2)} folds.")
-    held_out = inner_folds(pd.factorize(y, sort=True)[0], n_folds, np.random.default_rng(seed))
-    if quick and not folds and len(X) >= 1000:
-        return Splits("a random fifth of the examples", [(~held_out[0], held_out[0])])
-    return Splits(f"{n_folds}-fold cross-validation", [(~fold, fold) for fold in held_out])
+    if origins and not problem.cutoff:
+        raise SqlrelError("A backtest needs time. Name the cutoff with --cutoff, or give a --horizon.")
+    labels, families = labels_to_split(task.db, problem, X, y)
+    by_time, random = bool(origins or labels.split_by_time), np.random.default_rng(seed)
+    is_one_enough = labels.take_time or (quick and len(X) >= _ENOUGH_FOR_ONE_SPLIT)
+    n = origins or folds or (1 if is_one_enough or (by_time and entity_columns(problem, X)) else min(5, len(X)))
+    if not by_time and (n > len(X) or len(X) < 2):
+        raise SqlrelError(f"{len(X)} examples are too few for {max(n, 2)} folds.")
+    masks = labels.splits_in_time(n, random) if origins else labels.splits(n, random)
+    if len(masks) < n and (origins or (folds and labels.take_time)):
+        raise SqlrelError(
+            f"Only {len(masks)} cutoffs have earlier labels to learn from. Ask for at most so many, not {n}."
+        )
+    if not masks:
+        raise _unsettled("the latest examples", problem)
+    if not by_time:
+        method = "a random fifth of the examples" if n == 1 else f"{len(masks)}-fold cross-validation"
+    elif labels.are_apart or not (origins or n > 1):
+        method = _latest(X, str(problem.cutoff), np.any([held_out for _, held_out in masks], axis=0))
+    else:
+        first = _first_time(X[problem.cutoff][masks[0][1]])
+        method = f"{len(masks)} rolling origin{'s' * (len(masks) > 1)} from {first} on"
+    if families and (labels.are_apart or not by_time):
+        method += f", never learning from a row with the same {families.shared}"
+    return Splits(method + _FROM_SETTLED * labels.take_time, masks)
 
 
 def _settled(problem: Problem, X: pd.DataFrame, splits: Splits) -> Splits:
@@ -70,11 +84,23 @@ def _settled(problem: Problem, X: pd.DataFrame, splits: Splits) -> Splits:
     times, ends = label_times(X[problem.cutoff], horizon)
     masks = [(training & settled_before(times, ends, held_out), held_out) for training, held_out in splits.masks]
     if not all(training.any() for training, _ in masks):
-        raise SqlrelError(
-            f"To score {splits.method}, some labels must have settled before them, which takes {horizon}. None has. "
-            "Hold out only later examples, shorten the horizon, or leave out the score with --no-score."
-        )
-    return Splits(f"{splits.method}, learning only from labels settled by then", masks, splits.column)
+        raise _unsettled(splits.method, problem)
+    return Splits(splits.method + _FROM_SETTLED, masks, splits.column)
+
+
+def _unsettled(held_out: str, problem: Problem) -> SqlrelError:
+    return SqlrelError(
+        f"To score {held_out}, some labels must have settled before them, which takes {problem.question.horizon}. "
+        "None has. Hold out only later examples, shorten the horizon, or leave out the score with --no-score."
+    )
+
+
+def _latest(X: pd.DataFrame, column: str, held_out: np.ndarray) -> str:
+    return f"the {held_out.sum():,} examples with {column} from {_first_time(X[column][held_out])} on"
+
+
+def _first_time(times: pd.Series) -> str:
+    return str(times.min()).removesuffix(" 00:00:00")
 
 
 def _by_time(problem: Problem, X: pd.DataFrame, column: str) -> Splits | None:
@@ -84,27 +110,7 @@ def _by_time(problem: Problem, X: pd.DataFrame, column: str) -> Splits | None:
     if (horizon := problem.question.horizon) and column == problem.cutoff:
         times, ends = label_times(X[column], horizon)
         held_out &= times >= min(ends.min(), times.max())
-    first = str(X[column][held_out].min()).removesuffix(" 00:00:00")
-    return Splits(f"the {held_out.sum():,} examples with {column} from {first} on", [(~held_out, held_out)])
-
-
-def _by_origins(problem: Problem, X: pd.DataFrame, n: int) -> Splits:
-    """The latest cutoffs in n stretches. Each is predicted by a model of all that came before it."""
-    if not problem.cutoff:
-        raise SqlrelError("A backtest needs time. Name the cutoff with --cutoff, or give a --horizon.")
-    places, distinct = pd.factorize(X[problem.cutoff], sort=True)
-    n_usable = len(distinct) - 1
-    if horizon := problem.question.horizon:
-        times, ends = label_times(pd.Series(distinct), horizon)
-        n_usable = int((times >= ends[0]).sum())
-    if n > n_usable:
-        raise SqlrelError(
-            f"Only {n_usable} cutoffs have earlier labels to learn from. Ask for at most so many, not {n}."
-        )
-    size = max(1, min(n_usable // n, round(len(distinct) * min(_HELD_OUT_SHARE, 0.5 / n))))
-    starts = range(len(distinct) - n * size, len(distinct), size)
-    masks = [(places < start, (places >= start) & (places < start + size)) for start in starts]
-    return Splits(f"{n} rolling origin{'s' * (n > 1)} from {show_time(distinct[starts[0]])} on", masks)
+    return Splits(_latest(X, column, held_out), [(~held_out, held_out)])
 
 
 def _by_column(problem: Problem, X: pd.DataFrame, column: str) -> Splits:

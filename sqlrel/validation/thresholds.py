@@ -99,13 +99,27 @@ def choose_cut(label: Label, goal: Goal, has_label: np.ndarray, chances: np.ndar
             f"A threshold needs held-out rows of both classes, but {'all' if n_wanted else 'none'} of the "
             f"{len(chances):,} are {label}. Hold out more rows."
         )
-    negated, places = np.unique(-chances.round(_DECIMALS), return_inverse=True)
-    # Cut k lies between bounds k and k + 1. It flags the k highest values, and there is none beyond 0 or 1.
-    bounds = np.concatenate([[1.0], -negated, [0.0]])
+    bounds, places = _bounds(chances)
     n_flagged, n_hits = (np.append(0, np.bincount(places, each).cumsum()) for each in (None, has_label))
     possible = np.flatnonzero(bounds[:-1] > bounds[1:])
     best = possible[_best(label, goal, n_flagged[possible], n_hits[possible], n_wanted, len(chances))]
     return measure_cut(label, _round_number_between(bounds[best + 1], bounds[best]), has_label, chances, goal)
+
+
+def flagging(chances: np.ndarray, share: float, is_limit: bool) -> float:
+    """The threshold that comes nearest to flagging that share. It passes a limit only where it would else flag none."""
+    bounds, places = _bounds(chances)
+    possible = np.flatnonzero(bounds[:-1] > bounds[1:])
+    shares = np.append(0, np.bincount(places).cumsum())[possible] / len(chances)
+    misses = np.abs(shares - share) + is_limit * ((shares > share) + 2 * (shares == 0))
+    best = possible[misses.argmin()]
+    return _round_number_between(bounds[best + 1], bounds[best])
+
+
+def _bounds(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut k lies between bounds k and k + 1, and flags the k highest values. It also gives each row's place among those."""
+    negated, places = np.unique(-chances.round(_DECIMALS), return_inverse=True)
+    return np.concatenate([[1.0], -negated, [0.0]]), places
 
 
 def _best(label: Label, goal: Goal, n_flagged: np.ndarray, n_hits: np.ndarray, n_wanted: int, n_rows: int) -> int:

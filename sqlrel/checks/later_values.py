@@ -1,0 +1,185 @@
+"""One test for any column or link that was written after a cutoff, from rows that the cutoff hides.
+
+Such a column follows, in rank, a plain feature of those rows as of the end of the data. An honest cause follows it
+too, but then about as well on a random half of the rows, or as of the cutoff.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from sqlrel.checks.changes import is_movable, leave_out_last_change, moves
+from sqlrel.checks.children import FEWEST_PARENTS, Children, commonest_states, in_order, is_dated, read_children, routes
+from sqlrel.checks.context import Scene
+from sqlrel.checks.summaries import Summary, View, summaries
+from sqlrel.schema.tables import Kind, Table
+
+_UNEXPLAINED = 0.15  # of a column's ranks; counters drift, as children are deleted
+_UNEXPLAINED_STATES = 0.03  # of a flag. An honest one can come close: nearly every question gets an answer.
+_TIMES_BETTER = 3.5  # than any other account. For an honest cause, twice the rows are at best twice as good.
+_LEAST_CORRELATION, _N_TRIED = 0.6, 3
+_FEWEST_UNUSUAL, _MOST_STATES = 10, 6
+_EARLY_SHARE = 1 / 3  # of the rows: where the cutoffs are not known yet, one is taken to follow so many
+_NEARLY_ALL = 0.95
+
+
+class _Stored(NamedTuple):
+    """A column, or one side of it, by sampled parent."""
+
+    name: str
+    values: np.ndarray
+    is_time: bool = False
+
+
+class _Holder(NamedTuple):
+    """The parents' own table, or one whose rows repeat a value of their parent."""
+
+    table: Table
+    columns: list[_Stored]
+    is_there: np.ndarray  # by parent
+    born: np.ndarray | None
+
+
+def check_later_values(scene: Scene, table: Table) -> None:
+    every = list(routes(scene, table))
+    if not (dated := [route for route in every if is_dated(scene, route)]):
+        return
+    sample = scene.sample(table).values
+    own = [each for name in _doubtful(scene, table) for each in _sides(scene, table, name, sample[name])]
+    holders = [_Holder(table, own, np.ones(len(sample), dtype=bool), scene.births(table))]
+    direct = {route: read_children(scene, table, route) for route in every if len(route) == 1}
+    holders += [_repeated_in(scene, each, len(sample)) for each in direct.values() if each and each.table != table]
+    holders = [each for each in holders if each.columns]
+    for route in dated if holders else ():
+        if children := direct[route] if route in direct else read_children(scene, table, route):
+            _check_route(scene, table, children, holders)
+            _check_moving(scene, table, children, own)
+
+
+def _doubtful(scene: Scene, table: Table) -> list[str]:
+    names = [column.name for column in scene.open_columns(table) if column.kind is not Kind.TEXT]
+    names += [column.name for column in scene.other_times(table) if is_movable(scene, table, column.name)]
+    names += [name for link in scene.schema.links_from(table.name) for name in link.columns if not link.columns[1:]]
+    return [name for name in dict.fromkeys(names) if name not in table.key and scene.is_doubted(table, name)]
+
+
+def _sides(scene: Scene, table: Table, name: str, column: pd.Series) -> Iterator[_Stored]:
+    """A status may follow by one of its states, and an amount by being there at all."""
+    values, is_time = in_order(column), scene.is_time(table, name)
+    if (n_values := len(np.unique(values))) > 1:
+        yield _Stored(name, values, is_time)
+    if not is_time and n_values > 2 and not scene.is_identifier(table, name):
+        sides = commonest_states(values, _MOST_STATES) if n_values <= _MOST_STATES else []
+        is_filled = (column.notna() & (column != (0 if column.dtype.kind == "f" else ""))).to_numpy()
+        yield from (_Stored(name, side.astype(float)) for side in [*sides, is_filled] if not side.all())
+
+
+def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
+    """The children's columns that are the same for all of a parent's, as a customer's total on each of her orders."""
+    table, follows, found = children.table, ~children.is_first[1:], list[_Stored]()
+
+    def by_parent(values: pd.Series) -> pd.Series:
+        return values[children.is_first].set_axis(children.parent[children.is_first]).reindex(range(n))
+
+    for name in (name for name in _doubtful(scene, table) if not scene.is_identifier(table, name)):
+        values = np.nan_to_num(in_order(children.values[name]), nan=-np.inf)
+        if (values[1:] == values[:-1])[follows].sum() >= _NEARLY_ALL * follows.sum():
+            found += _sides(scene, table, name, by_parent(children.values[name]))
+    born = by_parent(pd.Series(children.time)).to_numpy() if np.isfinite(children.time).any() else None
+    return _Holder(table, found, np.bincount(children.parent, minlength=n) > 0, born)
+
+
+def _check_route(scene: Scene, table: Table, children: Children, holders: list[_Holder]) -> None:
+    n, births = children.n_parents, scene.births(table)
+    looks = scene.sample(table).cutoffs[:n]
+    looks = np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
+    if not (children.time >= looks[children.parent]).any():
+        return
+    end = View(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
+    features = list(summaries(scene, children, None if births is None else births[:n]))
+    at_end, has_children = np.array([each.of(end) for each in features]), np.bincount(children.parent, minlength=n) > 0
+    for holder in holders:
+        columns = np.array([each.values[:n] for each in holder.columns])
+        born = None if holder.born is None else holder.born[:n]
+        is_seen = holder.is_there[:n] & (True if born is None else ~(born > scene.last_cutoff))
+        # What a parent with no children holds is anyone's choice, so the others are also judged alone.
+        for among in map(np.flatnonzero, [is_seen, *[is_seen & has_children] * (not has_children[is_seen].all())]):
+            for i, j in _likely_pairs(holder, columns[:, among], features, at_end[:, among], children.table):
+                column, ranks = holder.columns[i], _ranks(columns[i, among])
+                is_coarse = np.unique(ranks, return_counts=True)[1].max() > len(ranks) / 3
+                most = _UNEXPLAINED_STATES if is_coarse else _UNEXPLAINED
+                if not scene.is_doubted(holder.table, column.name):
+                    continue
+                if (left := _unexplained(ranks, at_end[j, among])) <= most and all(
+                    _unexplained(ranks, each[among]) > _TIMES_BETTER * left + 1e-12
+                    for each in _other_accounts(scene, children, born, features[j], end, looks)
+                ):
+                    _leave_out(scene, holder.table, column, features[j])
+
+
+def _likely_pairs(
+    holder: _Holder, columns: np.ndarray, features: list[Summary], values: np.ndarray, child: Table
+) -> Iterator[tuple[int, int]]:
+    """Each column with the features that it is most like. One product of matrices compares them all."""
+    if (n := columns.shape[1]) < FEWEST_PARENTS:
+        return
+    own, theirs = (_ranks(each) - (n + 1) / 2 for each in (columns, values))
+    n_unusual = (own != np.median(own, axis=1)[:, None]).sum(axis=1)
+    theirs /= np.maximum(np.linalg.norm(theirs, axis=1), 1e-9)[:, None]
+    # Ties bound what a flag can reach, so it is measured against that bound.
+    likeness = np.abs(own @ theirs.T) / np.maximum((own**2).sum(axis=1), 1e-9)[:, None] * np.sqrt(n**3 / 12)
+    is_time, reads = np.array([each.is_time for each in features]), np.array([each.reads for each in features])
+    for i in np.flatnonzero((n_unusual >= _FEWEST_UNUSUAL) & (likeness.max(axis=1) >= _LEAST_CORRELATION)):
+        is_itself = (reads == holder.columns[i].name) & (holder.table.name == child.name)
+        alike = likeness[i] * (is_time | (not holder.columns[i].is_time)) * ~is_itself
+        yield from ((i, j) for j in np.argsort(-alike, kind="stable")[:_N_TRIED] if alike[j] >= _LEAST_CORRELATION)
+
+
+def _other_accounts(
+    scene: Scene, children: Children, born: np.ndarray | None, feature: Summary, end: View, looks: np.ndarray
+) -> Iterator[np.ndarray]:
+    """What an honest column would follow about as well."""
+    look, time = looks[children.parent], children.time
+    is_early, now = (time <= look if scene.cutoffs.inclusive else time < look), looks
+    if born is not None:
+        is_early, now = is_early | (time <= born[children.parent]), np.fmax(looks, born)
+        yield born
+    yield feature.of(View(is_early, now))
+    half = feature.of(View(children.is_in_half, end.now))
+    yield np.where(np.isfinite(half), half, feature.of(end))
+    if feature.reads is not None:  # the children may only copy it, or it is set once, by the first of them
+        yield feature.of(View(children.is_first, end.now))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return rankdata(np.where(np.isfinite(values), values, -np.inf), axis=-1)
+
+
+def _unexplained(ranks: np.ndarray, feature: np.ndarray) -> float:
+    """The share of their variance. It is 0 if they only rise, or only fall, with the feature."""
+    feature = np.where(np.isfinite(feature), feature, -np.inf)
+    _, groups, sizes = np.unique(feature, return_inverse=True, return_counts=True)
+    rising = np.sort(ranks)
+    expected = (np.add.reduceat(each, np.cumsum(sizes) - sizes) / sizes for each in (rising, rising[::-1]))
+    return float(min(np.mean((ranks - each[groups]) ** 2) for each in expected) / ranks.var())
+
+
+def _leave_out(scene: Scene, table: Table, column: _Stored, feature: Summary) -> None:
+    evidence = f"follows the {feature.words} as of the end of the data, so it was written after a cutoff"
+    if column.is_time:
+        leave_out_last_change(scene, table, column.name, evidence, is_of_row=False)
+    else:
+        scene.hide("all_time_total", table, column.name, evidence, "If it is known before those rows are")
+
+
+def _check_moving(scene: Scene, table: Table, children: Children, stored: list[_Stored]) -> None:
+    """A row with no time of its own was there by its first child's."""
+    first = children.of_first(children.time)
+    for name, values, _ in (each for each in stored if each.is_time and not table.time):
+        is_open = scene.is_doubted(table, name) and scene.is_ahead(table, name).any()
+        if is_open and moves(values[: len(first)] - first, first):
+            evidence = f"is never empty and moves on from the first row in {children.table.name}, as a last change does"
+            leave_out_last_change(scene, table, name, evidence, is_of_row=True)
