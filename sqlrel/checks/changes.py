@@ -98,9 +98,8 @@ def check_overwritten(scene: Scene, table: Table) -> None:
     has_changed = changed if born is None else (scene.lags(table, stamps[0], sample.of(stamps[0])) > 0)[seen]
     evidence = f"{share(changed.mean())} of the rows of {table.name} changed after a cutoff, by {stamps[0]}"
     for name in names:
-        if _tells(cells := _cells(sample.values[name][seen]), changed) or _is_set_by_changes(
-            cells, has_changed, changed
-        ):
+        cells = _cells(sample.values[name][seen])
+        if _tells(cells, changed) or _is_set_by_changes(cells, has_changed, changed):
             found = f"may hold later values: {evidence}, and it differs in those rows"
             scene.hide("overwritten", table, name, found, "If it cannot change")
     if others := [name for name in names if scene.is_open(table, table.column(name))]:

@@ -13,7 +13,7 @@ from sqlrel.schema.tables import Kind, Link, Table, Type
 from sqlrel.sql import nodes
 
 FEWEST_PARENTS = 30
-_PARENTS, _MOST_PARENTS = 1000, 5000  # more where few have children
+_ENOUGH_PARENTS, _PARENTS, _MOST_PARENTS = 250, 1000, 5000  # more where few have children
 _USUAL_VALUES, _MOST_VALUES = 200_000, 5_000_000  # rows times columns
 _MOST_LONGER_ROUTES = 8
 
@@ -74,7 +74,8 @@ def read_children(scene: Scene, table: Table, route: Route) -> Children | None:
     if FEWEST_PARENTS * fan_out * width > _MOST_VALUES:
         return None
     wanted = min(_PARENTS / min(fan_out, 1), _USUAL_VALUES / width / fan_out)
-    parents = scene.sample(table).hashes[: int(np.clip(wanted, 2 * FEWEST_PARENTS, _MOST_PARENTS))]
+    needed = max(2 * FEWEST_PARENTS, min(_ENOUGH_PARENTS, _MOST_VALUES / 5 / width / fan_out))
+    parents = scene.sample(table).hashes[: int(np.clip(wanted, needed, _MOST_PARENTS))]
     columns = {f"c{i}": scene.value(child, name, alias) for i, name in enumerate(names)}
     place = {
         "parent": scene.hash(table),

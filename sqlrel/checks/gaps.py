@@ -43,7 +43,7 @@ def _may_grow(scene: Scene, table: Table) -> bool:
 
 
 def _is_event(scene: Scene, table: Table, link: Link) -> bool:
-    """Whether the link leads to something that happens at once, as an invoice does, and whose time the rows can take."""
+    """Whether the link leads to something that happens at once, as an invoice does, and can lend its time."""
     parent, examples = scene.schema.table(link.to), scene.cutoffs.examples
     born = None if parent.versions or parent.implied_by else scene.births(parent)
     if born is None or any(column.type.is_moment for column in table.columns):

@@ -5,6 +5,7 @@ too, but then about as well on a random half of the rows, or as of the cutoff.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from sqlrel.schema.tables import Kind, Table
 _UNEXPLAINED = 0.15  # of a column's ranks; counters drift, as children are deleted
 _UNEXPLAINED_STATES = 0.03  # of a flag. An honest one can come close: nearly every question gets an answer.
 _TIMES_BETTER = 3.5  # than any other account. For an honest cause, twice the rows are at best twice as good.
-_LEAST_CORRELATION, _N_TRIED = 0.6, 3
+_LEAST_CORRELATION, _N_TRIED = 0.7, 4
 _FEWEST_UNUSUAL, _MOST_STATES = 10, 6
 _EARLY_SHARE = 1 / 3  # of the rows: where the cutoffs are not known yet, one is taken to follow so many
 _NEARLY_ALL = 0.95
@@ -108,16 +109,23 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
         # What a parent with no children holds is anyone's choice, so the others are also judged alone.
         for among in map(np.flatnonzero, [is_seen, *[is_seen & has_children] * (not has_children[is_seen].all())]):
             for i, j in _likely_pairs(holder, columns[:, among], features, at_end[:, among], children.table):
-                column, ranks = holder.columns[i], _ranks(columns[i, among])
-                is_coarse = np.unique(ranks, return_counts=True)[1].max() > len(ranks) / 3
-                most = _UNEXPLAINED_STATES if is_coarse else _UNEXPLAINED
-                if not scene.is_doubted(holder.table, column.name):
-                    continue
-                if (left := _unexplained(ranks, at_end[j, among])) <= most and all(
-                    _unexplained(ranks, each[among]) > _TIMES_BETTER * left + 1e-12
-                    for each in _other_accounts(scene, children, born, features[j], end, looks)
-                ):
+                column, others = holder.columns[i], _other_accounts(scene, children, born, features[j], end, looks)
+                rivals = (each[among] for each in chain(others, [] if births is None else [births]))
+                is_doubted = scene.is_doubted(holder.table, column.name)
+                if is_doubted and _follows(columns[i, among], at_end[j, among], rivals):
                     _leave_out(scene, holder.table, column, features[j])
+
+
+def _follows(column: np.ndarray, feature: np.ndarray, rivals: Iterator[np.ndarray]) -> bool:
+    """Whether the feature all but explains the column, and far better than its rivals, of which the first is its past."""
+    ranks, n = _ranks(column), len(column)
+    n_unusual = n - (sizes := np.unique(ranks, return_counts=True)[1]).max()
+    is_coarse, left = len(sizes) <= 2 * _MOST_STATES or n_unusual < 2 * n / 3, _unexplained(ranks, feature)
+    if left > (_UNEXPLAINED_STATES if is_coarse else _UNEXPLAINED):
+        return False
+    luck = 2 / n_unusual if is_coarse else left * FEWEST_PARENTS / n + 1e-12  # of few rows, a rival may miss a few
+    is_new = _unexplained(ranks, next(rivals)) > _TIMES_BETTER * (left + luck)
+    return is_new and all(_unexplained(ranks, each) > _TIMES_BETTER * left + luck for each in rivals)
 
 
 def _likely_pairs(
@@ -128,14 +136,13 @@ def _likely_pairs(
         return
     own, theirs = (_ranks(each) - (n + 1) / 2 for each in (columns, values))
     n_unusual = (own != np.median(own, axis=1)[:, None]).sum(axis=1)
-    theirs /= np.maximum(np.linalg.norm(theirs, axis=1), 1e-9)[:, None]
-    # Ties bound what a flag can reach, so it is measured against that bound.
-    likeness = np.abs(own @ theirs.T) / np.maximum((own**2).sum(axis=1), 1e-9)[:, None] * np.sqrt(n**3 / 12)
+    # It is 1 where a column only rises with a feature, however many ties the column has.
+    likeness = np.abs(own @ theirs.T) / np.maximum((own**2).sum(axis=1), 1e-9)[:, None]
     is_time, reads = np.array([each.is_time for each in features]), np.array([each.reads for each in features])
     for i in np.flatnonzero((n_unusual >= _FEWEST_UNUSUAL) & (likeness.max(axis=1) >= _LEAST_CORRELATION)):
         is_itself = (reads == holder.columns[i].name) & (holder.table.name == child.name)
         alike = likeness[i] * (is_time | (not holder.columns[i].is_time)) * ~is_itself
-        yield from ((i, j) for j in np.argsort(-alike, kind="stable")[:_N_TRIED] if alike[j] >= _LEAST_CORRELATION)
+        yield from ((int(i), j) for j in np.argsort(-alike, kind="stable")[:_N_TRIED] if alike[j] >= _LEAST_CORRELATION)
 
 
 def _other_accounts(
@@ -146,8 +153,9 @@ def _other_accounts(
     is_early, now = (time <= look if scene.cutoffs.inclusive else time < look), looks
     if born is not None:
         is_early, now = is_early | (time <= born[children.parent]), np.fmax(looks, born)
-        yield born
     yield feature.of(View(is_early, now))
+    if born is not None:
+        yield born
     half = feature.of(View(children.is_in_half, end.now))
     yield np.where(np.isfinite(half), half, feature.of(end))
     if feature.reads is not None:  # the children may only copy it, or it is set once, by the first of them

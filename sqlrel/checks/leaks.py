@@ -89,7 +89,7 @@ def _in_the_same_order(block: Block, target: np.ndarray) -> Iterator[Value]:
         own, theirs = (rankdata(np.nan_to_num(each[..., some]), axis=-1) for each in (target, block.values))
         own, theirs = own - own.mean(), theirs - own.mean()
         is_same = (theirs @ own) ** 2 > _SAME_ORDER * (own @ own) * (theirs**2).sum(axis=1)
-        yield from map(block.feature, np.flatnonzero(is_same))
+        yield from map(block.feature, np.flatnonzero(is_same).tolist())
 
 
 def near_copy(problem: Problem, feature: Value) -> Finding:

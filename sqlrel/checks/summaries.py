@@ -1,8 +1,9 @@
 """The plain features of sampled rows, in arrays, so that the audit can ask for each as of any moment."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -68,16 +69,14 @@ def summaries(scene: Scene, children: Children, born: np.ndarray | None) -> Iter
         yield Summary(f"share of {rows} {words}", mean(is_kind))
         when = latest(np.where(is_kind, time, np.nan))
         yield Summary(f"time of the last row in {table.name} {words}", when, table.time or "", is_time=True)
-    crossed = [(f"{one} * {other}", one, numbers[other]) for one, other in combinations(numbers, 2)][
-        : _MOST_CROSSED + 1
-    ]
-    by_kind = [(f"{name} {words}", name, is_kind) for name in list(numbers)[:_MOST_CROSSED] for words, is_kind in kinds]
-    for words, name, factor in (each for some in (crossed, by_kind) if len(some) <= _MOST_CROSSED for each in some):
-        yield Summary(f"total {table.name}.{words}", total(numbers[name] * factor), name)
-    amounts = {f"total {table.name}.{name}": total(numbers[name]) for name in numbers if len(numbers) <= _MOST_STATES}
-    for days in _WINDOWS if scene.is_calendar else ():
-        for words, measure in {f"number of {rows}": count, **amounts}.items():
-            yield Summary(f"{words} in the last {days} days", partial(_recent, children, measure, days * DAY))
+    for one, other in combinations(numbers, 2) if math.comb(len(numbers), 2) <= _MOST_CROSSED else ():
+        yield Summary(f"total {one} * {other} in {table.name}", total(numbers[one] * numbers[other]), one)
+    for name, (words, is_kind) in product(numbers, kinds) if len(numbers) * len(kinds) <= _MOST_CROSSED else ():
+        yield Summary(f"total {table.name}.{name} {words}", total(numbers[name] * is_kind), name)
+    amounts = [Summary(f"total {table.name}.{name}", total(numbers[name]), name) for name in numbers]
+    windowed = [Summary(f"number of {rows}", count), *amounts * (len(amounts) <= _MOST_STATES)]
+    for days, (words, measure, reads, _) in product(_WINDOWS, windowed) if scene.is_calendar else ():
+        yield Summary(f"{words} in the last {days} days", partial(_recent, children, measure, days * DAY), reads)
 
 
 def _total(children: Children, values: np.ndarray) -> Measure:

@@ -71,6 +71,8 @@ class Threshold:
         if self._fixed or self._cut:
             say(f"\nThreshold{f', for {self.goal}' * bool(self.goal)}", "bold")
             say(self._cut or describe_threshold(self._label, self._fixed or 0))
+        if self._cut and self.goal:
+            say("Those rows were flagged by the model that was scored. The saved one is set to flag the same share.")
         if self._cut:
             say("The model's accuracies above are at this threshold. The baselines predict their likeliest class.")
 

@@ -123,9 +123,7 @@ class Estimator(Deploying, Listing):
         if labels.take_time:
             return labels
         problem, X = examples.problem, to_pandas(examples.rows)
-        families = find_families(
-            self.task.db, problem, X, targets.argmax(axis=1) if targets[0, 1:].size else targets[:, 0]
-        )
+        families = find_families(self.task.db, problem, X, labels.strata)
         if finding := missing_horizon(problem, X, families):
             record(finding)  # `Task.examples` has warned of it
         return labels.in_families(families.numbers, families.span_cutoffs) if families else labels

@@ -36,9 +36,18 @@ def _beats_shuffles(pool: Pool, labels: Labels) -> bool:
     centred = sketched(labels.targets - labels.targets.mean(axis=0), random)
     found = np.array(shown(centred))
     n_unusual = np.count_nonzero((labels.targets != np.median(labels.targets, axis=0)).any(axis=1))
-    if min(found[0], n_unusual) > _BEYOND_DOUBT:  # a few positives can gain as much by luck
+    n_entities = labels.clusters.max() + 1
+    if min(found[0], n_unusual) * n_entities / len(labels) > _BEYOND_DOUBT:  # a few positives can gain as much by luck
         return True
-    by_luck = np.array([shown(random.permutation(centred)) for _ in range(_SHUFFLES)])
+
+    def shuffled() -> np.ndarray:
+        """An entity's examples are alike, so they are flipped together."""
+        if labels.entities is None:
+            return random.permutation(centred)
+        flipped = centred * random.choice([-1, 1], n_entities)[labels.clusters, None]
+        return flipped - flipped.mean(axis=0)
+
+    by_luck = np.array([shown(shuffled()) for _ in range(_SHUFFLES)])
     return bool((found > by_luck.mean(axis=0) + np.array(TUNING.signal) * by_luck.std(axis=0)).any())
 
 

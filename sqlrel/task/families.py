@@ -105,8 +105,8 @@ def missing_horizon(problem: Problem, X: pd.DataFrame, families: Families | None
     if families and families.span_cutoffs:
         severity = Severity.HANDLED
         evidence = (
-            f"Examples with the same {families.shared} recur in {problem.table!r} with several cutoffs, and mostly keep "
-            "their label, so one label may leak into the next. Held-out examples are therefore later ones with a "
+            f"Examples with the same {families.shared} recur in {problem.table!r} with several cutoffs, and mostly "
+            "keep their label, so one label may leak into the next. Held-out examples are therefore later ones with a "
             f"{families.shared} that was not learned from, which leaves fewer to learn from."
         )
     elif problem.has_label_table and entity_columns(problem, X):

@@ -29,10 +29,10 @@ class Labels:
         return len(self.targets)
 
     def take(self, chosen: np.ndarray) -> "Labels":
-        known = (
+        times, ends, entities, offsets = (
             None if each is None else each[chosen] for each in (self.times, self.ends, self.entities, self.offsets)
         )
-        return Labels(self.targets[chosen], self.weights[chosen], *known, self.are_apart)  # type: ignore[misc]
+        return Labels(self.targets[chosen], self.weights[chosen], times, ends, entities, offsets, self.are_apart)
 
     def in_families(self, families: np.ndarray, span_cutoffs: bool) -> "Labels":
         """With examples that all but share their label counted as one entity."""
@@ -45,6 +45,11 @@ class Labels:
     def clusters(self) -> np.ndarray:
         """An entity's examples are not independent evidence, so they are counted and held out together."""
         return np.arange(len(self)) if self.entities is None else np.unique(self.entities, return_inverse=True)[1]
+
+    @property
+    def strata(self) -> np.ndarray:
+        """One number for each example: its target, or its class."""
+        return self.targets.argmax(axis=1) if self.targets.shape[1] > 1 else self.targets[:, 0]
 
     @property
     def take_time(self) -> bool:
@@ -63,8 +68,7 @@ class Labels:
         return rows, (np.bincount(kinds[rows], minlength=kinds.max() + 1) / np.bincount(kinds))[kinds[rows]]
 
     def folds(self, n_folds: int, random: np.random.Generator) -> list[np.ndarray]:
-        strata = self.targets.argmax(axis=1) if self.targets.shape[1] > 1 else self.targets[:, 0]
-        means = np.bincount(self.clusters, strata) / np.bincount(self.clusters)
+        means = np.bincount(self.clusters, self.strata) / np.bincount(self.clusters)
         return [fold[self.clusters] for fold in inner_folds(means, n_folds, random)]
 
     def share_of_entities(self, share: float, random: np.random.Generator) -> np.ndarray:

@@ -117,7 +117,7 @@ def flagging(chances: np.ndarray, share: float, is_limit: bool) -> float:
 
 
 def _bounds(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cut k lies between bounds k and k + 1, and flags the k highest values. It also gives each row's place among those."""
+    """Cut k lies between bounds k and k + 1, and flags the k highest values. With them, each row's place."""
     negated, places = np.unique(-chances.round(_DECIMALS), return_inverse=True)
     return np.concatenate([[1.0], -negated, [0.0]]), places
 

@@ -21,7 +21,7 @@ def findings(sql, tmp_path, schema="", **options):
         return {each.kind: each for each in open_task(connection, tmp_path, schema, **options)._findings}
 
 
-def test_lines_take_their_sales_time_but_rows_that_may_come_later_are_questioned(tmp_path):
+def test_lines_take_their_sales_time_but_rows_that_may_come_later_are_named(tmp_path):
     assert findings("", tmp_path, **CUSTOMERS) == {}
     later = """CREATE TABLE review AS SELECT i % 300 AS sale_id, i % 5 AS stars FROM range(500) t(i);
         CREATE TABLE note AS SELECT i % 100 AS customer_id, i % 3 AS mood FROM range(500) t(i);"""

@@ -120,14 +120,17 @@ def test_a_last_change_soon_after_its_row_is_known_by_the_rows_that_never_change
     assert found(open_task({"label": labels(random)[0], "fact": fact}, tmp_path, LINKED)) == {"fact.x": "last_change"}
 
 
-def test_the_columns_of_rows_that_changed_later_are_named_and_one_that_differs_there_is_a_leak(tmp_path):
+@pytest.mark.parametrize("share", [0.6, 0.15])
+def test_a_column_that_differs_in_the_rows_that_changed_later_is_left_out_and_the_others_are_named(share, tmp_path):
     tables, _ = last_change(random := np.random.default_rng(2))
-    is_closed = tables["label"].left & (random.random(N) < 0.6)
+    is_closed = tables["label"].left & (random.random(N) < share)
     tables["fact"] = tables["fact"].assign(closed=is_closed, colour=random.choice(["red", "blue"], N))
-    leak, warning = (each for each in open_task(tables, tmp_path, LINKED)._findings if each.kind == "overwritten")
-    assert (leak.severity, leak.columns, warning.columns) == (Severity.LEAK, ("fact.closed",), ("fact.colour",))
-    lines = [each.fix.partition("\n")[2] for each in (leak, warning)]
-    assert found(open_task(tables, tmp_path, LINKED + "\n".join(lines))) == {"fact.x": "last_change"}
+    task = open_task(tables, tmp_path, LINKED)
+    leak, warning = (each for each in task._findings if each.kind == "overwritten")
+    assert (leak.severity, leak.columns, warning.columns) == (Severity.HANDLED, ("fact.closed",), ("fact.colour",))
+    assert held_out_auc(task) < 0.56
+    trusting = open_task(tables, tmp_path, LINKED + 'trusted = ["closed", "colour"]')
+    assert found(trusting) == {"fact.x": "last_change"}
 
 
 def test_an_end_in_milliseconds_beside_dates_is_not_read_as_a_number(tmp_path):
@@ -193,12 +196,14 @@ def test_seconds_against_a_cutoff_in_milliseconds_never_show_the_future(tmp_path
         assert held_out_auc(open_task(tables, tmp_path, LINKED)) < 0.6
 
 
-@pytest.mark.parametrize(("days", "severity"), [(-19_040, Severity.LEAK), (2000, Severity.WARNING)])
+@pytest.mark.parametrize(("days", "severity"), [(-19_040, Severity.HANDLED), (2000, Severity.WARNING)])
 def test_dates_that_cannot_meet_the_cutoffs_are_flagged(days, severity, tmp_path):
     random = np.random.default_rng(8)
     tables = {"label": labels(random)[0], "fact": facts(t=on(days + random.uniform(0, 1, N)))}
-    [finding] = open_task(tables, tmp_path, LINKED)._findings
+    tables["fact"] = tables["fact"][tables["label"].left]
+    [finding] = (task := open_task(tables, tmp_path, LINKED))._findings
     assert (finding.kind, finding.severity, finding.columns) == ("time_range", severity, ("fact.t",))
+    assert held_out_auc(task) == 0.5
 
 
 def test_a_last_change_that_was_guessed_to_be_its_rows_time_is_left_out(tmp_path):
@@ -209,27 +214,13 @@ def test_a_last_change_that_was_guessed_to_be_its_rows_time_is_left_out(tmp_path
     assert found(task) == {"member.stempel": "doubtful_time"} and task._problem.schema.table("member").time is None
 
 
-def test_a_filter_on_a_status_to_come_keeps_its_meaning_and_is_called_a_leak(tmp_path):
+def test_a_filter_on_a_status_to_come_is_refused_until_it_is_trusted(tmp_path):
     random = np.random.default_rng(10)
     start, end = ends(random, random.random(N) < 0.4)
     tables = {"member": facts(t=on(start), u=on(end), x=np.isnan(end))}
     tables["visit"] = pd.DataFrame({"member_id": IDS.repeat(3), "day": on(random.uniform(300, 500, 3 * N))})
     question = {"table": "member", "target": "count(visit.*) = 0", "horizon": "30 days", "cutoffs": on([CUTOFF])}
-    task = open_task(tables, tmp_path, '[tables.member]\ntime = "t"', where="x", **question)
-    assert [(each.columns, each.severity) for each in task._findings] == [(("member.x",), Severity.LEAK)]
+    with pytest.raises(sqlrel.SqlrelError, match=r'member\.x, and so would choose .* trusted = \["x"\]'):
+        open_task(tables, tmp_path, '[tables.member]\ntime = "t"', where="x", **question)
+    task = open_task(tables, tmp_path, '[tables.member]\ntime = "t"\ntrusted = ["x"]', where="x", **question)
     assert len(task.examples()[0]) == np.isnan(end).sum()
-
-
-def test_labels_that_overlap_are_called_a_leak_until_the_horizon_is_given(tmp_path):
-    random = np.random.default_rng(11)
-    weeks = np.arange(0, 400, 7)
-    events = random.random((40, 500)) < 0.008
-    rows = [(member, day, events[member, day : day + 90].any()) for member in range(40) for day in weeks]
-    label = pd.DataFrame(rows, columns=["member_id", "as_of", "left"]).assign(as_of=lambda rows: on(rows.as_of))
-    tables = {"label": label, "member": pd.DataFrame({"member_id": range(40), "size": random.random(40)})}
-    with pytest.warns(sqlrel.SqlrelWarning, match="may leak") as caught:
-        open_task(tables, tmp_path).examples()
-    finding = caught[0].message.finding
-    assert (finding.kind, finding.severity, finding.columns) == ("no_horizon", Severity.LEAK, ("label.left",))
-    task = open_task(tables, tmp_path, finding.fix)
-    assert task.horizon and task._overlap(*task.examples()) is None
