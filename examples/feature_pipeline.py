@@ -7,7 +7,6 @@ from shop import generate_shop, write_shop
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -16,7 +15,9 @@ import sqlrel
 with TemporaryDirectory() as folder:
     database, schema = write_shop(Path(folder), generate_shop(n_customers=500))
     task = sqlrel.Task(sqlrel.connect(database, schema=schema))
-    X_train, X_test, y_train, y_test = train_test_split(*task.examples(), random_state=0)
+    X, y = task.examples()
+    [(training, test)] = task.splitter(1).split(X, y)
+    X_train, X_test, y_train, y_test = X.iloc[training], X.iloc[test], y.iloc[training], y.iloc[test]
 
     # Inside the pipeline the features are chosen on the training rows alone, so the test score is honest.
     features = sqlrel.FeatureLearner(task, n_features=5, max_depth=1, random_state=0)

@@ -14,7 +14,8 @@ from sqlrel.sql import nodes
 
 FEWEST_PARENTS = 30
 _ENOUGH_PARENTS, _PARENTS, _MOST_PARENTS = 250, 1000, 5000  # more where few have children
-_USUAL_VALUES, _MOST_VALUES = 200_000, 5_000_000  # rows times columns
+_USUAL_VALUES, _MOST_VALUES = 50_000, 5_000_000  # rows times columns
+_VALUES_FOR_ENOUGH = 500_000
 _MOST_LONGER_ROUTES = 8
 
 Route = tuple[Link, ...]
@@ -46,8 +47,10 @@ def routes(scene: Scene, table: Table) -> Iterator[Route]:
     def down(name: str) -> list[Link]:
         return [link for link in scene.schema.links if link.to == name and not scene.schema.reaches_versions(link)]
 
-    if down(table.name) and scene.n_rows(table) >= FEWEST_PARENTS:
+    if down(table.name) and (n_rows := scene.n_rows(table)) >= FEWEST_PARENTS:
         yield from ((link,) for link in down(table.name))
+        if n_rows < _ENOUGH_PARENTS:
+            return  # a few stores' rows would cost a pass over all that lies below them, and prove little
         longer = ((one, two) for one in down(table.name) for two in down(one.table) if two.table != table.name)
         yield from islice(longer, _MOST_LONGER_ROUTES)
 
@@ -74,7 +77,7 @@ def read_children(scene: Scene, table: Table, route: Route) -> Children | None:
     if FEWEST_PARENTS * fan_out * width > _MOST_VALUES:
         return None
     wanted = min(_PARENTS / min(fan_out, 1), _USUAL_VALUES / width / fan_out)
-    needed = max(2 * FEWEST_PARENTS, min(_ENOUGH_PARENTS, _MOST_VALUES / 5 / width / fan_out))
+    needed = max(FEWEST_PARENTS + 10, min(_ENOUGH_PARENTS, _VALUES_FOR_ENOUGH / width / fan_out))
     parents = scene.sample(table).hashes[: int(np.clip(wanted, needed, _MOST_PARENTS))]
     columns = {f"c{i}": scene.value(child, name, alias) for i, name in enumerate(names)}
     place = {

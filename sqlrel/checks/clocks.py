@@ -130,7 +130,10 @@ def _check_number(scene: Scene, table: Table, column: Column) -> None:
     name, numbers = column.name, scene.sample(table).of(column.name)
     if scene.is_cutoff(table, name) or column.kind in (Kind.CATEGORY, Kind.TEXT):
         return
-    if np.isfinite(numbers).any() and np.nanmax(numbers) >= _LARGE:  # 0 and 99991231 stand for "never"
+    is_large = (numbers >= _LARGE).any()
+    if scene.is_calendar and not is_large:
+        return
+    if is_large:  # 0 and 99991231 stand for "never"
         low, far = _placeholder(numbers, False), _placeholder(-numbers, False)
         is_real = (numbers > (-math.inf if low is None else low)) & (numbers < (math.inf if far is None else -far))
         numbers = np.where(is_real, numbers, math.nan)

@@ -153,7 +153,9 @@ class Scene:
     # Reading
 
     def rows(self, table: Table, alias: str) -> exp.Table:
-        return table_rows(self.session.dialect, self.schema.table(table.name), alias)
+        table = self.schema.table(table.name)
+        names = None if any(column.computed for column in table.columns) else ()
+        return table_rows(self.session.dialect, table, alias, names)
 
     def read(self, table: Table, name: str, alias: str = "t") -> Node:
         return self.session.dialect.read(nodes.column(alias, name), self.schema.table(table.name).column(name))
@@ -163,6 +165,8 @@ class Scene:
         return as_number(self.session.dialect, self.read(table, name, alias), type)
 
     def value(self, table: Table, name: str, alias: str = "t") -> Node:
+        if table.column(name).type is Type.REAL:  # `fetch` drops infinities, at less cost than SQL for each column
+            return nodes.double(self.read(table, name, alias))
         if table.column(name).type is not Type.TEXT:
             return self.number(table, name, alias)
         return nodes.call("left", as_text(self.read(table, name, alias)), nodes.literal(TEXT_READ))
@@ -182,8 +186,9 @@ class Scene:
 
     def some_rows(self, table: Table, size: int) -> exp.Subquery:
         """As "t": those with the lowest hashes."""
-        columns, order = nodes.columns_of("t", table.column_names), [nodes.ordered(self.hash(table))]
-        return nodes.subquery(nodes.select(columns, self.rows(table, "t"), order=order, limit=size), "t")
+        query = nodes.limited(nodes.everything(self.rows(table, "t")), size)
+        query.set("order", exp.Order(expressions=[nodes.ordered(self.hash(table))]))
+        return nodes.subquery(query, "t")
 
     def dating(self, table: Table, alias: str, but: Collection[Link] = ()) -> tuple[Node | None, list[exp.Join]]:
         """A row's time, or else that of a row that it references; and the joins that this needs."""
@@ -220,7 +225,7 @@ class Scene:
         return nodes.coalesce(nodes.column("looks", name), first), [join]
 
     def fetch(self, table: Table, query: exp.Query) -> pd.DataFrame:
-        return self.session.fetch(query, _context(table)).to_pandas()
+        return self.session.fetch(query, _context(table)).to_pandas().replace([np.inf, -np.inf], np.nan)
 
     def n_rows(self, table: Table) -> int:
         return self._profile.n_rows(table)

@@ -13,7 +13,16 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from sqlrel.checks.changes import is_movable, leave_out_last_change, moves
-from sqlrel.checks.children import FEWEST_PARENTS, Children, commonest_states, in_order, is_dated, read_children, routes
+from sqlrel.checks.children import (
+    FEWEST_PARENTS,
+    Children,
+    Route,
+    commonest_states,
+    in_order,
+    is_dated,
+    read_children,
+    routes,
+)
 from sqlrel.checks.context import Scene
 from sqlrel.checks.summaries import Summary, View, summaries
 from sqlrel.schema.tables import Kind, Table
@@ -51,13 +60,31 @@ def check_later_values(scene: Scene, table: Table) -> None:
     sample = scene.sample(table).values
     own = [each for name in _doubtful(scene, table) for each in _sides(scene, table, name, sample[name])]
     holders = [_Holder(table, own, np.ones(len(sample), dtype=bool), scene.births(table))]
-    direct = {route: read_children(scene, table, route) for route in every if len(route) == 1}
+    direct = {each: read_children(scene, table, each) for each in every if _may_repeat(scene, each)}
     holders += [_repeated_in(scene, each, len(sample)) for each in direct.values() if each and each.table != table]
     holders = [each for each in holders if each.columns]
     for route in dated if holders else ():
         if children := direct[route] if route in direct else read_children(scene, table, route):
             _check_route(scene, table, children, holders)
             _check_moving(scene, table, children, own)
+
+
+def _may_repeat(scene: Scene, route: Route) -> bool:
+    """Whether some column of the children is the same for all of a parent's, as far as their own sample shows."""
+    if route[1:] or not (names := _doubtful(scene, child := scene.schema.table(route[0].table))):
+        return False
+    rows = scene.sample(child).values.dropna(subset=list(route[0].columns))
+    parents = rows.groupby(list(route[0].columns)).ngroup().to_numpy()
+    order = np.argsort(parents, kind="stable")
+    follows = np.diff(parents[order]) == 0
+    names = [name for name in names if not scene.is_identifier(child, name)]
+    return any(_is_repeated(in_order(rows[name])[order], follows) for name in names)
+
+
+def _is_repeated(values: np.ndarray, follows: np.ndarray) -> bool:
+    """`follows` says which rows, from the second on, have the same parent as the one before."""
+    is_same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
+    return bool(is_same[follows].sum() >= _NEARLY_ALL * follows.sum())
 
 
 def _doubtful(scene: Scene, table: Table) -> list[str]:
@@ -74,8 +101,9 @@ def _sides(scene: Scene, table: Table, name: str, column: pd.Series) -> Iterator
         yield _Stored(name, values, is_time)
     if not is_time and n_values > 2 and not scene.is_identifier(table, name):
         sides = commonest_states(values, _MOST_STATES) if n_values <= _MOST_STATES else []
-        is_filled = (column.notna() & (column != (0 if column.dtype.kind == "f" else ""))).to_numpy()
-        yield from (_Stored(name, side.astype(float)) for side in [*sides, is_filled] if not side.all())
+        is_filled = ~np.isnan(values) & (values != 0 if column.dtype.kind == "f" else (column != "").to_numpy())
+        sides = [side for side in [*sides, is_filled] if (~side).sum() >= _FEWEST_UNUSUAL]
+        yield from (_Stored(name, side.astype(float)) for side in sides)
 
 
 def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
@@ -86,8 +114,7 @@ def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
         return values[children.is_first].set_axis(children.parent[children.is_first]).reindex(range(n))
 
     for name in (name for name in _doubtful(scene, table) if not scene.is_identifier(table, name)):
-        values = np.nan_to_num(in_order(children.values[name]), nan=-np.inf)
-        if (values[1:] == values[:-1])[follows].sum() >= _NEARLY_ALL * follows.sum():
+        if name in children.values and _is_repeated(in_order(children.values[name]), follows):
             found += _sides(scene, table, name, by_parent(children.values[name]))
     born = by_parent(pd.Series(children.time)).to_numpy() if np.isfinite(children.time).any() else None
     return _Holder(table, found, np.bincount(children.parent, minlength=n) > 0, born)
@@ -97,7 +124,8 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
     n, births = children.n_parents, scene.births(table)
     looks = scene.sample(table).cutoffs[:n]
     looks = np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
-    if not (children.time >= looks[children.parent]).any():
+    is_later = children.time >= looks[children.parent]
+    if not (is_later if births is None else is_later & ~(children.time <= births[children.parent])).any():
         return
     end = View(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
     features = list(summaries(scene, children, None if births is None else births[:n]))

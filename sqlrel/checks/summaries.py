@@ -80,7 +80,7 @@ def summaries(scene: Scene, children: Children, born: np.ndarray | None) -> Iter
 
 
 def _total(children: Children, values: np.ndarray) -> Measure:
-    known = np.nan_to_num(values.astype(float))
+    known = np.where(np.isnan(values), 0.0, values)
     return lambda view: np.bincount(children.parent, known * view.rows, children.n_parents)
 
 

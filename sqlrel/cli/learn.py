@@ -164,7 +164,7 @@ def evaluate(
 ) -> None:
     """Score a learner on held-out examples.
 
-    They are the latest where there is a horizon or entities recur, and else each of five folds.
+    They are the latest where the cutoffs differ, and else each of five folds.
     """
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)

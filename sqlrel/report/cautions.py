@@ -36,6 +36,11 @@ _MEANINGS = {
     "time_limit": "Learning was cut short, so a better model may be possible.",
     "foreign_columns": "Some columns that it was given are not in the database, and are not used.",
 }
+# A finding of these kinds leaves a doubt only in a model from an earlier release.
+_SETTLED_MEANINGS = {
+    "no_cutoff": "No time of prediction was named, so it does not use dated records.",
+    "undated_table": "Some tables have no dates, so it does not count their records.",
+}
 _BY_SEVERITY = {
     Severity.LEAK: "It may read something that will not be known at the time of prediction.",
     Severity.QUESTION: "The data does not show whether something that it reads is known at the time of prediction.",
@@ -89,6 +94,7 @@ def _by_meaning(findings: list[Finding]) -> list[Caution]:
     groups: defaultdict[tuple[Severity, str], list[Finding]] = defaultdict(list)
     for finding in sorted(findings, key=lambda each: list(Severity).index(each.severity)):
         meaning = None if finding.severity is Severity.HANDLED else _MEANINGS.get(finding.kind)
+        meaning = meaning if finding.is_open else _SETTLED_MEANINGS.get(finding.kind, meaning)
         groups[finding.severity, meaning or _BY_SEVERITY[finding.severity]].append(finding)
     return [Caution(meaning, alike) for (_, meaning), alike in groups.items()]
 

@@ -128,7 +128,7 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
         return Trust(Level.DOUBTFUL, "Wait for a larger test", "So few examples cannot show whether it works.")
     if not tested.beats_rivals or not tested.is_ahead_of(tested.assessment.baseline[tested.metric]):
         return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, and the pattern is unlikely to be luck.")
-    if any(each.kind == "no_horizon" for each in model.findings):
+    if any(each.kind == "no_horizon" and each.severity is not Severity.HANDLED for each in model.findings):
         grounds = "Its lead is unlikely to be luck, but what it learned from may overlap what it was tested on."
         return Trust(Level.DOUBTFUL, "It may do worse in use", grounds)
     return Trust(Level.SOUND, "It passed its checks", f"{_NO_LEAK}, and its lead is unlikely to be luck.")
