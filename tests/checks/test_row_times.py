@@ -130,3 +130,22 @@ def test_the_lines_of_the_example_itself_take_its_date(tmp_path):
     tables = {"label": label, "fact": pd.DataFrame({"member_id": IDS.repeat(1 + random.poisson(1 + 5 * y))})}
     task = open_task(tables, tmp_path, LINKED.replace("time = false", 'time = "as_of"'))
     assert not task._findings and held_out_auc(task) > 0.9
+
+
+def test_with_no_cutoff_dated_rows_are_not_counted_until_that_is_confirmed(tmp_path):
+    label, y = labels(np.random.default_rng(6))
+    tables = {"label": label.drop(columns="as_of"), "fact": pd.DataFrame({"member_id": IDS[y], "t": on(IDS[y] / 7)})}
+    task = open_task(tables, tmp_path, LINKED, table="label", target="left")
+    assert found(task) == {"fact.t": "no_cutoff"} and held_out_auc(task) == 0.5
+    assert held_out_auc(open_task(tables, tmp_path, LINKED, table="label", target="left", cutoff=False)) == 1
+
+
+@pytest.mark.parametrize("has_newcomers", [True, False])
+def test_an_undated_entity_is_no_example_before_its_first_row_if_such_rows_keep_coming(has_newcomers, tmp_path):
+    random = np.random.default_rng(7)
+    joined = random.uniform(0, 300, N) * has_newcomers
+    sale = pd.DataFrame({"member_id": IDS.repeat(12), "t": on(random.uniform(joined.repeat(12), 400))})
+    question = {"table": "member", "target": "count(sale.*) > 0", "horizon": "30 days", "cutoffs": on([100])}
+    task = open_task({"member": pd.DataFrame({"member_id": IDS}), "sale": sale}, tmp_path, **question)
+    expected = sale.member_id[sale.t < on([100])[0]].nunique() if has_newcomers else N
+    assert len(task.examples()[0]) == expected
