@@ -149,6 +149,8 @@ class Estimator(Deploying, Listing):
                 return int(value) if isinstance(value, Integral) else float(value)
             if isinstance(value, Mapping):
                 return as_pairs(value)
+            if isinstance(value, list | tuple | np.ndarray):
+                return tuple(map(plain, value))  # type: ignore[arg-type]
             return value if isinstance(value, str) else None
 
         return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}

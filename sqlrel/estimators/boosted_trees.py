@@ -1,6 +1,8 @@
 """Gradient-boosted trees that search the language."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,27 @@ from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier, Regressor
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.search.fit import fit_boosted, refit_boosted
+from sqlrel.models.readouts import MEDIAN
+from sqlrel.search.final_trees import Finisher, Finishing, Known, Recipe, fit_recipe
+from sqlrel.search.fit import fit_boosted
 from sqlrel.search.options import SearchOptions, search_options
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.pooling import Columns
+from sqlrel.search.ranges import fit_range
+from sqlrel.search.weighing import weighed_again
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
+from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
 _OF_A_SEARCH = ("left_out", "identifiers", "near_copy", "dominant_column", "no_signal", "time_limit")  # its findings
+_MOST_QUANTILES = 19
 _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
 
 @dataclass(eq=False, repr=False)
-class _BoostedTrees(Estimator):
+class BoostedTrees(Estimator):
     task: Task
     _: KW_ONLY
     n_estimators: int | None = None
@@ -53,21 +61,41 @@ class _BoostedTrees(Estimator):
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(self.n_estimators, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
 
+    def _searched(self, labels: Labels) -> Labels:
+        """What the features are chosen to predict."""
+        return labels
+
+    def _finisher(self, labels: Labels) -> Finisher:
+        """What fits the model to the chosen features."""
+        return fit_recipe
+
+    def _shares(self) -> list[float]:
+        """The quantiles of a range."""
+        return []
+
+    def _finish(self, training: TrainingSet) -> Callable[[Recipe, Columns, Known | None], Ensemble]:
+        labels = training.labels
+        finishing = Finishing(labels, self._loss(labels.targets), self._tree_options(), training.random)
+        return partial(self._finisher(labels), finishing)
+
     def _learn(self, training: TrainingSet) -> Learned:
+        finish, training = self._finish(training), replace(training, labels=self._searched(training.labels))
         examples, labels, classes = training.examples, training.labels, training.classes
         given = self._loss(labels.targets), training.options, self._tree_options(), self.n_features, training.random
-        found = fit_boosted(examples, labels, classes, *given)
+        found = fit_boosted(examples, labels, classes, *given, finish, seeks_spread=bool(self._shares()))
         return training.conclude(found.context, found.ensemble, _measures(found.ensemble), found.recipe)
 
-    def _refit(self, scored: "_BoostedTrees", X: Any, y: Any) -> None:
+    def _refit(self, scored: "BoostedTrees", X: Any, y: Any) -> None:
         """Fits the features of a model that has learned from some of these rows, with no new search if it can."""
 
         def learn(training: TrainingSet) -> Learned:
-            assert scored._recipe
-            columns = Columns(training.examples, scored._recipe.long_histories, self.backend)
-            given = training.labels, training.classes, self._loss(training.labels.targets), self._tree_options()
-            if (ensemble := refit_boosted(scored._recipe, columns, *given, training.random)) is None:
+            recipe = scored._recipe
+            assert recipe
+            columns = Columns(training.examples, recipe.long_histories, self.backend)
+            features = weighed_again(recipe.features, columns, self._searched(training.labels), training.classes)
+            if features is None:
                 return self._learn(training)
+            ensemble = self._finish(training)(replace(recipe, features=features), columns, None)
             for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
                 warn(finding)
             return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)
@@ -80,7 +108,7 @@ def _measures(ensemble: Ensemble) -> dict[str, float]:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesClassifier(Classifier, _BoostedTrees):
+class BoostedTreesClassifier(Classifier, BoostedTrees):
     """Boosting finds features, keeps those that earn their place, at most `n_features`, and fits a start and trees.
 
     Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
@@ -90,22 +118,35 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesRegressor(Regressor, _BoostedTrees):
+class BoostedTreesRegressor(Regressor, BoostedTrees):
     """`BoostedTreesClassifier` for a numeric target.
 
     `loss` is "squared_error", "absolute_error", "poisson" for counts, "tweedie" for amounts that are often 0, or
-    "quantile" for the value that a share `quantile` of the targets stay under.
+    "quantile" for the value that a share `quantile` of the targets stay under. A list of shares gives a range: a
+    column for each, which never cross.
     """
 
     loss: str = "squared_error"
     tweedie_power: float = 1.5
-    quantile: float = 0.5
+    quantile: float | Sequence[float] = 0.5
 
     def _search_options(self) -> SearchOptions:
         check_choice("loss", self.loss, _LOSSES)
         inputs.check_between("tweedie_power", self.tweedie_power, 1, 2)
-        inputs.check_between("quantile", self.quantile, 0, 1)
+        for share in self.quantile if np.ndim(self.quantile) == 1 else [self.quantile]:  # type: ignore[union-attr]
+            inputs.check_between("quantile", share, 0, 1)
+        if np.ndim(self.quantile) and self.loss != "quantile":
+            raise SqlrelError(f'A list of quantiles needs loss="quantile", not {self.loss!r}.')
+        shares = self._shares()
+        if np.ndim(self.quantile) and not (0 < len(shares) <= _MOST_QUANTILES and shares == sorted(set(shares))):
+            raise SqlrelError(f"quantile must list 1 to {_MOST_QUANTILES} rising shares, not {self.quantile!r}.")
         return super()._search_options()
+
+    def _shares(self) -> list[float]:
+        return np.asarray(self.quantile, dtype=float).tolist() if np.ndim(self.quantile) else []
+
+    def _finisher(self, labels: Labels) -> Finisher:
+        return partial(fit_range, shares) if (shares := self._shares()) else fit_recipe
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         classes, targets = super()._read_labels(y, n)
@@ -121,5 +162,6 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
         if self.loss in ("poisson", "tweedie"):
             return Tweedie(1.0 if self.loss == "poisson" else float(self.tweedie_power), targets)
         if self.loss in ("quantile", "absolute_error"):
-            return Quantile(float(self.quantile) if self.loss == "quantile" else 0.5, targets)
+            is_single = self.loss == "quantile" and not self._shares()
+            return Quantile(float(self.quantile) if is_single else MEDIAN, targets)  # type: ignore[arg-type]
         return Loss()

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
@@ -83,4 +84,11 @@ class Regressor(RegressorMixin, Estimator):
         return (), inputs.read_numbers(y, n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        """A number for each row or, for a range, a column for each quantile."""
+        found = self._scorer().each_batch(X, (ensemble := self._fitted().ensemble).outputs)
+        return found if ensemble.range else found[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², which for a range is that of its median."""
+        predicted = self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        return float(r2_score(y, predicted, sample_weight=sample_weight))

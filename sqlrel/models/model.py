@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
 from sqlrel import budget
 from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
+from sqlrel.models.readouts import Hazard, Range
 from sqlrel.models.start import Start
 from sqlrel.models.training import Training
 from sqlrel.models.trees import LEAF, Tree
@@ -16,7 +18,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.wording.context import FIRST_WORDING
 
 Label = bool | int | float | str
-Option = bool | int | float | str | tuple[tuple[Label, float], ...] | None  # pairs stand for a dict by class
+Option = Label | tuple[Label | tuple[Label, float], ...] | None  # pairs stand for a dict by class
 
 # Trees are added in groups: engines limit how deep an expression nests. Python adds in the same order,
 # so that both get the same double and break a tie between classes alike.
@@ -43,6 +45,8 @@ class Ensemble:
     base: tuple[float, ...] = (0.0,)
     output: Output = Output.SUM
     start: Start | None = None
+    range: Range | None = None  # then the trees give the median
+    hazard: Hazard | None = None  # then they give the log of the rate
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Example by output, from values that are feature by example."""
@@ -75,13 +79,34 @@ class Ensemble:
         )
         new = np.array([*(place.get(each, LEAF) for each in self.features), LEAF])  # the last maps LEAF to itself
         start = self.start and self.start.renumbered(new.tolist())
-        trees = tuple(replace(tree, feature=new[tree.feature]) for tree in self.trees)
-        return Ensemble(
-            tuple(features), tuple(importance.get(each, 0.0) for each in features), trees, self.base, self.output, start
+
+        def renumbered(trees: tuple[Tree, ...]) -> tuple[Tree, ...]:
+            return tuple(replace(tree, feature=new[tree.feature]) for tree in trees)
+
+        quantiles = (
+            replace(each, trees=renumbered(each.trees)) for each in (self.range.quantiles if self.range else ())
+        )
+        return replace(
+            self,
+            features=tuple(features),
+            importances=tuple(importance.get(each, 0.0) for each in features),
+            trees=renumbered(self.trees),
+            start=start,
+            range=self.range and replace(self.range, quantiles=tuple(quantiles)),
         )
 
+    @cached_property
+    def widened(self) -> "Ensemble":
+        """With a further score for each tail of its range. A tree adds to only one of the scores."""
+        if not self.range:
+            return self
+        parts = [self.trees, *(each.trees for each in self.range.tails)]
+        places = np.eye(len(parts))
+        trees = tuple(replace(tree, value=tree.value * places[k]) for k, some in enumerate(parts) for tree in some)
+        return replace(self, trees=trees, base=(*self.base, *(each.base for each in self.range.tails)), range=None)
+
     def without_unused(self) -> "Ensemble":
-        used = {i for tree in self.trees for i in tree.feature.tolist()}
+        used = {i for tree in self.widened.trees for i in tree.feature.tolist()}
         used.update(term.feature for term in (self.start.terms if self.start else ()))
         return self.with_features([each for i, each in enumerate(self.features) if i in used])
 
@@ -91,6 +116,12 @@ class Ensemble:
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """A regressor's predictions, in one column."""
         return to_numbers(self.scores(values), self.output)
+
+    def outputs(self, values: np.ndarray) -> np.ndarray:
+        """Example by column of the predictions view, for any model but a classifier."""
+        if self.range:
+            return self.range.values(self.widened.scores(values))
+        return self.hazard.values(self.numbers(values)[:, 0]) if self.hazard else self.numbers(values)
 
 
 def to_numbers(scores: np.ndarray, output: Output) -> np.ndarray:
@@ -124,6 +155,15 @@ class Model:
     findings: tuple[Finding, ...] = ()  # of its task and its fit
     threshold: float | None = None  # of two classes, the second is predicted from this probability on
     training: Training | None = None  # none in a file of format 1 or 2
+
+    @property
+    def output_names(self) -> list[str]:
+        """The columns of its predictions, before they are made to fit an engine."""
+        ensemble = self.ensemble
+        if ensemble.range:
+            return [each.name for each in ensemble.range.quantiles]
+        deadlines = ensemble.hazard.deadlines if ensemble.hazard else ()
+        return ["prediction", *(f"p_{label}" for label in self.classes), *(each.name for each in deadlines)]
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of each example's predicted class: with no threshold, the first of the likeliest."""

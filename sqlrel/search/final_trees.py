@@ -1,6 +1,6 @@
 """Fits a start and trees to given features, on all examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Ensemble
+from sqlrel.models.start import Start
 from sqlrel.search.config import LIMITS
 from sqlrel.search.correcting import Correction, as_tested
 from sqlrel.search.params import TreeOptions
@@ -46,37 +47,66 @@ class Recipe:
         return replace(self, features=features, whole=self.whole[places], noise=self.noise[places])
 
 
-def fit_recipe(
-    recipe: Recipe,
-    columns: Columns,
-    labels: Labels,
-    loss: Loss,
-    trees: TreeOptions,
-    random: np.random.Generator,
-    known: tuple[np.ndarray, Block] | None = None,
+@dataclass(frozen=True)
+class Finishing:
+    """What the final trees learn, and how."""
+
+    labels: Labels
+    loss: Loss
+    trees: TreeOptions
+    random: np.random.Generator
+
+
+Known = tuple[np.ndarray, Block]  # the positions of some examples, and their features
+Finisher = Callable[[Finishing, Recipe, Columns, Known | None], Ensemble]
+
+
+def sampled_block(recipe: Recipe, columns: Columns, labels: Labels) -> Known:
+    rows = sample_of(labels, LIMITS.choosing_examples)
+    return rows, _block_at(recipe, columns, rows)
+
+
+def _block_at(recipe: Recipe, columns: Columns, positions: np.ndarray) -> Block:
+    return Block(columns.values(positions, recipe.features), recipe.features.__getitem__, recipe.whole, recipe.noise)
+
+
+def fit_trees(
+    finishing: Finishing, block: Block, start: Start | None, n_rounds: int, training: np.ndarray | None = None
 ) -> Ensemble:
-    """`known` has the positions of some examples and their features, if those have been computed already."""
+    """On a block that is at hand, and with its features."""
+    correction = Correction.of(block, start, finishing.labels, finishing.loss, bins_for(finishing.labels))
+    return _boosted(finishing, correction, list(map(block.feature, range(len(block)))), start, n_rounds, training)
 
-    def block_at(positions: np.ndarray) -> Block:
-        values = columns.values(positions, recipe.features)
-        return Block(values, recipe.features.__getitem__, recipe.whole, recipe.noise)
 
-    rows, block = known or (rows := sample_of(labels, LIMITS.choosing_examples), block_at(rows))
+def _boosted(
+    finishing: Finishing,
+    correction: Correction,
+    features: Sequence[Value],
+    start: Start | None,
+    n_rounds: int,
+    training: np.ndarray | None = None,
+) -> Ensemble:
+    booster = correction.booster(finishing.trees.final(correction.labels, finishing.loss), training)
+    booster.add_trees(n_rounds, finishing.random, until=1, stage="Boosting")
+    grown = assemble(correction.pool, booster.trees, booster.base, finishing.loss.output)
+    return replace(grown.with_features(features), start=start)
+
+
+def fit_recipe(finishing: Finishing, recipe: Recipe, columns: Columns, known: Known | None) -> Ensemble:
+    labels, loss = finishing.labels, finishing.loss
+    rows, block = known or sampled_block(recipe, columns, labels)
     start = fit_start(block, recipe.terms, labels.take(rows), loss)
     estimate = np.zeros((len(labels), labels.targets.shape[1]))
 
     def tested_at(positions: np.ndarray) -> Block:
         tested, estimate[positions] = as_tested(
-            block if np.array_equal(positions, rows) else block_at(positions), start
+            block if np.array_equal(positions, rows) else _block_at(recipe, columns, positions), start
         )
         return tested
 
     pool, kept = pool_of(tested_at, len(labels), len(block), bins_for(labels), rows, LIMITS.choosing_time)
     correction = Correction.of_pool(pool, start, estimate[kept], labels.take(kept), loss)
-    booster = correction.booster(trees.final(correction.labels, loss))
-    booster.add_trees(recipe.n_rounds, random, until=1, stage="Boosting")
-    grown = assemble(pool, booster.trees, booster.base, loss.output)
-    ensemble = replace(grown.with_features(recipe.features), start=start)
+    ensemble = _boosted(finishing, correction, recipe.features, start, recipe.n_rounds)
     return _most_important_first(ensemble, block, labels.take(rows))
 
 

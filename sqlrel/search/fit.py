@@ -1,7 +1,8 @@
 """The default fit: wide first, then refine. docs/learners.md describes its seven steps."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sqlrel.models.model import Ensemble, Label
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.context import FitContext, open_search
 from sqlrel.search.correcting import Correction
-from sqlrel.search.final_trees import Recipe, fit_recipe
+from sqlrel.search.final_trees import Finishing, Known, Recipe, fit_recipe
 from sqlrel.search.options import SearchOptions
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.plain import plain_features
@@ -21,8 +22,9 @@ from sqlrel.search.refinement import Refiner
 from sqlrel.search.sampling import sample_of
 from sqlrel.search.signal import has_signal
 from sqlrel.search.sizing import best_first, choose_features, worth_their_paths
+from sqlrel.search.spread import spread_features
 from sqlrel.search.start import Terms, choose_terms, fit_start
-from sqlrel.search.weighing import learn_weights, weighed_again
+from sqlrel.search.weighing import learn_weights
 from sqlrel.trees.block import Block
 from sqlrel.trees.boosting import gains_alone
 from sqlrel.trees.labels import Labels
@@ -47,8 +49,10 @@ def fit_boosted(
     trees: TreeOptions,
     most: int,
     random: np.random.Generator,
+    finish: Callable[[Recipe, Columns, Known], Ensemble] | None = None,
+    seeks_spread: bool = False,
 ) -> Boosted:
-    """`random` steers only the final trees, so that any seed finds the same features."""
+    """`random` steers only the final trees, so that any seed finds the same features. `finish` replaces step 7."""
     # 1. Split first. The held-out examples say when the trees should stop, and take no part in the search.
     is_held_out = _held_out(labels)
 
@@ -57,26 +61,37 @@ def fit_boosted(
     wide = Block.joined(plain_features(fit.space), len(fit.searched), np.float32)
 
     # 4. A start, and 5. refinements of the features that the trees use to correct it.
-    finalists, is_signal = _rank_and_refine(fit, wide, labels.take(fit.searched), loss, most)
+    finalists, is_signal, spread = _rank_and_refine(fit, wide, labels.take(fit.searched), loss, most, seeks_spread)
     del wide
     fit.note_leading(finalists)
 
     rows = fit.searched if budget.must_stop(LIMITS.picking_time) else sample_of(labels, _n_choosing())
-    candidates = fit.features_at(rows, finalists)
+    candidates = fit.features_at(rows, [*finalists, *spread])
+    of_spread = candidates.take(np.arange(len(finalists), len(candidates)))
+    candidates = candidates.take(np.arange(len(finalists))) if spread else candidates
     weighted = learn_weights(fit, labels, finalists)
     candidates = Block.joined([candidates, fit.features_at(rows, weighted)], len(rows))
     if not len(candidates) or not (is_signal or len(weighted)):
-        fit.best_of_none = next(iter(finalists), None)
+        fit.best_of_none = None if spread else next(iter(finalists), None)
         candidates = candidates.take(np.arange(0))
 
     # 6. Size by a charge.
     chosen, terms, n_quick = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most)
+    chosen = _with_more(chosen, of_spread, most) if spread else chosen
 
     # 7. The same features, fitted to all examples.
     recipe = Recipe.of(chosen, terms, trees.rounds(n_quick, len(rows), labels, loss), fit.plan.long_histories)
-    ensemble = fit_recipe(recipe, fit.columns, labels, loss, trees, random, known=(rows, chosen))
-    ensemble = ensemble.without_unused()
+    finish = finish or partial(fit_recipe, Finishing(labels, loss, trees, random))
+    ensemble = finish(recipe, fit.columns, (rows, chosen)).without_unused()
     return Boosted(ensemble, recipe.only(ensemble.features), fit)
+
+
+def _with_more(chosen: Block, more: Block, most: int) -> Block:
+    """They may take the places of the last ones, but never of the first half, which has the start's terms."""
+    have = set(map(chosen.feature, range(len(chosen))))
+    new = [i for i in range(len(more)) if more.feature(i) not in have][: most // 2]
+    kept = chosen.take(np.arange(min(len(chosen), most - len(new))))
+    return Block.joined([kept, more.take(np.array(new, dtype=int))], chosen.values.shape[1])
 
 
 def _held_out(labels: Labels) -> np.ndarray:
@@ -88,8 +103,10 @@ def _n_choosing() -> int:
     return min(LIMITS.choosing_examples, max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched))
 
 
-def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int) -> tuple[list[Value], bool]:
-    """The features worth computing for more examples, and whether any tells more than luck would."""
+def _rank_and_refine(
+    fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int, seeks_spread: bool
+) -> tuple[list[Value], bool, list[Value]]:
+    """The features worth computing for more examples, whether any tells more than luck would, and those of the spread."""
     progress.report("Ranking features")
     # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
     terms = Terms() if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
@@ -117,19 +134,8 @@ def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss, m
     finalists = [*map(wide.feature, terms.places), *map(pool.feature, columns), *admitted]
     # A sample may miss a rare flag or a tail, and the example's own columns cost little.
     own = fit.own_columns(n_finalists) if len(fit.examples) > 4 * len(fit.searched) else []
-    return list(filter(fit.space.exports_cheaply, dict.fromkeys([*finalists, *own]))), is_signal or bool(admitted)
-
-
-def refit_boosted(
-    recipe: Recipe,
-    columns: Columns,
-    labels: Labels,
-    classes: Sequence[Label],
-    loss: Loss,
-    trees: TreeOptions,
-    random: np.random.Generator,
-) -> Ensemble | None:
-    """Step 7 alone, for the features that a fit to other examples has chosen. None if they cannot all be fitted."""
-    if (features := weighed_again(recipe.features, columns, labels, classes)) is None:
-        return None
-    return fit_recipe(replace(recipe, features=features), columns, labels, loss, trees, random)
+    spread = spread_features(correction, booster) if seeks_spread else []
+    finalists, spread = (
+        list(filter(fit.space.exports_cheaply, dict.fromkeys(each))) for each in ([*finalists, *own], spread)
+    )
+    return finalists, is_signal or bool(admitted), spread

@@ -132,6 +132,13 @@ class Tweedie(Loss):
         return np.log(factors.clip(np.exp(-_MAX_LOG_STEP), np.exp(_MAX_LOG_STEP)))
 
 
+class Rate(Tweedie):
+    """Poisson's, for events per exposure with the exposures as weights. Their unit is then one event."""
+
+    def __init__(self) -> None:
+        super().__init__(1.0, np.ones(1))
+
+
 class LogLoss(Loss):
     def __init__(self, n_outputs: int) -> None:
         self.output = Output.LOGISTIC if n_outputs == 1 else Output.SOFTMAX

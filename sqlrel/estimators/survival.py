@@ -1,0 +1,91 @@
+"""Boosted trees for how soon something happens, where it has not yet happened to all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sqlrel.errors import SqlrelError
+from sqlrel.estimators.boosted_trees import BoostedTrees
+from sqlrel.models.model import Label
+from sqlrel.schema.question import SECONDS, Length, read_length
+from sqlrel.search.final_trees import Finisher
+from sqlrel.search.options import SearchOptions
+from sqlrel.search.waits import Waits
+from sqlrel.sql.labels.waits import is_wait
+from sqlrel.task import inputs
+from sqlrel.trees.labels import Labels
+from sqlrel.trees.losses import Loss
+from sqlrel.validation.waits import concordance
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoostedTreesSurvival(BoostedTrees):
+    """For a target such as `min(purchase.day) - cutoff`. In `y`, minus 30 means that 30 days passed with no such row.
+
+    `times` are the lengths for which it gives the chance that the wait is over; by default the horizon.
+    """
+
+    times: Sequence[str | float] | str | float | None = None
+
+    def _search_options(self) -> SearchOptions:
+        if not is_wait(self.task._problem):
+            raise SqlrelError(
+                f"BoostedTreesSurvival needs a wait, not {self.task.target!r}. Ask for one, with a horizon: "
+                'target="min(TABLE.TIME) - cutoff".'
+            )
+        self._deadlines()
+        return super()._search_options()
+
+    def _deadlines(self) -> dict[str, float]:
+        horizon = self.task._problem.question.horizon
+        assert horizon
+        given = [self.times] if isinstance(self.times, str | int | float) else self.times
+        lengths = [horizon] if given is None else [read_length("times", each) for each in given]
+        for length in lengths:
+            if bool(length.unit) != bool(horizon.unit) or _in_days(length) > _in_days(horizon):
+                raise SqlrelError(
+                    f"times must be lengths like the horizon, and no longer than its {horizon}; not {length}. "
+                    "Nothing later was watched, so raise the horizon to ask about it."
+                )
+        return {str(length): _in_days(length) for length in lengths}
+
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        if not ((targets := inputs.read_numbers(y, n)) >= 0).any():
+            raise SqlrelError("No wait ended within the horizon, so there is nothing to learn. Raise the horizon.")
+        return (), targets
+
+    def _waits(self, labels: Labels) -> Waits:
+        problem = self.task._problem
+        assert problem.question.horizon
+        shift = 0.0 if (labels.targets % 1).any() else -0.5 if problem.inclusive else 0.5
+        return Waits(_in_days(problem.question.horizon), self._deadlines(), shift)
+
+    def _loss(self, targets: np.ndarray) -> Loss:
+        return Loss()
+
+    def _searched(self, labels: Labels) -> Labels:
+        return self._waits(labels).surprises(labels)
+
+    def _finisher(self, labels: Labels) -> Finisher:
+        return self._waits(labels).fit
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The median wait, in days or in time's own unit. It is NaN where that lies past the horizon."""
+        return self._scorer().each_batch(X, self._fitted().ensemble.outputs)[:, 0]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For each of `times`, a column with the chance that the wait is over by then."""
+        return self._scorer().each_batch(X, self._fitted().ensemble.outputs)[:, 1:]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The concordance: of the pairs whose order is known, the share in which it says rightly who is sooner."""
+        rates = self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        return concordance(inputs.read_numbers(y, len(rates))[:, 0], rates)(
+            inputs.read_weights(sample_weight, len(rates))
+        )
+
+
+def _in_days(length: Length) -> float:
+    return length.size / SECONDS["day"] if length.unit else length.amount
