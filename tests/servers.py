@@ -202,6 +202,24 @@ def running_postgres():
 
 
 @contextmanager
+def running_pgbouncer(behind):
+    """In transaction mode, with one connection to the server for all its clients."""
+    [program] = _require("PgBouncer", "psycopg", "pgbouncer", "pgbouncer")
+    server = replace(behind, port=free_port())
+    with tempfile.TemporaryDirectory(prefix="pgbouncer-") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "pool.ini").write_text(
+            f"[databases]\n{behind.database} = host=127.0.0.1 port={behind.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {server.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        with _serving(server, [program, "--version"], [program, "pool.ini"], folder, signal.SIGKILL, user):
+            yield server
+
+
+@contextmanager
 def running_mariadb():
     packages = "mariadb-server-core mariadb-client-core"
     install, program = _require("MariaDB", "pymysql", packages, "mariadb-install-db", "mariadbd")

@@ -10,6 +10,7 @@ from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, working
 from sqlrel.errors import SqlrelError
 from sqlrel.files import write_text
+from sqlrel.files.kinds import FileKind
 
 
 def export(
@@ -50,7 +51,7 @@ def export(
         raise SqlrelError("--apply and --dbt go neither together nor with --out or --entity. Give one of them.")
     if store and entity:
         raise SqlrelError("--entity prints a query, which has no table to store. Leave out --store.")
-    o.check_output(out, model_file)
+    o.check_output(out, model_file, kind=FileKind.SQL)
     model = open_model(model_file)
     engine, scored = dialect_named(dialect or "duckdb"), find_scored(model.problem, table, cutoff)
     result: dict[str, object] = {"dialect": engine.name}
@@ -88,7 +89,7 @@ def export(
         result |= {"views": {str(view): script([view]) for view in views}} | ({"script": text} if stored else {})
         done = f"Wrote {_listed([str(each) for each in (*views, stored) if each])} to {out}."
     if text and out:
-        write_text(out, text)
+        write_text(out, text, FileKind.SQL)
     if as_json:
         show_json(result | ({"refresh": refresh} if refresh else {}))
     elif text and not out:

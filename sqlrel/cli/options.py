@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sqlrel.errors import SqlrelError
+from sqlrel.files.kinds import FileKind
+from sqlrel.files.outputs import check_replaceable
 
 Source = Annotated[
     str, Argument(help="A DuckDB or SQLite file, a folder of Parquet or CSV files, a workbook, or a database URL.")
@@ -76,14 +78,12 @@ TimeLimit = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def check_output(path: Path | None, *inputs: str | Path | None) -> None:
-    """Refuses, before any work is done, a path that cannot be written or that would replace an input."""
+def check_output(path: Path | None, *inputs: str | Path | None, kind: FileKind | None = None) -> None:
+    """Refuses, before any work, a path that cannot be written, or that holds an input or another kind of file."""
     if path is None:
         return
     target = path.expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         fault = "it is a folder" if target.is_dir() else f"there is no folder {path.parent}"
         raise SqlrelError(f"Cannot write {path}: {fault}. Name a file in a folder that exists.")
-    for given in (Path(each).expanduser().resolve() for each in inputs if each):
-        if target == given or (target.parent == given and target.exists() and target.suffix != ".json"):
-            raise SqlrelError(f"Writing {path} would replace one of this command's inputs. Name another file.")
+    check_replaceable(path, kind, [Path(each) for each in inputs if each])

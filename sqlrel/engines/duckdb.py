@@ -22,6 +22,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB
+from sqlrel.sql.self_joins import separate_readings
 
 Connection = duckdb.DuckDBPyConnection
 T = TypeVar("T")
@@ -126,6 +127,7 @@ class Session(base.Session):
 
     def _ask(self, statement: nodes.Node, context: str, ask: Callable[[str], T]) -> T:
         """DuckDB looks for signals only while the calling thread has a share of the work, so another one calls it."""
+        separate_readings(statement)
         text, main = to_text(statement), threading.main_thread()
         with explaining(context):
             if threading.current_thread() is not main or not main.is_alive():  # no signal comes here, or Python exits
@@ -172,8 +174,6 @@ def _new_database(limits: Mapping[str, str], scratch: ScratchFolder) -> Connecti
         reason = str(error).splitlines()[0]
         raise SqlrelError(f'threads or memory_limit (such as "4GB") is not valid: {reason}') from None
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
-    # DuckDB 2.0.1 can take two joins of a table with itself for the same one, and then gives wrong rows.
-    connection.execute("SET disabled_optimizers = 'common_subplan'")
     # The other half is for the arrays of a fit.
     connection.execute(f"SET memory_limit = '{Session(connection).budget().memory // 2}B'")
     return connection

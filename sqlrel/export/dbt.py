@@ -9,6 +9,8 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.export.dbt_project import NOTICE, Project, as_yaml, is_ours
+from sqlrel.export.ownership import SCORED_ON
+from sqlrel.export.postgres import as_invoker
 from sqlrel.export.queries import Query
 from sqlrel.export.stored import TABLE_ROLES, present, stored_name, stored_view
 from sqlrel.export.views import View, sql_name
@@ -18,7 +20,6 @@ from sqlrel.sql.dialect import MARK
 from sqlrel.sql.names import Names
 from sqlrel.sql.printing import printed
 
-_SCORED_ON = "sqlrel_scored_on"
 _ROLES = "|".join([r"features(_\d+)?", "predictions", *TABLE_ROLES.values()])
 _SLOT = "\0"  # around the place of a source in a query's text, which cannot hold this character
 
@@ -61,26 +62,28 @@ def _view_model(view: View, sources: dict[str, tuple[str, str]]) -> str:
         node.set("db", None)
         calls.append("{{{{ source('{}', '{}') }}}}".format(*sources[table.name]))
     text = re.sub(f"{_SLOT}([0-9]+){_SLOT}", lambda slot: calls[int(slot[1])], _inert(view.query.text))
-    return f"{_config(view, {'materialized': 'view'})}\n{text}"
+    settings = {"materialized": "view"}
+    if view.query.dialect.name == "postgres":  # otherwise its readers would get past row-level security
+        settings["post_hook"] = f"DO $$ BEGIN {as_invoker('{{ this }}')} END $$"
+    return f"{_config(view, settings)}\n{text}"
 
 
 def _incremental_model(view: View) -> str:
     """A run replaces the rows that have the same key or, where the cutoff is the present, that day's rows."""
     query, dialect, is_daily = view.query, view.query.dialect, _is_daily(view.query)
     settings: dict[str, object] = {"materialized": "incremental", "on_schema_change": "append_new_columns"}
-    key = [_SCORED_ON] if is_daily else [sql_name(dialect, name) for name in query.keys]
-    if dialect.name == "spark" and is_daily:
-        settings |= {"incremental_strategy": "insert_overwrite", "partition_by": key}
-    elif dialect.name == "spark":
+    key = [SCORED_ON] if is_daily else [sql_name(dialect, name) for name in query.keys]
+    if dialect.name == "spark":  # on a Databricks warehouse, insert_overwrite would empty the whole table
+        key += [sql_name(dialect, name) for name in query.keys if is_daily]
         settings |= {"incremental_strategy": "merge", "file_format": "delta", "unique_key": key}
     else:
         settings |= {"incremental_strategy": "delete+insert", "unique_key": key if key[1:] else key[0]}
     if dialect.name in ("duckdb", "postgres") and query.asked_by:
         settings["indexes"] = [{"columns": [sql_name(dialect, name) for name in query.asked_by]}]
-    types = {SCORED_AT: Type.ZONED, _SCORED_ON: Type.DATE}
+    types = {SCORED_AT: Type.ZONED, SCORED_ON: Type.DATE}
     stamps = "".join(f",\n  {dialect.text(present(dialect, types[name]))} AS {name}" for name in _stamps(query))
     rows = f"SELECT\n  v.*{stamps}\nFROM {{{{ ref('{view.name}') }}}} AS v"
-    return "\n".join([_config(view, settings), rows, *([] if is_daily else [_unless_repeated(query)])])
+    return "\n".join([_config(view, settings), rows, *([_unless_repeated(query)] if key != [SCORED_ON] else [])])
 
 
 def _is_daily(query: Query) -> bool:
@@ -88,7 +91,7 @@ def _is_daily(query: Query) -> bool:
 
 
 def _stamps(query: Query) -> dict[str, str]:
-    day = {_SCORED_ON: "The day of that, in UTC. Each day keeps its last scores"}
+    day = {SCORED_ON: "The day of that, in UTC. Each day keeps its last scores"}
     return {SCORED_AT: "When the row was scored", **(day if _is_daily(query) else {})}
 
 
@@ -98,6 +101,9 @@ def _unless_repeated(query: Query) -> str:
         [exp.Column(this=nodes.name(name), table=exp.to_identifier(alias)) for name in query.keys] for alias in "tv"
     )
     repeats = nodes.all_of([nodes.any_of(map(nodes.is_null, old)), *map(query.dialect.same, old, new)])
+    if _is_daily(query):
+        day = exp.Column(this=nodes.name(SCORED_ON), table=exp.to_identifier("t"))
+        repeats = nodes.all_of([repeats, nodes.binary(day, "=", present(query.dialect, Type.DATE))])
     assert repeats
     rows = f"SELECT 1 FROM {{{{ this }}}} AS t WHERE {_inert(printed(query.dialect, repeats))}"
     return f"{{% if is_incremental() %}}\nWHERE NOT EXISTS ({rows})\n{{% endif %}}"

@@ -55,7 +55,7 @@ class Project:
             for path in files:
                 path.parent.mkdir(parents=True, exist_ok=True)
             for path, text in files.items():
-                write_text(path, text)
+                write_text(path, text, kind=None)
             for path in stale:
                 path.unlink()
         except OSError as error:

@@ -4,20 +4,22 @@ import uuid
 from dataclasses import replace
 
 from sqlrel.engines.spark import Engine, Session
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, warn
 from sqlrel.export.installing import install
 from sqlrel.export.model_query import Scored
 from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, one_query, usual_output
-from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.scored_rows import Cutoff, select_scored
 from sqlrel.export.scoring import Scorer
-from sqlrel.export.stored import StoredTable, stored_name, stored_table
-from sqlrel.export.targets import dialect_of, open_target
+from sqlrel.export.stored import StoredTable, spark_swap, stored_name, stored_table
+from sqlrel.export.targets import Target, dialect_of, open_target
 from sqlrel.export.verification import draw_sample, place_of
 from sqlrel.export.views import name_views
 from sqlrel.sources.spark_catalog import describe
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK
+from sqlrel.sql.printing import printed
+from sqlrel.sql.statement import Statement
 
 
 def deploy(
@@ -34,10 +36,30 @@ def deploy(
     sample = draw_sample(scorer, place, scored) if verify else None
     with open_target(place) as target:
         # Left alone, a table from an earlier export would keep that model's scores and columns.
-        store = store or target.is_ours(schema, stored_name(prefix, views[-1].query))
+        store = store or target.has_scores(schema, stored_name(prefix, views[-1].query))
         table = stored_table(views, prefix) if store else None
+        _check_rows(target, scorer, scored, is_stored=store)
         install(target, views, table, sample)
     return [str(each) for each in (*views, table) if each], table
+
+
+def _check_rows(target: Target, scorer: Scorer, scored: Scored, is_stored: bool) -> None:
+    """A view may find rows later, but an empty table would only take the place of the earlier scores."""
+    problem = scorer.model.problem
+    if not problem.question.where:
+        return
+    statement = Statement(problem, target.dialect)
+    statement.feature_reads = scorer.reads.stored
+    rows = select_scored(statement, scored.table, scored.cutoff, {"one": nodes.literal(1)})
+    with target.transaction():
+        if target.run(printed(target.dialect, statement.finish(nodes.limited(rows, 1))), f"Cannot read {target}"):
+            return
+    when = "now" if scored.cutoff == "now" else "at that cutoff"
+    fault = f"No row of {scored.table.name!r} passes the filter {problem.question.where!r} {when}"
+    fix = "If the data ended earlier, name a cutoff with --cutoff DATE (cutoff=)."
+    if is_stored:
+        raise SqlrelError(f"{fault}, so there are no scores to store, and nothing was changed. {fix}")
+    warn(f"{fault}, so the views are empty. {fix}")
 
 
 def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | None) -> None:
@@ -53,9 +75,9 @@ def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | N
     if not isinstance(name, str) or not all(name.split(".")) or name.count(".") > 1:
         raise SqlrelError(f'The table to write needs a name such as "scores" or "database.scores", not {name!r}.')
     namespace, _, stored = name.rpartition(".")
-    final, draft = (
+    final, draft, old = (
         Session.dialect.text(nodes.relation(each, namespace=namespace))
-        for each in (stored, f"{stored}_draft_{uuid.uuid4().hex[:8]}")
+        for each in (stored, *(f"{stored}_{role}_{uuid.uuid4().hex[:8]}" for role in ("draft", "old")))
     )
     create = f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS SELECT * FROM (\n{query.text}\n)"
     context = f"Cannot write the table {name!r}"
@@ -64,8 +86,7 @@ def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | N
         session.at_close(lambda spark: spark.sql(f"DROP TABLE IF EXISTS {draft}"))
         session.call(lambda spark: spark.sql(create), context)
         _refuse_foreign(session, name)  # scoring may have taken hours
-        swap = (f"DROP TABLE IF EXISTS {final}", f"ALTER TABLE {draft} RENAME TO {final}")
-        session.call(lambda spark: [spark.sql(statement) for statement in swap], context)
+        session.call(lambda spark: spark.sql(f"BEGIN {spark_swap(final, draft, old)} END").collect(), context)
     engine.owner.catalog.refreshTable(final)  # the user's session may remember the older table's files
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
 from sqlrel.export.stored import StoredTable
-from sqlrel.export.targets import Target
+from sqlrel.export.targets import Rows, Target
 from sqlrel.export.verification import Sample
 from sqlrel.export.views import View, create_schema, sql_name
 from sqlrel.sql.dialect import MARK
@@ -25,6 +25,7 @@ def install(
         raise SqlrelError("The model reads temporary views, so its own must be temporary too. Leave the schema out.")
     with target.transaction():
         _refuse_foreign(target, views, table)
+        restoring = _restoring(target, views, table)
         for view in () if target.checks_views else views:
             target.run(f"{view.body} LIMIT 0", f"The view {str(view)!r} does not fit {target}")
         with _having(target, schema):
@@ -33,19 +34,36 @@ def install(
                 with _on_trial(target, trial, temporary):
                     assert sample
                     sample.compare(target, trial)
+        writing = f"Cannot write the table {str(table)!r} in {target}"
+        ahead, afterwards = table.live_statements(lambda sql: target.run(sql, writing)) if table else ([], [])
+        for statement in ahead:
+            target.run(statement, writing)
         for view in views:
             target.replace_view(view, temporary)
         _drop_spare_views(target, views)
-        for statement in table.statements() if table else ():
-            target.run(statement, f"Cannot write the table {str(table)!r} in {target}")
+        for statement in afterwards:
+            target.run(statement, writing)
+        for name, statement in restoring:
+            target.run(statement, f"Your {name!r} does not fit this model. Drop it, or choose another prefix")
+
+
+def _restoring(target: Target, views: Sequence[View], table: StoredTable | None) -> Rows:
+    additions = target.additions(views[0].schema, [each.name for each in (*views, table) if each])
+    for name in (name for name, statement in additions if statement is None):
+        raise SqlrelError(
+            f"Replacing the table {str(table)!r} would drop your column {name!r}. "
+            "Keep that in a table of your own, or choose another prefix."
+        )
+    return additions
 
 
 def _refuse_foreign(target: Target, views: Sequence[View], table: StoredTable | None) -> None:
     schema, names = views[0].schema, [view.name for view in views]
     owners = target.owners(schema, [*names, table.name], table.refresher) if table else target.owners(schema, names)
-    for name in (name for name, is_ours in owners if not is_ours):
+    for name in (name for name, is_ours, _ in owners if not is_ours):
         raise SqlrelError(
-            f"{target} already has a {f'{schema}.{name}' if schema else name!r} that sqlrel did not make. "
+            f"{target} already has a {f'{schema}.{name}' if schema else name!r} that sqlrel did not make"
+            " for this purpose. "
             "Choose another prefix or schema, or drop it yourself."
         )
 

@@ -163,7 +163,8 @@ class Export:
     def _define_examples(self) -> list[str]:
         model, dialect, scored = self.model, self.dialect, self.scored
         problem, table = model.problem, scored.table
-        needed = sorted(columns_read(problem, model.ensemble.features).own)
+        reads = columns_read(problem, model.ensemble.features)
+        needed, self.statement.feature_reads = sorted(reads.own), reads.stored
         columns = scored_columns(self.statement, table, scored.cutoff, needed)
         stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
         for name in carried_columns(model, table):

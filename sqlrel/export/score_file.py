@@ -23,6 +23,7 @@ from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scored_rows import Cutoff, scored_rows
 from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.files import PathLike, replacing
+from sqlrel.files.kinds import FileKind
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
@@ -46,7 +47,7 @@ class StoredRows:
         sortable = [each for each in names if problem.examples.column(each).type is not Type.OTHER]
         place = nodes.over(exp.RowNumber(), order=[nodes.ordered(nodes.column("t", each)) for each in sortable])
         self._columns = {f"c{i}": read_scored(problem.examples.column(each), table) for i, each in enumerate(names)}
-        source = nodes.subquery(scored_rows(problem, table, cutoff, names), "t")
+        source = nodes.subquery(scored_rows(problem, table, cutoff, names, scorer.reads.stored), "t")
         query = nodes.select({**self._columns, "place": place}, source)
         self._stored = nodes.relation(session.materialise(query, f"Cannot read table {table.name!r}"), "t")
         [(self._n_rows,)] = session.rows(nodes.select({"n": nodes.count_rows()}, self._stored))
@@ -126,8 +127,9 @@ def checked_format(path: PathLike) -> Path:
 
 def write_scores(batches: Generator[pa.Table, None, None], path: Path) -> int:
     """Returns the number of rows."""
-    with closing(batches), replacing(path) as draft:
-        if path.suffix.lower() == ".csv":
+    kind = FileKind.CSV if path.suffix.lower() == ".csv" else FileKind.PARQUET
+    with closing(batches), replacing(path, kind) as draft:
+        if kind is FileKind.CSV:
             with draft.open("w", encoding="utf-8", newline="") as file:
                 return write_csv(batches, file.write)
         first, n_rows = next(batches), 0

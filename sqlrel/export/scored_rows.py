@@ -1,13 +1,14 @@
 """Which rows a model scores, and as of when."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, date, datetime
 from numbers import Real
 
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.export.present import present_cutoff
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT
 from sqlrel.schema.tables import Column, Table, Type
@@ -32,8 +33,15 @@ def identifying_columns(problem: Problem) -> list[str]:
     ]
 
 
-def scored_rows(problem: Problem, table: Table, cutoff: Cutoff | None, names: Sequence[str]) -> exp.Select:
+def scored_rows(
+    problem: Problem,
+    table: Table,
+    cutoff: Cutoff | None,
+    names: Sequence[str],
+    feature_reads: Collection[tuple[str, str]] = (),
+) -> exp.Select:
     statement = Statement(problem)
+    statement.feature_reads = feature_reads
     return statement.finish(select_scored(statement, table, cutoff, scored_columns(statement, table, cutoff, names)))
 
 
@@ -112,7 +120,7 @@ def _moment(statement: Statement, table: Table, cutoff: Cutoff) -> Node:
         if wanted.is_number:
             return _after_the_last_row(statement) if cutoff == "now" and problem.question.entity else _number(cutoff)
         if cutoff == "now":
-            return dialect.convert(dialect.now(), Type.ZONED, wanted)
+            return present_cutoff(statement, wanted)
         moment = datetime.fromisoformat(cutoff.isoformat() if isinstance(cutoff, date) else cutoff)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         constant = "a number, as the model's is" if wanted.is_number else '"now", or a date such as 2024-01-31'

@@ -5,22 +5,21 @@ Procedures and triggers are written as text, which sqlglot cannot build; every n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from textwrap import dedent
 
-from sqlglot import exp
-
 from sqlrel.errors import SqlrelError
-from sqlrel.export.ownership import owners_query, text_literal
+from sqlrel.export import postgres
+from sqlrel.export.ownership import SCORED_ON, owners_query, text_literal
 from sqlrel.export.queries import Query
-from sqlrel.export.views import View, check_name, dollar_quoted, sql_name
+from sqlrel.export.views import View, check_name, sql_name
 from sqlrel.schema.tables import SCORED_AT, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK, Dialect
 
 TABLE_ROLES = {"predictions": "scores", "features": "feature_table"}  # by the view whose rows it holds
-_NOT_OURS = " was not made by sqlrel. Choose another prefix, or drop it."
 _MYSQL_INDEX_CHARACTERS = 700  # InnoDB allows 3,072 bytes, and a character takes up to 4
 
 
@@ -63,6 +62,10 @@ class StoredTable(ABC):
         return f"{self.prefix}new_{MARK}"
 
     @property
+    def old(self) -> str:
+        return f"{self.prefix}old_{MARK}"
+
+    @property
     @abstractmethod
     def refresh(self) -> str:
         """The statement for a scheduler."""
@@ -71,9 +74,13 @@ class StoredTable(ABC):
     def statements(self) -> list[str]:
         """They make or replace the table, and fill it. The view is there already."""
 
-    @abstractmethod
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        """`before` and our statements, between those that keep a client from replacing what is not ours."""
+    def script(self) -> list[str]:
+        """The same, for the engine's own client."""
+        return self.statements()
+
+    def live_statements(self, ask: Callable[[str], object]) -> tuple[list[str], list[str]]:
+        """The same, for a database that can be asked: those to run before the views are replaced, and after."""
+        return [], self.statements()
 
     @property
     def _dialect(self) -> Dialect:
@@ -96,16 +103,13 @@ class StoredTable(ABC):
         return f"SELECT {columns}, {now} AS {SCORED_AT} FROM {self.view.sql_name} AS v"
 
     def _index(self) -> list[str]:
-        """Not a unique one: a scored table's keys may repeat."""
-        name, columns = sql_name(self._dialect, f"{self.name}_{MARK}"), self.view.query.asked_by
-        return [f"CREATE INDEX {name} ON {self._table} ({self._listed(columns)})"] if columns else []
+        """It also marks the table as ours. It is not unique, as a scored table's keys may repeat."""
+        name = sql_name(self._dialect, f"{self.name}_{MARK}")
+        return [f"CREATE INDEX {name} ON {self._table} ({self._listed(self._indexed)})"]
 
-    def _refusals(self, views: Sequence[View]) -> str:
-        """A query with a message for each object in the way."""
-        names = [*(view.name for view in views), self.name]
-        owners = owners_query(self._dialect, self.view.schema, names, self.refresher)
-        message = self._dialect.text(self._dialect.concat([exp.Var(this="name"), nodes.literal(_NOT_OURS)]))
-        return f"SELECT {message} AS message FROM ({owners}) AS o WHERE NOT is_ours LIMIT 1"
+    @property
+    def _indexed(self) -> list[str]:
+        return self.view.query.asked_by or [SCORED_AT]
 
 
 class _OnDuckdb(StoredTable):
@@ -120,10 +124,6 @@ class _OnDuckdb(StoredTable):
 
     def statements(self) -> list[str]:
         return [f"CREATE OR REPLACE TABLE {self._table} AS {self._rows()}", *self._index()]
-
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        guard = f"SELECT error(message) AS refusal FROM ({self._refusals(views)})"
-        return ["BEGIN", guard, *before, *self.statements(), "COMMIT"]
 
 
 class _OnSqlite(StoredTable):
@@ -145,25 +145,6 @@ class _OnSqlite(StoredTable):
             f"CREATE TRIGGER {refresher} INSTEAD OF INSERT ON {refresher} {body}",
         ]
 
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        # Its shell goes on after an error, so the check comes last, and undoes the whole transaction.
-        is_made = f"EXISTS ({owners_query(self._dialect, None, [self.name])})"
-        checks = (
-            'CONSTRAINT "An object of one of these names was not made by sqlrel. Choose another prefix"\n'
-            "    CHECK (is_made IS NULL OR refusal IS NULL),\n"
-            '  CONSTRAINT "The table could not be filled, so nothing was changed" CHECK (is_made)'
-        )
-        return [
-            "BEGIN",
-            f"CREATE TEMPORARY TABLE {MARK} (\n  refusal, is_made,\n  {checks}\n)",
-            f"INSERT INTO {MARK} (refusal) SELECT ({self._refusals(views)})",
-            *before,
-            *self.statements(),
-            f"UPDATE OR ROLLBACK {MARK} SET is_made = {is_made}",
-            f"DROP TABLE IF EXISTS temp.{MARK}",
-            "COMMIT",
-        ]
-
 
 class _OnPostgres(StoredTable):
     """A materialised view would keep the view under it from being replaced, and could not turn `jit` off."""
@@ -173,115 +154,168 @@ class _OnPostgres(StoredTable):
         return f"CALL {self._beside(self.refresher)}()"
 
     def statements(self) -> list[str]:
-        def columns_of(relation: str) -> str:
-            return (
-                "ARRAY(SELECT (attname, atttypid, atttypmod)::text FROM pg_attribute\n"
-                f"    WHERE attrelid = {text_literal(self._dialect, relation)}::regclass AND attnum > 0\n"
-                f"      AND NOT attisdropped AND attname <> '{SCORED_AT}' ORDER BY attnum)"
-            )
+        return [*self._definitions(), self.refresh]
 
-        anew = [
-            f"DROP TABLE {self._table}",
-            f"CREATE TABLE {self._table} AS {self._rows()} WITH NO DATA",
-            *self._index(),
+    def live_statements(self, ask: Callable[[str], object]) -> tuple[list[str], list[str]]:
+        """Replacing a view locks its readers out until the end, so the scores are computed first."""
+        draft = self._beside(self.draft)
+        fill = self._refill(f"SELECT *, now() FROM {draft}")
+        return [f"CREATE UNLOGGED TABLE {draft} AS {self.view.body}"], [
+            *self._definitions(),
+            *fill,
+            f"DROP TABLE {draft}",
         ]
-        reshape = (
-            "BEGIN\n  -- With the same columns, the table keeps its grants and the views that are built on it.\n"
-            f"  IF {columns_of(self._table)}\n  <> {columns_of(self.view.sql_name)}\n  THEN\n"
-            + "".join(f"    {statement};\n" for statement in anew)
-            + "  END IF;\nEND"
-        )
-        refill = (
-            f"BEGIN -- {MARK}\n"
-            f"  LOCK TABLE {self._table} IN EXCLUSIVE MODE; -- another refresh waits, but readers do not\n"
-            f"  DELETE FROM {self._table};\n  INSERT INTO {self._table} {self._rows(by_name=True)};\nEND"
-        )
+
+    def _refill(self, rows: str) -> list[str]:
+        columns = self._listed([*self.view.query.keys, *self.view.query.outputs, SCORED_AT])
         return [
-            f"CREATE TABLE IF NOT EXISTS {self._table} ({SCORED_AT} timestamptz)",
-            f"DO {dollar_quoted(reshape)}",
-            f"CREATE OR REPLACE PROCEDURE {self._beside(self.refresher)}() LANGUAGE plpgsql\n"
-            f"SET jit = off SET search_path FROM CURRENT AS {dollar_quoted(refill)}",
-            self.refresh,
+            f"LOCK TABLE {self._table} IN EXCLUSIVE MODE",  # another refresh waits, but readers do not
+            f"DELETE FROM {self._table}",
+            f"INSERT INTO {self._table} ({columns}) {rows}",
         ]
 
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        guard = (
-            f"DECLARE refusal text := ({self._refusals(views)});\n"
-            "BEGIN\n  IF refusal IS NOT NULL THEN RAISE EXCEPTION '%', refusal; END IF;\nEND"
-        )
-        return ["BEGIN", f"DO {dollar_quoted(guard)}", *before, *self.statements(), "COMMIT"]
+    def _definitions(self) -> list[str]:
+        table, view = (text_literal(self._dialect, name) for name in (self._table, self.view.sql_name))
+        create = [f"CREATE TABLE {self._table} AS {self._rows()} WITH NO DATA", *self._index()]
+        refill = "".join(f"  {statement};\n" for statement in self._refill(self._rows(by_name=True)))
+        procedure, body = f"{self._beside(self.refresher)}()", f"BEGIN -- {MARK}\n{refill}END"
+        return [
+            postgres.shape_table(self._table, table, view, create),
+            postgres.replace_procedure(procedure, text_literal(self._dialect, procedure), body),
+        ]
 
 
 class _OnMysql(StoredTable):
-    """A new table takes the old one's place in one RENAME. Grants go by name there, so they stay."""
+    """Its rows are replaced in one transaction. For other columns, a new table takes its place in one RENAME."""
 
+    # Our index's comment is a digest of the view's columns. Errors 1173 and 3750 ask for a primary key.
     # Without strict mode, text that is no number is NULL, as in the view. Under READ COMMITTED, reading the source
     # locks none of its rows. A long text can be indexed only by its start, and only the server knows the types.
     _PROCEDURE = dedent("""\
-        CREATE PROCEDURE {refresher}() COMMENT '{mark}'
         BEGIN
-          DECLARE refusal TEXT DEFAULT ({refusals});
           DECLARE turn TEXT DEFAULT sha2(concat(database(), '.', {name}), 224);
-          IF refusal IS NOT NULL THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = refusal; END IF;
-          BEGIN
-            DECLARE EXIT HANDLER FOR SQLEXCEPTION
-              BEGIN DROP TABLE IF EXISTS {draft}; DO release_lock(turn); RESIGNAL; END;
-            DO get_lock(turn, 31536000);
-            SET SESSION sql_mode = '';
-            DROP TABLE IF EXISTS {draft}, {old};
-            CREATE TABLE {draft} AS {rows} LIMIT 0;
+          DECLARE shape TEXT DEFAULT (
+            SELECT bit_xor(crc32(concat_ws(' ', ordinal_position, column_name, column_type)))
+            FROM information_schema.columns WHERE table_schema = database() AND table_name = {view});
+          DECLARE EXIT HANDLER FOR SQLEXCEPTION
+            BEGIN
+              ROLLBACK;
+              IF @{mark} IS NOT NULL THEN DROP TABLE IF EXISTS {draft}; END IF;
+              DO release_lock(turn);
+              RESIGNAL;
+            END;
+          SET @{mark} = NULL;
+          DO get_lock(turn, 31536000);
+          IF EXISTS (SELECT 1 FROM ({owners}) AS o WHERE NOT is_ours) THEN
+            SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'The table of scores was not made by sqlrel';
+          END IF;
+          SET SESSION sql_mode = '';
+          COMMIT;
+          IF EXISTS (
+            SELECT 1 FROM information_schema.statistics
+            WHERE {is_table} AND CAST(index_comment AS BINARY) = CAST(shape AS BINARY))
+          THEN
             SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-            INSERT INTO {draft} {rows};
-            COMMIT;{index}
-            IF EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = database() AND table_name = {name})
+            START TRANSACTION;
+            DELETE FROM {table};
+            INSERT INTO {table} ({columns}) {rows};
+            COMMIT;
+          ELSE
+            IF EXISTS (
+              SELECT 1 FROM information_schema.statistics
+              WHERE {is_table} AND index_name <> '{mark}' AND NOT column_name <=> '{row}'
+              UNION ALL
+              SELECT 1 FROM information_schema.triggers
+              WHERE event_object_schema = database() AND event_object_table = {name}
+              UNION ALL
+              SELECT 1 FROM information_schema.columns WHERE {is_table} AND ordinal_position > (
+                SELECT ordinal_position FROM information_schema.columns WHERE {is_table} AND column_name = '{stamp}'))
+            THEN
+              SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =
+                'The scores need other columns. Drop your own indexes, triggers and columns on them, and refresh';
+            END IF;
+            SET @{mark} = '';
+            DROP TABLE IF EXISTS {draft}, {old};
+            BEGIN
+              DECLARE EXIT HANDLER FOR 1173, 3750
+                BEGIN
+                  CREATE TABLE {draft} ({row} BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB AS {rows} LIMIT 0;
+                  ALTER TABLE {draft} MODIFY {row} BIGINT NOT NULL AUTO_INCREMENT INVISIBLE;
+                END;
+              CREATE TABLE {draft} ENGINE = InnoDB AS {rows} LIMIT 0;
+            END;
+            SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            INSERT INTO {draft} ({columns}) {rows};
+            COMMIT;
+            SET @{mark} = (
+              SELECT concat({create_index}, group_concat(
+                '`', replace(column_name, '`', '``'), '`',
+                if(data_type LIKE '%text' OR data_type LIKE '%blob'
+                  OR data_type LIKE 'var%' AND character_maximum_length > {n},
+                  concat('(', least(character_maximum_length, {n}), ')'), '')
+                ORDER BY field(column_name, {keys})), ') COMMENT ', quote(shape))
+              FROM information_schema.columns
+              WHERE table_schema = database() AND table_name = {draft_name} AND column_name IN ({keys}));
+            PREPARE {mark} FROM @{mark}; EXECUTE {mark}; DEALLOCATE PREPARE {mark};
+            IF EXISTS (SELECT 1 FROM information_schema.tables WHERE {is_table})
             THEN RENAME TABLE {table} TO {old}, {draft} TO {table}; DROP TABLE {old};
             ELSE RENAME TABLE {draft} TO {table};
             END IF;
-            DO release_lock(turn);
-          END;
+          END IF;
+          DO release_lock(turn);
         END""")
-    _INDEX = """
-    SET @{mark} = (
-      SELECT concat({start}, group_concat(
-        '`', replace(column_name, '`', '``'), '`',
-        if(data_type LIKE '%text' OR data_type LIKE '%blob' OR data_type LIKE 'var%' AND character_maximum_length > {n},
-          concat('(', least(character_maximum_length, {n}), ')'), '')
-        ORDER BY field(column_name, {keys})), ')')
-      FROM information_schema.columns
-      WHERE table_schema = database() AND table_name = {draft} AND column_name IN ({keys}));
-    PREPARE {mark} FROM @{mark}; EXECUTE {mark}; DEALLOCATE PREPARE {mark};"""
 
     @property
     def refresh(self) -> str:
         return f"CALL {self._beside(self.refresher)}()"
 
     def statements(self) -> list[str]:
-        procedure = self._PROCEDURE.format(
-            mark=MARK,
-            refresher=self._beside(self.refresher),
-            refusals=self._refusals([]),
-            name=text_literal(self._dialect, self.name),
-            table=self._table,
-            draft=self._beside(self.draft),
-            old=self._beside(f"{self.prefix}old_{MARK}"),
-            rows=self._rows(),
-            index="".join(self._index()),
-        )
-        return [f"DROP PROCEDURE IF EXISTS {self._beside(self.refresher)}", procedure, self.refresh]
+        """MariaDB replaces a procedure and keeps its grants. Oracle's MySQL must drop it, and them."""
+        name = self._beside(self.refresher)
+        return [
+            f"/*!80000 DROP PROCEDURE IF EXISTS {name} */",
+            f"CREATE /*M! OR REPLACE */ PROCEDURE {name}() SQL SECURITY INVOKER COMMENT '{self._label}'\n{self._body}",
+            self.refresh,
+        ]
 
-    def _index(self) -> list[str]:
-        dialect, columns = self._dialect, self.view.query.asked_by
-        if not columns:
-            return []
-        start = text_literal(dialect, f"CREATE INDEX {MARK} ON {self._beside(self.draft)} (")
-        keys, n = ", ".join(text_literal(dialect, each) for each in columns), _MYSQL_INDEX_CHARACTERS // len(columns)
-        return [self._INDEX.format(mark=MARK, start=start, keys=keys, n=n, draft=text_literal(dialect, self.draft))]
-
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        # Outside a procedure nothing can raise an error, but a wrong setting is refused with its text.
-        guard = f"SET SESSION sql_mode = coalesce(replace(({self._refusals(views)}), ',', ''), @@sql_mode)"
+    def script(self) -> list[str]:
         drop, procedure, refresh = self.statements()
-        return [guard, *before, drop, f"DELIMITER $$\n{procedure}$$\nDELIMITER ", refresh]
+        return [drop, f"DELIMITER $$\n{procedure}$$\nDELIMITER ", refresh]
+
+    def live_statements(self, ask: Callable[[str], object]) -> tuple[list[str], list[str]]:
+        schema, name = (text_literal(self._dialect, each) for each in (self.view.schema, self.refresher))
+        is_current = ask(
+            f"SELECT 1 FROM information_schema.routines WHERE routine_schema = coalesce({schema}, database()) "
+            f"AND routine_name = {name} AND routine_comment = '{self._label}'"
+        )
+        return [], [self.refresh] if is_current else self.statements()
+
+    @property
+    def _label(self) -> str:
+        return f"{MARK} {sha256(self._body.encode()).hexdigest()[:16]}"
+
+    @property
+    def _body(self) -> str:
+        dialect, query, draft = self._dialect, self.view.query, self._beside(self.draft)
+        name = text_literal(dialect, self.name)
+        return self._PROCEDURE.format(
+            mark=MARK,
+            stamp=SCORED_AT,
+            row="sqlrel_row",
+            name=name,
+            is_table=f"table_schema = database() AND table_name = {name}",
+            owners=owners_query(dialect, self.view.schema, [self.name]),
+            view=text_literal(dialect, self.view.name),
+            table=self._table,
+            draft=draft,
+            draft_name=text_literal(dialect, self.draft),
+            old=self._beside(self.old),
+            columns=self._listed([*query.keys, *query.outputs, SCORED_AT]),
+            rows=self._rows(by_name=True),
+            create_index=text_literal(dialect, f"CREATE INDEX {MARK} ON {draft} ("),
+            keys=", ".join(text_literal(dialect, each) for each in self._indexed),
+            n=_MYSQL_INDEX_CHARACTERS // len(self._indexed),
+        )
 
 
 class _OnSpark(StoredTable):
@@ -292,23 +326,34 @@ class _OnSpark(StoredTable):
         draft = self._beside(self.draft)
         return (
             f"BEGIN DROP TABLE IF EXISTS {draft}; "
-            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; {self._guard}; "
-            f"DROP TABLE IF EXISTS {self._table}; ALTER TABLE {draft} RENAME TO {self._table}; END"
-        )
-
-    @property
-    def _guard(self) -> str:
-        """It fails on a table that lacks our column."""
-        return (
-            "BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; "
-            f"SELECT {SCORED_AT} FROM {self._table} LIMIT 0; END"
+            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; {spark_guard(self._table)}; "
+            f"{spark_swap(self._table, draft, self._beside(self.old))} END"
         )
 
     def statements(self) -> list[str]:
         return [self.refresh]
 
-    def script(self, views: Sequence[View], before: list[str]) -> list[str]:
-        return [self._guard, *before, *self.statements()]
+
+def spark_guard(table: str) -> str:
+    """It fails on a table that lacks our column, or that keeps a history. Spark's SQL cannot read a table's marks."""
+    refusal = "raise_error('The table of scores keeps a history, and was not made by sqlrel. Choose another prefix')"
+    return (
+        "BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; "
+        f"IF (SELECT count(DISTINCT {SCORED_AT}) FROM {table}) > 1 THEN SELECT {refusal}; END IF; "
+        "BEGIN DECLARE EXIT HANDLER FOR UNRESOLVED_COLUMN BEGIN END; "
+        f"IF (SELECT count({SCORED_ON}) FROM {table}) > 0 THEN SELECT {refusal}; END IF; END; END"
+    )
+
+
+def spark_swap(table: str, draft: str, old: str) -> str:
+    """The older table is dropped last, so a catalog that cannot rename still has it."""
+    return (
+        f"DROP TABLE IF EXISTS {old}; "
+        f"BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; ALTER TABLE {table} RENAME TO {old}; END; "
+        f"BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ALTER TABLE {old} RENAME TO {table}; "
+        "SELECT raise_error('The new table could not be renamed, so the older one stays'); END; "
+        f"ALTER TABLE {draft} RENAME TO {table}; END; DROP TABLE IF EXISTS {old};"
+    )
 
 
 _ON: dict[str, type[StoredTable]] = {

@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Connection, Engine, borrowed_engine
 from sqlrel.errors import SqlrelError
-from sqlrel.export.ownership import owners_query, text_literal
+from sqlrel.export.ownership import SCORED_ON, additions_query, owners_query, text_literal
 from sqlrel.export.queries import DIALECTS
 from sqlrel.export.views import View
 from sqlrel.schema.tables import SCORED_AT, Table
@@ -25,8 +25,6 @@ from sqlrel.sql.dialect import MARK, Dialect
 from sqlrel.sql.printing import printed
 
 Rows = list[tuple[Any, ...]]
-
-_OTHER_COLUMNS = "42P16"  # PostgreSQL's code for a view that cannot take the old one's place
 
 
 class Target(ABC):
@@ -44,11 +42,19 @@ class Target(ABC):
     def run(self, sql: str, context: str) -> Rows: ...
 
     def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> Rows:
-        """Those of the names that are taken, each with whether sqlrel made the object."""
+        """Those of the names that are taken, each with whether sqlrel made the object, and whether it has scores."""
         return self._ask(owners_query(self.dialect, schema, names, refresher))
 
     def is_ours(self, schema: str | None, name: str) -> bool:
-        return any(is_ours for _, is_ours in self.owners(schema, [name]))
+        return any(is_ours for _, is_ours, _ in self.owners(schema, [name]))
+
+    def has_scores(self, schema: str | None, name: str) -> bool:
+        return any(has_scores for _, _, has_scores in self.owners(schema, [name]))
+
+    def additions(self, schema: str | None, names: Sequence[str]) -> Rows:
+        """What the user added to these objects and replacing them would drop, each with the SQL that restores it."""
+        query = additions_query(self.dialect, schema, names)
+        return self._ask(query) if query else []
 
     def has_schema(self, schema: str) -> bool:
         return bool(self._ask(self._SCHEMA.format(schema=text_literal(self.dialect, schema))))
@@ -108,21 +114,12 @@ class PostgresTarget(_DriverTarget):
     checks_views = True
     _SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = {schema}"
 
-    def __init__(self, connection: Any, place: Address | str) -> None:
-        super().__init__(connection, place)
-        self.run("SET jit = off; SET lock_timeout = '30s'", f"Cannot use {self}")
-
-    def replace_view(self, view: View, temporary: bool) -> None:
-        """In place, a view keeps its grants and the views that others have built on it."""
-        with explaining(self.place, f"Cannot create the view {str(view)!r} in {self}"):
-            try:
-                with self.connection.transaction():  # a savepoint
-                    self.connection.execute(view.replacing())
-                return
-            except self.connection.ProgrammingError as error:
-                if error.sqlstate != _OTHER_COLUMNS:
-                    raise
-        super().replace_view(view, temporary)
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with super().transaction():
+            # Behind a pooler, a setting of the session would pass to the next client.
+            self.run("SET LOCAL jit = off; SET LOCAL lock_timeout = '30s'", f"Cannot use {self}")
+            yield
 
 
 class MysqlTarget(_DriverTarget):
@@ -139,13 +136,16 @@ class SparkTarget(Target):
     def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> Rows:
         relations = {name: nodes.relation(name, namespace=schema) for name in names}
         exists = self.connection.catalog.tableExists
-        return [(name, self._has_mark(each)) for name, each in relations.items() if exists(self.dialect.text(each))]
+        return [(name, *self._marks(each)) for name, each in relations.items() if exists(self.dialect.text(each))]
 
-    def _has_mark(self, relation: exp.Table) -> bool:
+    def _marks(self, relation: exp.Table) -> tuple[bool, bool]:
         if self.connection.catalog.getTable(self.dialect.text(relation)).isTemporary:
-            return MARK in self._ask(f"EXPLAIN EXTENDED TABLE {printed(self.dialect, relation)}")[0][0]
+            return MARK in self._ask(f"EXPLAIN EXTENDED TABLE {printed(self.dialect, relation)}")[0][0], False
         details = {label: text for label, text, _ in self._ask(f"DESCRIBE EXTENDED {printed(self.dialect, relation)}")}
-        return MARK in details["View Text"] if "View Text" in details else SCORED_AT in details
+        if "View Text" in details:
+            return MARK in details["View Text"], False
+        has_scores = SCORED_AT in details
+        return has_scores and SCORED_ON not in details and MARK in details.get("Table Properties", ""), has_scores
 
     def has_schema(self, schema: str) -> bool:
         return self.connection.catalog.databaseExists(self.dialect.text(nodes.name(schema)))

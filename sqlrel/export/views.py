@@ -7,7 +7,8 @@ from functools import cached_property
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export.ownership import text_literal
+from sqlrel.export import postgres
+from sqlrel.export.ownership import owners_query, text_literal
 from sqlrel.export.queries import Query
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, MARK, Dialect
@@ -36,14 +37,24 @@ class View:
                 node.set("db", nodes.name(table.namespace or self.home))
         return f"SELECT * FROM (\n{self.query.text}\n) AS {MARK}"
 
-    def replacing(self, temporary: bool = False) -> str:
-        return f"CREATE OR REPLACE {'TEMPORARY ' * temporary}VIEW {self.sql_name} AS {self.body}"
-
     def statements(self, temporary: bool = False) -> list[str]:
-        """SQLite cannot replace a view, and PostgreSQL only by one with the same columns."""
-        if self.query.dialect.name in ("sqlite", "postgres"):
-            return [f"DROP VIEW IF EXISTS {self.sql_name}", f"CREATE VIEW {self.sql_name} AS {self.body}"]
-        return [self.replacing(temporary)]
+        """They make the view, or replace it and keep its grants and settings."""
+        dialect, name = self.query.dialect, self.sql_name
+        if dialect.name == "postgres":
+            return [postgres.replace_view(name, text_literal(dialect, name), self.body)]
+        if dialect.name == "sqlite":
+            return [f"DROP VIEW IF EXISTS {name}", f"CREATE VIEW {name} AS {self.body}"]
+        if dialect.name == "mysql":
+            # A new view runs with its reader's rights, and so outlives its maker's account. ALTER keeps that setting.
+            empty = f"CREATE SQL SECURITY INVOKER VIEW {name} AS SELECT NULL AS {MARK} LIMIT 0"
+            exists = f"EXISTS ({owners_query(dialect, self.schema, [self.name])})"
+            return [
+                f"SET @{MARK} = if({exists}, 'DO 0', {text_literal(dialect, empty)})",
+                f"PREPARE {MARK} FROM @{MARK}",
+                f"EXECUTE {MARK}",
+                f"ALTER DEFINER = CURRENT_USER VIEW {name} AS {self.body}",
+            ]
+        return [f"CREATE OR REPLACE {'TEMPORARY ' * temporary}VIEW {name} AS {self.body}"]
 
 
 def name_views(queries: Sequence[Query], prefix: str, schema: str | None) -> list[View]:
@@ -75,12 +86,4 @@ def create_schema(dialect: Dialect, schema: str) -> str:
         return statement
     # It asks for the right to create a schema before it looks whether there is one.
     exists = f"EXISTS (SELECT FROM pg_namespace WHERE nspname = {text_literal(dialect, schema)})"
-    return "DO " + dollar_quoted(f"BEGIN\n  IF NOT {exists} THEN\n    {statement};\n  END IF;\nEND")
-
-
-def dollar_quoted(code: str) -> str:
-    """As a PostgreSQL string, which no name in the code can end."""
-    tag = "$$"
-    while tag in code:
-        tag = f"$_{tag[1:]}"
-    return f"{tag}\n{code}\n{tag}"
+    return "DO " + postgres.dollar_quoted(f"BEGIN\n  IF NOT {exists} THEN\n    {statement};\n  END IF;\nEND")

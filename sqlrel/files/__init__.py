@@ -5,8 +5,10 @@ import io
 import math
 import os
 import secrets
+import shutil
+import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -15,6 +17,8 @@ from charset_normalizer import from_bytes
 
 from sqlrel.errors import SqlrelError
 from sqlrel.files.full_disk import lack_of_room, no_room_for
+from sqlrel.files.kinds import FileKind
+from sqlrel.files.outputs import check_replaceable
 
 PathLike = str | os.PathLike[str]
 
@@ -49,13 +53,20 @@ def read_text(path: PathLike, what: str) -> str:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A draft to write to. It replaces `path` only once whole, so a failure leaves an older file intact."""
+def replacing(path: PathLike, kind: FileKind | None = None) -> Iterator[Path]:
+    """A draft to write to. It replaces `path` only once whole, so a failure leaves an older file intact.
+
+    The older file must be of that `kind`. Without one, the caller answers for what is replaced.
+    """
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
+        if kind:
+            check_replaceable(Path(path), kind)
         try:
-            draft.touch(exist_ok=False)
+            draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+            if target.is_file():
+                _copy_access(target, draft)
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
@@ -68,6 +79,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise SqlrelError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+def _copy_access(older: Path, draft: Path) -> None:
+    """Its owner, group, mode and access list, as far as this user may set them."""
+    wanted = older.stat()
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(draft, -1, wanted.st_gid)
+            os.chown(draft, wanted.st_uid, -1)
+    shutil.copystat(older, draft)
+    os.utime(draft)
+    if draft.stat().st_gid != wanted.st_gid:  # the rights were meant for another group
+        draft.chmod(stat.S_IMODE(wanted.st_mode) & ~stat.S_IRWXG)
+
+
+def write_text(path: PathLike, text: str, kind: FileKind | None = FileKind.SCHEMA) -> None:
+    with replacing(path, kind) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")

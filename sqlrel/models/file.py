@@ -12,6 +12,7 @@ import numpy as np
 
 from sqlrel.errors import SqlrelError
 from sqlrel.files import PathLike, read_text, write_text
+from sqlrel.files.kinds import FileKind
 from sqlrel.language.terms import Holds, Test, Value, Weight, WeightTable, walk
 from sqlrel.language.validity import check_feature
 from sqlrel.models.codec import Shared, decode, encode
@@ -35,7 +36,7 @@ def write_model(model: Model, path: PathLike) -> None:
     document["problem"] = encode(model.problem, {})
     if model.training:
         document["training"] = encode(_of_own_features(model, model.training), _shared_with_training(model))
-    write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+    write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", FileKind.MODEL)
 
 
 def _shared_with_training(model: Model) -> Shared:

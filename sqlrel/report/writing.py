@@ -8,6 +8,7 @@ from sqlrel import progress
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
 from sqlrel.files import PathLike, replacing
+from sqlrel.files.kinds import FileKind
 from sqlrel.markup import templates
 from sqlrel.models.model import Label
 from sqlrel.report import charts, performance, phrases, schema_map
@@ -46,7 +47,7 @@ def write_report(
     """
     _check_options(model, folds, split, refit, evidence)
     _check_wording(title, class_names)
-    with replacing(path) as draft:  # first, so that a bad path is refused before the work
+    with replacing(path, FileKind.REPORT) as draft:  # first, so that a bad path is refused before the work
         check_database(model)
         asked = ask(model._fitted(), class_names or {})
         X, y = labelled_examples(model, X, y)
@@ -57,7 +58,7 @@ def write_report(
 
 def write_scored_report(model: Estimator, path: PathLike, X: Any, y: Any, refits: performance.Refits | None) -> None:
     """The same page, from the held-out fits that `sqlrel learn` has made already."""
-    with replacing(path) as draft:
+    with replacing(path, FileKind.REPORT) as draft:
         X, y = labelled_examples(model, X, y)
         shown = _gather(study_sample(model, X, y), X, refits, ask(model._fitted(), {}), evidence=False)
         draft.write_text(render(shown | {"title": None}), encoding="utf-8")

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
@@ -75,8 +75,13 @@ def _driver(dialect: str) -> ModuleType:
 def _open_sqlite(path: Path, writable: bool) -> sqlite3.Connection:
     if not path.is_file():
         raise SqlrelError(f"There is no file {path}; check the path.")
-    uri = f"{path.as_uri()}?mode={'rw' if writable else 'ro'}"
+    uri = f"{sqlite_uri(path)}?mode={'rw' if writable else 'ro'}"
     return sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses a host, so that of a Windows share goes in the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
 
 
 def _open_postgres(address: Address) -> Any:

@@ -1,6 +1,7 @@
 """What engines spell differently, as DuckDB spells it. Each module in `dialects` overrides its engine's differences."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -13,6 +14,7 @@ from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Column, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.self_joins import separate_readings
 
 MICROS_PER_DAY = 86_400_000_000
 # The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
@@ -51,8 +53,16 @@ class Dialect:
         return statement.sql(self.name, copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
 
     def string(self, text: str) -> str | None:
-        """The literal for text that plain quoting would not bring to the engine intact."""
-        return None
+        """The literal for text that plain quoting would not bring to the engine intact.
+
+        Editors and clients change line ends, so none is written as it is.
+        """
+        if not re.search("[\r\n]", text):
+            return None
+        parts = filter(None, re.split("([\r\n])", text))
+        return self.text(
+            self.concat([nodes.call("chr", nodes.literal(ord(p))) if p in "\r\n" else nodes.literal(p) for p in parts])
+        )
 
     def identifier(self, name: exp.Identifier | exp.Column) -> str | None:
         """The same for a name."""
@@ -70,6 +80,7 @@ class Dialect:
 
     def arranged(self, query: exp.Select) -> exp.Select:
         """A finished query, with its steps in a form that the engine runs safely."""
+        separate_readings(query)
         return query
 
     # Values
@@ -322,6 +333,9 @@ class Dialect:
 
 class Foreign(Dialect):
     """What the engines other than DuckDB have in common."""
+
+    def arranged(self, query: exp.Select) -> exp.Select:
+        return query
 
     def finite(self, value: Node) -> Node:
         # Where NaN exists, it is greater than every number.

@@ -34,6 +34,7 @@ class Statement:
         self.dialect = dialect
         self.long_histories = long_histories
         self.has_many_cutoffs = False  # whether to read each owner's rows once for all of them
+        self.feature_reads: Collection[tuple[str, str]] = ()  # as `reads`, for a model that is scored as of now
         cutoff_type = problem.examples.column(problem.cutoff).type if problem.cutoff else Type.OTHER
         self.clock = Clock(dialect, cutoff_type, problem.inclusive)
         self.names = Names(dialect.max_name_length, taken=[table.stored_name for table in problem.schema.tables])
@@ -42,6 +43,7 @@ class Statement:
         self.unportable: list[str] = []  # parts of the user's expressions that only DuckDB is sure to agree on
         self._notes: dict[str, str] = {}
         self._shared: set[str] = set()
+        self._kept: set[str] = set()
         self._prepared: dict[Hashable, str] = {}
         self._first: dict[str, exp.Query] = {}
         self._steps: dict[str, exp.Query | None] = {}
@@ -74,11 +76,12 @@ class Statement:
     def add(self, subject: str, role: str, query: exp.Query, note: str = "") -> str:
         return self.define(self.reserve(subject, role), query, note)
 
-    def once(self, key: Hashable, name: str, query: Callable[[], exp.Query], note: str) -> str:
-        """A step that reads no other, and is defined when it is first asked for."""
+    def once(self, key: Hashable, name: str, query: Callable[[], exp.Query], note: str, kept: bool = False) -> str:
+        """A step that reads no other, and is defined when it is first asked for. If `kept`, it is run only once."""
         if key not in self._prepared:
             name = self._prepared[key] = self.names.unique(name)
             self._first[name], self._notes[name] = query(), note
+            self._kept.update([name] * kept)
         return self._prepared[key]
 
     def column_names(self, values: Sequence[Value], stem: str, taken: Iterable[str]) -> list[str]:
@@ -110,12 +113,17 @@ class Statement:
             exp.CTE(
                 this=step,
                 alias=exp.TableAlias(this=nodes.name(name)),
-                materialized=self.dialect.materialises if name in self._shared else None,
+                materialized=self._is_materialised(name),
             )
             for name, step in steps.items()
         ]
         query.set("with_", exp.With(expressions=ctes) if ctes else None)
         return self.dialect.arranged(query)
+
+    def _is_materialised(self, name: str) -> bool | None:
+        if name in self._kept and self.dialect.materialises is not None:
+            return True
+        return self.dialect.materialises if name in self._shared else None
 
     def finish_part(self, query: exp.Select) -> exp.Select:
         """For a query that may read none of the steps, and then need not carry them."""

@@ -135,8 +135,7 @@ class Served(Engine):
             return [column[0] for column in cursor.description], list(cursor.fetchall())
 
     def run_script(self, script):
-        for statement in [script] if self.dialect == "postgres" else split(script):
-            self.query(statement)
+        self.server.run(*([script] if self.dialect == "postgres" else split(script)))
 
 
 class Spark(Engine):

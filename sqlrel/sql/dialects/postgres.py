@@ -20,10 +20,10 @@ class Postgres(Foreign):
     def string(self, text: str) -> str | None:
         if "\0" in text:
             raise SqlrelError(f"PostgreSQL's text cannot hold the value {text!r}. Clean it, and learn the model again.")
-        if "\\" not in text:
+        if set(text).isdisjoint("\\\r\n"):
             return None
         # This form means the same whatever standard_conforming_strings says.
-        return "E'" + text.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n") + "'"
+        return "E'" + text.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n").replace("\r", "\\r") + "'"
 
     def computed_once(self, query: exp.Select) -> exp.Select:
         # Unlike OFFSET 0, a constant order still lets a filter on the key through.

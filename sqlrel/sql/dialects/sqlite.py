@@ -29,8 +29,8 @@ class Sqlite(Foreign):
     materialises = True  # which also makes all steps agree on what "now" is
 
     def string(self, text: str) -> str | None:
-        # Its shell drops a carriage return at the end of a line.
-        return f"CAST(x'{text.encode().hex()}' AS TEXT)" if "\0" in text or "\r" in text else None
+        # Its shell drops a carriage return at the end of a line, and an editor may add one.
+        return f"CAST(x'{text.encode().hex()}' AS TEXT)" if set(text) & set("\0\r\n") else None
 
     def parameter(self, number: int) -> Node:
         return exp.Var(this=f"?{number}")
