@@ -11,7 +11,8 @@ from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, one_query, usual_output
 from sqlrel.export.scored_rows import Cutoff, select_scored
 from sqlrel.export.scoring import Scorer
-from sqlrel.export.stored import StoredTable, spark_swap, stored_name, stored_table
+from sqlrel.export.spark import swap_table
+from sqlrel.export.stored import StoredTable, stored_name, stored_table
 from sqlrel.export.targets import Target, dialect_of, open_target
 from sqlrel.export.verification import draw_sample, place_of
 from sqlrel.export.views import name_views
@@ -86,7 +87,7 @@ def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | N
         session.at_close(lambda spark: spark.sql(f"DROP TABLE IF EXISTS {draft}"))
         session.call(lambda spark: spark.sql(create), context)
         _refuse_foreign(session, name)  # scoring may have taken hours
-        session.call(lambda spark: spark.sql(f"BEGIN {spark_swap(final, draft, old)} END").collect(), context)
+        session.call(lambda spark: spark.sql(f"BEGIN {swap_table(final, draft, old)} END").collect(), context)
     engine.owner.catalog.refreshTable(final)  # the user's session may remember the older table's files
 
 

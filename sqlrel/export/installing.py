@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
+from sqlrel.export.spark import list_views
 from sqlrel.export.stored import StoredTable
 from sqlrel.export.targets import Rows, Target
 from sqlrel.export.verification import Sample
@@ -40,6 +41,8 @@ def install(
             target.run(statement, writing)
         for view in views:
             target.replace_view(view, temporary)
+        if target.dialect.name == "spark":
+            target.run(list_views(views, temporary), f"Cannot create a view in {target}")
         _drop_spare_views(target, views)
         for statement in afterwards:
             target.run(statement, writing)

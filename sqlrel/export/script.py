@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from sqlrel.export import spark
 from sqlrel.export.ownership import additions_query, owners_query
 from sqlrel.export.postgres import dollar_quoted
-from sqlrel.export.stored import StoredTable, spark_guard
+from sqlrel.export.stored import StoredTable
 from sqlrel.export.views import View, create_schema, sql_name
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK
@@ -20,6 +21,7 @@ def script(views: Sequence[View], table: StoredTable | None = None) -> str:
     """It can be run again and again. It replaces only what is ours, and is one transaction where there are any."""
     dialect, schema = views[0].query.dialect, views[0].schema
     statements = [create_schema(dialect, schema)] if schema else []
+    statements += [spark.list_views(views)] if dialect.name == "spark" else []
     statements += [statement for view in views for statement in view.statements()]
     statements += table.script() if table else []
     text = "\n".join(f"{statement};\n" for statement in _guarded(views, table, statements))
@@ -29,7 +31,8 @@ def script(views: Sequence[View], table: StoredTable | None = None) -> str:
 def _guarded(views: Sequence[View], table: StoredTable | None, statements: list[str]) -> list[str]:
     dialect = views[0].query.dialect
     if dialect.name == "spark":
-        return [spark_guard(sql_name(dialect, table.name, views[0].schema)), *statements] if table else statements
+        guards = [spark.guard_table(sql_name(dialect, table.name, views[0].schema))] if table else []
+        return [spark.guard_views(views), *guards, *statements]
     refusal = _refusal(views, table)
     if dialect.name == "mysql":
         # Outside a procedure nothing can raise an error, but a wrong setting is refused with its text.

@@ -11,8 +11,8 @@ from hashlib import sha256
 from textwrap import dedent
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export import postgres
-from sqlrel.export.ownership import SCORED_ON, owners_query, text_literal
+from sqlrel.export import postgres, spark
+from sqlrel.export.ownership import owners_query, text_literal
 from sqlrel.export.queries import Query
 from sqlrel.export.views import View, check_name, sql_name
 from sqlrel.schema.tables import SCORED_AT, Type
@@ -326,34 +326,12 @@ class _OnSpark(StoredTable):
         draft = self._beside(self.draft)
         return (
             f"BEGIN DROP TABLE IF EXISTS {draft}; "
-            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; {spark_guard(self._table)}; "
-            f"{spark_swap(self._table, draft, self._beside(self.old))} END"
+            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; {spark.guard_table(self._table)}; "
+            f"{spark.swap_table(self._table, draft, self._beside(self.old))} END"
         )
 
     def statements(self) -> list[str]:
         return [self.refresh]
-
-
-def spark_guard(table: str) -> str:
-    """It fails on a table that lacks our column, or that keeps a history. Spark's SQL cannot read a table's marks."""
-    refusal = "raise_error('The table of scores keeps a history, and was not made by sqlrel. Choose another prefix')"
-    return (
-        "BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; "
-        f"IF (SELECT count(DISTINCT {SCORED_AT}) FROM {table}) > 1 THEN SELECT {refusal}; END IF; "
-        "BEGIN DECLARE EXIT HANDLER FOR UNRESOLVED_COLUMN BEGIN END; "
-        f"IF (SELECT count({SCORED_ON}) FROM {table}) > 0 THEN SELECT {refusal}; END IF; END; END"
-    )
-
-
-def spark_swap(table: str, draft: str, old: str) -> str:
-    """The older table is dropped last, so a catalog that cannot rename still has it."""
-    return (
-        f"DROP TABLE IF EXISTS {old}; "
-        f"BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; ALTER TABLE {table} RENAME TO {old}; END; "
-        f"BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ALTER TABLE {old} RENAME TO {table}; "
-        "SELECT raise_error('The new table could not be renamed, so the older one stays'); END; "
-        f"ALTER TABLE {draft} RENAME TO {table}; END; DROP TABLE IF EXISTS {old};"
-    )
 
 
 _ON: dict[str, type[StoredTable]] = {

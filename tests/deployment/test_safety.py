@@ -7,9 +7,9 @@ import jinja2
 import pytest
 
 from sqlrel import SqlrelError
-from sqlrel.export.stored import spark_swap
+from sqlrel.export.spark import swap_table
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
-from tests.deployment.exporting import DATABASES, SPARK_IN_FULL, exists, export, run_in_client, with_classes
+from tests.deployment.exporting import DATABASES, exists, export, on_every_engine, run_in_client, with_classes
 from tests.servers import MYSQL_IN_FULL, running_pgbouncer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -51,7 +51,7 @@ def new_role(engine):
     return role
 
 
-@pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL])
+@on_every_engine
 @pytest.mark.parametrize("day", [", 1 AS sqlrel_scored_on", ""], ids=["daily", "by key"])
 def test_a_history_of_scores_is_never_replaced(engine, model, day):
     engine.query(f"CREATE TABLE sqlrel_scores AS SELECT member, came AS sqlrel_scored_at{day} FROM visit")
@@ -69,7 +69,7 @@ def test_a_stored_table_that_dbt_has_taken_over_is_kept(engine, model):
         deploy("apply", engine, model)
 
 
-@pytest.mark.parametrize("engine_name", DATABASES)
+@on_every_engine
 def test_the_script_keeps_a_view_of_the_users_and_its_own_after_a_failure(engine, model):
     engine.query("CREATE VIEW predictions AS SELECT 42 AS mine")
     with pytest.raises(SqlrelError, match="was not made by sqlrel"):
@@ -273,7 +273,7 @@ def test_spark_keeps_the_older_table_if_the_new_one_cannot_take_its_name(new_dat
     engine = new_database("spark")
     engine.query("CREATE TABLE scores AS SELECT 7 AS n")
     with pytest.raises(Exception, match="the older one stays"):
-        engine.query(f"BEGIN {spark_swap('scores', 'missing', 'aside')} END")
+        engine.query(f"BEGIN {swap_table('scores', 'missing', 'aside')} END")
     assert engine.rows("SELECT * FROM scores") == [(7,)] and not exists(engine, "aside")
 
 
