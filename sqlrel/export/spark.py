@@ -23,7 +23,8 @@ def guard_views(views: Sequence[View]) -> str:
         return (
             "BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; "
             f"DESCRIBE TABLE {view.sql_name}; SET foreign_name = {name}; "
-            f"SET foreign_name = (SELECT if(count(*) > 0, NULL, {name}) FROM {_list_of(views)} WHERE name = {name}); END; "
+            f"SET foreign_name = (SELECT if(count(*) > 0, NULL, {name}) "
+            f"FROM {_list_of(views)} WHERE name = {name}); END; "
             "IF foreign_name IS NOT NULL THEN "
             "SELECT raise_error(foreign_name || ' was not made by sqlrel. Choose another prefix, or drop it.'); END IF;"
         )

@@ -326,7 +326,8 @@ class _OnSpark(StoredTable):
         draft = self._beside(self.draft)
         return (
             f"BEGIN DROP TABLE IF EXISTS {draft}; "
-            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; {spark.guard_table(self._table)}; "
+            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {self._rows()}; "
+            f"{spark.guard_table(self._table)}; "
             f"{spark.swap_table(self._table, draft, self._beside(self.old))} END"
         )
 
