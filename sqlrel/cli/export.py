@@ -41,7 +41,7 @@ def export(
     # Printing SQL needs no estimator and no engine, whose libraries take longer to import than all the rest takes.
     from sqlrel.export.opening import find_scored, open_model
     from sqlrel.export.queries import all_queries, dialect_named, one_query, usual_output
-    from sqlrel.export.script import script
+    from sqlrel.export.script import joined, script
     from sqlrel.export.stored import stored_table
     from sqlrel.export.views import name_views
 
@@ -86,7 +86,7 @@ def export(
         views = name_views(all_queries(model, engine, scored), prefix, target_schema)
         stored = stored_table(views, prefix) if store else None
         text, refresh = script(views, stored), stored and stored.refresh
-        result |= {"views": {str(view): script([view]) for view in views}} | ({"script": text} if stored else {})
+        result |= {"views": {str(view): joined(view.statements()) for view in views}, "script": text}
         done = f"Wrote {_listed([str(each) for each in (*views, stored) if each])} to {out}."
     if text and out:
         write_text(out, text, FileKind.SQL)

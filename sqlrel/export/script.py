@@ -24,8 +24,12 @@ def script(views: Sequence[View], table: StoredTable | None = None) -> str:
     statements += [spark.list_views(views)] if dialect.name == "spark" else []
     statements += [statement for view in views for statement in view.statements()]
     statements += table.script() if table else []
-    text = "\n".join(f"{statement};\n" for statement in _guarded(views, table, statements))
+    text = joined(_guarded(views, table, statements))
     return "\n".join([comment(f"To refresh {table}, run:"), comment(f"  {table.refresh};"), text]) if table else text
+
+
+def joined(statements: Sequence[str]) -> str:
+    return "\n".join(f"{statement};\n" for statement in statements)
 
 
 def _guarded(views: Sequence[View], table: StoredTable | None, statements: list[str]) -> list[str]:

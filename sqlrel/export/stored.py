@@ -209,12 +209,12 @@ class _OnMysql(StoredTable):
           IF EXISTS (SELECT 1 FROM ({owners}) AS o WHERE NOT is_ours) THEN
             SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'The table of scores was not made by sqlrel';
           END IF;
-          SET SESSION sql_mode = '';
           COMMIT;
           IF EXISTS (
             SELECT 1 FROM information_schema.statistics
             WHERE {is_table} AND CAST(index_comment AS BINARY) = CAST(shape AS BINARY))
           THEN
+            SET SESSION sql_mode = '';
             SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
             START TRANSACTION;
             DELETE FROM {table};
@@ -244,6 +244,7 @@ class _OnMysql(StoredTable):
                 END;
               CREATE TABLE {draft} ENGINE = InnoDB AS {rows} LIMIT 0;
             END;
+            SET SESSION sql_mode = '';
             SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
             INSERT INTO {draft} ({columns}) {rows};
             COMMIT;

@@ -50,4 +50,6 @@ def kind_of(file: Path) -> FileKind | None:
         return None
     if found := next((kind for pattern, kind in _STARTS if re.match(pattern, start, re.DOTALL)), None):
         return found
+    if file.suffix.lower() == ".json":  # other JSON is data, but what is not even JSON is a damaged model
+        return FileKind.OTHER if start.lstrip().startswith((b"[", b"{")) else FileKind.MODEL
     return _SUFFIXES.get(file.suffix.lower(), FileKind.SCHEMA if _SCHEMA_TABLE.search(start) else FileKind.OTHER)

@@ -25,7 +25,9 @@ def model(engine, tmp_path):
 
 
 def deploy(way, engine, model, *options):
-    if way == "apply":
+    if way == "apply" and engine.dialect == "spark":  # the command line cannot reach a session
+        model.create_views(engine.place, store="--store" in options)
+    elif way == "apply":
         export(model, "--apply", engine.place, *options)
     elif said := run_in_client(engine, export(model, "--dialect", engine.dialect, *options)):
         raise SqlrelError(said)
