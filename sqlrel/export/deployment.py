@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlrel.engines.spark import Engine, Session
 from sqlrel.errors import SqlrelError, warn
-from sqlrel.export.installing import install
+from sqlrel.export.installing import install, refuse_foreign
 from sqlrel.export.model_query import Scored
 from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, one_query, usual_output
@@ -39,6 +39,7 @@ def deploy(
         # Left alone, a table from an earlier export would keep that model's scores and columns.
         store = store or target.has_scores(schema, stored_name(prefix, views[-1].query))
         table = stored_table(views, prefix) if store else None
+        refuse_foreign(target, views, table)  # before any advice on the cutoff, which would not help
         _check_rows(target, scorer, scored, is_stored=store)
         install(target, views, table, sample)
     return [str(each) for each in (*views, table) if each], table

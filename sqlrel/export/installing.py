@@ -25,7 +25,7 @@ def install(
     if temporary and schema:
         raise SqlrelError("The model reads temporary views, so its own must be temporary too. Leave the schema out.")
     with target.transaction():
-        _refuse_foreign(target, views, table)
+        refuse_foreign(target, views, table)
         restoring = _restoring(target, views, table)
         for view in () if target.checks_views else views:
             target.run(f"{view.body} LIMIT 0", f"The view {str(view)!r} does not fit {target}")
@@ -60,7 +60,7 @@ def _restoring(target: Target, views: Sequence[View], table: StoredTable | None)
     return additions
 
 
-def _refuse_foreign(target: Target, views: Sequence[View], table: StoredTable | None) -> None:
+def refuse_foreign(target: Target, views: Sequence[View], table: StoredTable | None) -> None:
     schema, names = views[0].schema, [view.name for view in views]
     owners = target.owners(schema, [*names, table.name], table.refresher) if table else target.owners(schema, names)
     for name in (name for name, is_ours, _ in owners if not is_ours):
