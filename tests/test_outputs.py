@@ -13,7 +13,6 @@ import pytest
 import sqlrel
 from sqlrel import SqlrelError
 from sqlrel.cli.options import check_output
-from sqlrel.files.outputs import keep_inputs
 from sqlrel.sources.drivers import sqlite_uri
 from tests.deployment.club import club_tables, club_task, estimator_of, few_features
 from tests.deployment.exporting import export
@@ -87,11 +86,12 @@ def test_a_table_of_the_source_is_not_replaced_by_scores(model, tmp_path, name):
     pq.write_table(club_tables()["member"], target)
     with pytest.raises(SqlrelError, match="inputs"):
         check_output(target, tmp_path)
-    keep_inputs(model, tmp_path)
+    db = sqlrel.connect(tmp_path)
     with pytest.raises(SqlrelError, match="inputs"):
         model.write_predictions(target)
     for _ in range(2):
         assert model.write_predictions(tmp_path / "scores.csv") == 8
+    assert db.schema.tables
 
 
 def test_sqlite_takes_the_uri_of_a_file_on_a_windows_share(tmp_path):

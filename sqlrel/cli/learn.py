@@ -15,6 +15,7 @@ from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
 from sqlrel.cli.threshold import Threshold
 from sqlrel.cli.timing import Deadline
 from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.files.kinds import FileKind
 from sqlrel.findings import Finding
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ def learn(
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
-    o.check_output(out, source, schema)
-    o.check_output(report, source, schema)
+    o.check_output(out, source, schema, kind=FileKind.MODEL)
+    o.check_output(report, source, schema, kind=FileKind.REPORT)
     if out and report and out.expanduser().resolve() == report.expanduser().resolve():
         raise SqlrelError(f"--out and --report both name {out}. Give each a file of its own.")
     decision = Threshold(threshold, label, score)

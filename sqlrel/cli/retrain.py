@@ -11,6 +11,7 @@ from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.monitor import Since, show_training
 from sqlrel.cli.scores import _shown
 from sqlrel.cli.setup import open_model
+from sqlrel.files.kinds import FileKind
 
 if TYPE_CHECKING:
     from sqlrel.monitoring.retraining import Comparison
@@ -28,7 +29,7 @@ def retrain(
     as_json: o.Json = False,
 ) -> None:
     """Learn a saved model's task again, and compare the new model with the old."""
-    o.check_output(out, source, model_file, schema)
+    o.check_output(out, source, model_file, schema, kind=FileKind.MODEL)
     with working() as warnings:
         old = open_model(model_file, source, schema, None, threads, memory_limit)
         result = sqlrel.retrain(old, since=since, sample=sample)

@@ -9,6 +9,7 @@ import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.setup import open_model
+from sqlrel.files.kinds import FileKind
 
 _MEASURES = ("held_out_score", "full_model_score", "agreement", "n_held_out")
 
@@ -28,7 +29,7 @@ def summarize(
     as_json: o.Json = False,
 ) -> None:
     """Distil a model into at most ten rules."""
-    o.check_output(out, source, model_file, schema)
+    o.check_output(out, source, model_file, schema, kind=FileKind.MODEL)
     with working() as warnings:
         from sqlrel.validation.splits import make_splits
 

@@ -34,7 +34,7 @@ def pick_examples(
     columns = [problem.examples.column(each) for each in names]
     query = nodes.select(
         {column.name: read_scored(column, table) for column in columns},
-        nodes.subquery(scored_rows(problem, table, cutoff, names), "t"),
+        nodes.subquery(scored_rows(problem, table, cutoff, names, scorer.reads.stored), "t"),
         where=nodes.all_of(_equals(problem.examples.column(key), text) for key, text in wanted.items()),
         order=[nodes.ordered(nodes.column("t", column.name)) for column in columns if column.type is not Type.OTHER],
         limit=MAX_EXAMPLES + 1,

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlrel.engines import base, spark
 from sqlrel.engines.duckdb import Connection, Engine, Session, borrowed_engine, file_engine, memory_engine
 from sqlrel.errors import SqlrelError, suggest
+from sqlrel.files.outputs import keep_inputs
 from sqlrel.findings import Finding
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Schema
@@ -60,7 +61,9 @@ def open_source(
         )
     path = _existing(Path(source))
     if is_tabular(path):
-        return _copied(lambda session: copy_files(session, path, settings), limits, settings)
+        copied = _copied(lambda session: copy_files(session, path, settings), limits, settings)
+        keep_inputs(copied.engine, path)
+        return copied
     try:
         return _described(file_engine(path.resolve(), limits), settings, path.resolve())
     except SqlrelError as error:

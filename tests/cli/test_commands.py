@@ -102,7 +102,7 @@ def test_predict_and_export_score_another_table_and_moment(run):
         rows = run(f"predict model.json calls.duckdb {scored} --json").json["predictions"]
         assert [row["prediction"] for row in rows] == expected
         views = run(f"export model.json {scored}").out
-        in_sql = run_sql("calls.duckdb", "BEGIN", views, "FROM sqlrel_predictions ORDER BY person")
+        in_sql = run_sql("calls.duckdb", views, "FROM sqlrel_predictions ORDER BY person")
         assert in_sql.p_True.tolist() == pytest.approx([row["p_True"] for row in rows])
 
 
