@@ -145,7 +145,7 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
 
 
 def _follows(column: np.ndarray, feature: np.ndarray, rivals: Iterator[np.ndarray]) -> bool:
-    """Whether the feature all but explains the column, and far better than its rivals, of which the first is its past."""
+    """Whether the feature all but explains the column, and far better than its rivals. The first is its past."""
     ranks, n = _ranks(column), len(column)
     n_unusual = n - (sizes := np.unique(ranks, return_counts=True)[1]).max()
     is_coarse, left = len(sizes) <= 2 * _MOST_STATES or n_unusual < 2 * n / 3, _unexplained(ranks, feature)

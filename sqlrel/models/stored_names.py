@@ -48,8 +48,10 @@ STORED: dict[type, Stored] = {
     Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
-    tables.Table: _stored("table", "name columns key time static symmetric namespace null_keys versions implied_by"),
-    tables.Column: _stored("column", "name type kind late planned origins storage computed unit"),
+    tables.Table: _stored(
+        "table", "name columns key time static symmetric namespace null_keys versions implied_by uncounted"
+    ),
+    tables.Column: _stored("column", "name type kind late planned origins storage computed unit own_only"),
     tables.Computed: _stored("computed", "rule inputs constants"),
     tables.Versions: _stored("versions", "of until"),
     tables.Origin: _stored("origin", "table namespace column time"),

@@ -248,15 +248,24 @@ def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
     return schema.table(name).key == (column,) or (name, column) in shown
 
 
-def warn_of_missing_cutoff(problem: Problem) -> None:
-    dated = [f"{t.name}.{t.time}" for t in problem.schema.tables if t.time and t.name != problem.table]
-    if dated:
-        column = problem.examples.time or "COLUMN"
-        evidence = (
-            f"There are dated tables ({', '.join(dated[:4])}{', ...' if dated[4:] else ''}) but no cutoff, so features "
-            "may count rows from after the outcome."
-        )
-        advice = (
-            f"Name the time of prediction with --cutoff {column} (cutoff=), or confirm with --no-cutoff (cutoff=False)."
-        )
-        warn(Finding("no_cutoff", Severity.LEAK, evidence, tuple(dated), advice))
+def without_dated_rows(problem: Problem) -> Problem:
+    """Where no cutoff was named, nothing says which rows came after the outcome."""
+    schema = problem.schema
+    dated = [
+        each for each in schema.tables if each.time and each.name != problem.table and schema.links_from(each.name)
+    ]
+    if not dated:
+        return problem
+    for table in [*dated, *[problem.examples] * bool(problem.examples.time)]:
+        schema = schema.with_table(replace(table, uncounted=True))
+    names = [f"{table.name}.{table.time}" for table in dated]
+    evidence = (
+        f"There are dated tables ({', '.join(names[:4])}{', ...' if names[4:] else ''}) but no cutoff. Their rows may "
+        "be from after the outcome, so no feature counts them."
+    )
+    advice = (
+        f"Name the time of prediction with --cutoff {problem.examples.time or 'COLUMN'} (cutoff=), or use all rows "
+        "with --no-cutoff (cutoff=False)."
+    )
+    warn(Finding("no_cutoff", Severity.WARNING, evidence, tuple(names), advice))
+    return replace(problem, schema=schema)

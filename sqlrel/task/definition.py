@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
+from sqlrel.checks.newcomers import newcomers_filter
 from sqlrel.discovery.decisions import Discovery, Topic
-from sqlrel.errors import SqlrelError, suggest, warn
-from sqlrel.findings import Finding, Severity
+from sqlrel.errors import SqlrelError, suggest
 from sqlrel.schema.computed import with_entity, with_first_sight
 from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.merge import holders_of, implying_column, time_column
-from sqlrel.schema.problem import Problem, define_problem, warn_of_missing_cutoff
+from sqlrel.schema.problem import Problem, define_problem, without_dated_rows
 from sqlrel.schema.question import Question, read_length
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
@@ -68,7 +68,7 @@ def define(db: Database, given: TaskSettings) -> Problem:
     problem = define_problem(asked)
     check_question(problem)
     if settings.cutoff is None and settings.target and not question.horizon:
-        warn_of_missing_cutoff(problem)
+        problem = without_dated_rows(problem)
     warn_of_doubtful_rows(db, problem)
     return problem
 
@@ -221,13 +221,8 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
     types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
     if not entity.time and not entity.static and not question.where:
-        evidence = (
-            f"Table {entity.name!r} has no time, so each of its rows is an example at every cutoff, even before it was "
-            "added."
-        )
-        otherwise = "; or give it a time, or time = false" * (not entity.implied_by)
-        advice = f'Say who counts, as with --where "count(TABLE.*) > 0"{otherwise}.'
-        warn(Finding("undated_entity", Severity.LEAK, evidence, advice=advice))
+        with db._engine.session() as session:
+            question = replace(question, where=newcomers_filter(session, draft))
     return with_cutoff(_cutoff_type(question, types))
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from sqlrel.checks.audit import audit_task
 from sqlrel.checks.gaps import unused_files, unused_tables
-from sqlrel.checks.overlap import overlapping_labels
 from sqlrel.discovery.survey import is_view
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.findings import Finding, collecting
@@ -20,9 +19,11 @@ from sqlrel.sql.labels.questions import is_quantity
 from sqlrel.task.database import Database
 from sqlrel.task.definition import define
 from sqlrel.task.description import account, left_out
-from sqlrel.task.frames import entity_columns, to_pandas
+from sqlrel.task.families import find_families, missing_horizon
+from sqlrel.task.frames import to_pandas
 from sqlrel.task.inputs import check_whole, looks_like_classes
 from sqlrel.task.read_examples import Census, examples_sql, read_examples
+from sqlrel.task.splitter import Splitter
 
 
 class Task:
@@ -123,6 +124,15 @@ class Task:
         """
         return self._labelled(sample, random_state)[:2]
 
+    def splitter(self, n_splits: int = 5, *, random_state: int = 0) -> Splitter:
+        """Honest splits of the examples, for scikit-learn's `cv=`. A single split holds out about a fifth.
+
+        They go by time where the cutoffs differ, and keep together the rows that give away each other's labels.
+        """
+        check_whole("n_splits", n_splits, 1)
+        check_whole("random_state", random_state, 0)
+        return Splitter(self._db, self._problem, int(n_splits), int(random_state))
+
     def describe(self) -> str:
         """The task in English, with its cutoffs, its examples and who was left out. It reads the examples."""
         return "\n".join(self._account(*self._labelled(None, 0)))
@@ -154,7 +164,10 @@ class Task:
         return X, y, census
 
     def _overlap(self, X: pd.DataFrame, y: pd.Series) -> Finding | None:
-        return overlapping_labels(self._problem, X, y, [] if self.horizon else entity_columns(self._problem, X))
+        if self.horizon or not self.cutoff:
+            return None
+        families = find_families(self._db, self._problem, X, pd.factorize(y, sort=True)[0])
+        return missing_horizon(self._problem, X, families)
 
     def _account(self, X: pd.DataFrame, y: pd.Series, census: Census) -> list[str]:
         return account(self._problem, X, y, census, self._is_regression(y))
