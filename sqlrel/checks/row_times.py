@@ -114,7 +114,7 @@ def check_zones(scene: Scene, table: Table) -> None:
     for column in others:
         scene.amend(table, column.name, late=Late(column.name, DAY if column.type is Type.DATE else hours * 3600))
     names = [column.name for column in others]
-    if (time := _doubted_time(scene, table)) and is_unlike(table.column(time)) and not table.versions:
+    if (time := _doubted_time(scene, table)) and is_unlike(table.column(time)) and not _is_derived(table, time):
         delay = hours + 24 * (table.column(time).type is Type.DATE)
         _redate(scene, table, f"{time}_known", _later(exp.Column(this=nodes.name(time)), delay, "HOUR"), Type.TIMESTAMP)
         names.insert(0, time)
@@ -124,6 +124,12 @@ def check_zones(scene: Scene, table: Table) -> None:
             f"apart. Those times count as passed only {hours} hours later, when they have in every zone."
         )
         scene.note("mixed_zones", Severity.HANDLED, table, names, evidence, "If the times with no zone are in UTC")
+
+
+def _is_derived(table: Table, time: str) -> bool:
+    """Versions are compared with one another, and a time that SQL computes is in the zone that was meant."""
+    how = table.column(time).computed
+    return bool(table.versions or (how and how.rule is Rule.SQL))
 
 
 def _doubted_time(scene: Scene, table: Table) -> str | None:
