@@ -27,7 +27,10 @@ def monitor(
     schema: o.ReadingSchema = None,
     since: Since = None,
     as_of: Annotated[
-        str | None, Option(metavar="MOMENT", help="What the data should reach, such as 'now'. By default its last row.")
+        str | None,
+        Option(
+            metavar="MOMENT", help="What the data should reach, such as 'now'. By default now, if the source is live."
+        ),
     ] = None,
     sample: o.Sample = None,
     threads: o.Threads = None,
@@ -58,7 +61,7 @@ def monitor(
 def show_training(model: "Model") -> None:
     from sqlrel.monitoring.scores import main_metric
     from sqlrel.monitoring.times import from_stored
-    from sqlrel.task.schedule import show_time
+    from sqlrel.task.coverage import show_time
 
     say(f"{model.estimator} for {model.problem.target or 'a label'}", "bold")
     if not (training := model.training):

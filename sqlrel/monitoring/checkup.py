@@ -1,6 +1,7 @@
 """`monitor`: a model's score since its training, its drifted features, and the faults that may explain them."""
 
 import math
+import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from sqlrel import budget, progress
 from sqlrel.compute.examples import Examples, load_examples
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scoring import Scorer
 from sqlrel.findings import Finding, Severity
@@ -19,18 +20,20 @@ from sqlrel.monitoring.dependencies import places_of_question
 from sqlrel.monitoring.distributions import FEWEST_ENTITIES, MAX_EXAMPLES, distributions_of, watched_values
 from sqlrel.monitoring.drift import Drift, Reference, compare, drift_finding, with_causes
 from sqlrel.monitoring.examples import Settled, entities_at, latest, settled_examples
+from sqlrel.monitoring.live import is_live, is_served
 from sqlrel.monitoring.performance import Performance, Period
 from sqlrel.monitoring.scores import main_metric
 from sqlrel.monitoring.tables import Tables
-from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored, read_time, tick_of, time_at
+from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored, read_time, time_at
 from sqlrel.search.categories import entities_of
 from sqlrel.search.sampling import evenly
 from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import bind
+from sqlrel.task.coverage import Time, present, show_time, tick_of
 from sqlrel.task.frames import input_columns, to_pandas
 from sqlrel.task.read_examples import read_examples
-from sqlrel.task.schedule import Time, end_of_data, shifted, show_time
+from sqlrel.task.schedule import end_of_data, shifted
 from sqlrel.task.task import Task
 
 _FEWEST_CURRENT = 500
@@ -65,7 +68,8 @@ def monitor(model: Any, *, since: Given = None, as_of: Given = None, sample: int
     """Checks a fitted estimator against its database as that is now.
 
     `since` is the first cutoff to score, by default the first after the training. `as_of` is the moment that the data
-    should reach, such as "now", and by default its last. `sample` reads at most so many labelled examples.
+    should reach, such as "now". By default that is now for a live source, and else the end of its data.
+    `sample` reads at most so many labelled examples.
     """
     scorer = scorer_of(model, "monitor")
     if sample is not None:
@@ -85,7 +89,13 @@ class _Monitor:
     def __init__(self, estimator: Any, scorer: Scorer, since: Given, as_of: Given, sample: int | None) -> None:
         model, db = scorer.model, scorer.db
         self._start, self._as_of = first_unseen(model, since), read_time(model.problem, "as_of (--as-of)", as_of)
-        problem = scorer.checked_problem()
+        problem, self._unfit = model.problem, list[Finding]()
+        try:
+            problem = scorer.checked_problem()
+        except SqlrelError as error:
+            if "more than once" not in str(error) and "now repeats" not in str(error):
+                raise
+            self._unfit = [Finding("repeated_rows", Severity.ALARM, f"{error} Until then, it cannot score.")]
         db._include([each.name for each in problem.entities.sources])
         self._has_examples = bool(problem.question.entity) or problem.table in db.schema.table_names
         asked = places_of_question(problem) if self._has_examples else set()
@@ -96,13 +106,17 @@ class _Monitor:
 
     def checkup(self) -> Checkup:
         model = self._model
+        if self._unfit:
+            return Checkup(model.training, None, None, main_metric(model), [], [], self._unfit)
         with self._task.db._engine.session() as session:
             tables = Tables(session, model, self._has_examples)
             self._end = tables.last_time if self._as_of is None else self._as_of
             if not model.training and self._start is None:
                 self._guess_start(tables.first_time)
-            faults = list(tables.faults(self._start, self._end))
-        settled = self._settled()
+            due = self._due()
+            faults = list(tables.faults(self._start, self._end, due))
+        with _without_end_warnings():
+            settled = self._settled()
         periods, of_scores = self._scores(settled) if settled and makes_predictions(model) else ([], [])
         drifts, of_columns = self._drifts(settled) if self._has_examples else ([], [])
         told = {(each.kind, each.columns) for each in faults}
@@ -110,8 +124,24 @@ class _Monitor:
         drifts = [with_causes(each, faults) for each in drifts]
         found = [*faults, *([drift_finding(drifts)] if drifts else []), *of_scores, *self._notes]
         found.sort(key=lambda each: each.severity is not Severity.ALARM)
-        since, as_of = (None if each is None else _shown(each) for each in (self._start, self._end))
+        since, as_of = (
+            None if each is None else _shown(each) for each in (self._start, self._end if due is None else due)
+        )
         return Checkup(model.training, since, as_of, main_metric(model), periods, drifts, found)
+
+    def _due(self) -> Time | None:
+        """The moment that the tables should reach, if anything but their own rows says so."""
+        db, end = self._task.db, self._end
+        if self._as_of is not None or not isinstance(end, pd.Timestamp):
+            return self._as_of
+        if is_live(db, self._model, end):
+            return present()
+        if is_served(db):
+            evidence = (
+                f"The data ends at {_shown(end)}, over a year before the training, so it is taken for an archive."
+            )
+            self._note("archive", evidence, "If it should reach the present, pass --as-of now (as_of=).")
+        return None
 
     def _note(self, kind: str, evidence: str, advice: str = "") -> None:
         self._notes.append(Finding(kind, Severity.WARNING, evidence, advice=advice))
@@ -210,7 +240,7 @@ class _Monitor:
         if problem.question.entity:
             if self._as_of is not None:
                 return entities_at(self._task, self._as_of)
-            with self._task.db._engine.session() as session:
+            with self._task.db._engine.session() as session, _without_end_warnings():
                 end = end_of_data(session, problem)
             return entities_at(self._task, end)
         X = to_pandas(read_examples(self._task.db, problem, False, self._sample)[0])
@@ -223,6 +253,11 @@ class _Monitor:
         elif self._start is not None:
             is_new &= times >= self._start
         return X[is_new][latest(times[is_new], _FEWEST_CURRENT)]
+
+
+def _without_end_warnings() -> warnings.catch_warnings:
+    """A checkup says in its own findings where the data ends, or has a gap."""
+    return warnings.catch_warnings(action="ignore", category=SqlrelWarning)
 
 
 def _elapsed(span: list[Time], now: Time | None) -> float:

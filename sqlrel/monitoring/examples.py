@@ -13,12 +13,14 @@ from sqlrel.sql import nodes
 from sqlrel.sql.labels.example_rows import Standing, define_candidates
 from sqlrel.sql.sampling import Sample, sampled
 from sqlrel.sql.statement import Statement
+from sqlrel.task.coverage import Span, Time, measure_span
 from sqlrel.task.frames import entity_columns, to_pandas
 from sqlrel.task.read_examples import read_examples
-from sqlrel.task.schedule import FEWEST_CUTOFFS, MOST_CUTOFFS, Time, measure_span, shifted
+from sqlrel.task.schedule import FEWEST_CUTOFFS, MOST_CUTOFFS, covered_until, shifted
 from sqlrel.task.task import Task
 
 _EARLIER_CUTOFFS = 6  # that baselines learn from
+YEAR = pd.Timedelta(weeks=52)
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,9 @@ def owners_of(problem: Problem, X: pd.DataFrame) -> np.ndarray:
     return X.groupby(entity, dropna=False).ngroup().to_numpy() if entity else np.arange(len(X))
 
 
-def covered_until(task: Task) -> Time:
-    """The latest that a computed outcome's horizon may end."""
+def span_of(task: Task) -> Span:
     with task.db._engine.session() as session:
-        span = measure_span(session, task._problem)
-    return shifted(span.last, span.step) if span.step and not task.inclusive else span.last
+        return measure_span(session, task._problem)
 
 
 def cutoffs_from(problem: Problem, start: Time, end: Time) -> list[Time]:
@@ -58,19 +58,25 @@ def with_cutoffs(problem: Problem, cutoffs: list[Time]) -> Problem:
 
 def settled_examples(
     task: Task, trained: list[Time], start: Time | None, end: Time | None, sample: int | None
-) -> Settled:
+) -> Settled | None:
     """Those that settle by `end`. Of generated ones, those from `start` on and a few cutoffs' from before.
 
     `trained` has the first and last cutoff of the training, which shows how many cutoffs can be afforded.
     """
     problem, horizon = task._problem, task._problem.question.horizon
     if problem.question.entity and horizon and start is not None and end is not None:
-        end = min(end, covered_until(task))
+        span = span_of(task)
+        end = min(end, covered_until(problem, span))
         last, every = shifted(min(start, end), horizon * -1), problem.question.every or horizon
         listed = [each for each in map(from_stored, problem.question.cutoffs) if each <= last]
         earlier = listed[-_EARLIER_CUTOFFS:] or [shifted(last, every * -k) for k in range(_EARLIER_CUTOFFS)]
         most = max(FEWEST_CUTOFFS, len(cutoffs_from(problem, *trained)) if trained else MOST_CUTOFFS)
-        problem = with_cutoffs(problem, earlier + cutoffs_from(problem, start, end)[-most:])
+        new = cutoffs_from(problem, start, end)[-most:]
+        if new and problem.has_calendar and span.first < (year_ago := new[-1] - YEAR) < earlier[0]:
+            earlier.append(year_ago)  # it shows what the season does to the outcome
+        if not (whole := [each for each in earlier + new if not span.gap_within(each, shifted(each, horizon))]):
+            return None
+        problem = with_cutoffs(problem, whole)
     rows, census = read_examples(task.db, problem, True, sample)
     frame = to_pandas(rows)
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]

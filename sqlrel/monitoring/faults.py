@@ -3,6 +3,7 @@
 import pandas as pd
 
 from sqlrel.findings import Finding, Severity
+from sqlrel.schema.tables import Link
 from sqlrel.wording.quantities import describe_category, describe_number
 
 LEAST_UNIT_FACTOR = 1.5  # a mile is 1.6 kilometres
@@ -15,6 +16,12 @@ def stopped_table(table: str, evidence: str, columns: tuple[str, ...]) -> Findin
 
 def missing_values(name: str, evidence: str) -> Finding:
     return Finding("missing_values", Severity.ALARM, evidence, (name,), "Check the job that fills it.")
+
+
+def dangling_link(link: Link, evidence: str) -> Finding:
+    columns = tuple(f"{link.table}.{name}" for name in link.columns)
+    advice = f"Check whether {link.to!r} lacks rows, or {link.table!r} has wrong keys."
+    return Finding("dangling_link", Severity.ALARM, evidence, columns, advice)
 
 
 def changed_unit(name: str, factor: float, where: str) -> Finding:

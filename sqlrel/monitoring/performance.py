@@ -10,7 +10,8 @@ import pandas as pd
 from sqlrel import progress
 from sqlrel.findings import Finding, Severity
 from sqlrel.models.model import Model
-from sqlrel.monitoring.examples import Settled, latest, owners_of
+from sqlrel.monitoring.bias import Outcomes, is_biased
+from sqlrel.monitoring.examples import YEAR, Settled, latest, owners_of
 from sqlrel.monitoring.faults import named
 from sqlrel.monitoring.scores import (
     Forecast,
@@ -24,7 +25,7 @@ from sqlrel.monitoring.scores import (
     measure,
 )
 from sqlrel.search.sampling import evenly
-from sqlrel.task.schedule import show_time
+from sqlrel.task.coverage import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval
 
@@ -102,6 +103,7 @@ class Performance:
         if self._times is not None:
             which = f"the {len(truth):,} examples from {show_time(self._times[rows].min())} on"
         yield from self._new_classes(truth, which)
+        yield from self._bias(rows, which)
         own, plain, *others = draws(
             truth, [f.take(rows) for f in (self._own, *self._rivals.values())], self._owners[rows]
         )
@@ -118,6 +120,31 @@ class Performance:
         gains = (self._skill(each, plain) - skill for each in (plain, *others))
         if better := [name for name, gain in zip(self._rivals, gains, strict=True) if interval(gain)[0] > 0]:
             yield Finding("beaten", Severity.WARNING, f"{score}. A baseline is clearly better: {'; '.join(better)}.")
+
+    def _bias(self, rows: np.ndarray, which: str) -> Iterator[Finding]:
+        """Against the periods of the training, and any that lie a year back."""
+        all_times = self._settled.times
+        if all_times is None or self._times is None:
+            return
+        is_earlier = self._is_old
+        if self._model.problem.has_calendar:
+            is_earlier = is_earlier | (all_times <= self._times[rows].min() - 0.9 * YEAR).to_numpy()
+        if not len(old := np.flatnonzero(is_earlier)):
+            return
+        old = old[evenly(len(old), MAX_SCORED // 5)]
+        then = forecast(self._estimator, self._settled.X.iloc[old], self._classes).predicted
+        names, now = _period_names(all_times.iloc[old]), self._own.predicted[rows]
+        labels = list(enumerate(self._model.classes))
+        for place, label in (labels[1:] if len(labels) == 2 else labels) or [(-1, "")]:
+            latest = _outcomes(self._truth[rows], now, place)
+            earlier = [_outcomes(self._all_truth[old][names == n], then[names == n], place) for n in np.unique(names)]
+            if is_biased(latest, earlier, bool(labels)):
+                actual, predicted = (f"{each.mean():.0%}" if labels else f"{each.mean():,.4g}" for each in latest)
+                found = f"is {label} for {actual}" if labels else f"averages {actual}"
+                evidence = f"On {which}, the outcome {found}, and the model expected {predicted}."
+                advice = "Fix any fault in the tables. If the change is real, retrain."
+                yield Finding("outcome_shift", Severity.ALARM, evidence, advice=advice)
+                return
 
     def _new_classes(self, truth: np.ndarray, which: str) -> Iterator[Finding]:
         if self._classes and len(new := truth[truth >= len(self._model.classes)]):
@@ -160,6 +187,11 @@ class Performance:
         figure = main_score(truth, forecasts[int(np.argmin(lows))])
         beside = "" if self._classes else f", beside {np.nanmean(plain):,.3f}"
         return min(lows), f"On earlier examples it was {figure:,.3f} or better{beside}"
+
+
+def _outcomes(truth: np.ndarray, predicted: np.ndarray, place: int) -> Outcomes:
+    """Of the class at that place, if there are classes."""
+    return Outcomes(truth, predicted) if predicted.ndim == 1 else Outcomes(1.0 * (truth == place), predicted[:, place])
 
 
 def _period_names(times: pd.Series) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`retrain`: a model's task learned again on today's data, and held against the old model on rows new to both."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,25 +9,34 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from sqlrel.checks.audit import audit_task
 from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.export.queries import makes_predictions
-from sqlrel.findings import Finding, Severity
+from sqlrel.findings import Finding, Severity, collecting
 from sqlrel.models.model import Model
 from sqlrel.monitoring.checkup import scorer_of
-from sqlrel.monitoring.examples import covered_until, cutoffs_from, owners_of, with_cutoffs
+from sqlrel.monitoring.examples import cutoffs_from, owners_of, span_of, with_cutoffs
 from sqlrel.monitoring.recording import record_learning
-from sqlrel.monitoring.scores import all_classes, as_truth, draws, forecast, main_metric, measure
+from sqlrel.monitoring.scores import all_classes, as_truth, constant, draws, forecast, main_metric, measure
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored
+from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.schema.problem import Problem
 from sqlrel.sql.features import Reads
 from sqlrel.sql.statement import Statement
 from sqlrel.task.binding import bind
-from sqlrel.task.schedule import Time, shifted, show_time
+from sqlrel.task.coverage import Time, show_time
+from sqlrel.task.database import Database
+from sqlrel.task.definition import warn_of_doubtful_rows
+from sqlrel.task.inputs import read_weights
+from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.trees.folds import latest_near
-from sqlrel.validation.assessment import Assessment, run_trials, score_trials
+from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
 from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.splits import Splits, make_splits
+
+Weigher = Callable[[pd.DataFrame, pd.Series], Any]
 
 _HELD_OUT_SHARE = 0.2  # of all examples, and at most
 _SHARE_OF_NEW = 0.5  # so that the new model has something to learn that the old one had not
@@ -62,28 +72,37 @@ class Retraining:
         }
 
 
-def retrain(model: Any, *, since: Given = None, sample: int | None = None) -> Retraining:
+def retrain(
+    model: Any, *, since: Given = None, sample: int | None = None, sample_weight: Weigher | None = None
+) -> Retraining:
     """Fits a new estimator with the task, options, seed and threshold of a fitted one, which is left as it is.
 
     `since` is the first cutoff that the old model has not learned from, if it has no record of that. `sample` learns
-    from at most so many examples, by default as many as `sqlrel learn --sample` was given.
+    from at most so many examples, by default as many as `sqlrel learn --sample` was given. `sample_weight` is a
+    function from `X` and `y` to the examples' weights, which a model that was fitted with weights needs.
     """
     scorer = scorer_of(model, "retrain")
     old, start = scorer.model, first_unseen(scorer.model, since)
+    if sample_weight is None and old.training and old.training.is_weighted:
+        raise SqlrelError(
+            "The model was fitted with sample_weight, which a model file does not hold. Give the new examples' weights "
+            "in Python: sqlrel.retrain(model, sample_weight=lambda X, y: ...). For none, let the function return None."
+        )
+    if not (sample_weight is None or callable(sample_weight)):
+        raise SqlrelError("sample_weight must be a function of X and y, as retrain reads the examples itself.")
     task = _task_today(old, Task._of(scorer.db, old.problem, model.task._findings))
     sample = old.training.sample if sample is None and old.training else sample
     X, y = task.examples(sample)
-    if old.training and old.training.is_weighted:
-        evidence = "The old model was fitted with sample_weight, which is not stored. The new one has no weights."
-        warn(Finding("no_weights", Severity.WARNING, evidence, advice="To use them, call fit yourself."))
+    given = sample_weight(X, y) if sample_weight else None
+    weights = None if given is None else read_weights(given, len(y))
     own = X.drop(columns=list(old.training.withheld if old.training else ()), errors="ignore")
     assessment = comparison = None
     with sharing_unless_begun(own):
-        new = clone(model).set_params(task=task).fit(own, y)
+        new = clone(model).set_params(task=task).fit(own, y, **({} if weights is None else {"sample_weight": weights}))
         _keep_threshold(old, new)
         try:
             if makes_predictions(old):
-                assessment, comparison = _judged(model, new, X, own, y, start)
+                assessment, comparison = _judged(model, new, X, own, y, weights, start)
         except SqlrelError as error:  # the model is still worth having
             warn(Finding("no_comparison", Severity.WARNING, f"The new model was not scored or compared. {error}"))
     record_learning(new, assessment, sample)
@@ -98,26 +117,60 @@ def _keep_threshold(old: Model, new: Any) -> None:
 
 
 def _task_today(old: Model, task: Task) -> Task:
-    """Bound to all that a search may read. Listed cutoffs go on to the end of the data."""
+    """Bound to all that a search may read, and audited again. Listed cutoffs go on to the end of the data."""
     problem, stored = old.problem, old.problem.stored_schema
     used = Statement(problem).used_columns
     columns = {(table.name, name) for table in stored.tables for name in used(table) if name in table.column_names}
     columns |= {(problem.table, name) for name in problem.outcome}
-    task = Task._of(task.db, bind(problem, Reads(set(), columns), task.db), task._findings)
+    task = _audited(task.db, bind(problem, Reads(set(), columns), task.db), task._findings)
     if not (listed := list(map(from_stored, problem.question.cutoffs))) or not problem.question.horizon:
         return task
-    later = cutoffs_from(problem, shifted(listed[-1], problem.question.horizon), covered_until(task))
+    later = cutoffs_from(problem, shifted(listed[-1], problem.question.horizon), covered_until(problem, span_of(task)))
     return Task._of(task.db, with_cutoffs(task._problem, listed + later), task._findings)
 
 
+def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task:
+    """A column that was honest may since have been written back. What was left out before stays out."""
+    with collecting() as found:
+        warn_of_doubtful_rows(db, problem)
+        with db._engine.session() as session:
+            problem, audited = audit_task(session, problem, _as_settled(db._settings, problem))
+        told = {(each.kind, each.columns) for each in known}
+        for finding in (each for each in audited if (each.kind, each.columns) not in told):
+            warn(finding)
+    renewed = {(each.kind, each.columns) for each in found}
+    return Task._of(db, problem, (*(each for each in known if (each.kind, each.columns) not in renewed), *found))
+
+
+def _as_settled(file: SchemaFile, problem: Problem) -> SchemaFile:
+    """The model's times are no guesses any more, whether or not its schema file is at hand."""
+    given = {name.casefold(): entry for name, entry in file.tables.items()}
+    tables = {
+        table.name: replace(given.get(table.name.casefold(), TableSettings()), time=table.time)
+        for table in problem.stored_schema.tables
+    }
+    return replace(file, tables=tables)
+
+
+def _weighted_trial(new: Any, X: pd.DataFrame, y: pd.Series, weights: np.ndarray, masks: Any) -> Trial:
+    training, held_out = masks
+    model = clone(new).fit(X[training], y[training], sample_weight=weights[training])
+    classes = all_classes(new._fitted(), y)
+    plain = constant(new._fitted().training.usual, classes, int(held_out.sum())).predicted
+    return Trial(as_truth(classes, y[held_out]), forecast(model, X[held_out], classes).predicted, plain, model)
+
+
 def _judged(
-    old: Any, new: Any, X: pd.DataFrame, own: pd.DataFrame, y: pd.Series, start: Time | None
+    old: Any, new: Any, X: pd.DataFrame, own: pd.DataFrame, y: pd.Series, weights: np.ndarray | None, start: Time | None
 ) -> tuple[Assessment, Comparison | None]:
     """The new model's held-out score, from the same fit as the comparison."""
     fair = _unseen_by_both(new.task, X, start)
     splits = fair or make_splits(new.task, X, y, None, None, seed=0, quick=True)
     with warnings.catch_warnings(action="ignore", category=SqlrelWarning):  # the first fit has warned already
-        trials = run_trials(new, own, y, splits)
+        if weights is None:
+            trials = run_trials(new, own, y, splits)
+        else:
+            trials = with_threshold([_weighted_trial(new, own, y, weights, each) for each in splits.masks], new)
     owners = [owners_of(new.task._problem, X)[held_out] for _, held_out in splits.masks]
     metrics = [[weighted_metric(each.truth, each.predicted)] for each in trials]
     low, high = interval(resampled(metrics, owners)[:, 0])

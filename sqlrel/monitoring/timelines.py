@@ -1,6 +1,7 @@
 """Counts a table's rows, and a column's values, along time. The engine does the counting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,14 @@ from sqlglot import exp
 
 from sqlrel.engines.base import Count, Session
 from sqlrel.monitoring.distributions import as_constant
-from sqlrel.monitoring.times import tick_of
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.question import Length, Question
-from sqlrel.schema.tables import Kind, Link, Schema, Table
+from sqlrel.schema.tables import Kind, Link, Table
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import names_in, table_rows
-from sqlrel.task.schedule import Time, measure_span
+from sqlrel.task.coverage import Time, tick_of
 
+GRAINS_PER_STEP, REMEMBERED_STEPS = 7, 260
 BINS_PER_E = 25  # of a number's size, so that neighbouring bins differ by 4%
 _MAX_GROUPS = 1_000_000
 
@@ -45,21 +45,14 @@ def clock_of(problem: Problem, rows: Dated) -> Table:
     return problem.stored_schema.table(rows.to_time[-1].to if rows.to_time else rows.table)
 
 
-def extent(session: Session, problem: Problem, table: Table) -> tuple[Time, Time] | None:
-    """The first and last time in a table with a time of its own, without a few stray ones."""
-    grain = problem.question.horizon or Length(1, "week" if problem.has_calendar else None)
-    alone = replace(problem, schema=Schema((table,)), table=table.name, question=Question(grain))
-    time = session.dialect.read(nodes.column("t", table.time or ""), table.column(table.time or ""))
-    if not has_rows(session, table, nodes.is_known(time)):
-        return None
-    span = measure_span(session, alone)
-    return span.first, span.last
+def count_rows(session: Session, table: Table, where: Node | None = None, limit: int | None = None) -> int:
+    source = table_rows(session.dialect, table, "t", names_in([where]))
+    query = nodes.select({"one": nodes.literal(1)}, source, where=where, limit=limit)
+    return session.counts([Count(query, f"Cannot read table {table.name!r}")])[0]
 
 
 def has_rows(session: Session, table: Table, where: Node | None = None) -> bool:
-    source = table_rows(session.dialect, table, "t", names_in([where]))
-    query = nodes.select({"one": nodes.literal(1)}, source, where=where, limit=1)
-    return bool(session.counts([Count(query, f"Cannot read table {table.name!r}")])[0])
+    return bool(count_rows(session, table, where, limit=1))
 
 
 def has_category(session: Session, table: Table, name: str, category: str | int | float) -> bool:
@@ -74,6 +67,7 @@ class Timeline:
     def __init__(self, session: Session, problem: Problem, rows: Dated, start: Time, end: Time, step: float) -> None:
         self._session, self._schema, self._rows = session, problem.stored_schema, rows
         self.start, self.end, self.step = tick_of(start), tick_of(end), step
+        self._context = f"Cannot read table {rows.table!r}"
         clock = clock_of(problem, rows)
         self._tick = self._tick_in(f"t{len(rows.to_time)}", clock.name, clock.time or "")
 
@@ -98,13 +92,25 @@ class Timeline:
         totals = {"first": exp.Min(this=self._tick), "last": exp.Max(this=self._tick), "n": nodes.count_rows()}
         return self._fetch(totals, [self._steps(grain)]).sort_values("first", ignore_index=True)
 
+    def single_rows(self, names: list[str]) -> pd.DataFrame:
+        """For each `step` in order, its `n` rows, and those that are `single` in their time and these columns."""
+        same = [self._tick, *(self._read("t0", self._rows.table, name) for name in names)]
+        copies = self._query({"step": exp.Min(this=self._steps(self.step)), "n": nodes.count_rows()}, same)
+        step, n = nodes.column("copies", "step"), nodes.column("copies", "n")
+        single = nodes.indicator(nodes.binary(n, "=", nodes.literal(1)))
+        totals = {"step": step, "n": exp.Sum(this=n), "single": exp.Sum(this=single)}
+        query = nodes.select(totals, nodes.subquery(copies, "copies"), group=[step])
+        return pd.DataFrame(self._session.numbers(query, self._context)).sort_values("step", ignore_index=True)
+
     def values(self, name: str, lookup: Link | None = None) -> pd.DataFrame:
         """The number `n` of rows for each `step` and `value` of a column of the rows, or of those that they reference.
 
-        A number's value is the bin of its size, and minus infinity for 0. Any other column but a category has only 1.
+        A number's value is the bin of its size, and minus infinity for 0; its `sign` is apart. Any other column but a
+        category has only 1.
         """
         dialect, table = self._session.dialect, lookup.to if lookup else self._rows.table
         column, node = self._schema.table(table).column(name), self._read("found" if lookup else "t0", table, name)
+        signs: dict[str, Node] = {}
         if column.kind is Kind.CATEGORY:
             value = dialect.category(node, column)
         elif column.kind is Kind.NUMBER:
@@ -112,10 +118,12 @@ class Timeline:
             scaled = nodes.binary(exp.Ln(this=size), "*", nodes.literal(BINS_PER_E))
             is_zero = nodes.binary(size, "=", nodes.literal(0))
             value = nodes.when(is_zero, nodes.literal(-_MAX_GROUPS), exp.Floor(this=scaled))
+            signs = {"sign": exp.Sign(this=dialect.number(node, column))}
         else:
             value = nodes.when(nodes.is_known(node), nodes.literal(1))
-        groups = {"step": self._steps(self.step), "value": value}
+        groups = {"step": self._steps(self.step), "value": value, **signs}
         found = self._fetch({**groups, "n": nodes.count_rows()}, list(groups.values()), lookup)
+        found = found.assign(sign=found["sign"].astype(float) if signs else 1.0)
         if column.kind is Kind.CATEGORY:
             return found.assign(value=pd.Series([as_constant(each) for each in found["value"]], dtype=object))
         return found.assign(value=found["value"].astype(float).replace(-_MAX_GROUPS, -np.inf))
@@ -137,6 +145,13 @@ class Timeline:
         )
 
     def _fetch(self, columns: dict[str, Node], groups: list[Node], lookup: Link | None = None) -> pd.DataFrame:
+        commonest = [nodes.ordered(nodes.count_rows(), descending=True), *map(nodes.ordered, groups)]
+        query = self._query(columns, groups, lookup, order=commonest, limit=_MAX_GROUPS)
+        return self._session.fetch(query, self._context).to_pandas(integer_object_nulls=True)
+
+    def _query(
+        self, columns: dict[str, Node], groups: list[Node], lookup: Link | None = None, **more: Any
+    ) -> exp.Select:
         steps = [(link, f"t{i}", f"t{i + 1}") for i, link in enumerate(self._rows.to_time)]
         steps += [(lookup, "t0", "found")] if lookup else []
         conditions = [self._joins(*each) for each in steps]
@@ -144,15 +159,11 @@ class Timeline:
         where = nodes.all_of([nodes.binary(self._tick, "<=", nodes.literal(self.end)), *map(nodes.is_known, linked)])
 
         def source(table: str, alias: str) -> Node:
-            names = names_in([*columns.values(), *conditions, where], alias)
+            names = names_in([*columns.values(), *groups, *conditions, where], alias)
             return table_rows(self._session.dialect, self._schema.table(table), alias, names)
 
         joins = [
             nodes.join(source(link.to, alias), on, left=alias == "found")
             for (link, _, alias), on in zip(steps, conditions, strict=True)
         ]
-        commonest = [nodes.ordered(nodes.count_rows(), descending=True), *map(nodes.ordered, groups)]
-        rows = source(self._rows.table, "t0")
-        query = nodes.select(columns, rows, joins=joins, where=where, group=groups, order=commonest, limit=_MAX_GROUPS)
-        found = self._session.fetch(query, f"Cannot read table {self._rows.table!r}")
-        return found.to_pandas(integer_object_nulls=True)
+        return nodes.select(columns, source(self._rows.table, "t0"), joins=joins, where=where, group=groups, **more)

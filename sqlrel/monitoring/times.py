@@ -13,8 +13,10 @@ from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB
-from sqlrel.task.schedule import Time, shifted, show_time
+from sqlrel.sql.dialect import DUCKDB, MICROS_PER_DAY
+from sqlrel.task.coverage import Time, present, show_time
+from sqlrel.task.schedule import shifted
+from sqlrel.wording.quantities import describe_length
 
 _CALENDAR = np.datetime64("0001-01-01", "us"), np.datetime64("9999-12-31", "us")
 Given = str | float | date | None
@@ -46,17 +48,18 @@ def from_stored(time: str | float) -> Time:
     return pd.Timestamp(time) if isinstance(time, str) else time
 
 
-def tick_of(time: Time) -> float:
-    """Microseconds since 1970, or the number itself."""
-    return float(time.to_datetime64().astype("datetime64[us]").astype("int64") if hasattr(time, "year") else time)
-
-
 def time_at(problem: Problem, tick: float) -> Time:
     return pd.Timestamp(int(tick), unit="us") if problem.has_calendar else float(tick)
 
 
-def present() -> pd.Timestamp:
-    return pd.Timestamp.now("UTC").tz_localize(None).floor("s")
+def show_tick(problem: Problem, tick: float) -> str:
+    time = time_at(problem, tick)
+    return show_time(time.floor("s") if problem.has_calendar else time)
+
+
+def show_length(problem: Problem, ticks: float) -> str:
+    length = ticks / MICROS_PER_DAY if problem.has_calendar else ticks
+    return describe_length(round(length) if length >= 2 else float(f"{length:.2g}"), problem.has_calendar)
 
 
 def read_time(problem: Problem, option: str, given: Given) -> Time | None:

@@ -9,8 +9,9 @@ from sqlrel.sql.labels.example_rows import Standing
 from sqlrel.sql.labels.questions import filter_of, inspect_label, target_of
 from sqlrel.sql.labels.references import CUTOFF, SUMMARY, Expression, Summary
 from sqlrel.sql.nodes import Node
+from sqlrel.task.coverage import show_time
 from sqlrel.task.read_examples import Census
-from sqlrel.task.schedule import Schedule, show_time
+from sqlrel.task.schedule import Schedule
 from sqlrel.wording.nouns import noun_of, owner_of, row_of, rows_of, with_article
 
 _OPERATORS: dict[type, str] = {exp.EQ: "is", exp.NEQ: "is not", exp.GT: "is over", exp.GTE: "is at least"}
@@ -81,6 +82,8 @@ def _times(problem: Problem, schedule: Schedule) -> list[str]:
         lines.append(f"One cutoff, {show_time(cutoffs[0])}.")
     if schedule.n_skipped:
         lines.append(f"{schedule.n_skipped:,} earlier cutoffs would be too much work. To reach further, raise --every.")
+    if n := schedule.n_in_gaps:
+        lines.append(f"Left out: {n:,} cutoff{'s' * (n > 1)} whose horizon falls into a gap in the data.")
     strays = f", apart from {span.n_strays:,} with a stray time" * bool(span.n_strays)
     return [
         *lines,

@@ -1,40 +1,24 @@
-"""How far the data reaches in time, and the cutoffs that fit into it."""
+"""The cutoffs that fit into the time that the data covers."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from sqlrel.engines.base import Count, Session
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, warn
+from sqlrel.findings import Finding
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT, SECONDS, Length
-from sqlrel.schema.tables import Table, Type
+from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import MICROS_PER_DAY
-from sqlrel.sql.labels.questions import time_columns
 from sqlrel.sql.tables import table_rows
-
-Time = Any  # a pandas timestamp in UTC, or a number
+from sqlrel.task.coverage import Span, Time, measure_span, show_time
 
 # Each cutoff is tried for every entity and against every row, so many of those allow fewer cutoffs.
 FEWEST_CUTOFFS, MOST_CUTOFFS = 12, 1000
 MAX_CANDIDATES, MAX_COMPARISONS = 25_000_000, 2_000_000_000
-_STRAY_SHARE, _STRAY_ROWS = 0.01, 5
-_FAR_OFF = 20  # times the typical row's distance from the middle
-_FIRST_TICK, _LAST_TICK = (pd.Timestamp(each).timestamp() * 1e6 for each in ("0300-01-01", "9700-01-01"))
-
-
-@dataclass(frozen=True)
-class Span:
-    first: Time
-    last: Time
-    step: Length | None  # from one time to the next, where times are whole days or whole numbers
-    n_rows: int
-    n_strays: int
 
 
 @dataclass(frozen=True)
@@ -43,6 +27,7 @@ class Schedule:
     covered_until: Time  # the latest that a horizon may end
     cutoffs: tuple[Time, ...] = ()  # none where the examples bring their own
     n_skipped: int = 0  # earlier cutoffs that would have fitted
+    n_in_gaps: int = 0  # cutoffs that were left out, as rows are missing within their horizon
 
 
 def shifted(time: Time, length: Length) -> Time:
@@ -59,62 +44,11 @@ def label_times(cutoffs: pd.Series, horizon: Length) -> tuple[np.ndarray, np.nda
     return times.astype("int64").to_numpy(), shifted(times, horizon).astype("int64").to_numpy()
 
 
-def show_time(time: Time) -> str:
-    return str(time).removesuffix(" 00:00:00") if isinstance(time, pd.Timestamp) else f"{time:.15g}"
-
-
-def measure_span(session: Session, problem: Problem, with_filter: bool = False) -> Span:
-    """Of the times that the target reads."""
-    horizon, columns = problem.question.horizon, sorted(time_columns(problem, with_filter))
-    assert horizon
-    grain = horizon.size * (1e6 if horizon.unit else 1)
-    found = [_extent(session, problem.schema.table(table), column, grain) for table, column in columns]
-    if not (found := [each for each in found if each.n_rows]):
-        names = " and ".join(".".join(each) for each in columns)
-        raise SqlrelError(f"No row has a time in {names}, so nothing says what happened when. Check that column.")
-    first, last = min(each.first for each in found), max(each.last for each in found)
-    step = found[0].step if all(each.step for each in found) else None
-    return Span(first, last, step, sum(each.n_rows for each in found), sum(each.n_strays for each in found))
-
-
-def _extent(session: Session, table: Table, name: str, grain: float) -> Span:
-    dialect, column = session.dialect, table.column(name)
-    is_calendar, time = column.type.is_moment, dialect.read(nodes.column("t", name), column)
-    tick = dialect.micros(dialect.finite_moment(time), column.type) if is_calendar else dialect.number(time, column)
-    fraction = exp.Abs(this=nodes.binary(tick, "%", nodes.literal(MICROS_PER_DAY if is_calendar else 1)))
-    totals = {"low": exp.Min(this=tick), "high": exp.Max(this=tick), "n": nodes.count_rows()}
-    query = nodes.select(
-        {**totals, "fraction": exp.Max(this=fraction)},
-        table_rows(dialect, table, "t", [name]),
-        where=nodes.is_known(tick),
-        group=[exp.Floor(this=nodes.divide(tick, nodes.literal(grain)))],
-    )
-    rows = session.fetch(query, f"Cannot read {table.name}.{name}").sort_by("low")
-    low, high, counts, fractions = (each.to_numpy() for each in rows.columns)
-    kept = np.flatnonzero((low > _FIRST_TICK) & (high < _LAST_TICK)) if is_calendar else np.arange(len(low))
-    if not len(kept):
-        return Span(0, 0, None, 0, 0)
-    kept = kept[_without_strays(low[kept], high[kept], counts[kept], grain)]
-    first, last = (pd.Timestamp(t, unit="us") if is_calendar else float(t) for t in (low[kept[0]], high[kept[-1]]))
-    step = None if fractions[kept].any() else Length(1, "day" if is_calendar else None)
-    return Span(first, last, step, int(counts[kept].sum()), int(counts.sum() - counts[kept].sum()))
-
-
-def _without_strays(low: np.ndarray, high: np.ndarray, counts: np.ndarray, horizon: float) -> slice:
-    """The stretches of time up to a break on either side: a long gap with few rows beyond it, or a huge one."""
-    total, before, gaps = counts.sum(), np.cumsum(counts)[:-1], low[1:] - high[:-1]
-    middle = int(np.searchsorted(before, total / 2))
-    spread = np.quantile(np.abs(low - low[middle]), 0.5, weights=counts, method="inverted_cdf")
-    beyond = np.minimum(before, total - before)
-    usual = max(gaps[beyond >= total / 4].max(initial=0), horizon)
-    is_few = beyond <= max(_STRAY_SHARE * total, min(_STRAY_ROWS, _STRAY_ROWS * _STRAY_SHARE * total))
-    breaks = 1 + np.flatnonzero((is_few & (gaps > 2 * usual)) | (gaps > _FAR_OFF * max(spread, horizon)))
-    return slice(breaks[breaks <= middle].max(initial=0), breaks[breaks > middle].min(initial=len(low)))
-
-
 def end_of_data(session: Session, problem: Problem) -> Time:
     """The first round cutoff that shows every row."""
     span = measure_span(session, problem, with_filter=True)
+    for finding in span.why_it_ends():
+        warn(finding)
     if not problem.has_calendar:
         is_whole = problem.examples.column(problem.cutoff or "").type is Type.INTEGER
         return span.last if problem.inclusive else span.last + (1 if is_whole else A_MOMENT)
@@ -128,25 +62,71 @@ def _round_unit(problem: Problem) -> pd.Timedelta:
     return pd.Timedelta(seconds=next(sizes, 1))
 
 
+def covered_until(problem: Problem, span: Span) -> Time:
+    """The latest that a horizon may end. One that leaves out its end covers the last day by ending on the next."""
+    return shifted(span.last, span.step) if span.step and not problem.inclusive else span.last
+
+
 def plan_schedule(session: Session, problem: Problem) -> Schedule:
     question, span = problem.question, measure_span(session, problem)
-    horizon = question.horizon
+    horizon, end = question.horizon, covered_until(problem, span)
     assert horizon
-    # A window that leaves out its end covers the last day if it ends on the next.
-    end = shifted(span.last, span.step) if span.step and not problem.inclusive else span.last
+    _refuse_part_of_a_step(problem, span, horizon)
+    if question.cutoffs:
+        end = end.ceil(_round_unit(problem)) if problem.has_calendar else end
+        return _without_gaps(_listed(problem, span, end, horizon), horizon)
+    for finding in span.why_it_ends():
+        warn(finding)
     if not question.entity:
         return Schedule(span, end)
-    if not question.cutoffs:
-        return _generated(session, problem, span, end.floor(_round_unit(problem)) if problem.has_calendar else end)
-    end = end.ceil(_round_unit(problem)) if problem.has_calendar else end
-    cutoffs = tuple(pd.Timestamp(each) if isinstance(each, str) else each for each in question.cutoffs)
+    end = end.floor(_round_unit(problem)) if problem.has_calendar else end
+    return _without_gaps(_generated(session, problem, span, end), horizon)
+
+
+def _refuse_part_of_a_step(problem: Problem, span: Span, horizon: Length) -> None:
+    """Windows would hold a day's rows or not, by the hour at which they start."""
+    steps = horizon.seconds / SECONDS["day"] if horizon.unit else horizon.amount
+    for each in span.extents if steps % 1 and problem.question.computes_label else ():
+        if each.is_whole and (span.step or steps < 1):
+            held, unit = ("dates with no time of day", "day") if horizon.unit else ("whole numbers", None)
+            raise SqlrelError(
+                f"{each.table}.{each.column} holds {held}, which cannot tell what happened within {horizon}. "
+                f'Use a whole horizon, such as --horizon "{Length(math.ceil(steps), unit)}".'
+            )
+
+
+def _listed(problem: Problem, span: Span, end: Time, horizon: Length) -> Schedule:
+    cutoffs = tuple(pd.Timestamp(each) if isinstance(each, str) else each for each in problem.question.cutoffs)
     if late := [each for each in cutoffs if shifted(each, horizon) > end]:
         raise SqlrelError(
             f"The outcome after the cutoff {show_time(late[0])} is not known yet: the data ends at "
             f"{show_time(span.last)}, and the horizon is {horizon}. "
             f"List cutoffs up to {show_time(shifted(end, horizon * -1))}, or shorten the horizon."
+            + "".join(f" {each}" for each in span.why_it_ends())
         )
     return Schedule(span, end, cutoffs)
+
+
+def _without_gaps(schedule: Schedule, horizon: Length) -> Schedule:
+    spoiled = {
+        each: gap for each in schedule.cutoffs if (gap := schedule.span.gap_within(each, shifted(each, horizon)))
+    }
+    if not spoiled:
+        return schedule
+    findings: list[Finding] = []
+    for extent in schedule.span.extents:
+        if own := [each for each, gap in spoiled.items() if gap.extent is extent]:
+            first, last = show_time(own[0]), show_time(own[-1])
+            lost = f"{len(own):,} cutoffs from {first} to {last} give" if own[1:] else f"the cutoff {first} gives"
+            gaps = list({spoiled[each].end: spoiled[each] for each in reversed(own)}.values())
+            more = f" It has {len(gaps) - 1:,} more such gap{'s' * (len(gaps) > 2)}." * bool(gaps[1:])
+            findings.append(extent.finding("data_gap", f"{gaps[-1]}{more} So {lost} no labels."))
+    if len(spoiled) == len(schedule.cutoffs):
+        raise SqlrelError(f"No cutoff is left. {findings[0]}")
+    for finding in findings:
+        warn(finding)
+    kept = tuple(each for each in schedule.cutoffs if each not in spoiled)
+    return replace(schedule, cutoffs=kept, n_in_gaps=len(spoiled))
 
 
 def _generated(session: Session, problem: Problem, span: Span, end: Time) -> Schedule:

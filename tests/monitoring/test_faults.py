@@ -108,16 +108,16 @@ COPIES = "p.* REPLACE (-3 * purchase_id - i AS purchase_id)"
 
 
 @pytest.mark.parametrize(
-    ("change", "advice"),
+    ("change", "kind"),
     [
-        (f"DELETE FROM purchase WHERE {LATELY} AND purchase_id % 4 > 0", "missing"),
-        (f"INSERT INTO purchase SELECT {COPIES} FROM purchase p, range(1, 4) r(i) WHERE {LATELY}", "more than once"),
+        (f"DELETE FROM purchase WHERE {LATELY} AND purchase_id % 4 > 0", "lost_rows"),
+        (f"INSERT INTO purchase SELECT {COPIES} FROM purchase p, range(1, 4) r(i) WHERE {LATELY}", "repeated_rows"),
     ],
 )
-def test_far_fewer_or_far_more_rows_explain_the_drift(shop, change, advice):
+def test_far_fewer_or_far_more_rows_explain_the_drift(shop, change, kind):
     checkup = shop.monitor(change)
-    [noted] = [each for each in checkup.findings if each.kind == "row_count" and "purchase.amount" in each.columns]
-    assert advice in noted.advice and checkup.drifts[0].causes == ("row_count",)
+    [noted] = [each for each in checkup.findings if each.kind == kind and "purchase.amount" in each.columns]
+    assert noted.severity == "alarm" and checkup.drifts[0].causes == (kind,)
 
 
 def test_only_as_of_shows_that_all_tables_have_stopped(shop):

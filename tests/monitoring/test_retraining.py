@@ -52,7 +52,7 @@ def test_listed_cutoffs_go_on_and_with_nothing_new_there_is_no_comparison(churn)
     assert [str(each.date())[5:] for each in cutoffs] == ["05-31", "07-30", "08-29", "09-28", "10-28", "11-27"]
 
 
-def test_a_column_that_was_left_out_of_x_stays_out_and_lost_weights_are_said():
+def test_a_column_that_was_left_out_of_x_stays_out_and_weights_are_asked_for():
     people = pd.DataFrame(
         {"id": range(100), "age": [i % 10 for i in range(100)], "left": [i % 10 > 6 for i in range(100)]}
     )
@@ -60,7 +60,10 @@ def test_a_column_that_was_left_out_of_x_stays_out_and_lost_weights_are_said():
     task = sqlrel.Task(sqlrel.connect({"person": people}), "person", "left")
     X, y = task.examples()
     old = small("ForestClassifier", task).fit(X.drop(columns="leak"), y, sample_weight=1 + X.id % 2)
+    with pytest.raises(sqlrel.SqlrelError, match="sample_weight=lambda X, y"):
+        sqlrel.retrain(old)
     with collecting() as found:
-        new = sqlrel.retrain(old).model
-    assert "age" in new.to_text() and "leak" not in new.to_text()
-    assert {"no_weights", "no_comparison"} <= {each.kind for each in found} and new._model.training.held_out
+        new = sqlrel.retrain(old, sample_weight=lambda X, y: 1 + X.id % 2).model
+    assert "age" in new.to_text() and "leak" not in new.to_text() and new.to_text() == old.to_text()
+    assert "no_comparison" in {each.kind for each in found} and new._model.training.held_out
+    assert not sqlrel.retrain(old, sample_weight=lambda X, y: None).model._model.training.is_weighted

@@ -82,6 +82,13 @@ def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, 
     return found | times_read(problem, filter_of(problem)) if with_filter and problem.question.where else found
 
 
+def label_clocks(problem: Problem) -> list[set[tuple[str, str]]]:
+    """Those columns, grouped by the aggregate whose rows they date. With no aggregate, they are one group."""
+    summaries = target_of(problem).summaries if problem.question.computes_label else ()
+    dating = ([end_table(problem, way) for way in dated_by(problem, each.path)] for each in summaries)
+    return [{(table.name, table.time or "") for table in tables} for tables in dating] or [time_columns(problem)]
+
+
 def _refuse_undated(problem: Problem, expression: Expression, window: str) -> None:
     for summary in (each for each in expression.summaries if not dated_by(problem, each.path)):
         table = summary.path[-1].target
