@@ -89,6 +89,8 @@ class Question:
     cutoffs: tuple[str | float, ...] = ()  # moments in ISO form and UTC, or numbers
     cutoff_expression: str | None = None
     computes_label: bool = False  # the target is worked out from what happens within the horizon
+    new_only: bool = False  # a list leaves out the items that the entity has had before
+    items: str | None = None  # a filter on the items that may be listed
 
 
 NO_QUESTION = Question()

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import example_scope
-from sqlrel.sql.labels import questions
+from sqlrel.sql.labels import lists, questions
 from sqlrel.sql.labels.target import parse_target
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
@@ -56,7 +56,7 @@ def define_candidates(
         faults[Standing.FILTERED_OUT] = nodes.negate(nodes.coalesce(passes.node, False))
     label = nodes.literal(0)
     if is_labelled and problem.question.computes_label:
-        label = questions.label(scope).node
+        label = lists.label(scope) if lists.is_ranking(problem) else questions.label(scope).node
         if not problem.question.entity and covered_until is not None and horizon:
             ends = statement.clock.shifted(scope.cutoff(), horizon)
             is_settled = nodes.binary(ends, "<=", constant(statement, covered_until))

@@ -19,6 +19,8 @@ TARGET, WHERE = "The target", "The filter (where)"
 # In a resolved tree a column's table says what it stands for, and its name is a place in that list.
 FIELD, SUMMARY, CUTOFF = "field", "summary", "cutoff"
 _FUNCTIONS: dict[type, str] = {exp.Count: "count", exp.Sum: "sum", exp.Avg: "avg", exp.Min: "min", exp.Max: "max"}
+LIST = "list"
+_FUNCTIONS[exp.ArrayAgg] = LIST
 _MAX_TIES = 5
 
 
@@ -39,6 +41,10 @@ class Expression:
     tree: Node
     fields: list[Field] = field(default_factory=list)  # each with its whole path from the entity
     summaries: list[Summary] = field(default_factory=list)
+
+    @property
+    def is_list(self) -> bool:
+        return any(each.function == LIST for each in self.summaries)
 
     def fields_in(self, tree: Node) -> list[Field]:
         return [self.fields[int(each.name)] for each in tree.find_all(exp.Column) if each.table == FIELD]
@@ -90,7 +96,18 @@ def resolve(problem: Problem, text: str, role: str) -> Expression:
     if text.casefold() in map(str.casefold, problem.entities.column_names):  # such a name needs no quotes
         text = exp.column(text, quoted=True).sql("duckdb")
     resolver = _Resolver(problem, role)
-    return Expression(resolver.outside(checked(text, role)), resolver.fields, resolver.summaries)
+    found = Expression(resolver.outside(checked(text, role)), resolver.fields, resolver.summaries)
+    is_whole_target = role == TARGET and isinstance(found.tree.unnest(), exp.Column)
+    if found.is_list and not is_whole_target:
+        raise SqlrelError(f"{role} holds a list(...), which can only be a whole target. Use count(DISTINCT ...).")
+    return found
+
+
+def list_of(path: Path, value: Field, like: Expression | None = None) -> Expression:
+    """The list of a field over a path's rows. `like` is a list over the same rows, which lends its FILTER."""
+    fields, condition = (like.fields, like.summaries[0].condition) if like else ([], None)
+    summary = Summary(LIST, path, _placeholder(FIELD, len(fields)), condition, False, LIST)
+    return Expression(_placeholder(SUMMARY), [*fields, value], [summary])
 
 
 def _fans_out(problem: Problem, path: Path) -> bool:
@@ -121,12 +138,12 @@ class _Resolver:
         return tree.transform(resolved)
 
     def _summary(self, node: Node) -> Summary:
-        text = node.sql("duckdb", normalize_functions="lower")
+        text = re.sub(r"^array_agg", LIST, node.sql("duckdb", normalize_functions="lower"))
         call, condition = (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
         function = _FUNCTIONS.get(type(call))
         is_distinct = isinstance(call.this, exp.Distinct)
         arguments = [*(call.this.expressions if is_distinct else [call.this]), *call.expressions]
-        if function is None or (is_distinct and function != "count") or len(arguments) > 1:
+        if function is None or (is_distinct and function not in ("count", LIST)) or len(arguments) > 1:
             raise self._error(f"holds {text}. Use count, count(DISTINCT ...), sum, avg, min or max, of one value.")
         [argument] = arguments
         if any(map(has_aggregate, filter(None, (argument, condition)))):

@@ -47,7 +47,7 @@ def evaluate(scope: Scope, entity: Row, expression: Expression, timing: Timing) 
         by_path[summary.path].append(summary)
     totals: dict[tuple[Summary, Window], Typed] = {}
     for path, summaries in by_path.items():
-        totals |= _WindowScope(scope, entity, path, expression, timing).join_totals(summaries)
+        totals |= WindowScope(scope, entity, path, expression, timing).join_totals(summaries)
     bound = partial(_bound, scope, timing.origin, timing.length)
 
     def read(window: Window, node: exp.Column) -> Typed:
@@ -83,7 +83,7 @@ def _known(scope: Scope, row: Row, name: str, at: Node | None) -> Typed:
     return Typed(node if at is None else nodes.when(scope.is_known(row, name, lambda: at), node), found)
 
 
-class _WindowScope(PathScope):
+class WindowScope(PathScope):
     """The rows along a path that are visible at the end of the last window."""
 
     def __init__(self, outer: Scope, entity: Row, path: Path, expression: Expression, timing: Timing) -> None:
@@ -127,6 +127,19 @@ class _WindowScope(PathScope):
             dangles = None if way == self.path[: len(way)] else nodes.is_null(row.raw(time.name))
             parts.append(nodes.any_of([dangles, passed]))
         return nodes.all_of(parts) or nodes.literal(True)
+
+    def row_age(self) -> Node:
+        """The age of a row at the end of the last window, by the first time that dates it; 0 if none does."""
+        rows = (self._row(way)[1] for way in dated_by(self.statement.problem, self.path))
+        times = ((row, row.table.column(row.table.time or "")) for row in rows)
+        ages = [self.age(Moment(row.raw(time.name), time.type)) for row, time in times]
+        return exp.Coalesce(this=ages[0], expressions=ages[1:]) if ages[1:] else next(iter(ages), nodes.literal(0.0))
+
+    def existed(self, path: Path) -> Node | None:
+        """Whether the row at the end of a path was there by the origin, going by its own time."""
+        origin = self._bound(0)
+        assert origin is not None
+        return self.existed_at(self._row(path)[1], origin)
 
     def _read(self, window: Window, node: exp.Column) -> Typed:
         if node.table == CUTOFF:
@@ -189,5 +202,5 @@ def _finished(dialect: Dialect, summary: Summary, total: Node, given: Type) -> T
 def rows_in_window(scope: Scope, entity: Row, expression: Expression, timing: Timing) -> tuple[Scope, Row, Node]:
     """For the expression's first aggregate: a scope with the rows that it takes in, one such row, and its value."""
     summary, [window] = expression.summaries[0], timing.windows
-    rows = _WindowScope(scope, entity, summary.path, expression, timing)
+    rows = WindowScope(scope, entity, summary.path, expression, timing)
     return rows, rows.rows[len(summary.path) - 1], rows.selected(summary, window).node

@@ -1,0 +1,89 @@
+"""A ranking task seen as two plain ones: of items at a cutoff, and of pairs of an entity and an item."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlrel.language.terms import Step
+from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.schema.problem import Problem
+from sqlrel.schema.question import Question
+from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
+from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.labels.lists import items_of
+from sqlrel.sql.names import Names
+
+SCORE, RANK, COUNT, AGE, FIRST, REPEATS, FRESH = "score", "rank", "count", "age", "first age", "repeats", "trend"
+# What a source says of a candidate, beside its score and its rank.
+_DETAILS = {SourceKind.OWN: (COUNT, AGE, FIRST), SourceKind.POPULAR: (COUNT, REPEATS, FRESH)}
+
+
+@dataclass(frozen=True)
+class PairProblem(Problem):
+    """Its examples have the entity's key, the cutoff, an item, and what each source says of the item."""
+
+    @property
+    def entity_link(self) -> Link:
+        return next(link for link in self.schema.links_from(self.table) if self.item not in link.columns)
+
+    @property
+    def item(self) -> str:
+        return self.examples.key[-1]
+
+    @property
+    def to_item(self) -> tuple[Step, ...]:
+        """The step to the item's row; none for a category."""
+        links = (link for link in self.schema.links_from(self.table) if self.item in link.columns)
+        return tuple(Step(link, True, naming=self.naming) for link in links)
+
+
+def details_of(source: Source) -> tuple[str, ...]:
+    return _DETAILS.get(source.kind, ())
+
+
+def item_name(problem: Problem) -> str:
+    return Names(Dialect.max_name_length, problem.examples.column_names).unique(items_of(problem).name)
+
+
+def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str, str]]:
+    """For each source, the pairs' column for each thing that it says."""
+    names = Names(Dialect.max_name_length, [*problem.examples.column_names, item_name(problem)])
+    room = Dialect.max_name_length - len(FIRST) - 4
+
+    def name(source: Source, part: str) -> str:
+        return names.unique(f"{source.name.encode()[:room].decode(errors='ignore')} {part}")
+
+    return [{part: name(each, part) for part in (SCORE, RANK, *details_of(each))} for each in sources]
+
+
+def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
+    item, examples = _item_column(problem), problem.examples
+    said = (Column(name, Type.REAL, Kind.NUMBER) for some in source_columns(problem, sources) for name in some.values())
+    pairs = replace(examples, columns=(*examples.columns, item, *said), key=(*examples.key, item.name))
+    schema, items = problem.schema.with_table(pairs), items_of(problem)
+    if items.have_rows:
+        schema = replace(schema, links=(*schema.links, _item_link(problem)))
+    else:  # so that rows can be matched by it
+        schema = schema.with_table(items.table.with_column(replace(items.column, kind=Kind.CATEGORY)))
+    question = Question(problem.question.horizon, entity=problem.question.entity)
+    return PairProblem(schema, problem.table, problem.target, problem.cutoff, problem.inclusive, (), question)
+
+
+def item_problem(problem: Problem) -> Problem:
+    """The items, which must have rows, are its entities, and the filter on them is its `where`."""
+    item, cutoff = _item_column(problem), problem.examples.column(problem.cutoff or "")
+    examples = Table(problem.table, (item, cutoff), (item.name, cutoff.name), cutoff.name)
+    stored = problem.stored_schema
+    schema = Schema((*stored.tables, examples), (*stored.links, _item_link(problem)))
+    question = Question(problem.question.horizon, problem.question.items, entity=items_of(problem).table.name)
+    return replace(problem, schema=schema, target=None, question=question)
+
+
+def _item_column(problem: Problem) -> Column:
+    items = items_of(problem)
+    kind = Kind.NONE if items.have_rows else Kind.CATEGORY
+    return Column(item_name(problem), items.column.type, kind, storage=items.column.storage)
+
+
+def _item_link(problem: Problem) -> Link:
+    items = items_of(problem)
+    return Link(problem.table, (item_name(problem),), items.table.name, (items.column.name,))

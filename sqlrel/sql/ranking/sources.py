@@ -1,0 +1,195 @@
+"""How each kind of source scores items."""
+
+from functools import partial
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from sqlrel.language.terms import Field
+from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.sql import nodes
+from sqlrel.sql.compile.fields import read_field
+from sqlrel.sql.labels import lists, questions
+from sqlrel.sql.nodes import Node, binary, column, columns_of, join_by, literal
+from sqlrel.sql.ranking.problems import AGE, SCORE, details_of
+from sqlrel.sql.ranking.steps import (
+    ALLOWED,
+    CUTOFF,
+    FADING,
+    FADING_SLOWLY,
+    GROUP,
+    ITEM,
+    NEW,
+    NEWNESS,
+    ONE,
+    PLACE,
+    Steps,
+    at_most,
+    place_by,
+)
+
+SEED = "seed"  # an item that the entity has had, and that leads to others
+LATEST_ITEMS, NEIGHBOURS = 50, 30  # of an entity, and of an item
+MOST_COMPARED = 10_000_000  # pairs of one entity's items, over the entities that were active last
+GROUPS, MEMBERS = 10, 20  # of an entity, and of a group
+
+
+class Scored(NamedTuple):
+    """A step with an item, a score and the source's details, for each value of its keys.
+
+    Unless the keys are the example's, it has only items that may be listed, and their places.
+    """
+
+    step: str
+    keys: list[str]
+
+
+def scored_by(steps: Steps, source: Source) -> Scored:
+    match source.kind:
+        case SourceKind.OWN:
+            return Scored(steps.had(source.paths[0]), steps.example)
+        case SourceKind.TOGETHER:
+            step, seeds, neighbours = _paths_to_neighbours(steps)
+            keys = {**columns_of(seeds, steps.example), ITEM: column(neighbours, ITEM)}
+            total = {SCORE: exp.Sum(this=_strength(seeds, neighbours))}
+            note = "The items that go with an example's latest"
+            return Scored(steps.totals("together", note, seeds, keys, total, joins=[step]), steps.example)
+        case SourceKind.ALIKE:
+            return Scored(_alike(steps, source), steps.example)
+    keys = [CUTOFF, GROUP] if source.group else [CUTOFF]
+    return Scored(steps.shared((source.kind, source.group), partial(_chart, source=source)), keys)
+
+
+def is_allowed(catalogue: str) -> Node:
+    return binary(column(catalogue, ALLOWED), "=", ONE)
+
+
+def _chart(steps: Steps, source: Source) -> str:
+    """The most popular or the newest items, in order."""
+    step = catalogue = steps.catalogue()
+    keys, joins = [CUTOFF], []
+    if source.group:
+        had, peers = steps.had_by_all(), steps.with_group(steps.everyone(), source.group)
+        by = {CUTOFF: column(had, CUTOFF), GROUP: column(peers, GROUP), ITEM: column(had, ITEM)}
+        of_peers = [join_by(had, peers, steps.example, nodes.is_known(by[GROUP]))]
+        step = steps.totals("popular", "Popularity in each group", had, by, steps.popularity(had), joins=of_peers)
+        keys, joins = [CUTOFF, GROUP], [join_by(step, catalogue, [CUTOFF, ITEM])]
+    score = column(step, NEWNESS if source.kind is SourceKind.NEWEST else SCORE)
+    place = place_by(score, column(step, ITEM), list(columns_of(step, keys).values()))
+    columns = {**columns_of(step, [*keys, ITEM, *details_of(source)]), SCORE: score, PLACE: place}
+    return steps.add("chart", f"The items by {source.name}", step, columns, joins=joins, where=is_allowed(catalogue))
+
+
+def _latest(steps: Steps) -> str:
+    """Each entity's latest items, with their number."""
+    had = steps.had_by_all()
+    example = list(columns_of(had, steps.example).values())
+    columns = columns_of(had, [*steps.example, ITEM, AGE])
+    columns[PLACE] = place_by(column(had, AGE), column(had, ITEM), example, descending=False)
+    columns["n"] = steps.statement.dialect.least([nodes.over(nodes.count_rows(), example), literal(LATEST_ITEMS)])
+    placed = steps.add("placed", "Each entity's items, the latest first", had, columns)
+    is_latest = at_most(column(placed, PLACE), LATEST_ITEMS)
+    return steps.add("latest", "The latest of them", placed, columns_of(placed, columns), where=is_latest)
+
+
+def _neighbours(steps: Steps) -> str:
+    """For each item, those most often had with it. Busy entities count for less, and so do popular items."""
+    latest, example = steps.shared("latest", _latest), steps.example
+    n, order = column(latest, "n"), columns_of(latest, [AGE, *steps.entity]).values()
+    work = nodes.running(exp.Sum(this=binary(n, "*", n)), [column(latest, CUTOFF)], list(map(nodes.ordered, order)))
+    columns, is_first = {**columns_of(latest, example), "work": work}, at_most(column(latest, PLACE), 1)
+    active = steps.add("active", "The entities, those active last first", latest, columns, where=is_first)
+    weights = {
+        "sent": steps.points(column(latest, AGE), FADING_SLOWLY, nodes.divide(literal(NEW), _root(n))),
+        "got": steps.points(column(latest, AGE), FADING),
+    }
+    joins = [join_by(latest, active, example, at_most(column(active, "work"), MOST_COMPARED))]
+    columns = columns_of(latest, [*example, ITEM]) | weights
+    rows = steps.add("weighted", "What each of their items counts for", latest, columns, joins=joins)
+    totals = {name: exp.Sum(this=column(rows, name)) for name in weights}
+    sums = steps.totals("sums", "The same for each item", rows, columns_of(rows, [CUTOFF, ITEM]), totals)
+
+    def again(step: str, alias: str, equal: dict[str, Node], *conditions: Node) -> exp.Join:
+        tests = (binary(column(alias, name), "=", value) for name, value in equal.items())
+        return nodes.join(nodes.relation(step, alias), nodes.all_of([*tests, *conditions]))
+
+    keys = {CUTOFF: column(rows, CUTOFF), SEED: column(rows, ITEM), ITEM: column("other", ITEM)}
+    joins = [again(rows, "other", columns_of(rows, example), binary(keys[SEED], "<>", keys[ITEM]))]
+    total = {SCORE: exp.Sum(this=binary(column(rows, "sent"), "*", column("other", "got")))}
+    both = steps.totals("both", "How much two items are had together", rows, keys, total, joins=joins)
+    cutoff = column(both, CUTOFF)
+    joins = [again(sums, f"of_{end}", {CUTOFF: cutoff, ITEM: column(both, end)}) for end in (SEED, ITEM)]
+    share = nodes.divide(column(both, SCORE), binary(column(f"of_{SEED}", "sent"), "+", literal(NEW)))
+    score = exp.Floor(this=nodes.divide(binary(share, "*", literal(NEW)), _root(_root(column(f"of_{ITEM}", "got")))))
+    columns = {**columns_of(both, keys), SCORE: score}
+    columns[PLACE] = place_by(score, column(both, ITEM), [cutoff, column(both, SEED)])
+    placed = steps.add("near", "Against how much each is had at all", both, columns, joins=joins)
+    is_near = at_most(column(placed, PLACE), NEIGHBOURS)
+    return steps.add("neighbours", "The nearest", placed, columns_of(placed, [*keys, SCORE]), where=is_near)
+
+
+def _root(node: Node) -> Node:
+    return nodes.call("sqrt", nodes.double(node))
+
+
+def _paths_to_neighbours(steps: Steps) -> tuple[exp.Join, str, str]:
+    """The join from a step of the examples' latest items to one of their neighbours, and those two steps."""
+    latest, asked, neighbours = steps.shared("latest", _latest), steps.asked(), steps.shared("near", _neighbours)
+    columns = {**columns_of(latest, steps.example), SEED: column(latest, ITEM)}
+    columns[SCORE] = steps.points(column(latest, AGE), FADING_SLOWLY)
+    joins = [join_by(latest, asked, steps.example)]
+    seeds = steps.add("seeds", "The examples' latest items", latest, columns, joins=joins)
+    return join_by(seeds, neighbours, [CUTOFF, SEED]), seeds, neighbours
+
+
+def _strength(seeds: str, neighbours: str) -> Node:
+    return binary(column(seeds, SCORE), "*", column(neighbours, SCORE))
+
+
+def leading_seeds(steps: Steps, item: str, number: str) -> exp.Select:
+    """The examples' relation also has an `item`. For each `number` there, the own item that goes with it most."""
+    join, seeds, neighbours = _paths_to_neighbours(steps)
+    ours = columns_of(steps.examples, [*steps.problem.examples.key, item])
+    theirs = [*columns_of(seeds, steps.example).values(), column(neighbours, ITEM)]
+    on = nodes.all_of(binary(one, "=", other) for one, other in zip(ours.values(), theirs, strict=True))
+    columns = {"number": column(steps.examples, number), SEED: column(seeds, SEED)}
+    place = place_by(_strength(seeds, neighbours), columns[SEED], [columns["number"]])
+    joins = [join, nodes.join(nodes.relation(steps.examples), on)]
+    placed = steps.add("leading", "", seeds, {**columns, PLACE: place}, joins=joins)
+    return nodes.select(columns_of(placed, columns), nodes.relation(placed), where=at_most(column(placed, PLACE), 1))
+
+
+def _members(steps: Steps, group: Field) -> str:
+    """Each item's group, its share of that group's popularity, and its place there."""
+    catalogue, items = steps.catalogue(), lists.items_of(steps.problem)
+    with steps.of_items(catalogue) as scope:
+        value = read_field(scope, questions.entity_row(scope), group)
+    links = steps.problem.schema.links_from(items.table.name)
+    is_tree = any((each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,)) for each in links)
+    if is_tree and not group.via and items.table.column(group.column).type is items.column.type:
+        value = exp.Coalesce(this=value, expressions=[column(catalogue, ITEM)])  # a root belongs with its children
+    weight = nodes.total([column(catalogue, SCORE), column(catalogue, NEWNESS), ONE])
+    query = scope.select({**columns_of(catalogue, [CUTOFF, ITEM, ALLOWED]), GROUP: value, SCORE: weight})
+    step = steps.statement.add("items", "groups", query, f"Each item's {group.column}")
+    within, weight = list(columns_of(step, [CUTOFF, GROUP]).values()), column(step, SCORE)
+    columns = columns_of(step, [CUTOFF, ITEM, GROUP])
+    columns[SCORE] = nodes.divide(weight, nodes.over(exp.Sum(this=weight), within))
+    columns[PLACE] = place_by(binary(weight, "*", column(step, ALLOWED)), column(step, ITEM), within)
+    return steps.add("members", "Its standing there", step, columns, where=nodes.is_known(column(step, GROUP)))
+
+
+def _alike(steps: Steps, source: Source) -> str:
+    """The leading members of the groups that an example's own items are in."""
+    assert source.group
+    members, example = steps.shared(("members", source.group), partial(_members, group=source.group)), steps.example
+    owned = map(steps.had, source.paths)
+    parts = [nodes.select(columns_of(each, [*example, ITEM, SCORE]), nodes.relation(each)) for each in owned]
+    own = steps.statement.add("items", "owned", nodes.union_all(parts), "An example's own items, by every path")
+    keys, total = {**columns_of(own, example), GROUP: column(members, GROUP)}, exp.Sum(this=column(own, SCORE))
+    totals = {SCORE: total, PLACE: place_by(total, keys[GROUP], list(columns_of(own, example).values()))}
+    liked = steps.totals("liked", "Their groups", own, keys, totals, joins=[join_by(own, members, [CUTOFF, ITEM])])
+    are_leading = at_most(column(liked, PLACE), GROUPS), at_most(column(members, PLACE), MEMBERS)
+    columns = {**columns_of(liked, example), ITEM: column(members, ITEM)}
+    columns[SCORE] = binary(nodes.double(column(liked, SCORE)), "*", column(members, SCORE))
+    joins = [join_by(liked, members, [CUTOFF, GROUP], *are_leading)]
+    return steps.add("alike", "The leading items of those groups", liked, columns, joins=joins)
