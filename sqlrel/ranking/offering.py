@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sqlrel.language.paths import can_match, end_of, is_to_one, next_steps
 from sqlrel.language.terms import Field, Path, Step
 from sqlrel.models.ranking import TARGET_ROWS, Source, SourceKind
+from sqlrel.ranking.choosing import SIZES
 from sqlrel.ranking.words import source_name
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind
@@ -13,7 +14,6 @@ from sqlrel.sql.labels.questions import target_of
 from sqlrel.sql.labels.references import dated_by
 from sqlrel.sql.ranking.problems import item_problem
 
-SIZES = (10, 20, 30, 50, 75, 100)  # that a source can have
 _MAX_STEPS = 3
 _MOST_PATHS, _MOST_GROUPS = 6, 6
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlrel.language.terms import Step
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.model import Model
+from sqlrel.models.ranking import ListModel, Source, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Question
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
@@ -55,6 +56,12 @@ def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str
     return [{part: name(each, part) for part in (SCORE, RANK, *details_of(each))} for each in sources]
 
 
+def tie_breaker(problem: Problem, sources: Sequence[Source]) -> str:
+    """The pairs' column that orders equal scores: the more popular item comes first, and then the lower."""
+    columns = zip(sources, source_columns(problem, sources), strict=True)
+    return next(names[SCORE] for source, names in columns if source.is_for_everyone)
+
+
 def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
     item, examples = _item_column(problem), problem.examples
     said = (Column(name, Type.REAL, Kind.NUMBER) for some in source_columns(problem, sources) for name in some.values())
@@ -66,6 +73,12 @@ def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
         schema = schema.with_table(items.table.with_column(replace(items.column, kind=Kind.CATEGORY)))
     question = Question(problem.question.horizon, entity=problem.question.entity)
     return PairProblem(schema, problem.table, problem.target, problem.cutoff, problem.inclusive, (), question)
+
+
+def pair_model(model: ListModel) -> Model:
+    """The ranker's trees as a plain classifier: of whether a pair's item is in its example's list."""
+    problem = pair_problem(model.problem, model.ranking.sources)
+    return Model(model.estimator, problem, model.ensemble, (False, True), wording=model.wording)
 
 
 def item_problem(problem: Problem) -> Problem:
