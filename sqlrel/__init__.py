@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.loading import load
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+    from sqlrel.estimators.survival import BoostedTreesSurvival
     from sqlrel.monitoring.checkup import monitor
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRegressor",
+    "BoostedTreesSurvival",
     "FeatureLearner",
     "ForestClassifier",
     "ForestRegressor",

@@ -1,5 +1,6 @@
 """`sqlrel explain`."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -74,14 +75,20 @@ def _document(
             "rows": shown.where(shown.notna(), None).to_dict("records"),
             "sql": evidence.to_sql(dialect),
         }
-    fields = ("prediction", "label", "probability", "scale", "base", "score")
+    fields = ("prediction", "label", "probability", "scale", "base", "score", "outputs")
     ideas = [{"idea": text, "contribution": amount} for text, amount in explanation.ideas.items()]
     return {"example": key, **{name: getattr(explanation, name) for name in fields}, "ideas": ideas, "reasons": reasons}
 
 
 def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: int) -> None:
     label, prediction = explanation.label, explanation.prediction
-    if explanation.probability is None:
+    if explanation.outputs:
+        shown = (
+            f"{name} {'past the horizon' if math.isnan(value) else cell(value)}"
+            for name, value in explanation.outputs.items()
+        )
+        say(_line(f"Predicted {target}: {', '.join(shown)}"))
+    elif explanation.probability is None:
         say(_line(f"Predicted {target}: {cell(prediction)}"))
     else:
         say(_line(f"Predicted {target}: {prediction}. The probability of {label} is {explanation.probability:.1%}."))
@@ -89,6 +96,7 @@ def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: in
         say(_line(note))
     say()
     effect = "the prediction" if label is None else f"the chance of {label}"
+    effect = {"log-rate": "the chance that the wait ends soon", "median": "the median"}.get(explanation.scale, effect)
     lines = [(amount, _line(text)) for amount, text in explanation._ledger(top)]
     show_table(["points", _line(f"reason (a plus raises {effect})")], lines, right=[0])
 

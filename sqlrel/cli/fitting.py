@@ -38,7 +38,9 @@ class Fitting:
         with shared_joins(self._own) if splits.masks[1:] or not searches_once else nullcontext():
             trials = self._score_then_refit(splits) if searches_once else self._fit_then_score(splits)
             with self._saved_first():
-                if not self.model.features_:  # whatever a split found, the saved model guesses
+                if not self.model.features_ and any(
+                    each.model and each.model.features_ for each in trials
+                ):  # it only guesses
                     trials = [replace(trial, predicted=trial.baseline) for trial in trials]
                 trials = self.decision.settle(self.model, trials, self._own[splits.masks[-1][1]])
                 return trials, assess(self.model, self.X, self.y, splits, trials)

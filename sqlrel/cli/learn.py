@@ -49,6 +49,7 @@ def learn(
     loss: o.Loss = None,
     tweedie_power: o.TweediePower = None,
     quantile: o.Quantile = None,
+    times: o.Times = None,
     class_weight: o.ClassWeight = None,
     settings: o.Settings = None,
     seed: o.Seed = 0,
@@ -71,7 +72,7 @@ def learn(
     """Learn a model from all labelled examples, and say what it found."""
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
-    objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
+    objective = Objective(learner, regression, loss, tweedie_power, quantile, times, class_weight)
     o.check_output(out, source, schema, kind=FileKind.MODEL)
     o.check_output(report, source, schema, kind=FileKind.REPORT)
     if out and report and out.expanduser().resolve() == report.expanduser().resolve():
@@ -113,7 +114,7 @@ def learn(
         return
     _show_task(task, model, len(y))
     if assessment:
-        show_assessment(assessment)
+        show_assessment(assessment, trials[0].yardstick)
     decision.show()
     _show_doubts(model.findings_)
     is_luck = assessment is not None and assessment.found_signal is False
@@ -150,6 +151,7 @@ def evaluate(
     loss: o.Loss = None,
     tweedie_power: o.TweediePower = None,
     quantile: o.Quantile = None,
+    times: o.Times = None,
     class_weight: o.ClassWeight = None,
     settings: o.Settings = None,
     seed: o.Seed = 0,
@@ -169,9 +171,9 @@ def evaluate(
     """
     deadline = Deadline(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
-    objective = Objective(learner, regression, loss, tweedie_power, quantile, class_weight)
+    objective = Objective(learner, regression, loss, tweedie_power, quantile, times, class_weight)
     with working() as warnings:
-        from sqlrel.validation.assessment import assess
+        from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
@@ -182,12 +184,13 @@ def evaluate(
         model._read_labels(y, len(y))  # refuses a target that no split could learn
         splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):
-            assessment = assess(model, X, y, splits)
+            trials = run_trials(model, X, y, splits)
+            assessment = assess(model, X, y, splits, trials)
     if as_json:
         show_json({**_describe(task, model, len(y)), "question": question, **asdict(assessment), **warnings.as_json()})
     else:
         _show_task(task, model, len(y))
-        show_assessment(assessment, by_split="rolling" in splits.method)
+        show_assessment(assessment, trials[0].yardstick, by_split="rolling" in splits.method)
         _show_doubts(warnings.findings)
 
 

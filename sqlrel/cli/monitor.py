@@ -78,8 +78,8 @@ def _show_periods(model: "Model", found: "Checkup") -> None:
         return
     metric, first = found.metric, periods[0]
     means = [] if math.isnan(first.actual) else ["actual", "predicted"]
-    decisions = [name for name in ("accuracy", "precision", "recall") if name in first.scores]
-    rivals = [name for name in first.baselines if name != "majority"]  # whose AUC is always a half
+    decisions = [name for name in ("accuracy", "precision", "recall", "coverage") if name in first.scores]
+    rivals = [name for name in first.baselines if name not in ("majority", "constant")]  # which always get a half
     rows = [
         (
             each.name,

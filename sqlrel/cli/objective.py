@@ -17,14 +17,15 @@ class Objective:
         regression: bool | None,
         loss: str | None,
         tweedie_power: float | None,
-        quantile: float | None,
+        quantile: str | None,
+        times: str | None,
         class_weight: list[str] | None,
     ) -> None:
         self._options: dict[str, Any] = {} if loss is None else {"loss": loss}
         flag = "--loss"
         for own_loss, option, value in (
             ("tweedie", "tweedie_power", tweedie_power),
-            ("quantile", "quantile", quantile),
+            ("quantile", "quantile", quantile and _quantiles(quantile)),
         ):
             if value is not None:
                 flag, self._options[option] = f"--{option.replace('_', '-')}", value
@@ -39,6 +40,8 @@ class Objective:
             raise SqlrelError("--regression is for a number, and --class-weight for classes. Leave one out.")
         # A count with few values would otherwise be taken for classes.
         self.regression = True if self._options else False if class_weight else regression
+        if times:
+            self._options["times"] = [each.strip() for each in times.split(",")]
         self._is_balanced = class_weight == ["balanced"]
         self._weights = [] if self._is_balanced else [_class_and_weight(text) for text in class_weight or ()]
 
@@ -51,6 +54,16 @@ class Objective:
         classes = {str(label): label for label in y.drop_duplicates().tolist()}
         missing = "--class-weight: the target has no class"
         return {"class_weight": {classes[resolve_name(name, classes, missing)]: each for name, each in self._weights}}
+
+
+def _quantiles(text: str) -> float | list[float]:
+    try:
+        shares = [float(each) for each in text.split(",")]
+    except ValueError:
+        raise SqlrelError(
+            f"--quantile takes a share such as 0.9, or several such as 0.1,0.5,0.9; not {text!r}."
+        ) from None
+    return shares if shares[1:] else shares[0]
 
 
 def _class_and_weight(text: str) -> tuple[str, float]:

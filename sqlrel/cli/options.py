@@ -51,7 +51,12 @@ Loss = Annotated[
 TweediePower = Annotated[
     float | None, Option("--tweedie-power", help="Use the tweedie loss, with a power such as 1.5.")
 ]
-Quantile = Annotated[float | None, Option("--quantile", help="Predict this quantile of a number, such as 0.9.")]
+Quantile = Annotated[
+    str | None, Option("--quantile", metavar="Q", help="Predict this quantile of a number, or a range: 0.1,0.5,0.9.")
+]
+Times = Annotated[
+    str | None, Option("--times", metavar="LIST", help="For a wait, give the chance that it ends within each length.")
+]
 ClassWeight = Annotated[
     list[str] | None, Option("--class-weight", metavar="CLASS=WEIGHT", help="How much a class counts, or 'balanced'.")
 ]

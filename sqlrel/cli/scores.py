@@ -7,14 +7,19 @@ from sqlrel.cli.console import say, show_table
 
 if TYPE_CHECKING:
     from sqlrel.validation.assessment import Assessment
+    from sqlrel.validation.yardsticks import Yardstick
 
 
-def show_assessment(assessment: "Assessment", by_split: bool = False) -> None:
+def show_assessment(assessment: "Assessment", yardstick: "Yardstick", by_split: bool = False) -> None:
     say(f"\nHeld-out score, on {assessment.method}", "bold")
-    plain = "majority baseline" if "accuracy" in assessment.scores else "mean baseline"
-    columns = {"model": assessment.scores, plain: assessment.baseline, **assessment.baselines}
-    rows = [(name, *(_shown(scores[name]) for scores in columns.values())) for name in assessment.scores]
+    columns = {"model": assessment.scores, f"{yardstick.guess} baseline": assessment.baseline, **assessment.baselines}
+    rows = [
+        (name, *(_shown(scores[name]) if name in scores else "" for scores in columns.values()))
+        for name in assessment.scores
+    ]
     show_table(["metric", *columns], rows, right=range(1, len(columns) + 1))
+    if remark := yardstick.remark(assessment.scores):
+        say(remark)
     if assessment.single_feature:
         say(f"The best single feature is: {assessment.single_feature}")
     if not (interval := assessment.interval):
@@ -25,7 +30,7 @@ def show_assessment(assessment: "Assessment", by_split: bool = False) -> None:
     together = f", with the examples of one {entity} resampled together" * bool(entity)
     say(f"95% interval of {metric}: {_shown(interval['low'])} to {_shown(interval['high'])}{together}.")
     if not assessment.found_signal:
-        chance = "chance" if metric == "roc_auc" else "the mean"
+        chance = "chance" if yardstick.is_ranked else "the mean"
         say(f"Nothing was found: on held-out examples the model is not clearly better than {chance}.", "bold")
     elif assessment.not_beaten:
         say(f"The model does not clearly beat: {'; '.join(assessment.not_beaten)}. That simpler rule may do.", "bold")

@@ -71,9 +71,17 @@ def make_estimator(
     seed: int,
     **options: Any,
 ) -> Any:
+    from sqlrel.sql.labels.waits import is_wait
+
     if regression is None:
         regression = task._is_regression(y)
     name = LEARNERS[learner][regression]
+    if is_wait(task._problem):
+        if learner != "boosting" or set(options) - {"times"}:
+            raise SqlrelError("Only boosting learns a wait, by a loss of its own. Leave out --learner and any loss.")
+        name = "BoostedTreesSurvival"
+    elif "times" in options:
+        raise SqlrelError('--times is for a wait, such as --target "min(TABLE.TIME) - cutoff". Leave it out.')
     if name is None:
         raise SqlrelError(
             "Rules predict classes, and the target is a number. Use another learner, or --classification."

@@ -6,7 +6,8 @@ from sqlrel.estimators.feature_learner import FeatureLearner
 from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
 from sqlrel.estimators.rules import RuleBoostClassifier
 from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+from sqlrel.estimators.survival import BoostedTreesSurvival
 
 _CLASSIFIERS = (BoostedTreesClassifier, ForestClassifier, RuleBoostClassifier, SummaryClassifier)
 _REGRESSORS = (BoostedTreesRegressor, ForestRegressor, SummaryRegressor)
-ESTIMATORS.update({kind.__name__: kind for kind in (*_CLASSIFIERS, *_REGRESSORS, FeatureLearner)})
+ESTIMATORS.update({kind.__name__: kind for kind in (*_CLASSIFIERS, *_REGRESSORS, BoostedTreesSurvival, FeatureLearner)})

@@ -34,6 +34,7 @@ from sqlrel.notebook import model_html
 from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
 from sqlrel.sql.features import columns_read
+from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
 from sqlrel.task.families import find_families, missing_horizon
 from sqlrel.task.frames import input_columns, to_pandas, warn_of_foreign_columns, with_cutoff
@@ -62,6 +63,13 @@ class Estimator(Deploying, Listing):
     def _learn(self, training: TrainingSet) -> Learned:
         raise NotImplementedError
 
+    def _check_question(self) -> None:
+        if is_wait(self.task._problem):
+            raise SqlrelError(
+                f"The target {self.task.target!r} is a wait, which has not ended for every example. "
+                "Use BoostedTreesSurvival, which counts those too."
+            )
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from rows shaped like the example table, and their labels."""
         self._fit(X, y, sample_weight, self._learn)
@@ -85,6 +93,7 @@ class Estimator(Deploying, Listing):
     ) -> tuple[Model, Learned, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
         options, random, day = self._search_options(), inputs.make_random(self.random_state), training_day()
+        self._check_question()
         X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
         require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
@@ -194,6 +203,11 @@ class Estimator(Deploying, Listing):
         To score it on unseen rows, this model is fitted again on splits of X. `held_out=(X_test, y_test)` uses
         rows that it has not seen instead, and `held_out=False` measures nothing.
         """
+        if self._fitted().ensemble.hazard:
+            raise SqlrelError(
+                "A summary's rules predict a class or a number, and cannot give a wait. Summarize a model of whether "
+                'the wait ends in time, with a target such as "count(TABLE.*) > 0".'
+            )
         kind = ESTIMATORS["SummaryClassifier" if self._predictor("summarize").model.classes else "SummaryRegressor"]
         shared = {"time_limit": self.time_limit, "random_state": self.random_state}
         summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)

@@ -37,8 +37,12 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if db is not None:
         reads = columns_read(model.problem, model.ensemble.features)
         model = replace(model, problem=bind(model.problem, reads, db))
-    options = {name: dict(value) if isinstance(value, tuple) else value for name, value in model.options.items()}
+    options = {name: _as_given(name, value) for name, value in model.options.items()}
     of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)
     estimator = kind(Task._of(db, model.problem, of_task) if db else None, **options)
     estimator._adopt(model)
     return estimator
+
+
+def _as_given(name: str, value: Any) -> Any:
+    return (dict if name == "class_weight" else list)(value) if isinstance(value, tuple) else value

@@ -9,9 +9,8 @@ import numpy as np
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.boosted_trees import BoostedTrees
 from sqlrel.models.model import Label
-from sqlrel.schema.question import SECONDS, Length, read_length
+from sqlrel.schema.question import read_length
 from sqlrel.search.final_trees import Finisher
-from sqlrel.search.options import SearchOptions
 from sqlrel.search.waits import Waits
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
@@ -29,14 +28,13 @@ class BoostedTreesSurvival(BoostedTrees):
 
     times: Sequence[str | float] | str | float | None = None
 
-    def _search_options(self) -> SearchOptions:
+    def _check_question(self) -> None:
         if not is_wait(self.task._problem):
             raise SqlrelError(
                 f"BoostedTreesSurvival needs a wait, not {self.task.target!r}. Ask for one, with a horizon: "
                 'target="min(TABLE.TIME) - cutoff".'
             )
         self._deadlines()
-        return super()._search_options()
 
     def _deadlines(self) -> dict[str, float]:
         horizon = self.task._problem.question.horizon
@@ -44,12 +42,12 @@ class BoostedTreesSurvival(BoostedTrees):
         given = [self.times] if isinstance(self.times, str | int | float) else self.times
         lengths = [horizon] if given is None else [read_length("times", each) for each in given]
         for length in lengths:
-            if bool(length.unit) != bool(horizon.unit) or _in_days(length) > _in_days(horizon):
+            if bool(length.unit) != bool(horizon.unit) or length.in_ages > horizon.in_ages:
                 raise SqlrelError(
                     f"times must be lengths like the horizon, and no longer than its {horizon}; not {length}. "
                     "Nothing later was watched, so raise the horizon to ask about it."
                 )
-        return {str(length): _in_days(length) for length in lengths}
+        return {str(length): length.in_ages for length in lengths}
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         if not ((targets := inputs.read_numbers(y, n)) >= 0).any():
@@ -60,7 +58,7 @@ class BoostedTreesSurvival(BoostedTrees):
         problem = self.task._problem
         assert problem.question.horizon
         shift = 0.0 if (labels.targets % 1).any() else -0.5 if problem.inclusive else 0.5
-        return Waits(_in_days(problem.question.horizon), self._deadlines(), shift)
+        return Waits(problem.question.horizon.in_ages, self._deadlines(), shift)
 
     def _loss(self, targets: np.ndarray) -> Loss:
         return Loss()
@@ -82,10 +80,5 @@ class BoostedTreesSurvival(BoostedTrees):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The concordance: of the pairs whose order is known, the share in which it says rightly who is sooner."""
         rates = self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
-        return concordance(inputs.read_numbers(y, len(rates))[:, 0], rates)(
-            inputs.read_weights(sample_weight, len(rates))
-        )
-
-
-def _in_days(length: Length) -> float:
-    return length.size / SECONDS["day"] if length.unit else length.amount
+        measure = concordance(inputs.read_numbers(y, len(rates))[:, 0], rates)
+        return measure(inputs.read_weights(sample_weight, len(rates)))

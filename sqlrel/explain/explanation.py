@@ -58,6 +58,7 @@ class Explanation:
     base: float
     score: float
     reasons: list[Reason] = field(repr=False)
+    outputs: dict[str, float] = field(repr=False)  # of a range or a wait, as the predictions view has them
     _source: "Explanations" = field(repr=False)
     _position: int = field(repr=False)
 
@@ -89,6 +90,7 @@ class Explanation:
             for reason in (reasons[i] for i in idea.leading):
                 lines.append(("", f"  {reason}" + f" ({reason.contribution:+,.{decimals}f})" * (len(idea.members) > 1)))
         total = "the prediction" if self.label is None else f"the {self.scale} of {self.label}"
+        total = {"log-rate": "the log of how fast the wait ends", "median": "the median"}.get(self.scale, total)
         if self.scale == "log":
             total = f"the log of the prediction, {float(f'{self.prediction:.4g}'):,.12g}"
         return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
@@ -108,6 +110,7 @@ class Explanations:
         self.scale = _scale(model)
         scores = ensemble.scores(values)
         self._shares = (to_probabilities if model.classes else to_numbers)(scores, ensemble.output)
+        self._outputs = ensemble.outputs(values) if ensemble.range or ensemble.hazard else np.empty((n, 0))
         self._classes = _explained_classes(model, self._shares, label)
         outputs = self._classes if len(model.classes) > 2 else np.zeros(n, dtype=np.intp)
         self._base, self._added = contributions(ensemble, values, outputs)
@@ -139,7 +142,9 @@ class Explanations:
         score, k = float(self._scores[i]), self._classes[i]
         prediction = classes[self._model.decide(self._shares[[i]])[0]] if classes else float(self._shares[i, 0])
         label, probability = (classes[k], float(self._shares[i, k])) if classes else (None, None)
-        return Explanation(prediction, label, probability, self.scale, float(self._base[i]), score, reasons, self, i)
+        outputs = dict(zip(self._model.output_names, self._outputs[i].tolist(), strict=False))
+        prediction, base = outputs.get("prediction", prediction), float(self._base[i])
+        return Explanation(prediction, label, probability, self.scale, base, score, reasons, outputs, self, i)
 
     def __repr__(self) -> str:
         return f"<explanations of {len(self):,} examples, on the {self.scale} scale>"
@@ -159,6 +164,8 @@ class Explanations:
 
 
 def _scale(model: Model) -> str:
+    if model.ensemble.hazard or model.ensemble.range:
+        return "log-rate" if model.ensemble.hazard else "median"
     if not model.classes:
         return "log" if model.ensemble.output is Output.EXP else "target"
     return {Output.MEAN: "probability", Output.LOGISTIC: "log-odds"}.get(model.ensemble.output, "softmax score")

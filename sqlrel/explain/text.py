@@ -28,7 +28,14 @@ def model_text(model: Model, max_trees: int | None = None) -> str:
     for number, tree in enumerate(ensemble.trees[:max_trees], start=1):
         lines.append(f"Tree {number} of {len(ensemble.trees)}")
         lines += _lines(ensemble.features, tree, lambda value: _leaf(model, value))
-    return "\n".join([*lines, *threshold_lines(model)])
+    return "\n".join([*lines, *threshold_lines(model), *_readout_lines(ensemble)])
+
+
+def _readout_lines(ensemble: Ensemble) -> list[str]:
+    if ensemble.range:
+        return ["These trees give the median. Each other quantile has trees of its own, which the exported SQL shows."]
+    deadlines = ensemble.hazard.deadlines if ensemble.hazard else ()
+    return [f"The wait is over within {d.length} with a chance of 1 - exp(-{d.hazard:.4g} * rate)." for d in deadlines]
 
 
 def threshold_lines(model: Model) -> list[str]:
@@ -43,7 +50,7 @@ def model_clauses(model: Model, max_trees: int | None = None) -> str:
     scored = ", ".join(map(repr, model.classes[-len(ensemble.base) :]))
     lines = [
         f"% The score{f' of {scored}' * bool(scored)} is {_score(ensemble)}; a missing leaf is 0.",
-        *["% The prediction is exp(score)."] * (ensemble.output is Output.EXP),
+        *[f"% The {'rate' if ensemble.hazard else 'prediction'} is exp(score)."] * (ensemble.output is Output.EXP),
         *(f"% {' '.join(line.splitlines())}" for line in threshold_lines(model)),
         rule_clause("base", _amounts(ensemble.base), ()),
         *(start_clauses(ensemble, ensemble.start) if ensemble.start else ()),
@@ -102,6 +109,7 @@ def _outcomes(tree: Tree, leaf: Callable[[np.ndarray], str]) -> list[str | None]
 def _leaf(model: Model, value: np.ndarray) -> str:
     if model.ensemble.output is not Output.MEAN:
         number = "the factor" if model.ensemble.start and model.ensemble.start.factor else "the prediction"
+        number = "the rate" if model.ensemble.hazard else number
         number = f"the log of {number}" if model.ensemble.output is Output.EXP else number
         names = model.classes[-len(value) :] if model.classes else [number]
         return (

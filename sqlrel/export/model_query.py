@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export import start, trees
+from sqlrel.export import readouts, start, trees
 from sqlrel.export.scored_rows import (
     Cutoff,
     identifying_columns,
@@ -57,8 +58,9 @@ def feature_names(model: Model) -> list[str]:
 
 def prediction_names(model: Model, dialect: Dialect = DUCKDB) -> list[str]:
     names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
-    wanted = ("prediction", *(f"p_{label}" for label in model.classes))
-    return [names.unique(dialect.column_name(Names(Dialect.max_name_length).unique(name))) for name in wanted]
+    return [
+        names.unique(dialect.column_name(Names(Dialect.max_name_length).unique(name))) for name in model.output_names
+    ]
 
 
 def carried_columns(model: Model, table: Table) -> list[str]:
@@ -83,7 +85,7 @@ def entity_keys(model: Model, scored: Scored) -> list[str]:
 def max_features(model: Model, dialect: Dialect) -> int:
     """How many features fit in one step."""
     most = min(dialect.max_columns, dialect.max_stored_columns)
-    return most - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.classes)
+    return most - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.output_names)
 
 
 def _has_own_cutoffs(model: Model, scored: Scored) -> bool:
@@ -142,6 +144,11 @@ class Export:
             values = [nodes.divide(score, nodes.literal(len(ensemble.trees))) for score in values]
         if ensemble.output is Output.EXP:
             values = [trees.exponential(score) for score in values]
+        if ensemble.range:
+            values = readouts.quantiles(self.dialect, ensemble.range, values)
+        if ensemble.hazard:
+            source, [rate] = self._stage("rate", source, values, "How many times as fast as usual the wait ends")
+            values = readouts.waits(self.dialect, ensemble.hazard, rate)
         if classes:
             if ensemble.output is not Output.MEAN:
                 weights = trees.unnormalised(values, ensemble.output)
@@ -232,7 +239,7 @@ class Export:
 
     def _add_trees(self) -> tuple[str, list[Node]]:
         """The step that has each output's score, and those scores."""
-        ensemble = self.model.ensemble
+        ensemble = self.model.ensemble.widened
         is_readable = trees.n_splits(ensemble) <= trees.MAX_READABLE_SPLITS
         wanted = feature_names(self.model)
         names = [self.names.unique(name if is_readable else f"f{i + 1}") for i, name in enumerate(wanted)]
@@ -253,7 +260,7 @@ class Export:
             so_far = [score.name for score in scores]
         if not ensemble.start:
             return source, scores
-        pairs = zip(scores, nodes.columns_of(source, estimates).values(), strict=True)
+        pairs = zip(scores, cycle(nodes.columns_of(source, estimates).values()))  # a range's scores share one start
         scores = [start.with_trees(ensemble.start, ensemble.output, *pair) for pair in pairs]
         return self._stage("score", source, scores, start.how_combined(ensemble.start, ensemble.output))
 
@@ -289,7 +296,7 @@ class Export:
 
     def _batches(self) -> list[list[range]]:
         """The groups of trees, in runs whose features fit in one SELECT. A start needs a run, if only an empty one."""
-        ensemble, most = self.model.ensemble, max_features(self.model, self.dialect)
+        ensemble, most = self.model.ensemble.widened, max_features(self.model, self.dialect)
         if ensemble.start:
             most -= len(ensemble.start.features) + len(ensemble.base)
         batches: list[list[range]] = []

@@ -25,6 +25,9 @@ def open_model(path: PathLike) -> Model:
     elif kind.endswith("Regressor"):
         if model.classes or output not in (Output.SUM, Output.MEAN, Output.EXP):
             raise damaged(path, "its regressor gives probabilities")
+    elif kind.endswith("Survival"):
+        if not model.ensemble.hazard:
+            raise damaged(path, "it has no hazard")
     elif kind != "FeatureLearner":
         raise unknown_kind(path, model)
     try:

@@ -105,14 +105,23 @@ def _features(model: Model, dialect: Dialect, scored: Scored, chosen: Sequence[i
 
 
 def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
-    export, ensemble, target = Export(model, dialect, scored), model.ensemble, model.problem.target
-    meanings = [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
-    outputs = dict(zip(prediction_names(model, dialect), meanings, strict=True))
+    export, ensemble, target = Export(model, dialect, scored), model.ensemble.widened, model.problem.target
+    outputs = dict(zip(prediction_names(model, dialect), _meanings(model), strict=True))
     terms = f"{_several(len(ensemble.start.terms), 'linear term')} and " if ensemble.start else ""
     size = f"{terms}{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
     over = f" over the next {model.problem.question.horizon}" * model.problem.question.computes_label
     title = f"Predicts {target}{over} with {size}"
     return _query(export, export.predictions(), "predictions", title, outputs)
+
+
+def _meanings(model: Model) -> list[str]:
+    ensemble, target = model.ensemble, model.problem.target
+    if ensemble.range:
+        return [f"The value that {target} stays under with a chance of {q.share:g}" for q in ensemble.range.quantiles]
+    if ensemble.hazard:
+        chances = (f"The probability that the wait is over within {each.length}" for each in ensemble.hazard.deadlines)
+        return [f"The median wait{' in days' * model.problem.has_calendar}, or NULL past the horizon", *chances]
+    return [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
 
 
 def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dict[str, str]) -> Query:

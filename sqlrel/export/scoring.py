@@ -101,8 +101,8 @@ def position_of(model: Model, label: Label) -> int:
 
 
 def predictions(model: Model, values: np.ndarray) -> list[pa.Array]:
-    """The columns of the predictions view: the prediction, and then any class's probability."""
+    """The columns of the predictions view: for classes the likeliest, and then each one's probability."""
     if not model.classes:
-        return [pa.array(model.ensemble.numbers(values)[:, 0])]
+        return [pa.array(column, from_pandas=True) for column in model.ensemble.outputs(values).T]
     shares = model.ensemble.probabilities(values)
     return [pa.array(model.classes).take(model.decide(shares)), *map(pa.array, shares.T)]

@@ -19,7 +19,7 @@ def estimates(dialect: Dialect, ensemble: Ensemble, start: Start, features: Mapp
         product = binary(dialect.real(term.slopes[output]), "*", _offset(dialect, term, features[term.feature]))
         return commented(str(ensemble.features[term.feature]), product)
 
-    by_output = [[written(term, k) for term in start.terms] for k in range(len(ensemble.base))]
+    by_output = [[written(term, k) for term in start.terms] for k in range(len(start.terms[0].slopes))]
     if not start.factor:
         return [nodes.total(terms) for terms in by_output]
     amount = nodes.total([dialect.real(start.factor.level), *by_output[0]])

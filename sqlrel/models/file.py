@@ -118,10 +118,30 @@ def _check(model: Model) -> None:
         raise ValueError("it has no trees")
     if not all(_is_sound(tree, len(ensemble.features), n_outputs) for tree in ensemble.trees):
         raise ValueError("a tree's nodes do not fit together")
+    _check_readouts(model)
     if ensemble.start:
         _check_start(model, ensemble.start)
     if model.training:
         _check_training(model, model.training)
+
+
+def _check_readouts(model: Model) -> None:
+    ensemble, spread, hazard = model.ensemble, model.ensemble.range, model.ensemble.hazard
+    if spread:
+        shares, trees = [each.share for each in spread.quantiles], (t for each in spread.tails for t in each.trees)
+        is_rising = bool(shares) and (np.diff([0, *shares, 1]) > 0).all() and spread.stretch > 0
+        if model.classes or hazard or ensemble.output is not Output.SUM or not is_rising:
+            raise ValueError("its range is not some rising quantiles of a number")
+        if not all(_is_sound(tree, len(ensemble.features), 1) for tree in trees):
+            raise ValueError("a tree's nodes do not fit together")
+    if hazard:
+        is_rising = (np.diff(hazard.waits) > 0).all() and (np.diff(hazard.cumulative) >= 0).all()
+        if (
+            model.classes
+            or ensemble.output is not Output.EXP
+            or not (is_rising and 1 < len(hazard.waits) == len(hazard.cumulative))
+        ):
+            raise ValueError("its hazard does not rise with the wait")
 
 
 def _check_start(model: Model, start: Start) -> None:

@@ -58,7 +58,7 @@ class Deadline:
 
 @dataclass(frozen=True)
 class Hazard:
-    """The cumulative hazard at some waits from 0 to the horizon, and straight between. An example's rate multiplies it."""
+    """The cumulative hazard at some waits up to the horizon, and straight between. An example's rate multiplies it."""
 
     waits: tuple[float, ...]  # in days, or in the unit of a time that is a number
     cumulative: tuple[float, ...]

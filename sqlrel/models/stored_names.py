@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.readouts import Deadline, Hazard, Quantile, Range
 from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.models.training import Distribution, HeldOut, Training
 from sqlrel.models.trees import Tree
@@ -39,7 +40,11 @@ STORED: dict[type, Stored] = {
     ),
     Distribution: _stored("distribution", "value points shares lowest highest trend is_category"),
     HeldOut: _stored("held_out", "method scores baseline interval"),
-    Ensemble: _stored("ensemble", "features importances trees base output start"),
+    Ensemble: _stored("ensemble", "features importances trees base output start range hazard"),
+    Range: _stored("range", "quantiles stretch is_floored"),
+    Quantile: _stored("quantile", "share base trees"),
+    Hazard: _stored("hazard", "waits cumulative deadlines"),
+    Deadline: _stored("deadline", "length hazard"),
     Start: _stored("start", "terms factor"),
     LinearTerm: _stored("linear_term", "feature slopes centre if_missing low high"),
     Factor: _stored("factor", "level floor divided"),

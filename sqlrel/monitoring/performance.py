@@ -14,7 +14,6 @@ from sqlrel.monitoring.bias import Outcomes, is_biased
 from sqlrel.monitoring.examples import YEAR, Settled, latest, owners_of
 from sqlrel.monitoring.faults import named
 from sqlrel.monitoring.scores import (
-    Forecast,
     all_classes,
     as_truth,
     constant,
@@ -28,6 +27,7 @@ from sqlrel.search.sampling import evenly
 from sqlrel.task.coverage import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval
+from sqlrel.validation.yardsticks import Forecast, Ranges, yardstick_of
 
 MAX_SCORED = 50_000
 _MAX_PERIODS, _FEWEST_JUDGED = 12, 200
@@ -53,9 +53,11 @@ class Performance:
     def __init__(self, estimator: Any, settled: Settled, is_new: np.ndarray) -> None:
         self._estimator, self._settled, self._is_old = estimator, settled, ~is_new
         self._model: Model = estimator._fitted()
+        self._yardstick = yardstick_of(self._model)
         self._classes = all_classes(self._model, settled.y)
         self._all_truth = as_truth(self._classes, settled.y)
         self._targets = np.eye(len(self._classes))[self._all_truth] if self._classes else self._all_truth[:, None]
+        self._targets = self._yardstick.outcomes(self._targets)
         scored = np.zeros(len(is_new), dtype=bool)
         scored[np.flatnonzero(is_new)[evenly(int(is_new.sum()), MAX_SCORED)]] = True
         self._truth, self._times = self._all_truth[scored], None if settled.times is None else settled.times[scored]
@@ -71,11 +73,12 @@ class Performance:
     def _baselines(self, scored: np.ndarray) -> dict[str, Forecast]:
         found, task, X = {}, self._estimator.task, self._settled.X
         if self._is_old.any():
-            found = from_the_past(task, X, self._targets, self._classes, (self._is_old, scored))
+            if self._yardstick.has_past:
+                found = from_the_past(task, X, self._targets, self._classes, (self._is_old, scored))
             if features := self._model.ensemble.features:
                 found[SINGLE] = from_one_feature(task, X, self._targets, features, (self._is_old, scored))[1]
         rivals = {name: Forecast(each.reshape(self._own.predicted.shape)) for name, each in found.items()}
-        return {"majority" if self._classes else "mean": self._plain(len(self._truth)), **rivals}
+        return {self._yardstick.guess: self._plain(len(self._truth)), **rivals}
 
     def periods(self) -> list[Period]:
         names = np.full(len(self._truth), "all") if self._times is None else _period_names(self._times)
@@ -88,10 +91,10 @@ class Performance:
         if len(self._model.classes) == 2:
             means = float(np.mean(truth == 1)), float(own.predicted[:, 1].mean())
         elif not self._classes:
-            means = float(truth.mean()), float(own.predicted.mean())
-        rivals = {rival: main_score(truth, each.take(rows)) for rival, each in self._rivals.items()}
-        ends = interval(draws(truth, [own], self._owners[rows])[0])
-        return Period(name, len(truth), *means, measure(truth, own), ends, rivals)
+            means = float(self._yardstick.outcomes(truth).mean()), float(own.predicted.mean())
+        rivals = {rival: main_score(self._yardstick, truth, each.take(rows)) for rival, each in self._rivals.items()}
+        ends = interval(draws(self._yardstick, truth, [own], self._owners[rows])[0])
+        return Period(name, len(truth), *means, measure(self._yardstick, truth, own), ends, rivals)
 
     def findings(self) -> Iterator[Finding]:
         """On the latest period, with as many before it as it takes to have enough examples."""
@@ -104,17 +107,18 @@ class Performance:
             which = f"the {len(truth):,} examples from {show_time(self._times[rows].min())} on"
         yield from self._new_classes(truth, which)
         yield from self._bias(rows, which)
+        yield from self._coverage(rows, which)
         own, plain, *others = draws(
-            truth, [f.take(rows) for f in (self._own, *self._rivals.values())], self._owners[rows]
+            self._yardstick, truth, [f.take(rows) for f in (self._own, *self._rivals.values())], self._owners[rows]
         )
         skill = self._skill(own, plain)
         if np.isnan(skill).all():
             return
-        score = f"On {which}, {metric} is {main_score(truth, self._own.take(rows)):,.3f}"
+        score = f"On {which}, {metric} is {main_score(self._yardstick, truth, self._own.take(rows)):,.3f}"
         if expected := self._expected():
             least, source = expected
             if np.nanmean(skill) + _ERRORS * np.nanstd(skill) < least - max(_LOST_SHARE * least, _LOST_SKILL):
-                beside = "" if self._classes else f", and that of the mean {np.nanmean(plain):,.3f}"
+                beside = "" if self._yardstick.is_ranked else f", and that of the mean {np.nanmean(plain):,.3f}"
                 evidence = f"The score has dropped. {score}{beside}. {source}."
                 yield Finding("score_drop", Severity.ALARM, evidence, advice="Fix any fault in the tables, or retrain.")
         gains = (self._skill(each, plain) - skill for each in (plain, *others))
@@ -134,17 +138,30 @@ class Performance:
         old = old[evenly(len(old), MAX_SCORED // 5)]
         then = forecast(self._estimator, self._settled.X.iloc[old], self._classes).predicted
         names, now = _period_names(all_times.iloc[old]), self._own.predicted[rows]
-        labels = list(enumerate(self._model.classes))
+        labels, outcomes = list(enumerate(self._model.classes)), self._yardstick.outcomes
+        before, is_share = outcomes(self._all_truth[old]), self._yardstick.is_ranked
         for place, label in (labels[1:] if len(labels) == 2 else labels) or [(-1, "")]:
-            latest = _outcomes(self._truth[rows], now, place)
-            earlier = [_outcomes(self._all_truth[old][names == n], then[names == n], place) for n in np.unique(names)]
-            if is_biased(latest, earlier, bool(labels)):
-                actual, predicted = (f"{each.mean():.0%}" if labels else f"{each.mean():,.4g}" for each in latest)
-                found = f"is {label} for {actual}" if labels else f"averages {actual}"
+            latest = _outcomes(outcomes(self._truth[rows]), now, place)
+            earlier = [_outcomes(before[names == n], then[names == n], place) for n in np.unique(names)]
+            if is_biased(latest, earlier, is_share):
+                actual, predicted = (f"{each.mean():.0%}" if is_share else f"{each.mean():,.4g}" for each in latest)
+                found = (
+                    f"is {label} for {actual}" if labels else f"came for {actual}" if is_share else f"averages {actual}"
+                )
                 evidence = f"On {which}, the outcome {found}, and the model expected {predicted}."
                 advice = "Fix any fault in the tables. If the change is real, retrain."
                 yield Finding("outcome_shift", Severity.ALARM, evidence, advice=advice)
                 return
+
+    def _coverage(self, rows: np.ndarray, which: str) -> Iterator[Finding]:
+        """An alarm takes twice the misses that a range allows, and more than luck could add."""
+        if not isinstance(yardstick := self._yardstick, Ranges):
+            return
+        scores, allowed = yardstick.scores(self._truth[rows], self._own.take(rows)), 1 - yardstick.aim
+        by_luck = _ERRORS * np.sqrt(allowed * yardstick.aim / len(np.unique(self._owners[rows])))
+        if 1 - scores["coverage"] > allowed + max(min(allowed, yardstick.aim / 2), by_luck):
+            evidence = f"On {which}, too many outcomes fell outside the range. {yardstick.remark(scores)}"
+            yield Finding("low_coverage", Severity.ALARM, evidence, advice="Fix any fault in the tables, or retrain.")
 
     def _new_classes(self, truth: np.ndarray, which: str) -> Iterator[Finding]:
         if self._classes and len(new := truth[truth >= len(self._model.classes)]):
@@ -156,16 +173,16 @@ class Performance:
     def _skill(self, figure: Any, plain: Any) -> Any:
         """0 for a constant and 1 for no error. Unlike a mean error, it does not grow with the season's amounts."""
         with np.errstate(all="ignore"):
-            skill = 2 * figure - 1 if self._classes else 1 - np.divide(figure, plain)
+            skill = 2 * figure - 1 if self._yardstick.is_ranked else 1 - np.divide(figure, plain)
         return np.where(np.isfinite(skill), skill, np.nan)
 
     def _expected(self) -> tuple[float, str] | None:
         """The least skill that the model surely had, and a sentence on how that is known."""
         held_out, metric = self._model.training and self._model.training.held_out, main_metric(self._model)
         if held_out and held_out.interval and metric in held_out.scores and metric in held_out.baseline:
-            worst = held_out.interval[0 if self._classes else 1]
-            beside = "" if self._classes else f" and {held_out.baseline[metric]:,.3f}"
-            source = f"Held out, {'it was' if self._classes else 'they were'} {held_out.scores[metric]:,.3f}{beside}"
+            worst = held_out.interval[0 if (is_ranked := self._yardstick.is_ranked) else 1]
+            beside = "" if is_ranked else f" and {held_out.baseline[metric]:,.3f}"
+            source = f"Held out, {'it was' if is_ranked else 'they were'} {held_out.scores[metric]:,.3f}{beside}"
             return float(self._skill(worst, held_out.baseline[metric])), source
         return self._expected_of_one_feature()
 
@@ -182,10 +199,10 @@ class Performance:
         )
         own, truth = forecast(self._estimator, X[tried], self._classes), self._all_truth[tried]
         forecasts = [own, Forecast(predicted.reshape(own.predicted.shape)), self._plain(len(truth))]
-        *both, plain = draws(truth, forecasts, owners_of(self._model.problem, X)[tried])
+        *both, plain = draws(self._yardstick, truth, forecasts, owners_of(self._model.problem, X)[tried])
         lows = [interval(self._skill(each, plain))[0] for each in both]
-        figure = main_score(truth, forecasts[int(np.argmin(lows))])
-        beside = "" if self._classes else f", beside {np.nanmean(plain):,.3f}"
+        figure = main_score(self._yardstick, truth, forecasts[int(np.argmin(lows))])
+        beside = "" if self._yardstick.is_ranked else f", beside {np.nanmean(plain):,.3f}"
         return min(lows), f"On earlier examples it was {figure:,.3f} or better{beside}"
 
 

@@ -33,8 +33,9 @@ from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.trees.folds import latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
-from sqlrel.validation.intervals import interval, resampled, weighted_metric
+from sqlrel.validation.intervals import interval, resampled
 from sqlrel.validation.splits import Splits, make_splits
+from sqlrel.validation.yardsticks import yardstick_of
 
 Weigher = Callable[[pd.DataFrame, pd.Series], Any]
 
@@ -157,7 +158,10 @@ def _weighted_trial(new: Any, X: pd.DataFrame, y: pd.Series, weights: np.ndarray
     model = clone(new).fit(X[training], y[training], sample_weight=weights[training])
     classes = all_classes(new._fitted(), y)
     plain = constant(new._fitted().training.usual, classes, int(held_out.sum())).predicted
-    return Trial(as_truth(classes, y[held_out]), forecast(model, X[held_out], classes).predicted, plain, model)
+    found = forecast(model, X[held_out], classes)
+    return Trial(
+        as_truth(classes, y[held_out]), found.predicted, plain, model, None, found.curves, yardstick_of(new._fitted())
+    )
 
 
 def _judged(
@@ -172,7 +176,7 @@ def _judged(
         else:
             trials = with_threshold([_weighted_trial(new, own, y, weights, each) for each in splits.masks], new)
     owners = [owners_of(new.task._problem, X)[held_out] for _, held_out in splits.masks]
-    metrics = [[weighted_metric(each.truth, each.predicted)] for each in trials]
+    metrics = [[each.weighted()] for each in trials]
     low, high = interval(resampled(metrics, owners)[:, 0])
     assessment = replace(score_trials(splits.method, trials), interval={"low": low, "high": high})
     if not fair or not (candidate := trials[0].model):
@@ -182,11 +186,12 @@ def _judged(
     held_out = fair.masks[0][1]
     classes = all_classes(old._fitted(), y)
     truth, both = as_truth(classes, y[held_out]), [forecast(each, X[held_out], classes) for each in (old, candidate)]
-    before, after = (measure(truth, each) for each in both)
-    low, high = interval(np.diff(draws(truth, both, owners[0]), axis=0)[0])
+    yardstick = yardstick_of(old._fitted())
+    before, after = (measure(yardstick, truth, each) for each in both)
+    low, high = interval(np.diff(draws(yardstick, truth, both, owners[0]), axis=0)[0])
     metric, better = main_metric(old._fitted()), None
     if low > 0 or high < 0:
-        better = "new" if (low > 0) == bool(classes) else "old"
+        better = "new" if (low > 0) == yardstick.is_ranked else "old"
     change = after[metric] - before[metric]
     return assessment, Comparison(fair.method, len(truth), metric, before, after, change, (low, high), better)
 

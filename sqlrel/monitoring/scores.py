@@ -1,28 +1,19 @@
 """A model's predictions for labelled examples, and their scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sqlrel.models.model import Label, Model
-from sqlrel.validation.intervals import resampled, weighted_metric
-from sqlrel.validation.metrics import class_metrics, number_metrics
-
-
-@dataclass(frozen=True)
-class Forecast:
-    predicted: np.ndarray  # numbers, or a probability for each class
-    decided: np.ndarray | None = None  # positions among the classes, where a threshold chose them
-
-    def take(self, chosen: np.ndarray) -> "Forecast":
-        return Forecast(self.predicted[chosen], None if self.decided is None else self.decided[chosen])
+from sqlrel.validation.intervals import resampled
+from sqlrel.validation.metrics import class_metrics
+from sqlrel.validation.yardsticks import Forecast, Yardstick, yardstick_of
 
 
 def main_metric(model: Model) -> str:
-    return "roc_auc" if model.classes else "mae"
+    return yardstick_of(model).metric
 
 
 def all_classes(model: Model, y: pd.Series) -> list[Label]:
@@ -40,7 +31,7 @@ def as_truth(classes: Sequence[Label], y: pd.Series) -> np.ndarray:
 def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forecast:
     model: Model = estimator._fitted()
     if not classes:
-        return Forecast(estimator.predict(X))
+        return yardstick_of(model).forecast(estimator, X)
     own, places = estimator.predict_proba(X), np.array([classes.index(each) for each in model.classes])
     shares = np.zeros((len(X), len(classes)))
     shares[:, places] = own
@@ -55,10 +46,10 @@ def constant(usual: Sequence[float], classes: Sequence[Label], n: int) -> Foreca
     return Forecast(np.tile(shares / shares.sum(), (n, 1)))
 
 
-def measure(truth: np.ndarray, found: Forecast) -> dict[str, float]:
+def measure(yardstick: Yardstick, truth: np.ndarray, found: Forecast) -> dict[str, float]:
     """With a threshold, also the precision and the recall of the second class."""
     if found.predicted.ndim == 1:
-        return {name: float(each) for name, each in number_metrics(truth, found.predicted).items()}
+        return {name: float(each) for name, each in yardstick.scores(truth, found).items()}
     scores = class_metrics(truth, found.predicted)
     if found.decided is not None:
         chosen = class_metrics(truth, np.eye(found.predicted.shape[1])[found.decided])
@@ -71,10 +62,10 @@ def measure(truth: np.ndarray, found: Forecast) -> dict[str, float]:
     return {name: float(each) for name, each in scores.items()}
 
 
-def main_score(truth: np.ndarray, found: Forecast) -> float:
-    return float(weighted_metric(truth, found.predicted)(np.ones(len(truth))))
+def main_score(yardstick: Yardstick, truth: np.ndarray, found: Forecast) -> float:
+    return float(yardstick.weighted(truth, found.predicted)(np.ones(len(truth))))
 
 
-def draws(truth: np.ndarray, forecasts: Sequence[Forecast], owners: np.ndarray) -> np.ndarray:
+def draws(yardstick: Yardstick, truth: np.ndarray, forecasts: Sequence[Forecast], owners: np.ndarray) -> np.ndarray:
     """Forecast by resample: the main metric, with the same entities drawn for each forecast."""
-    return resampled([[weighted_metric(truth, each.predicted) for each in forecasts]], [owners]).T
+    return resampled([[yardstick.weighted(truth, each.predicted) for each in forecasts]], [owners]).T

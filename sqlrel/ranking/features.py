@@ -19,7 +19,11 @@ _MOST_MEASURES = 4
 
 def pair_features(problem: Problem, pairs: PairProblem, sources: Sequence[Source]) -> list[Value]:
     said = [Field(name) for some in source_columns(problem, sources) for name in some.values()]
-    own = [each for each in row_values(pairs, (), 1) if getattr(each, "via", ()) and not is_category(pairs, pairs.table, each)]
+    own = [
+        each
+        for each in row_values(pairs, (), 1)
+        if getattr(each, "via", ()) and not is_category(pairs, pairs.table, each)
+    ]
     return [*said, *own, *(each for path in _groupings(problem, pairs, sources) for each in _aggregates(pairs, path))]
 
 
@@ -39,7 +43,9 @@ def _groupings(problem: Problem, pairs: PairProblem, sources: Sequence[Source]) 
         entity = _by_link(key[0], back), Field(key[0])
         groups = [each.group for each in sources if each.kind is SourceKind.ALIKE and each.group]
         shared += [[entity, item]]
-        shared += [[entity, (replace(g, via=(*lookups, *g.via)), replace(g, via=(*pairs.to_item, *g.via)))] for g in groups]
+        shared += [
+            [entity, (replace(g, via=(*lookups, *g.via)), replace(g, via=(*pairs.to_item, *g.via)))] for g in groups
+        ]
     for fields in shared if table in matchable_tables(pairs) else ():
         if all(_can_share(pairs, table, *each) for each in fields):
             yield (matching(pairs.table, table, fields, pairs.naming),)

@@ -50,6 +50,8 @@ def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example
     progress.report("Explaining examples")
     model, predicted = study.model, study.predict(study.values)
     titles = _of_classes(study, predicted, asked) if model.classes else _of_numbers(study.truth[:, 0], predicted[:, 0])
+    if model.ensemble.hazard:
+        titles = _of_waits(study.truth[:, 0] > 0, predicted[:, 0])
     identity = dict.fromkeys([*model.problem.example_identity, model.problem.cutoff]) if evidence else {}
     explanations, examples = study.estimator.explain(study.X.iloc[list(titles)]) if titles else (), []
     for (position, title), why in zip(titles.items(), explanations, strict=True):
@@ -83,6 +85,13 @@ def _of_classes(study: Study, chances: np.ndarray, asked: Asked) -> dict[int, st
     }
     sureness = chances[np.arange(len(decided)), decided]
     return _by_position(found | {"A mistake": _typical(sureness, ~is_right, 0.5)})
+
+
+def _of_waits(has_ended: np.ndarray, chances: np.ndarray) -> dict[int, str]:
+    is_likely = chances > np.median(chances)
+    soon, late = _typical(chances, has_ended & is_likely, 0.8), _typical(chances, ~has_ended & ~is_likely, 0.2)
+    missed = _typical(chances, ~has_ended & is_likely, 0.8)
+    return _by_position({"A short wait": soon, "A long wait": late, "A longer wait than it expected": missed})
 
 
 def _of_numbers(actual: np.ndarray, predicted: np.ndarray) -> dict[int, str]:

@@ -17,6 +17,8 @@ from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, 
 from sqlrel.validation.baselines import SINGLE
 from sqlrel.validation.metrics import class_metrics
 from sqlrel.validation.splits import Splits, make_splits
+from sqlrel.validation.waits import calibration
+from sqlrel.validation.yardsticks import Yardstick, yardstick_of
 
 MAX_TRAINING = 100_000  # examples in one refit
 MAX_HELD_OUT = 50_000  # over all splits
@@ -49,6 +51,15 @@ class Performance:
     is_held_out: bool
     is_whole: bool  # no example was left out for speed, so that counts are true ones
     is_sampled: bool = False  # the refits saw fewer examples than the splits hold
+    curves: np.ndarray | None = None  # as in a `Forecast`
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        return yardstick_of(self.model)
+
+    def waits(self) -> tuple[float, np.ndarray, np.ndarray]:
+        assert self.curves is not None and self.model.ensemble.hazard
+        return calibration(self.truth, self.curves, self.model.ensemble.hazard.waits[-1])
 
     @cached_property
     def decided(self) -> np.ndarray:
@@ -70,18 +81,18 @@ class Performance:
     def metric(self) -> str:
         """The one that is put into words. An AUC is hard to say for many classes, and undefined for one."""
         if not self.classes:
-            return "mae"
+            return self.yardstick.metric
         return "roc_auc" if len(self.classes) == 2 and np.isfinite(self.assessment.scores["roc_auc"]) else "accuracy"
 
     @property
     def best_rival(self) -> float | None:
         """The best score of a simple rule."""
         scores = [each[self.metric] for each in self.assessment.baselines.values()]
-        return (max if self.classes else min)(scores, default=None)
+        return (max if self.yardstick.is_ranked else min)(scores, default=None)
 
     def is_ahead_of(self, score: float) -> bool:
         own = self.assessment.scores[self.metric]
-        return own > score if self.classes else own < score
+        return own > score if self.yardstick.is_ranked else own < score
 
     @property
     def beats_rivals(self) -> bool:
@@ -131,14 +142,17 @@ class Performance:
 
 def on_training_rows(study: Study) -> Performance:
     truth, predicted = study.truth, study.predict(study.values)
-    baseline = np.broadcast_to(truth.mean(axis=0), truth.shape)
+    baseline, yardstick = np.broadcast_to(truth.mean(axis=0), truth.shape), yardstick_of(study.model)
     if study.model.classes:
-        trial = Trial(truth.argmax(axis=1), predicted, baseline)
+        trial = Trial(truth.argmax(axis=1), predicted, baseline, yardstick=yardstick)
     else:
-        trial = Trial(truth[:, 0], predicted[:, 0], baseline[:, 0])
+        curves = None if type(yardstick) is Yardstick else yardstick.forecast(study.estimator, study.X).curves
+        trial = Trial(study.y.to_numpy(float), predicted[:, 0], baseline[:, 0], None, None, curves, yardstick)
     assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], study.model)
     classes, is_whole = study.model.classes, not study.is_sampled
-    return Performance(study.model, assessment, classes, trial.truth, trial.predicted, False, is_whole)
+    return Performance(
+        study.model, assessment, classes, trial.truth, trial.predicted, False, is_whole, curves=trial.curves
+    )
 
 
 def _at_threshold(assessment: Assessment, trials: list[Trial], model: Model) -> Assessment:
@@ -185,7 +199,11 @@ def on_held_out(study: Study, refits: Refits) -> Performance:
     if len(study.model.ensemble.features) == 1:  # it is that simple rule, and would only be compared with itself
         others = {name: scores for name, scores in assessment.baselines.items() if name != SINGLE}
         assessment = replace(assessment, baselines=others, not_beaten=[n for n in assessment.not_beaten if n in others])
-    return Performance(study.model, assessment, classes, truth, predicted, True, refits.is_whole, refits.is_sampled)
+    curves = [trial.curves for trial in refits.trials if trial.curves is not None]
+    sizes = refits.is_whole, refits.is_sampled
+    return Performance(
+        study.model, assessment, classes, truth, predicted, True, *sizes, np.vstack(curves) if curves else None
+    )
 
 
 def thinned(mask: np.ndarray, most: int) -> np.ndarray:

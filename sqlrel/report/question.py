@@ -15,7 +15,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.sql.labels.questions import filter_of, target_of
 from sqlrel.sql.labels.references import FIELD, SUMMARY, Expression, Summary, column_at
 from sqlrel.sql.nodes import Node
-from sqlrel.task.description import in_words, period_of
+from sqlrel.task.description import in_words, next_row, period_of
 from sqlrel.wording.flags import flagged
 from sqlrel.wording.nouns import row_of, rows_of, singular
 
@@ -117,6 +117,10 @@ def _scope(problem: Problem, one: str) -> str:
 
 
 def _worded(problem: Problem, one: str, many: str, is_yes_or_no: bool) -> _Wording:
+    if row := next_row(problem):
+        return _Wording(
+            f"How soon will each {one}'s next {row} come?", f"wait is over within {problem.question.horizon}"
+        )
     is_column = (problem.target or "").strip('"').casefold() in map(str.casefold, problem.entities.column_names)
     if is_column and not problem.question.computes_label:
         return _of_a_column(problem, one, many, is_yes_or_no)

@@ -43,7 +43,7 @@ class Summary:
 
 
 def summarize(study: Study, refits: Refits | None) -> Summary | None:
-    if len(study.model.classes) > MAX_CLASSES and not study.is_summary:
+    if study.model.ensemble.hazard or (len(study.model.classes) > MAX_CLASSES and not study.is_summary):
         return None
     progress.report("Summarizing")
     summary: Any = study.estimator

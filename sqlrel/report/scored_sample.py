@@ -20,8 +20,10 @@ from sqlrel.sql.features import Reads
 from sqlrel.task import inputs
 from sqlrel.task.binding import bind
 from sqlrel.task.frames import as_frame, with_cutoff
+from sqlrel.validation.yardsticks import yardstick_of
 
 MAX_SAMPLE = 10_000
+_WHOLE_HORIZON = 0.9  # as months differ in length
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +56,16 @@ class Study:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        """Example by output: 1 in the column of its class, or else its number."""
+        """Example by output: 1 in the column of its class, or else its number; for a wait, whether it ended."""
         labels, classes = self.y.to_numpy()[:, None], self.model.classes
-        return (labels == np.array(classes, dtype=labels.dtype) if classes else labels).astype(float)
+        truth = (labels == np.array(classes, dtype=labels.dtype) if classes else labels).astype(float)
+        return yardstick_of(self.model).outcomes(truth)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Shaped like `truth`."""
         ensemble = self.model.ensemble
+        if ensemble.hazard:
+            return 1 - np.exp(-ensemble.hazard.cumulative[-1] * ensemble.numbers(values))
         return ensemble.probabilities(values) if self.model.classes else ensemble.numbers(values)
 
 
@@ -103,6 +108,18 @@ def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> Study:
     progress.report("Computing the model's features")
     # A class too rare for the sample still gets one example.
     firsts = y.drop_duplicates().index if estimator._fitted().classes else []
-    chosen = np.union1d(evenly(len(X), MAX_SAMPLE), firsts).astype(int)
+    settled = _settled(estimator._fitted(), X, y)
+    chosen = np.union1d(settled[evenly(len(settled), MAX_SAMPLE)], firsts).astype(int)
     sample = X.iloc[chosen].reset_index(drop=True)
     return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), estimator._values(sample), len(y))
+
+
+def _settled(model: Model, X: pd.DataFrame, y: pd.Series) -> np.ndarray:
+    """Positions. Of waits, those that were watched to the horizon, so that all had the same time to end."""
+    hazard = model.ensemble.hazard
+    if not hazard or not (is_cut_short := (y < 0) & (-y < _WHOLE_HORIZON * hazard.waits[-1])).any():
+        return np.arange(len(X))
+    cutoffs = X[model.problem.cutoff]
+    return np.flatnonzero(
+        is_settled if (is_settled := cutoffs < cutoffs[is_cut_short].min()).any() else cutoffs.notna()
+    )

@@ -9,6 +9,7 @@ from sqlrel.report import phrases
 from sqlrel.report.cautions import Cautions
 from sqlrel.report.performance import Performance
 from sqlrel.report.question import Asked
+from sqlrel.validation.yardsticks import Ranges
 
 _NARROW = 0.1  # a lead over the best simple rule, as a share of that over guessing
 _NO_LEAK = "No check found that it sees the future"
@@ -50,17 +51,26 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     if measured.quantile:
         return _of_a_quantile(measured, measured.quantile)
     assessment, metric, classes = measured.assessment, measured.metric, measured.classes
-    guess = "guessing" if metric == "roc_auc" else "guessing the commonest" if classes else "guessing the average"
+    guess = (
+        "guessing"
+        if metric in ("roc_auc", "concordance")
+        else "guessing the commonest"
+        if classes
+        else "guessing the average"
+    )
     values = {"this model": assessment.scores[metric]}
     if (rival := measured.best_rival) is not None:
         values["the best simple rule"] = rival
     values[guess] = assessment.baseline[metric]
-    texts = phrases.told_apart(list(values.values()), are_shares=bool(classes))
+    texts = phrases.told_apart(list(values.values()), are_shares=measured.yardstick.is_ranked)
     examples = "new examples" if measured.is_held_out else "examples that it learned from"
     if metric == "roc_auc":
         no, yes = map(asked.quoted, classes)
         caption = "How often it tells which is which"
         figure = f"shown two {examples}, one {yes} and one {no}, it tells which is which {texts[0]} of the time"
+    elif metric == "concordance":
+        caption = "How often it tells whose wait ends first"
+        figure = f"shown two {examples}, it tells whose wait ends first {texts[0]} of the time"
     elif classes:
         caption = "How often it is right"
         figure = f"it picks the right one of {len(model.classes):,} classes for {texts[0]} of {examples}"
@@ -69,7 +79,8 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
         figure = f"on {examples} it is off by {texts[0]} on average"
     others = " and ".join(f"{text} for {name}" for name, text in list(zip(values, texts, strict=True))[1:])
     bars = [Bar(name.capitalize(), value, text) for (name, value), text in zip(values.items(), texts, strict=True)]
-    return Result(_conclusion(measured), f"{figure}, against {others}.", caption, bars)
+    remark = measured.yardstick.remark(assessment.scores)
+    return Result(_conclusion(measured), f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
 
 
 def _of_a_quantile(measured: Performance, quantile: float) -> Result:
@@ -126,6 +137,8 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
         return Trust(Level.DOUBTFUL, "Check that it meets its aim", grounds)
     if found_signal is None:
         return Trust(Level.DOUBTFUL, "Wait for a larger test", "So few examples cannot show whether it works.")
+    if isinstance(aimed := tested.yardstick, Ranges) and tested.assessment.scores["coverage"] < aimed.aim - _NARROW:
+        return Trust(Level.DOUBTFUL, "Its range is too narrow", aimed.remark(tested.assessment.scores))
     if not tested.beats_rivals or not tested.is_ahead_of(tested.assessment.baseline[tested.metric]):
         return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, and the pattern is unlikely to be luck.")
     if any(each.kind == "no_horizon" and each.severity is not Severity.HANDLED for each in model.findings):

@@ -28,7 +28,7 @@ _WIDE = {"roc_auc": 0.1, "mae": 0.3}  # an interval's width; for an error, as a 
 
 
 def find_weaknesses(study: Study, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
-    if not study.model.ensemble.features or tested.quantile:
+    if not study.model.ensemble.features or tested.quantile or study.model.ensemble.hazard:
         return []
     progress.report("Looking for weak spots")
     found = [*_missed_classes(tested, asked)] if tested.classes else [*_large_misses(tested)]

@@ -106,7 +106,7 @@ def _n_choosing() -> int:
 def _rank_and_refine(
     fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int, seeks_spread: bool
 ) -> tuple[list[Value], bool, list[Value]]:
-    """The features worth computing for more examples, whether any tells more than luck would, and those of the spread."""
+    """The features worth computing for more examples, whether any tells more than luck, and those of the spread."""
     progress.report("Ranking features")
     # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
     terms = Terms() if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)

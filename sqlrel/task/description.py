@@ -8,6 +8,7 @@ from sqlrel.schema.tables import Type
 from sqlrel.sql.labels.example_rows import Standing
 from sqlrel.sql.labels.questions import filter_of, inspect_label, target_of
 from sqlrel.sql.labels.references import CUTOFF, SUMMARY, Expression, Summary
+from sqlrel.sql.labels.waits import is_wait
 from sqlrel.sql.nodes import Node
 from sqlrel.task.coverage import show_time
 from sqlrel.task.read_examples import Census
@@ -18,6 +19,7 @@ _OPERATORS: dict[type, str] = {exp.EQ: "is", exp.NEQ: "is not", exp.GT: "is over
 _OPERATORS |= {exp.LT: "is under", exp.LTE: "is at most"}
 _OPERATORS |= {exp.And: "and", exp.Or: "or", exp.Add: "plus", exp.Sub: "minus", exp.Mul: "times"}
 _FUNCTIONS = {"sum": "total", "avg": "average", "min": "lowest", "max": "highest"}
+_FUNCTIONS |= {"first": "first", "last": "last", "median": "median", "mode": "commonest"}
 _N_CLASSES = 5
 
 
@@ -35,9 +37,20 @@ def in_a_sentence(problem: Problem) -> str:
     if not question.computes_label:
         settles = f", which is known {question.horizon} later" if question.horizon else ""
         return f"{who}, predict {problem.target or 'a label'}{settles}."
+    if row := next_row(problem):
+        return f"{who}, predict how long it is until the next {row}, up to {question.horizon}."
     target, is_yes_or_no = target_of(problem), inspect_label(problem)[0] is Type.BOOLEAN
     what = in_words(target, f" in the next {period_of(question.horizon)}")
     return f"{who}, predict {'whether ' * is_yes_or_no}{what}{f' {question.horizon} later' * (not target.summaries)}."
+
+
+def next_row(problem: Problem) -> str | None:
+    """What a wait is for."""
+    if not is_wait(problem):
+        return None
+    [summary] = (target := target_of(problem)).summaries
+    condition = summary.condition and _Writer(target, "").text(summary.condition, summary)
+    return row_of(summary.path[-1].target, problem.naming) + f" where {condition}" * bool(condition)
 
 
 def in_words(expression: Expression, period: str = "") -> str:
@@ -55,7 +68,7 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
     if problem.question.entity:
         entities = rows_of(problem.entities.name, problem.naming)
         examples += f" of {len(X[list(problem.candidates.key)].drop_duplicates()):,} {entities}"
-    lines.append(f"{examples}; {_labels(y, is_number)}.")
+    lines.append(f"{examples}; {_waits(y) if is_wait(problem) else _labels(y, is_number)}.")
     if (n := census.counts.get(Standing.EXAMPLE, 0)) > len(y):
         lines.append(f"They are a random sample of all {n:,}, by a hash of each key. --sample (sample=) sets its size.")
     return lines + ([f"Left out: {dropped}."] if (dropped := left_out(problem, census)) else [])
@@ -91,6 +104,10 @@ def _times(problem: Problem, schedule: Schedule) -> list[str]:
     ]
 
 
+def _waits(y: pd.Series) -> str:
+    return f"{(y >= 0).mean():.1%} of the waits ended, and the others count for as long as they were watched"
+
+
 def _labels(y: pd.Series, is_number: bool) -> str:
     if is_number:
         return f"the target averages {y.astype(float).mean():,.4g}, and its median is {y.astype(float).median():,.4g}"
@@ -108,20 +125,20 @@ class _Writer:
         self._expression, self._period = expression, period
 
     def whole(self) -> str:
-        return self._text(self._expression.tree, None)
+        return self.text(self._expression.tree, None)
 
-    def _text(self, node: Node, summary: Summary | None) -> str:
+    def text(self, node: Node, summary: Summary | None) -> str:
         """What has no wording stays SQL."""
         if isinstance(node, exp.Column):
             return self._name(node, summary)
         if word := _OPERATORS.get(type(node)):
-            return f"{self._text(node.this, summary)} {word} {self._text(node.expression, summary)}"
+            return f"{self.text(node.this, summary)} {word} {self.text(node.expression, summary)}"
         if isinstance(node, exp.Paren):
-            return f"({self._text(node.this, summary)})"
+            return f"({self.text(node.this, summary)})"
         if isinstance(node, exp.Round):
-            return f"{self._text(node.this, summary)}, rounded"
+            return f"{self.text(node.this, summary)}, rounded"
         if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES) and node.find(exp.Predicate):
-            return f"{self._text(node.this, summary)} as 1 or 0"
+            return f"{self.text(node.this, summary)} as 1 or 0"
         named = node.transform(lambda e: exp.Var(this=self._name(e, summary)) if isinstance(e, exp.Column) else e)
         return named.sql("duckdb", normalize_functions="lower")
 
@@ -139,8 +156,8 @@ class _Writer:
     def _summary(self, summary: Summary) -> str:
         rows = rows_of(summary.path[-1].target, summary.path[-1].naming)
         if summary.condition:
-            rows += f" (where {self._text(summary.condition, summary)})"
-        value = self._text(summary.argument, summary) if summary.argument else ""
+            rows += f" (where {self.text(summary.condition, summary)})"
+        value = self.text(summary.argument, summary) if summary.argument else ""
         if summary.function != "count":
             return f"the {_FUNCTIONS[summary.function]} {value} of {rows}{self._period}"
         counted = f"different values of {value} among {rows}" if summary.is_distinct else rows

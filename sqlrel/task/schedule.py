@@ -13,6 +13,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import A_MOMENT, SECONDS, Length
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
+from sqlrel.sql.labels.waits import is_wait
 from sqlrel.sql.tables import table_rows
 from sqlrel.task.coverage import Span, Time, measure_span, show_time
 
@@ -97,7 +98,7 @@ def _refuse_part_of_a_step(problem: Problem, span: Span, horizon: Length) -> Non
 
 def _listed(problem: Problem, span: Span, end: Time, horizon: Length) -> Schedule:
     cutoffs = tuple(pd.Timestamp(each) if isinstance(each, str) else each for each in problem.question.cutoffs)
-    if late := [each for each in cutoffs if shifted(each, horizon) > end]:
+    if late := [each for each in cutoffs if (each >= end if is_wait(problem) else shifted(each, horizon) > end)]:
         raise SqlrelError(
             f"The outcome after the cutoff {show_time(late[0])} is not known yet: the data ends at "
             f"{show_time(span.last)}, and the horizon is {horizon}. "
@@ -135,6 +136,8 @@ def _generated(session: Session, problem: Problem, span: Span, end: Time) -> Sch
     assert horizon
     every, last = problem.question.every or horizon, shifted(end, horizon * -1)
     start = span.first.floor(_round_unit(problem)) if problem.has_calendar else span.first
+    if is_wait(problem):
+        last = _latest_watched(problem, last, end, every)
 
     def n_fitting(history: Length) -> int:
         earliest = shifted(start, history)
@@ -153,6 +156,16 @@ def _generated(session: Session, problem: Problem, span: Span, end: Time) -> Sch
     room = min(MOST_CUTOFFS, MAX_CANDIDATES // max(n_entities, 1), MAX_COMPARISONS // span.n_rows)
     n_kept = min(n, max(FEWEST_CUTOFFS, room))
     return Schedule(span, end, tuple(shifted(last, every * -k) for k in reversed(range(n_kept))), n - n_kept)
+
+
+def _latest_watched(problem: Problem, settled: Time, end: Time, every: Length) -> Time:
+    """A wait tells something before its horizon is over, so the last cutoff is at most half a horizon from the end."""
+    middle = settled + (end - settled) / 2
+    if problem.has_calendar:
+        middle = middle.floor(_round_unit(problem))
+    elif problem.examples.column(problem.cutoff or "").type is Type.INTEGER:
+        middle = math.floor(middle)
+    return max(middle, shifted(end, every * -1))
 
 
 def _distance(start: Time, end: Time) -> float:

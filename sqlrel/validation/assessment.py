@@ -12,9 +12,9 @@ from sqlrel import progress
 from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.task.frames import entity_columns
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
-from sqlrel.validation.intervals import interval, resampled, weighted_metric
-from sqlrel.validation.metrics import class_metrics, number_metrics
+from sqlrel.validation.intervals import Metric, interval, resampled
 from sqlrel.validation.splits import Splits
+from sqlrel.validation.yardsticks import Classes, Forecast, Yardstick, yardstick_of
 
 # Users try many questions, and by the 95% interval alone one in forty on pure noise would seem to have an answer.
 _SIGNAL_ERRORS = 3
@@ -29,6 +29,17 @@ class Trial:
     baseline: np.ndarray  # the majority or the mean
     model: Any = None  # none where there was one class to learn from
     decided: np.ndarray | None = None  # the positions that a threshold gave
+    curves: np.ndarray | None = None  # as in a `Forecast`
+    yardstick: Yardstick = field(default_factory=Yardstick)
+
+    def rival(self, predicted: np.ndarray) -> "Trial":
+        return replace(self, predicted=predicted.reshape(self.predicted.shape), decided=None, curves=None)
+
+    def scores(self) -> dict[str, float]:
+        return self.yardstick.scores(self.truth, Forecast(self.predicted, self.decided, self.curves))
+
+    def weighted(self) -> Metric:
+        return self.yardstick.weighted(self.truth, self.predicted)
 
 
 @dataclass(frozen=True)
@@ -53,18 +64,13 @@ def assess(
     task, trials = estimator.task, trials or run_trials(estimator, X, y, splits)
     progress.report("Trying baselines")
     classes = sorted_classes(y).tolist() if is_classifier(estimator) else []
-    targets = np.column_stack([y == each for each in classes] or [y]).astype(float)
-    rivals, feature = [from_the_past(task, X, targets, classes, split) for split in splits.masks], None
+    yardstick, feature = trials[0].yardstick, None
+    targets = yardstick.outcomes(np.column_stack([y == each for each in classes] or [y]).astype(float))
+    rivals = [from_the_past(task, X, targets, classes, split) if yardstick.has_past else {} for split in splits.masks]
     if all(trial.model and trial.model.features_ for trial in trials):
         for found, trial, split in zip(rivals, trials, splits.masks, strict=True):
             feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
-    by_name = {
-        name: [
-            replace(t, predicted=found[name].reshape(t.predicted.shape), decided=None)
-            for t, found in zip(trials, rivals, strict=True)
-        ]
-        for name in rivals[0]
-    }
+    by_name = {name: [t.rival(found[name]) for t, found in zip(trials, rivals, strict=True)] for name in rivals[0]}
     assessment = replace(
         score_trials(splits.method, trials),
         baselines={name: score_trials("", some).scores for name, some in by_name.items()},
@@ -82,17 +88,17 @@ def _judged(
     owners: list[np.ndarray],
     entity: list[str],
 ) -> Assessment:
-    is_class = trials[0].predicted.ndim == 2
-    methods = [trials, [replace(trial, predicted=trial.baseline) for trial in trials], *rivals.values()]
-    metrics = [[weighted_metric(each.truth, each.predicted) for each in split] for split in zip(*methods, strict=True)]
+    yardstick = trials[0].yardstick
+    methods = [trials, [trial.rival(trial.baseline) for trial in trials], *rivals.values()]
+    metrics = [[each.weighted() for each in split] for split in zip(*methods, strict=True)]
     own, *others = resampled(metrics, owners).T
     low, high = interval(own)
     if np.isnan(low):
         return assessment
-    over_chance, *gains = (own - other if is_class else other - own for other in others)
+    over_chance, *gains = (own - other if yardstick.is_ranked else other - own for other in others)
     return replace(
         assessment,
-        interval={"metric": "roc_auc" if is_class else "mae", "low": low, "high": high, "resampled": entity},
+        interval={"metric": yardstick.metric, "low": low, "high": high, "resampled": entity},
         found_signal=bool(np.nanmean(over_chance) > _SIGNAL_ERRORS * np.nanstd(over_chance)),
         not_beaten=[name for name, gain in zip(rivals, gains, strict=True) if not interval(gain)[0] > 0],
     )
@@ -112,15 +118,19 @@ def run_trials(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) ->
 def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarray, held_out: np.ndarray) -> Trial:
     seen, truth = y[training], y[held_out].to_numpy()
     if not is_classifier(estimator):
-        model, mean = clone(estimator).fit(X[training], seen), np.full(len(truth), float(seen.mean()))
-        return Trial(truth.astype(float), model.predict(X[held_out]), mean, model)
+        model = clone(estimator).fit(X[training], seen)
+        yardstick = yardstick_of(model._fitted())
+        found, mean = yardstick.forecast(model, X[held_out]), yardstick.outcomes(seen.to_numpy(float)).mean()
+        return Trial(
+            truth.astype(float), found.predicted, np.full(len(truth), mean), model, None, found.curves, yardstick
+        )
     classes = sorted_classes(y)
     prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
     shares, model = prior.copy(), None
     if seen.nunique() > 1:  # with one class to learn from, the prior is the model
         model = _copy_for(estimator, set(classes.tolist()) - set(seen)).fit(X[training], seen)
         shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
-    return Trial(np.searchsorted(classes, truth), shares, prior, model)
+    return Trial(np.searchsorted(classes, truth), shares, prior, model, yardstick=Classes())
 
 
 def with_threshold(trials: list[Trial], estimator: Any) -> list[Trial]:
@@ -145,9 +155,5 @@ def sorted_classes(y: pd.Series) -> np.ndarray:
 
 
 def score_trials(method: str, trials: list[Trial]) -> Assessment:
-    def measure(truth: np.ndarray, predicted: np.ndarray, decided: np.ndarray | None = None) -> dict[str, float]:
-        return class_metrics(truth, predicted, decided) if predicted.ndim == 2 else number_metrics(truth, predicted)
-
-    scores = [measure(trial.truth, trial.predicted, trial.decided) for trial in trials]
-    baselines = [measure(trial.truth, trial.baseline) for trial in trials]
+    scores, baselines = [trial.scores() for trial in trials], [trial.rival(trial.baseline).scores() for trial in trials]
     return Assessment(method, pd.DataFrame(scores).mean().to_dict(), pd.DataFrame(baselines).mean().to_dict(), scores)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 _LEVELS = 256  # of the waits; with more, near ones count as equal
+_N_STEPS, _N_GROUPS, _IN_A_GROUP = 20, 8, 100
 
 
 def concordance(truth: np.ndarray, rates: np.ndarray) -> Callable[[np.ndarray], float]:
@@ -29,9 +30,30 @@ def _levels(values: np.ndarray) -> np.ndarray:
     return codes if len(distinct) <= _LEVELS else ((counts.cumsum() - counts) * _LEVELS // len(values))[codes]
 
 
-def share_within(truth: np.ndarray, wait: float) -> float:
-    """Kaplan and Meier's estimate of those whose wait is shorter. It is NaN if no one was watched for so long."""
+def steps(horizon: float) -> np.ndarray:
+    return np.linspace(0, horizon, _N_STEPS + 1)[1:]
+
+
+def calibration(truth: np.ndarray, curves: np.ndarray, horizon: float) -> tuple[float, np.ndarray, np.ndarray]:
+    """A wait for which most were watched; and by example, its group's share that was over by then, and mean chance.
+
+    `curves` has each example's chance at each of the `steps`.
+    """
+    watched = np.median(-truth[truth < 0]) if (truth < 0).any() else horizon
+    wait = min(float(watched), horizon)
+    place = np.clip(wait / horizon * _N_STEPS, 0, _N_STEPS - 1e-9)
+    before, after = np.column_stack([np.zeros(len(curves)), curves])[:, int(place) : int(place) + 2].T
+    chances = before + (after - before) * (place % 1)
+    happened, expected = np.empty((2, len(truth)))
+    for group in np.array_split(
+        np.argsort(chances, kind="stable"), int(np.clip(len(truth) // _IN_A_GROUP, 1, _N_GROUPS))
+    ):
+        happened[group], expected[group] = _share_within(truth[group], wait), chances[group].mean()
+    return wait, happened, expected
+
+
+def _share_within(truth: np.ndarray, wait: float) -> float:
+    """Kaplan and Meier's estimate."""
     watched = np.sort(np.where(truth >= 0, truth, np.nextafter(-truth, 0)))
     times, n_events = np.unique(truth[(truth >= 0) & (truth < wait)], return_counts=True)
-    left = np.prod(1 - n_events / (len(watched) - np.searchsorted(watched, times)))
-    return float(1 - left) if not left or np.abs(truth).max(initial=0) >= wait else np.nan
+    return float(1 - np.prod(1 - n_events / (len(watched) - np.searchsorted(watched, times))))

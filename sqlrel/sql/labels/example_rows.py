@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import example_scope
-from sqlrel.sql.labels import lists, questions
+from sqlrel.sql.labels import lists, questions, waits
 from sqlrel.sql.labels.target import parse_target
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
@@ -55,7 +55,10 @@ def define_candidates(
     if (passes := questions.passes_filter(scope)) is not None:
         faults[Standing.FILTERED_OUT] = nodes.negate(nodes.coalesce(passes.node, False))
     label = nodes.literal(0)
-    if is_labelled and problem.question.computes_label:
+    if is_labelled and waits.is_wait(problem):
+        label = waits.label(scope, None if covered_until is None else constant(statement, covered_until))
+        faults[Standing.UNSETTLED] = nodes.is_null(label)
+    elif is_labelled and problem.question.computes_label:
         label = lists.label(scope) if lists.is_ranking(problem) else questions.label(scope).node
         if not problem.question.entity and covered_until is not None and horizon:
             ends = statement.clock.shifted(scope.cutoff(), horizon)

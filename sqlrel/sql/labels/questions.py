@@ -63,7 +63,7 @@ def inspect_label(problem: Problem) -> tuple[Type, bool]:
 def is_quantity(problem: Problem) -> bool:
     """Whether the target is a count, a sum or the like, however few values it has."""
     target = target_of(problem)
-    adds_up = any(each.function in ("count", "sum", "avg") for each in target.summaries)
+    adds_up = any(each.function in ("count", "sum", "avg", "median") for each in target.summaries)
     return adds_up and inspect_label(problem)[0].is_number and not target.tree.find(exp.Predicate)
 
 

@@ -21,6 +21,7 @@ FIELD, SUMMARY, CUTOFF = "field", "summary", "cutoff"
 _FUNCTIONS: dict[type, str] = {exp.Count: "count", exp.Sum: "sum", exp.Avg: "avg", exp.Min: "min", exp.Max: "max"}
 LIST = "list"
 _FUNCTIONS[exp.ArrayAgg] = LIST
+OF_TARGETS: dict[type, str] = {exp.First: "first", exp.Last: "last", exp.Median: "median", exp.Mode: "mode"}
 _MAX_TIES = 5
 
 
@@ -75,6 +76,19 @@ def dated_by(problem: Problem, path: Path) -> list[Path]:
         elif _fans_out(problem, path[:-1]):  # the entity's own time says nothing of when its rows were added
             found += dated_by(problem, path[:-1])
     return found
+
+
+def awaited(problem: Problem, expression: Expression) -> Summary | None:
+    """If the expression is the time from the cutoff to the next of some rows, the `min` of their time."""
+    tree = expression.tree.unnest()
+    sides = [each.unnest() for each in (tree.this, tree.expression)] if isinstance(tree, exp.Sub) else []
+    if [isinstance(each, exp.Column) and each.table for each in sides] != [SUMMARY, CUTOFF]:
+        return None
+    [summary] = expression.summaries
+    if summary.function not in ("min", "first") or not isinstance(summary.argument, exp.Column):
+        return None
+    times = [Field(end_table(problem, way).time or "", way) for way in dated_by(problem, summary.path)]
+    return summary if any(each in times for each in expression.fields_in(summary.argument)) else None
 
 
 def times_read(problem: Problem, expression: Expression) -> set[tuple[str, str]]:
@@ -140,11 +154,16 @@ class _Resolver:
     def _summary(self, node: Node) -> Summary:
         text = re.sub(r"^array_agg", LIST, node.sql("duckdb", normalize_functions="lower"))
         call, condition = (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
-        function = _FUNCTIONS.get(type(call))
+        function = _FUNCTIONS.get(type(call)) or OF_TARGETS.get(type(call))
+        if type(call) in OF_TARGETS and self._role != TARGET:
+            raise self._error(f"holds {text}, which only a target can. Use count, sum, avg, min or max.")
+        if isinstance(call.this, exp.Order):
+            raise self._error(f"holds {text}. Leave out ORDER BY: first and last go by the rows' time.")
         is_distinct = isinstance(call.this, exp.Distinct)
         arguments = [*(call.this.expressions if is_distinct else [call.this]), *call.expressions]
         if function is None or (is_distinct and function not in ("count", LIST)) or len(arguments) > 1:
-            raise self._error(f"holds {text}. Use count, count(DISTINCT ...), sum, avg, min or max, of one value.")
+            known = "count, count(DISTINCT ...), sum, avg, min, max, first, last, median or mode"
+            raise self._error(f"holds {text}. Use {known}, of one value.")
         [argument] = arguments
         if any(map(has_aggregate, filter(None, (argument, condition)))):
             raise self._error(f"has one aggregate inside another, in {text}. Compute the inner one in a view.")

@@ -18,10 +18,11 @@ from sqlrel.sql.compile.compiler import PathScope
 from sqlrel.sql.compile.scope import Row, Scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, as_number, typed_column
-from sqlrel.sql.labels.references import CUTOFF, FIELD, Expression, Summary, dated_by
+from sqlrel.sql.labels.references import CUTOFF, FIELD, OF_TARGETS, Expression, Summary, awaited, dated_by
 from sqlrel.sql.nodes import Node
 
 _DECIMALS, _ROUNDED_BELOW = 9, 1e6
+_BY_TIME = {"first": exp.Min, "last": exp.Max}
 
 
 class Window(NamedTuple):
@@ -58,8 +59,16 @@ def evaluate(scope: Scope, entity: Row, expression: Expression, timing: Timing) 
         value = expression.fields[int(node.name)]
         return _known(scope, scope.look_up(entity, value.via), value.column, bound(window.end))
 
+    if next_time := awaited(statement.problem, expression):
+        return [_wait(scope, totals[next_time, each], bound(each.now)) for each in timing.windows]
     translators = (Translator(statement.dialect, partial(read, each), statement.unportable) for each in timing.windows)
     return [each.translate(expression.tree) for each in translators]
+
+
+def _wait(scope: Scope, time: Typed, cutoff: Node | None) -> Typed:
+    """In days, or in the unit of a time that is a number."""
+    assert cutoff is not None
+    return Typed(nodes.binary(nodes.literal(0), "-", scope.statement.clock.age(Moment(*time), cutoff)), Type.REAL)
 
 
 def steady(dialect: Dialect, total: Node) -> Node:
@@ -160,10 +169,24 @@ class WindowScope(PathScope):
             tests.append(self._was_visible(window.end))
         if window.start != self._first and window.start is not None:
             tests.append(nodes.negate(self._was_visible(window.start)))
-        return Typed(nodes.when(nodes.all_of(tests), as_number(value)), value.type)
+        taken = as_number(value)
+        if summary.function in OF_TARGETS.values():
+            self.statement.unportable.append(summary.function.upper())
+        if summary.function in _BY_TIME:  # of rows with the same time, the first has the lowest value
+            tests, taken = [*tests, nodes.is_known(taken)], _pair(self._row_time(), taken)
+        return Typed(nodes.when(nodes.all_of(tests), taken), value.type)
+
+    def _row_time(self) -> Node:
+        dialect, rows = (
+            self.statement.dialect,
+            (self._row(way)[1] for way in dated_by(self.statement.problem, self.path)),
+        )
+        times = ((row.raw(row.table.time or ""), row.table.column(row.table.time or "").type) for row in rows)
+        first, *others = (dialect.micros(time, type) if type.is_moment else time for time, type in times)
+        return exp.Coalesce(this=first, expressions=others) if others else first
 
     def join_totals(self, summaries: Sequence[Summary]) -> dict[tuple[Summary, Window], Typed]:
-        statement, subject = self.statement, self.path[-1].target
+        statement, dialect, subject = self.statement, self.statement.dialect, self.path[-1].target
         asked = {f"v{i + 1}": each for i, each in enumerate((s, w) for s in summaries for w in self._timing.windows)}
         values = {name: self.selected(*each) for name, each in asked.items()}
         identity = self.rows[len(self.path) - 1].identity() if repeats_rows(statement.problem, self.path) else []
@@ -172,10 +195,13 @@ class WindowScope(PathScope):
         if identity:  # each row counts once, however many ways lead to it
             once = self.grouped({name: exp.Max(this=node) for name, node in inputs.items()}, identity)
             rows = statement.add(subject, "rows", once, f"Each row of {subject} in the window, once")
-            keys, columns = self.keys(rows), {n: _aggregated(asked[n][0], nodes.column(rows, n)) for n in inputs}
+            keys, columns = (
+                self.keys(rows),
+                {n: _aggregated(dialect, asked[n][0], nodes.column(rows, n)) for n in inputs},
+            )
             query = nodes.select({**keys, **columns}, nodes.relation(rows), group=list(keys.values()))
         else:
-            query = self.grouped({name: _aggregated(asked[name][0], node) for name, node in inputs.items()})
+            query = self.grouped({name: _aggregated(dialect, asked[name][0], node) for name, node in inputs.items()})
         totals = statement.add(subject, "window", query, f"The totals of {subject} in the window")
         self.join_back(totals)
         return {
@@ -184,7 +210,19 @@ class WindowScope(PathScope):
         }
 
 
-def _aggregated(summary: Summary, value: Node) -> Node:
+def _pair(time: Node, value: Node) -> Node:
+    """It sorts by time."""
+    parts = {"time": time, "value": value}
+    return exp.Struct(
+        expressions=[exp.PropertyEQ(this=nodes.name(name), expression=each) for name, each in parts.items()]
+    )
+
+
+def _aggregated(dialect: Dialect, summary: Summary, value: Node) -> Node:
+    if pick := _BY_TIME.get(summary.function):
+        return exp.Dot(this=exp.Paren(this=pick(this=value)), expression=nodes.name("value"))
+    if summary.function in ("median", "mode"):
+        return dialect.median(value) if summary.function == "median" else dialect.mode(value)
     if summary.function == "count":
         return nodes.count_distinct(value) if summary.is_distinct else exp.Count(this=value)
     return nodes.call(summary.function, nodes.double(value) if summary.function in ("sum", "avg") else value)
@@ -193,7 +231,7 @@ def _aggregated(summary: Summary, value: Node) -> Node:
 def _finished(dialect: Dialect, summary: Summary, total: Node, given: Type) -> Typed:
     if summary.function == "count":
         return Typed(nodes.coalesce(total, 0), Type.INTEGER)
-    if summary.function in ("sum", "avg"):
+    if summary.function in ("sum", "avg", "median"):
         total = steady(dialect, total)
         return Typed(nodes.coalesce(total, 0) if summary.function == "sum" else total, Type.REAL)
     return Typed(nodes.binary(total, "=", nodes.literal(1)) if given is Type.BOOLEAN else total, given)

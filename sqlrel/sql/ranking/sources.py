@@ -165,7 +165,10 @@ def _members(steps: Steps, group: Field) -> str:
     with steps.of_items(catalogue) as scope:
         value = read_field(scope, questions.entity_row(scope), group)
     links = steps.problem.schema.links_from(items.table.name)
-    is_tree = any((each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,)) for each in links)
+    is_tree = any(
+        (each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,))
+        for each in links
+    )
     if is_tree and not group.via and items.table.column(group.column).type is items.column.type:
         value = exp.Coalesce(this=value, expressions=[column(catalogue, ITEM)])  # a root belongs with its children
     weight = nodes.total([column(catalogue, SCORE), column(catalogue, NEWNESS), ONE])
