@@ -112,7 +112,7 @@ def _curves(values: np.ndarray, targets: np.ndarray) -> Iterator[Callable[[np.nd
 
 def _error(truth: np.ndarray, predicted: np.ndarray) -> float:
     """By the metric that a model is judged by."""
-    if truth.shape[1] == 1:
+    if not np.isin(truth, (0, 1)).all():
         return float(np.abs(truth - predicted).mean())
     ranks, is_mixed = rankdata(predicted, axis=0), np.ptp(truth, axis=0) > 0
     leads = (ranks * truth).sum(axis=0) / truth.sum(axis=0).clip(1) - (len(truth) + 1) / 2

@@ -147,5 +147,5 @@ def test_a_wait_and_a_range_go_through_every_command(asked, metric, columns, sai
     assert said in (tmp_path / "learned.html").read_text("utf-8") and said in (tmp_path / "report.html").read_text(
         "utf-8"
     )
-    assert metric in run("monitor m.json now") and metric in run("retrain m.json now --out n.json")
+    assert metric in run("monitor m.json now --as-of 2024-02-24") and metric in run("retrain m.json now --out n.json")
     assert "rule" in run("summarize m.json then --no-score", status=2 * (metric == "concordance")).lower()
