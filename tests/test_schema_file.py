@@ -88,11 +88,16 @@ def test_a_link_replaces_the_declared_one_on_its_columns_and_names_take_any_case
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_files_as_editors_save_them(read, encoding, line_end):
     text = '[task]\ntable = "café"\ncutoff = false\n'.replace("\n", line_end)
     assert read(text.encode(encoding)).task == TaskSettings(table="café", cutoff=False)
+
+
+def test_a_file_in_a_code_page_is_refused(read):
+    with pytest.raises(SqlrelError, match="Save it as UTF-8"):
+        read('[task]\ntable = "Łódź"\n'.encode("cp1250"))
 
 
 @pytest.mark.parametrize(

@@ -37,11 +37,12 @@ def inspect(
 
     with working() as warned:
         db = connect(source, schema, threads=threads, memory_limit=memory_limit)
+        discovery = db._discovery
         with db._engine.session() as session:
-            shown = overview(session, db._discovery)
-            findings = [*audit_database(session, db.schema, db._settings), *unused_files(db._unread)]
+            shown = overview(session, discovery)
+            findings = [*audit_database(session, discovery.schema, db._settings), *unused_files(db._unread)]
     if write:
-        write_text(write, draft_schema_file(db._discovery, db._settings))
+        write_text(write, draft_schema_file(discovery, db._settings))
     if as_json:
         warned += map(str, findings)
         warned.findings += findings

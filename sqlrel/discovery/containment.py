@@ -103,10 +103,11 @@ class Probes:
     ) -> dict[Place, Containment]:
         """Text meets text as text, and any other pair as numbers, as when a link is followed."""
         key, type_ = nodes.column("t", name), parent.column(name).type
-        as_numbers = _is_among(_probed("number"), as_number(self._dialect, key, type_), self._profile.whole(parent))
+        as_numbers = is_among(_probed("number"), as_number(self._dialect, key, type_), self._profile.whole(parent))
         conditions: list[nodes.Node | None] = [as_numbers]
         if type_ is Type.TEXT:
-            as_texts = _is_among(_probed("text"), as_text(key), self._profile.whole(parent))
+            spelled = as_text if parent.column(name).is_padded else folded
+            as_texts = is_among(spelled(_probed("text")), spelled(key), self._profile.whole(parent))
             conditions = [
                 nodes.all_of([nodes.negate(_probed("is_text")), as_numbers]),
                 nodes.all_of([_probed("is_text"), as_texts]),
@@ -114,7 +115,7 @@ class Probes:
             if parent.column(name).is_padded:
                 value, unpadded = (nodes.call("rtrim", each) for each in (_probed("text"), as_text(key)))
                 conditions[1] = nodes.all_of([nodes.negate(_probed("is_padded")), conditions[1]])
-                as_padded = _is_among(value, unpadded, self._profile.whole(parent))
+                as_padded = is_among(value, unpadded, self._profile.whole(parent))
                 conditions.append(nodes.all_of([_probed("is_padded"), as_padded]))
         measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
         numbers = [nodes.literal(self._numbers[place]) for place in named]
@@ -131,9 +132,7 @@ class Probes:
     def n_found_shifted(self, place: Place, step: float, parent: Table, name: str) -> int:
         """A control: how many of the column's numbers are still found once each is moved by a step."""
         key = as_number(self._dialect, nodes.column("t", name), parent.column(name).type)
-        is_found = _is_among(
-            nodes.binary(_probed("number"), "+", nodes.literal(step)), key, self._profile.whole(parent)
-        )
+        is_found = is_among(nodes.binary(_probed("number"), "+", nodes.literal(step)), key, self._profile.whole(parent))
         is_drawn = nodes.binary(_probed("place"), "=", nodes.literal(self._numbers[place]))
         query = self._by_column({"n": nodes.count_rows()}, nodes.all_of([is_drawn, is_found]))
         return sum(n for _, n in self._profile.rows(parent, query))
@@ -148,7 +147,12 @@ def _n_placeholders() -> nodes.Node:
     return nodes.call("count", nodes.when(is_placeholder, nodes.literal(1)))
 
 
-def _is_among(value: nodes.Node, key: nodes.Node, rows: exp.Table) -> nodes.Node:
+def folded(text: nodes.Node) -> nodes.Node:
+    """In lower case and without final spaces, as many collations compare it."""
+    return exp.Lower(this=exp.Trim(this=as_text(text), position="TRAILING"))
+
+
+def is_among(value: nodes.Node, key: nodes.Node, rows: exp.Table) -> nodes.Node:
     return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, rows)))
 
 

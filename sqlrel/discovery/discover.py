@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+from sqlrel.discovery.appended import guess_appended_versions
 from sqlrel.discovery.composite_links import guess_composite_links
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.entities import adopt, guess_implied_entities, guess_versions
 from sqlrel.discovery.keys import guess_keys
-from sqlrel.discovery.kinds import guess_kinds
+from sqlrel.discovery.kinds import guess_kinds, guess_serials
 from sqlrel.discovery.links import guess_links
+from sqlrel.discovery.placeholders import without_placeholder_ids
+from sqlrel.discovery.spellings import fold_links
 from sqlrel.discovery.stored_times import guess_units
-from sqlrel.discovery.survey import Survey
+from sqlrel.discovery.survey import Survey, is_view
+from sqlrel.discovery.tenants import guess_tenants
 from sqlrel.discovery.times import guess_times
 from sqlrel.discovery.views import inherit_in_views
 from sqlrel.engines.base import Session
@@ -39,12 +43,31 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     guess_composite_links(survey, database_has_links)
     guess_units(survey)
     guess_versions(survey)
+    guess_appended_versions(survey, passed_over=guess_tenants(survey))
     guess_implied_entities(survey, database_has_links)
     guess_times(survey)
     guess_kinds(survey)
     view_links = inherit_in_views(survey)
     survey.profile.drop_temporary_tables()
     return Discovery(survey.schema, _decisions(survey), tuple(sorted(survey.ambiguities)), view_links)
+
+
+def examine_identifiers(session: Session, discovery: Discovery, settings: SchemaFile) -> Discovery:
+    """Finds placeholders, row numbers and links that are spelled loosely.
+
+    No declaration rules these out, so this reads every table. It is a step of its own, which scoring does not need.
+    """
+    survey = Survey(session, discovery.schema, settings)
+    survey.guessed += [found for found in discovery.decisions if found.guessed]
+    links = [link for link in discovery.schema.links if not is_view(survey.tables[link.table])]
+    guess_serials(survey)
+    schema, notes = without_placeholder_ids(survey.profile, survey.schema, settings, links)
+    adopt(survey, schema)
+    fold_links(survey)
+    inherit_in_views(survey)
+    survey.profile.drop_temporary_tables()
+    ambiguities = tuple(sorted({*discovery.ambiguities, *survey.ambiguities, *notes}))
+    return Discovery(survey.schema, _decisions(survey), ambiguities, discovery.view_links)
 
 
 def _is_in_file(survey: Survey, link: Link) -> bool:

@@ -60,6 +60,12 @@ def _list_of(table: Table, decision: Decision) -> str:
 
 def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Decision]) -> TableSettings:
     settings = replace(given, key=table.key)
+    derived = {
+        c.name: str(c.computed.constants[0]) for c in table.columns if c.computed and c.computed.rule is Rule.SQL
+    }
+    stated = {name.casefold() for name in given.derived}
+    added = {name: text for name, text in derived.items() if name.casefold() not in stated}
+    settings = replace(settings, derived={**given.derived, **added})
     how = table.column(table.time).computed if table.time else None
     if versions := table.versions:
         settings = replace(settings, versions_of=versions.of, valid_from=table.time, valid_to=versions.until)

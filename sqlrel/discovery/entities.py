@@ -30,10 +30,14 @@ def guess_versions(survey: Survey) -> None:
     for table in survey.examined():
         if not (table.versions or table.static or is_view(table)):
             table = survey.tables[table.name] = next(_as_versions(survey, table), table)
-        if table.versions and not table.versions.of[1:]:
-            [name] = table.versions.of
-            for child, column in _referring(survey, table, name):
-                _link_to_versions(survey, child, column, table, name)
+        link_to_versions(survey, table)
+
+
+def link_to_versions(survey: Survey, table: Table) -> None:
+    if table.versions and not table.versions.of[1:]:
+        [name] = table.versions.of
+        for child, column in referring(survey, table, name):
+            _link_to_versions(survey, child, column, table, name)
 
 
 def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
@@ -43,7 +47,7 @@ def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
     for column in table.columns if times[1:] else ():
         if column.name in linked or table.key == (column.name,) or not _identifies(survey, table, column):
             continue
-        if not survey.names.is_own(table.name, column.name) and not _referring(survey, table, column.name):
+        if not survey.names.is_own(table.name, column.name) and not referring(survey, table, column.name):
             continue
         for start, end in permutations(times, 2) if survey.profile.n_unique(table, (column.name,)) is None else ():
             if table.time in (None, start.name) and start.unit is end.unit:
@@ -78,12 +82,13 @@ def _successions(survey: Survey, table: Table, thing: Column, start: Column, end
     return n, n_meeting
 
 
-def _referring(survey: Survey, table: Table, name: str) -> list[tuple[Table, Column]]:
+def referring(survey: Survey, table: Table, name: str) -> list[tuple[Table, Column]]:
     """Other tables' columns that are named as this one, or for a bare id after its table, and lead nowhere else."""
     guessed = {(found.table, found.columns) for found in survey.guessed if found.topic is Topic.LINK}
     taken = {
         (link.table, *link.columns)
-        for link in survey.schema.links
+        for links in survey.links.values()
+        for link in links
         if link.to != table.name or (link.table, link.columns) not in guessed
     }
 
@@ -91,7 +96,11 @@ def _referring(survey: Survey, table: Table, name: str) -> list[tuple[Table, Col
         if survey.name(table, name).stem:
             return column.name.casefold() == name.casefold()
         is_surrogate = (column.name.casefold(),) == tuple(map(str.casefold, table.key))
-        return not is_surrogate and table.name in survey.names.other_tables_named_by(child.name, column.name)
+        own = survey.name(child, column.name)
+        inflecting = survey.names.tables_inflecting(own.noun) if own.marker else []
+        return not is_surrogate and table.name in (
+            survey.names.other_tables_named_by(child.name, column.name) or inflecting
+        )
 
     return [
         (child, column)
@@ -108,6 +117,7 @@ def _link_to_versions(survey: Survey, child: Table, column: Column, table: Table
         place = (child.name, Topic.LINK, (column.name,))
         survey.links[child.name] = [link for link in survey.links[child.name] if link.columns != (column.name,)]
         survey.guessed[:] = [found for found in survey.guessed if (found.table, found.topic, found.columns) != place]
+        survey.settle(child.name, column.name)
         evidence = f"reaches the version in force; {n_shared:,} of its {n:,} values are there"
         survey.guess_link(Link(child.name, (column.name,), table.name, (name,)), evidence)
 

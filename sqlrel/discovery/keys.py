@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
+from sqlrel.discovery.decisions import Topic
 from sqlrel.discovery.markers import learn_marker
 from sqlrel.discovery.names import YEARS, Marker, word_set
 from sqlrel.discovery.survey import Survey, is_view
@@ -14,6 +15,7 @@ _SEQUENCES = word_set(
 )
 _MAX_KEY_PARTS = 3
 _MAX_CANDIDATE_PARTS = 5
+_MAX_IDENTIFIERS = 2
 _MIN_NUMBERED_ROWS = 20
 _MIN_EXPECTED_REPEATS = 3
 
@@ -65,6 +67,41 @@ def find_alternates(survey: Survey) -> None:
             n_known = survey.profile.n_unique(table, (column.name,))
             if n_known and 2 * n_known >= survey.profile.n_rows(table):
                 survey.alternates[table.name] = column.name
+
+
+def is_named_for_table(survey: Survey, table: Table, column: Column) -> bool:
+    name = survey.name(table, column.name)
+    is_own = name.marker is not Marker.NONE and survey.names.is_own(table.name, column.name)
+    return is_own or table.name in survey.names.tables_inflecting(name.noun)
+
+
+def possible_identifiers(survey: Survey, table: Table) -> list[Column]:
+    """The columns that may say what a row is about, although they are not its key and lead to no other table."""
+    own_key = table.column(table.key[0]) if len(table.key) == 1 else None
+    has_own_key = own_key is not None and is_named_for_table(survey, table, own_key)
+    if own_key and has_own_key and survey.name(table, own_key.name).stem:
+        return []
+    links = [link for link in survey.links[table.name] if link.to != table.name]
+    n_links = Counter(link.to for link in links)
+    guessed = {found.columns for found in survey.guessed if found.table == table.name and found.topic is Topic.LINK}
+    # A bare id that was taken for a second link to one table lies among its keys by chance.
+    linked = {
+        link.columns[0]
+        for link in links
+        if not link.columns[1:]
+        and (link.columns not in guessed or n_links[link.to] == 1 or survey.name(table, link.columns[0]).stem)
+    }
+    columns = [
+        column
+        for column in key_columns(survey, table)
+        if column != own_key
+        and column.name not in linked
+        and not column.unit
+        and may_identify(survey, table, column)
+        and not survey.names.other_tables_named_by(table.name, column.name)
+    ]
+    named = [column for column in columns if is_named_for_table(survey, table, column)]
+    return named[:_MAX_IDENTIFIERS] or ([] if has_own_key else columns[:_MAX_IDENTIFIERS])
 
 
 def _is_spoiled_key(survey: Survey, table: Table, column: str) -> bool:

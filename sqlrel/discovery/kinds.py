@@ -7,6 +7,7 @@ import numpy as np
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, Name, word_set
 from sqlrel.discovery.profile import Variety
+from sqlrel.discovery.serials import serials
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.digit_codes import SHORTEST_CODE, are_codes
 from sqlrel.schema.tables import Column, Kind, Table, Type
@@ -32,17 +33,12 @@ _Guess = tuple[str, str]  # what the column is, and the evidence
 
 def guess_kinds(survey: Survey) -> None:
     links = survey.schema.links
-    joined = {(link.table, name) for link in links for name in link.columns}
-    joined |= {(link.to, name) for link in links for name in link.to_columns}
+    joined = _joined(survey)
     referenced = {link.to for link in links}
     guessed = {(found.table, found.columns) for found in survey.guessed if found.topic is Topic.LINK}
     parents = {(link.table, *link.columns): link.to for link in links if (link.table, link.columns) in guessed}
     for table in survey.examined():
-        columns = [
-            column
-            for column in table.columns
-            if column.kind is None and table.key != (column.name,) and column.name != table.time
-        ]
+        columns = _unsettled(table)
         suspects = [c for c in columns if (table.name, c.name) not in joined and _is_suspect(survey, table, c)]
         varieties = survey.profile.varieties(
             table, [c for c in suspects if not _is_code(survey.name(table, c.name), c)]
@@ -64,6 +60,23 @@ def guess_kinds(survey: Survey) -> None:
         _guess_digit_codes(survey, table, [c for c in columns if (table.name, c.name) not in joined])
 
 
+def guess_serials(survey: Survey) -> None:
+    joined = _joined(survey)
+    for table in (each for each in survey.examined() if not each.implied_by):
+        columns = [c for c in _unsettled(table) if (table.name, c.name) not in joined]
+        for column, evidence in serials(survey, table, columns):
+            _note(survey, table, column, ("identifier", evidence))
+
+
+def _joined(survey: Survey) -> set[tuple[str, str]]:
+    ends = (end for link in survey.schema.links for end in ((link.table, link.columns), (link.to, link.to_columns)))
+    return {(table, name) for table, names in ends for name in names}
+
+
+def _unsettled(table: Table) -> list[Column]:
+    return [c for c in table.columns if c.kind is None and table.key != (c.name,) and c.name != table.time]
+
+
 def _note(survey: Survey, table: Table, column: Column, guess: _Guess) -> None:
     survey.tables[table.name] = survey.tables[table.name].with_column(replace(column, kind=_KINDS[guess[0]]))
     survey.guessed.append(Decision(table.name, Topic.KIND, (column.name,), True, guess[1], guess[0]))
@@ -82,16 +95,11 @@ def _guess_digit_codes(survey: Survey, table: Table, columns: list[Column]) -> N
 
 def _may_be_digit_codes(survey: Survey, table: Table, column: Column) -> bool:
     is_settled = survey.tables[table.name].column(column.name).kind is not None or column.unit
-    if is_settled or not column.type.is_number or _is_described(survey, table):
+    if is_settled or not column.type.is_number or survey.is_described(table):
         return False
     # A table that declares its key and links is not scanned only to check its amounts.
     is_declared = survey.given.table(table.name).key and table.name in survey.declares_links
     return not (is_declared and survey.name(table, column.name).is_measure)
-
-
-def _is_described(survey: Survey, table: Table) -> bool:
-    settings = survey.settings(table)
-    return settings.key is not None and settings.links is not None
 
 
 def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:
@@ -99,7 +107,7 @@ def _is_suspect(survey: Survey, table: Table, column: Column) -> bool:
     name = survey.name(table, column.name)
     if column.type.is_number and name.marker is Marker.ID:
         return True
-    if _is_described(survey, table):
+    if survey.is_described(table):
         return False
     if column.type is Type.TEXT:
         is_hinted = name.marker is Marker.ID or not (_CONTACTS | _PROSE).isdisjoint(name.words[-2:])

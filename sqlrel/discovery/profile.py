@@ -1,9 +1,10 @@
-"""The questions that discovery asks of the data. Each runs only when asked, and ignores the order of rows."""
+"""The questions that discovery asks of the data. Each runs only when asked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sqlglot import exp
 
 from sqlrel.engines.base import Session
@@ -135,6 +136,9 @@ class Profile:
         [(n, n_distinct)] = self.rows(table, nodes.select(counts, self.whole(table), where=known))
         return n if n == n_distinct else None
 
+    def are_unique(self, table: Table, values: list[nodes.Node]) -> bool:
+        return self._n_unique(table, values, None) is not None
+
     def identifies_rows(self, table: Table, names: tuple[str, ...]) -> bool:
         return self.n_unique(table, names) == self.n_rows(table)
 
@@ -163,6 +167,19 @@ class Profile:
             {"v": nodes.column("d", "v")}, different.subquery(nodes.name("d")), order=order, limit=most
         )
         return [value for (value,) in self.rows(table, query)]
+
+    def first_numbers(
+        self, table: Table, columns: Sequence[Column], n_rows: int, order: Sequence[str] = ()
+    ) -> list[np.ndarray]:
+        """Each column's finite values in the first rows: by these columns, or else as they are stored."""
+        if not columns:
+            return []
+        values = nodes.columns_of("t", (column.name for column in columns))
+        source = table_rows(self.dialect, table, "t", [*values, *order])
+        by = [nodes.ordered(nodes.column("t", name)) for name in order]
+        rows = self.session.fetch(nodes.select(values, source, order=by, limit=n_rows), _context(table))
+        numbers = (each.cast("float64", safe=False).to_numpy() for each in rows.columns)
+        return [each[np.isfinite(each)] for each in numbers]
 
     def varieties(self, table: Table, columns: Sequence[Column]) -> dict[str, Variety]:
         if not columns:

@@ -20,6 +20,8 @@ _PARTS = (
     word_set("month mon mm monat mes mês mese mois maand"),
     word_set("day dd dom tag dia día giorno jour dag"),
 )
+_PERIOD_WORDS = _CLOCK_WORDS.union(*_PARTS, YEARS, word_set("t second seconds minute minutes week quarter period"))
+_YEARS = (1700, 2100)
 _EPOCHS = (TimeUnit.SECONDS, TimeUnit.MILLISECONDS, TimeUnit.MICROSECONDS, TimeUnit.NANOSECONDS)
 _PLAUSIBLE = (4e8, 4.2e9)  # 1982 to 2103, in seconds. No two units can put one number there
 _LOWEST = 19_000_101
@@ -69,6 +71,18 @@ def _is_named_as_a_time(survey: Survey, table: Table, column: Column) -> bool:
         *(each.late.column for each in table.columns if each.late),
     )
     return is_cutoff or column.name in stated or not _MOMENT_WORDS.isdisjoint(survey.name(table, column.name).words)
+
+
+def may_count_time(survey: Survey, table: Table, column: Column) -> bool:
+    """Whether its name or the size of its numbers suggests a time, even where no unit was noted."""
+    words = survey.name(table, column.name).words
+    if column.unit or _is_named_as_a_time(survey, table, column) or not _PERIOD_WORDS.isdisjoint(words):
+        return True
+    spread = survey.profile.spread(table, column.name)
+    if spread.low >= _YEARS[0] and spread.high <= _YEARS[1]:
+        return True
+    unit = _unit_of(survey, table, column, share=1)
+    return unit is not None and spread.width * unit.seconds > 86_400
 
 
 def _may_be_a_time(survey: Survey, table: Table, column: Column) -> bool:

@@ -62,6 +62,11 @@ class Survey:
     def settings(self, table: Table) -> TableSettings:
         return self._settings.get(table.name, TableSettings())
 
+    def is_described(self, table: Table) -> bool:
+        """Whether the schema file gives both its key and its links."""
+        settings = self.settings(table)
+        return settings.key is not None and settings.links is not None
+
     def name(self, table: Table, column: str) -> Name:
         return self.names.of(table.name, column)
 
@@ -95,6 +100,10 @@ class Survey:
     def guess_link(self, link: Link, evidence: str) -> None:
         self.links[link.table].append(link)
         self.guessed.append(Decision.of_link(link, True, evidence))
+
+    def settle(self, table: str, column: str) -> None:
+        """Withdraws the doubts about a column that a later guess explains."""
+        self.ambiguities[:] = [each for each in self.ambiguities if not each.message.startswith(f"{table}.{column} ")]
 
     def doubt(self, table: Table, message: str) -> None:
         self.ambiguities.append(Ambiguity(table.name, message))

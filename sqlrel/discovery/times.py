@@ -164,6 +164,15 @@ def _rank(survey: Survey, table: Table, column: Column) -> Rank:
     return Rank.UNKNOWN
 
 
+def likeliest_time(survey: Survey, table: Table, dates: list[Column]) -> Column | None:
+    """Of these dates, the one that best says when a row was made."""
+    return min(
+        dates,
+        key=lambda each: (-_rank(survey, table, each), spread_in_seconds(survey, table, each).low),
+        default=None,
+    )
+
+
 def _options(survey: Survey, table: Table) -> list[_Option]:
     """The columns that could be the time, best first."""
     options = []

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from sqlglot import exp
+
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.tables import (
     Column,
@@ -38,6 +40,35 @@ def with_missing(table: Table, name: str, words: Sequence[Constant]) -> Table:
     column = table.column(name)
     fitting = [each for word in words for each in _as_type(word, column.type)]
     return table.with_column(_filtered(column, Rule.MISSING, *fitting)) if fitting else table
+
+
+def without_rows_of(table: Table, name: str, identifiers: Sequence[Constant]) -> Table:
+    """These identifiers stand for nobody, so the table is read without their rows."""
+    column = table.column(name)
+    if not (fitting := [each for word in identifiers for each in _as_type(word, column.type)]):
+        return table
+    column = _filtered(column, Rule.MISSING, *fitting)
+    assert column.computed
+    marked = replace(column.computed, inputs=(replace(column.computed.inputs[0], kind=Kind.NONE),))
+    return table.with_column(replace(column, computed=marked))
+
+
+def row_filters(table: Table) -> list[Computed]:
+    """What `without_rows_of` has set. The kind of their input tells them from values that merely read as missing."""
+    rules = [column.computed for column in table.columns if column.computed]
+    for how in rules:
+        rules += [each.computed for each in how.inputs if each.computed]
+    return list(dict.fromkeys(how for how in rules if how.rule is Rule.MISSING and how.inputs[0].kind is Kind.NONE))
+
+
+def with_expression(table: Table, wanted: str, type: Type, expression: exp.Expr) -> tuple[Table, str]:
+    """Adds a derived column unless the table has it already, and names it."""
+    inputs = [table.column(name) for name in sorted({each.name for each in expression.find_all(exp.Column)})]
+    how = computed(Rule.SQL, inputs, expression.sql("duckdb"))
+    if known := next((c.name for c in table.columns if c.computed and c.computed.constants == how.constants), None):
+        return table, known
+    added = Column(free_name(wanted, table.column_names), type, computed=how)
+    return replace(table, columns=(*table.columns, added)), added.name
 
 
 def without_placeholders(table: Table, name: str, limit: float) -> Table:

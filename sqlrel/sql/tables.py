@@ -8,7 +8,8 @@ from functools import partial
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.schema.tables import Column, Constant, Origin, Rule, Table, TimeUnit, Type
+from sqlrel.schema.computed import row_filters
+from sqlrel.schema.tables import Column, Computed, Constant, Origin, Rule, Table, TimeUnit, Type
 from sqlrel.sql import nodes, stored_times
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, checked, typed_column
@@ -49,6 +50,14 @@ class TableRows:
         self.source = nodes.stored(table, alias)
         if table.implied_by:
             self.replace(exp.Subquery(this=self._implied()))
+        self._is_somebody = nodes.all_of(map(self._passes, filters := row_filters(table)))
+        if filters:
+            self.column(filters[0].inputs[0].name)
+
+    def _passes(self, how: Computed) -> Node | None:
+        [column] = how.inputs
+        kept = self._read(replace(column, computed=how))
+        return nodes.any_of([nodes.is_known(kept), nodes.is_null(self._read(column))])
 
     def replace(self, relation: Node) -> None:
         """Takes the rows from a relation that has every column already."""
@@ -77,7 +86,8 @@ class TableRows:
         self._columns[name] = node
         self._is_plain &= isinstance(node, exp.Column) and node.name == name
         if not self._is_plain:
-            self.source.set("this", exp.Subquery(this=nodes.select(self._columns, nodes.stored(self._table, _INNER))))
+            rows = nodes.select(self._columns, nodes.stored(self._table, _INNER), where=self._is_somebody)
+            self.source.set("this", exp.Subquery(this=rows))
             self.source.set("db", None)
 
     def _read(self, column: Column) -> Node:

@@ -6,8 +6,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlrel.discovery.discover import discover
+from sqlrel.discovery.asked import examine_entity
+from sqlrel.discovery.decisions import Discovery
+from sqlrel.discovery.discover import discover, examine_identifiers
 from sqlrel.engines import spark
+from sqlrel.engines.base import Session
 from sqlrel.engines.duckdb import Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
@@ -45,11 +48,20 @@ class Database:
     def _adopt(self, source: Source) -> None:
         with source.engine.session() as session:
             merged = merge_tables(source.declared, source.settings, partial(with_derived, session))
-            self._discovery = discover(session, merged, source.settings)
-        self._unread, self._findings = source.unread, source.findings
-        self.schema = self._discovery.schema
+            self._guesses = discover(session, merged, source.settings)
+        self._unread, self._findings, self._applied_settings = source.unread, source.findings, source.settings
+        self.schema = self._guesses.schema
+        self._examined: Discovery | None = None
         self._engine, self._file, self._address = source.engine, source.file, source.address
         self._checked: _Checked | None = None
+
+    @property
+    def _discovery(self) -> Discovery:
+        """What a new task starts from. A model brings its own schema, so scoring never waits for this."""
+        if self._examined is None:
+            with self._engine.session() as session:
+                self._examined = examine_identifiers(session, self._guesses, self._applied_settings)
+        return self._examined
 
     def _include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
@@ -87,8 +99,15 @@ class Database:
             checked = self._checked = _Checked(version, {}, {})
         if schema not in checked.schemas:
             with self._engine.session() as session:
-                checked.schemas[schema] = check_keys(session, schema, checked.counts)
+                checked.schemas[schema] = check_keys(session, self._with_asked_entity(session, schema), checked.counts)
         return checked.schemas[schema]
+
+    def _with_asked_entity(self, session: Session, schema: Schema) -> Schema:
+        """Discovery has not seen an entity that only a question names. A model's own is no longer static."""
+        for table in schema.tables:
+            if table.implied_by and table.static and table.name not in self.schema.table_names:
+                return examine_entity(session, schema, self._settings, table.name)
+        return schema
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Database":
         return self
@@ -103,10 +122,11 @@ class Database:
                 'it under joblib.parallel_config("threading"). To keep a model, use model.save().'
             )
         # What is kept is listed, so that the address and its password can never slip in.
-        kept = ("schema", "_discovery", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
+        kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
+        found = {name: getattr(self, name) for name in (*kept, "_guesses", "_examined", "_applied_settings")}
         stored = self.schema.keeping({table.name for table in self.schema.tables if not table.implied_by})
         file = self._file or self._snapshots.take(self._engine, stored)
-        return {"_file": file, **{name: getattr(self, name) for name in kept}}
+        return {"_file": file, **found}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         file: Path = state["_file"]

@@ -10,7 +10,6 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from sqlrel import files
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from tests.sources.tabular import Stored, read_csv, read_tables
 
@@ -29,7 +28,7 @@ SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
-    "windows": CLEAN.encode("cp1252"),
+    "utf-16 without its mark": CLEAN.encode("utf-16-le"),
     "separate accents": CLEAN.replace("ë", "e\u0308"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -126,15 +125,26 @@ def test_an_empty_table_keeps_its_columns_and_its_time(tmp_path):
 
 def test_a_file_larger_than_every_sample_and_block(tmp_path, monkeypatch):
     monkeypatch.setattr("sqlrel.sources.tabular.text._BLOCK_CHARACTERS", 1000)
-    monkeypatch.setattr(files, "_SAMPLE_BYTES", 1001)
     text = "a,b\n" + "".join(f'{i},"é\n€"\n \n' for i in range(3000))
     for encoding in ("utf-8", "utf-16", "cp1252"):
-        assert read_csv(tmp_path, text.encode(encoding)).rows == [(i, "é\n€") for i in range(3000)]
+        options = {"encoding": encoding} if encoding == "cp1252" else {}
+        assert read_csv(tmp_path, text.encode(encoding), **options).rows == [(i, "é\n€") for i in range(3000)]
 
 
 @pytest.mark.parametrize("value", ["°C", "€", "\u0627", "\x07±2", "coding: cp1252 é"])
 def test_utf_8_wins_over_a_code_page_that_also_decodes_it(tmp_path, value):
     assert read_csv(tmp_path, f"id\tn\n1\t{value}\n2\t{value}\n").column("n") == [value] * 2
+
+
+@pytest.mark.parametrize("n_plain_rows", [0, 5000])
+@pytest.mark.parametrize(
+    ("encoding", "city"), [("cp1252", "Köln"), ("cp1250", "Łódź"), ("cp1251", "Омск"), ("cp932", "東京")]
+)
+def test_a_code_page_is_never_guessed(tmp_path, encoding, city, n_plain_rows):
+    content = ("id,city\n" + "1,Rome\n" * n_plain_rows + f"2,{city}\n").encode(encoding)
+    with pytest.raises(SqlrelError, match=r"t.csv: it is not text in UTF-8.*code page under \[tables.t\].*encoding ="):
+        read_csv(tmp_path, content)
+    assert read_csv(tmp_path, content, encoding=encoding).rows[-1] == (2, city)
 
 
 def test_the_encoding_option(tmp_path):

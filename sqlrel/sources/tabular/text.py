@@ -1,12 +1,14 @@
 """Opens a text file, packed or not, for the readers of delimited text and JSON Lines."""
 
+import codecs
+import io
+import json
 import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +16,6 @@ import pyarrow as pa
 
 from sqlrel import progress
 from sqlrel.errors import SqlrelError
-from sqlrel.files import open_text
 from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
 from sqlrel.sources.tabular.target import Target
 
@@ -49,13 +50,22 @@ def unpacking(origin: object) -> Iterator[None]:
 @contextmanager
 def reading(path: Path, target: Target) -> Iterator[IO[str]]:
     try:
-        with unpacking(target.origin), open_text(partial(_open_bytes, path), target.settings.encoding) as text:
+        with unpacking(target.origin), io.TextIOWrapper(_open_bytes(path), _encoding(path, target)) as text:
             yield text
     except UnicodeError:
         raise target.refusal(
-            f"it is not text in {target.settings.encoding or 'one known encoding'}. Save it as UTF-8, or name its "
-            f'encoding, such as encoding = "cp1252", {target.section}.'
+            f"it is not text in {target.settings.encoding or 'UTF-8 or UTF-16'}. Save it as UTF-8, or name its code "
+            f'page {target.section}: encoding = "cp1252" for Western Europe and the Americas, "cp1250" for Central '
+            'Europe, "cp1251" for Cyrillic, "cp932" for Japanese, and so on.'
         ) from None
+
+
+def _encoding(path: Path, target: Target) -> str:
+    """A file's first bytes show which form of Unicode it is in. Nothing in it shows a code page."""
+    if (stated := target.settings.encoding) and codecs.lookup(stated).name != "utf-8":
+        return stated
+    with _open_bytes(path) as stream:
+        return json.detect_encoding(stream.read(4))
 
 
 def _open_bytes(path: Path) -> IO[bytes]:
