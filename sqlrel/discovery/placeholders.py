@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sqlrel.discovery.decisions import Ambiguity
 from sqlrel.discovery.names import word_set
-from sqlrel.discovery.profile import Profile
+from sqlrel.discovery.profile import Profile, as_text
 from sqlrel.schema.computed import with_missing, without_rows_of
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Column, Constant, Link, Schema, Table, Type
@@ -42,7 +42,7 @@ def without_placeholder_ids(
     for link in (each for each in links if each.table != each.to):  # the root of a tree may well be 0
         for name, to_column in zip(link.columns, link.to_columns, strict=True):
             referring[link.to, to_column].append((link, name))
-    notes, given = [], schema
+    notes, given = list[Ambiguity](), schema
     for (parent, to_column), holders in referring.items():
         if any(_is_settled(file, link.table, name) for link, name in holders):
             continue
@@ -125,14 +125,18 @@ def _commonest(profile: Profile, table: Table, column: Column) -> list[tuple]:
         "n_values": nodes.count_rows(),
         "has_one": exp.Max(this=nodes.indicator(nodes.binary(number, "=", nodes.literal(1)))),
     }
-    columns = {"v": value, "n": n, **{name: nodes.over(total) for name, total in totals.items()}}
+    columns = {
+        "v": as_text(value) if column.type is Type.TEXT else value,
+        "n": n,
+        **{name: nodes.over(total) for name, total in totals.items()},
+    }
     order = [nodes.ordered(n, descending=True), nodes.ordered(value)]
     return profile.rows(table, nodes.select(columns, nodes.subquery(counts, "c"), order=order, limit=_LOOKED_AT))
 
 
 def _plain(value: Constant) -> Constant:
     """A frame holds whole numbers as reals if one is missing."""
-    return value if isinstance(value, str) or value % 1 else int(value)
+    return value if isinstance(value, str) else float(value) if value % 1 else int(value)
 
 
 def _is_zero(value: Constant) -> bool:

@@ -4,6 +4,7 @@ import sqlite3
 import warnings
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from sqlrel import SqlrelWarning
@@ -27,10 +28,8 @@ def asked(connection, table, log="orders", schema=None):
     return sqlrel.Task(db, table=table, target=f"count({log}.*)", horizon="30 days", cutoffs=["2023-06-01"]).examples()
 
 
-def chance_or_not(connection, table="customers"):
-    """The AUC on the training rows, which is .5 if no feature is found."""
-    from sklearn.metrics import roc_auc_score
-
+def held_out_auc(connection, table="customers"):
+    """On every other row, after learning from the rest."""
     db = sqlrel.connect(connection)
     cutoff = "as_of" if "as_of" in db.schema.table(table).column_names else None
     task = sqlrel.Task(db, table=table, target="gone", cutoff=cutoff)
@@ -85,7 +84,7 @@ def test_the_line_that_is_given_keeps_a_placeholder(tmp_path, parent):
     assert len(asked(connection, "customers", schema=tmp_path / "s.toml")[0]) == 121
 
 
-def test_a_dummy_row_is_no_stored_example_and_is_not_scored():
+def test_a_dummy_row_is_no_stored_example():
     connection = with_guests("0", parent="dummy row")
     task = sqlrel.Task(sqlrel.connect(connection), table="customers", target="customer_id % 2 = 0", cutoff=False)
     assert sorted(task.examples()[0]["customer_id"]) == list(range(1, 121))
@@ -178,7 +177,7 @@ def test_an_appended_row_is_known_from_its_change(layout, time):
 
 @pytest.mark.parametrize("layout", [{"loader": LOADER}, {"first": "NULL::TIMESTAMP"}])
 def test_appended_rows_leak_nothing(layout):
-    assert chance_or_not(appended(**layout)) == pytest.approx(0.5, abs=0.1)
+    assert held_out_auc(appended(**layout)) == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize(("parent", "own", "reference"), [("plans", "id", "plan_id"), ("tarife", "id", "tarif_id")])
@@ -208,7 +207,7 @@ def test_the_lines_of_an_order_are_no_versions():
         ('(i * 7) % 600 "Unnamed: 0"', True),
         ("i % 350 column_1", True),
         ("pick(1000000, 1) income", False),
-        ("(i * 7) % 601 standing", False),
+        ("row_number() OVER (ORDER BY hash(i + 9999)) standing", False),
         ("1672531200 + 3600 * i x", False),
         ("strftime(DATE '2020-01-01' + i::INT, '%Y%m%d')::INT x", False),
         ("i AS day", False),
@@ -233,7 +232,7 @@ def test_rows_sorted_by_their_label_leak_nothing():
         "customers": (600, "i - 1 column_1, (i * 7919) % 10007 customer_id, pick(60, 1) age, i > 350 gone"),
         "orders": (1800, "i order_id, ((i + 2) // 3 * 7919) % 10007 customer_id, 3 * i + pick(3, 1) receipt"),
     }
-    assert chance_or_not(database(tables)) == pytest.approx(0.5, abs=0.1)
+    assert held_out_auc(database(tables)) == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize(("collation", "spelling"), [("NOCASE", "upper(code)"), ("RTRIM", "code || '  '")])
