@@ -6,6 +6,7 @@ from sqlrel.discovery.containment import rows_found_in
 from sqlrel.discovery.decisions import Topic
 from sqlrel.discovery.entities import referring
 from sqlrel.discovery.keys import is_named_for_table, may_identify, possible_identifiers
+from sqlrel.discovery.stored_times import is_year
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Column, Link, Table, Type
 
@@ -21,6 +22,8 @@ def guess_tenants(survey: Survey) -> set[str]:
     for parent in (table for table in survey.examined() if not (is_view(table) or table.versions)):
         for thing in possible_identifiers(survey, parent):
             children = [each for each in referring(survey, parent, thing.name) if _is_open(survey, *each)]
+            if not is_named_for_table(survey, parent, thing):
+                children = [each for each in children if _may_number_its_own(survey, each[0], parent, thing)]
             tenants = _tenants(survey, parent, thing) if children else []
             for child, column in children:
                 if link := _link(survey, parent, thing, tenants, child, column):
@@ -42,6 +45,12 @@ def possible_tenant(survey: Survey, table: Table, beside: Column) -> tuple[str, 
 def _is_open(survey: Survey, table: Table, column: Column) -> bool:
     is_linked = any(column.name in link.columns for link in survey.links[table.name])
     return not (is_linked or is_view(table) or table.name in survey.declares_links)
+
+
+def _may_number_its_own(survey: Survey, child: Table, parent: Table, thing: Column) -> bool:
+    """By names alone, which spares a look at tables that only share a year or a reference."""
+    own = {each.name for each in possible_identifiers(survey, child)} - set(parent.column_names)
+    return bool(own) and not is_year(survey, parent, thing.name)
 
 
 def _tenants(survey: Survey, table: Table, thing: Column) -> list[Column]:
