@@ -1,9 +1,8 @@
 """Reading and writing the user's files."""
 
-import codecs
-import io
-import math
+import json
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -22,34 +21,16 @@ from sqlrel.files.outputs import check_replaceable
 
 PathLike = str | os.PathLike[str]
 
-# A table holds too little prose to tell code pages apart, or to rank these by how they read. With next to nothing
-# to score, charset-normalizer goes by a byte-order mark, and then takes the first that decodes the whole sample.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_detect = partial(from_bytes, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False)
-_SAMPLE_BYTES = 1 << 23
-
-
-def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None = None) -> IO[str]:
-    """A stream of text with plain line ends and no byte-order mark. Bytes that are not text raise UnicodeError."""
-    if encoding is None:
-        with open_bytes() as stream:
-            sample = stream.read(_SAMPLE_BYTES)
-        if len(sample) == _SAMPLE_BYTES:
-            sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # whole characters only
-        if (found := _detect(sample, cp_isolation=_ENCODINGS).best()) is None:
-            raise UnicodeError
-        encoding = found.encoding
-    return io.TextIOWrapper(open_bytes(), "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
-
 
 def read_text(path: PathLike, what: str) -> str:
+    """From UTF-8 or UTF-16, with plain line ends."""
     try:
-        with open_text(lambda: Path(path).expanduser().open("rb")) as text:
-            return text.read()
+        content = Path(path).expanduser().read_bytes()
+        return re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise SqlrelError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except UnicodeError:
-        raise SqlrelError(f"The {what} {path} is not text. Check the path, or save the file as UTF-8.") from None
+        raise SqlrelError(f"The {what} {path} is not text in Unicode. Check the path, or save it as UTF-8.") from None
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Reads a schema file into plain settings, without yet comparing them with a database."""
 
-import json
 import math
 import re
 import reprlib
@@ -8,11 +7,10 @@ import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from sqlrel.errors import SqlrelError, suggest
-from sqlrel.files import PathLike
+from sqlrel.files import PathLike, read_text
 from sqlrel.schema.question import SECONDS, read_length
 from sqlrel.schema.tables import Constant, TimeUnit
 
@@ -135,12 +133,7 @@ def read_schema_file(path: PathLike | None) -> SchemaFile:
     if path is None:
         return SchemaFile()
     try:
-        content = Path(path).expanduser().read_bytes()
-        document = tomllib.loads(re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content))))
-    except OSError as error:
-        raise SqlrelError(f"Cannot read the schema file {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise SqlrelError(f"The schema file {path} is not text in Unicode. Save it as UTF-8.") from None
+        document = tomllib.loads(read_text(path, "schema file"))
     except tomllib.TOMLDecodeError as error:
         raise SqlrelError(f'{path} is not valid TOML: {error}. Text needs straight quotes: key = "id".') from None
     except RecursionError:
