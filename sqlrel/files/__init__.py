@@ -6,13 +6,9 @@ import re
 import secrets
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import IO
-
-from charset_normalizer import from_bytes
 
 from sqlrel.errors import SqlrelError
 from sqlrel.files.full_disk import lack_of_room, no_room_for
