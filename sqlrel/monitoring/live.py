@@ -3,10 +3,11 @@
 import pandas as pd
 
 from sqlrel.models.model import Model
+from sqlrel.monitoring.times import first_unseen
 from sqlrel.task.coverage import Time, present
 from sqlrel.task.database import Database
 
-# The most that the data may have ended before the day of the training. With more, it was an archive even then.
+# The most that the data may lag behind the day of the training. With more, it was an archive even then.
 _SERVER_LAG, _FILE_LAG = pd.Timedelta(days=365), pd.Timedelta(days=7)
 
 
@@ -19,6 +20,8 @@ def is_live(db: Database, model: Model, last: Time | None) -> bool:
     """`last` is where its data ends."""
     if not isinstance(last, pd.Timestamp):
         return False
-    if model.training:
-        return pd.Timestamp(model.training.day) - last <= (_SERVER_LAG if is_served(db) else _FILE_LAG)
-    return is_served(db) and present() - last <= _SERVER_LAG
+    day = pd.Timestamp(model.training.day) if model.training else present()
+    if is_served(db):
+        return day - last <= _SERVER_LAG
+    learned_until = first_unseen(model, None)
+    return learned_until is not None and abs(day - learned_until) <= _FILE_LAG

@@ -21,6 +21,7 @@ _QUIET = 0.4  # of the rows just before a sudden lull, or of those expected in a
 _STRAY_SHARE = 0.1  # of all rows, the most that may lie beyond either end
 _N_BLOCKS, _N_NEIGHBOURS, _WEEK = 40, 5, 7
 _LONGER = 1.8  # times a habitual lull
+_ERRORS = 4
 _RARE = 5  # chance gives so long a lull to one table in e ** 5
 _YEAR, _MOVABLE_FEAST, _YEAR_END_CLOSURE, _SHORTEST_OFF_SEASON = 365.25, 30, 18, 90  # in days
 
@@ -152,18 +153,24 @@ class Volume:
         return self
 
     def _is_hole(self, lull: Stretch, thin: float) -> bool:
-        (a, b), n = lull, len(self._rows)
-        if self._is_chance(lull) or self._is_habit(lull, thin):
+        if self._is_chance(lull):
             return False
+        within, around, width = self._contrast(lull)
+        is_sudden = within <= min(2 * thin, _QUIET) * around
+        is_clear = (around - within) ** 2 * width > _ERRORS**2 * (around + within)
+        if not (is_sudden and is_clear and around * (lull[1] - lull[0]) >= _MANY_ROWS):
+            return False
+        return not (self._is_habit(lull, thin) or self._is_seasonal(lull, thin))
+
+    def _contrast(self, lull: Stretch) -> tuple[float, float, int]:
+        """The rows per step just within its edges and just beyond them, and over how many steps that is."""
+        (a, b), n = lull, len(self._rows)
         level = self._rows.sum() / max(n - (min(b, n) - max(a, 0)), 1)
         width = 2 * _WEEK * math.ceil(_MANY_ROWS / level / _WEEK)  # whole weeks, with enough rows to compare
-        around = min(self._rate(a - width, a), self._rate(b, b + width))
-        inside = (self._rows[max(a, 0) : max(b, 0)], self._rows[max(a, 0) : max(b, 0)][::-1])
-        edges = [
-            rows[:width].mean() for rows, has_side in zip(inside, (a > 0, b < n), strict=True) if has_side and len(rows)
-        ]
-        is_sudden = max(edges, default=0) <= _QUIET * around
-        return is_sudden and around * (b - a) >= _MANY_ROWS and not self._is_seasonal(lull)
+        widths, rows = (width, width + 2 * _WEEK), self._rows[max(a, 0) : max(b, 0)]  # the second spans a month's end
+        around = min(min(self._rate(a - each, a), self._rate(b, b + each)) for each in widths)
+        sides = [side for side, is_edge in ((rows, a > 0), (rows[::-1], b < n)) if is_edge and len(side)]
+        return max((side[:each].mean() for side in sides for each in widths), default=0), around, width
 
     @cached_property
     def _spacing(self) -> tuple[float, float]:
@@ -183,24 +190,27 @@ class Volume:
     def _is_habit(self, lull: Stretch, thin: float) -> bool:
         """Whether two other lulls are about as long, as weekends are."""
         lulls = self._empty_lulls if thin <= _THIN_GAP else self._lulls(_QUIET)
-        alike = (1 for a, b in lulls if (b <= lull[0] or a >= lull[1]) and _LONGER * (b - a) > lull[1] - lull[0])
+        others = ((a, b) for a, b in lulls if (b <= lull[0] or a >= lull[1]) and _LONGER * (b - a) > lull[1] - lull[0])
+        alike = (1 for within, around, _ in map(self._contrast, others) if within <= _QUIET * around)
         return next(alike, 0) + next(alike, 0) == 2
 
-    def _is_seasonal(self, lull: Stretch) -> bool:
+    def _is_seasonal(self, lull: Stretch, thin: float) -> bool:
         """Whether another year was quiet at about the same time. Many close for Christmas, so that needs no proof."""
         if not self.is_calendar:
             return False
         (a, b), n, day = lull, len(self._rows), MICROS_PER_DAY / self._step
-        if b - a <= _YEAR_END_CLOSURE * day:
+        if thin == _THIN_GAP and b - a <= _YEAR_END_CLOSURE * day:
             days = pd.to_datetime(np.arange(self._tick(a), self._tick(b), MICROS_PER_DAY).astype("datetime64[us]"))
             if days.strftime("%m-%d").isin(["12-25", "01-01"]).any():
                 return True
         year, slack, length = _YEAR * day, _MOVABLE_FEAST * day, math.ceil((b - a) * 2 / 3)
         if _SHORTEST_OFF_SEASON * day <= b - a < year - slack and b < n and abs(b - year) <= slack / 2:
             return True  # the data itself starts as a season does
-        rows, expected = (np.r_[0, np.cumsum(each)] for each in (self._rows, self._expected))
-        starts = np.arange(max(n - length + 1, 0))
+        rows, starts = np.r_[0, np.cumsum(self._rows)], np.arange(1, max(n - length, 1))
         is_aligned = (starts - a + slack) % year <= 2 * slack + b - a - length
         starts = starts[is_aligned & (abs(starts - a) > year / 2) & ((starts + length <= a) | (starts >= b))]
-        found, due = (each[starts + length] - each[starts] for each in (rows, expected))
-        return bool(((found <= _QUIET * due) & (due >= _MANY_ROWS / 2)).any())
+        ends = starts + length
+        earlier, later = np.maximum(starts - int(year / 2), 0), np.minimum(ends + int(year / 2), n)
+        sides = (rows[starts] - rows[earlier]) / (starts - earlier), (rows[later] - rows[ends]) / (later - ends)
+        due = length * np.minimum(*sides)
+        return bool(((rows[ends] - rows[starts] <= _QUIET * due) & (due >= _MANY_ROWS / 2)).any())
