@@ -21,6 +21,7 @@ _QUIET = 0.4  # of the rows just before a sudden lull, or of those expected in a
 _STRAY_SHARE = 0.1  # of all rows, the most that may lie beyond either end
 _N_BLOCKS, _N_NEIGHBOURS, _WEEK = 40, 5, 7
 _LONGER = 1.8  # times a habitual lull
+_SPARSE = 10  # times the longest pause nearby, where that is over a week
 _ERRORS = 4
 _RARE = 5  # chance gives so long a lull to one table in e ** 5
 _YEAR, _MOVABLE_FEAST, _YEAR_END_CLOSURE, _SHORTEST_OFF_SEASON = 365.25, 30, 18, 90  # in days
@@ -185,6 +186,11 @@ class Volume:
         (share, beat), length = self._spacing, lull[1] - lull[0]
         if beat:
             return length + 1 < _LONGER * beat
+        busy = np.flatnonzero(self._rows)
+        sides = busy[busy < lull[0]][-_N_NEIGHBOURS - 1 :], busy[busy >= lull[1]][: _N_NEIGHBOURS + 1]
+        pause = max(np.diff(side).max(initial=0) for side in sides)
+        if pause > _WEEK and length < _SPARSE * pause:
+            return True  # the rows around it are sparser than the table's
         return (1 - share) ** length * len(self.counts) > math.exp(-_RARE)
 
     def _is_habit(self, lull: Stretch, thin: float) -> bool:
@@ -213,4 +219,5 @@ class Volume:
         earlier, later = np.maximum(starts - int(year / 2), 0), np.minimum(ends + int(year / 2), n)
         sides = (rows[starts] - rows[earlier]) / (starts - earlier), (rows[later] - rows[ends]) / (later - ends)
         due = length * np.minimum(*sides)
-        return bool(((rows[ends] - rows[starts] <= _QUIET * due) & (due >= _MANY_ROWS / 2)).any())
+        found = rows[ends] - rows[starts]
+        return bool(((found <= _QUIET * due) & (due - found > _ERRORS * np.sqrt(due))).any())
