@@ -73,6 +73,11 @@ class Load:
         if due - self._timeline.last_update() <= self._allowed_silence:
             return None
         has_strays = self._extent.n_late and tick_of(self._extent.reach) <= due
+        if has_strays and (n := self._extent.n_late) >= _FEWEST_ROWS:
+            evidence = (
+                f"Table {self._table!r} has {n:,} rows after {self._when(last)}, of about {n_missed:,.0f} expected."
+            )
+            return self._alarm("lost_rows", f"{evidence} If those are bookings, name the present with --as-of.")
         evidence = (
             f"Table {self._table!r} has {'only stray rows' if has_strays else 'no row'} after {self._when(last)}, "
             f"which is {self._length(due - last)} before {self._when(due)}. "
@@ -111,6 +116,8 @@ class Load:
         Growth and seasons move the rows of neighbouring windows little, or have done so before.
         """
         timeline, activity = self._timeline, self._activity
+        if np.isfinite(timeline.last_update()):
+            return None  # rows that are filled in later may also arrive only then
         # The last step may be loaded only in part, so the count ends before it.
         at = np.floor((activity["first"].to_numpy() - timeline.start) / self._grain).astype(int)
         first = max(at[0], -REMEMBERED_STEPS * GRAINS_PER_STEP)
