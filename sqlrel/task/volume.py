@@ -16,7 +16,7 @@ from sqlrel.sql.dialect import MICROS_PER_DAY
 Stretch = tuple[int, int]  # in steps from the first row's, without its end
 
 _MANY_ROWS, _FEWEST_BUSY_STEPS, _MOST_STEPS = 20, 8, 50_000
-_THIN_START, _THIN_GAP, _THIN_END = 0.05, 0.1, 0.25  # shares of the usual rows per step
+_THIN_START, _THIN_GAP, _THIN_END = 0.05, 0.1, 0.2  # shares of the usual rows per step
 _QUIET = 0.4  # of the rows just before a sudden lull, or of those expected in an off-season
 _STRAY_SHARE = 0.1  # of all rows, the most that may lie beyond either end
 _N_BLOCKS, _N_NEIGHBOURS, _WEEK = 40, 5, 7
