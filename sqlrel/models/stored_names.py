@@ -45,7 +45,9 @@ STORED: dict[type, Stored] = {
     Factor: _stored("factor", "level floor divided"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
-    Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
+    Question: _stored(
+        "question", "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted"
+    ),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
     tables.Table: _stored(

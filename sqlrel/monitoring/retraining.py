@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from sqlrel.checks.audit import audit_task
+from sqlrel.checks.audit import audit_task, trusted_columns
 from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.export.queries import makes_predictions
@@ -131,6 +131,8 @@ def _task_today(old: Model, task: Task) -> Task:
 
 def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task:
     """A column that was honest may since have been written back. What was left out before stays out."""
+    trusted = {*problem.question.trusted, *trusted_columns(problem.stored_schema, db._settings)}
+    problem = replace(problem, question=replace(problem.question, trusted=tuple(sorted(trusted))))
     with collecting() as found:
         warn_of_doubtful_rows(db, problem)
         with db._engine.session() as session:
@@ -143,10 +145,14 @@ def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task
 
 
 def _as_settled(file: SchemaFile, problem: Problem) -> SchemaFile:
-    """The model's times are no guesses any more, whether or not its schema file is at hand."""
+    """The model's times are no guesses any more, and its trusted columns stay so, with or without its schema file."""
     given = {name.casefold(): entry for name, entry in file.tables.items()}
     tables = {
-        table.name: replace(given.get(table.name.casefold(), TableSettings()), time=table.time)
+        table.name: replace(
+            given.get(table.name.casefold(), TableSettings()),
+            time=table.time,
+            trusted=tuple(name for owner, name in problem.question.trusted if owner == table.name),
+        )
         for table in problem.stored_schema.tables
     }
     return replace(file, tables=tables)

@@ -89,6 +89,7 @@ class Question:
     cutoffs: tuple[str | float, ...] = ()  # moments in ISO form and UTC, or numbers
     cutoff_expression: str | None = None
     computes_label: bool = False  # the target is worked out from what happens within the horizon
+    trusted: tuple[tuple[str, str], ...] = ()  # the tables and columns that the user has vouched for
 
 
 NO_QUESTION = Question()

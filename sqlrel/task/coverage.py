@@ -195,7 +195,7 @@ def measure_extent(session: Session, problem: Problem, table: Table, name: str) 
     kept = np.flatnonzero((low > _FIRST_TICK) & (high < _LAST_TICK)) if is_calendar else np.arange(len(low))
     if not len(kept):
         return None
-    is_trusted = False
+    is_trusted = (table.name, name) in problem.question.trusted
     kept = kept[_without_far_off(low[kept], high[kept], counts[kept], horizon, is_trusted)]
     is_whole = not fractions[kept].any()
     near = Volume(low[kept], high[kept], counts[kept], max(grain, unit) if is_whole else grain, is_calendar)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
+from sqlrel.checks.audit import trusted_columns
 from sqlrel.checks.newcomers import newcomers_filter
 from sqlrel.discovery.decisions import Discovery, Topic
 from sqlrel.errors import SqlrelError, suggest
@@ -66,6 +67,8 @@ def define(db: Database, given: TaskSettings) -> Problem:
         asked = _of_generated_examples(db, discovery, asked)
     _check_lengths(asked)
     problem = define_problem(asked)
+    trusted = tuple(sorted(trusted_columns(problem.stored_schema, db._settings)))
+    problem = replace(problem, question=replace(problem.question, trusted=trusted))
     check_question(problem)
     if settings.cutoff is None and settings.target and not question.horizon:
         problem = without_dated_rows(problem)

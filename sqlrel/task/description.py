@@ -66,6 +66,7 @@ def left_out(problem: Problem, census: Census) -> str:
         Standing.NOT_YET_THERE: f"where the {row_of(problem.entities.name, problem.naming)} did not exist yet",
         Standing.FILTERED_OUT: "that do not pass the filter",
         Standing.UNSETTLED: "whose horizon runs past the end of the data",
+        Standing.IN_A_GAP: "whose horizon falls into a gap in the data",
         Standing.UNLABELLED: "whose target is NULL",
     }
     dropped = "; ".join(f"{n:,} {reason}" for why, reason in reasons.items() if (n := census.counts.get(why)))

@@ -88,7 +88,7 @@ def _schedule(session: Session, problem: Problem, is_labelled: bool) -> Schedule
 
 def _candidates(statement: Statement, schedule: Schedule | None, is_labelled: bool) -> Candidates:
     cutoffs, end = (schedule.cutoffs, schedule.covered_until) if schedule else ((), None)
-    return define_candidates(statement, cutoffs, end, is_labelled)
+    return define_candidates(statement, cutoffs, end, is_labelled, schedule.spoiled if schedule else ())
 
 
 def _counts(found: Candidates) -> nodes.Node:

@@ -14,7 +14,7 @@ from sqlrel.schema.question import A_MOMENT, SECONDS, Length
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.tables import table_rows
-from sqlrel.task.coverage import Span, Time, measure_span, show_time
+from sqlrel.task.coverage import MISSING_SHARE, Span, Time, measure_span, show_time
 
 # Each cutoff is tried for every entity and against every row, so many of those allow fewer cutoffs.
 FEWEST_CUTOFFS, MOST_CUTOFFS = 12, 1000
@@ -28,6 +28,7 @@ class Schedule:
     cutoffs: tuple[Time, ...] = ()  # none where the examples bring their own
     n_skipped: int = 0  # earlier cutoffs that would have fitted
     n_in_gaps: int = 0  # cutoffs that were left out, as rows are missing within their horizon
+    spoiled: tuple[tuple[Time, Time], ...] = ()  # the same for examples with their own cutoffs: those in between
 
 
 def shifted(time: Time, length: Length) -> Time:
@@ -78,7 +79,7 @@ def plan_schedule(session: Session, problem: Problem) -> Schedule:
     for finding in span.why_it_ends():
         warn(finding)
     if not question.entity:
-        return Schedule(span, end)
+        return Schedule(span, end, spoiled=_spoiled(span, horizon))
     end = end.floor(_round_unit(problem)) if problem.has_calendar else end
     return _without_gaps(_generated(session, problem, span, end), horizon)
 
@@ -105,6 +106,14 @@ def _listed(problem: Problem, span: Span, end: Time, horizon: Length) -> Schedul
             + "".join(f" {each}" for each in span.why_it_ends())
         )
     return Schedule(span, end, cutoffs)
+
+
+def _spoiled(span: Span, horizon: Length) -> tuple[tuple[Time, Time], ...]:
+    margin = pd.Timedelta(seconds=horizon.size * MISSING_SHARE) if horizon.unit else horizon.size * MISSING_SHARE
+    gaps = [gap for gap in span.gaps if gap.end - gap.start > margin]
+    for gap in gaps:
+        warn(gap.extent.finding("data_gap", f"{gap} So examples whose horizon falls into that time have no label."))
+    return tuple((shifted(gap.start, horizon * -1) + margin, gap.end - margin) for gap in gaps)
 
 
 def _without_gaps(schedule: Schedule, horizon: Length) -> Schedule:

@@ -10,6 +10,7 @@ from sqlrel.sql.dialect import MICROS_PER_DAY
 from sqlrel.task.coverage import present
 from sqlrel.task.schedule import end_of_data
 from sqlrel.task.volume import Volume
+from tests.estimators.support import small
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -138,3 +139,28 @@ def test_a_gap_and_a_late_row_are_found_among_them(name, size):
     rows[-250:-180] = 0
     [(start, end)] = volume_of(rows).gaps()
     assert 70 <= (end - start) / MICROS_PER_DAY < 120
+
+
+def test_the_line_in_the_warning_overrules_it_and_the_model_remembers(tmp_path):
+    sale = np.r_[days(20, 0, 200), days(20, 245), 389]
+    with collecting() as found:
+        ask(sale=sale).examples()
+    [fix] = {each.fix for each in found if each.kind in ("data_gap", "early_end")}
+    (schema := tmp_path / "shop.toml").write_text(fix)
+    task = ask(sale=sale, schema=schema)
+    assert outline(task) == (list(range(30, 361, 30)), 390, set())
+    small("ForestClassifier", task, n_estimators=1).fit(*task.examples()).save(file := tmp_path / "model.json")
+    assert outline(sqlrel.retrain(sqlrel.load(file, ask(sale=sale).db)).model.task) == outline(task)
+
+
+def test_a_gap_gives_no_labels_to_examples_with_their_own_cutoffs():
+    when = np.r_[days(20, 0, 200), days(20, 245)]
+    sale = pd.DataFrame(
+        {"sale_id": range(len(when)), "customer_id": when, "made_at": START + pd.to_timedelta(when, "D")}
+    )
+    customer = pd.DataFrame({"customer_id": range(300), "joined_on": pd.date_range(START, periods=300)})
+    task = sqlrel.Task(
+        sqlrel.connect({"customer": customer, "sale": sale}), "customer", CHURN, "joined_on", horizon="30 days"
+    )
+    assert task.examples()[0].customer_id.tolist() == [*range(174), *range(242, 300)]
+    assert "68 whose horizon falls into a gap" in task.describe()

@@ -23,6 +23,7 @@ class Standing(IntEnum):
     FILTERED_OUT = 2
     UNSETTLED = 3
     UNLABELLED = 4
+    IN_A_GAP = 5
 
 
 class Candidates(NamedTuple):
@@ -42,9 +43,16 @@ def constant(statement: Statement, time: datetime | float) -> Node:
 
 
 def define_candidates(
-    statement: Statement, cutoffs: Sequence[datetime | float], covered_until: datetime | float | None, is_labelled: bool
+    statement: Statement,
+    cutoffs: Sequence[datetime | float],
+    covered_until: datetime | float | None,
+    is_labelled: bool,
+    spoiled: Sequence[tuple[datetime | float, datetime | float]] = (),
 ) -> Candidates:
-    """Adds a step with the example table's columns, a label, and the first reason why a row is no example."""
+    """Adds a step with the example table's columns, a label, and the first reason why a row is no example.
+
+    A stored example has no label if its cutoff lies strictly between the two ends of a `spoiled` stretch.
+    """
     problem, table, horizon = statement.problem, statement.problem.examples, statement.problem.question.horizon
     source = statement.add(
         problem.entities.name, "candidates", _all_rows(statement, cutoffs), "Who could be an example"
@@ -61,6 +69,13 @@ def define_candidates(
             ends = statement.clock.shifted(scope.cutoff(), horizon)
             is_settled = nodes.binary(ends, "<=", constant(statement, covered_until))
             faults[Standing.UNSETTLED] = nodes.negate(nodes.coalesce(is_settled, False))
+            faults[Standing.IN_A_GAP] = nodes.any_of(
+                nodes.all_of(
+                    nodes.binary(scope.cutoff(), sign, constant(statement, end))
+                    for sign, end in zip("><", ends, strict=True)
+                )
+                for ends in spoiled
+            )
     elif is_labelled:
         label = parse_target(problem.stored_schema.table(table.name), problem.target or "", source)
     standing = nodes.case(((test, nodes.literal(int(why))) for why, test in faults.items() if test), nodes.literal(0))
