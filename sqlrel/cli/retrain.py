@@ -40,7 +40,9 @@ def retrain(
     show_training(new := result.model._fitted())
     if result.comparison:
         _show_comparison(result.comparison)
-    if new.threshold is not None:
+    if new.flagged_share is not None:
+        say(f"\nThe threshold is now {new.threshold:.3g}, so that it still flags the same share of the rows.")
+    elif new.threshold is not None:
         say(f"\nThe threshold stays at {new.threshold:.3g}. It was not chosen again.")
     say(f"\nSaved the new model to {out}. {model_file}, and any views made from it, are as they were.")
 

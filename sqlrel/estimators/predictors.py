@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin, Estimator):
         if threshold is not None:
             inputs.check_between("threshold", threshold, 0, 1)
             threshold = as_stored(threshold, self._one_of_two(label))
-        self._model = replace(self._fitted(), threshold=threshold)
+        self._model = replace(self._fitted(), threshold=threshold, flagged_share=None)
         return self
 
     def choose_threshold(
@@ -70,7 +70,8 @@ class Classifier(ClassifierMixin, Estimator):
         if not model.ensemble.features:
             raise SqlrelError(f"No threshold gives {goal}, as the model gives every row the same probability.")
         cut = choose_cut(model.classes[position], goal, has_label, chances)
-        self._model = replace(model, threshold=as_stored(cut.threshold, position))
+        share = (goal.value if position else 1 - goal.value) if goal.kind == "share" else None
+        self._model = replace(model, threshold=as_stored(cut.threshold, position), flagged_share=share)
         return cut
 
     def _one_of_two(self, label: Label | None) -> int:

@@ -123,6 +123,7 @@ class Model:
     wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change
     findings: tuple[Finding, ...] = ()  # of its task and its fit
     threshold: float | None = None  # of two classes, the second is predicted from this probability on
+    flagged_share: float | None = None  # if the threshold was chosen by a share, that of the second class
     training: Training | None = None  # none in a file of format 1 or 2
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:

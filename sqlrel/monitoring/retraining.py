@@ -33,6 +33,7 @@ from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.trees.folds import latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
+from sqlrel.validation.carrying import keep_share
 from sqlrel.validation.intervals import interval, resampled, weighted_metric
 from sqlrel.validation.splits import Splits, make_splits
 
@@ -99,7 +100,7 @@ def retrain(
     assessment = comparison = None
     with sharing_unless_begun(own):
         new = clone(model).set_params(task=task).fit(own, y, **({} if weights is None else {"sample_weight": weights}))
-        _keep_threshold(old, new)
+        _keep_threshold(old, new, own)
         try:
             if makes_predictions(old):
                 assessment, comparison = _judged(model, new, X, own, y, weights, start)
@@ -109,8 +110,10 @@ def retrain(
     return Retraining(new, comparison)
 
 
-def _keep_threshold(old: Model, new: Any) -> None:
-    if old.threshold is not None and new._fitted().classes == old.classes:
+def _keep_threshold(old: Model, new: Any, X: pd.DataFrame) -> None:
+    if old.flagged_share is not None and new._fitted().classes == old.classes:
+        keep_share(old.flagged_share, new, X)
+    elif old.threshold is not None and new._fitted().classes == old.classes:
         new._model = replace(new._fitted(), threshold=old.threshold)
     elif old.threshold is not None:
         warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
