@@ -31,7 +31,7 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 STORED: dict[type, Stored] = {
     Model: _stored(
         "model",
-        "estimator problem ensemble classes hubs options measures wording findings threshold training",
+        "estimator problem ensemble classes hubs options measures wording findings threshold flagged_share training",
         hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
@@ -50,7 +50,9 @@ STORED: dict[type, Stored] = {
     Factor: _stored("factor", "level floor divided"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
-    Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
+    Question: _stored(
+        "question", "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted"
+    ),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
     tables.Table: _stored(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from sqlrel.checks.audit import audit_task
+from sqlrel.checks.audit import audit_task, trusted_columns
 from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.errors import SqlrelError, SqlrelWarning, warn
 from sqlrel.export.queries import makes_predictions
@@ -33,6 +33,7 @@ from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.trees.folds import latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
+from sqlrel.validation.carrying import keep_share
 from sqlrel.validation.intervals import interval, resampled
 from sqlrel.validation.splits import Splits, make_splits
 from sqlrel.validation.yardsticks import yardstick_of
@@ -100,7 +101,7 @@ def retrain(
     assessment = comparison = None
     with sharing_unless_begun(own):
         new = clone(model).set_params(task=task).fit(own, y, **({} if weights is None else {"sample_weight": weights}))
-        _keep_threshold(old, new)
+        _keep_threshold(old, new, own)
         try:
             if makes_predictions(old):
                 assessment, comparison = _judged(model, new, X, own, y, weights, start)
@@ -110,8 +111,10 @@ def retrain(
     return Retraining(new, comparison)
 
 
-def _keep_threshold(old: Model, new: Any) -> None:
-    if old.threshold is not None and new._fitted().classes == old.classes:
+def _keep_threshold(old: Model, new: Any, X: pd.DataFrame) -> None:
+    if old.flagged_share is not None and new._fitted().classes == old.classes:
+        keep_share(old.flagged_share, new, X)
+    elif old.threshold is not None and new._fitted().classes == old.classes:
         new._model = replace(new._fitted(), threshold=old.threshold)
     elif old.threshold is not None:
         warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
@@ -132,6 +135,8 @@ def _task_today(old: Model, task: Task) -> Task:
 
 def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task:
     """A column that was honest may since have been written back. What was left out before stays out."""
+    trusted = {*problem.question.trusted, *trusted_columns(problem.stored_schema, db._settings)}
+    problem = replace(problem, question=replace(problem.question, trusted=tuple(sorted(trusted))))
     with collecting() as found:
         warn_of_doubtful_rows(db, problem)
         with db._engine.session() as session:
@@ -144,10 +149,14 @@ def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task
 
 
 def _as_settled(file: SchemaFile, problem: Problem) -> SchemaFile:
-    """The model's times are no guesses any more, whether or not its schema file is at hand."""
+    """The model's times are no guesses any more, and its trusted columns stay so, with or without its schema file."""
     given = {name.casefold(): entry for name, entry in file.tables.items()}
     tables = {
-        table.name: replace(given.get(table.name.casefold(), TableSettings()), time=table.time)
+        table.name: replace(
+            given.get(table.name.casefold(), TableSettings()),
+            time=table.time,
+            trusted=tuple(name for owner, name in problem.question.trusted if owner == table.name),
+        )
         for table in problem.stored_schema.tables
     }
     return replace(file, tables=tables)

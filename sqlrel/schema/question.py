@@ -91,6 +91,7 @@ class Question:
     computes_label: bool = False  # the target is worked out from what happens within the horizon
     new_only: bool = False  # a list leaves out the items that the entity has had before
     items: str | None = None  # a filter on the items that may be listed
+    trusted: tuple[tuple[str, str], ...] = ()  # the tables and columns that the user has vouched for
 
 
 NO_QUESTION = Question()
