@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.feature_learner import FeatureLearner
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
+    from sqlrel.estimators.ranker import BoostedTreesRanker
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
     from sqlrel.monitoring.checkup import monitor
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BoostedTreesClassifier",
+    "BoostedTreesRanker",
     "BoostedTreesRegressor",
     "FeatureLearner",
     "ForestClassifier",

@@ -7,29 +7,41 @@ import numpy as np
 
 from sqlrel.models.ranking import Source
 
-SIZES = (10, 20, 30, 50, 75, 100)  # that a source can have
-_CANDIDATES_PER_PLACE, _FEWEST_CANDIDATES = 12, 100  # the most for an example, on average
-_LEAST_GAIN = 0.01  # of the recall so far
-_LEAST_YIELD = 0.05  # hits per candidate, as a share of those of the candidates so far
+SIZES = (0, 10, 20, 30, 50, 75, 100)  # that a source can have
+_CANDIDATES_PER_PLACE, _FEWEST_CANDIDATES = 10, 100  # the most for an example, on average
+_LEAST_GAIN = 0.01  # of the hits so far, that a source's further items must add
+_LEAST_YIELD = 0.05  # their hits per candidate, as a share of those of the candidates so far
+_LEAST_UNIQUE = 0.03  # of all hits, that only one source must find to be worth its queries
 
 
 def choose_sources(
     offered: Sequence[Source], ranks: np.ndarray, worth: np.ndarray, n_examples: int, top: int
 ) -> list[Source]:
-    """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none.
-
-    Each round takes the further items of one source that bring the most hits per candidate, while that pays.
-    """
-    sizes = [SIZES[0] * each.is_for_everyone for each in offered]
-    is_taken = (ranks <= np.array(sizes)[:, None]).any(axis=0)
-    while is_taken.sum() < n_examples * max(_CANDIDATES_PER_PLACE * top, _FEWEST_CANDIDATES):
-        so_far, options = worth[is_taken].sum(), []
-        left, their_worth = ranks[:, ~is_taken], worth[~is_taken]
-        for i, size in ((i, size) for i in range(len(offered)) for size in SIZES if size > sizes[i]):
-            if (gain := their_worth[added := left[i] <= size].sum()) > _LEAST_GAIN * so_far:
-                options.append((gain / added.sum(), -i, -size))
-        if not options or max(options)[0] < _LEAST_YIELD * so_far / max(is_taken.sum(), 1):
+    """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none."""
+    needed = np.searchsorted(SIZES, ranks)  # the place in SIZES from which the source offers the candidate
+    fewest = np.array([each.is_for_everyone for each in offered], dtype=int)
+    places = _grown(needed, worth, fewest, n_examples * max(_CANDIDATES_PER_PLACE * top, _FEWEST_CANDIDATES))
+    while len(optional := np.flatnonzero((places > 0) & (fewest == 0))):
+        finds = needed[:, worth > 0] <= places[:, None]
+        unique = (finds & (finds.sum(axis=0) == 1))[optional] @ worth[worth > 0]
+        if unique.min() >= _LEAST_UNIQUE * (finds.any(axis=0) @ worth[worth > 0]):
             break
-        i, size = (-each for each in max(options)[1:])
-        sizes[i], is_taken = size, is_taken | (ranks[i] <= size)
-    return [replace(each, size=size) for each, size in zip(offered, sizes, strict=True) if size]
+        places[optional[unique.argmin()]] = 0
+    return [replace(each, size=SIZES[place]) for each, place in zip(offered, places, strict=True) if place]
+
+
+def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: int) -> np.ndarray:
+    """Each round takes the further items of one source that bring the most hits per candidate, while that pays."""
+    places = places.copy()
+    while (is_taken := (needed <= places[:, None]).any(axis=0)).sum() < room:
+        so_far, left = worth[is_taken].sum(), needed[:, ~is_taken]
+        gains, added = (
+            np.array([np.bincount(each, weights, len(SIZES) + 1)[:-1].cumsum() for each in left])
+            for weights in (worth[~is_taken], None)
+        )
+        yields = np.where(gains > _LEAST_GAIN * so_far, gains / added.clip(1), 0)
+        if yields.max() <= _LEAST_YIELD * so_far / max(is_taken.sum(), 1):
+            break
+        source, place = np.unravel_index(yields.argmax(), yields.shape)
+        places[source] = place
+    return places

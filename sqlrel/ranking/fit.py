@@ -1,7 +1,7 @@
 """A ranker's fit: choose the sources, gather the latest cutoffs' candidates, and boost trees on a sample of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,9 @@ from sqlrel.models.model import Ensemble
 from sqlrel.models.ranking import Ranking, Source
 from sqlrel.ranking.choosing import choose_sources
 from sqlrel.ranking.features import pair_features
+from sqlrel.ranking.labels import Lists
 from sqlrel.ranking.offering import offered_sources
-from sqlrel.ranking.pairs import Pairs, by_cutoff, codes_of, finding, pair_values
+from sqlrel.ranking.pairs import Pairs, by_cutoff, finding, pair_values
 from sqlrel.schema.problem import Problem
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.sampling import evenly
@@ -32,31 +33,12 @@ from sqlrel.trees.thresholds import noise_of
 
 _EXAMPLES_PER_CUTOFF = 4000
 _CHOOSING = 500, 3  # the sources are chosen on at least so many examples, or else on so many cutoffs
-_ENOUGH_HITS, _CUTOFFS = 10_000, (3, 8)  # between the fewest and the most cutoffs, earlier ones are added until then
+_ENOUGH_HITS, _CUTOFFS = 10_000, (2, 6)  # between the fewest and the most cutoffs, earlier ones are added until then
 _MOST_HITS, _MOST_PAIRS, _MISSES_PER_HIT = 33_000, 100_000, 30  # that the trees learn from
 _MISSES_WEIGHT = 4  # of all misses together, against all hits
 _ROUNDS, _HITS_PER_ROUND, _RATE = (30, 200), 5, 0.05
 _QUICK_TREES, _QUICK_PAIRS = 30, 30_000  # that choose the features
 _GATHERING_TIME = 0.5  # the share of a time limit
-
-
-@dataclass(frozen=True)
-class Lists:
-    """The true items of some examples, laid end to end."""
-
-    items: pa.Array
-    examples: np.ndarray  # the position of each one's example
-    weights: np.ndarray  # of each example
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.examples, minlength=len(self.weights))
-
-    def hold(self, examples: np.ndarray, items: pa.ChunkedArray) -> np.ndarray:
-        """Whether each item is in its example's list."""
-        codes = codes_of(pa.chunked_array([*items.chunks, self.items.cast(items.type)], items.type))
-        keys = np.concatenate([examples, self.examples]) * len(codes) + codes
-        return np.isin(keys[: len(items)], keys[len(items) :])
 
 
 def fit_ranker(

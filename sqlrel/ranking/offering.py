@@ -29,8 +29,7 @@ def offered_sources(problem: Problem) -> list[Source]:
         found += [(SourceKind.NEWEST, (), None)] * bool(items.table.time)
         found += [(SourceKind.ALIKE, paths, group) for group in _groups(item_problem(problem))]
     return [
-        Source(kind, source_name(problem, kind, some, group), SIZES[-1], some, group)
-        for kind, some, group in found
+        Source(kind, source_name(problem, kind, some, group), SIZES[-1], some, group) for kind, some, group in found
     ]
 
 
@@ -40,7 +39,12 @@ def own_paths(problem: Problem) -> tuple[Path, ...]:
     level: list[Path] = [()]
     found: list[Path] = [TARGET_ROWS]
     for _ in range(max(_MAX_STEPS, len(items.path))):
-        level = [(*path, step) for path in level for step in next_steps(problem, start + path) if _leads_on(problem, path, step)]
+        level = [
+            (*path, step)
+            for path in level
+            for step in next_steps(problem, start + path)
+            if _leads_on(problem, path, step)
+        ]
         arrived = [path for path in level if path[-1].target == items.table.name]
         level = [path for path in level if path not in arrived]
         # Without its FILTER the target's path is another source, as views are beside purchases.
@@ -88,9 +92,13 @@ def _keys_at(problem: Problem, start: Path, via: Path) -> Iterator[Field]:
     table = end_of(problem, start + via)
     for column in (each for each in table.columns if (each.name,) != table.key and each.name != table.time):
         field = Field(column.name, via)
-        if (column.kind is Kind.CATEGORY or _is_link(problem, start, field)) and can_match(problem, problem.entities.name, field):
+        if (column.kind is Kind.CATEGORY or _is_link(problem, start, field)) and can_match(
+            problem, problem.entities.name, field
+        ):
             yield field
 
 
 def _is_link(problem: Problem, start: Path, field: Field) -> bool:
-    return any(link.columns == (field.column,) for link in problem.schema.links_from(end_of(problem, start + field.via).name))
+    return any(
+        link.columns == (field.column,) for link in problem.schema.links_from(end_of(problem, start + field.via).name)
+    )

@@ -120,7 +120,12 @@ def pair_values(session: Session, problem: PairProblem, pairs: Pairs, features: 
 def keys_read(problem: PairProblem, feature: Value) -> frozenset[str]:
     """The columns of the pair's key that a feature starts from."""
     terms = list(walk(feature))
-    linked = (name for each in terms if isinstance(each, Step) and each.source == problem.table for name in each.source_columns)
+    linked = (
+        name
+        for each in terms
+        if isinstance(each, Step) and each.source == problem.table
+        for name in each.source_columns
+    )
     return frozenset({*linked, *(each.field.column for each in terms if isinstance(each, Own) and not each.field.via)})
 
 

@@ -16,7 +16,7 @@ def source_name(problem: Problem, kind: SourceKind, paths: tuple[Path, ...], gro
     if group:
         return f"{'popularity by' if kind is SourceKind.POPULAR else 'shared'} {_group(group)}"
     if kind is SourceKind.OWN:
-        return f"own {_rows(problem, paths[0])}" if paths[0] else "the same again"
+        return f"own {_rows(problem, paths[0])}" if paths[0] else "own items"
     return {SourceKind.POPULAR: "popularity", SourceKind.NEWEST: "newness", SourceKind.TOGETHER: "co-occurrence"}[kind]
 
 
@@ -60,7 +60,9 @@ def _rows(problem: Problem, path: Path) -> str:
     """With the roles that tell one path to them from another."""
     last = rows_part(problem, path)[-1]
     links = problem.schema.links
-    roles = [role_of(each) for each in path if sum((k.table, k.to) == (each.link.table, each.link.to) for k in links) > 1]
+    roles = [
+        role_of(each) for each in path if sum((k.table, k.to) == (each.link.table, each.link.to) for k in links) > 1
+    ]
     named = ", ".join(filter(None, roles))
     return rows_of(last.target, last.naming) + f" (by {named})" * bool(named)
 

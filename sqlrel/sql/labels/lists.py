@@ -28,11 +28,8 @@ class Items:
 
     @property
     def have_rows(self) -> bool:
-        return self.table.key == (self.column.name,) or bool(self.path[-1].up and self._is_referenced)
-
-    @property
-    def _is_referenced(self) -> bool:
-        return self.path[-1].target_columns == (self.column.name,)
+        last = self.path[-1]
+        return (self.column.name,) in (self.table.key, last.target_columns if last.up else None)
 
 
 def is_ranking(problem: Problem) -> bool:
@@ -45,17 +42,38 @@ def items_of(problem: Problem) -> Items:
     if not isinstance(summary.argument, exp.Column):
         raise SqlrelError(f"The target {summary.text} must list one column. Add the expression as a derived column.")
     [value] = target.fields_in(summary.argument)
+    if value.via[: len(summary.path)] != summary.path:
+        raise SqlrelError(f"The target {summary.text} must list a column of the rows, or of a row that they reference.")
     table, column, name = end_table(problem, value.via), column_at(problem, value), value.column
     link = next((each for each in problem.schema.links_from(table.name) if each.columns == (name,)), None)
     if link:
         table = problem.schema.table(link.to)
         return Items(name, (*value.via, Step(link, True, naming=problem.naming)), table, table.column(*link.to_columns))
-    if column.type not in (Type.TEXT, Type.INTEGER) or column.kind is Kind.NUMBER:
+    if table.key != (name,) and (column.type not in (Type.TEXT, Type.INTEGER) or column.kind is Kind.NUMBER):
         raise SqlrelError(
             f"The target lists {table.name}.{name}, which is no foreign key or category. If its whole numbers or texts "
             "name items, give it a link in the schema file, or list it under categorical."
         )
     return Items(name, value.via, table, column)
+
+
+def check_list(problem: Problem) -> None:
+    """Refuses a list target, or an option of one, that has no meaning."""
+    question = problem.question
+    if not is_ranking(problem):
+        if question.new_only or question.items:
+            option = "new_only" if question.new_only else "items"
+            raise SqlrelError(f'{option} is for a target such as "list(TABLE.COLUMN)", with a horizon. Leave it out.')
+    elif not question.entity:
+        raise SqlrelError(
+            "A list is predicted for entities, at cutoffs that sqlrel generates. Name the entities' table with "
+            "--table, leave out --cutoff, and list any particular moments with --cutoffs."
+        )
+    elif not (items := items_of(problem)).have_rows and question.items:
+        raise SqlrelError(
+            f"items is a filter on the item's row, but {items.name!r} is a category, and has no table. "
+            "Filter the target instead: list(...) FILTER (WHERE ...)."
+        )
 
 
 def rows_part(problem: Problem, path: Path) -> Path:

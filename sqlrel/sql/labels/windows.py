@@ -129,11 +129,13 @@ class WindowScope(PathScope):
         return nodes.all_of(parts) or nodes.literal(True)
 
     def row_age(self) -> Node:
-        """The age of a row at the end of the last window, by the first time that dates it; 0 if none does."""
+        """The age of a row at the end of the last window, by the latest time that dates it; 0 if none does."""
         rows = (self._row(way)[1] for way in dated_by(self.statement.problem, self.path))
         times = ((row, row.table.column(row.table.time or "")) for row in rows)
         ages = [self.age(Moment(row.raw(time.name), time.type)) for row, time in times]
-        return exp.Coalesce(this=ages[0], expressions=ages[1:]) if ages[1:] else next(iter(ages), nodes.literal(0.0))
+        if not ages[1:]:
+            return ages[0] if ages else nodes.literal(0.0)
+        return self.statement.dialect.least([exp.Coalesce(this=age, expressions=ages) for age in ages])
 
     def existed(self, path: Path) -> Node | None:
         """Whether the row at the end of a path was there by the origin, going by its own time."""

@@ -13,9 +13,13 @@ from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.lists import items_of
 from sqlrel.sql.names import Names
 
-SCORE, RANK, COUNT, AGE, FIRST, REPEATS, FRESH = "score", "rank", "count", "age", "first age", "repeats", "trend"
-# What a source says of a candidate, beside its score and its rank.
-_DETAILS = {SourceKind.OWN: (COUNT, AGE, FIRST), SourceKind.POPULAR: (COUNT, REPEATS, FRESH)}
+SCORE, RANK, COUNT, AGE, FIRST, REPEATS, TREND = "score", "rank", "count", "age", "first", "repeats", "trend"
+# What a source says of a candidate beside its score and its rank, and in which words. Model files have these names.
+_DETAILS = {
+    SourceKind.OWN: {COUNT: "count", AGE: "age of the last", FIRST: "age of the first"},
+    SourceKind.POPULAR: {COUNT: "recent count", REPEATS: "share of repeats", TREND: "trend"},
+}
+_NAME_BYTES = 40  # of a source's name in its columns'
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class PairProblem(Problem):
 
 
 def details_of(source: Source) -> tuple[str, ...]:
-    return _DETAILS.get(source.kind, ())
+    return tuple(_DETAILS.get(source.kind, ()))
 
 
 def item_name(problem: Problem) -> str:
@@ -48,12 +52,12 @@ def item_name(problem: Problem) -> str:
 def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str, str]]:
     """For each source, the pairs' column for each thing that it says."""
     names = Names(Dialect.max_name_length, [*problem.examples.column_names, item_name(problem)])
-    room = Dialect.max_name_length - len(FIRST) - 4
-
-    def name(source: Source, part: str) -> str:
-        return names.unique(f"{source.name.encode()[:room].decode(errors='ignore')} {part}")
-
-    return [{part: name(each, part) for part in (SCORE, RANK, *details_of(each))} for each in sources]
+    found = []
+    for source in sources:
+        name = source.name.encode()[:_NAME_BYTES].decode(errors="ignore")
+        words = {SCORE: SCORE, RANK: RANK, **_DETAILS.get(source.kind, {})}
+        found.append({part: names.unique(f"{name} ({word})") for part, word in words.items()})
+    return found
 
 
 def tie_breaker(problem: Problem, sources: Sequence[Source]) -> str:

@@ -56,8 +56,13 @@ def scored_by(steps: Steps, source: Source) -> Scored:
             return Scored(steps.totals("together", note, seeds, keys, total, joins=[step]), steps.example)
         case SourceKind.ALIKE:
             return Scored(_alike(steps, source), steps.example)
-    keys = [CUTOFF, GROUP] if source.group else [CUTOFF]
-    return Scored(steps.shared((source.kind, source.group), partial(_chart, source=source)), keys)
+    chart = steps.shared((source.kind, source.group), partial(_chart, source=source))
+    return Scored(chart, [CUTOFF, GROUP] if source.group else [CUTOFF])
+
+
+def unit_of(source: Source) -> float:
+    """The points that make a score of 1, which is about what one new row is worth."""
+    return float(NEW * NEW * 100 if source.kind is SourceKind.TOGETHER else NEW)
 
 
 def is_allowed(catalogue: str) -> Node:
@@ -165,7 +170,10 @@ def _members(steps: Steps, group: Field) -> str:
     with steps.of_items(catalogue) as scope:
         value = read_field(scope, questions.entity_row(scope), group)
     links = steps.problem.schema.links_from(items.table.name)
-    is_tree = any((each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,)) for each in links)
+    is_tree = any(
+        (each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,))
+        for each in links
+    )
     if is_tree and not group.via and items.table.column(group.column).type is items.column.type:
         value = exp.Coalesce(this=value, expressions=[column(catalogue, ITEM)])  # a root belongs with its children
     weight = nodes.total([column(catalogue, SCORE), column(catalogue, NEWNESS), ONE])

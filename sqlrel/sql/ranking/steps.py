@@ -19,11 +19,12 @@ from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.compile.scope import Row, Scope
 from sqlrel.sql.labels import lists, questions
 from sqlrel.sql.nodes import Node, binary, column, literal
-from sqlrel.sql.ranking.problems import AGE, COUNT, FIRST, FRESH, REPEATS, SCORE, item_problem
+from sqlrel.sql.ranking.problems import AGE, COUNT, FIRST, REPEATS, SCORE, TREND, item_problem
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import table_rows
 
 CUTOFF, ITEM, GROUP, PLACE, ALLOWED, NEWNESS = "cutoff", "item", "group", "place", "allowed", "newness"
+ZERO, ONE = literal(0), literal(1)
 NEW = 10_000  # the points of a row with no age
 # In horizons, the age at which a row has a quarter of its points left.
 FADING_FAST, FADING, FADING_SLOWLY = 0.5, 2.0, 4.0
@@ -171,7 +172,7 @@ class Steps:
             SCORE: score,
             COUNT: exp.Sum(this=nodes.indicator(binary(age, "<=", horizon))),
             REPEATS: nodes.divide(n_repeating, binary(nodes.count_rows(), "+", ONE)),
-            FRESH: nodes.divide(score, exp.Sum(this=self.points(age, FADING_SLOWLY))),
+            TREND: nodes.divide(score, exp.Sum(this=self.points(age, FADING_SLOWLY))),
         }
 
     def catalogue(self) -> str:
@@ -203,9 +204,6 @@ class Steps:
         scope = self.scope(step, self.example)
         columns = {**nodes.columns_of(step, self.example), GROUP: read_field(scope, questions.entity_row(scope), group)}
         return self.statement.add("items", "peers", scope.select(columns), f"Each one's {group.column}")
-
-
-ZERO, ONE = literal(0), literal(1)
 
 
 @contextmanager

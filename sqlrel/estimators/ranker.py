@@ -1,0 +1,173 @@
+"""Boosted trees that rank items for each entity."""
+
+from collections.abc import Generator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sqlrel.compute.examples import require_columns
+from sqlrel.errors import SqlrelError
+from sqlrel.estimators.base import Estimator
+from sqlrel.estimators.budgeted import budgeted, load_rows
+from sqlrel.explain.explanation import Explanations
+from sqlrel.explain.item_list import listed_items
+from sqlrel.export.list_query import list_outputs
+from sqlrel.export.list_scoring import ranked
+from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.scoring import Scorer
+from sqlrel.findings import collecting
+from sqlrel.models.model import Ensemble, Label, Model
+from sqlrel.models.ranking import ListModel
+from sqlrel.monitoring.recording import record_training, training_day
+from sqlrel.ranking.fit import fit_ranker
+from sqlrel.ranking.labels import Lists, read_lists
+from sqlrel.ranking.listing import as_lists
+from sqlrel.ranking.pairs import Pairs
+from sqlrel.search.params import TreeOptions
+from sqlrel.sql.features import columns_read
+from sqlrel.sql.labels.lists import is_ranking
+from sqlrel.sql.ranking.candidates import list_reads
+from sqlrel.sql.ranking.problems import item_name, pair_model
+from sqlrel.task import inputs
+from sqlrel.task.frames import to_pandas, warn_of_foreign_columns
+from sqlrel.task.task import Task
+from sqlrel.trees.growing import MAX_TREE_DEPTH
+from sqlrel.validation.lists import MAP, list_scores
+from sqlrel.wording.context import WORDING
+
+MAX_TOP = 1000
+
+
+@dataclass(eq=False, repr=False)
+class BoostedTreesRanker(Estimator):
+    """Lists the `top` items that each entity is likeliest to have next, for a target such as "list(line.item)".
+
+    It finds candidates from the schema, and boosted trees score each pair of an entity and a candidate.
+    """
+
+    task: Task
+    top: int = 10
+    _: KW_ONLY
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    n_features: int = 60
+    max_tree_depth: int | None = None
+    min_samples_leaf: int | None = None
+    time_limit: float | None = None
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from entities with their cutoffs, and a list of items for each. An empty list teaches nothing."""
+        if not isinstance(self.task, Task) or not is_ranking(self.task._problem):
+            raise SqlrelError(
+                'BoostedTreesRanker needs a sqlrel.Task with a horizon, and a target such as "list(TABLE.COLUMN)".'
+            )
+        with collecting() as found:
+            model = self._fit_lists(inputs.as_table(X), y, sample_weight)
+        self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self._note_columns(X)
+        return self
+
+    def _fit_lists(self, X: Any, y: Any, sample_weight: Any) -> ListModel:
+        inputs.check_whole("top", self.top, 1, MAX_TOP)
+        inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
+        inputs.check_share("learning_rate", self.learning_rate, also=(None,))
+        inputs.check_whole("n_features", self.n_features, 1)
+        inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
+        inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
+        inputs.check_seconds("time_limit", self.time_limit)
+        trees = TreeOptions(self.n_estimators, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
+        random, day, key = inputs.make_random(self.random_state), training_day(), self.task._problem.examples.key
+        require_columns(self.task._problem, key, inputs.column_names(X))
+        warn_of_foreign_columns(self.task._problem, X)
+        rows = inputs.read_x(X, key)
+        true, weights = read_lists(y, rows.num_rows), inputs.read_weights(sample_weight, max(rows.num_rows, 1))
+        if not len(
+            kept := np.flatnonzero([bool(len(each) and weight) for each, weight in zip(true, weights, strict=False)])
+        ):
+            raise SqlrelError("X has no row with an item in its list, so there is nothing to learn from.")
+        lists = Lists.of([true[i] for i in kept], weights[kept])
+        with budgeted(self.task, self.time_limit) as (session, problem):
+            examples = load_rows(session, problem, rows.take(kept))
+            ranking, ensemble = fit_ranker(examples, lists, int(self.top), trees, self.n_features, random)
+            training = record_training(day, examples, lists.sizes[:, None], (), Ensemble((), ()), ())
+        training = replace(training, is_weighted=bool(np.ptp(lists.weights)))
+        measures = {"n_estimators": float(len(ensemble.trees))}
+        return ListModel(
+            type(self).__name__,
+            problem,
+            ensemble,
+            options=self._options(),
+            measures=measures,
+            training=training,
+            ranking=ranking,
+        )
+
+    def _adopt(self, model: Model) -> None:
+        assert isinstance(model, ListModel)
+        super()._adopt(replace(model, problem=pair_model(model).problem))
+        self._model, self._reads = model, list_reads(model)
+        self.sources_ = {each.name: each.recall for each in model.ranking.sources}
+        self.recall_ = model.ranking.recall
+
+    def _lists(self) -> ListModel:
+        model = self._fitted()
+        assert isinstance(model, ListModel)
+        return model
+
+    def predict(self, X: Any) -> list[list[Any]]:
+        """For each row of X, its `top` items, the best first."""
+        name, parts = item_name(self._fitted().problem), list[Pairs]()
+        parts += (Pairs(each.pairs.rows.select([name]), each.pairs.examples) for each in ranked(self._scorer(), X))
+        pairs = Pairs.joined(parts)
+        return as_lists(len(inputs.as_table(X)), pairs.examples, pairs.rows[name]).tolist()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean average precision at `top`, over the rows whose list in `y` has an item."""
+        true = read_lists(y, n := len(inputs.as_table(X)))
+        scores, weights = (
+            list_scores(true, self.predict(X), self._lists().ranking.top)[:, MAP],
+            inputs.read_weights(sample_weight, n),
+        )
+        if not weights[is_scored := ~np.isnan(scores)].any():
+            raise SqlrelError("Every list in y is empty, so there is nothing to score.")
+        return float(np.average(scores[is_scored], weights=weights[is_scored]))
+
+    def explain(self, X: Any, label: Label | None = None) -> Explanations:
+        """An explanation for each listed item of each row of X. The frames' index has the row, rank and item."""
+        _refuse_label(label)
+        batches, (rank, item, _) = list(ranked(self._scorer(), X)), list_outputs(self._fitted().problem)
+        pairs, ranks = Pairs.joined([each.pairs for each in batches]), np.concatenate([each.ranks for each in batches])
+        pairs, ranks = pairs.take(order := np.argsort(pairs.examples, kind="stable")), ranks[order]
+        frame, rows = to_pandas(pairs.rows), X.index[pairs.examples] if isinstance(X, pd.DataFrame) else pairs.examples
+        frame.index = pd.MultiIndex.from_arrays([rows, ranks, frame[item]], names=[None, rank, item])
+        model = pair_model(self._lists())
+        return Explanations(Scorer(model, columns_read(model.problem, self.features_), self.task.db), frame, None)
+
+    def transform(self, X: Any) -> NoReturn:
+        raise SqlrelError(
+            "A ranker's features belong to pairs of an entity and an item, not to the rows of X. "
+            'Use explain(X).values for the listed pairs, or to_sql(what="features") for all candidates.'
+        )
+
+    def summarize(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise SqlrelError(
+            "A ranker has no summary, as a few rules would give most candidates the same score, and so no order. "
+            "Use `sqlrel report`, or `sqlrel predict --reasons 2`."
+        )
+
+    def _listed(
+        self, table: str | None, cutoff: Cutoff | None, top: int | None, reasons: int, label: Label | None
+    ) -> Generator[pa.Table, None, None]:
+        _refuse_label(label)
+        inputs.check_whole("top", top, 1, MAX_TOP, also=(None,))
+        inputs.check_whole("reasons", reasons, 0, 100)
+        return listed_items(self._scorer(), table, cutoff, top, reasons)
+
+
+def _refuse_label(label: Label | None) -> None:
+    if label is not None:
+        raise SqlrelError(f"A ranker has no class {label!r}. Leave the label out.")
