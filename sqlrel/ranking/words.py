@@ -16,7 +16,7 @@ def source_name(problem: Problem, kind: SourceKind, paths: tuple[Path, ...], gro
     if group:
         return f"{'popularity by' if kind is SourceKind.POPULAR else 'shared'} {_group(group)}"
     if kind is SourceKind.OWN:
-        return f"own {_rows(problem, paths[0])}" if paths[0] else "the same again"
+        return f"own {_rows(problem, paths[0])}" if paths[0] else "own items"
     return {SourceKind.POPULAR: "popularity", SourceKind.NEWEST: "newness", SourceKind.TOGETHER: "co-occurrence"}[kind]
 
 
