@@ -77,10 +77,21 @@ def stop_at_copies(
     problem: Problem, direct: Block, targets: np.ndarray, classify: bool, trusted: Set[tuple[str, str]]
 ) -> None:
     """For the columns of the example, and of the rows that it looks up. An amount may rightly be close to another."""
-    found = near_copies(direct, targets) if classify else _in_the_same_order(direct, targets[:, 0])
+    found = _class_copies(direct, targets) if classify else _in_the_same_order(direct, targets[:, 0])
     columns = {place for feature in found for place in own_columns(problem, feature)} - trusted
     if columns := {place for place in columns if not is_settled(problem, *place)}:
         raise CopiedTarget(sorted(columns))
+
+
+def _class_copies(block: Block, targets: np.ndarray) -> Iterator[Value]:
+    """A cut through a quantity may be the real rule. A copy is a category, or has one value for a whole class."""
+    classes = np.column_stack([targets, 1 - targets.sum(axis=1)]).T > 0
+    copies, places = near_copies(block, targets), {block.feature(i): i for i in range(len(block))}
+    for feature in copies:
+        values = np.nan_to_num(block.values[places[feature]], nan=np.inf) if feature in places else np.zeros(len(targets))
+        counts = (np.unique(values[each], return_counts=True)[1] for each in classes if each.any())
+        if any(each.max() >= _EXPLAINED * each.sum() for each in counts):
+            yield feature
 
 
 def _in_the_same_order(block: Block, target: np.ndarray) -> Iterator[Value]:
@@ -93,7 +104,7 @@ def _in_the_same_order(block: Block, target: np.ndarray) -> Iterator[Value]:
 
 
 def near_copy(problem: Problem, feature: Value) -> Finding:
-    """No stored column gives the answer away, so it may well be the rule behind the target."""
+    """It is no plain copy of the target, and so may well be the rule behind it."""
     return Finding(
         "near_copy",
         Severity.QUESTION,

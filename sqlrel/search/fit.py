@@ -30,7 +30,7 @@ from sqlrel.trees.boosting import gains_alone
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss
 
-_RANKING_BINS = 32
+_RANKING_BINS, _MOST_HELD_OUT = 32, 0.55
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,8 @@ def _with_more(chosen: Block, more: Block, most: int) -> Block:
 
 def _held_out(labels: Labels) -> np.ndarray:
     splits = labels.splits(1, np.random.default_rng(0)) if len(labels) >= TUNING.fewest_to_split else []
-    return splits[0][1] if splits else np.zeros(len(labels), dtype=bool)
+    is_worth_it = splits and (labels.take_time or splits[0][1].mean() <= _MOST_HELD_OUT)
+    return splits[0][1] if is_worth_it else np.zeros(len(labels), dtype=bool)
 
 
 def _n_choosing() -> int:

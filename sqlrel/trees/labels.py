@@ -9,8 +9,8 @@ import numpy as np
 from sqlrel.trees.folds import Split, inner_folds, latest_near, latest_stretches, settled_before
 
 _HELD_OUT_SHARE = 0.2
-_USABLE_SHARES = (0.05, 0.55)  # where nearly all examples have one cutoff, time cannot split them
-_ENOUGH_FOR_ONE_SPLIT = 1250
+_USABLE_SHARES = (0.05, 0.9)  # where nearly all examples have one cutoff, time cannot split them
+_ENOUGH_FOR_ONE_SPLIT = 2000
 _N_FOLDS, _N_PERIODS = 5, 8
 _FEWEST_FOLDS_APART = 3
 

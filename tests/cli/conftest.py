@@ -20,6 +20,7 @@ SCHEMA = """
 [task]
 table = "person"
 target = "left_us"
+cutoff = false
 [tables.person]
 time = false
 ignore = ["left_us", "bill", "kind"]

@@ -20,7 +20,7 @@ VISITS = "--table visit --target left_us --cutoff day"
     [
         ("", "5-fold", 5),
         (VISITS, "36 examples with day from 2024-02-03 on", 1),
-        (f"{VISITS} --folds 2", "2-fold", 2),
+        (f"{VISITS} --folds 2", "2 rolling origins", 2),
         (f"{VISITS} --split DAY", "from 2024-02-03 on", 1),
         ("--split part", "part = test", 1),
         ("--split fold", "3 folds given by fold", 3),

@@ -17,8 +17,8 @@ def searches(monkeypatch):
     """The number of examples of each search, and the features that it found."""
     made, search = [], boosted_trees.fit_boosted
 
-    def noted(examples, *rest):
-        found = search(examples, *rest)
+    def noted(examples, *rest, **named):
+        found = search(examples, *rest, **named)
         made.append((len(examples), set(found.ensemble.features)))
         return found
 
@@ -84,7 +84,7 @@ def test_a_failure_of_the_score_loses_no_model(run, monkeypatch, step):
 
 
 def test_a_failure_of_the_refit_keeps_the_model_that_was_scored(run, monkeypatch):
-    monkeypatch.setattr(boosted_trees, "refit_boosted", refuse)
+    monkeypatch.setattr(boosted_trees, "weighed_again", refuse)
     failed = run(f"{LEARN} --split part --threshold 0.7")
     assert failed.code == 2 and "It has learned from only 22 of the 36 examples." in failed.err
     saved = sqlrel.load("model.json")
