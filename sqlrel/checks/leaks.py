@@ -88,7 +88,9 @@ def _class_copies(block: Block, targets: np.ndarray) -> Iterator[Value]:
     classes = np.column_stack([targets, 1 - targets.sum(axis=1)]).T > 0
     copies, places = near_copies(block, targets), {block.feature(i): i for i in range(len(block))}
     for feature in copies:
-        values = np.nan_to_num(block.values[places[feature]], nan=np.inf) if feature in places else np.zeros(len(targets))
+        values = (
+            np.nan_to_num(block.values[places[feature]], nan=np.inf) if feature in places else np.zeros(len(targets))
+        )
         counts = (np.unique(values[each], return_counts=True)[1] for each in classes if each.any())
         if any(each.max() >= _EXPLAINED * each.sum() for each in counts):
             yield feature

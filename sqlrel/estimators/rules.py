@@ -1,6 +1,7 @@
 """Boosted descriptive ILP, and its miner on its own."""
 
 import math
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
@@ -151,7 +152,7 @@ class RuleBoostClassifier(Classifier):
             labels = labels.take(kept)
         if isinstance(n_rounds := self.n_rounds, str):
             pool, n_rounds = choose_rules_and_rounds(pool, labels, damping)
-        ensemble = fit_adaboost(pool, labels.targets, labels.weights, n_rounds, damping)
+        ensemble = fit_adaboost(pool, labels.targets, labels.weights, n_rounds, deepcopy(damping))
         if ensemble.trees and (held_out := held_out_scores(pool, labels, n_rounds, damping)):
             # The paper predicts by the sign of the votes, which a shift would change.
             ensemble = calibrated(ensemble, *held_out, may_shift=self.language != "papers")

@@ -19,6 +19,7 @@ from sqlrel.trees.pool import Pool
 
 MAX_ROUNDS = 200
 _N_FOLDS = 5
+_CANNOT_OVERFIT = 500  # examples for each round
 _FEWEST_ROUNDS = 10  # even when time is up
 _MIN_ERROR = 1e-4  # a perfect rule would otherwise get an infinite vote
 _LOG_ODDS_PER_MARGIN = 2  # on the training examples
@@ -181,8 +182,14 @@ def _held_out_margins(
 
 
 def held_out_scores(pool: Pool, known: Labels, n_rounds: int, damping: Damping) -> tuple[np.ndarray, Labels] | None:
-    """What so many rounds give some examples that they did not learn from, and their labels. None with no time."""
-    splits, margins = known.enough_splits(damping.random), None
+    """What so many rounds give some examples that they did not learn from, and their labels. None with no time.
+
+    A few rules are judged on their own examples: folds would choose other rules, whose votes have another scale.
+    `damping` must then be as the fit found it.
+    """
+    everyone, margins = np.ones(len(known), bool), None
+    is_short = len(known) >= _CANNOT_OVERFIT * n_rounds
+    splits = [(everyone, everyone)] if is_short else known.enough_splits(damping.random)
     if not splits or budget.must_stop(1):
         return None
     for done, margins in enumerate(_held_out_margins(pool, known, splits, n_rounds, damping)):  # noqa: B007

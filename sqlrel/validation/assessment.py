@@ -119,7 +119,7 @@ def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarr
     seen, truth = y[training], y[held_out].to_numpy()
     if not is_classifier(estimator):
         model = clone(estimator).fit(X[training], seen)
-        yardstick = yardstick_of(model._fitted())
+        yardstick = yardstick_of(model._fitted()) if hasattr(model, "features_") else Yardstick()
         found, mean = yardstick.forecast(model, X[held_out]), yardstick.outcomes(seen.to_numpy(float)).mean()
         return Trial(
             truth.astype(float), found.predicted, np.full(len(truth), mean), model, None, found.curves, yardstick

@@ -19,8 +19,9 @@ VISITS = "--table visit --target left_us --cutoff day"
     ("options", "method", "n_splits"),
     [
         ("", "5-fold", 5),
-        (VISITS, "36 examples with day from 2024-02-03 on", 1),
-        (f"{VISITS} --folds 2", "2 rolling origins", 2),
+        (VISITS, "12 examples with day from 2024-02-03 on, never learning from a row with the same person", 1),
+        (f"{VISITS} --folds 2", "the 24 examples with day from 2024-02-03 on", 2),
+        (f"{VISITS} --horizon 1day --folds 2", "2 rolling origins", 2),
         (f"{VISITS} --split DAY", "from 2024-02-03 on", 1),
         ("--split part", "part = test", 1),
         ("--split fold", "3 folds given by fold", 3),

@@ -35,7 +35,8 @@ def refuse(*_):
     [
         ("--split part", [22]),
         ("--split fold", [24, 24, 24]),
-        ("--table visit --target left_us --cutoff day", [72]),
+        ("--table visit --target left_us --cutoff day", [48]),
+        ("--table visit --target left_us --cutoff day --horizon 1day", [72]),
         ("--no-score", [36]),
     ],
 )

@@ -117,7 +117,7 @@ def test_zoned_times_are_instants_wherever_the_query_runs(make_db):
         CREATE TABLE person AS SELECT 0 id, true y, TIMESTAMP '2024-03-01 00:30' AS day;
         CREATE TABLE event AS SELECT 0 person_id, t::TIMESTAMPTZ AS day
         FROM unnest(['2024-03-01 09:00+09', '2024-03-01 09:29+09', '2024-02-29 19:30-05']) t(t)"""
-    path, db = make_db(sql, TIMED)
+    path, db = make_db(sql, TIMED + 'trusted = ["day"]')
     task = Task(db)
     model, (X, _) = given(task, count_of(task, EVENTS)), task.examples()
     in_tokyo = X.assign(day=X.day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
@@ -265,7 +265,7 @@ def test_a_collation_changes_no_feature_in_python_or_in_the_view():
         CREATE TABLE box (id INT PRIMARY KEY, is_full BOOLEAN);
         CREATE TABLE item (box INT REFERENCES box (id), word VARCHAR COLLATE NOCASE);
         INSERT INTO box SELECT i, i % 2 = 0 FROM range(40) t(i);
-        INSERT INTO item SELECT i, if(i % 2 = 0, 'a', 'A') FROM range(40) t(i)""")
+        INSERT INTO item SELECT i, unnest([if(i % 2 = 0, 'a', 'A'), 'b', 'c']) FROM range(40) t(i)""")
     task = sqlrel.Task(sqlrel.connect(connection), "box", "is_full")
     X, y = task.examples()
     model = sqlrel.ForestClassifier(task, n_estimators=1, max_features=1.0, bootstrap=False).fit(X, y)

@@ -29,7 +29,7 @@ def test_a_model_with_many_features_or_none_shows_briefly(shop_task):
 def test_guesses_are_marked_and_names_stay_text(make_db):
     _, db = make_db("""
         CREATE TABLE person (id INT PRIMARY KEY, "<b>\x1b[31m" INT, label TEXT);
-        INSERT INTO person SELECT i, i % 2, ['<i>a', '<i>b'][i % 2 + 1] FROM range(40) t(i);
+        INSERT INTO person SELECT i, i % 4, ['<i>a', '<i>b'][i % 4 // 2 + 1] FROM range(40) t(i);
         CREATE TABLE call AS SELECT id AS person_id FROM person, range(2)""")
     database, model = db._repr_html_(), stump(sqlrel.Task(db, "person", "label"))._repr_html_()
     assert '<div>person_id → person <i class="quiet">(guessed)</i>' in database and "<div>id</div>" in database

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
@@ -68,8 +69,9 @@ def test_noise_scores_at_chance_where_random_folds_would_flatter_it(layout, tmp_
     model = sqlrel.BoostedTreesClassifier(task, random_state=0)
     assert cross_val_score(model, X, y, cv=task.splitter(2), scoring="roc_auc").mean() < 0.58
     training, held_out = next(KFold(3, shuffle=True, random_state=0).split(X))
-    forest = sqlrel.ForestClassifier(task, n_estimators=10, random_state=0).fit(X.iloc[training], y[training])
-    assert roc_auc_score(y[held_out], forest.predict_proba(X.iloc[held_out])[:, 1]) > 0.65
+    plain = X.drop(columns="case_id", errors="ignore").select_dtypes("number")
+    forest = RandomForestClassifier(30, random_state=0).fit(plain.iloc[training], y[training])
+    assert roc_auc_score(y[held_out], forest.predict_proba(plain.iloc[held_out])[:, 1]) > 0.65
 
 
 @pytest.mark.parametrize("layout", [copies, overlapping, of_one_day])

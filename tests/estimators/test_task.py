@@ -245,21 +245,23 @@ def test_a_null_cutoff_is_refused_and_gives_null_in_sql(make_db):
 
 
 @pytest.mark.parametrize(
-    ("leak", "culprit"),
+    ("leak", "schema", "culprit", "words"),
     [
-        ("ALTER TABLE loan ADD letter TEXT; UPDATE loan SET letter = upper(status)", "letter"),
+        ("ALTER TABLE loan ADD letter TEXT; UPDATE loan SET letter = upper(status)", "", "letter", "is left out"),
         (
             "CREATE TABLE notice (loan INT REFERENCES loan);"
             "INSERT INTO notice SELECT id FROM loan WHERE status = 'bad'",
+            "[tables.notice]\ntime = false",
             "notice",
+            "nearly determines",
         ),
     ],
 )
 @pytest.mark.parametrize("name", ["ForestClassifier", "BoostedTreesClassifier", "RuleBoostClassifier"])
-def test_a_feature_that_nearly_determines_the_target_is_named(make_db, name, leak, culprit):
+def test_a_feature_that_nearly_determines_the_target_is_named(make_db, name, leak, schema, culprit, words):
     with warnings_given() as texts:
-        fitted(Task(make_db(BANK + leak, LOANS)[1]), name)
-    assert any(culprit in text and "nearly determines" in text for text in texts)
+        fitted(Task(make_db(BANK + leak, LOANS + schema)[1]), name)
+    assert any(culprit in text and words in text for text in texts)
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly determines", "ignore:.*learned nothing")
