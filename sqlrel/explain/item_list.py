@@ -1,7 +1,6 @@
 """A ranker's lists as rows, as its view has them, and with reasons if they are wanted."""
 
 from collections.abc import Generator
-from typing import Any
 
 import pyarrow as pa
 
@@ -11,6 +10,7 @@ from sqlrel.export.list_scoring import ranked
 from sqlrel.export.score_file import open_rows
 from sqlrel.export.scored_rows import Cutoff, names_a_column
 from sqlrel.export.scoring import Scorer
+from sqlrel.models.ranking import ListModel
 from sqlrel.ranking.listing import Listed
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
@@ -20,16 +20,16 @@ def listed_items(
     scorer: Scorer, name: str | None, cutoff: Cutoff | None, top: int | None, n_reasons: int
 ) -> Generator[pa.Table, None, None]:
     """At least one batch. Memory holds the entities' keys, and the candidates of one batch of them."""
+    assert isinstance(scorer.model, ListModel)
     table, cutoff = scorer.stored_rows(name, cutoff)
     with open_rows(scorer, name, cutoff) as stored:
         rows = pa.concat_tables(stored.batches())
     keys = list_keys(scorer.model.problem, cutoff is None or names_a_column(table, cutoff))
-    rows = rows.group_by(rows.column_names, use_threads=False).aggregate([]).drop_null()
-    for listed in ranked(scorer, rows, top):
+    for listed in ranked(scorer, rows.drop_null(), top):
         yield as_rows(scorer.model, listed, keys, n_reasons)
 
 
-def as_rows(model: Any, listed: Listed, keys: list[str], n_reasons: int) -> pa.Table:
+def as_rows(model: ListModel, listed: Listed, keys: list[str], n_reasons: int) -> pa.Table:
     rank, item, score = list_outputs(model.problem)
     columns = {name: listed.pairs.rows[name] for name in keys}
     columns |= {rank: pa.array(listed.ranks), item: listed.pairs.rows[item], score: pa.array(listed.scores)}

@@ -12,9 +12,10 @@ from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
+from sqlrel.sql.nodes import Node
 from sqlrel.sql.ranking.candidates import select_candidates
 from sqlrel.sql.ranking.problems import item_name, pair_model, tie_breaker
-from sqlrel.sql.ranking.steps import Steps, asking, at_most
+from sqlrel.sql.ranking.steps import Steps, asking, at_most, in_order
 
 
 def list_keys(problem: Problem, has_cutoffs: bool) -> list[str]:
@@ -32,39 +33,43 @@ class ListExport(Export):
     """Its examples are the pairs, so its features have a row for each candidate."""
 
     def __init__(self, model: ListModel, dialect: Dialect, scored: Scored) -> None:
-        self.ranker, self._whose = model, list_keys(model.problem, _has_own_cutoffs(model, scored))
+        self.ranker, self.whose = model, list_keys(model.problem, _has_own_cutoffs(model, scored))
         super().__init__(pair_model(model), dialect, scored)
         self.entity = []  # no filter on the key can pass the steps that all entities share
 
     def _define_examples(self) -> list[str]:
+        """The rows to score are found as for any model, and then their candidates take their place."""
         problem, ranking, statement = self.ranker.problem, self.ranker.ranking, self.statement
-        pairs, candidates = self.model, self.examples
+        pairs, candidates, self._asked = self.model, self.examples, statement.names.unique("asked")
         with asking(statement, problem):
-            self.model, self.examples = replace(self.ranker, ensemble=Ensemble((), ())), statement.names.unique("asked")
+            self.model, self.examples = replace(self.ranker, ensemble=Ensemble((), ())), self._asked
             super()._define_examples()
-            query = select_candidates(Steps(statement, self.examples), ranking.sources, ranking.top)
+            query = select_candidates(Steps(statement, self._asked), ranking.sources, ranking.top)
         self.model, self.examples = pairs, candidates
-        self.keys = {name: name for name in (*self._whose, item_name(problem))}
         statement.define(candidates, self.dialect.computed_once(query), "The candidates, to score", shared=True)
         return query.named_selects
 
-    def _carried(self, source: str) -> dict[str, nodes.Node]:
-        columns, examples = super()._carried(source), self.model.problem.examples
-        return {name: self.dialect.shown(node, examples.column(name).type) for name, node in columns.items()}
+    def _carried(self, source: str) -> dict[str, Node]:
+        problem = self.ranker.problem
+        item = self.model.problem.examples.column(item_name(problem))
+        whose = {name: nodes.column(self._asked, self.keys[name]) for name in self.whose}
+        return {**whose, item.name: self.dialect.shown(nodes.column(source, item.name), item.type)}
+
+    def _finish(self, query: exp.Select) -> exp.Select:
+        """Joins the scored rows again, which have the keys as the database stores them."""
+        source = query.args["from_"].this.alias_or_name
+        query.append("joins", nodes.join_by(source, self._asked, self.ranker.problem.examples.key))
+        return super()._finish(query)
 
     def predictions(self) -> exp.Select:
         problem, ranking = self.ranker.problem, self.ranker.ranking
         (rank, item, score), (source, [margin]) = list_outputs(problem), self._add_trees()
-        order = [
-            nodes.ordered(each, True) for each in (margin, nodes.column(source, tie_breaker(problem, ranking.sources)))
-        ]
+        popularity = nodes.column(source, tie_breaker(problem, ranking.sources))
+        order = [in_order(margin, True), in_order(popularity, True), in_order(nodes.column(source, item))]
         example = list(nodes.columns_of(source, problem.examples.key).values())
-        place = nodes.over(
-            exp.RowNumber(),
-            example,
-            [*order[not self.model.ensemble.trees :], nodes.ordered(nodes.column(source, item))],
-        )
+        # With no tree the score is a constant, which not every engine sorts by.
+        place = nodes.over(exp.RowNumber(), example, order[not self.model.ensemble.trees :])
         source, (place, margin) = self._stage("place", source, [place, margin], "Each candidate's place in its list")
         carried, [chance] = self._carried(source), trees.unnormalised([margin], Output.LOGISTIC)
-        columns = {**{name: carried[name] for name in self._whose}, rank: place, item: carried[item], score: chance}
+        columns = {**{name: carried[name] for name in self.whose}, rank: place, item: carried[item], score: chance}
         return self._finish(nodes.select(columns, nodes.relation(source), where=at_most(place, ranking.top)))

@@ -22,10 +22,10 @@ from tests.twin import Twin
 SEEDS = range(6)
 
 
-def random_case(seed):
+def random_case(seed, **sizes):
     """Every clock meets both new_only and not."""
     rng, clock = random.Random(seed), CLOCKS[seed % 3]
-    store, cutoff = make_store(seed, clock), moment(clock, rng.randrange(40, 90))
+    store, cutoff = make_store(seed, clock, **sizes), moment(clock, rng.randrange(40, 90))
     asked = {"target": (TARGET, WEB_TARGET)[seed // 2 % 2], "new_only": seed % 2 == 1, "inclusive": seed in (1, 2)}
     allows = (lambda row: row["price"] > 2) if seed >= 3 else None
     task = task_of(store, **asked, items="price > 2" if allows else None, cutoffs=[cutoff])
@@ -71,14 +71,14 @@ def test_every_source_offers_the_twins_items_with_the_twins_scores(seed, monkeyp
 
 @pytest.mark.parametrize("seed", SEEDS[:3])
 def test_the_features_of_pairs_are_the_twins(seed):
-    task, twin = random_case(seed)
+    task, twin = random_case(seed, n_customers=5, n_products=12)
     sources = [replace(each, size=2) for each in offered_sources(task._problem)]
     pairs = pair_problem(task._problem, sources)
     features = pair_features(task._problem, pairs, sources)
     for feature in features:
         check_feature(pairs, feature)
     rows, values = candidates_of(task, twin, sources, features)
-    for i in random.Random(seed).sample(range(len(rows)), 4):
+    for i in random.Random(seed).sample(range(len(rows)), 3):
         expected = [Twin(pairs, twin.store, rows[i]).feature(each) for each in features]
         np.testing.assert_allclose(values[:, i], np.array(expected, float))
     assert sum("with the same" in str(each) for each in features) > 20

@@ -52,7 +52,7 @@ class ListTwin:
         found = defaultdict(list)
         for code, time in self.events(customer, rows):
             if self.is_past(time) and code in self.products:
-                found[code].append(self.age(time))
+                found[code].append(self.age(max(time, self.products[code]["added"]) if rows != "look" else time))
         return dict(found)
 
     def label(self, customer):

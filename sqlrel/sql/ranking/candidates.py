@@ -10,7 +10,7 @@ from sqlrel.sql.features import Reads, columns_read
 from sqlrel.sql.labels.lists import left_join_by
 from sqlrel.sql.nodes import Node, binary, column, columns_of, join_by, literal
 from sqlrel.sql.ranking.problems import COUNT, RANK, SCORE, details_of, item_name, pair_problem, source_columns
-from sqlrel.sql.ranking.sources import Scored, is_allowed, scored_by, unit_of
+from sqlrel.sql.ranking.sources import Scored, only_allowed, scored_by, unit_of
 from sqlrel.sql.ranking.steps import CUTOFF, GROUP, ITEM, ONE, PLACE, Steps, at_most, place_by
 from sqlrel.sql.statement import Statement
 
@@ -25,12 +25,13 @@ def select_candidates(steps: Steps, sources: Sequence[Source], top: int) -> exp.
     sizes = [max(each.size, top) if each.is_for_everyone else each.size for each in sources]
     # What a chart says of an item is the same for many examples, so it is looked up at the end.
     carried = [(SCORE, *details_of(s)) * (each.keys == steps.example) for s, each in zip(sources, scored, strict=True)]
-    parts = list(dict.fromkeys(part for some in carried for part in some))
+    parts = list(dict.fromkeys([SCORE, *(part for some in carried for part in some)]))
     offers = []
     for i, (source, each) in enumerate(zip(sources, scored, strict=True)):
-        values = {part: nodes.double(column(each.step, part) if part in carried[i] else exp.Null()) for part in parts}
+        own = columns_of(each.step, carried[i] or [SCORE])
+        values = {part: nodes.double(own.get(part) or exp.Null()) for part in parts}
         offers.append(_offers(steps, source, each, sizes[i], {_SOURCE: literal(i), **values}))
-    offered = steps.statement.add("items", "offered", nodes.union_all(offers), "What each source offers")
+    offered = _ranked(steps, offers)
 
     def is_from(i: int, most: int | None = None) -> Node | None:
         is_within = at_most(column(offered, RANK), most) if most else None
@@ -81,26 +82,31 @@ def _look_up(steps: Steps, pairs: str, source: Source, chart: Scored) -> list[ex
 
 
 def _offers(steps: Steps, source: Source, scored: Scored, size: int, said: dict[str, Node]) -> exp.Select:
-    """For each example, the items of a source that may be listed, with their ranks and what is `said`."""
-    step, new_only, filters = scored.step, steps.problem.question.new_only, list[Node]()
-    if scored.keys == steps.example:
-        examples, catalogue = step, steps.catalogue()
-        joins = [join_by(step, catalogue, [CUTOFF, ITEM], is_allowed(catalogue))]
-    else:
-        examples, place = _with_keys(steps, source), column(step, PLACE)
-        joins = [join_by(examples, step, scored.keys, at_most(place, size + _MOST_PASSED * new_only))]
-        if new_only:
+    """For each example, a source's items with what is `said`. Of a chart, enough to pass over the example's own."""
+    step = examples = scored.step
+    joins, place = [], column(step, PLACE)
+    if scored.keys != steps.example:
+        examples = _with_keys(steps, source)
+        limits = [at_most(place, size)]
+        if steps.problem.question.new_only:
             counted = steps.once("counted", _count_own)
-            joins.insert(0, left_join_by(examples, counted, steps.example))
-            filters.append(binary(place, "<=", binary(nodes.coalesce(column(counted, COUNT), 0), "+", literal(size))))
-    pair = {**columns_of(examples, steps.example), ITEM: column(step, ITEM)}
-    if new_only:
-        on = nodes.all_of(binary(column("earlier", name), "=", value) for name, value in pair.items())
-        joins.append(nodes.join(nodes.relation(steps.had(TARGET_ROWS), "earlier"), on, left=True))
-        filters.append(nodes.is_null(column("earlier", ITEM)))
-    rank = place_by(column(step, SCORE), pair[ITEM], [pair[name] for name in steps.example])
-    columns = {**pair, RANK: rank if new_only or examples == step else column(step, PLACE), **said}
-    return nodes.select(columns, nodes.relation(examples), joins=joins, where=nodes.all_of(filters))
+            joins.append(left_join_by(examples, counted, steps.example))
+            needed = binary(nodes.coalesce(column(counted, COUNT), 0), "+", literal(size))
+            limits = [at_most(place, size + _MOST_PASSED), binary(place, "<=", needed)]
+        joins.append(join_by(examples, step, scored.keys, *limits))
+    columns = {**columns_of(examples, steps.example), ITEM: column(step, ITEM), **said}
+    return nodes.select(columns, nodes.relation(examples), joins=joins)
+
+
+def _ranked(steps: Steps, offers: Sequence[exp.Select]) -> str:
+    """The offers that may be listed, with their ranks within each source."""
+    offered = steps.statement.add("items", "offered", nodes.union_all(offers), "What each source offers")
+    columns, joins, is_new = columns_of(offered, offers[0].named_selects), only_allowed(steps, offered), None
+    if steps.problem.question.new_only:
+        had = steps.had(TARGET_ROWS)
+        joins, is_new = [*joins, left_join_by(offered, had, [*steps.example, ITEM])], nodes.is_null(column(had, ITEM))
+    rank = place_by(columns[SCORE], columns[ITEM], [columns[name] for name in (*steps.example, _SOURCE)])
+    return steps.add("ranked", "Their ranks", offered, {**columns, RANK: rank}, joins=joins, where=is_new)
 
 
 def _count_own(steps: Steps) -> str:

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from sqlrel.language.terms import Field
 from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.schema.tables import Link
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.labels import lists, questions
@@ -25,6 +26,7 @@ from sqlrel.sql.ranking.steps import (
     PLACE,
     Steps,
     at_most,
+    in_order,
     place_by,
 )
 
@@ -65,72 +67,80 @@ def unit_of(source: Source) -> float:
     return float(NEW * NEW * 100 if source.kind is SourceKind.TOGETHER else NEW)
 
 
-def is_allowed(catalogue: str) -> Node:
-    return binary(column(catalogue, ALLOWED), "=", ONE)
+def only_allowed(steps: Steps, step: str) -> list[exp.Join]:
+    """The join, if one is needed, that keeps a step's items to those that may be listed."""
+    if not steps.problem.question.items:
+        return []
+    catalogue = steps.catalogue()
+    return [join_by(step, catalogue, [CUTOFF, ITEM], binary(column(catalogue, ALLOWED), "=", ONE))]
 
 
 def _chart(steps: Steps, source: Source) -> str:
     """The most popular or the newest items, in order."""
-    step = catalogue = steps.catalogue()
-    keys, joins = [CUTOFF], []
+    keys = [CUTOFF, GROUP] if source.group else [CUTOFF]
     if source.group:
         had, peers = steps.had_by_all(), steps.with_group(steps.everyone(), source.group)
         by = {CUTOFF: column(had, CUTOFF), GROUP: column(peers, GROUP), ITEM: column(had, ITEM)}
         of_peers = [join_by(had, peers, steps.example, nodes.is_known(by[GROUP]))]
         step = steps.totals("popular", "Popularity in each group", had, by, steps.popularity(had), joins=of_peers)
-        keys, joins = [CUTOFF, GROUP], [join_by(step, catalogue, [CUTOFF, ITEM])]
+        joins, where = only_allowed(steps, step), None
+    else:
+        step, joins = steps.catalogue(), []
+        where = binary(column(step, ALLOWED), "=", ONE)
     score = column(step, NEWNESS if source.kind is SourceKind.NEWEST else SCORE)
     place = place_by(score, column(step, ITEM), list(columns_of(step, keys).values()))
     columns = {**columns_of(step, [*keys, ITEM, *details_of(source)]), SCORE: score, PLACE: place}
-    return steps.add("chart", f"The items by {source.name}", step, columns, joins=joins, where=is_allowed(catalogue))
+    return steps.add("chart", f"The items by {source.name}", step, columns, joins=joins, where=where)
 
 
 def _latest(steps: Steps) -> str:
-    """Each entity's latest items, with their number."""
+    """Each entity's latest items, with their number and the age of the very latest."""
     had = steps.had_by_all()
-    example = list(columns_of(had, steps.example).values())
+    example, age = list(columns_of(had, steps.example).values()), column(had, AGE)
     columns = columns_of(had, [*steps.example, ITEM, AGE])
-    columns[PLACE] = place_by(column(had, AGE), column(had, ITEM), example, descending=False)
     columns["n"] = steps.statement.dialect.least([nodes.over(nodes.count_rows(), example), literal(LATEST_ITEMS)])
-    placed = steps.add("placed", "Each entity's items, the latest first", had, columns)
+    columns["idle"] = nodes.over(exp.Min(this=age), example)
+    place = place_by(age, column(had, ITEM), example, descending=False)
+    placed = steps.add("placed", "Each entity's items, the latest first", had, {**columns, PLACE: place})
     is_latest = at_most(column(placed, PLACE), LATEST_ITEMS)
     return steps.add("latest", "The latest of them", placed, columns_of(placed, columns), where=is_latest)
 
 
+def _weighted(steps: Steps) -> str:
+    """The items that are compared: what each counts for on either side of a pair, and its totals of that."""
+    latest, pair = steps.shared("latest", _latest), [*steps.example, ITEM]
+    n, age = column(latest, "n"), column(latest, AGE)
+    order = [in_order(each) for each in columns_of(latest, ["idle", *steps.entity]).values()]
+    columns = {
+        **columns_of(latest, pair),
+        "sent": steps.points(age, FADING_SLOWLY, nodes.divide(literal(NEW), _root(n))),
+        "got": steps.points(age, FADING),
+        "work": nodes.over(exp.Sum(this=n), [column(latest, CUTOFF)], order),  # n rows of n each make n squared
+    }
+    active = steps.add("active", "What each counts for, the entities that were active last first", latest, columns)
+    columns, item = columns_of(active, [*pair, "sent", "got"]), list(columns_of(active, [CUTOFF, ITEM]).values())
+    columns |= {f"all_{side}": nodes.over(exp.Sum(this=columns[side]), item) for side in ("sent", "got")}
+    is_compared = at_most(column(active, "work"), MOST_COMPARED)
+    return steps.add("compared", "As many as are compared", active, columns, where=is_compared)
+
+
 def _neighbours(steps: Steps) -> str:
     """For each item, those most often had with it. Busy entities count for less, and so do popular items."""
-    latest, example = steps.shared("latest", _latest), steps.example
-    n, order = column(latest, "n"), columns_of(latest, [AGE, *steps.entity]).values()
-    work = nodes.running(exp.Sum(this=binary(n, "*", n)), [column(latest, CUTOFF)], list(map(nodes.ordered, order)))
-    columns, is_first = {**columns_of(latest, example), "work": work}, at_most(column(latest, PLACE), 1)
-    active = steps.add("active", "The entities, those active last first", latest, columns, where=is_first)
-    weights = {
-        "sent": steps.points(column(latest, AGE), FADING_SLOWLY, nodes.divide(literal(NEW), _root(n))),
-        "got": steps.points(column(latest, AGE), FADING),
-    }
-    joins = [join_by(latest, active, example, at_most(column(active, "work"), MOST_COMPARED))]
-    columns = columns_of(latest, [*example, ITEM]) | weights
-    rows = steps.add("weighted", "What each of their items counts for", latest, columns, joins=joins)
-    totals = {name: exp.Sum(this=column(rows, name)) for name in weights}
-    sums = steps.totals("sums", "The same for each item", rows, columns_of(rows, [CUTOFF, ITEM]), totals)
-
-    def again(step: str, alias: str, equal: dict[str, Node], *conditions: Node) -> exp.Join:
-        tests = (binary(column(alias, name), "=", value) for name, value in equal.items())
-        return nodes.join(nodes.relation(step, alias), nodes.all_of([*tests, *conditions]))
-
+    rows = _weighted(steps)
     keys = {CUTOFF: column(rows, CUTOFF), SEED: column(rows, ITEM), ITEM: column("other", ITEM)}
-    joins = [again(rows, "other", columns_of(rows, example), binary(keys[SEED], "<>", keys[ITEM]))]
-    total = {SCORE: exp.Sum(this=binary(column(rows, "sent"), "*", column("other", "got")))}
-    both = steps.totals("both", "How much two items are had together", rows, keys, total, joins=joins)
-    cutoff = column(both, CUTOFF)
-    joins = [again(sums, f"of_{end}", {CUTOFF: cutoff, ITEM: column(both, end)}) for end in (SEED, ITEM)]
-    share = nodes.divide(column(both, SCORE), binary(column(f"of_{SEED}", "sent"), "+", literal(NEW)))
-    score = exp.Floor(this=nodes.divide(binary(share, "*", literal(NEW)), _root(_root(column(f"of_{ITEM}", "got")))))
-    columns = {**columns_of(both, keys), SCORE: score}
-    columns[PLACE] = place_by(score, column(both, ITEM), [cutoff, column(both, SEED)])
-    placed = steps.add("near", "Against how much each is had at all", both, columns, joins=joins)
+    is_same_entity = [binary(column("other", name), "=", column(rows, name)) for name in steps.example]
+    on = nodes.all_of([*is_same_entity, binary(keys[SEED], "<>", keys[ITEM])])
+    both = exp.Sum(this=binary(column(rows, "sent"), "*", column("other", "got")))
+    share = nodes.divide(both, binary(exp.Max(this=column(rows, "all_sent")), "+", literal(NEW)))
+    damping = _root(_root(exp.Max(this=column("other", "all_got"))))
+    total = {SCORE: exp.Floor(this=nodes.divide(binary(share, "*", literal(NEW)), damping))}
+    joins = [nodes.join(nodes.relation(rows, "other"), on)]
+    near = steps.totals("near", "How much two items are had together", rows, keys, total, joins=joins)
+    columns = columns_of(near, [*keys, SCORE])
+    place = place_by(columns[SCORE], columns[ITEM], [columns[CUTOFF], columns[SEED]])
+    placed = steps.add("nearest", "The nearest first", near, {**columns, PLACE: place})
     is_near = at_most(column(placed, PLACE), NEIGHBOURS)
-    return steps.add("neighbours", "The nearest", placed, columns_of(placed, [*keys, SCORE]), where=is_near)
+    return steps.add("neighbours", "Each item's neighbours", placed, columns_of(placed, columns), where=is_near)
 
 
 def _root(node: Node) -> Node:
@@ -169,12 +179,12 @@ def _members(steps: Steps, group: Field) -> str:
     catalogue, items = steps.catalogue(), lists.items_of(steps.problem)
     with steps.of_items(catalogue) as scope:
         value = read_field(scope, questions.entity_row(scope), group)
-    links = steps.problem.schema.links_from(items.table.name)
-    is_tree = any(
-        (each.columns, each.to, each.to_columns) == ((group.column,), each.table, (items.column.name,))
-        for each in links
-    )
-    if is_tree and not group.via and items.table.column(group.column).type is items.column.type:
+    to_own_kind = Link(items.table.name, (group.column,), items.table.name, (items.column.name,))
+    if (
+        not group.via
+        and to_own_kind in steps.problem.schema.links
+        and items.table.column(group.column).type is items.column.type
+    ):
         value = exp.Coalesce(this=value, expressions=[column(catalogue, ITEM)])  # a root belongs with its children
     weight = nodes.total([column(catalogue, SCORE), column(catalogue, NEWNESS), ONE])
     query = scope.select({**columns_of(catalogue, [CUTOFF, ITEM, ALLOWED]), GROUP: value, SCORE: weight})

@@ -217,7 +217,12 @@ def asking(statement: Statement, problem: Problem) -> Iterator[None]:
 
 
 def place_by(score: Node, tie: Node, within: Sequence[Node], descending: bool = True) -> Node:
-    return nodes.over(exp.RowNumber(), within, [nodes.ordered(score, descending), nodes.ordered(tie)])
+    return nodes.over(exp.RowNumber(), within, [in_order(score, descending), in_order(tie)])
+
+
+def in_order(known: Node, descending: bool = False) -> exp.Ordered:
+    """For a value that is never NULL. NULL is put where MySQL puts it, as it has no way to say otherwise."""
+    return nodes.ordered(known, descending, nulls_first=not descending)
 
 
 def at_most(node: Node, limit: int) -> Node:

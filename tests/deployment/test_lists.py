@@ -1,0 +1,58 @@
+"""A ranker's views on every engine, and learning one on Spark."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sqlrel.export.list_query import ListExport
+from sqlrel.export.model_query import usual_rows
+from sqlrel.export.queries import DIALECTS
+from sqlrel.ranking.offering import offered_sources
+from sqlrel.sql.printing import printed
+from tests.questions.market import arrow, moment
+from tests.ranking.store import WEB_TARGET, fitted, make_store, small_ranker, task_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+
+
+def with_every_source(task, monkeypatch):
+    """Two trees leave many ties."""
+    sources = [replace(each, size=3) for each in offered_sources(task._problem)]
+    monkeypatch.setattr("sqlrel.ranking.fit.choose_sources", lambda *_: sources)
+    return small_ranker(task, n_estimators=2, n_features=12).fit(*task.examples())
+
+
+@pytest.mark.parametrize(
+    ("clock", "asked"),
+    [
+        ("timestamp", {"target": WEB_TARGET, "new_only": True, "items": "price > 2"}),
+        ("date", {}),
+        ("number", {"target": "list(product.shelf)"}),
+    ],
+)
+def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkeypatch):
+    store, cutoff = make_store(0, clock), moment(clock, 100)
+    model = with_every_source(task_of(store, **asked), monkeypatch)
+    expected = model.list_predictions(cutoff=cutoff)
+    assert expected.duplicated(["id", "score"]).sum() > 10
+    engine.load(arrow(store))
+    d = DIALECTS[engine.dialect]
+    sql = printed(d, ListExport(model._model, d, usual_rows(model._model.problem, cutoff)).predictions())
+    print(len(sql))
+    names, rows = engine.query(sql)
+    assert names == list(expected)
+    assert [row[:3] for row in sorted(rows)] == list(expected.iloc[:, :3].itertuples(index=False, name=None))
+    np.testing.assert_allclose([row[3] for row in sorted(rows)], expected.score, rtol=1e-9)
+
+
+@pytest.mark.xdist_group("spark")
+def test_spark_learns_the_same_ranker(new_database):
+    store, engine, cutoffs = make_store(0), new_database("spark"), [moment("date", 80)]
+    engine.load(arrow(store))
+    task, local = (task_of(store, source=source, new_only=True, cutoffs=cutoffs) for source in (engine.place, None))
+    (X, y), (_, same_y) = task.examples(), local.examples()
+    assert list(map(list, y)) == list(map(list, same_y))
+    model, same = (small_ranker(each).fit(X, y) for each in (task, local))
+    assert model.to_text() == same.to_text()
+    assert model.predict(X) == same.predict(X)
