@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sqlrel.estimators.ranker import BoostedTreesRanker
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+    from sqlrel.estimators.survival import BoostedTreesSurvival
     from sqlrel.monitoring.checkup import monitor
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
@@ -27,6 +28,7 @@ __all__ = [
     "BoostedTreesClassifier",
     "BoostedTreesRanker",
     "BoostedTreesRegressor",
+    "BoostedTreesSurvival",
     "FeatureLearner",
     "ForestClassifier",
     "ForestRegressor",

@@ -11,6 +11,7 @@ from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.monitor import Since, show_training
 from sqlrel.cli.scores import _shown
 from sqlrel.cli.setup import open_model
+from sqlrel.files.kinds import FileKind
 
 if TYPE_CHECKING:
     from sqlrel.monitoring.retraining import Comparison
@@ -28,7 +29,7 @@ def retrain(
     as_json: o.Json = False,
 ) -> None:
     """Learn a saved model's task again, and compare the new model with the old."""
-    o.check_output(out, source, model_file, schema)
+    o.check_output(out, source, model_file, schema, kind=FileKind.MODEL)
     with working() as warnings:
         old = open_model(model_file, source, schema, None, threads, memory_limit)
         result = sqlrel.retrain(old, since=since, sample=sample)
@@ -39,7 +40,9 @@ def retrain(
     show_training(new := result.model._fitted())
     if result.comparison:
         _show_comparison(result.comparison)
-    if new.threshold is not None:
+    if new.flagged_share is not None:
+        say(f"\nThe threshold is now {new.threshold:.3g}, so that it still flags the same share of the rows.")
+    elif new.threshold is not None:
         say(f"\nThe threshold stays at {new.threshold:.3g}. It was not chosen again.")
     say(f"\nSaved the new model to {out}. {model_file}, and any views made from it, are as they were.")
 

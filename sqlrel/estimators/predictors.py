@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
@@ -38,7 +39,7 @@ class Classifier(ClassifierMixin, Estimator):
         if threshold is not None:
             inputs.check_between("threshold", threshold, 0, 1)
             threshold = as_stored(threshold, self._one_of_two(label))
-        self._model = replace(self._fitted(), threshold=threshold)
+        self._model = replace(self._fitted(), threshold=threshold, flagged_share=None)
         return self
 
     def choose_threshold(
@@ -70,7 +71,8 @@ class Classifier(ClassifierMixin, Estimator):
         if not model.ensemble.features:
             raise SqlrelError(f"No threshold gives {goal}, as the model gives every row the same probability.")
         cut = choose_cut(model.classes[position], goal, has_label, chances)
-        self._model = replace(model, threshold=as_stored(cut.threshold, position))
+        share = (goal.value if position else 1 - goal.value) if goal.kind == "share" else None
+        self._model = replace(model, threshold=as_stored(cut.threshold, position), flagged_share=share)
         return cut
 
     def _one_of_two(self, label: Label | None) -> int:
@@ -83,4 +85,11 @@ class Regressor(RegressorMixin, Estimator):
         return (), inputs.read_numbers(y, n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        """A number for each row or, for a range, a column for each quantile."""
+        found = self._scorer().each_batch(X, (ensemble := self._fitted().ensemble).outputs)
+        return found if ensemble.range else found[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², which for a range is that of its median."""
+        predicted = self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        return float(r2_score(y, predicted, sample_weight=sample_weight))

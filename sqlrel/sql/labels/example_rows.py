@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import example_scope
-from sqlrel.sql.labels import lists, questions
+from sqlrel.sql.labels import lists, questions, waits
 from sqlrel.sql.labels.target import parse_target
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
@@ -23,6 +23,7 @@ class Standing(IntEnum):
     FILTERED_OUT = 2
     UNSETTLED = 3
     UNLABELLED = 4
+    IN_A_GAP = 5
 
 
 class Candidates(NamedTuple):
@@ -42,9 +43,16 @@ def constant(statement: Statement, time: datetime | float) -> Node:
 
 
 def define_candidates(
-    statement: Statement, cutoffs: Sequence[datetime | float], covered_until: datetime | float | None, is_labelled: bool
+    statement: Statement,
+    cutoffs: Sequence[datetime | float],
+    covered_until: datetime | float | None,
+    is_labelled: bool,
+    spoiled: Sequence[tuple[datetime | float, datetime | float]] = (),
 ) -> Candidates:
-    """Adds a step with the example table's columns, a label, and the first reason why a row is no example."""
+    """Adds a step with the example table's columns, a label, and the first reason why a row is no example.
+
+    A stored example has no label if its cutoff lies strictly between the two ends of a `spoiled` stretch.
+    """
     problem, table, horizon = statement.problem, statement.problem.examples, statement.problem.question.horizon
     source = statement.add(
         problem.entities.name, "candidates", _all_rows(statement, cutoffs), "Who could be an example"
@@ -55,12 +63,22 @@ def define_candidates(
     if (passes := questions.passes_filter(scope)) is not None:
         faults[Standing.FILTERED_OUT] = nodes.negate(nodes.coalesce(passes.node, False))
     label = nodes.literal(0)
-    if is_labelled and problem.question.computes_label:
+    if is_labelled and waits.is_wait(problem):
+        label = waits.label(scope, None if covered_until is None else constant(statement, covered_until))
+        faults[Standing.UNSETTLED] = nodes.is_null(label)
+    elif is_labelled and problem.question.computes_label:
         label = lists.label(scope) if lists.is_ranking(problem) else questions.label(scope).node
         if not problem.question.entity and covered_until is not None and horizon:
             ends = statement.clock.shifted(scope.cutoff(), horizon)
             is_settled = nodes.binary(ends, "<=", constant(statement, covered_until))
             faults[Standing.UNSETTLED] = nodes.negate(nodes.coalesce(is_settled, False))
+            faults[Standing.IN_A_GAP] = nodes.any_of(
+                nodes.all_of(
+                    nodes.binary(scope.cutoff(), sign, constant(statement, end))
+                    for sign, end in zip("><", ends, strict=True)
+                )
+                for ends in spoiled
+            )
     elif is_labelled:
         label = parse_target(problem.stored_schema.table(table.name), problem.target or "", source)
     standing = nodes.case(((test, nodes.literal(int(why))) for why, test in faults.items() if test), nodes.literal(0))
