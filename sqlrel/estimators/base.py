@@ -23,7 +23,7 @@ from sqlrel.estimators.listing import Listing
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
-from sqlrel.export.model_query import feature_names
+from sqlrel.export.model_query import feature_names, reads_of
 from sqlrel.files import PathLike
 from sqlrel.findings import collecting, record
 from sqlrel.language.terms import Value
@@ -33,7 +33,7 @@ from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
 from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
-from sqlrel.sql.features import columns_read
+from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
 from sqlrel.task.families import find_families, missing_horizon
@@ -64,6 +64,8 @@ class Estimator(Deploying, Listing):
         raise NotImplementedError
 
     def _check_question(self) -> None:
+        if is_ranking(self.task._problem):
+            raise SqlrelError(f"The target {self.task.target!r} is a list of items. Use BoostedTreesRanker.")
         if is_wait(self.task._problem):
             raise SqlrelError(
                 f"The target {self.task.target!r} is a wait, which has not ended for every example. "
@@ -143,7 +145,7 @@ class Estimator(Deploying, Listing):
         for name, value in model.measures.items():
             setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
-        self._reads = columns_read(model.problem, model.ensemble.features)
+        self._reads = reads_of(model)
         self.features_: list[Value] = list(model.ensemble.features)
         self.findings_ = list(model.findings)
         self.feature_importances_ = np.array(model.ensemble.importances)

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import ESTIMATORS
+from sqlrel.export.model_query import reads_of
 from sqlrel.export.opening import open_model, unknown_kind
 from sqlrel.files import PathLike
-from sqlrel.sql.features import columns_read
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
 from sqlrel.task.task import Task
@@ -35,7 +35,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
         raise unknown_kind(path, model)
     if db is not None:
-        reads = columns_read(model.problem, model.ensemble.features)
+        reads = reads_of(model)
         model = replace(model, problem=bind(model.problem, reads, db))
     options = {name: _as_given(name, value) for name, value in model.options.items()}
     of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)

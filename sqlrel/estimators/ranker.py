@@ -15,22 +15,20 @@ from sqlrel.estimators.budgeted import budgeted, load_rows
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.item_list import listed_items
 from sqlrel.export.list_query import list_outputs
-from sqlrel.export.list_scoring import ranked
+from sqlrel.export.list_scoring import listed_columns, ranked
+from sqlrel.export.model_query import reads_of
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.scoring import Scorer
 from sqlrel.findings import collecting
-from sqlrel.models.model import Ensemble, Label, Model
-from sqlrel.models.ranking import ListModel
+from sqlrel.models.model import Ensemble, Label, Model, ranking_of
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.ranking.fit import fit_ranker
 from sqlrel.ranking.labels import Lists, read_lists
 from sqlrel.ranking.listing import as_lists
 from sqlrel.ranking.pairs import Pairs
 from sqlrel.search.params import TreeOptions
-from sqlrel.sql.features import columns_read
 from sqlrel.sql.labels.lists import is_ranking
-from sqlrel.sql.ranking.candidates import list_reads
-from sqlrel.sql.ranking.problems import item_name, pair_model
+from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.task import inputs
 from sqlrel.task.frames import to_pandas, warn_of_foreign_columns
 from sqlrel.task.task import Task
@@ -71,7 +69,7 @@ class BoostedTreesRanker(Estimator):
         self._note_columns(X)
         return self
 
-    def _fit_lists(self, X: Any, y: Any, sample_weight: Any) -> ListModel:
+    def _fit_lists(self, X: Any, y: Any, sample_weight: Any) -> Model:
         inputs.check_whole("top", self.top, 1, MAX_TOP)
         inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
         inputs.check_share("learning_rate", self.learning_rate, also=(None,))
@@ -96,7 +94,7 @@ class BoostedTreesRanker(Estimator):
             training = record_training(day, examples, lists.sizes[:, None], (), Ensemble((), ()), ())
         training = replace(training, is_weighted=bool(np.ptp(lists.weights)))
         measures = {"n_estimators": float(len(ensemble.trees))}
-        return ListModel(
+        return Model(
             type(self).__name__,
             problem,
             ensemble,
@@ -107,29 +105,20 @@ class BoostedTreesRanker(Estimator):
         )
 
     def _adopt(self, model: Model) -> None:
-        assert isinstance(model, ListModel)
-        super()._adopt(replace(model, problem=pair_model(model).problem))
-        self._model, self._reads = model, list_reads(model)
-        self.sources_ = {each.name: each.recall for each in model.ranking.sources}
-        self.recall_ = model.ranking.recall
-
-    def _lists(self) -> ListModel:
-        model = self._fitted()
-        assert isinstance(model, ListModel)
-        return model
+        super()._adopt(model)
+        self.sources_ = {each.name: each.recall for each in ranking_of(model).sources}
+        self.recall_ = ranking_of(model).recall
 
     def predict(self, X: Any) -> list[list[Any]]:
         """For each row of X, its `top` items, the best first."""
-        name, parts = item_name(self._fitted().problem), list[Pairs]()
-        parts += (Pairs(each.pairs.rows.select([name]), each.pairs.examples) for each in ranked(self._scorer(), X))
-        pairs = Pairs.joined(parts)
-        return as_lists(len(inputs.as_table(X)), pairs.examples, pairs.rows[name]).tolist()
+        examples, _, (items, _) = listed_columns(self._scorer(), X)
+        return as_lists(len(inputs.as_table(X)), examples, items).tolist()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean average precision at `top`, over the rows whose list in `y` has an item."""
         true = read_lists(y, n := len(inputs.as_table(X)))
         scores, weights = (
-            list_scores(true, self.predict(X), self._lists().ranking.top)[:, MAP],
+            list_scores(true, self.predict(X), ranking_of(self._fitted()).top)[:, MAP],
             inputs.read_weights(sample_weight, n),
         )
         if not weights[is_scored := ~np.isnan(scores)].any():
@@ -144,8 +133,8 @@ class BoostedTreesRanker(Estimator):
         pairs, ranks = pairs.take(order := np.argsort(pairs.examples, kind="stable")), ranks[order]
         frame, rows = to_pandas(pairs.rows), X.index[pairs.examples] if isinstance(X, pd.DataFrame) else pairs.examples
         frame.index = pd.MultiIndex.from_arrays([rows, ranks, frame[item]], names=[None, rank, item])
-        model = pair_model(self._lists())
-        return Explanations(Scorer(model, columns_read(model.problem, self.features_), self.task.db), frame, None)
+        model = pair_model(self._fitted())
+        return Explanations(Scorer(model, reads_of(model), self.task.db), frame, None)
 
     def transform(self, X: Any) -> NoReturn:
         raise SqlrelError(

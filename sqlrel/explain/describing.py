@@ -8,7 +8,8 @@ from typing import Any
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, check_choice
-from sqlrel.export.model_query import Export, feature_names, usual_rows
+from sqlrel.export.list_query import export_of
+from sqlrel.export.model_query import feature_names, usual_rows
 from sqlrel.export.queries import dialect_named
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
@@ -20,6 +21,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
+from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.wording.notation import feature_clause, rule_clause
 
 
@@ -29,7 +31,7 @@ def describe_item(model: Model, item: Any, form: str, dialect: str) -> str:
     conditions = () if isinstance(item, Value) else _conditions(item)
     for feature in [condition.value for condition in conditions] or [item]:
         try:
-            check_feature(model.problem, feature)
+            check_feature((pair_model(model) if model.ranking else model).problem, feature)
         except ValueError as error:
             raise SqlrelError(f"'{feature}' is not a feature of this model's task: {str(error).rstrip('.')}.") from None
     if form == "english":
@@ -57,7 +59,7 @@ def _with_features(model: Model, features: Sequence[Value]) -> Model:
 
 def _select_values(model: Model, dialect: Dialect, features: Sequence[Value]) -> exp.Select:
     """Each row of the example table, with its values."""
-    export = Export(_with_features(model, features), dialect, usual_rows(model.problem))
+    export = export_of(_with_features(model, features), dialect, usual_rows(model.problem))
     return export.features(range(len(features)))
 
 

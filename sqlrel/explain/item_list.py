@@ -10,7 +10,7 @@ from sqlrel.export.list_scoring import ranked
 from sqlrel.export.score_file import open_rows
 from sqlrel.export.scored_rows import Cutoff, names_a_column
 from sqlrel.export.scoring import Scorer
-from sqlrel.models.ranking import ListModel
+from sqlrel.models.model import Model
 from sqlrel.ranking.listing import Listed
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
@@ -20,7 +20,6 @@ def listed_items(
     scorer: Scorer, name: str | None, cutoff: Cutoff | None, top: int | None, n_reasons: int
 ) -> Generator[pa.Table, None, None]:
     """At least one batch. Memory holds the entities' keys, and the candidates of one batch of them."""
-    assert isinstance(scorer.model, ListModel)
     table, cutoff = scorer.stored_rows(name, cutoff)
     with open_rows(scorer, name, cutoff) as stored:
         rows = pa.concat_tables(stored.batches())
@@ -29,7 +28,7 @@ def listed_items(
         yield as_rows(scorer.model, listed, keys, n_reasons)
 
 
-def as_rows(model: ListModel, listed: Listed, keys: list[str], n_reasons: int) -> pa.Table:
+def as_rows(model: Model, listed: Listed, keys: list[str], n_reasons: int) -> pa.Table:
     rank, item, score = list_outputs(model.problem)
     columns = {name: listed.pairs.rows[name] for name in keys}
     columns |= {rank: pa.array(listed.ranks), item: listed.pairs.rows[item], score: pa.array(listed.scores)}

@@ -7,7 +7,8 @@ import numpy as np
 from sqlrel.language.paths import shared_fields
 from sqlrel.language.terms import Field, Value, aggregates_in
 from sqlrel.models.contributions import contributions
-from sqlrel.models.ranking import TARGET_ROWS, ListModel, SourceKind
+from sqlrel.models.model import Model, ranking_of
+from sqlrel.models.ranking import TARGET_ROWS, SourceKind
 from sqlrel.ranking.listing import Listed
 from sqlrel.ranking.pairs import keys_read
 from sqlrel.ranking.words import source_fact
@@ -19,8 +20,8 @@ _SLIGHT = 0.1  # a feature of no source is a reason only if it adds this share o
 
 
 class ListReasons:
-    def __init__(self, model: ListModel) -> None:
-        self._model, self._sources = model, model.ranking.sources
+    def __init__(self, model: Model) -> None:
+        self._model, self._sources = model, ranking_of(model).sources
         self._pairs = pair_problem(model.problem, self._sources)
         self._columns = source_columns(model.problem, self._sources)
         topics: dict[int | str, list[int]] = {i: [] for i in range(len(self._sources))}

@@ -1,13 +1,10 @@
 """A ranker as one SELECT: the candidates, their features and scores, and each entity's best."""
 
-from dataclasses import replace
-
 from sqlglot import exp
 
 from sqlrel.export import trees
-from sqlrel.export.model_query import Export, Scored, _has_own_cutoffs
-from sqlrel.models.model import Ensemble, Output
-from sqlrel.models.ranking import ListModel
+from sqlrel.export.model_query import Export, Scored, has_own_cutoffs
+from sqlrel.models.model import Model, Output, ranking_of
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
@@ -16,6 +13,10 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.ranking.candidates import select_candidates
 from sqlrel.sql.ranking.problems import item_name, pair_model, tie_breaker
 from sqlrel.sql.ranking.steps import Steps, asking, at_most, in_order
+
+
+def export_of(model: Model, dialect: Dialect, scored: Scored) -> Export:
+    return (ListExport if model.ranking else Export)(model, dialect, scored)
 
 
 def list_keys(problem: Problem, has_cutoffs: bool) -> list[str]:
@@ -32,22 +33,26 @@ def list_outputs(problem: Problem) -> tuple[str, str, str]:
 class ListExport(Export):
     """Its examples are the pairs, so its features have a row for each candidate."""
 
-    def __init__(self, model: ListModel, dialect: Dialect, scored: Scored) -> None:
-        self.ranker, self.whose = model, list_keys(model.problem, _has_own_cutoffs(model, scored))
+    def __init__(self, model: Model, dialect: Dialect, scored: Scored) -> None:
+        self.ranker, self.whose = model, list_keys(model.problem, has_own_cutoffs(model, scored))
         super().__init__(pair_model(model), dialect, scored)
         self.entity = []  # no filter on the key can pass the steps that all entities share
 
     def _define_examples(self) -> list[str]:
         """The rows to score are found as for any model, and then their candidates take their place."""
-        problem, ranking, statement = self.ranker.problem, self.ranker.ranking, self.statement
+        problem, ranking, statement = self.ranker.problem, ranking_of(self.ranker), self.statement
         pairs, candidates, self._asked = self.model, self.examples, statement.names.unique("asked")
         with asking(statement, problem):
-            self.model, self.examples = replace(self.ranker, ensemble=Ensemble((), ())), self._asked
+            self.model, self.examples = self.ranker, self._asked
             super()._define_examples()
             query = select_candidates(Steps(statement, self._asked), ranking.sources, ranking.top)
         self.model, self.examples = pairs, candidates
         statement.define(candidates, self.dialect.computed_once(query), "The candidates, to score", shared=True)
         return query.named_selects
+
+    def key_columns(self, role: str) -> list[str]:
+        rank, item, _ = list_outputs(self.ranker.problem)
+        return [*self.whose, rank if role == "predictions" else item]
 
     def _carried(self, source: str) -> dict[str, Node]:
         problem = self.ranker.problem
@@ -62,7 +67,7 @@ class ListExport(Export):
         return super()._finish(query)
 
     def predictions(self) -> exp.Select:
-        problem, ranking = self.ranker.problem, self.ranker.ranking
+        problem, ranking = self.ranker.problem, ranking_of(self.ranker)
         (rank, item, score), (source, [margin]) = list_outputs(problem), self._add_trees()
         popularity = nodes.column(source, tie_breaker(problem, ranking.sources))
         order = [in_order(margin, True), in_order(popularity, True), in_order(nodes.column(source, item))]

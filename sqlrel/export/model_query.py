@@ -27,9 +27,12 @@ from sqlrel.sql import nodes
 from sqlrel.sql.compile.arithmetic import worked_out
 from sqlrel.sql.compile.scope import Scope, example_scope
 from sqlrel.sql.dialect import DUCKDB, Dialect
-from sqlrel.sql.features import columns_read, feature_columns
+from sqlrel.sql.features import Reads, columns_read, feature_columns
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.ranking.candidates import select_candidates
+from sqlrel.sql.ranking.problems import pair_problem
+from sqlrel.sql.ranking.steps import Steps
 from sqlrel.sql.statement import Statement
 from sqlrel.wording.column_words import column_words
 
@@ -48,6 +51,17 @@ class Scored:
 
 def usual_rows(problem: Problem, cutoff: Cutoff | None = None) -> Scored:
     return Scored(problem.candidates, usual_cutoff(problem, problem.candidates, cutoff))
+
+
+def reads_of(model: Model) -> Reads:
+    """The columns that it needs: for its features, and for any candidates."""
+    problem, features = model.problem, model.ensemble.features
+    if not model.ranking:
+        return columns_read(problem, features)
+    statement, own = Statement(problem), columns_read(problem, ())
+    select_candidates(Steps(statement, "examples"), model.ranking.sources, model.ranking.top)
+    of_pairs = columns_read(pair_problem(problem, model.ranking.sources), features)
+    return Reads(own.own, own.stored | statement.reads | of_pairs.stored)
 
 
 def feature_names(model: Model) -> list[str]:
@@ -88,7 +102,7 @@ def max_features(model: Model, dialect: Dialect) -> int:
     return most - _SPARE_COLUMNS - len(model.problem.examples.columns) - len(model.output_names)
 
 
-def _has_own_cutoffs(model: Model, scored: Scored) -> bool:
+def has_own_cutoffs(model: Model, scored: Scored) -> bool:
     return bool(model.problem.cutoff) and (scored.cutoff is None or names_a_column(scored.table, scored.cutoff))
 
 
@@ -107,7 +121,7 @@ def _long_histories(model: Model, scored: Scored) -> list[Path]:
         )
         return path[0].is_match and not compares and not visibility_of(problem, path).exclusions
 
-    is_one_moment = problem.cutoff and not _has_own_cutoffs(model, scored)
+    is_one_moment = problem.cutoff and not has_own_cutoffs(model, scored)
     return [path for path in model.long_histories if not (is_one_moment and (is_own(path) or is_alike(path)))]
 
 
@@ -117,7 +131,7 @@ class Export:
     def __init__(self, model: Model, dialect: Dialect, scored: Scored) -> None:
         self.model, self.dialect, self.scored = model, dialect, scored
         self.statement = Statement(model.problem, dialect, _long_histories(model, scored), readable=True)
-        self.statement.has_many_cutoffs = dialect.shares_rows and _has_own_cutoffs(model, scored)
+        self.statement.has_many_cutoffs = dialect.shares_rows and has_own_cutoffs(model, scored)
         self.statement.names.unique(scored.table.stored_name)
         self.examples = self.statement.names.unique("examples")
         self.names = Names(dialect.max_name_length, taken=model.problem.examples.column_names)  # of the steps' columns
@@ -167,10 +181,14 @@ class Export:
         outputs = {name: nodes.when(is_scored, value) for name, value in zip(names, values, strict=True)}
         return self._finish(nodes.select({**self._carried(source), **outputs}, nodes.relation(source)))
 
+    def key_columns(self, role: str) -> list[str]:
+        """Those that say which row it is, in the query of the "predictions" or of any features."""
+        return carried_columns(self.model, self.scored.table)
+
     def _define_examples(self) -> list[str]:
         model, dialect, scored = self.model, self.dialect, self.scored
         problem, table = model.problem, scored.table
-        reads = columns_read(problem, model.ensemble.features)
+        reads = reads_of(model)
         needed, self.statement.feature_reads = sorted(reads.own), reads.stored
         columns = scored_columns(self.statement, table, scored.cutoff, needed)
         stored = {name: nodes.column("t", table.column(name).name) for name in stored_keys(model, scored)}
@@ -200,7 +218,7 @@ class Export:
     def _is_scored(self, source: str) -> Node | None:
         """Without its cutoff, or the key that the steps are joined by, a row gets NULL and not a wrong number."""
         cutoff, needed = self.model.problem.cutoff, list(self.entity)
-        if cutoff and _has_own_cutoffs(self.model, self.scored):
+        if cutoff and has_own_cutoffs(self.model, self.scored):
             needed.append(cutoff)
         return nodes.all_of(nodes.is_known(nodes.column(source, name)) for name in needed)
 

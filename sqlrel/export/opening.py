@@ -13,6 +13,7 @@ from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql.labels.questions import check_question
+from sqlrel.sql.ranking.validity import check_ranker, check_ranking
 
 
 def open_model(path: PathLike) -> Model:
@@ -28,11 +29,17 @@ def open_model(path: PathLike) -> Model:
     elif kind.endswith("Survival"):
         if not model.ensemble.hazard:
             raise damaged(path, "it has no hazard")
+    elif kind.endswith("Ranker"):
+        if not model.ranking or model.classes or output is not Output.LOGISTIC or model.ensemble.start:
+            raise damaged(path, "its ranker gives no lists")
     elif kind != "FeatureLearner":
         raise unknown_kind(path, model)
     try:
         check_question(model.problem)
-    except SqlrelError as error:
+        check_ranking(model.problem)
+        if model.ranking:
+            check_ranker(model)
+    except (SqlrelError, ValueError) as error:
         raise damaged(path, str(error)) from None
     return model
 

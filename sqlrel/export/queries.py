@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, check_choice, warn
+from sqlrel.export.list_query import export_of, list_outputs
 from sqlrel.export.model_query import (
     Export,
     Scored,
-    carried_columns,
     entity_keys,
     feature_names,
     max_features,
@@ -98,24 +98,28 @@ def one_query(model: Model, dialect: Dialect, what: str, scored: Scored) -> Quer
 
 
 def _features(model: Model, dialect: Dialect, scored: Scored, chosen: Sequence[int], role: str) -> Query:
-    export, names = Export(model, dialect, scored), feature_names(model)
+    export = export_of(model, dialect, scored)
+    names = feature_names(export.model)
     outputs = {names[i]: str(model.ensemble.features[i]) for i in chosen}
     title = f"{_several(len(chosen), 'feature')} for predicting {model.problem.target}"
-    return _query(export, export.features(chosen), role, title, outputs)
+    return _query(model, export, export.features(chosen), role, title, outputs)
 
 
 def _predictions(model: Model, dialect: Dialect, scored: Scored) -> Query:
-    export, ensemble, target = Export(model, dialect, scored), model.ensemble.widened, model.problem.target
-    outputs = dict(zip(prediction_names(model, dialect), _meanings(model), strict=True))
+    export, ensemble, target = export_of(model, dialect, scored), model.ensemble.widened, model.problem.target
+    names = list_outputs(model.problem)[1:] if model.ranking else prediction_names(model, dialect)
+    outputs = dict(zip(names, _meanings(model), strict=True))
     terms = f"{_several(len(ensemble.start.terms), 'linear term')} and " if ensemble.start else ""
     size = f"{terms}{_several(len(ensemble.trees), 'tree')} over {_several(len(ensemble.features), 'feature')}"
     over = f" over the next {model.problem.question.horizon}" * model.problem.question.computes_label
     title = f"Predicts {target}{over} with {size}"
-    return _query(export, export.predictions(), "predictions", title, outputs)
+    return _query(model, export, export.predictions(), "predictions", title, outputs)
 
 
 def _meanings(model: Model) -> list[str]:
     ensemble, target = model.ensemble, model.problem.target
+    if model.ranking:
+        return ["The item at that rank", "From 0 to 1; the higher, the likelier the item is"]
     if ensemble.range:
         return [f"The value that {target} stays under with a chance of {q.share:g}" for q in ensemble.range.quantiles]
     if ensemble.hazard:
@@ -124,14 +128,16 @@ def _meanings(model: Model) -> list[str]:
     return [f"The predicted {target}", *(f"The probability that {target} is {label}" for label in model.classes)]
 
 
-def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dict[str, str]) -> Query:
-    model, dialect, scored = export.model, export.dialect, export.scored
+def _query(model: Model, export: Export, tree: exp.Select, role: str, title: str, outputs: dict[str, str]) -> Query:
+    dialect, scored, rows = export.dialect, export.scored, "A row"
+    if model.ranking:
+        rows = f"The top {model.ranking.top} items" if role == "predictions" else "The candidate items"
     read = [model.problem.schema.table(name) for name in sorted({name for name, _ in export.statement.reads})]
     tables = list({table.name: table for each in (*read, scored.table) for table in each.sources}.values())
-    indexes = list(_indexes(export)) if dialect.name not in ("duckdb", "spark") else []
+    indexes = list(_indexes(model, export)) if dialect.name not in ("duckdb", "spark") else []
     header = [
         f"{title}.",
-        f"A row for each row of {scored.table.name}{_chosen(model)}{_as_of(model, scored)}.",
+        f"{rows} for each row of {scored.table.name}{_chosen(model)}{_as_of(model, scored)}.",
         f"Reads {', '.join(sorted(table.name for table in tables))}.",
         f"Written by sqlrel for {dialect.title}, from a {model.estimator}.",
     ]
@@ -148,7 +154,7 @@ def _query(export: Export, tree: exp.Select, role: str, title: str, outputs: dic
         header.append("Run it with SET jit = off: compiling it takes longer than running it.")
     if indexes:
         header += ["It needs these indexes, or ones that start with the same columns:", *(f"  {i};" for i in indexes)]
-    keys = carried_columns(model, scored.table)
+    keys = export.key_columns(role)
     asked_by = [*entity_keys(model, scored), *(name for name in keys if name == model.problem.cutoff)]
     return Query(role, dialect, header, tree, keys, asked_by, scores_now(model, scored), outputs, tables, indexes)
 
@@ -178,10 +184,10 @@ def _as_of(model: Model, scored: Scored) -> str:
     return f", from what was known {'up to' if model.problem.inclusive else 'before'} {moment}"
 
 
-def _indexes(export: Export) -> Iterator[str]:
-    scored, schema = export.scored, export.model.problem.schema
+def _indexes(model: Model, export: Export) -> Iterator[str]:
+    scored, schema = export.scored, model.problem.schema
     searches = {(name, columns): schema.table(name) for name, columns in sorted(export.statement.searches)}
-    if asked := entity_keys(export.model, scored):
+    if asked := entity_keys(model, scored):
         searches.setdefault((scored.table.name, scored.table.spelled(asked)), scored.table)
     names = Names(export.dialect.max_name_length)
     indexed = {

@@ -101,7 +101,7 @@ def _check(model: Model) -> None:
         problem.schema.table(link.to).spelled(link.to_columns)
         if not 0 < len(link.columns) == len(link.to_columns):
             raise ValueError(f"the two sides of the link {link} do not match")
-    for feature in ensemble.features:
+    for feature in () if model.ranking else ensemble.features:  # those of pairs are checked on opening
         check_feature(problem, feature)
     n_outputs = len(model.classes) if len(model.classes) > 2 else 1
     if len(ensemble.base) != n_outputs or len(ensemble.importances) != len(ensemble.features):

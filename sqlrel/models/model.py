@@ -10,6 +10,7 @@ import numpy as np
 from sqlrel import budget
 from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
+from sqlrel.models.ranking import Ranking
 from sqlrel.models.readouts import Hazard, Range
 from sqlrel.models.start import Start
 from sqlrel.models.training import Training
@@ -156,6 +157,7 @@ class Model:
     threshold: float | None = None  # of two classes, the second is predicted from this probability on
     flagged_share: float | None = None  # if the threshold was chosen by a share, that of the second class
     training: Training | None = None  # none in a file of format 1 or 2
+    ranking: Ranking | None = None  # if it lists items; the ensemble then scores pairs of an example and an item
 
     @property
     def output_names(self) -> list[str]:
@@ -171,3 +173,8 @@ class Model:
         if self.threshold is None:
             return probabilities.argmax(axis=1)
         return (probabilities[:, 1] >= self.threshold).astype(np.intp)
+
+
+def ranking_of(model: Model) -> Ranking:
+    assert model.ranking
+    return model.ranking

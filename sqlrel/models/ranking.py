@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from sqlrel.language.terms import Field, Path
-from sqlrel.models.model import Model
 
 TARGET_ROWS: Path = ()  # in place of a path: the rows that the target lists, under its FILTER
 
@@ -49,10 +48,3 @@ class Ranking:
     def __post_init__(self) -> None:
         if self.top < 1 or sum(each.is_for_everyone for each in self.sources) != 1:
             raise ValueError("its lists have no length, or no popular items to fall back on")
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ListModel(Model):
-    """Its problem has the examples of entities, and its ensemble scores their pairs with items."""
-
-    ranking: Ranking

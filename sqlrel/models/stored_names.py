@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.ranking import Ranking, Source
 from sqlrel.models.readouts import Deadline, Hazard, Quantile, Range
 from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.models.training import Distribution, HeldOut, Training
@@ -31,7 +32,8 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 STORED: dict[type, Stored] = {
     Model: _stored(
         "model",
-        "estimator problem ensemble classes hubs options measures wording findings threshold flagged_share training",
+        "estimator problem ensemble classes hubs options measures wording findings threshold flagged_share training "
+        "ranking",
         hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
@@ -41,6 +43,8 @@ STORED: dict[type, Stored] = {
     Distribution: _stored("distribution", "value points shares lowest highest trend is_category"),
     HeldOut: _stored("held_out", "method scores baseline interval"),
     Ensemble: _stored("ensemble", "features importances trees base output start range hazard"),
+    Ranking: _stored("ranking", "sources top recall n_candidates"),
+    Source: _stored("source", "kind name size paths group recall"),
     Range: _stored("range", "quantiles stretch is_floored"),
     Quantile: _stored("quantile", "share base trees"),
     Hazard: _stored("hazard", "waits cumulative deadlines"),
@@ -51,7 +55,8 @@ STORED: dict[type, Stored] = {
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
     Question: _stored(
-        "question", "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted"
+        "question",
+        "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted new_only items",
     ),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),

@@ -1,6 +1,6 @@
 """Gives each example its list, a cutoff and a batch at a time, so that memory follows the candidates of a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,7 @@ import pyarrow as pa
 from sqlrel import progress
 from sqlrel.compute.values import batch_size
 from sqlrel.engines.base import Session
-from sqlrel.models.model import logistic
-from sqlrel.models.ranking import ListModel
+from sqlrel.models.model import Model, logistic, ranking_of
 from sqlrel.ranking.pairs import Finder, Pairs, by_cutoff, finding, loaded, pair_values
 from sqlrel.sql.ranking.problems import pair_problem, tie_breaker
 
@@ -28,8 +27,8 @@ class Listed:
     finder: Finder  # of their cutoff, until the next batch is asked for
 
 
-def listed_pairs(session: Session, model: ListModel, rows: pa.Table, top: int) -> Iterator[Listed]:
-    problem, sources, features = model.problem, model.ranking.sources, model.ensemble.features
+def listed_pairs(session: Session, model: Model, rows: pa.Table, top: int) -> Iterator[Listed]:
+    problem, sources, features = model.problem, ranking_of(model).sources, model.ensemble.features
     of_pairs, n_done, size = pair_problem(problem, sources), 0, _FIRST_BATCH
     room = batch_size(len(features) + len(of_pairs.examples.columns))
     with loaded(session.local, problem, rows) as examples:
@@ -56,9 +55,9 @@ def best_of(examples: np.ndarray, scores: list[np.ndarray], top: int) -> tuple[n
     return order[ranks <= top], ranks[ranks <= top]
 
 
-def as_lists(n_examples: int, examples: np.ndarray, items: pa.ChunkedArray) -> np.ndarray:
+def as_lists(n_examples: int, examples: Iterable[int], items: Iterable[object]) -> np.ndarray:
     """A list for each example, from items that are in order within their example."""
     lists = np.fromiter(([] for _ in range(n_examples)), dtype=object, count=n_examples)
-    for example, item in zip(examples.tolist(), items.to_pylist(), strict=True):
+    for example, item in zip(examples, items, strict=True):
         lists[example].append(item)
     return lists

@@ -68,7 +68,8 @@ def _is_in_time(problem: Problem, path: Path) -> bool:
     if all(is_to_one(problem, step) for step in path):
         return False
     rows = rows_part(problem, path)
-    return bool(dated_by(problem, rows)) or problem.schema.table(rows[-1].target).static
+    table = problem.schema.table(rows[-1].target)
+    return not table.uncounted and (bool(dated_by(problem, rows)) or table.static)
 
 
 def _to_entity(problem: Problem) -> Path:

@@ -23,10 +23,12 @@ from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_r
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.expressions import parse, row_expression
+from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import check_question, time_columns
 from sqlrel.sql.labels.references import has_aggregate
 from sqlrel.sql.labels.target import columns_read, parse_target
 from sqlrel.sql.names import Names
+from sqlrel.sql.ranking.validity import check_ranking
 from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
@@ -40,11 +42,12 @@ def define(db: Database, given: TaskSettings) -> Problem:
         ("table", "the name of a table or view", given.table),
         ("target", "a column name or a SQL expression", given.target),
         ("where", "a SQL condition", given.where),
+        ("items", "a SQL condition", given.items),
     ):
         if value is not None and not (isinstance(value, str) and value.strip()):
             raise SqlrelError(f"{option} must be {wanted}, not {value!r}.")
-    if given.inclusive is not None:
-        check_flag("inclusive", given.inclusive)
+    for option in (name for name in ("inclusive", "new_only") if getattr(given, name) is not None):
+        check_flag(option, getattr(given, option))
     name = given.table or db._settings.task.table
     if name is None:
         raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
@@ -70,6 +73,7 @@ def define(db: Database, given: TaskSettings) -> Problem:
     trusted = tuple(sorted(trusted_columns(problem.stored_schema, db._settings)))
     problem = replace(problem, question=replace(problem.question, trusted=trusted))
     check_question(problem)
+    check_ranking(problem)
     if settings.cutoff is None and settings.target and not question.horizon:
         problem = without_dated_rows(problem)
     warn_of_doubtful_rows(db, problem)
@@ -96,6 +100,8 @@ def _with_defaults(given: TaskSettings, defaults: TaskSettings, table: Table) ->
     if (defaults.table or table.name).casefold() != table.name.casefold():
         cutoff = None if given.horizon else defaults.cutoff
         defaults = TaskSettings(None, defaults.target, cutoff, defaults.inclusive)
+    if given.target not in (None, defaults.target):  # they belong to the file's own list
+        defaults = replace(defaults, new_only=None, items=None)
     if given.every is not None or given.cutoffs is not None or given.cutoff:
         defaults = replace(defaults, every=None, cutoffs=None)
     return replace(defaults, **{option: value for option, value in vars(given).items() if value is not None})
@@ -118,7 +124,8 @@ def _question(settings: TaskSettings) -> Question:
     if every and settings.cutoffs is not None:
         raise SqlrelError("Give every or cutoffs, not both.")
     cutoffs = () if settings.cutoffs is None else _listed(settings.cutoffs, bool(horizon and horizon.unit))
-    return Question(horizon, settings.where, lookback, None, every, cutoffs)
+    question = Question(horizon, settings.where, lookback, None, every, cutoffs)
+    return replace(question, new_only=bool(settings.new_only), items=settings.items)
 
 
 def _listed(given: object, is_calendar: bool) -> tuple[str | float, ...]:
@@ -223,7 +230,7 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
 
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
     types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
-    if not entity.time and not entity.static and not question.where:
+    if not entity.time and not entity.static and not question.where and not is_ranking(draft):
         with db._engine.session() as session:
             question = replace(question, where=newcomers_filter(session, draft))
     return with_cutoff(_cutoff_type(question, types))

@@ -17,6 +17,7 @@ from sqlrel.sql.expressions import cutoff_inputs
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import compute
 from sqlrel.task.inputs import as_table, column_names, read_x
+from sqlrel.task.read_examples import LABEL
 
 
 def to_pandas(rows: pa.Table) -> pd.DataFrame:
@@ -27,7 +28,9 @@ def to_pandas(rows: pa.Table) -> pd.DataFrame:
             values = values.cast(pa.string()).cast(pa.float64())
         elif pa.types.is_dictionary(values.type):
             values = values.cast(values.type.value_type)
-        if pa.types.is_integer(values.type) and values.null_count:
+        if name == LABEL and (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
+            columns[name] = pd.Series(values.to_pylist(), dtype=object)
+        elif pa.types.is_integer(values.type) and values.null_count:
             nullable = pd.UInt64Dtype() if pa.types.is_uint64(values.type) else pd.Int64Dtype()
             columns[name] = values.to_pandas(types_mapper=lambda _, dtype=nullable: dtype)
         else:

@@ -1,6 +1,7 @@
 """What to predict, for which rows, as of when."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from sqlrel.schema.file import TaskSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Kind
+from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import is_quantity
 from sqlrel.task.database import Database
 from sqlrel.task.definition import define
@@ -31,6 +33,8 @@ class Task:
 
     With a `horizon` and no `cutoff`, the rows are entities, and the examples are generated: each entity that passes
     `where`, at several cutoffs, with a `target` such as "count(invoice.*) = 0" over the horizon that follows.
+    A target such as "list(line.item)" asks for items: with `new_only` just those that the entity has never had, and
+    with `items` just those that pass that filter.
     What is None comes from the schema file's `[task]`; `cutoff=False` turns the cutoff off.
     """
 
@@ -47,11 +51,14 @@ class Task:
         lookback: str | float | None = None,
         every: str | float | None = None,
         cutoffs: Iterable[Any] | None = None,
+        new_only: bool | None = None,
+        items: str | None = None,
     ) -> None:
         if not isinstance(db, Database):
             raise SqlrelError(f"A Task needs a database from sqlrel.connect(), not a {type(db).__name__}.")
         self._db = db
         given = TaskSettings(table, target, cutoff, inclusive, None, horizon, where, lookback, every, cutoffs)
+        given = replace(given, new_only=new_only, items=items)
         with collecting() as found:
             problem = define(db, given)
             with db._engine.session() as session:
@@ -117,6 +124,14 @@ class Task:
             pd.Timestamp(each) if isinstance(each, str) else each for each in self._problem.question.cutoffs
         ] or None
 
+    @property
+    def new_only(self) -> bool:
+        return self._problem.question.new_only
+
+    @property
+    def items(self) -> str | None:
+        return self._problem.question.items
+
     def examples(self, sample: int | None = None, *, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
         """The labelled rows without their outcome columns, in a canonical order, and their labels.
 
@@ -179,6 +194,8 @@ class Task:
     def _is_regression(self, y: pd.Series) -> bool:
         """Whether the labels are quantities. A link's values name rows, such as a genre's, whatever their size."""
         problem, schema, target = self._problem, self._db.schema, str(self.target).casefold()
+        if is_ranking(problem):
+            return False
         if problem.question.computes_label:
             return is_quantity(problem) or not looks_like_classes(y, len(y))
         named = [link.columns[0] for link in schema.links_from(self.table) if len(link.columns) == 1]
@@ -189,7 +206,11 @@ class Task:
         return self
 
     def __repr__(self) -> str:
-        asked = {name: value for name in ("horizon", "where", "lookback") if (value := getattr(self, name))}
+        asked = {
+            name: value
+            for name in ("horizon", "where", "lookback", "new_only", "items")
+            if (value := getattr(self, name))
+        }
         options = "".join(f", {name}={value!r}" for name, value in asked.items())
         return f"Task(table={self.table!r}, target={self.target!r}, cutoff={self.cutoff!r}{options})"
 

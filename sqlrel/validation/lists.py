@@ -47,6 +47,6 @@ def simple_lists(task: Task, X: pd.DataFrame, top: int) -> dict[str, np.ndarray]
                     for i, lists in enumerate(found):
                         best = best_of(owners, by[i::-1], top)[0]
                         lists[positions] = as_lists(
-                            len(positions), owners[best], pairs.rows[item_name(problem)].take(best)
+                            len(positions), owners[best], pairs.rows[item_name(problem)].take(best).to_pylist()
                         )
     return {source.name: lists for source, lists in zip(sources, found, strict=True)}

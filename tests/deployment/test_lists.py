@@ -5,13 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sqlrel.export.list_query import ListExport
-from sqlrel.export.model_query import usual_rows
-from sqlrel.export.queries import DIALECTS
 from sqlrel.ranking.offering import offered_sources
-from sqlrel.sql.printing import printed
 from tests.questions.market import arrow, moment
-from tests.ranking.store import WEB_TARGET, fitted, make_store, small_ranker, task_of
+from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -37,10 +33,8 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkey
     expected = model.list_predictions(cutoff=cutoff)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
-    d = DIALECTS[engine.dialect]
-    sql = printed(d, ListExport(model._model, d, usual_rows(model._model.problem, cutoff)).predictions())
-    print(len(sql))
-    names, rows = engine.query(sql)
+    model.create_views(engine.place, cutoff=cutoff, verify=engine.dialect != "spark")
+    names, rows = engine.query("SELECT * FROM sqlrel_predictions")
     assert names == list(expected)
     assert [row[:3] for row in sorted(rows)] == list(expected.iloc[:, :3].itertuples(index=False, name=None))
     np.testing.assert_allclose([row[3] for row in sorted(rows)], expected.score, rtol=1e-9)

@@ -3,7 +3,6 @@
 import random
 import tempfile
 import warnings
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -72,12 +71,10 @@ def connect(store, source=None):
         return sqlrel.connect(arrow(store) if source is None else source, schema, threads=1)
 
 
-def task_of(store, target=TARGET, source=None, new_only=False, items=None, **options):
+def task_of(store, target=TARGET, source=None, **options):
     horizon = HORIZON if isinstance(store["sale"][0]["sold"], int) else f"{HORIZON} days"
     with warnings.catch_warnings(action="ignore", category=sqlrel.SqlrelWarning):
-        task = sqlrel.Task(connect(store, source), "customer", target, horizon=horizon, **options)
-    task._problem = replace(task._problem, question=replace(task._problem.question, new_only=new_only, items=items))
-    return task
+        return sqlrel.Task(connect(store, source), "customer", target, horizon=horizon, **options)
 
 
 def small_ranker(task, top=5, **options):

@@ -57,25 +57,6 @@ def items_of(problem: Problem) -> Items:
     return Items(name, value.via, table, column)
 
 
-def check_list(problem: Problem) -> None:
-    """Refuses a list target, or an option of one, that has no meaning."""
-    question = problem.question
-    if not is_ranking(problem):
-        if question.new_only or question.items:
-            option = "new_only" if question.new_only else "items"
-            raise SqlrelError(f'{option} is for a target such as "list(TABLE.COLUMN)", with a horizon. Leave it out.')
-    elif not question.entity:
-        raise SqlrelError(
-            "A list is predicted for entities, at cutoffs that sqlrel generates. Name the entities' table with "
-            "--table, leave out --cutoff, and list any particular moments with --cutoffs."
-        )
-    elif not (items := items_of(problem)).have_rows and question.items:
-        raise SqlrelError(
-            f"items is a filter on the item's row, but {items.name!r} is a category, and has no table. "
-            "Filter the target instead: list(...) FILTER (WHERE ...)."
-        )
-
-
 def rows_part(problem: Problem, path: Path) -> Path:
     """Without the lookups at its end."""
     return path[: max(i + 1 for i, step in enumerate(path) if not is_to_one(problem, step))]

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from sqlrel.models.ranking import TARGET_ROWS, ListModel, Source
+from sqlrel.models.ranking import TARGET_ROWS, Source
 from sqlrel.sql import nodes
-from sqlrel.sql.features import Reads, columns_read
 from sqlrel.sql.labels.lists import left_join_by
 from sqlrel.sql.nodes import Node, binary, column, columns_of, join_by, literal
-from sqlrel.sql.ranking.problems import COUNT, RANK, SCORE, details_of, item_name, pair_problem, source_columns
+from sqlrel.sql.ranking.problems import COUNT, RANK, SCORE, details_of, item_name, source_columns
 from sqlrel.sql.ranking.sources import Scored, only_allowed, scored_by, unit_of
 from sqlrel.sql.ranking.steps import CUTOFF, GROUP, ITEM, ONE, PLACE, Steps, at_most, place_by
-from sqlrel.sql.statement import Statement
 
 _SOURCE = "source"
 _MOST_PASSED = 1000  # of a chart's items, as the entity has had them
@@ -56,14 +54,6 @@ def select_candidates(steps: Steps, sources: Sequence[Source], top: int) -> exp.
             value = column(merged, f"{part} {i}") if is_merged else column(scored[i].step, part)
             columns[name] = nodes.divide(value, literal(unit_of(source))) if part == SCORE else nodes.double(value)
     return nodes.select(columns, nodes.relation(merged), joins=joins)
-
-
-def list_reads(model: ListModel) -> Reads:
-    """What the candidates and their features read."""
-    problem, statement = model.problem, Statement(model.problem)
-    select_candidates(Steps(statement, "examples"), model.ranking.sources, model.ranking.top)
-    of_pairs = columns_read(pair_problem(problem, model.ranking.sources), model.ensemble.features)
-    return Reads(set(problem.examples.key), columns_read(problem, ()).stored | statement.reads | of_pairs.stored)
 
 
 def _with_keys(steps: Steps, source: Source) -> str:

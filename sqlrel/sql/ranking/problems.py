@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlrel.language.terms import Step
-from sqlrel.models.model import Model
-from sqlrel.models.ranking import ListModel, Source, SourceKind
+from sqlrel.models.model import Model, ranking_of
+from sqlrel.models.ranking import Source, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Question
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
@@ -79,9 +79,9 @@ def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
     return PairProblem(schema, problem.table, problem.target, problem.cutoff, problem.inclusive, (), question)
 
 
-def pair_model(model: ListModel) -> Model:
+def pair_model(model: Model) -> Model:
     """The ranker's trees as a plain classifier: of whether a pair's item is in its example's list."""
-    problem = pair_problem(model.problem, model.ranking.sources)
+    problem = pair_problem(model.problem, ranking_of(model).sources)
     return Model(model.estimator, problem, model.ensemble, (False, True), wording=model.wording)
 
 
