@@ -58,13 +58,13 @@ def export(
     text = refresh = None
     if apply is not None:
         from sqlrel.export.deployment import deploy
+        from sqlrel.export.model_query import reads_of
         from sqlrel.export.scoring import Scorer
         from sqlrel.export.targets import dialect_of
-        from sqlrel.sql.features import columns_read
 
         if dialect and dialect_of(apply) is not engine:
             raise SqlrelError(f"--apply names a {dialect_of(apply).title} database. Leave out --dialect {dialect}.")
-        scorer = Scorer(model, columns_read(model.problem, model.ensemble.features), None)
+        scorer = Scorer(model, reads_of(model), None)
         with working():
             names, stored = deploy(scorer, apply, prefix, target_schema, scored, verify, store)
         result |= {"dialect": dialect_of(apply).name, "created": names, "verified": verify}

@@ -13,6 +13,7 @@ from sqlglot import exp
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
+from sqlrel.export.list_scoring import listed_columns
 from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries, scores_now
 from sqlrel.export.scored_rows import scored_columns, select_scored
@@ -88,6 +89,10 @@ def draw_sample(scorer: Scorer, place: object, scored: Scored) -> Sample:
     keys, rows = _some_rows(live, replace(scored, table=table), columns)
     among = _among(dialect, columns, keys, {*entity_keys(model, scored), model.problem.cutoff})
     queries = [query for query in all_queries(model, dialect, replace(scored, among=among)) if query.outputs]
+    if model.ranking:  # the lists alone, where a row is known by its rank too
+        rank, (examples, ranks, listed) = queries[-1].keys[-1], listed_columns(live, rows)
+        keys = [(*keys[example], place) for example, place in zip(examples, ranks, strict=True)]
+        return Sample(columns | {rank: Column(rank, Type.INTEGER)}, keys, queries[-1:], {"predictions": listed})
     values = live.values(rows)
     features = dict(zip(feature_names(model), values.tolist(), strict=True))
     expected = {

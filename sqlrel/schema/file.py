@@ -84,6 +84,8 @@ class TaskSettings:
     lookback: Any = None
     every: Any = None
     cutoffs: Any = None
+    new_only: bool | None = None
+    items: str | None = None
 
 
 @dataclass(frozen=True)
@@ -321,4 +323,5 @@ def _cutoffs(value: Any, where: str) -> tuple[Any, ...]:
 def _task(value: Any, where: str) -> TaskSettings:
     readers = {"table": _text, "target": _text, "cutoff": _name_or_false, "inclusive": _flag, "outcome": _names}
     readers |= {"where": _text, "cutoffs": _cutoffs, **dict.fromkeys(("horizon", "lookback", "every"), _length)}
+    readers |= {"new_only": _flag, "items": _text}
     return TaskSettings(**_section(value, where, readers))

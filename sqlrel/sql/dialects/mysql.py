@@ -59,6 +59,9 @@ class Mysql(Foreign):
         # The two servers share no collation that tells 'a' from 'a '.
         return nodes.cast_as(_utf8(node), "BINARY") if column.type is Type.TEXT else node
 
+    def shown(self, node: Node, type: Type) -> Node:
+        return _utf8(node) if type is Type.TEXT else node
+
     def finite(self, value: Node) -> Node:
         return value
 
