@@ -18,7 +18,7 @@ from benchmarks.meter import Cost, hand_back, timing
 from benchmarks.processes import RunFailed, measure
 from benchmarks.shops import positive
 from benchmarks.tasks import DATA, ROOT
-from sqlrel.validation.lists import MAP, POPULARITY, SAME_AGAIN, list_scores, simple_lists
+from sqlrel.validation.lists import POPULARITY, SAME_AGAIN, list_metrics, simple_lists
 
 TOP, N_TRAINING_CUTOFFS = 10, 8
 _BOUGHT = "list(line.stock_code) FILTER (WHERE NOT invoice.cancelled)"
@@ -90,9 +90,8 @@ def learn_and_rank(db: Any, question: Question) -> tuple[sqlrel.Task, pd.DataFra
 
 
 def _figures(task: sqlrel.Task, X: pd.DataFrame, y: pd.Series, listed: Any) -> list[str]:
-    simple = simple_lists(task, X, TOP)
-    methods = (listed, simple[POPULARITY], simple.get(SAME_AGAIN))
-    return ["" if each is None else f"{list_scores(y, each, TOP)[:, MAP].mean():.3f}" for each in methods]
+    simple = [simple_lists(task, X, TOP, name) for name in (POPULARITY, SAME_AGAIN)[: 2 - task.new_only]]
+    return [f"{list_metrics(y, each, TOP)['map'].mean():.3f}" for each in (listed, *simple)] + [""] * task.new_only
 
 
 def public() -> None:

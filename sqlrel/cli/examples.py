@@ -25,6 +25,8 @@ def examples(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    new_only: o.NewOnly = None,
+    items: o.Items = None,
     ignore: o.Ignore = None,
     skip: o.Skip = None,
     sample: o.Sample = None,
@@ -46,7 +48,7 @@ def examples(
 
         file = out and checked_format(out)
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip}
+        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         if sql and not out and not as_json:
             print(f"{task.to_sql()};")

@@ -34,29 +34,45 @@ def explain(
 ) -> None:
     """Say why one example got its score, down to the rows."""
     with working() as warnings:
-        from sqlrel.explain.picking import pick_examples
+        from sqlrel.explain.picking import pick_examples, pick_items
         from sqlrel.explain.text import threshold_lines
         from sqlrel.export.queries import dialect_named
 
         dialect_named(dialect)
         model = open_model(model_file, source, schema, table, threads, memory_limit)
-        X, identifying = pick_examples(model._scorer(), example, table, cutoff)
-        explanations = list(model.explain(X, class_named(model._fitted().classes, label)))
-        keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
-        found = [[(r, each.evidence(r)) for r in each.reasons[:top] if r.contribution] for each in explanations]
+        chosen, listed = class_named(model._fitted().classes, label), None
+        if model._fitted().ranking:
+            listed, keys, explanations = pick_items(model, example, table, cutoff, chosen)
+        else:
+            X, identifying = pick_examples(model._scorer(), example, table, cutoff)
+            explanations = list(model.explain(X, chosen))
+            keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
+        found = [[(r, each.evidence(r)) for r in _with_rows(each, listed is not None)[:top]] for each in explanations]
     accounts = list(zip(keys, explanations, found, strict=True))
     if as_json:
         examples = [_document(*account, rows, dialect) for account in accounts]
-        show_json({"examples": examples, "threshold": model._fitted().threshold, "warnings": warnings})
+        lists = {} if listed is None else {"list": listed.to_pylist()}
+        show_json({"examples": examples, **lists, "threshold": model._fitted().threshold, "warnings": warnings})
         return
+    if listed is not None:
+        cells = [["" if value is None else _line(cell(value)) for value in row.values()] for row in listed.to_pylist()]
+        show_table(list(map(_line, listed.column_names)), cells)
+        say()
     for i, (key, explanation, leading) in enumerate(accounts):
         named = ", ".join(f"{name} = {cell(value)}" for name, value in key.items())
         say("\n" * bool(i) + _line(f"{table or model.task.table} with {named}"), "bold")
-        _show_sum(explanation, model.task.target, threshold_lines(model._fitted()), top)
+        _show_sum(explanation, model.task.target, threshold_lines(model._fitted()), top, listed is not None)
         for reason, evidence in leading if rows or sql else ():
             _show_evidence(reason, evidence, rows)
             if sql:
                 say(f"\n{evidence.to_sql(dialect)};")
+
+
+def _with_rows(explanation: "Explanation", is_listed: bool) -> list["Reason"]:
+    """What a source of candidates says of an item is no column of a stored row."""
+    from sqlrel.sql.ranking.problems import is_from_a_source
+
+    return [r for r in explanation.reasons if r.contribution and not (is_listed and is_from_a_source(r.feature))]
 
 
 def _document(
@@ -67,7 +83,8 @@ def _document(
         | {"idea": each.idea}
         for each in explanation.reasons
     ]
-    for reason, (_, evidence) in zip(reasons, leading, strict=False):
+    for leader, evidence in leading:
+        reason = reasons[explanation.reasons.index(leader)]
         shown = evidence.rows.head(n).astype(object)
         reason["evidence"] = {
             **{name: getattr(evidence, name) for name in ("table", "measure", "part")},
@@ -80,9 +97,11 @@ def _document(
     return {"example": key, **{name: getattr(explanation, name) for name in fields}, "ideas": ideas, "reasons": reasons}
 
 
-def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: int) -> None:
+def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: int, is_listed: bool) -> None:
     label, prediction = explanation.label, explanation.prediction
-    if explanation.outputs:
+    if is_listed:
+        say(f"The item's score is {explanation.probability:.3f}.")
+    elif explanation.outputs:
         shown = (
             f"{name} {'past the horizon' if math.isnan(value) else cell(value)}"
             for name, value in explanation.outputs.items()
@@ -95,7 +114,7 @@ def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: in
     for note in notes:
         say(_line(note))
     say()
-    effect = "the prediction" if label is None else f"the chance of {label}"
+    effect = "the score" if is_listed else "the prediction" if label is None else f"the chance of {label}"
     effect = {"log-rate": "the chance that the wait ends soon", "median": "the median"}.get(explanation.scale, effect)
     lines = [(amount, _line(text)) for amount, text in explanation._ledger(top)]
     show_table(["points", _line(f"reason (a plus raises {effect})")], lines, right=[0])

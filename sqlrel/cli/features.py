@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlrel.cli.console import show_table
+from sqlrel.cli.console import say, show_table
 from sqlrel.wording.ideas import idea_of
 from sqlrel.wording.outline import group_by_idea, outline
 from sqlrel.wording.weights import describe_weights, standing_out
@@ -15,7 +15,19 @@ def features_document(model: Any) -> dict[str, Any]:
         for side, pairs in standing_out(feature).items():
             features[-1][side] = [{"value": value, "points": points} for value, points in pairs]
     ideas = [{"idea": idea.text, "importance": idea.amount} for idea in group_by_idea(model.features_, importances)]
-    return {"ideas": ideas, "features": features}
+    document: dict[str, Any] = {"ideas": ideas, "features": features}
+    if ranking := model._fitted().ranking:
+        sources = [{"source": each.name, "size": each.size, "recall": each.recall} for each in ranking.sources]
+        document["candidates"] = {"per_example": ranking.n_candidates, "recall": ranking.recall, "sources": sources}
+    return document
+
+
+def show_sources(model: Any) -> None:
+    if ranking := model._fitted().ranking:
+        say("\nCandidates, and the share of the true items that they held at the latest cutoffs", "bold")
+        rows = [(each.name, f"up to {each.size}", f"{each.recall:.1%}") for each in ranking.sources]
+        rows.append(("all together", f"{ranking.n_candidates:.0f}", f"{ranking.recall:.1%}"))
+        show_table(["source", "items", "recall"], rows, right=[1, 2])
 
 
 def show_features(model: Any, n_leading: int) -> None:

@@ -8,7 +8,7 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import paused, say, show_json, working
-from sqlrel.cli.features import features_document, show_features
+from sqlrel.cli.features import features_document, show_features, show_sources
 from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
@@ -39,6 +39,8 @@ def learn(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    new_only: o.NewOnly = None,
+    items: o.Items = None,
     ignore: o.Ignore = None,
     skip: o.Skip = None,
     sample: o.Sample = None,
@@ -84,7 +86,7 @@ def learn(
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip}
+        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
@@ -118,6 +120,7 @@ def learn(
     decision.show()
     _show_doubts(model.findings_)
     is_luck = assessment is not None and assessment.found_signal is False
+    show_sources(model)
     if features:
         say(f"\nTop features, of {len(features):,}{', which may all be luck' * is_luck}", "bold")
         show_features(model, _N_SHOWN)
@@ -126,7 +129,9 @@ def learn(
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
     if report:
         say(f"Wrote the report to {report}.")
-    if out and features and not is_luck:
+    if out and model._fitted().ranking:
+        say("Next: `sqlrel predict --reasons 2` for the lists, `report` for a page, `export` for SQL.")
+    elif out and features and not is_luck:
         say("Next: `sqlrel summarize` for a few rules, `report` for a page, `predict` for scores, `export` for SQL.")
 
 
@@ -143,6 +148,8 @@ def evaluate(
     lookback: o.Lookback = None,
     every: o.Every = None,
     cutoffs: o.Cutoffs = None,
+    new_only: o.NewOnly = None,
+    items: o.Items = None,
     ignore: o.Ignore = None,
     skip: o.Skip = None,
     sample: o.Sample = None,
@@ -177,7 +184,7 @@ def evaluate(
         from sqlrel.validation.splits import make_splits
 
         asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip}
+        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))

@@ -51,6 +51,8 @@ class Objective:
             return {"class_weight": "balanced"}
         if not self._weights:
             return self._options
+        if len(y) and isinstance(y.iloc[0], list):
+            raise SqlrelError("--class-weight is for classes, and the target is a list. Leave it out.")
         classes = {str(label): label for label in y.drop_duplicates().tolist()}
         missing = "--class-weight: the target has no class"
         return {"class_weight": {classes[resolve_name(name, classes, missing)]: each for name, each in self._weights}}

@@ -33,6 +33,10 @@ Where = Annotated[str | None, Option("--where", help="Who is an example, and is 
 Lookback = Annotated[str | None, Option("--lookback", help="The window of the aggregates in --where. By default all.")]
 Every = Annotated[str | None, Option("--every", help="The step between generated cutoffs. By default the horizon.")]
 Cutoffs = Annotated[list[str] | None, Option("--cutoffs", help="The cutoffs to use, with commas between them.")]
+NewOnly = Annotated[
+    bool | None, Option("--new-only/--not-only-new", help="For a list: only items that the entity has never had.")
+]
+Items = Annotated[str | None, Option("--items", help="For a list: only the items whose row passes: 'price > 5'.")]
 Ignore = Annotated[
     list[str] | None,
     Option("--ignore", metavar="TABLE.COLUMN", help="Make no feature of this column. Repeat it for several."),

@@ -17,7 +17,9 @@ def predict(
     schema: o.ReadingSchema = None,
     table: o.ScoredTable = None,
     cutoff: o.ScoredCutoff = None,
-    top: Annotated[int | None, Option(min=1, metavar="N", help="Keep only the N highest scores, best first.")] = None,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="Only the N highest scores, or N items per entity.")
+    ] = None,
     reasons: Annotated[int, Option(min=0, metavar="K", help="Add each row's K main reasons, in plain words.")] = 0,
     label: Annotated[str | None, Option(help="The class to rank by and give reasons for.")] = None,
     out: Annotated[Path | None, Option(help="A .csv or .parquet file. By default CSV is printed.")] = None,

@@ -71,12 +71,17 @@ def make_estimator(
     seed: int,
     **options: Any,
 ) -> Any:
+    from sqlrel.sql.labels.lists import is_ranking
     from sqlrel.sql.labels.waits import is_wait
 
     if regression is None:
         regression = task._is_regression(y)
     name = LEARNERS[learner][regression]
-    if is_wait(task._problem):
+    if is_ranking(task._problem):
+        if learner != "boosting" or options:
+            raise SqlrelError("Only boosting learns a list, by a loss of its own. Leave out --learner and any loss.")
+        name = "BoostedTreesRanker"
+    elif is_wait(task._problem):
         if learner != "boosting" or set(options) - {"times"}:
             raise SqlrelError("Only boosting learns a wait, by a loss of its own. Leave out --learner and any loss.")
         name = "BoostedTreesSurvival"

@@ -23,7 +23,7 @@ from sqlrel.findings import collecting
 from sqlrel.models.model import Ensemble, Label, Model, ranking_of
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.ranking.fit import fit_ranker
-from sqlrel.ranking.labels import Lists, read_lists
+from sqlrel.ranking.labels import Lists
 from sqlrel.ranking.listing import as_lists
 from sqlrel.ranking.pairs import Pairs
 from sqlrel.search.params import TreeOptions
@@ -33,7 +33,7 @@ from sqlrel.task import inputs
 from sqlrel.task.frames import to_pandas, warn_of_foreign_columns
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
-from sqlrel.validation.lists import MAP, list_scores
+from sqlrel.validation.lists import list_metrics
 from sqlrel.wording.context import WORDING
 
 MAX_TOP = 1000
@@ -69,6 +69,9 @@ class BoostedTreesRanker(Estimator):
         self._note_columns(X)
         return self
 
+    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        return (), inputs.read_lists(y, n).to_numpy()[:, None]
+
     def _fit_lists(self, X: Any, y: Any, sample_weight: Any) -> Model:
         inputs.check_whole("top", self.top, 1, MAX_TOP)
         inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
@@ -82,12 +85,12 @@ class BoostedTreesRanker(Estimator):
         require_columns(self.task._problem, key, inputs.column_names(X))
         warn_of_foreign_columns(self.task._problem, X)
         rows = inputs.read_x(X, key)
-        true, weights = read_lists(y, rows.num_rows), inputs.read_weights(sample_weight, max(rows.num_rows, 1))
+        true, weights = inputs.read_lists(y, rows.num_rows), inputs.read_weights(sample_weight, max(rows.num_rows, 1))
         if not len(
             kept := np.flatnonzero([bool(len(each) and weight) for each, weight in zip(true, weights, strict=False)])
         ):
             raise SqlrelError("X has no row with an item in its list, so there is nothing to learn from.")
-        lists = Lists.of([true[i] for i in kept], weights[kept])
+        lists = Lists.of(true.iloc[kept].tolist(), weights[kept])
         with budgeted(self.task, self.time_limit) as (session, problem):
             examples = load_rows(session, problem, rows.take(kept))
             ranking, ensemble = fit_ranker(examples, lists, int(self.top), trees, self.n_features, random)
@@ -116,11 +119,9 @@ class BoostedTreesRanker(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean average precision at `top`, over the rows whose list in `y` has an item."""
-        true = read_lists(y, n := len(inputs.as_table(X)))
-        scores, weights = (
-            list_scores(true, self.predict(X), ranking_of(self._fitted()).top)[:, MAP],
-            inputs.read_weights(sample_weight, n),
-        )
+        n, top = len(inputs.as_table(X)), ranking_of(self._fitted()).top
+        true, weights = inputs.read_lists(y, n), inputs.read_weights(sample_weight, n)
+        scores = list_metrics(true, self.predict(X), top)["map"]
         if not weights[is_scored := ~np.isnan(scores)].any():
             raise SqlrelError("Every list in y is empty, so there is nothing to score.")
         return float(np.average(scores[is_scored], weights=weights[is_scored]))

@@ -1,20 +1,27 @@
 """Finds the stored examples that a user names by key."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, resolve_name
+from sqlrel.explain.explanation import Explanation
+from sqlrel.explain.item_list import as_rows
+from sqlrel.export.list_query import list_keys, list_outputs
+from sqlrel.export.list_scoring import ranked
 from sqlrel.export.model_query import carried_columns
 from sqlrel.export.score_file import read_scored
 from sqlrel.export.scored_rows import Cutoff, scored_rows
 from sqlrel.export.scoring import Scorer
+from sqlrel.models.model import Label
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Type
 from sqlrel.sql import nodes
 
 MAX_EXAMPLES = 20
+_N_REASONS = 2
 _COMPARED_AS = {Type.INTEGER: exp.DType.INT128, Type.REAL: exp.DType.DOUBLE, Type.BOOLEAN: exp.DType.BOOLEAN}
 
 
@@ -58,6 +65,25 @@ def pick_examples(
             f"Narrow them down, as with --example {rest[0] if rest else 'COLUMN'}=VALUE."
         )
     return rows, identifying
+
+
+def pick_items(
+    ranker: Any, asked: Sequence[str], name: str | None, cutoff: Cutoff | None, label: Label | None
+) -> tuple[pa.Table, list[dict[str, Any]], list[Explanation]]:
+    """The lists of the rows that are asked for; and the key and explanation of each one's first item, or of ITEM=VALUE."""
+    scorer = ranker._scorer()
+    rank, item, _ = list_outputs(problem := scorer.model.problem)
+    named = [text for text in asked if text.casefold().startswith(f"{item.casefold()}=")]
+    X = pick_examples(scorer, [text for text in asked if text not in named], name, cutoff)[0]
+    X = X.sort_by(problem.cutoff)  # the order in which lists are made
+    explanations = ranker.explain(X, label)
+    keys = list_keys(problem, has_cutoffs=len(X[problem.cutoff].unique()) > 1)
+    listed = pa.concat_tables(as_rows(scorer.model, each, keys, _N_REASONS) for each in ranked(scorer, X))
+    rows, wanted = listed.to_pylist(), [text[len(item) + 1 :] for text in named]
+    chosen = [i for i, row in enumerate(rows) if (str(row[item]) in wanted if wanted else row[rank] == 1)]
+    if wanted and not chosen:
+        raise SqlrelError(f"{item} {wanted[0]!r} is not in that list. Leave it out to see the list, and pick from it.")
+    return listed, [{key: rows[i][key] for key in (*keys, item)} for i in chosen], [explanations[i] for i in chosen]
 
 
 def _read_values(problem: Problem, asked: Sequence[str], carried: list[str]) -> dict[str, str]:

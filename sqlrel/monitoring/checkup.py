@@ -202,7 +202,9 @@ class _Monitor:
 
     def _drifts(self, settled: Settled | None) -> tuple[list[Drift], list[Finding]]:
         model, problem = self._model, self._model.problem
-        if not model.ensemble.features:
+        if model.ranking:
+            self._note("no_reference", "Drift is not checked in a ranker, whose candidates are meant to change.")
+        if model.ranking or not model.ensemble.features:
             return [], []
         progress.report("Comparing the features")
         current = self._current(settled)

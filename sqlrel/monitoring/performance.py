@@ -16,9 +16,9 @@ from sqlrel.monitoring.faults import named
 from sqlrel.monitoring.scores import (
     all_classes,
     as_truth,
-    constant,
     draws,
     forecast,
+    guess,
     main_metric,
     main_score,
     measure,
@@ -27,12 +27,13 @@ from sqlrel.search.sampling import evenly
 from sqlrel.task.coverage import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval
-from sqlrel.validation.yardsticks import Forecast, Ranges, yardstick_of
+from sqlrel.validation.yardsticks import Forecast, Lists, Ranges, yardstick_of
 
 MAX_SCORED = 50_000
 _MAX_PERIODS, _FEWEST_JUDGED = 12, 200
 _ERRORS = 3
 _LOST_SHARE, _LOST_SKILL = 0.25, 0.1  # an alarm takes the loss of more skill than both
+_LOST_OF_LISTS = 0.5  # the score of lists moves more with the season, and may be far under 0.1
 _NEW_CLASS_SHARE = 0.05
 
 
@@ -55,7 +56,7 @@ class Performance:
         self._model: Model = estimator._fitted()
         self._yardstick = yardstick_of(self._model)
         self._classes = all_classes(self._model, settled.y)
-        self._all_truth = as_truth(self._classes, settled.y)
+        self._all_truth = as_truth(self._model, self._classes, settled.y)
         self._targets = np.eye(len(self._classes))[self._all_truth] if self._classes else self._all_truth[:, None]
         self._targets = self._yardstick.outcomes(self._targets)
         scored = np.zeros(len(is_new), dtype=bool)
@@ -66,19 +67,22 @@ class Performance:
         progress.report("Trying baselines")
         self._rivals = self._baselines(scored)
 
-    def _plain(self, n: int) -> Forecast:
+    def _plain(self, rows: np.ndarray) -> Forecast:
         training, known = self._model.training, self._targets[self._is_old if self._is_old.any() else slice(None)]
-        return constant(training.usual if training else known.mean(axis=0), self._classes, n)
+        usual = training.usual if training else known.mean(axis=0)
+        return guess(self._estimator, self._settled.X[rows], self._classes, usual)
 
     def _baselines(self, scored: np.ndarray) -> dict[str, Forecast]:
         found, task, X = {}, self._estimator.task, self._settled.X
-        if self._is_old.any():
+        if isinstance(self._yardstick, Lists):
+            found = self._yardstick.rivals(task, X[scored])
+        elif self._is_old.any():
             if self._yardstick.has_past:
                 found = from_the_past(task, X, self._targets, self._classes, (self._is_old, scored))
             if features := self._model.ensemble.features:
                 found[SINGLE] = from_one_feature(task, X, self._targets, features, (self._is_old, scored))[1]
         rivals = {name: Forecast(each.reshape(self._own.predicted.shape)) for name, each in found.items()}
-        return {self._yardstick.guess: self._plain(len(self._truth)), **rivals}
+        return {self._yardstick.guess: self._plain(scored), **rivals}
 
     def periods(self) -> list[Period]:
         names = np.full(len(self._truth), "all") if self._times is None else _period_names(self._times)
@@ -90,7 +94,7 @@ class Performance:
         means = np.nan, np.nan
         if len(self._model.classes) == 2:
             means = float(np.mean(truth == 1)), float(own.predicted[:, 1].mean())
-        elif not self._classes:
+        elif not self._classes and not self._model.ranking:
             means = float(self._yardstick.outcomes(truth).mean()), float(own.predicted.mean())
         rivals = {rival: main_score(self._yardstick, truth, each.take(rows)) for rival, each in self._rivals.items()}
         ends = interval(draws(self._yardstick, truth, [own], self._owners[rows])[0])
@@ -117,7 +121,8 @@ class Performance:
         score = f"On {which}, {metric} is {main_score(self._yardstick, truth, self._own.take(rows)):,.3f}"
         if expected := self._expected():
             least, source = expected
-            if np.nanmean(skill) + _ERRORS * np.nanstd(skill) < least - max(_LOST_SHARE * least, _LOST_SKILL):
+            lost = _LOST_OF_LISTS * least if self._model.ranking else max(_LOST_SHARE * least, _LOST_SKILL)
+            if np.nanmean(skill) + _ERRORS * np.nanstd(skill) < least - lost:
                 beside = "" if self._yardstick.is_ranked else f", and that of the mean {np.nanmean(plain):,.3f}"
                 evidence = f"The score has dropped. {score}{beside}. {source}."
                 yield Finding("score_drop", Severity.ALARM, evidence, advice="Fix any fault in the tables, or retrain.")
@@ -128,7 +133,7 @@ class Performance:
     def _bias(self, rows: np.ndarray, which: str) -> Iterator[Finding]:
         """Against the periods of the training, and any that lie a year back."""
         all_times = self._settled.times
-        if all_times is None or self._times is None:
+        if all_times is None or self._times is None or self._model.ranking:
             return
         is_earlier = self._is_old
         if self._model.problem.has_calendar:
@@ -172,6 +177,8 @@ class Performance:
 
     def _skill(self, figure: Any, plain: Any) -> Any:
         """0 for a constant and 1 for no error. Unlike a mean error, it does not grow with the season's amounts."""
+        if self._model.ranking:
+            return np.asarray(figure)
         with np.errstate(all="ignore"):
             skill = 2 * figure - 1 if self._yardstick.is_ranked else 1 - np.divide(figure, plain)
         return np.where(np.isfinite(skill), skill, np.nan)
@@ -194,11 +201,12 @@ class Performance:
             return None
         tried = np.zeros(len(X), dtype=bool)
         tried[old[evenly(len(old), min(len(old) // 2, MAX_SCORED // 10))]] = True
-        _, predicted = from_one_feature(
-            self._estimator.task, X, self._targets, features, (self._is_old & ~tried, tried)
-        )
         own, truth = forecast(self._estimator, X[tried], self._classes), self._all_truth[tried]
-        forecasts = [own, Forecast(predicted.reshape(own.predicted.shape)), self._plain(len(truth))]
+        forecasts = [own, self._plain(tried)]
+        if not self._model.ranking:
+            split = self._is_old & ~tried, tried
+            predicted = from_one_feature(self._estimator.task, X, self._targets, features, split)[1]
+            forecasts.insert(1, Forecast(predicted.reshape(own.predicted.shape)))
         *both, plain = draws(self._yardstick, truth, forecasts, owners_of(self._model.problem, X)[tried])
         lows = [interval(self._skill(each, plain))[0] for each in both]
         figure = main_score(self._yardstick, truth, forecasts[int(np.argmin(lows))])

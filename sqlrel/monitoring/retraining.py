@@ -18,7 +18,7 @@ from sqlrel.models.model import Model
 from sqlrel.monitoring.checkup import scorer_of
 from sqlrel.monitoring.examples import cutoffs_from, owners_of, span_of, with_cutoffs
 from sqlrel.monitoring.recording import record_learning
-from sqlrel.monitoring.scores import all_classes, as_truth, constant, draws, forecast, main_metric, measure
+from sqlrel.monitoring.scores import all_classes, as_truth, draws, forecast, guess, main_metric, measure
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.problem import Problem
@@ -166,10 +166,16 @@ def _weighted_trial(new: Any, X: pd.DataFrame, y: pd.Series, weights: np.ndarray
     training, held_out = masks
     model = clone(new).fit(X[training], y[training], sample_weight=weights[training])
     classes = all_classes(new._fitted(), y)
-    plain = constant(new._fitted().training.usual, classes, int(held_out.sum())).predicted
+    plain = guess(new, X[held_out], classes, new._fitted().training.usual).predicted
     found = forecast(model, X[held_out], classes)
     return Trial(
-        as_truth(classes, y[held_out]), found.predicted, plain, model, None, found.curves, yardstick_of(new._fitted())
+        as_truth(model._fitted(), classes, y[held_out]),
+        found.predicted,
+        plain,
+        model,
+        None,
+        found.curves,
+        yardstick_of(new._fitted()),
     )
 
 
@@ -194,7 +200,10 @@ def _judged(
     candidate._model = replace(candidate._fitted(), threshold=new._fitted().threshold)
     held_out = fair.masks[0][1]
     classes = all_classes(old._fitted(), y)
-    truth, both = as_truth(classes, y[held_out]), [forecast(each, X[held_out], classes) for each in (old, candidate)]
+    truth, both = (
+        as_truth(old._fitted(), classes, y[held_out]),
+        [forecast(each, X[held_out], classes) for each in (old, candidate)],
+    )
     yardstick = yardstick_of(old._fitted())
     before, after = (measure(yardstick, truth, each) for each in both)
     low, high = interval(np.diff(draws(yardstick, truth, both, owners[0]), axis=0)[0])

@@ -9,7 +9,7 @@ import pandas as pd
 from sqlrel.models.model import Label, Model
 from sqlrel.validation.intervals import resampled
 from sqlrel.validation.metrics import class_metrics
-from sqlrel.validation.yardsticks import Forecast, Yardstick, yardstick_of
+from sqlrel.validation.yardsticks import Forecast, Lists, Yardstick, yardstick_of
 
 
 def main_metric(model: Model) -> str:
@@ -23,9 +23,11 @@ def all_classes(model: Model, y: pd.Series) -> list[Label]:
     )
 
 
-def as_truth(classes: Sequence[Label], y: pd.Series) -> np.ndarray:
-    """Numbers, or positions among the classes."""
-    return np.array([classes.index(each) for each in y.tolist()], dtype=int) if classes else y.to_numpy(float)
+def as_truth(model: Model, classes: Sequence[Label], y: pd.Series) -> np.ndarray:
+    """Positions among the classes, or else as its yardstick takes them."""
+    return (
+        np.array([classes.index(each) for each in y.tolist()], dtype=int) if classes else yardstick_of(model).truth(y)
+    )
 
 
 def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forecast:
@@ -38,8 +40,11 @@ def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forec
     return Forecast(shares, None if model.threshold is None else places[model.decide(own)])
 
 
-def constant(usual: Sequence[float], classes: Sequence[Label], n: int) -> Forecast:
-    """The majority or the mean."""
+def guess(estimator: Any, X: pd.DataFrame, classes: Sequence[Label], usual: Sequence[float]) -> Forecast:
+    """The majority, the mean or the popular items."""
+    n, yardstick = len(X), yardstick_of(estimator._fitted())
+    if isinstance(yardstick, Lists):
+        return Forecast(yardstick.guessed(estimator.task, X))
     if not classes:
         return Forecast(np.full(n, usual[0]))
     shares = np.pad(np.array(usual), (0, len(classes) - len(usual)))

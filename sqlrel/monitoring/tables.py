@@ -7,11 +7,12 @@ import pandas as pd
 
 from sqlrel import progress
 from sqlrel.engines.base import Session
+from sqlrel.export.model_query import reads_of
 from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Step, walk
 from sqlrel.models.model import Model
 from sqlrel.monitoring.column_faults import column_faults
-from sqlrel.monitoring.dependencies import Place, places_of_question, readings
+from sqlrel.monitoring.dependencies import Place, Reading, places_of_question, readings
 from sqlrel.monitoring.faults import dangling_link, lost_category, missing_values, named, stopped_table
 from sqlrel.monitoring.timelines import (
     GRAINS_PER_STEP,
@@ -37,7 +38,10 @@ class Tables:
     def __init__(self, session: Session, model: Model, has_example_table: bool) -> None:
         problem, features = model.problem, model.ensemble.features
         self._session, self._problem = session, problem
-        self._readings = {each for feature in features for each in readings(problem, feature)}
+        if model.ranking:  # its candidates read more than its features do
+            features, self._readings = (), {Reading(place) for place in reads_of(model).stored}
+        else:
+            self._readings = {each for feature in features for each in readings(problem, feature)}
         stored = set(problem.stored_schema.table_names) - (set() if has_example_table else {problem.table})
         places = {each.place for each in self._readings} | places_of_question(problem)
         self._places = sorted(each for each in places if each[0] in stored and each[1] != problem.computed_cutoff)

@@ -1,28 +1,14 @@
 """The true lists that a ranker learns from."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from sqlrel.errors import SqlrelError
 from sqlrel.ranking.pairs import codes_of
-
-
-def read_lists(y: Any, n: int) -> list[Collection[Any]]:
-    advice = "Call X, y = task.examples(), then fit(X, y)."
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-        y = y.iloc[:, 0]
-    rows = y.to_pylist() if isinstance(y, pa.Array | pa.ChunkedArray) else y
-    if not isinstance(rows, Collection) or len(rows) != n:
-        raise SqlrelError(f"y must have a list of items for each of the {n:,} rows of X. {advice}")
-    lists = [each.tolist() if isinstance(each, np.ndarray | pd.Series) else each for each in rows]
-    for each in (each for each in lists if not isinstance(each, Collection) or isinstance(each, str | bytes | Mapping)):
-        raise SqlrelError(f"A ranker needs a list of items for each row, but y holds {each!r}. {advice}")
-    return lists
 
 
 @dataclass(frozen=True)
@@ -34,7 +20,7 @@ class Lists:
     weights: np.ndarray  # of each example
 
     @classmethod
-    def of(cls, lists: list[Collection[Any]], weights: np.ndarray) -> "Lists":
+    def of(cls, lists: Sequence[Collection[Any]], weights: np.ndarray) -> "Lists":
         try:
             distinct = [set(each) - {None} for each in lists]
             items = pa.array([item for each in distinct for item in each])

@@ -141,13 +141,24 @@ class Performance:
 
 
 def on_training_rows(study: Study) -> Performance:
+    yardstick = yardstick_of(study.model)
+    if study.model.ranking:
+        found, popular = (
+            yardstick.forecast(study.estimator, study.X),
+            yardstick.guessed(study.estimator.task, study.X, study.y),
+        )
+        return _of_a_trial(study, Trial(yardstick.truth(study.y), found.predicted, popular, yardstick=yardstick))
     truth, predicted = study.truth, study.predict(study.values)
-    baseline, yardstick = np.broadcast_to(truth.mean(axis=0), truth.shape), yardstick_of(study.model)
+    baseline = np.broadcast_to(truth.mean(axis=0), truth.shape)
     if study.model.classes:
         trial = Trial(truth.argmax(axis=1), predicted, baseline, yardstick=yardstick)
     else:
         curves = None if type(yardstick) is Yardstick else yardstick.forecast(study.estimator, study.X).curves
         trial = Trial(study.y.to_numpy(float), predicted[:, 0], baseline[:, 0], None, None, curves, yardstick)
+    return _of_a_trial(study, trial)
+
+
+def _of_a_trial(study: Study, trial: Trial) -> Performance:
     assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], study.model)
     classes, is_whole = study.model.classes, not study.is_sampled
     return Performance(

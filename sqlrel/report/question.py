@@ -12,10 +12,11 @@ from sqlrel.errors import SqlrelError, suggest
 from sqlrel.language.terms import Field, Test
 from sqlrel.models.model import Label, Model
 from sqlrel.schema.problem import Problem
+from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import filter_of, target_of
 from sqlrel.sql.labels.references import FIELD, SUMMARY, Expression, Summary, column_at
 from sqlrel.sql.nodes import Node
-from sqlrel.task.description import in_words, next_row, period_of
+from sqlrel.task.description import in_words, listed_items, next_row, period_of
 from sqlrel.wording.flags import flagged
 from sqlrel.wording.nouns import row_of, rows_of, singular
 
@@ -121,6 +122,9 @@ def _worded(problem: Problem, one: str, many: str, is_yes_or_no: bool) -> _Wordi
         return _Wording(
             f"How soon will each {one}'s next {row} come?", f"wait is over within {problem.question.horizon}"
         )
+    if is_ranking(problem):
+        when = f"in the next {period_of(problem.question.horizon)}"
+        return _Wording(f"Which {listed_items(problem)} will each {one} have {when}?")
     is_column = (problem.target or "").strip('"').casefold() in map(str.casefold, problem.entities.column_names)
     if is_column and not problem.question.computes_label:
         return _of_a_column(problem, one, many, is_yes_or_no)

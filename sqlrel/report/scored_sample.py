@@ -31,7 +31,7 @@ class Study:
     estimator: Estimator
     X: pd.DataFrame
     y: pd.Series
-    values: np.ndarray  # feature by example
+    values: np.ndarray  # feature by example; none for a ranker, whose features are of pairs
     n_examples: int  # of which X is a sample
 
     @property
@@ -86,7 +86,7 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
     if X is None:
         X, y = estimator.task.examples()
     X = as_frame(with_cutoff(estimator.task._problem, X))
-    y = inputs.read_y(y, len(X))
+    y = (inputs.read_lists if estimator._fitted().ranking else inputs.read_y)(y, len(X))
     if not len(X):
         raise SqlrelError("X has no rows to report on.")
     if classes := estimator._fitted().classes:
@@ -99,7 +99,7 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
         if not known.all():
             warn(f"{(~known).sum():,} examples are left out of the report, as the model does not know their class.")
         X, y = X[known], y[known].infer_objects()
-    else:
+    elif not estimator._fitted().ranking:
         y = pd.Series(inputs.read_numbers(y, len(y))[:, 0])
     return X.reset_index(drop=True), y.reset_index(drop=True)
 
@@ -111,7 +111,8 @@ def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> Study:
     settled = _settled(estimator._fitted(), X, y)
     chosen = np.union1d(settled[evenly(len(settled), MAX_SAMPLE)], firsts).astype(int)
     sample = X.iloc[chosen].reset_index(drop=True)
-    return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), estimator._values(sample), len(y))
+    values = np.empty((0, len(sample))) if estimator._fitted().ranking else estimator._values(sample)
+    return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), values, len(y))
 
 
 def _settled(model: Model, X: pd.DataFrame, y: pd.Series) -> np.ndarray:

@@ -9,6 +9,7 @@ from sqlrel.report import phrases
 from sqlrel.report.cautions import Cautions
 from sqlrel.report.performance import Performance
 from sqlrel.report.question import Asked
+from sqlrel.validation.lists import POPULARITY, SAME_AGAIN
 from sqlrel.validation.yardsticks import Ranges
 
 _NARROW = 0.1  # a lead over the best simple rule, as a share of that over guessing
@@ -52,7 +53,9 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
         return _of_a_quantile(measured, measured.quantile)
     assessment, metric, classes = measured.assessment, measured.metric, measured.classes
     guess = (
-        "guessing"
+        "the popular items"
+        if model.ranking
+        else "guessing"
         if metric in ("roc_auc", "concordance")
         else "guessing the commonest"
         if classes
@@ -60,7 +63,7 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     )
     values = {"this model": assessment.scores[metric]}
     if (rival := measured.best_rival) is not None:
-        values["the best simple rule"] = rival
+        values[SAME_AGAIN if model.ranking else "the best simple rule"] = rival
     values[guess] = assessment.baseline[metric]
     texts = phrases.told_apart(list(values.values()), are_shares=measured.yardstick.is_ranked)
     examples = "new examples" if measured.is_held_out else "examples that it learned from"
@@ -68,6 +71,9 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
         no, yes = map(asked.quoted, classes)
         caption = "How often it tells which is which"
         figure = f"shown two {examples}, one {yes} and one {no}, it tells which is which {texts[0]} of the time"
+    elif model.ranking:
+        caption = "Mean average precision: longer is better"
+        figure = f"on {examples}, its lists get {texts[0]} of a perfect score"
     elif metric == "concordance":
         caption = "How often it tells whose wait ends first"
         figure = f"shown two {examples}, it tells whose wait ends first {texts[0]} of the time"
@@ -80,7 +86,8 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     others = " and ".join(f"{text} for {name}" for name, text in list(zip(values, texts, strict=True))[1:])
     bars = [Bar(name.capitalize(), value, text) for (name, value), text in zip(values.items(), texts, strict=True)]
     remark = measured.yardstick.remark(assessment.scores)
-    return Result(_conclusion(measured), f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
+    conclusion = _conclusion(measured).replace("guessing", POPULARITY if model.ranking else "guessing")
+    return Result(conclusion, f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
 
 
 def _of_a_quantile(measured: Performance, quantile: float) -> Result:
@@ -122,7 +129,9 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
         return Trust(Level.UNFIT, "Do not rely on it yet", grounds)
     # The test for a signal is by the size of the misses, which a quantile does not aim to keep small.
     found_signal = tested.assessment.found_signal if tested and not tested.quantile else None
-    if found_signal is False or (not found_signal and any(each.kind == "no_signal" for each in model.findings)):
+    if (found_signal is False and not model.ranking) or (
+        not found_signal and any(each.kind == "no_signal" for each in model.findings)
+    ):
         return Trust(Level.UNFIT, "Do not rely on it", "What it found in the data may all be luck.")
     if Severity.QUESTION in severities:
         grounds = "The data does not show whether all that it reads will be known when it is used."
@@ -139,6 +148,8 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
         return Trust(Level.DOUBTFUL, "Wait for a larger test", "So few examples cannot show whether it works.")
     if isinstance(aimed := tested.yardstick, Ranges) and tested.assessment.scores["coverage"] < aimed.aim - _NARROW:
         return Trust(Level.DOUBTFUL, "Its range is too narrow", aimed.remark(tested.assessment.scores))
+    if not found_signal:  # popular items are a pattern too
+        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, but the popular items do about as well.")
     if not tested.beats_rivals or not tested.is_ahead_of(tested.assessment.baseline[tested.metric]):
         return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, and the pattern is unlikely to be luck.")
     if any(each.kind == "no_horizon" and each.severity is not Severity.HANDLED for each in model.findings):

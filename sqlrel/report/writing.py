@@ -11,7 +11,7 @@ from sqlrel.files import PathLike, replacing
 from sqlrel.files.kinds import FileKind
 from sqlrel.markup import templates
 from sqlrel.models.model import Label
-from sqlrel.report import charts, performance, phrases, schema_map
+from sqlrel.report import charts, lists, performance, phrases, schema_map
 from sqlrel.report.cautions import find_cautions
 from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
@@ -87,11 +87,12 @@ def _check_wording(title: object, class_names: object) -> None:
 
 def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool) -> dict[str, Any]:
     estimator, model, cautions = study.estimator, study.model, find_cautions(study)
-    training = performance.on_training_rows(study) if study.predicts else None
+    has_values = not model.ranking  # for each example, to chart and to explain
+    training = performance.on_training_rows(study) if study.predicts and (has_values or not refits) else None
     held_out = performance.on_held_out(study, refits) if refits else None
     measured = held_out or training
-    has_reasons = study.predicts and bool(estimator.features_)
-    features = top_features(study, asked.named(model.classes))
+    has_reasons = has_values and study.predicts and bool(estimator.features_)
+    features = top_features(study, asked.named(model.classes)) if has_values else []
     summary = summarize(study, refits) if has_reasons else None
     dialect, cutoff = estimator.task.db._dialect, model.problem.cutoff
     described = [*(each.feature for each in features), *(each.rule for each in (summary.rules if summary else ()))]
@@ -103,17 +104,20 @@ def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Aske
         "tested_dates": phrases.dates(X[cutoff].iloc[refits.held_out]) if refits and cutoff in X else "",
         "result": result_of(model, measured, asked) if measured else None,
         "trust": trust_in(model, measured, cautions),
-        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits else [],
+        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits and has_values else [],
         "cautions": cautions,
         "training": training,
         "held_out": held_out,
         "summary": summary,
-        "schema": schema_map.map_schema(model),
+        "schema": schema_map.map_schema(model if has_values else lists.by_paths(model)),
         "features": features,
-        "ideas": outline(model.ensemble.features, model.ensemble.importances, len(features)),
+        "ideas": outline(
+            model.ensemble.features, model.ensemble.importances, len(features) if has_values else lists.N_FEATURES
+        ),
         "dialect": dialect,
         "forms": {item: [estimator.describe(item, form, dialect) for form in ("clause", "sql")] for item in described},
         "examples": explain_examples(study, asked, evidence) if has_reasons else [],
+        "lists": lists.some_lists(study) if model.ranking and evidence else [],
         "evidence": evidence,
     }
 

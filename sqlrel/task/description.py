@@ -1,11 +1,15 @@
 """Says a task back in English: what is asked, of whom, when, and who was left out."""
 
+from collections.abc import Callable
+
 import pandas as pd
 from sqlglot import exp
 
+from sqlrel.schema.naming import Naming
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
 from sqlrel.sql.labels.example_rows import Standing
+from sqlrel.sql.labels.lists import is_ranking, items_of
 from sqlrel.sql.labels.questions import filter_of, inspect_label, target_of
 from sqlrel.sql.labels.references import CUTOFF, SUMMARY, Expression, Summary
 from sqlrel.sql.labels.waits import is_wait
@@ -39,6 +43,12 @@ def in_a_sentence(problem: Problem) -> str:
         return f"{who}, predict {problem.target or 'a label'}{settles}."
     if row := next_row(problem):
         return f"{who}, predict how long it is until the next {row}, up to {question.horizon}."
+    if is_ranking(problem):
+        rows, only = (
+            _rows_of_target(problem, rows_of),
+            f" List only those where {question.items}." * bool(question.items),
+        )
+        return f"{who}, predict which {listed_items(problem)} its {rows} will have in the next {period_of(question.horizon)}.{only}"
     target, is_yes_or_no = target_of(problem), inspect_label(problem)[0] is Type.BOOLEAN
     what = in_words(target, f" in the next {period_of(question.horizon)}")
     return f"{who}, predict {'whether ' * is_yes_or_no}{what}{f' {question.horizon} later' * (not target.summaries)}."
@@ -46,11 +56,20 @@ def in_a_sentence(problem: Problem) -> str:
 
 def next_row(problem: Problem) -> str | None:
     """What a wait is for."""
-    if not is_wait(problem):
-        return None
+    return _rows_of_target(problem, row_of) if is_wait(problem) else None
+
+
+def listed_items(problem: Problem) -> str:
+    """What a list holds: "new products", "values of channel"."""
+    items = items_of(problem)
+    noun = rows_of(items.table.name, problem.naming) if items.have_rows else f"values of {items.name}"
+    return "new " * problem.question.new_only + noun
+
+
+def _rows_of_target(problem: Problem, noun: Callable[[str, Naming], str]) -> str:
     [summary] = (target := target_of(problem)).summaries
     condition = summary.condition and _Writer(target, "").text(summary.condition, summary)
-    return row_of(summary.path[-1].target, problem.naming) + f" where {condition}" * bool(condition)
+    return noun(summary.path[-1].target, problem.naming) + f" where {condition}" * bool(condition)
 
 
 def in_words(expression: Expression, period: str = "") -> str:
@@ -68,7 +87,8 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
     if problem.question.entity:
         entities = rows_of(problem.entities.name, problem.naming)
         examples += f" of {len(X[list(problem.candidates.key)].drop_duplicates()):,} {entities}"
-    lines.append(f"{examples}; {_waits(y) if is_wait(problem) else _labels(y, is_number)}.")
+    labels = _waits(y) if is_wait(problem) else _lists(y) if is_ranking(problem) else _labels(y, is_number)
+    lines.append(f"{examples}; {labels}.")
     if (n := census.counts.get(Standing.EXAMPLE, 0)) > len(y):
         lines.append(f"They are a random sample of all {n:,}, by a hash of each key. --sample (sample=) sets its size.")
     return lines + ([f"Left out: {dropped}."] if (dropped := left_out(problem, census)) else [])
@@ -80,7 +100,7 @@ def left_out(problem: Problem, census: Census) -> str:
         Standing.FILTERED_OUT: "that do not pass the filter",
         Standing.UNSETTLED: "whose horizon runs past the end of the data",
         Standing.IN_A_GAP: "whose horizon falls into a gap in the data",
-        Standing.UNLABELLED: "whose target is NULL",
+        Standing.UNLABELLED: "with no item in the horizon" if is_ranking(problem) else "whose target is NULL",
     }
     dropped = "; ".join(f"{n:,} {reason}" for why, reason in reasons.items() if (n := census.counts.get(why)))
     pairs = f"pairs of {with_article(row_of(problem.entities.name, problem.naming))} and a cutoff"
@@ -103,6 +123,10 @@ def _times(problem: Problem, schedule: Schedule) -> list[str]:
         *lines,
         f"The rows that decide the outcome run from {show_time(span.first)} to {show_time(span.last)}{strays}.",
     ]
+
+
+def _lists(y: pd.Series) -> str:
+    return f"their lists have {y.map(len).mean():,.1f} items on average, and {y.explode().nunique():,} in all"
 
 
 def _waits(y: pd.Series) -> str:

@@ -1,6 +1,6 @@
 """Checks what users pass to an estimator: X, y, weights and options."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -79,6 +79,19 @@ def read_y(y: Any, n: int) -> pd.Series:
     if labels.dtype == object and all(isinstance(label, Decimal) for label in labels):
         labels = labels.map(lambda label: int(label) if label == int(label) else float(label))
     return labels.infer_objects()
+
+
+def read_lists(y: Any, n: int) -> pd.Series:
+    advice = "Call X, y = task.examples(), then fit(X, y)."
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    rows = y.to_pylist() if isinstance(y, pa.Array | pa.ChunkedArray) else y
+    if not isinstance(rows, Collection) or len(rows) != n:
+        raise SqlrelError(f"y must have a list of items for each of the {n:,} rows of X. {advice}")
+    lists = [each.tolist() if isinstance(each, np.ndarray | pd.Series) else each for each in rows]
+    for each in (each for each in lists if not isinstance(each, Collection) or isinstance(each, str | bytes | Mapping)):
+        raise SqlrelError(f"A ranker needs a list of items for each row, but y holds {each!r}. {advice}")
+    return pd.Series(lists, dtype=object)
 
 
 def looks_like_classes(y: Any, n: int) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.problem import Problem
+from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.task import inputs
 from sqlrel.task.database import Database
 from sqlrel.task.families import Families, find_families
@@ -19,7 +20,8 @@ from sqlrel.trees.labels import Labels
 
 
 def labels_to_split(db: Database, problem: Problem, X: pd.DataFrame, y: pd.Series) -> tuple[Labels, Families | None]:
-    codes, times, ends = pd.factorize(y, sort=True)[0], None, None
+    is_listed, times, ends = is_ranking(problem), None, None
+    codes = np.zeros(len(y), dtype=int) if is_listed else pd.factorize(y, sort=True)[0]
     if cutoff := problem.cutoff:
         if cutoff not in X or X[cutoff].isna().any():
             raise SqlrelError(f"To split by time, every row of X needs its cutoff in {cutoff!r}. Fill it in.")
@@ -27,7 +29,7 @@ def labels_to_split(db: Database, problem: Problem, X: pd.DataFrame, y: pd.Serie
         times, ends = label_times(X[cutoff], horizon) if horizon else (pd.factorize(X[cutoff], sort=True)[0], None)
     labels, families = (
         Labels(codes[:, None].astype(float), np.ones(len(X)), times, ends),
-        find_families(db, problem, X, codes),
+        None if is_listed else find_families(db, problem, X, codes),
     )
     return (labels.in_families(families.numbers, families.span_cutoffs) if families else labels), families
 
@@ -52,7 +54,8 @@ class Splitter:
         if y is None:
             raise SqlrelError("The splitter needs y, to see which rows give away each other's labels: split(X, y).")
         X = as_frame(with_cutoff(self.problem, X))
-        labels = labels_to_split(self.db, self.problem, X, inputs.read_y(y, len(X)))[0]
+        read = inputs.read_lists if is_ranking(self.problem) else inputs.read_y
+        labels = labels_to_split(self.db, self.problem, X, read(y, len(X)))[0]
         if masks := labels.splits(self.n_splits, np.random.default_rng(self.random_state)):
             return masks
         if labels.take_time:

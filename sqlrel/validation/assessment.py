@@ -10,11 +10,13 @@ from sklearn.base import clone, is_classifier
 
 from sqlrel import progress
 from sqlrel.compute.shared_joins import sharing_unless_begun
+from sqlrel.language.terms import Value
 from sqlrel.task.frames import entity_columns
+from sqlrel.task.task import Task
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import Metric, interval, resampled
 from sqlrel.validation.splits import Splits
-from sqlrel.validation.yardsticks import Classes, Forecast, Yardstick, yardstick_of
+from sqlrel.validation.yardsticks import Classes, Forecast, Lists, Yardstick, yardstick_of
 
 # Users try many questions, and by the 95% interval alone one in forty on pure noise would seem to have an answer.
 _SIGNAL_ERRORS = 3
@@ -26,7 +28,7 @@ class Trial:
 
     truth: np.ndarray  # numbers, or positions among the classes
     predicted: np.ndarray
-    baseline: np.ndarray  # the majority or the mean
+    baseline: np.ndarray  # the majority, the mean or the popular items
     model: Any = None  # none where there was one class to learn from
     decided: np.ndarray | None = None  # the positions that a threshold gave
     curves: np.ndarray | None = None  # as in a `Forecast`
@@ -63,13 +65,7 @@ def assess(
     """`trials` are those of `run_trials`, if they have been run already."""
     task, trials = estimator.task, trials or run_trials(estimator, X, y, splits)
     progress.report("Trying baselines")
-    classes = sorted_classes(y).tolist() if is_classifier(estimator) else []
-    yardstick, feature = trials[0].yardstick, None
-    targets = yardstick.outcomes(np.column_stack([y == each for each in classes] or [y]).astype(float))
-    rivals = [from_the_past(task, X, targets, classes, split) if yardstick.has_past else {} for split in splits.masks]
-    if all(trial.model and trial.model.features_ for trial in trials):
-        for found, trial, split in zip(rivals, trials, splits.masks, strict=True):
-            feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
+    rivals, feature = _rivals(task, X, y, splits, trials, is_classifier(estimator))
     by_name = {name: [t.rival(found[name]) for t, found in zip(trials, rivals, strict=True)] for name in rivals[0]}
     assessment = replace(
         score_trials(splits.method, trials),
@@ -79,6 +75,22 @@ def assess(
     entity = entity_columns(task._problem, X)
     owners = X.groupby(entity, dropna=False).ngroup().to_numpy() if entity else np.arange(len(X))
     return _judged(assessment, trials, by_name, [owners[held_out] for _, held_out in splits.masks], entity)
+
+
+def _rivals(
+    task: Task, X: pd.DataFrame, y: pd.Series, splits: Splits, trials: list[Trial], has_classes: bool
+) -> tuple[list[dict[str, np.ndarray]], Value | None]:
+    """For each split, what an analyst's rules predict; and the best single feature of the last."""
+    yardstick, feature = trials[0].yardstick, None
+    if isinstance(yardstick, Lists):
+        return [yardstick.rivals(task, X[held_out]) for _, held_out in splits.masks], None
+    classes = sorted_classes(y).tolist() if has_classes else []
+    targets = yardstick.outcomes(np.column_stack([y == each for each in classes] or [y]).astype(float))
+    rivals = [from_the_past(task, X, targets, classes, split) if yardstick.has_past else {} for split in splits.masks]
+    if all(trial.model and trial.model.features_ for trial in trials):
+        for found, trial, split in zip(rivals, trials, splits.masks, strict=True):
+            feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
+    return rivals, feature
 
 
 def _judged(
@@ -120,10 +132,8 @@ def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarr
     if not is_classifier(estimator):
         model = clone(estimator).fit(X[training], seen)
         yardstick = yardstick_of(model._fitted())
-        found, mean = yardstick.forecast(model, X[held_out]), yardstick.outcomes(seen.to_numpy(float)).mean()
-        return Trial(
-            truth.astype(float), found.predicted, np.full(len(truth), mean), model, None, found.curves, yardstick
-        )
+        found, guessed = yardstick.forecast(model, X[held_out]), yardstick.guessed(model.task, X[held_out], seen)
+        return Trial(yardstick.truth(y[held_out]), found.predicted, guessed, model, None, found.curves, yardstick)
     classes = sorted_classes(y)
     prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
     shares, model = prior.copy(), None

@@ -1,6 +1,6 @@
 """The metrics of ranked lists, and the lists that an analyst would try before a model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,39 +14,39 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 
 POPULARITY, SAME_AGAIN = "popularity", "the same again"
-MAP, RECALL, PRECISION = range(3)
 _BATCH = 50_000
 
 
-def list_scores(truth: Sequence[Collection[Any]], listed: Sequence[Sequence[Any]], top: int) -> np.ndarray:
-    """Example by metric. As in RelBench, the precisions at the hits are divided by the most hits that fit."""
-    hits, sizes = np.zeros((len(truth), top), dtype=bool), np.zeros(len(truth))
+def list_metrics(
+    truth: Iterable[Collection[Any]], listed: Collection[Sequence[Any]], top: int
+) -> dict[str, np.ndarray]:
+    """For each example, and NaN with no true item. As in RelBench, `map` divides by the most hits that would fit."""
+    hits, sizes = np.zeros((len(listed), top), dtype=bool), np.zeros(len(listed))
     for row, (true, items) in enumerate(zip(map(set, truth), listed, strict=True)):
-        hits[row, : len(items[:top])], sizes[row] = [item in true for item in items[:top]], len(true)
-    precisions = hits * hits.cumsum(axis=1) / np.arange(1, top + 1)
-    sizes[sizes == 0] = np.nan  # an example with no item is not scored
-    n_hits = hits.sum(axis=1) + 0 * sizes
-    return np.column_stack([precisions.sum(axis=1) / np.minimum(sizes, top), n_hits / sizes, n_hits / top])
+        hits[row, : len(items[:top])], sizes[row] = [item in true for item in items[:top]], len(true) or np.nan
+    precisions, n_hits = hits * hits.cumsum(axis=1) / np.arange(1, top + 1), hits.sum(axis=1)
+    return {
+        "map": precisions.sum(axis=1) / np.minimum(sizes, top),
+        "recall": n_hits / sizes,
+        "precision": np.where(sizes > 0, n_hits / top, np.nan),
+    }
 
 
-def simple_lists(task: Task, X: pd.DataFrame, top: int) -> dict[str, np.ndarray]:
-    """The items that are popular lately; and the entity's own, filled up with those."""
+def simple_lists(task: Task, X: pd.DataFrame, top: int, name: str) -> np.ndarray:
+    """By POPULARITY, the items that most entities have had lately. For SAME_AGAIN, an entity's own come first."""
     problem, rows = task._problem, inputs.read_x(X, task._problem.examples.key)
-    sources = [Source(SourceKind.POPULAR, POPULARITY, top), Source(SourceKind.OWN, SAME_AGAIN, top, (TARGET_ROWS,))]
-    sources = sources[: 2 - problem.question.new_only]
-    scores, found = [each[SCORE] for each in source_columns(problem, sources)], np.empty((len(sources), len(X)), object)
+    sources = [Source(SourceKind.OWN, SAME_AGAIN, top, (TARGET_ROWS,))] * (name == SAME_AGAIN)
+    sources.append(Source(SourceKind.POPULAR, POPULARITY, top))
+    columns, examples, items = source_columns(problem, sources), list[int](), list[Any]()
     with task.db._engine.session() as session:
-        with loaded(session.local, problem, rows) as examples:
-            groups = by_cutoff(examples)
+        with loaded(session.local, problem, rows) as everyone:
+            groups = by_cutoff(everyone)
         for group in groups:
             with finding(session, problem) as finder:
                 for positions in np.array_split(group, len(group) // _BATCH + 1):
                     pairs = finder.candidates(rows, positions, sources, top)
-                    owners = np.searchsorted(positions, pairs.examples)
-                    by = [np.nan_to_num(pairs.numbers(name)) for name in scores]
-                    for i, lists in enumerate(found):
-                        best = best_of(owners, by[i::-1], top)[0]
-                        lists[positions] = as_lists(
-                            len(positions), owners[best], pairs.rows[item_name(problem)].take(best).to_pylist()
-                        )
-    return {source.name: lists for source, lists in zip(sources, found, strict=True)}
+                    scores = [np.nan_to_num(pairs.numbers(each[SCORE])) for each in columns]
+                    best = pairs.take(best_of(pairs.examples, scores, top)[0])
+                    examples += best.examples.tolist()
+                    items += best.rows[item_name(problem)].to_pylist()
+    return as_lists(len(X), examples, items)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sqlrel.models.model import Model
+from sqlrel.task.task import Task
 from sqlrel.validation import waits
 from sqlrel.validation.intervals import Metric, weighted_metric
+from sqlrel.validation.lists import POPULARITY, SAME_AGAIN, list_metrics, simple_lists
 from sqlrel.validation.metrics import class_metrics, number_metrics
 
 
@@ -26,12 +29,19 @@ class Yardstick:
     """For a number."""
 
     metric = "mae"
-    is_ranked = False  # whether the metric is a share of pairs in the right order: a half by chance, and 1 at best
+    is_ranked = False  # whether the metric judges an order, from 0 to 1 at best; an error is 0 at best
     guess = "mean"  # what a model with no features predicts
     has_past = True  # whether an entity's earlier labels can stand as predictions
 
+    def truth(self, y: pd.Series) -> np.ndarray:
+        return y.to_numpy(float)
+
     def forecast(self, estimator: Any, X: Any) -> Forecast:
         return Forecast(estimator.predict(X))
+
+    def guessed(self, task: Task, X: pd.DataFrame, seen: pd.Series) -> np.ndarray:
+        """For the rows of X, from the labels that were seen before."""
+        return np.full(len(X), self.outcomes(self.truth(seen)).mean())
 
     def scores(self, truth: np.ndarray, found: Forecast) -> dict[str, float]:
         return number_metrics(truth, found.predicted)
@@ -115,8 +125,41 @@ class Waits(Yardstick):
         return (truth >= 0).astype(float)
 
 
+@dataclass(frozen=True)
+class Lists(Yardstick):
+    """Each example's truth and prediction are a list of items."""
+
+    top: int
+    metric, is_ranked, guess, has_past = "map", True, POPULARITY, False
+
+    def truth(self, y: pd.Series) -> np.ndarray:
+        return y.to_numpy(object)
+
+    def forecast(self, estimator: Any, X: Any) -> Forecast:
+        return Forecast(pd.Series(estimator.predict(X), dtype=object).to_numpy())
+
+    def guessed(self, task: Task, X: pd.DataFrame, seen: pd.Series | None = None) -> np.ndarray:
+        return simple_lists(task, X, self.top, POPULARITY)
+
+    def rivals(self, task: Task, X: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {} if task.new_only else {SAME_AGAIN: simple_lists(task, X, self.top, SAME_AGAIN)}
+
+    def scores(self, truth: np.ndarray, found: Forecast) -> dict[str, float]:
+        return pd.DataFrame(list_metrics(truth, found.predicted, self.top)).mean().to_dict()
+
+    def weighted(self, truth: np.ndarray, predicted: np.ndarray) -> Metric:
+        each = list_metrics(truth, predicted, self.top)[self.metric]
+        is_scored, each = ~np.isnan(each), np.nan_to_num(each)
+        return lambda weights: weights @ each / total if (total := weights @ is_scored) else np.nan
+
+    def remark(self, scores: dict[str, float]) -> str:
+        return f"Of a list of {self.top}, {scores['precision'] * self.top:.2g} items were right on average."
+
+
 def yardstick_of(model: Model) -> Yardstick:
     ensemble = model.ensemble
+    if model.ranking:
+        return Lists(model.ranking.top)
     if ensemble.range:
         return Ranges([each.share for each in ensemble.range.quantiles])
     return Waits(ensemble.hazard.waits[-1]) if ensemble.hazard else Classes() if model.classes else Yardstick()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sqlrel.language.terms import Step
+from sqlrel.language.terms import Field, Step, Value
 from sqlrel.models.model import Model, ranking_of
 from sqlrel.models.ranking import Source, SourceKind
 from sqlrel.schema.problem import Problem
@@ -43,6 +43,11 @@ class PairProblem(Problem):
 
 def details_of(source: Source) -> tuple[str, ...]:
     return tuple(_DETAILS.get(source.kind, ()))
+
+
+def is_from_a_source(feature: Value) -> bool:
+    """Of a pair's features, those are its own columns."""
+    return isinstance(feature, Field) and not feature.via
 
 
 def item_name(problem: Problem) -> str:

@@ -1,0 +1,38 @@
+"""What a report shows of a ranker alone: a few of its lists, and the tables behind its sources of candidates."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlrel.explain.item_list import as_rows
+from sqlrel.export.list_scoring import ranked
+from sqlrel.language.terms import Field, Step, Value, over
+from sqlrel.models.model import Model, ranking_of
+from sqlrel.report.scored_sample import Study
+from sqlrel.search.sampling import evenly
+from sqlrel.sql.labels.lists import items_of
+from sqlrel.sql.ranking.problems import source_columns
+
+N_FEATURES = 12
+_N_LISTS, _N_ITEMS, _N_REASONS = 3, 5, 2
+
+
+def some_lists(study: Study) -> list[dict[str, Any]]:
+    """The first items of a few examples at the latest cutoff, as rows."""
+    problem = study.model.problem
+    latest = study.X[study.X[problem.cutoff] == study.X[problem.cutoff].max()]
+    batches = ranked(study.estimator._scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
+    keys = list(problem.candidates.key)
+    return [row for each in batches for row in as_rows(study.model, each, keys, _N_REASONS).to_pylist()]
+
+
+def by_paths(model: Model) -> Model:
+    """To draw: with a count along its path in place of each thing that a source says."""
+    problem, sources = model.problem, ranking_of(model).sources
+    assert problem.entity_link
+    counts: dict[Value, Value] = {
+        Field(name): over((Step(problem.entity_link, True), *(next(iter(source.paths), ()) or items_of(problem).path)))
+        for source, names in zip(sources, source_columns(problem, sources), strict=True)
+        for name in names.values()
+    }
+    features = tuple(counts.get(each, each) for each in model.ensemble.features)
+    return replace(model, ensemble=replace(model.ensemble, features=features))
