@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import sqlrel
-from sqlrel.validation.assessment import run_trials, score_trials
+from sqlrel.validation.assessment import Trial, run_trials, score_trials
 from sqlrel.validation.splits import Splits, make_splits
 from tests.estimators.support import run_sql
 
@@ -103,7 +103,7 @@ def test_class_metrics_are_scikit_learns(n_classes):
 def test_number_metrics_are_scikit_learns():
     X, y, training, held_out = noisy(0)
     truth, predicted = y[held_out], LinearRegression().fit(X[training], y[training]).predict(X[held_out])
-    found = score_trials("", run_trials(LinearRegression(), X, y, Splits("", [(training, held_out)])))
+    found = score_trials("", [Trial(truth.to_numpy(), predicted, np.zeros(len(truth)))])
     assert found.scores == pytest.approx(
         {
             "mae": metrics.mean_absolute_error(truth, predicted),
