@@ -103,7 +103,7 @@ def test_class_metrics_are_scikit_learns(n_classes):
 def test_number_metrics_are_scikit_learns():
     X, y, training, held_out = noisy(0)
     truth, predicted = y[held_out], LinearRegression().fit(X[training], y[training]).predict(X[held_out])
-    found = score_trials("", [Trial(truth.to_numpy(), predicted, np.zeros(len(truth)))])
+    found = score_trials("", [Trial(truth.to_numpy(), predicted, np.full(len(truth), y[training].mean()))])
     assert found.scores == pytest.approx(
         {
             "mae": metrics.mean_absolute_error(truth, predicted),
