@@ -9,6 +9,8 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
+import pandas as pd
+
 from sqlrel.language import terms
 from sqlrel.language.terms import Age, Aggregate, Calendar, Day, Field, Holds, Own, Ratio, Recency, Step
 from sqlrel.schema.tables import Kind
@@ -150,8 +152,11 @@ class Twin:
         table = self.problem.schema.table(row.table)
         if not self.problem.cutoff:
             return True
+        if arrival.coming and not self.is_coming(self.known(row, arrival.coming.column), arrival.coming.horizon):
+            return False
         if table.time:
-            return self.has_passed(row.cells[table.time], or_now=row.anchored)
+            is_known_in_advance = arrival.coming and table.column(table.time).planned
+            return is_known_in_advance or self.has_passed(row.cells[table.time], or_now=row.anchored)
         return all(
             (self.is_example(parent) and not is_matched)
             or self.is_visible(parent, Step(link, True), (*followed, link), is_matched)
@@ -159,6 +164,15 @@ class Twin:
             if link not in followed and arrival != Step(link, False)
             for parent in self.linked(row, Step(link, True))
         )
+
+    def is_coming(self, moment, horizon):
+        if horizon.unit:
+            end = instant(self.cutoff) + pd.DateOffset(months=horizon.months, seconds=horizon.seconds)
+            end = end.date() if is_date(self.cutoff) else end.to_pydatetime()
+        else:
+            end = self.cutoff + horizon.amount
+        later = Twin(self.problem, self.tables, {**self.example.cells, self.problem.cutoff: end})
+        return later.has_passed(moment) and not self.has_passed(moment)
 
     def follow(self, row, step):
         back = row.previous
@@ -256,7 +270,8 @@ class Twin:
             instances = [
                 [*instance, reached] for instance in instances for reached in self.follow(instance[-1], literal.step)
             ]
-        if self.problem.cutoff and self.problem.schema.table(aggregate.clause[-1].step.target).time:
+        last = aggregate.clause[-1].step
+        if self.problem.cutoff and self.problem.schema.table(last.target).time and not last.coming:
             ends = {instance[-1].identity: instance[-1] for instance in instances}
             order = sorted(ends, key=lambda identity: self.lateness(ends[identity]), reverse=True)
             for instance in instances:
@@ -296,6 +311,8 @@ class Twin:
             gaps = [older - newer for newer, older in pairwise(sorted(values))]
             gap = statistics.fmean(gaps) if gaps else None
             return gap if function == "gap" else min(values) / gap if gap else None
+        if function == "until":
+            return min(-age for age in values)
         if function == "trend":
             time = self.problem.schema.table(aggregate.clause[-1].step.target).time
             times = [-self.age(end.cells[time]) for end, _ in per_row.values()]

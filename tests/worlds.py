@@ -12,7 +12,9 @@ from sqlrel.language.bias import Bias
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import Age, Aggregate, Condition, Field, Holds, Own, Ratio, Recency, Test, over
 from sqlrel.schema.problem import Problem, define_problem
+from sqlrel.schema.question import Length, Question
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
+from sqlrel.search.coming import ahead, coming_dates
 
 ARROW = {
     Type.INTEGER: pa.int64(),
@@ -24,7 +26,8 @@ ARROW = {
     Type.ZONED: pa.timestamp("us", "Asia/Kolkata"),
 }
 DUCKDB_CONFIG = {"threads": 1, "disabled_optimizers": "common_subplan"}  # as in sqlrel's own databases
-SHARED_FUNCTIONS = [name for name in FUNCTIONS if name != "median"]  # which needs each example's own rows
+PAST_FUNCTIONS = tuple(name for name in FUNCTIONS if name != "until")
+SHARED_FUNCTIONS = [name for name in PAST_FUNCTIONS if name != "median"]  # which needs each example's own rows
 WORDS = ["a", "A", "a ", "", "NULL", "it's"]
 PHRASES = ["b|A, É", "a a,é", "-2.5", " 7"]
 NUMBERS = [-1.5, 0.0, 0.25, 0.5, 2.0, 7.0]
@@ -107,6 +110,20 @@ def make_world(seed):
     return World(problem, rows)
 
 
+def with_plans(world, seed):
+    """The world, if it has a cutoff, with a horizon and planned dates. Some tables are dated by one."""
+    rng, problem = random.Random(seed), world.problem
+    schema, lengths = problem.schema, [Length(1), Length(2)]
+    if problem.has_calendar:
+        is_date = problem.examples.column("at").type is Type.DATE
+        lengths = [Length(1, "day"), Length(3, "day"), Length(1, "month"), *[Length(36, "hour")] * (not is_date)]
+    for table in (each for each in schema.tables if not each.symmetric):
+        for name in ("closed", "at")[: 1 if table.time and rng.random() < 0.5 else 2]:
+            table = table.with_column(replace(table.column(name), planned=True))
+        schema = schema.with_table(table)
+    return replace(world, problem=replace(problem, schema=schema, question=Question(rng.choice(lengths))))
+
+
 def _rows(rng, table, are_examples):
     rows = []
     for i in range(rng.randint(4, 7) if are_examples else rng.choice([0, 6, 8, 10, 10, 12, 12, 14])):
@@ -166,16 +183,29 @@ class Features:
         part = total if total.of else self.conditioned(total, (), 1)
         return Ratio(part, replace(total, function="count"), self.rng.choice([-1.5, 0.0, 0.3]), self.rng.choice([1, 5]))
 
-    def matched(self, n, nesting, functions=tuple(FUNCTIONS)):
+    def matched(self, n, nesting, functions=PAST_FUNCTIONS):
         """Aggregates over matches, if any table has a time."""
         return [
             self.aggregate((), nesting, functions, (self.match(),))
             for _ in range(n * bool(paths.matchable_tables(self.problem)))
         ]
 
-    def match(self):
+    def coming(self, n):
+        """Aggregates over the coming rows of links and matches, with the time until the next."""
+        problem, found, dates = self.problem, [], coming_dates(self.problem)
+        for _ in range(n * bool(dates)):
+            path = getattr(self.aggregate((), 0), "path", ())
+            if not path or path[-1].up or path[-1].target not in dates:
+                path = (self.match(self.rng.choice(list(dates))),)
+            path = ahead(problem, path, self.rng.choice(dates[path[-1].target]))
+            until = over(path, "until", terms.Attribute(len(path) - 1, refinement.planned_age(problem, path)))
+            drawn = (self.aggregate((), 1, path=path) for _ in range(3))
+            found += [until, over(path), *(each for each in drawn if each.path == path)]
+        return found
+
+    def match(self, table=None):
         rng, problem = self.rng, self.problem
-        table, shared = rng.choice(paths.matchable_tables(problem)), set()
+        table, shared = table or rng.choice(paths.matchable_tables(problem)), set()
         everyone = (terms.matching(problem.table, table, (), problem.naming),)
         for _ in range(rng.choice([0, 1, 1, 1, 2])):
             theirs, own = (self.keys(path) for path in (everyone, ()))
@@ -190,7 +220,7 @@ class Features:
         columns = [each for each in paths.end_of(problem, path + via).columns if each.name not in problem.outcome]
         return {Field(c.name, via): c.type for c in columns if paths.can_match(problem, table, Field(c.name, via))}
 
-    def aggregate(self, start, nesting, functions=tuple(FUNCTIONS), path=()):
+    def aggregate(self, start, nesting, functions=PAST_FUNCTIONS, path=()):
         """`path` is how its own begins."""
         rng, problem = self.rng, self.problem
         for _ in range(rng.choice([0, 0, 0, 1, 2] if path else [1, 1, 2, 2, 3])):

@@ -1,7 +1,7 @@
 """What a schema leaves open: tables whose rows have no time, and tables and files that nothing reaches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,11 +16,12 @@ _CHECKED_PARENTS = 2000
 _NEARLY_ALL = 0.98
 
 
-def check_undated(scene: Scene, tables: Iterable[Table]) -> None:
+def check_undated(scene: Scene, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
+    """The `planned` tables need no time, as their coming rows are counted by a planned date."""
     undated = [table for table in tables if not (table.time or table.static) and _may_grow(scene, table)]
     for table in undated:
         scene.amend_table(table, uncounted=True)
-    if undated:
+    if undated := [table for table in undated if table.name not in planned]:
         *others, last = (repr(table.name) for table in undated)
         subject = f"Tables {', '.join(others)} and {last} have" if others else f"Table {last} has"
         evidence = (

@@ -78,6 +78,9 @@ class ArrayArithmetic:
     def less_one(self, value: np.ndarray) -> np.ndarray:
         return value - 1
 
+    def negative(self, value: np.ndarray) -> np.ndarray:
+        return 0 - value  # which is never -0
+
     def root(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(np.abs(value))
 

@@ -268,13 +268,15 @@ def _aggregated(
 
 
 def _leading_order(problem: Problem, aggregate: Aggregate, headings: Mapping[Attribute, str]) -> dict[str, bool]:
-    """The columns that put the deciding row first, or else the latest, each with whether it descends."""
+    """The columns that put the deciding row first, or else the latest or the next, each with whether it descends."""
     order = {}
     if aggregate.measure and aggregate.function in ("min", "max"):
         order[headings[aggregate.measure]] = aggregate.function == "max"
     if recency := headings.get(Attribute(len(aggregate.clause) - 1, Recency())):
         order[recency] = aggregate.function == "first"
     table = problem.schema.table(aggregate.path[-1].target)
+    if (coming := aggregate.path[-1].coming) and coming.column in _shown_columns(problem, table):
+        order[coming.column] = False
     if table.time and table.time in _shown_columns(problem, table):
         order.setdefault(table.time, True)
     return order

@@ -55,7 +55,7 @@ def between_features(problem: Problem, features: Sequence[Value], own: Sequence[
 def _unit(aggregate: Aggregate) -> object:
     if aggregate.of is None or aggregate.function == "count_distinct":
         return aggregate.function != "exists" and "rows"
-    if aggregate.function in ("trend", "overdue"):
+    if aggregate.function in ("trend", "overdue", "until"):
         return None
     if isinstance(aggregate.of, Field):
         return Field(aggregate.of.column)
@@ -93,6 +93,8 @@ def _through(feature: Value, position: int, step: Step) -> Iterator[Value]:
 
 def age_along(problem: Problem, path: Path) -> Attribute | None:
     """That of the last row with a time of its own, among those that the path descends to or else that date its rows."""
+    if path[-1].coming:
+        return None
     ages = [(i, own_age(problem, path[: i + 1])) for i in reversed(range(len(path))) if not path[i].up]
     dating = [step for step in next_steps(problem, path) if step.up and own_age(problem, (*path, step))]
     if len(dating) == 1 and dating[0].link in problem.dating_links(path[-1].target):

@@ -44,6 +44,8 @@ class Arithmetic(Protocol[T]):
 
     def less_one(self, value: T) -> T: ...
 
+    def negative(self, value: T) -> T: ...
+
     def root(self, value: T) -> T: ...
 
     def is_positive(self, value: T) -> T:
@@ -130,6 +132,7 @@ FUNCTIONS = {
             _overdue,
             **_OF_AGES,
         ),
+        Function("until", "{value} until the next of {rows}", (_S.MAX,), lambda do, age: do.negative(age), **_OF_AGES),
         Function("trend", "trend in {value} of {rows}", (_S.SLOPE,), takes=_NUMBER, in_papers=False, max_lookups=0),
     )
 }

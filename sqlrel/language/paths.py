@@ -1,6 +1,7 @@
 """Which paths a schema offers, and what is known of a path or a value before any row is read."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.terms import (
@@ -39,6 +40,8 @@ def shared_fields(step: Step) -> list[tuple[Field, Field]]:
 
 def step_name(schema: Schema, step: Step) -> str:
     """The table that it reaches, and the link's columns where that does not tell which link it is."""
+    if step.coming:
+        return f"coming {step_name(schema, replace(step, coming=None))}"
     if step.is_match:
         shared = ", ".join(theirs.column for theirs, _ in shared_fields(step))
         return f"{step.target} ({f'same {shared}' if shared else 'all'})"
@@ -98,6 +101,8 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
             step = Step(link, up, at_an_end, problem.naming, not up and _has_other_dates(problem, link.table))
             if step.source != here.name or (link == problem.entity_link and not step.up):
                 continue
+            if path and path[-1].coming and not step.up:
+                continue  # the children of a coming row are still to happen
             if not path and not set(step.source_columns).isdisjoint(problem.outcome):
                 continue
             if path and step.link == path[-1].link and step.up != path[-1].up and is_to_one(problem, step):
@@ -189,6 +194,33 @@ def matchable_tables(problem: Problem) -> list[str]:
     ]
 
 
+def planned_dates(problem: Problem, table: Table) -> list[str]:
+    """Those by which its rows may be aggregated over the horizon.
+
+    Unless a time says when each row was added, the rows must all be known in advance. The examples' own are not, and
+    an unplanned date suggests that they are not.
+    """
+    if not problem.question.horizon or table.versions or table.symmetric:
+        return []
+    if not table.has_unplanned_time:
+        parts = {name for each in table.columns if each.planned for name in each.inputs}
+        dates = (each.name for each in table.columns if each.type.is_moment and each.name not in parts)
+        if table.name in (problem.table, problem.entities.name):
+            return []
+        if not table.static and not all(map(table.is_planned, dates)):
+            return []
+    links = (name for link in problem.schema.links_from(table.name) for name in link.columns)
+    structure = {*table.key, *links, *((table.time, *table.column(table.time).inputs) if table.time else ())}
+    return [
+        each.name
+        for each in table.columns
+        if each.planned
+        and (each.type.is_moment if problem.has_calendar else each.type.is_number)
+        and (each.kind is not Kind.NONE or each.name in structure)
+        and not each.own_only
+    ]
+
+
 def can_match(problem: Problem, table: str, field: Field) -> bool:
     """Whether a match may share this field of a row of `table`: a category, or a column at either end of a link."""
     holder, column, links = (
@@ -212,7 +244,7 @@ def is_whole(problem: Problem, table: str, value: Value) -> bool:
         types.add(column_of(problem, table, value).type)
         return Type.DATE in types or types == {Type.INTEGER}
     if isinstance(value, Aggregate) and value.of is not None and not FUNCTIONS[value.function].whole:
-        keeps_whole = FUNCTIONS[value.function].picks or value.function == "sum"
+        keeps_whole = FUNCTIONS[value.function].picks or value.function in ("sum", "until")
         return keeps_whole and is_whole(problem, value.clause[-1 - value.back].step.target, value.of)
     if isinstance(value, Formula):
         return value.operator != "/" and is_whole(problem, table, value.left) and is_whole(problem, table, value.right)

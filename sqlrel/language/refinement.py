@@ -81,9 +81,14 @@ def example_values(problem: Problem, bias: Bias) -> list[Value]:
 
 
 def own_age(problem: Problem, path: Path) -> Age | None:
-    """The age of the rows at the end of a path, if they have a time of their own."""
+    """The age of the rows at the end of a path, if they have a time of their own and are not still to come."""
     time = problem.schema.table(path[-1].target).time
-    return Age(time, in_days=problem.has_calendar) if time and problem.cutoff else None
+    return Age(time, in_days=problem.has_calendar) if time and problem.cutoff and not path[-1].coming else None
+
+
+def planned_age(problem: Problem, path: Path) -> Age | None:
+    """That of coming rows, by their planned date. It is at most 0."""
+    return Age(coming.column, in_days=problem.has_calendar) if (coming := path[-1].coming) else None
 
 
 def attributes(
@@ -103,6 +108,8 @@ def attributes(
             values += _comparisons(problem, reached, own, max_lookups)
             values += map(TextLength, free_texts(problem, reached, 0))
         found += [Attribute(position, value) for value in values]
+    if age := planned_age(problem, path):  # even where it is the key
+        found.append(Attribute(last, age))
     if bias.rich and own_age(problem, path):
         found.append(Attribute(last, Recency()))
     if bias.rich and bias.nested:
@@ -195,7 +202,9 @@ def summaries(problem: Problem, bias: Bias, path: Path, varying: Collection[Attr
         position, value = attribute
         if isinstance(value, Recency | Holds):
             continue
-        if value == own_age(problem, path[: position + 1]):
+        if value == planned_age(problem, path[: position + 1]):
+            found.append(over(path, "until", attribute))
+        elif value == own_age(problem, path[: position + 1]):
             if bias.rich and (position == last or not timed):
                 found += [over(path, function, attribute) for function in ("min", "max")]
                 found += [over(path, function, attribute) for function in ("gap", "overdue") if position == last]

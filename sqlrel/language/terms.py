@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.schema.naming import Naming
+from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Link
 
 Constant = str | int | float
@@ -49,11 +50,21 @@ def _compared_fields(kind: type) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
+class Coming:
+    """The rows whose planned date lies within the horizon: it has not passed at the cutoff, and has at the end."""
+
+    column: str
+    horizon: Length
+
+
+@dataclass(frozen=True)
 class Step(_HashedOnce):
     """One link, followed up to the referenced row or down to the rows that reference this one.
 
     A *match* follows no link of the schema. It leads from the example to all the rows of a table that share some values
     with it, which `shared` lists as tests of equality with the example's own. With none, it leads to every row.
+
+    With `coming`, it leads only to those rows. They need not wait for a time that is itself planned.
     """
 
     link: Link
@@ -62,6 +73,7 @@ class Step(_HashedOnce):
     naming: Naming = field(default=Naming(), compare=False, repr=False)  # and so does this
     has_other_dates: bool = field(default=False, compare=False, repr=False)  # beside its rows' time; and this
     shared: tuple["Test", ...] = ()
+    coming: Coming | None = None
 
     @property
     def is_match(self) -> bool:

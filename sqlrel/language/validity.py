@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from itertools import chain
 
 from sqlrel.language.functions import FUNCTIONS
-from sqlrel.language.paths import can_match, column_of, is_category, is_to_one, matchable_tables, shared_fields
+from sqlrel.language.inputs import attributes_of
+from sqlrel.language.paths import (
+    can_match,
+    column_of,
+    is_category,
+    is_to_one,
+    matchable_tables,
+    planned_dates,
+    shared_fields,
+)
 from sqlrel.language.terms import (
     Age,
     Aggregate,
@@ -54,6 +63,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
     match value:
         case Field() | Age() | Day():
             yield from _path_faults(table, value.via)
+            if any(step.coming for step in value.via):
+                yield "coming rows are aggregated, and never looked up"
             column = column_of(problem, table, value)
             if not all(is_to_one(problem, step) for step in value.via):
                 yield f"{column.name!r} is looked up through a to-many link"
@@ -94,6 +105,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             yield "words are read only by their weights, or by whether one is there"
         case Aggregate():
             yield from _path_faults(table, value.path)
+            if any(step.coming for step in value.path):
+                yield from _coming_faults(problem, value)
             if value.path[0].is_match:
                 yield from _match_faults(problem, value.path[0])
             if any(isinstance(term, Earlier) for term in walk(value)):
@@ -119,10 +132,34 @@ def _misplaced_matches(term: Term, is_outermost: bool = True) -> Iterator[str]:
         yield from _misplaced_matches(part, is_outermost and not isinstance(term, Aggregate))
 
 
+def _coming_faults(problem: Problem, aggregate: Aggregate) -> Iterator[str]:
+    step, last = aggregate.path[-1], len(aggregate.clause) - 1
+    if not step.coming or step.up or any(each.coming for each in aggregate.path[:-1]):
+        yield "only the last rows of a clause can be coming ones"
+        return
+    if step.coming.horizon != problem.question.horizon:
+        yield "coming rows need the task's horizon"
+    if step.coming.column not in planned_dates(problem, problem.schema.table(step.target)):
+        yield f"{step.target!r} has no rows that are known before their {step.coming.column!r}"
+    read = [value for at, value in attributes_of(problem, aggregate) if at == last]
+    if FUNCTIONS[aggregate.function].timed or Recency() in read:
+        yield "coming rows have no latest"
+    if not all(each.up for value in read for each in _first_steps(value)):
+        yield "the children of a coming row are not known"
+
+
+def _first_steps(term: Term) -> Iterator[Step]:
+    """Those by which it leaves its row."""
+    if isinstance(term, Aggregate | Field | Age | Day):
+        yield from (term.path if isinstance(term, Aggregate) else term.via)[:1]
+    elif not isinstance(term, Own):
+        yield from (step for child in children(term) for step in _first_steps(child))
+
+
 def _match_faults(problem: Problem, step: Step) -> Iterator[str]:
     if step.up or step.link != Link(step.target, (), problem.table, ()) or len(step.shared) > MAX_SHARED:
         yield "a match is damaged"
-    if step.target not in matchable_tables(problem):
+    if not step.coming and step.target not in matchable_tables(problem):
         yield f"a match needs a cutoff, and stored rows with a time, which {step.target!r} lacks"
     for test in step.shared:
         if not (test.operator == "=" and isinstance(test.value, Field) and isinstance(test.operand, Own)):

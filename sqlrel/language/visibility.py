@@ -77,8 +77,10 @@ class Exclusion(NamedTuple):
 
 
 def own_time(problem: Problem, place: Place) -> Wait | None:
-    time = problem.schema.table(place.table).time
-    return Wait(place, time, inclusive=place.is_anchored) if time and problem.cutoff else None
+    table = problem.schema.table(place.table)
+    if place.arrival and place.arrival.coming and not table.has_unplanned_time:
+        return None
+    return Wait(place, table.time, inclusive=place.is_anchored) if table.time and problem.cutoff else None
 
 
 def dating_parents(problem: Problem, place: Place) -> list[Place]:
@@ -146,9 +148,11 @@ def _grace(table: Table, name: str | None) -> float:
 
 
 def link_waits(problem: Problem, place: Place) -> list[Wait]:
-    """For the columns of the link that leads there."""
-    assert place.arrival and place.previous
-    ends = (place.previous, place.arrival.source_columns), (place, place.arrival.target_columns)
+    """For the columns of the link that leads there, and for the planned date that makes it a coming row."""
+    step = place.arrival
+    assert step and place.previous
+    planned = (step.coming.column,) if step.coming else ()
+    ends = (place.previous, step.source_columns), (place, (*step.target_columns, *planned))
     return [wait for end, names in ends for name in names for wait in column_waits(problem, end, name)]
 
 
@@ -251,7 +255,7 @@ def _row_needs(problem: Problem, place: Place, marked: tuple[Exclusion, ...] = (
         yield from _cutoff(problem) * bool(_waits_among(link_waits(problem, place)))
     else:
         yield from link_waits(problem, place)
-        yield from _cutoff(problem) * is_version(problem, place)
+        yield from _cutoff(problem) * (is_version(problem, place) or bool(place.arrival and place.arrival.coming))
         for _, other in set(exclusions_of(problem, place)).difference(marked):
             yield from _identity(problem, other)
     needs = [each for parent in dating_parents(problem, place) for each in _row_needs(problem, parent)]

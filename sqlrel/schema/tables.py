@@ -223,6 +223,17 @@ class Table:
             waiting += column.computed.inputs if column.computed and column.name != self.time else ()
         return [each for each in found if each != name]
 
+    def is_planned(self, name: str) -> bool:
+        """Whether the user said so of the column, or of all that it is computed from."""
+        column = self.column(name)
+        inputs = column.computed.inputs if column.computed else ()
+        return column.planned or (bool(inputs) and all(each.planned for each in inputs))
+
+    @property
+    def has_unplanned_time(self) -> bool:
+        """Whether its time says when a row became known, and not when something is due."""
+        return self.time is not None and not self.is_planned(self.time)
+
     def as_stored(self) -> "Table":
         """With the columns that the database holds, and no others."""
         stored = (next((s for s in column.stored if s.name == column.name), None) for column in self.columns)
@@ -309,3 +320,10 @@ class Schema:
         while touching := [link for link in self.links if (link.table in reached) != (link.to in reached)]:
             reached.update(name for link in touching for name in (link.table, link.to))
         return reached
+
+    def within_reach(self, table: str, has_horizon: bool) -> set[str]:
+        """What a task on the table may read. With a horizon, planned rows and what they reference need no link."""
+        planned = {each.name for each in self.tables if has_horizon and any(c.planned for c in each.columns)}
+        while parents := {link.to for link in self.links if link.table in planned} - planned:
+            planned |= parents
+        return self.connected_to(table) | planned

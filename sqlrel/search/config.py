@@ -84,6 +84,8 @@ class Limits:
     # Paths
     own_paths: int = 256
     chains: tuple[int, int] = (8, 2)  # that are sized, with no cutoff and with one
+    coming_paths: int = 12  # to rows that are known in advance
+    calendar_rows: int = 20_000  # the coming rows of a larger table must share something with the example
     columns_per_path: int = 4  # what a path costs, beside its numbers
     same_rows: float = 0.9  # the share of its rows that makes a path a copy of a likelier one
     max_peers: int = 200  # of an example with a cutoff of its own, for their earlier outcomes

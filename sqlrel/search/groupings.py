@@ -4,7 +4,7 @@ They are chosen from the schema and from the examples' own values. No label is r
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
@@ -44,16 +44,14 @@ def matches(examples: Examples) -> list[list[Path]]:
     problem = examples.problem
     if not problem.cutoff:
         return []
-    ours = [key for key in _keys(problem, (), EXAMPLE_LOOKUPS) if examples.has_columns_of(key.field)]
-    columns = compute(examples, (), [key.field for key in ours])
-    groups = {key: _in_order_of_rows(encoded(column)[1]) for key, column in zip(ours, columns, strict=True)}
+    groups = _groups_by_key(examples)
     times, tiers = examples.cutoff_order(), defaultdict[tuple[int, ...], list[Path]](list)
     assert times is not None
     entities = _in_order_of_rows(entities_of(examples))
     for table in map(problem.schema.table, matchable_tables(problem)):
         if table.name == problem.table and problem.has_label_table:
             continue
-        singles = list(_shared_keys(problem, table.name, groups))
+        singles = list(_shared_keys(problem, table.name, groups, _are_alike))
         for tier, parts in _groupings(singles, entities, has_time=bool(table.time)):
             together = _combined([times, *(each.groups for each in parts)])
             # With a few groups and cutoffs, their features would only tell those apart.
@@ -61,6 +59,32 @@ def matches(examples: Examples) -> list[list[Path]]:
                 pairs = [(each.theirs.field, each.ours.field) for each in parts]
                 tiers[tier].append((matching(problem.table, table.name, pairs, problem.naming),))
     return [tiers[tier] for tier in sorted(tiers)]
+
+
+def calendar_matches(examples: Examples, tables: Iterable[str]) -> list[list[Path]]:
+    """For rows that are known in advance, in tiers: by one value that no link follows, by none, and by two."""
+    problem, groups, tiers = examples.problem, _groups_by_key(examples), defaultdict[int, list[Path]](list)
+    for table in tables:
+        singles = list(_shared_keys(problem, table, groups, _are_namesakes, fewest_groups=1))
+        groupings: list[tuple[_Shared, ...]] = [
+            (),
+            *filter(lambda pair: _are_independent(*pair), combinations(singles, 2)),
+        ]
+        groupings += [(each,) for each in singles if each.theirs.field.via or not _is_linked(each)]
+        for parts in groupings:
+            pairs = [(each.theirs.field, each.ours.field) for each in parts]
+            tiers[(1, 0, 2)[len(parts)]].append((matching(problem.table, table, pairs, problem.naming),))
+    return [tiers[tier] for tier in sorted(tiers)]
+
+
+def _is_linked(shared: _Shared) -> bool:
+    return shared.theirs.is_link and shared.theirs.domain == shared.ours.domain
+
+
+def _groups_by_key(examples: Examples) -> dict[Key, np.ndarray]:
+    ours = [key for key in _keys(examples.problem, (), EXAMPLE_LOOKUPS) if examples.has_columns_of(key.field)]
+    columns = compute(examples, (), [key.field for key in ours])
+    return {key: _in_order_of_rows(encoded(column)[1]) for key, column in zip(ours, columns, strict=True)}
 
 
 def _groupings(
@@ -97,12 +121,20 @@ def _are_independent(one: _Shared, other: _Shared) -> bool:
     return n_pairs > 1.1 * max(_n_groups(one.groups), _n_groups(other.groups))
 
 
-def _shared_keys(problem: Problem, table: str, groups: dict[Key, np.ndarray]) -> Iterator[_Shared]:
+def _shared_keys(
+    problem: Problem,
+    table: str,
+    groups: dict[Key, np.ndarray],
+    are_alike: Callable[[Key, Key], bool],
+    fewest_groups: int = 2,
+) -> Iterator[_Shared]:
     """Of keys that group the examples alike, and that the rows reach by one link, only the nearest."""
     seen: set[tuple[object, int]] = set()
     for theirs in _keys(problem, (matching(problem.table, table, (), problem.naming),), ROW_LOOKUPS):
         for ours, found in groups.items():
-            if found.max(initial=0) < 1 or not _are_alike(problem, table, theirs, ours):
+            if _n_groups(found) < fewest_groups or not are_alike(theirs, ours):
+                continue
+            if column_of(problem, table, theirs.field).type is not column_of(problem, problem.table, ours.field).type:
                 continue
             first_link = theirs.field.via[0].link.columns if theirs.field.via else (theirs.field.column,)
             if (mark := (first_link, digest(found))) not in seen:
@@ -110,11 +142,15 @@ def _shared_keys(problem: Problem, table: str, groups: dict[Key, np.ndarray]) ->
                 yield _Shared(theirs, ours, found, n_lookups(problem, ours.field.via))
 
 
-def _are_alike(problem: Problem, table: str, theirs: Key, ours: Key) -> bool:
+def _are_alike(theirs: Key, ours: Key) -> bool:
     """They have one domain, or a table of examples repeats a column of the rows under the same name."""
-    if column_of(problem, table, theirs.field).type is not column_of(problem, problem.table, ours.field).type:
-        return False
     return theirs.domain == ours.domain or (theirs.field == ours.field and not ours.is_link)
+
+
+def _are_namesakes(theirs: Key, ours: Key) -> bool:
+    """A calendar often comes from elsewhere, so that only a column's name says what it shares."""
+    is_named_so = not theirs.field.via and theirs.field.column.casefold() == ours.field.column.casefold()
+    return theirs.domain == ours.domain or is_named_so
 
 
 def n_lookups(problem: Problem, via: Path) -> int:

@@ -112,9 +112,11 @@ class _OfPath:
     def _suits_many_rows(self, aggregate: Aggregate) -> bool:
         if aggregate.function == "latest":
             return self._is_ordered and aggregate.measure in self._measures
-        if isinstance(aggregate.of, Age):
+        if isinstance(aggregate.of, Age) and aggregate.function != "until":
             return self._is_ordered and aggregate.measure == self._age
-        return aggregate.function in ("count", "avg") or (self._is_chain and aggregate.function in ("min", "max"))
+        return aggregate.function in ("count", "avg", "until") or (
+            self._is_chain and aggregate.function in ("min", "max")
+        )
 
     def yearly(self) -> list[Aggregate]:
         """The amounts that may follow the seasons."""

@@ -31,8 +31,9 @@ from sqlrel.language.terms import Attribute, Field, Path
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind
 from sqlrel.search.categories import entities_of
+from sqlrel.search.coming import ahead, coming_dates
 from sqlrel.search.config import LIMITS, TUNING
-from sqlrel.search.groupings import matches
+from sqlrel.search.groupings import calendar_matches, matches
 from sqlrel.search.left_out import LeftOut, Reason
 from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
@@ -46,7 +47,7 @@ class Reach(IntEnum):
     """Whose rows a path leads to. The further they are, the fewer of their features are tried."""
 
     OWN = 0  # no other entity has these rows
-    PARENT = 1  # those of a row that the example references
+    PARENT = 1  # those of a row that the example references, and any coming rows
     MATCH = 2
     CHAIN = 3  # the rows that other rows lead to, as a customer's products lead to their reviews
 
@@ -90,7 +91,7 @@ class _Planner:
         self._positions = np.arange(n) if n < 4 * size else evenly(n, size)
         self._sample, self._entities = examples.take(self._positions), entities_of(examples)
         self._plan = Plan(LeftOut(examples.problem.schema))
-        self._sketches: dict[str, list[np.ndarray]] = defaultdict(list)  # by the table at a path's end
+        self._sketches: dict[object, list[np.ndarray]] = defaultdict(list)  # by the kind of row at a path's end
         self._waiting: dict[tuple[Reach, int], list[Path]] = defaultdict(list)
         self._matched_rows = 0
         self._n_steps = cache(lambda path: sum(1 for _ in next_steps(self._problem, path)))
@@ -103,7 +104,32 @@ class _Planner:
         self._follow(Reach.PARENT, TUNING.parent_paths)
         self._match()
         self._follow(Reach.CHAIN, LIMITS.chains[bool(self._problem.cutoff)])
+        self._look_ahead()
         return self._plan
+
+    def _look_ahead(self) -> None:
+        """Coming rows are joined for each cutoff, so even a match must be sized."""
+        problem, room = self._problem, LIMITS.coming_paths
+        if not (self._bias.rich and self._bias.max_depth and (dates := coming_dates(problem))):
+            return
+        own = [path for path, size in self._plan.paths.items() if size.reach is Reach.OWN]
+        linked = [path for start in ((), *own) for path in _onward(problem, self._bias, start)]
+        linked = [path for path in linked if path[-1].target in dates and not _multiplies(problem, path)]
+        tiers = [[path for path in linked if len(path) == n] for n in sorted(set(map(len, linked)))]
+        for tier in (*tiers, *calendar_matches(self._examples, dates)):
+            paths = [ahead(problem, path, date) for path in tier for date in dates[path[-1].target]]
+            paths = [path for path in paths if not self._is_too_large_a_calendar(path)]
+            if self._plan.paths and budget.must_stop(LIMITS.joining_time):
+                self._leave_out(paths, Reason.NO_TIME)
+            elif len(paths) > room:
+                self._leave_out(paths, Reason.FAR if room < LIMITS.coming_paths else Reason.TOO_MANY)
+            else:
+                sizes = {path: size for path in paths if (size := self._measure(path, Reach.PARENT))}
+                self._plan.paths |= sorted(sizes.items(), key=lambda each: each[1].held)
+                room -= len(sizes)
+
+    def _is_too_large_a_calendar(self, path: Path) -> bool:
+        return path[0].is_match and not path[0].shared and self._n_rows(path[0].target) > LIMITS.calendar_rows
 
     def _follow(self, reach: Reach, room: int) -> None:
         """Paths that are equally likely are taken together or not at all, as only names could order them."""
@@ -224,10 +250,11 @@ class _Planner:
         elif end.key and not multiplies and reach is not Reach.OWN:
             # Two sets of rows have the same least hash about as often as they have a row in common.
             sketch = np.bincount(names, least.astype(float), len(sample))[owners]
-            if any((sketch == other)[seen > 0].mean() >= LIMITS.same_rows for other in self._sketches[end.name]):
+            others = self._sketches[end.name, path[-1].coming]
+            if any((sketch == other)[seen > 0].mean() >= LIMITS.same_rows for other in others):
                 self._leave_out([path], Reason.SAME_ROWS)
                 return None
-            self._sketches[end.name].append(sketch)
+            others.append(sketch)
         long = is_long(seen.mean(), self._n_examples) and examples.sharing(path) >= COSTS.shared_cutoffs
         return Size(reach, float(seen.mean()), float(held), multiplies, long)
 

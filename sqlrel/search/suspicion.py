@@ -44,4 +44,6 @@ def warn_of_leaks(fit: FitContext, labels: Labels, ensemble: Ensemble, trusted: 
 def _is_history(problem: Problem, feature: Value) -> bool:
     """Whether it sums up dated rows before the cutoff. An amount such as a price is rightly close to its own past."""
     paths = [each.path for each in aggregates_in(feature)]
+    if any(path[-1].coming for path in paths):
+        return False
     return bool(problem.cutoff and paths) and all(any(end_of(problem, (step,)).time for step in path) for path in paths)

@@ -41,6 +41,8 @@ def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
         return phrase.format(rows=these)
     if isinstance(of, Age):
         unit = "days" if of.in_days else "time"
+        if function == "until":
+            return phrase.format(rows=these, value=unit)
         if function in ("gap", "overdue"):
             column = named_time(aggregate, of)
             return phrase.format(rows=f"{these} (by {column})" if column else these, value=unit)
@@ -100,13 +102,13 @@ def ratio_phrase(voice: Voice, ratio: Ratio) -> str:
         if not is_recent or any(test.is_about_time for _, test in whole.conditions):
             return f"{voice.value(part)}, relative to {voice.value(whole)}"
         return f"{voice.value(part)}, relative to all time"
-    step = part.path[last]
+    step, any_time = part.path[last], replace(part.path[last], coming=None)  # the whole says when its rows come
     if positions == {last} and is_recent and is_direct(whole.clause):
         return f"share of {all_rows} that are {when(voice, tests).removeprefix('that are ')}"
     if positions == {last} and is_direct(whole.clause) and not whole.conditions:
-        return f"share of {all_rows}{re.sub('^ with ', ' that have ', qualifiers(voice, tests, step))}"
+        return f"share of {all_rows}{re.sub('^ with ', ' that have ', qualifiers(voice, tests, any_time))}"
     if positions == {last}:
-        return f"share of {selected(voice, Literal(step, tuple(tests)))}, among {all_rows}"
+        return f"share of {selected(voice, Literal(any_time, tuple(tests)))}, among {all_rows}"
     through = part.path[extra[0].position]
     if len(positions) > 1 or [each.target for each in part.path].count(through.target) > 1:
         if not voice.is_first_edition and not whole.conditions and len(all_rows) > _MAX_REPEATED:

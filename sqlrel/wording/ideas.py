@@ -101,6 +101,8 @@ def _of_attribute(path: Path, attribute: Attribute, function: str | None) -> str
         return _of_rows(replace(value, clause=(*over(path).clause, *value.clause)))
     if isinstance(value, Age | Day) and function in ("gap", "count_distinct"):
         return f"how frequent {_rows(path)} are"
+    if function == "until":
+        return f"how soon {_rows(path)} come"
     if isinstance(value, Age) and function and not value.via:
         return f"how far back {_rows(path)} go" if function == "max" else f"how recent {_rows(path)} are"
     if is_zero_or_one(value) and not value.via:
@@ -116,7 +118,7 @@ def _whether(path: Path, flag: Field) -> str:
 
 
 def _how_many(path: Path) -> str:
-    if path[0].is_match:
+    if path[0].is_match or path[-1].coming:
         return f"the number of {_rows(path)}"
     whole = over(path)
     kind = rows(voice_of(whole), whole.clause[-1:], path[:-1])

@@ -1,5 +1,6 @@
 """What a match's rows share with the example: "with the same zip", "whose rater is this rating's ratee"."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlrel.language.terms import Field, Own, Step
@@ -28,6 +29,8 @@ def sharing(voice: Voice, step: Step) -> Sharing:
 
 def step_label(step: Step) -> str:
     """For a list of tables along a path: "market", "market (all)", "inspection (same zip)"."""
+    if step.coming:
+        return f"coming {step_label(replace(step, coming=None))}"
     if not step.is_match:
         return step.target
     shared = " and ".join(" ".join(theirs) for theirs, _ in _shared_names(step))

@@ -250,6 +250,10 @@ class _Writer:
             given, row = () if step.is_match else (row,), self.variable(initial[0] if initial else "R")
             goals.append(_goal(_link_name(step), *given, row))
             goals += [goal for test in step.shared for goal in self.test(test, row)]
+            if step.coming:
+                horizon, date = step.coming.horizon, self.variable("V")
+                length = _constant(str(horizon) if horizon.unit else horizon.amount)
+                goals += [_goal(step.coming.column, row, date), _goal("coming", _EXAMPLE, date, length)]
         return goals, row
 
     def variable(self, letter: str) -> str:

@@ -26,7 +26,7 @@ from sqlrel.wording.flags import flagged, is_flag
 from sqlrel.wording.matches import Sharing, sharing
 from sqlrel.wording.nouns import noun_of, owned, owner_of, plural, role_of, row_of, singular, with_article
 from sqlrel.wording.quantities import describe_count
-from sqlrel.wording.times import about_time, ago, when
+from sqlrel.wording.times import about_time, ago, coming, when
 
 SIZE_COLUMN = "amount"  # which goes without saying: "payments over 5,000"
 _KIND_COLUMNS = ("type", "kind", "category", "status")  # whose value can stand before the noun: "fee payments"
@@ -71,7 +71,7 @@ def rows(
 
 def _matched(voice: Voice, literal: Literal, is_one: bool, is_numbered: bool) -> str:
     """A match's rows. "All" cannot follow a number, so there they are "3 markets overall"."""
-    if literal.step.shared:
+    if literal.step.shared or literal.step.coming:
         return selected(voice, literal, is_one=is_one, shared=sharing(voice, literal.step))
     these = selected(voice, literal, is_one=is_one)
     return f"{these} overall" if is_one or is_numbered else f"all {these}"
@@ -140,8 +140,10 @@ def qualifiers(
     }
     whose += sorted(f"{owner_of(owner)} has {text}" for owner, text in have.items() if owner)
     relative = [f"that {' and '.join(that)}"] * bool(that) + [f"whose {each}" for each in whose]
-    own = " and ".join(filter(None, (*shared.have, have[()])))
-    parts = (own and f"with {own}", when(voice, times), " and ".join(relative))
+    ahead = step.coming
+    date = ahead.column if ahead and step.has_other_dates else ""
+    own = " and ".join(filter(None, (*shared.have, have[()], date)))
+    parts = (own and f"with {own}", ahead and coming(step), when(voice, times), " and ".join(relative))
     return "".join(f" {part}" for part in parts if part)
 
 

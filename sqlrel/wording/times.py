@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlrel.language.terms import Age, Aggregate, Decay, Earlier, Recency, Test
+from sqlrel.language.terms import Age, Aggregate, Decay, Earlier, Recency, Step, Test
 from sqlrel.wording.comparisons import comparisons
 from sqlrel.wording.context import Voice, is_bound
 from sqlrel.wording.nouns import owned, owner_of, rows_of
@@ -43,6 +43,14 @@ def _window(end: object, start: float, in_days: bool) -> str:
     near, far = describe_length(end, in_days), describe_length(start, in_days)
     number, _, unit = near.partition(" ")
     return f"between {number if unit.rstrip('s') in far else near} and {far} ago"
+
+
+def coming(step: Step) -> str:
+    """Of a step to coming rows: "in the next 28 days"."""
+    assert step.coming
+    horizon = step.coming.horizon
+    length = str(horizon) if horizon.unit else describe_length(horizon.amount, False)
+    return f"in the next {length.removeprefix('1 ')}"
 
 
 def period(length: float, in_days: bool) -> str:

@@ -62,6 +62,9 @@ class SqlArithmetic:
     def less_one(self, value: Node) -> Node:
         return nodes.binary(value, "-", nodes.literal(1))
 
+    def negative(self, value: Node) -> Node:
+        return nodes.binary(nodes.literal(0), "-", value)
+
     def root(self, value: Node) -> Node:
         return nodes.call("sqrt", exp.Abs(this=value))  # rounding can leave a variance just under 0
 

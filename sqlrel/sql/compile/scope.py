@@ -214,7 +214,15 @@ class Scope:
         if place.only_dates:
             return self.have_passed(waits, self.own_cutoff)
         is_in_force = self._has_not_ended(row) if visibility.is_version(problem, place) else None
-        return nodes.all_of([self.have_passed(waits), is_in_force, self._is_not_excluded(place)])
+        return nodes.all_of([self.have_passed(waits), is_in_force, self._is_coming(row), self._is_not_excluded(place)])
+
+    def _is_coming(self, row: Row) -> Node | None:
+        if not (coming := row.place.arrival and row.place.arrival.coming):
+            return None
+        clock, cutoff = self.statement.clock, self.own_cutoff()
+        date = Moment(row.raw(coming.column), row.table.column(coming.column).type)
+        is_ahead = nodes.negate(clock.has_passed(date, cutoff))
+        return nodes.all_of([is_ahead, clock.has_passed(date, clock.shifted(cutoff, coming.horizon))])
 
     def _has_not_ended(self, row: Row) -> Node | None:
         """A version lasts until the next starts, so two are never in force. Its own end counts if none follows on."""
