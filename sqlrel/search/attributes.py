@@ -26,9 +26,11 @@ def choose_attributes(
 ) -> tuple[list[Attribute], bool]:
     """`own` are the example's fields to compare with."""
     problem, size = examples.problem, plan.paths[path]
-    is_match = size.reach is Reach.MATCH
+    is_match, is_crowded = size.reach is Reach.MATCH, size.per_example > LIMITS.compared_coming_rows
     tiers: dict[tuple[int, ...], list[Attribute]] = defaultdict(list)
     for each in refinement.attributes(problem, bias, path, plan.paths, own):
+        if isinstance(each.value, Holds) and path[-1].coming and (path[0].is_match or is_crowded):
+            continue  # a comparison would join the coming rows to each example, and not just to each cutoff
         is_needed = each == age_along(problem, path) or not any(tier := _tier(each.value))
         tiers[() if is_needed else tier].append(each)
     tested = tiers.pop((), [])

@@ -94,6 +94,7 @@ class Limits:
 
     # Conditions
     last_rows_tested: tuple[int, ...] = (1, 2, 3, 5, 10, 20, 50)
+    compared_coming_rows: int = 50  # per example; more are not compared with it
     max_equalities: int = 12  # a whole number with no more values is also tested for each
     max_categories: int = 48
     max_measurements: int = 100  # kinds in a table that has one number for each

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache
 
@@ -116,6 +116,7 @@ class _Planner:
         linked = [path for start in ((), *own) for path in _onward(problem, self._bias, start)]
         linked = [path for path in linked if path[-1].target in dates and not _multiplies(problem, path)]
         tiers = [[path for path in linked if len(path) == n] for n in sorted(set(map(len, linked)))]
+        reached = set[str]()
         for tier in (*tiers, *calendar_matches(self._examples, dates)):
             paths = [ahead(problem, path, date) for path in tier for date in dates[path[-1].target]]
             paths = [path for path in paths if not self._is_too_large_a_calendar(path)]
@@ -124,8 +125,12 @@ class _Planner:
             elif len(paths) > room:
                 self._leave_out(paths, Reason.FAR if room < LIMITS.coming_paths else Reason.TOO_MANY)
             else:
-                sizes = {path: size for path in paths if (size := self._measure(path, Reach.PARENT))}
-                self._plan.paths |= sorted(sizes.items(), key=lambda each: each[1].held)
+                # Only the nearest way to a table is worth a warning, if it has too many rows.
+                reach = {path: Reach.CHAIN if path[-1].target in reached else Reach.PARENT for path in paths}
+                sizes = {path: size for path in paths if (size := self._measure(path, reach[path]))}
+                for path in sorted(sizes, key=lambda path: sizes[path].held):
+                    self._plan.paths[path] = replace(sizes[path], reach=Reach.PARENT, is_long=False)
+                reached.update(path[-1].target for path in paths)
                 room -= len(sizes)
 
     def _is_too_large_a_calendar(self, path: Path) -> bool:
