@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +14,7 @@ import sqlrel
 from sqlrel.language.terms import Step, walk
 from tests.estimators.support import given, offered
 from tests.planned import HORIZON, SCHEMA, dates, demand, stores
+from tests.test_compatibility import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -163,4 +165,16 @@ def test_the_wording_says_when_rows_come(tmp_path, few):
         "days until the next of holidays in the next month",
         "share of holidays in the next month that have public kind",
         "total price of the store's offers in the next month",
+    }
+
+
+def test_a_stored_model_of_coming_rows_keeps_its_values_and_names():
+    with duckdb.connect() as connection:
+        connection.execute((SAMPLES / "database-v4-coming.sql").read_text())
+        model = sqlrel.load(SAMPLES / "model-v4-coming.json", sqlrel.connect(connection))
+        found = model.transform(pd.DataFrame({"store_id": [0, 1], "cutoff": pd.Timestamp("2024-02-01")}))
+    assert found.to_dict("list") == {
+        "number_of_holidays_in_the_next_7_days": [2, 2],
+        "days_until_the_next_of_holidays_in_the_next_7_days": [2, 2],
+        "average_price_of_the_store_offers_in_the_next_7_days": [5.5, 5.5],
     }
