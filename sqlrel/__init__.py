@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from sqlrel.estimators.feature_learner import FeatureLearner
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
+    from sqlrel.estimators.ranker import BoostedTreesRanker
     from sqlrel.estimators.rules import RuleBoostClassifier, mine_rules
     from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
+    from sqlrel.estimators.survival import BoostedTreesSurvival
     from sqlrel.monitoring.checkup import monitor
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
@@ -24,7 +26,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BoostedTreesClassifier",
+    "BoostedTreesRanker",
     "BoostedTreesRegressor",
+    "BoostedTreesSurvival",
     "FeatureLearner",
     "ForestClassifier",
     "ForestRegressor",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
+from sqlrel.models.readouts import Deadline, Hazard, Quantile, Range
 from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.models.training import Distribution, HeldOut, Training
 from sqlrel.models.trees import Tree
@@ -30,7 +31,7 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 STORED: dict[type, Stored] = {
     Model: _stored(
         "model",
-        "estimator problem ensemble classes hubs options measures wording findings threshold training",
+        "estimator problem ensemble classes hubs options measures wording findings threshold flagged_share training",
         hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
@@ -39,13 +40,19 @@ STORED: dict[type, Stored] = {
     ),
     Distribution: _stored("distribution", "value points shares lowest highest trend is_category"),
     HeldOut: _stored("held_out", "method scores baseline interval"),
-    Ensemble: _stored("ensemble", "features importances trees base output start"),
+    Ensemble: _stored("ensemble", "features importances trees base output start range hazard"),
+    Range: _stored("range", "quantiles stretch is_floored"),
+    Quantile: _stored("quantile", "share base trees"),
+    Hazard: _stored("hazard", "waits cumulative deadlines"),
+    Deadline: _stored("deadline", "length hazard"),
     Start: _stored("start", "terms factor"),
     LinearTerm: _stored("linear_term", "feature slopes centre if_missing low high"),
     Factor: _stored("factor", "level floor divided"),
     Tree: _stored("tree", "feature threshold missing_right left value weight"),
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
-    Question: _stored("question", "horizon where lookback entity every cutoffs cutoff_expression computes_label"),
+    Question: _stored(
+        "question", "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted"
+    ),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
     tables.Table: _stored(

@@ -63,7 +63,7 @@ def inspect_label(problem: Problem) -> tuple[Type, bool]:
 def is_quantity(problem: Problem) -> bool:
     """Whether the target is a count, a sum or the like, however few values it has."""
     target = target_of(problem)
-    adds_up = any(each.function in ("count", "sum", "avg") for each in target.summaries)
+    adds_up = any(each.function in ("count", "sum", "avg", "median") for each in target.summaries)
     return adds_up and inspect_label(problem)[0].is_number and not target.tree.find(exp.Predicate)
 
 
@@ -80,6 +80,13 @@ def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, 
             "Aggregate dated rows, as in count(TABLE.*) > 0; or, if the label is prepared, name its time with --cutoff."
         )
     return found | times_read(problem, filter_of(problem)) if with_filter and problem.question.where else found
+
+
+def label_clocks(problem: Problem) -> list[set[tuple[str, str]]]:
+    """Those columns, grouped by the aggregate whose rows they date. With no aggregate, they are one group."""
+    summaries = target_of(problem).summaries if problem.question.computes_label else ()
+    dating = ([end_table(problem, way) for way in dated_by(problem, each.path)] for each in summaries)
+    return [{(table.name, table.time or "") for table in tables} for tables in dating] or [time_columns(problem)]
 
 
 def _refuse_undated(problem: Problem, expression: Expression, window: str) -> None:

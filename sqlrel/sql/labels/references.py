@@ -19,6 +19,9 @@ TARGET, WHERE = "The target", "The filter (where)"
 # In a resolved tree a column's table says what it stands for, and its name is a place in that list.
 FIELD, SUMMARY, CUTOFF = "field", "summary", "cutoff"
 _FUNCTIONS: dict[type, str] = {exp.Count: "count", exp.Sum: "sum", exp.Avg: "avg", exp.Min: "min", exp.Max: "max"}
+LIST = "list"
+_FUNCTIONS[exp.ArrayAgg] = LIST
+OF_TARGETS: dict[type, str] = {exp.First: "first", exp.Last: "last", exp.Median: "median", exp.Mode: "mode"}
 _MAX_TIES = 5
 
 
@@ -39,6 +42,10 @@ class Expression:
     tree: Node
     fields: list[Field] = field(default_factory=list)  # each with its whole path from the entity
     summaries: list[Summary] = field(default_factory=list)
+
+    @property
+    def is_list(self) -> bool:
+        return any(each.function == LIST for each in self.summaries)
 
     def fields_in(self, tree: Node) -> list[Field]:
         return [self.fields[int(each.name)] for each in tree.find_all(exp.Column) if each.table == FIELD]
@@ -71,6 +78,19 @@ def dated_by(problem: Problem, path: Path) -> list[Path]:
     return found
 
 
+def awaited(problem: Problem, expression: Expression) -> Summary | None:
+    """If the expression is the time from the cutoff to the next of some rows, the `min` of their time."""
+    tree = expression.tree.unnest()
+    sides = [each.unnest() for each in (tree.this, tree.expression)] if isinstance(tree, exp.Sub) else []
+    if [isinstance(each, exp.Column) and each.table for each in sides] != [SUMMARY, CUTOFF]:
+        return None
+    [summary] = expression.summaries
+    if summary.function not in ("min", "first") or not isinstance(summary.argument, exp.Column):
+        return None
+    times = [Field(end_table(problem, way).time or "", way) for way in dated_by(problem, summary.path)]
+    return summary if any(each in times for each in expression.fields_in(summary.argument)) else None
+
+
 def times_read(problem: Problem, expression: Expression) -> set[tuple[str, str]]:
     """The tables and columns whose passing can change the expression's value."""
     ends = [end_table(problem, way) for each in expression.summaries for way in dated_by(problem, each.path)]
@@ -90,7 +110,18 @@ def resolve(problem: Problem, text: str, role: str) -> Expression:
     if text.casefold() in map(str.casefold, problem.entities.column_names):  # such a name needs no quotes
         text = exp.column(text, quoted=True).sql("duckdb")
     resolver = _Resolver(problem, role)
-    return Expression(resolver.outside(checked(text, role)), resolver.fields, resolver.summaries)
+    found = Expression(resolver.outside(checked(text, role)), resolver.fields, resolver.summaries)
+    is_whole_target = role == TARGET and isinstance(found.tree.unnest(), exp.Column)
+    if found.is_list and not is_whole_target:
+        raise SqlrelError(f"{role} holds a list(...), which can only be a whole target. Use count(DISTINCT ...).")
+    return found
+
+
+def list_of(path: Path, value: Field, like: Expression | None = None) -> Expression:
+    """The list of a field over a path's rows. `like` is a list over the same rows, which lends its FILTER."""
+    fields, condition = (like.fields, like.summaries[0].condition) if like else ([], None)
+    summary = Summary(LIST, path, _placeholder(FIELD, len(fields)), condition, False, LIST)
+    return Expression(_placeholder(SUMMARY), [*fields, value], [summary])
 
 
 def _fans_out(problem: Problem, path: Path) -> bool:
@@ -121,13 +152,18 @@ class _Resolver:
         return tree.transform(resolved)
 
     def _summary(self, node: Node) -> Summary:
-        text = node.sql("duckdb", normalize_functions="lower")
+        text = re.sub(r"^array_agg", LIST, node.sql("duckdb", normalize_functions="lower"))
         call, condition = (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
-        function = _FUNCTIONS.get(type(call))
+        function = _FUNCTIONS.get(type(call)) or OF_TARGETS.get(type(call))
+        if type(call) in OF_TARGETS and self._role != TARGET:
+            raise self._error(f"holds {text}, which only a target can. Use count, sum, avg, min or max.")
+        if isinstance(call.this, exp.Order):
+            raise self._error(f"holds {text}. Leave out ORDER BY: first and last go by the rows' time.")
         is_distinct = isinstance(call.this, exp.Distinct)
         arguments = [*(call.this.expressions if is_distinct else [call.this]), *call.expressions]
-        if function is None or (is_distinct and function != "count") or len(arguments) > 1:
-            raise self._error(f"holds {text}. Use count, count(DISTINCT ...), sum, avg, min or max, of one value.")
+        if function is None or (is_distinct and function not in ("count", LIST)) or len(arguments) > 1:
+            known = "count, count(DISTINCT ...), sum, avg, min, max, first, last, median or mode"
+            raise self._error(f"holds {text}. Use {known}, of one value.")
         [argument] = arguments
         if any(map(has_aggregate, filter(None, (argument, condition)))):
             raise self._error(f"has one aggregate inside another, in {text}. Compute the inner one in a view.")
