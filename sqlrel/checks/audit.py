@@ -20,6 +20,7 @@ from sqlrel.discovery.survey import is_view
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.findings import Finding, Severity, collecting
+from sqlrel.language.paths import planned_dates
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Schema, Table
@@ -37,7 +38,8 @@ def audit_task(session: Session, problem: Problem, file: SchemaFile) -> tuple[Pr
         check_label_copies(scene, problem.target)
     if problem.cutoff:
         _check_times(scene, file)
-        check_undated(scene, [table for table in scene.schema.tables if not _is_dated_by_cutoff(problem, table)])
+        tables = [table for table in scene.schema.tables if not _is_dated_by_cutoff(problem, table)]
+        check_undated(scene, tables, [table.name for table in tables if planned_dates(problem, table)])
     _refuse_a_filter_on_the_future(scene, problem)
     return replace(problem, schema=_with_amendments(problem, scene.schema)), scene.findings
 
@@ -51,9 +53,10 @@ def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[F
         except SqlrelError as error:
             found.append(Finding("refusal", Severity.WARNING, str(error)))
     linked = {name for link in schema.links for name in (link.table, link.to)}
+    planned = {table.name for table in schema.tables if any(column.planned for column in table.columns)}
     schema = schema.keeping({table.name for table in schema.tables if not is_view(table)})  # a view may be slow to run
     if len(schema.tables) > 1:
-        found += unused_tables([name for name in schema.table_names if name not in linked], None)
+        found += unused_tables([name for name in schema.table_names if name not in linked | planned], None)
     if any(table.time for table in schema.tables):
         scene = Scene(session, schema, trusted_columns(schema, file), Cutoffs())
         _check_times(scene, file)

@@ -39,7 +39,8 @@ def present_cutoff(statement: Statement, wanted: Type) -> Node:
 def _unzoned_times(statement: Statement) -> list[tuple[Table, Column]]:
     problem = statement.problem
     # The examples' own times may be plans, such as departures.
-    tables = (table for table in problem.schema.tables if table.name != problem.table)
+    tables = [table for table in problem.schema.tables if table.name != problem.table]
+    tables = [table for table in tables if table.has_unplanned_time or not problem.question.horizon]
     times = (
         (table, table.column(table.time))
         for table in tables

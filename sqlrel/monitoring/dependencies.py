@@ -40,6 +40,8 @@ class Reading(NamedTuple):
 def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator[Reading]:
     """Of a term on a row of `table`, by default the example. They include the columns that it joins by."""
     table = table or problem.table
+    if isinstance(term, Step) and term.coming:
+        yield Reading((term.target, term.coming.column))
     match term:
         case Step(is_match=True):
             if time := problem.schema.table(term.target).time:  # a count of all its rows reads nothing else
@@ -147,4 +149,5 @@ def accumulates(problem: Problem, feature: Value) -> bool:
     if not aggregates:
         return any(isinstance(term, Age | Earlier) for term in walk(feature))
     dated = [each for each in aggregates if any(step.target in problem.timed_tables for step in each.path[-1:])]
+    dated = [each for each in dated if not each.path[-1].coming]
     return any(all(test.operator != "within" for _, test in each.conditions) for each in dated)

@@ -118,10 +118,10 @@ def define_problem(asked: Problem) -> Problem:
     schema, table, cutoff = asked.schema, asked.table, asked.cutoff
     if cutoff:
         schema = _date_recurring_examples(schema, table, cutoff)
-        schema = _drop_incomparable_times(schema, table, cutoff)
+        schema = _drop_incomparable_times(schema, table, cutoff, bool(asked.question.horizon))
     schema = Schema(tuple(_with_kinds(schema, each) for each in schema.tables), schema.links)
     schema = _hide_outcomes(replace(asked, schema=_settle_outcomes(replace(asked, schema=schema))))
-    return replace(asked, schema=schema.keeping(schema.connected_to(table)))
+    return replace(asked, schema=schema.keeping(schema.within_reach(table, bool(asked.question.horizon))))
 
 
 def _settle_outcomes(problem: Problem) -> Schema:
@@ -144,7 +144,7 @@ def _date_recurring_examples(schema: Schema, name: str, cutoff: str) -> Schema:
     return schema.with_table(replace(table, time=cutoff)) if recurs and not (table.time or table.static) else schema
 
 
-def _drop_incomparable_times(schema: Schema, name: str, cutoff: str) -> Schema:
+def _drop_incomparable_times(schema: Schema, name: str, cutoff: str, has_horizon: bool) -> Schema:
     calendar = schema.table(name).column(cutoff).type.is_moment
     reason = f"cannot be compared with the cutoff {name}.{cutoff}, as one is a number and the other a date"
     dropped = set()
@@ -156,7 +156,7 @@ def _drop_incomparable_times(schema: Schema, name: str, cutoff: str) -> Schema:
         )
         warn(Finding("incomparable_time", Severity.WARNING, f"{what}: its time {reason}.", columns, advice))
 
-    for table in map(schema.table, sorted(schema.connected_to(name))):
+    for table in map(schema.table, sorted(schema.within_reach(name, has_horizon))):
         if table.time and table.column(table.time).type.is_moment != calendar:
             if table.name == name:
                 table = replace(table.with_column(replace(table.column(table.time), kind=Kind.NONE)), time=cutoff)

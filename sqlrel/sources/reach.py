@@ -38,6 +38,7 @@ def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], sta
     for one, other in (*declared, *stated, *_plausible_links(schema.keeping(guessable), described)):
         neighbours[one].add(other)
         neighbours[other].add(one)
+    reached |= {name for name, settings in kept.items() if settings.planned}  # a calendar needs no link
     frontier = reached
     while frontier := {other for name in frontier for other in neighbours[name]} - reached - skipped:
         reached |= frontier

@@ -184,7 +184,7 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     time = table.time
     if computed and time == cutoff:
         whole = whole.with_table(replace(table, time=None))
-    whole = whole.keeping(whole.connected_to(table.name))
+    whole = whole.keeping(whole.within_reach(table.name, bool(question.horizon)))
     if cutoff:
         kept = {(table.name, name) for name in (read | inputs | _own_columns(table, question.where)) - {cutoff}}
         whole = on_one_clock(whole, computed or table.column(cutoff), question, kept)
@@ -203,7 +203,8 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
     """The examples are a table that is stored nowhere: an entity's key and a cutoff, with a link to the entity."""
     whole = discovery.schema_for(asked.table, None, _own_columns(asked.examples, asked.target))
     whole = whole.keeping(set(whole.table_names) - set(_label_table(whole, db._settings.task, asked.table)))
-    schema = db._check_keys(on_one_clock(whole.keeping(whole.connected_to(asked.table)), None, asked.question, ()))
+    whole = whole.keeping(whole.within_reach(asked.table, has_horizon=True))
+    schema = db._check_keys(on_one_clock(whole, None, asked.question, ()))
     if schema.table(asked.table).implied_by:
         schema = with_first_sight(schema, asked.table)
     entity, question = schema.table(asked.table), asked.question

@@ -80,7 +80,8 @@ class Task:
         schema = self._db._discovery.schema_for(starts[0])
         stored = {table.name for table in schema.tables if not is_view(table) and not table.implied_by}
         shown = {origin for column in schema.table(starts[0]).columns for origin, _ in column.origins}
-        return sorted({*stored, *schema.left_out}.difference(shown, *map(schema.connected_to, starts)))
+        reached = (schema.within_reach(name, bool(self.horizon)) for name in starts)
+        return sorted({*stored, *schema.left_out}.difference(shown, *reached))
 
     @property
     def db(self) -> Database:

@@ -71,6 +71,8 @@ def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, 
     """The tables and columns whose times decide the label. With no target, those of all dated tables."""
     if not problem.question.computes_label:
         found = {(table.name, table.time) for table in problem.stored_schema.tables if table.time}
+        # A planned time says nothing of where the data ends.
+        found = {each for each in found if problem.schema.table(each[0]).has_unplanned_time} or found
     else:
         _refuse_undated(problem, target_of(problem), "the horizon")
         found = times_read(problem, target_of(problem))
