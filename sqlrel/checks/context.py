@@ -13,6 +13,7 @@ from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity, setting
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.joins import linked
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import table_rows
 
@@ -173,11 +174,7 @@ class Scene:
 
     def matches(self, link: Link, child: str, parent: str) -> Node | None:
         """`child` and `parent` are aliases."""
-        one, other, links = self.schema.table(link.table), self.schema.table(link.to), self.session.dialect.links
-        return nodes.all_of(
-            links(self.read(one, a, child), one.column(a), self.read(other, b, parent), other.column(b))
-            for a, b in zip(link.columns, link.to_columns, strict=True)
-        )
+        return linked(self.session.dialect, self.schema, link, child, parent)
 
     def hash(self, table: Table, alias: str = "t") -> Node:
         """Of a row's content, so that the stored order changes nothing."""

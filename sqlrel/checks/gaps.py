@@ -14,6 +14,7 @@ from sqlrel.sql import nodes
 _N_NAMED = 8
 _CHECKED_PARENTS = 2000
 _NEARLY_ALL = 0.98
+_FEWEST_STEPS, _LONGEST_MONTH = 10, 31 / 28
 
 
 def check_undated(scene: Scene, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
@@ -37,7 +38,8 @@ def _may_grow(scene: Scene, table: Table) -> bool:
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
     links = scene.schema.links_from(table.name)
     if any(not table.key or table.symmetric or not set(table.key) <= set(link.columns) for link in links):
-        return not any(_is_event(scene, table, link) and _all_have_one(scene, table, link) for link in links)
+        events = [link for link in links if _is_event(scene, table, link)]
+        return not any(_is_calendar(scene, link) or _all_have_one(scene, table, link) for link in events)
     # A row that only some events have, as a return is to an order, came later.
     events = [link for link in links if _is_event(scene, table, link)] * (table.name != scene.cutoffs.examples)
     return any(link.to != scene.cutoffs.examples and not _all_have_one(scene, table, link) for link in events)
@@ -53,6 +55,15 @@ def _is_event(scene: Scene, table: Table, link: Link) -> bool:
         looks = scene.sample(parent).cutoffs  # an entity is looked at long after it began
         return bool(np.mean(np.isfinite(looks) & (looks - born <= DAY * scene.is_calendar)) >= _NEARLY_ALL)
     return len(scene.schema.links_from(parent.name)) + len(scene.schema.links_from(table.name)) > 1
+
+
+def _is_calendar(scene: Scene, link: Link) -> bool:
+    """With one row for each day, or other step, it is the time of the rows that reference it."""
+    births = scene.births(scene.schema.table(link.to))
+    assert births is not None
+    gaps = np.diff(np.sort(births[np.isfinite(births)]))
+    is_regular = len(gaps) >= _FEWEST_STEPS and 0 < np.median(gaps) <= _LONGEST_MONTH * gaps.min()
+    return bool(is_regular) and not scene.schema.links_from(link.to)
 
 
 def _all_have_one(scene: Scene, table: Table, link: Link) -> bool:

@@ -28,10 +28,14 @@ from sqlrel.monitoring.volume_faults import Load
 from sqlrel.schema.tables import Kind, Link
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY
-from sqlrel.task.coverage import Time, measure_extent, present, tick_of
+from sqlrel.task.coverage import Time, measure_extent, present, show_time, tick_of
 
 _FEWEST_STEPS = 50
 _MANY_UNDATED, _MANY_DANGLING, _FEWEST_ROWS = 0.002, 0.1, 20  # shares of all of a table's rows
+
+
+def _nearest_last(rows: Dated) -> tuple[bool, int]:
+    return bool(rows.to_time), -len(rows.to_time)
 
 
 class Tables:
@@ -47,12 +51,16 @@ class Tables:
         self._places = sorted(each for each in places if each[0] in stored and each[1] != problem.computed_cutoff)
         self._names = sorted({table for table, _ in self._places} | (stored & {problem.table}))
         self._dated = {name: rows for name in self._names if (rows := dated(problem, name))}
-        clocks = {clock_of(problem, rows) for rows in self._dated.values()}
-        extents = (measure_extent(session, problem, table, table.time or "") for table in clocks)
+        # A table with no links, such as a calendar, reaches as far as the rows that it dates.
+        clocks = {clock_of(problem, rows): rows.to_time for rows in sorted(self._dated.values(), key=_nearest_last)}
+        own = {problem.entities.name, *(link.table for link in problem.schema.links)}
+        vias = {table: () if table.name in own else via for table, via in clocks.items()}
+        extents = (measure_extent(session, problem, table, table.time or "", via) for table, via in vias.items())
         self._extents = {each.table: each for each in extents if each}
         # A task warns of dangling links and of rows with no time, so a model's findings say whether it had any.
         self._known = {(each.kind, each.columns) for each in model.findings} if model.training else None
-        steps = (term for feature in features for term in walk(feature) if isinstance(term, Step))
+        steps = [term for feature in features for term in walk(feature) if isinstance(term, Step)]
+        self._planned = sorted({(step.target, step.coming.column) for step in steps if step.coming})
         self._reads_other_examples = any(step.target == problem.table for step in steps)
 
     @property
@@ -73,6 +81,7 @@ class Tables:
             yield stopped_table(name, f"Table {name!r} is empty.", self._columns_of(name))
         yield from self._absent_categories(empty)
         yield from self._undated_rows()
+        yield from self._ended_plans(end)
         if start is None or end is None or not self._extents or not self.first_time < start:
             return
         step = (tick_of(start) - tick_of(self.first_time)) / _FEWEST_STEPS
@@ -136,6 +145,19 @@ class Tables:
                     f"{table.name}.{name} is missing in {n:,} rows, which hides them. In training, no row lacked it."
                 )
                 yield missing_values(f"{table.name}.{name}", evidence)
+
+    def _ended_plans(self, end: Time | None) -> Iterator[Finding]:
+        """A calendar that has run out reads as one with no holidays."""
+        for name, column in self._planned:
+            table = self._problem.stored_schema.table(name)
+            dialect, planned = self._session.dialect, table.column(column)
+            if end is not None and planned.type.is_moment:
+                tick = dialect.micros(
+                    dialect.finite_moment(dialect.read(nodes.column("t", column), planned)), planned.type
+                )
+                if not has_rows(self._session, table, nodes.binary(tick, ">", nodes.literal(tick_of(end)))):
+                    evidence = f"{name}.{column} has nothing planned after {show_time(end)}, and the model reads ahead."
+                    yield stopped_table(name, evidence, (f"{name}.{column}",))
 
     def _links_read(self, empty: list[str]) -> Iterator[Link]:
         """Those of dated rows to stored ones."""

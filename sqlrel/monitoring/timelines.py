@@ -12,6 +12,7 @@ from sqlrel.monitoring.distributions import as_constant
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Link, Table
 from sqlrel.sql import nodes
+from sqlrel.sql.joins import linked
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import names_in, table_rows
 from sqlrel.task.coverage import Time, tick_of
@@ -135,15 +136,6 @@ class Timeline:
     def _read(self, alias: str, table: str, name: str) -> Node:
         return self._session.dialect.read(nodes.column(alias, name), self._schema.table(table).column(name))
 
-    def _joins(self, link: Link, child: str, parent: str) -> Node | None:
-        own, other = self._schema.table(link.table), self._schema.table(link.to)
-        return nodes.all_of(
-            self._session.dialect.links(
-                self._read(child, own.name, a), own.column(a), self._read(parent, other.name, b), other.column(b)
-            )
-            for a, b in zip(link.columns, link.to_columns, strict=True)
-        )
-
     def _fetch(self, columns: dict[str, Node], groups: list[Node], lookup: Link | None = None) -> pd.DataFrame:
         commonest = [nodes.ordered(nodes.count_rows(), descending=True), *map(nodes.ordered, groups)]
         query = self._query(columns, groups, lookup, order=commonest, limit=_MAX_GROUPS)
@@ -154,9 +146,9 @@ class Timeline:
     ) -> exp.Select:
         steps = [(link, f"t{i}", f"t{i + 1}") for i, link in enumerate(self._rows.to_time)]
         steps += [(lookup, "t0", "found")] if lookup else []
-        conditions = [self._joins(*each) for each in steps]
-        linked = [self._read("t0", self._rows.table, name) for name in lookup.columns] if lookup else []
-        where = nodes.all_of([nodes.binary(self._tick, "<=", nodes.literal(self.end)), *map(nodes.is_known, linked)])
+        conditions = [linked(self._session.dialect, self._schema, *each) for each in steps]
+        keys = [self._read("t0", self._rows.table, name) for name in lookup.columns] if lookup else []
+        where = nodes.all_of([nodes.binary(self._tick, "<=", nodes.literal(self.end)), *map(nodes.is_known, keys)])
 
         def source(table: str, alias: str) -> Node:
             names = names_in([*columns.values(), *groups, *conditions, where], alias)

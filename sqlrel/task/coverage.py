@@ -1,7 +1,7 @@
 """The time that the data covers, table by table: where a label can be trusted, and where "now" is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,11 @@ from sqlrel.errors import SqlrelError
 from sqlrel.findings import Finding, Severity, setting
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Table
+from sqlrel.schema.tables import Link, Schema, Table
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY
-from sqlrel.sql.labels.questions import label_clocks, time_columns
+from sqlrel.sql.joins import linked
+from sqlrel.sql.labels.questions import Clock, label_clocks, time_columns
 from sqlrel.sql.tables import table_rows
 from sqlrel.task.volume import Volume
 
@@ -143,16 +144,21 @@ def measure_span(session: Session, problem: Problem, with_filter: bool = False) 
     """The filter's tables may carry the end further, as long as those of the target are only pausing."""
     horizon, columns = problem.question.horizon, sorted(time_columns(problem, with_filter))
     assert horizon
-    measured = {each: measure_extent(session, problem, problem.schema.table(each[0]), each[1]) for each in columns}
+    groups = label_clocks(problem)
+    of_label = {each[:2] for group in groups for each in group}
+    measured = {
+        each: measure_extent(session, problem, problem.schema.table(each.table), each.column, each.via)
+        for each in set().union(*groups, (Clock(*each) for each in columns if each not in of_label))
+    }
     found = {place: extent for place, extent in measured.items() if extent}
     if not found:
         names = " and ".join(".".join(each) for each in columns)
         raise SqlrelError(f"No row has a time in {names}, so nothing says what happened when. Check that column.")
     # A row with several dated parents is as new as the newest of them.
-    clocks = [[place for place in sorted(each) if place in found] for each in label_clocks(problem)]
+    clocks = [sorted(each & found.keys(), key=str) for each in groups]
     newest = {max(each, key=lambda place: found[place].last) for each in clocks if each}
-    extents = tuple(found[place] for place in sorted(newest or found))
-    later = (found[place] for place in found.keys() - time_columns(problem))
+    extents = tuple(found[place] for place in sorted(newest or found, key=str))
+    later = (extent for place, extent in found.items() if place[:2] not in time_columns(problem))
     first, last = min(each.first for each in extents), max(each.last for each in (*extents, *later))
     if not problem.question.computes_label:
         return Span(min(each.first for each in found.values()), last, extents, None, ())
@@ -173,8 +179,13 @@ def _in_ticks(length: Length) -> float:
     return length.size * (1e6 if length.unit else 1)
 
 
-def measure_extent(session: Session, problem: Problem, table: Table, name: str) -> Extent | None:
-    """From one grouped query, with a row for each day or other short step. None if no row has a time."""
+def measure_extent(
+    session: Session, problem: Problem, table: Table, name: str, via: Sequence[Link] = ()
+) -> Extent | None:
+    """From one grouped query, with a row for each day or other short step. None if no row has a time.
+
+    It counts the rows that reach the table by the links `via`, as a calendar runs on after the sales that it dates.
+    """
     dialect, column, asked = session.dialect, table.column(name), problem.question.horizon
     is_calendar, time = column.type.is_moment, dialect.read(nodes.column("t", name), column)
     horizon = _in_ticks(asked or Length(1, "week" if is_calendar else None))
@@ -186,7 +197,8 @@ def measure_extent(session: Session, problem: Problem, table: Table, name: str) 
     totals = {"low": exp.Min(this=tick), "high": exp.Max(this=tick), "n": nodes.count_rows()}
     query = nodes.select(
         {**totals, "fraction": exp.Max(this=fraction)},
-        table_rows(dialect, table, "t", [name]),
+        table_rows(dialect, table, "t", [name, *(via[-1].to_columns if via else ())]),
+        joins=list(_joins_down(session, problem.schema, via)),
         where=nodes.is_known(tick),
         group=[exp.Floor(this=nodes.divide(tick, nodes.literal(float(grain))))],
     )
@@ -204,6 +216,14 @@ def measure_extent(session: Session, problem: Problem, table: Table, name: str) 
     n_strays, n_late = int(counts.sum() - volume.counts.sum()), int(near.counts[near.low > volume.high[-1]].sum())
     reach = pd.Timestamp(int(near.high[-1]), unit="us") if is_calendar else float(near.high[-1])
     return Extent(table.name, name, volume, is_whole, n_strays, n_late, reach, is_trusted)
+
+
+def _joins_down(session: Session, schema: Schema, via: Sequence[Link]) -> Iterator[exp.Join]:
+    aliases = [*(f"child{i}" for i in range(len(via))), "t"]
+    for i, link in reversed(list(enumerate(via))):
+        names = [*link.columns, *(via[i - 1].to_columns if i else ())]
+        rows = table_rows(session.dialect, schema.table(link.table), aliases[i], names)
+        yield nodes.join(rows, linked(session.dialect, schema, link, aliases[i], aliases[i + 1]))
 
 
 def _until_today(volume: Volume) -> Volume:

@@ -160,6 +160,20 @@ def test_a_copied_calendar_is_learned_from_stored_and_explained(tmp_path):
     assert "holiday(H), day(H,V), coming(X,V,'14 days')" in loaded.describe(holidays, "clause")
 
 
+def test_monitor_says_when_a_calendar_has_run_out(tmp_path):
+    tables = stores("holiday", n_stores=6)
+    model, _ = learned(demand(tmp_path, tables))
+    model.save(tmp_path / "model.json")
+
+    def stopped(holiday):
+        db = demand(tmp_path, tables | {"holiday": holiday}).db
+        findings = sqlrel.monitor(sqlrel.load(tmp_path / "model.json", db)).findings
+        return [each.columns for each in findings if each.kind == "stopped_table"]
+
+    assert stopped(tables["holiday"]) == []
+    assert stopped(tables["holiday"].filter(pc.field("day") < dates([650])[0])) == [("holiday.day",)]
+
+
 def test_the_wording_says_when_rows_come(tmp_path, few):
     assert set(coming(demand(tmp_path, few, horizon="1 month", every="7 days"))) >= {
         "days until the next of holidays in the next month",

@@ -102,7 +102,7 @@ def test_concordance_is_that_of_all_pairs():
 
 def test_other_estimators_targets_and_times_are_refused(fitted):
     model, X, y, _, _ = fitted
-    with pytest.raises(sqlrel.SqlrelError, match="is a wait.* BoostedTreesSurvival"):
+    with pytest.raises(sqlrel.SqlrelError, match=r"is a wait.* BoostedTreesSurvival"):
         sqlrel.BoostedTreesRegressor(model.task).fit(X, y)
     with pytest.raises(sqlrel.SqlrelError, match="no longer than its 60 days; not 61 days"):
         sqlrel.BoostedTreesSurvival(model.task, times="61 days").fit(X, y)

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.language.terms import Earlier, Path, Step, Value
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Type
+from sqlrel.schema.tables import Link, Type
 from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
@@ -84,11 +85,25 @@ def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, 
     return found | times_read(problem, filter_of(problem)) if with_filter and problem.question.where else found
 
 
-def label_clocks(problem: Problem) -> list[set[tuple[str, str]]]:
+class Clock(NamedTuple):
+    """A time column. Rows with no time of their own reach it by the links `via`."""
+
+    table: str
+    column: str
+    via: tuple[Link, ...] = ()
+
+
+def label_clocks(problem: Problem) -> list[set[Clock]]:
     """Those columns, grouped by the aggregate whose rows they date. With no aggregate, they are one group."""
     summaries = target_of(problem).summaries if problem.question.computes_label else ()
-    dating = ([end_table(problem, way) for way in dated_by(problem, each.path)] for each in summaries)
-    return [{(table.name, table.time or "") for table in tables} for tables in dating] or [time_columns(problem)]
+
+    def clock(path: Path, way: Path) -> Clock:
+        table = end_table(problem, way)
+        via = tuple(step.link for step in way[len(path) :]) if way[: len(path)] == path else ()
+        return Clock(table.name, table.time or "", via)
+
+    found = [{clock(each.path, way) for way in dated_by(problem, each.path)} for each in summaries]
+    return found or [{Clock(*each) for each in time_columns(problem)}]
 
 
 def _refuse_undated(problem: Problem, expression: Expression, window: str) -> None:
