@@ -151,6 +151,10 @@ def test_a_model_is_saved_again_in_the_current_format_with_nothing_else_changed(
     assert list(again.get_feature_names_out()) == list(model.get_feature_names_out())
 
 
+def held_fields(kind):
+    return [field.name for field in dataclasses.fields(kind) if field.metadata.get("is_held", True)]
+
+
 def dataclasses_in(hint):
     """Those that a value of this type can hold, at any depth."""
     found, waiting = set(), [hint]
@@ -159,12 +163,12 @@ def dataclasses_in(hint):
         waiting += Value.__subclasses__() if kind is Value else typing.get_args(kind)
         if dataclasses.is_dataclass(kind) and kind not in found:
             found.add(kind)
-            waiting += typing.get_type_hints(kind).values()
+            waiting += map(typing.get_type_hints(kind).get, held_fields(kind))
     return found
 
 
 def test_every_field_that_a_model_holds_has_a_stored_name():
-    held = {kind: sorted(field.name for field in dataclasses.fields(kind)) for kind in dataclasses_in(Model)}
+    held = {kind: sorted(held_fields(kind)) for kind in dataclasses_in(Model)}
     assert {kind: sorted(stored.fields.values()) for kind, stored in STORED.items()} == held
     assert len({stored.name for stored in STORED.values()}) == len(STORED)
 

@@ -58,9 +58,11 @@ STORED: dict[type, Stored] = {
     tables.Table: _stored(
         "table", "name columns key time static symmetric namespace null_keys versions implied_by uncounted"
     ),
-    tables.Column: _stored("column", "name type kind late planned origins storage computed unit own_only"),
+    tables.Column: _stored(
+        "column", "name type kind late planned origins storage computed unit own_only generated_from"
+    ),
     tables.Computed: _stored("computed", "rule inputs constants"),
-    tables.Versions: _stored("versions", "of until"),
+    tables.Versions: _stored("versions", "of until counts_once"),
     tables.Origin: _stored("origin", "table namespace column time"),
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),

@@ -124,6 +124,36 @@ class Computed:
             TimeUnit(str(self.constants[0]))
 
 
+class Role(StrEnum):
+    """How a view's column depends on a table."""
+
+    VALUE = "value"
+    FILTER = "filter"  # the column chooses the rows that are read
+    JOIN = "join"  # the column pairs rows of two tables
+    ROWS = "rows"  # it matters which rows there are
+    UNKNOWN = "unknown"  # the view cannot be traced, and may read anything there
+
+
+@dataclass(frozen=True, order=True)
+class Bound:
+    """In the rows read, or those that the (table, column) pairs in `via` join, a column is not before the view's."""
+
+    via: tuple[tuple[str, str], ...]
+    table: str
+    column: str
+    not_before: str
+    is_strict: bool
+
+
+@dataclass(frozen=True, order=True)
+class Dependency:
+    table: str
+    column: str = ""
+    role: Role = Role.ROWS
+    bounds: tuple[Bound, ...] = ()
+    grouped_by: tuple[str, ...] = ()  # if these hold the table's key, the filter only chooses among the view's rows
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -136,6 +166,9 @@ class Column:
     computed: Computed | None = None
     unit: TimeUnit | None = None  # a guess at what its numbers count, used if a task compares them with other times
     own_only: bool = False  # it holds another example's label, so features read it only on the example's own row
+    generated_from: tuple[str, ...] = ()  # the columns that the database computes it from, directly or not
+    # For a view's column, all that decides it. It serves only to define a task, and so no model holds it.
+    dependencies: tuple[Dependency, ...] = field(default=(), compare=False, metadata={"is_held": False})
 
     @property
     def is_padded(self) -> bool:
@@ -151,7 +184,8 @@ class Column:
     def inputs(self) -> tuple[str, ...]:
         """The other columns of its table that it is computed from, directly or not."""
         direct = self.computed.inputs if self.computed else ()
-        return tuple(dict.fromkeys(name for each in direct for name in (each.name, *each.inputs) if name != self.name))
+        names = (name for each in direct for name in (each.name, *replace(each, generated_from=()).inputs))
+        return tuple(dict.fromkeys(name for name in (*names, *self.generated_from) if name != self.name))
 
 
 @dataclass(frozen=True)
@@ -160,6 +194,7 @@ class Versions:
 
     of: tuple[str, ...]
     until: str | None = None
+    counts_once: bool = False  # as a child, a thing is its latest version; in older models, each version is a row
 
 
 @dataclass(frozen=True)
@@ -221,6 +256,7 @@ class Table:
             column = waiting.pop()
             found[column.name] = None
             waiting += column.computed.inputs if column.computed and column.name != self.time else ()
+            waiting += [self.column(n) for n in column.generated_from if column.name != self.time and n not in found]
         return [each for each in found if each != name]
 
     def as_stored(self) -> "Table":
