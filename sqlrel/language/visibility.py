@@ -157,6 +157,14 @@ def is_version(problem: Problem, place: Place) -> bool:
     return bool(place.arrival and place.arrival.up and problem.schema.reaches_versions(place.arrival.link))
 
 
+def is_latest_version(problem: Problem, place: Place) -> bool:
+    """Whether the row is a child that stands for all its versions so far. A thing's own history has a row for each."""
+    step, versions = place.arrival, problem.schema.table(place.table).versions
+    if not step or step.up or not versions or problem.schema.table(place.table).symmetric:
+        return False
+    return versions.counts_once and (step.is_match or not set(versions.of) <= set(step.link.columns))
+
+
 class _Read(NamedTuple):
     """Something of a row that decides what is seen, other than by being waited for."""
 
@@ -251,7 +259,7 @@ def _row_needs(problem: Problem, place: Place, marked: tuple[Exclusion, ...] = (
         yield from _cutoff(problem) * bool(_waits_among(link_waits(problem, place)))
     else:
         yield from link_waits(problem, place)
-        yield from _cutoff(problem) * is_version(problem, place)
+        yield from _cutoff(problem) * (is_version(problem, place) or is_latest_version(problem, place))
         for _, other in set(exclusions_of(problem, place)).difference(marked):
             yield from _identity(problem, other)
     needs = [each for parent in dating_parents(problem, place) for each in _row_needs(problem, parent)]

@@ -16,7 +16,7 @@ from sqlrel.sql.expressions import cutoff_inputs, row_expression
 from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import commented
-from sqlrel.sql.tables import TableRows, next_version_name, table_rows
+from sqlrel.sql.tables import TableRows, first_version_name, next_version_name, table_rows
 from sqlrel.wording.english import describe
 
 
@@ -164,6 +164,7 @@ class Statement:
             columns = {name: rows.column(name) for name in self.used_columns(table)}
             if table.versions:
                 columns[next_version_name(table)] = rows.next_version()
+                columns[first_version_name(table)] = rows.first_version()
             number = nodes.over(exp.RowNumber(), order=[nodes.ordered(each) for each in self._read(table).values()])
             query = nodes.select({**columns, self.own_column(table, "row_number"): number}, rows.source)
             self._prepare("numbered", table, query, "with a number for each row, as it has no key")

@@ -29,6 +29,7 @@ class Row:
     identity: Callable[[], list[Node]]
     stored: Callable[[str], Node] | None = None  # a column before the dialect reads it, for joins to use its index
     next_version: Callable[[], Node] | None = None
+    first_version: Callable[[], Node] | None = None
     is_oriented: bool = False  # read from a symmetric table's numbered rows
 
 
@@ -188,7 +189,7 @@ class Scope:
 
         row = self.reached[place] = Row(table, place, raw, identity, is_oriented=oriented)
         if not oriented:
-            row.stored, row.next_version = stored, next_version
+            row.stored, row.next_version, row.first_version = stored, next_version, rows.first_version
             statement.search(table, step.target_columns)
         return row, rows.source
 
@@ -213,8 +214,18 @@ class Scope:
         waits = visibility.link_waits(problem, place)
         if place.only_dates:
             return self.have_passed(waits, self.own_cutoff)
-        is_in_force = self._has_not_ended(row) if visibility.is_version(problem, place) else None
+        is_in_force = self._has_not_ended(row) if visibility.is_version(problem, place) else self.is_latest(row)
         return nodes.all_of([self.have_passed(waits), is_in_force, self._is_not_excluded(place)])
+
+    def is_latest(self, row: Row, cutoff: Node | None = None) -> Node | None:
+        """Whether no later version of a child has started. One that has ended still counts, as it once was there."""
+        if not visibility.is_latest_version(self.statement.problem, row.place):
+            return None
+        assert row.table.time and row.next_version
+        following = Moment(row.next_version(), row.table.column(row.table.time).type)
+        if not self.statement.problem.cutoff:
+            return nodes.is_null(following.node)
+        return _unless(self.statement.clock.has_passed(following, cutoff or self.own_cutoff(), row.place.is_anchored))
 
     def _has_not_ended(self, row: Row) -> Node | None:
         """A version lasts until the next starts, so two are never in force. Its own end counts if none follows on."""

@@ -1,7 +1,7 @@
 """Compiles a target or a filter over windows of time, in one grouped pass per path."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from sqlrel.language.paths import n_leading_lookups, repeats_rows
 from sqlrel.language.terms import Field, Path
+from sqlrel.language.visibility import is_latest_version, own_time
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
@@ -126,13 +127,28 @@ class WindowScope(PathScope):
             return self.outer, self.outer.look_up(self._entity, path)
         return self, self.look_up(self.rows[shared - 1], path[shared:])
 
+    def is_latest(self, row: Row, cutoff: Node | None = None) -> Node | None:
+        return None  # each window has its own latest version
+
+    def _latest_versions(self, n: int) -> Iterator[Node | None]:
+        problem = self.statement.problem
+        for row in (self.rows[i] for i in range(self._n_lookups, len(self.path))):
+            if is_latest_version(problem, row.place):
+                yield super().is_latest(row, self._bound(n))
+                yield self.have_passed(
+                    filter(None, [own_time(problem, row.place)]), lambda: self._bound(n) or self.cutoff()
+                )
+
     def _was_visible(self, n: int) -> Node:
         at, parts = self._bound(n), []
         assert at is not None
         for way in dated_by(self.statement.problem, self.path):
             _, row = self._row(way)
             time = row.table.column(row.table.time or "")
-            passed = self.statement.clock.has_passed(Moment(row.raw(time.name), time.type), at, row.place.is_anchored)
+            first = row.first_version if is_latest_version(self.statement.problem, row.place) else None
+            passed = self.statement.clock.has_passed(
+                Moment(first() if first else row.raw(time.name), time.type), at, row.place.is_anchored
+            )
             dangles = None if way == self.path[: len(way)] else nodes.is_null(row.raw(time.name))
             parts.append(nodes.any_of([dangles, passed]))
         return nodes.all_of(parts) or nodes.literal(True)
@@ -166,7 +182,7 @@ class WindowScope(PathScope):
         """What the summary takes from a row, and NULL if it leaves the row out."""
         translate = Translator(self.statement.dialect, partial(self._read, window), self.statement.unportable).translate
         value = translate(summary.argument) if summary.argument else Typed(nodes.literal(1), Type.INTEGER)
-        tests = [translate(summary.condition).node] if summary.condition else []
+        tests = [*self._latest_versions(window.end), translate(summary.condition).node if summary.condition else None]
         if window.end != self._last:
             tests.append(self._was_visible(window.end))
         if window.start != self._first and window.start is not None:
