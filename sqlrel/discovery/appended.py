@@ -77,8 +77,8 @@ def _as_versions_of(
     changing = [each for each in times if each.name not in steady and (created or each.name in complete)]
     if n_changed:
         start = _change_time(changing, varies, complete, n_changed)
-    else:  # rows that were only sent again keep their time; as a parent, the table still needs one row at a time
-        start = created if referring(survey, table, thing.name) else None
+    else:  # rows that were only sent again keep their time, and count once
+        start = created if is_named or referring(survey, table, thing.name) else None
     if not start or table.time not in (None, start.name):
         return
     is_panel = 2 * n_copies > n_rows and _CHANGE_WORDS.isdisjoint(survey.name(table, start.name).words)

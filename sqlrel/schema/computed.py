@@ -150,7 +150,7 @@ def stated_columns(table: Table, link: Link) -> tuple[tuple[str, ...], dict[str,
 def with_versions(table: Table, of: Sequence[str], start: str, end: str | None) -> Table:
     if end and table.column(end).type.is_moment != table.column(start).type.is_moment:
         raise SqlrelError(f"Of {table.name}.{start} and {end}, one is a number. Give its unit under time_units.")
-    return replace(table, time=start, static=False, versions=Versions(table.spelled(of), end))
+    return replace(table, time=start, static=False, versions=Versions(table.spelled(of), end, counts_once=True))
 
 
 def with_entity(schema: Schema, name: str, key: str, holders: Sequence[tuple[str, str]]) -> Schema:

@@ -78,9 +78,22 @@ class TableRows:
             assert table.versions and table.time
             start, *ties = (self._read(table.column(n)) for n in (table.time, table.versions.until, *table.key) if n)
             order = [nodes.ordered(start, nulls_first=True), *map(nodes.ordered, ties)]
-            entity = [self._read(table.column(each)) for each in table.versions.of]
-            self._add(name, nodes.over(nodes.call("lead", start), entity, order))
+            self._add(name, self._over_versions(nodes.call("lead", start), order, None))
         return nodes.column(self._alias, name)
+
+    def first_version(self) -> Node:
+        """When the first version of the same thing starts."""
+        table, name = self._table, first_version_name(self._table)
+        if name not in self._columns and not self._is_whole:
+            start = self._read(table.column(table.time or ""))
+            self._add(name, self._over_versions(exp.Min(this=start), [], start))
+        return nodes.column(self._alias, name)
+
+    def _over_versions(self, function: Node, order: list[exp.Ordered], alone: Node | None) -> Node:
+        """A row with no identifier is a version of no other."""
+        assert self._table.versions
+        thing = [self._read(self._table.column(each)) for each in self._table.versions.of]
+        return nodes.when(nodes.all_of(map(nodes.is_known, thing)), nodes.over(function, thing, order), alone)
 
     def _add(self, name: str, node: Node) -> None:
         self._columns[name] = node
@@ -114,6 +127,10 @@ class TableRows:
 
 def next_version_name(table: Table) -> str:
     return Names(Dialect.max_name_length, table.column_names).unique("next_version")
+
+
+def first_version_name(table: Table) -> str:
+    return Names(Dialect.max_name_length, table.column_names).unique("first_version")
 
 
 def read_stored(dialect: Dialect, alias: str, unportable: list[str], column: Column) -> Node:

@@ -140,7 +140,7 @@ def dimension(end):
 )
 def test_a_link_reaches_the_version_in_force(make_db, end, stated):
     path, db = make_db(dimension(end), f"[tables.dim_customer]\n{stated}")
-    assert db.schema.table("dim_customer").versions == Versions(("customer_id",), "valid_to")
+    assert db.schema.table("dim_customer").versions == Versions(("customer_id",), "valid_to", counts_once=True)
     assert links(db._discovery) == {"orders.customer_id>dim_customer.customer_id"}
     task = sqlrel.Task(db, "orders", "returned", "order_date")
     [tiers] = given(task, Field("tier", (Step(db.schema.links[0], True),)))._values(task.examples()[0])
