@@ -130,10 +130,12 @@ def test_hiding_follows_a_view_to_its_base_columns(make_db, view):
     assert "amount" in wording and "status" not in wording
 
 
-@pytest.mark.parametrize(("label", "hidden"), [("sum(amount)", "loan.amount"), ("count(l.account)", "loan.account")])
+@pytest.mark.parametrize(
+    ("label", "hidden"), [("sum(amount)", "loan.amount"), ("count(*) FILTER (status = 'bad')", "loan.status")]
+)
 def test_a_view_whose_target_hides_a_history_says_so(make_db, label, hidden):
     view = f"""CREATE VIEW example AS SELECT a.id, DATE '2022-01-01' AS moment, {label} AS y
-        FROM account a LEFT JOIN loan l ON l.account = a.id AND l.day >= DATE '2022-01-01' GROUP BY ALL"""
+        FROM account a LEFT JOIN loan l ON l.account = a.id AND l.day >= DATE '2021-01-01' GROUP BY ALL"""
     with pytest.warns(SqlrelWarning, match=f"computes its target from {hidden}, so"):
         Task(make_db(BANK + view, LOANS)[1], "example", "y", "moment")
 
