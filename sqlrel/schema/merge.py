@@ -179,6 +179,9 @@ def _apply(table: Table, settings: TableSettings, file: SchemaFile) -> Table:
             if kind is not Kind.NONE and is_unfit:
                 raise SqlrelError(f"{table.name}.{column.name} is of type {column.type}, and cannot be a {kind}.")
             table = table.with_column(replace(column, kind=kind))
+    ignored = {name for name in table.spelled(settings.ignore) if table.column(name).type is not Type.OTHER}
+    for column in (each for each in table.columns if each.kind is None and ignored.intersection(each.generated_from)):
+        table = table.with_column(replace(column, kind=Kind.NONE))
     table.spelled(settings.trusted)
     for column in map(table.column, settings.planned):
         table = table.with_column(replace(column, planned=True))

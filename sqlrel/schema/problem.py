@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
+from sqlrel.schema.behind_views import ViewTarget, with_inputs, with_readers
 from sqlrel.schema.computed import each_once, shaped_like
 from sqlrel.schema.naming import Naming, naming_of
 from sqlrel.schema.question import NO_QUESTION, Question
@@ -205,47 +206,66 @@ def _with_kinds(schema: Schema, table: Table) -> Table:
 
 
 def _hide_outcomes(problem: Problem) -> Schema:
-    """Hides the outcome columns, the base columns behind them, and every view's column that reads those."""
-    schema, name, outcome, has_cutoff = problem.schema, problem.table, problem.outcome, problem.cutoff is not None
-    hidden = {(name, column) for column in outcome}
-    for column in map(schema.table(name).column, outcome):
-        hidden.update(origin for origin in column.origins if not _is_structure(schema, name, *origin))
-    links = schema.links
-    origins = (origin for column in problem.examples.columns if column.name not in outcome for origin in column.origins)
+    """Hides the outcome columns, what they are computed from, and every column that is computed from those."""
+    schema, name, has_cutoff = problem.schema, problem.table, problem.cutoff is not None
+    target = ViewTarget(schema, problem.examples, problem.outcome, problem.cutoff, problem.inclusive)
+    behind = target.telling()
+    hidden = with_inputs(schema, ((name, each) for each in problem.outcome)) - {(name, problem.cutoff)}
+    hidden |= behind.columns
+    hidden |= target.siblings(hidden)
+
+    def can_wait(table: Table, column: Column) -> bool:
+        return bool(column.late and has_cutoff and (table.name == name or table.time))
+
+    places = ((table, column) for table in schema.tables for column in table.columns)
+    hidden = with_readers(
+        schema, ((t.name, c.name) for t, c in places if (t.name, c.name) in hidden and not can_wait(t, c))
+    )
+    _warn_of_hidden_history(problem, hidden, behind.is_traced)
+
+    def without_hidden(table: Table) -> Table:
+        columns = (
+            replace(each, kind=Kind.NONE if (table.name, each.name) in hidden else each.kind, dependencies=())
+            for each in table.columns
+        )
+        return replace(table, columns=tuple(columns), uncounted=table.uncounted or table.name in behind.rows)
+
+    links = (link for link in schema.links if not any(_uses(link, *each) for each in hidden))
+    return replace(schema, tables=tuple(map(without_hidden, schema.tables)), links=tuple(links))
+
+
+def _warn_of_hidden_history(problem: Problem, hidden: set[tuple[str, str]], is_traced: bool) -> None:
+    schema, name = problem.schema, problem.table
+    origins = (origin for c in problem.examples.columns if c.name not in problem.outcome for origin in c.origins)
     shown = {table for table, column in origins if _is_repeated(schema, table, column)}
-    history = []
-    for table in schema.tables:
-        can_wait = has_cutoff and (table.name == name or table.time)
-        outcomes = [c for c in table.columns if (table.name, c.name) in hidden or not hidden.isdisjoint(c.origins)]
-        unknown = {column.name for column in outcomes if not (column.late and can_wait)}
-        for column in table.columns:
-            if column.name in unknown or unknown.intersection(column.inputs):
-                schema = schema.with_table(schema.table(table.name).with_column(replace(column, kind=Kind.NONE)))
-                links = tuple(link for link in links if not _uses(link, table.name, column.name))
-                is_history = table.name in problem.timed_tables - {name, *shown} and table.time != column.name
-                if is_history and not column.origins:
-                    history.append(f"{table.name}.{column.name}")
-    if history and has_cutoff:
+    tables = problem.timed_tables - {name, *shown} if is_traced else set(schema.table_names) - {name}
+    history = [
+        f"{table}.{column}"
+        for table, column in sorted(hidden)
+        if table in tables and schema.table(table).time != column and not schema.table(table).column(column).origins
+    ]
+    if not is_traced:
+        evidence = (
+            f"The view {name!r} cannot be traced, so any column behind it may hold its target. No feature reads the "
+            f"columns of {', '.join(sorted({each.rpartition('.')[0] for each in history})) or 'its tables'}."
+        )
+        advice = f"Store {name!r} as a table, and list the columns that its target comes from under ignore."
+        warn(Finding("hidden_history", Severity.WARNING, evidence, tuple(history), advice))
+    elif history:
         evidence = (
             f"The view {name!r} computes its target from {', '.join(history)}, so no feature reads that, even in rows "
             "before the cutoff."
         )
-        advice = f"If the target comes from later rows alone, store {name!r} as a table and use that."
+        advice = (
+            f"If the target comes from later rows alone, say so in the view, as in TIME >= {problem.cutoff}; or store "
+            f"{name!r} as a table and use that."
+        )
         warn(Finding("hidden_history", Severity.WARNING, evidence, tuple(history), advice))
-    return replace(schema, links=links)
 
 
 def _is_repeated(schema: Schema, name: str, column: str) -> bool:
     """Whether a view that shows this column has a row for each of its table's."""
     return name in schema.table_names and (schema.table(name).key or (schema.table(name).time,)) == (column,)
-
-
-def _is_structure(schema: Schema, view: str, name: str, column: str) -> bool:
-    """Whether a base column behind a view's outcome only says which rows the view gathered."""
-    if name not in schema.table_names:
-        return False
-    shown = {origin for key in schema.table(view).key for origin in schema.table(view).column(key).origins}
-    return schema.table(name).key == (column,) or (name, column) in shown
 
 
 def without_dated_rows(problem: Problem) -> Problem:

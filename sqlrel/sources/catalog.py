@@ -5,6 +5,7 @@ from sqlglot import exp
 
 from sqlrel.engines.duckdb import Session
 from sqlrel.schema.tables import Column, Link, Schema, Type
+from sqlrel.sources.generated import generated_in, with_generated
 from sqlrel.sources.lineage import with_origins
 from sqlrel.sources.reader import assemble, full_name
 
@@ -29,6 +30,9 @@ _COLUMNS = f"""
 _CONSTRAINTS = f"""
     SELECT {_NAMESPACE}, table_name, constraint_type, constraint_column_names, referenced_table, referenced_column_names
     FROM duckdb_constraints() WHERE {_HERE.format(name="table_name")}"""
+_GENERATED = f"""
+    SELECT {_NAMESPACE}, table_name, sql FROM duckdb_tables()
+    WHERE contains(sql, 'GENERATED ALWAYS') AND {_HERE.format(name="table_name")}"""
 _VIEWS = (
     f"SELECT {_NAMESPACE}, view_name, sql FROM duckdb_views() WHERE NOT internal AND {_HERE.format(name='view_name')}"
 )
@@ -54,4 +58,7 @@ def read_catalog(session: Session) -> Schema:
             parent = bare.table(full_name(namespace, parent_name))
             links.append(Link(table.name, table.spelled(names), parent.name, parent.spelled(parent_names)))
     views = {full_name(namespace, name): text for namespace, name, text in session.rows(_query(_VIEWS)) if text}
-    return with_origins(assemble(columns, keys, links), views, "duckdb")
+    generated = {
+        full_name(at, name): generated_in(text, "duckdb") for at, name, text in session.rows(_query(_GENERATED))
+    }
+    return with_origins(with_generated(assemble(columns, keys, links), generated, "duckdb"), views, "duckdb")

@@ -1,16 +1,17 @@
 """Traces each column of a view to the columns behind it, so that hiding an outcome reaches them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.lineage import lineage
+from sqlglot.optimizer.qualify import qualify
 
-from sqlrel.schema.tables import Schema, Table
-
-Origin = tuple[str, str]
+from sqlrel.schema.tables import Dependency, Role, Schema, Table
+from sqlrel.sources.tracing import Relation, Sources, Tracer, UntraceableError
 
 # Tracing is slow for the very wide views that hold exported models, which nobody learns from.
 _MAX_TRACED_CHARACTERS = 50_000
@@ -20,18 +21,13 @@ _WITHOUT_QUOTES = str.maketrans("", "", "\"'`[]")
 
 def with_origins(schema: Schema, views: Mapping[str, str | None], dialect: str) -> Schema:
     """`views` maps a view's name to its CREATE VIEW statement or its query, or to None if that is unknown."""
-    direct: dict[Origin, set[Origin]] = {}
-    for name, text in views.items():
-        if name in schema.table_names:
-            view = schema.table(name)
-            for column, origins in zip(view.columns, _trace(schema, view, text, dialect), strict=True):
-                direct[name, column.name] = origins
-    for (name, column_name), origins in direct.items():
-        behind = set(origins)
-        while deeper := {deep for origin in behind for deep in direct.get(origin, ())} - behind:
-            behind |= deeper
-        view = schema.table(name)
-        schema = schema.with_table(view.with_column(replace(view.column(column_name), origins=tuple(sorted(behind)))))
+    lineage = _Lineage(schema, views, dialect)
+    for view in (table for table in schema.tables if table.name in views):
+        columns = []
+        for column, found in zip(view.columns, lineage.of(view), strict=True):
+            origins = sorted({(each.table, each.column) for each in found if each.role is Role.VALUE})
+            columns.append(replace(column, origins=tuple(origins), dependencies=tuple(sorted(found))))
+        schema = schema.with_table(replace(view, columns=tuple(columns)))
     return schema
 
 
@@ -57,41 +53,85 @@ def _candidates(schema: Schema, view: Table, text: str | None) -> list[Table]:
     ]
 
 
-def _trace(schema: Schema, view: Table, text: str | None, dialect: str) -> list[set[Origin]]:
-    known: dict[Origin, set[Origin]] = {}
-    layout: dict[str, dict[str, str]] = {}
-    for table in _candidates(schema, view, text):
-        for column in table.columns:
-            stored = table.stored_name.lower(), column.name.lower()
-            known.setdefault(stored, set()).add((table.name, column.name))
-            layout.setdefault(stored[0], {})[stored[1]] = "unknown"
-    traced = _leaves(text, layout, dialect) if text and len(text) <= _MAX_TRACED_CHARACTERS else []
-    if len(traced) == len(view.columns):
-        return [{origin for leaf in leaves for origin in known.get(leaf, ())} for leaves in traced]
-    # A view that cannot be traced is taken to read the columns of the same name in the tables that it mentions.
-    return [{o for table in layout for o in known.get((table, c.name.lower()), ())} for c in view.columns]
+class _Lineage:
+    def __init__(self, schema: Schema, views: Mapping[str, str | None], dialect: str) -> None:
+        self._schema, self._views, self._dialect = schema, views, dialect
+        self._parsed = cache(self._parse)
+        self._open: list[str] = []  # the views being followed, each inside the one before
 
+    def of(self, view: Table) -> list[set[Dependency]]:
+        def opened(name: str) -> Relation:
+            tables = self._parsed(self._open[-1])[1]
+            found = [each for each in tables if each.stored_name.lower() == name and each.name not in self._open]
+            if found[1:]:
+                raise UntraceableError
+            return Relation() if not found else tracer.scan(found[0], behind(found[0]))
 
-def _leaves(text: str, layout: dict[str, dict[str, str]], dialect: str) -> list[set[Origin]]:
-    """For each output column in order, the lower-cased (table, column) pairs that it reads."""
-    try:
-        statement = sqlglot.parse_one(text, dialect=dialect)
-        query = statement.expression if isinstance(statement, exp.Create) else statement
-        if not isinstance(query, exp.Query):
-            return []
-        for identifier in query.find_all(exp.Identifier):
-            identifier.set("this", identifier.name.lower())
-        for named in query.find_all(exp.Table, exp.Column):
-            named.set("db", None)
-            named.set("catalog", None)
-        outputs = lineage(None, query, schema=layout, dialect=dialect)
-    except (SqlglotError, RecursionError):
-        return []
-    return [
-        {
-            (node.expression.name, exp.to_column(node.name, dialect=dialect).name)
-            for node in output.walk()
-            if isinstance(node.expression, exp.Table)
-        }
-        for output in outputs.values()
-    ]
+        def behind(table: Table) -> Relation | None:
+            if table.name not in self._views:
+                return None
+            query, tables = self._parsed(table.name)
+            self._open.append(table.name)
+            try:
+                with suppress(UntraceableError, RecursionError):
+                    if (
+                        query
+                        and tables
+                        and len((found := tracer.query(query, Sources(), {})).columns) == len(table.columns)
+                    ):
+                        return found
+                return tracer.unknown(self._guessed(table)) if tables else None
+            finally:
+                self._open.pop()
+
+        tracer = Tracer(opened)
+        try:
+            traced = behind(view)
+        except UntraceableError:
+            return self._guessed(view)
+        names = view.column_names
+
+        def named(each: Dependency) -> Dependency:
+            return replace(each, bounds=tuple(replace(b, not_before=names[int(b.not_before)]) for b in each.bounds))
+
+        return [set(map(named, found)) for found in traced.dependencies()] if traced else [set() for _ in names]
+
+    def _guessed(self, view: Table) -> list[set[Dependency]]:
+        """A view that cannot be traced may read anything in its tables, and shows the columns of the same name."""
+        tables, waiting = dict[str, Table](), [view]
+        while waiting:
+            name = waiting.pop().name
+            new = [each for each in self._parsed(name)[1] if each.name not in tables] if name in self._views else []
+            tables |= {each.name: each for each in new}
+            waiting += new
+        tables.pop(view.name, None)
+        alike: dict[str, set[Dependency]] = {}
+        for name, column in ((name, column) for name, table in tables.items() for column in table.column_names):
+            alike.setdefault(column.lower(), set()).add(Dependency(name, column, Role.VALUE))
+        anything = {Dependency(name, role=Role.UNKNOWN) for name in tables}
+        return [anything | alike.get(name.lower(), set()) for name in view.column_names]
+
+    def _parse(self, name: str) -> tuple[exp.Query | None, list[Table]]:
+        """The view's query, in lower case and with each column's table named; and the tables that it may read."""
+        text = self._views[name]
+        tables = _candidates(self._schema, self._schema.table(name), text)
+        if not text or len(text) > _MAX_TRACED_CHARACTERS:
+            return None, tables
+        with suppress(SqlglotError, RecursionError):
+            statement = sqlglot.parse_one(text, dialect=self._dialect)
+            query = statement.expression if isinstance(statement, exp.Create) else statement
+            if isinstance(query, exp.Query):
+                for identifier in query.find_all(exp.Identifier):
+                    identifier.set("this", identifier.name.lower())
+                    identifier.set("quoted", True)
+                for named in query.find_all(exp.Table, exp.Column):
+                    named.set("db", None)
+                    named.set("catalog", None)
+                read = {each.name for each in query.find_all(exp.Table)}
+                tables = [each for each in tables if each.stored_name.lower() in read]
+                layout: dict[str, object] = {
+                    each.stored_name.lower(): {column.lower(): "unknown" for column in each.column_names}
+                    for each in tables
+                }
+                return qualify(query, dialect=self._dialect, schema=layout, validate_qualify_columns=False), tables
+        return None, tables

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from sqlrel.schema.tables import Cleaning, Column, Link, Storage, Table, Type
 from sqlrel.sources.cleaning import between
+from sqlrel.sources.generated import by_table, with_generated
 from sqlrel.sources.reader import INT64_MAX, Catalog, Hints, Reader, assemble, fetch_batches, full_name, retyped
 from sqlrel.sql import nodes
 
@@ -37,6 +38,9 @@ _RELATIONS = f"SELECT table_schema, table_name, table_type FROM information_sche
 _COLUMNS = f"""
     SELECT table_schema, table_name, column_name, data_type, column_type, numeric_precision, numeric_scale
     FROM information_schema.columns WHERE {_OURS} AND privileges LIKE '%select%' ORDER BY ordinal_position"""
+_GENERATED = f"""
+    SELECT table_schema, table_name, column_name, generation_expression
+    FROM information_schema.columns WHERE {_OURS} AND generation_expression <> ''"""
 _CONSTRAINTS = f"""
     SELECT table_schema, table_name, constraint_name, column_name,
            referenced_table_schema, referenced_table_name, referenced_column_name
@@ -75,7 +79,11 @@ class MysqlReader(Reader):
             for database, table, *described in self.rows(_COLUMNS)
             if kinds.get(self._name(database, table)) != "SEQUENCE"
         )
-        schema = assemble(columns, keys, links)
+        generated = by_table(
+            (self._name(database, table), column, text.replace("\\'", "'"))  # MySQL lists it with its quotes escaped
+            for database, table, column, text in self.rows(_GENERATED)
+        )
+        schema = with_generated(assemble(columns, keys, links), generated, self.dialect)
         views = frozenset(name for name, kind in kinds.items() if kind == "VIEW")
         elsewhere = frozenset(table.name for table in schema.tables if table.namespace)
         broken = dict.fromkeys(views - set(schema.table_names), "the server lists no columns for this view")

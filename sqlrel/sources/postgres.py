@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Storage, Table, Type
 from sqlrel.sources.cleaning import between
+from sqlrel.sources.generated import by_table, with_generated
 from sqlrel.sources.reader import INT64_MAX, Catalog, Hints, Reader, assemble, full_name, retyped
 from sqlrel.sql import nodes
 
@@ -65,6 +66,10 @@ _COLUMNS = """
 
 _CONSTRAINTS = "SELECT conrelid, conkey, confrelid, confkey FROM pg_constraint WHERE contype IN ('p', 'f')"
 
+_GENERATED = """
+    SELECT attrelid, attname, pg_get_expr(adbin, adrelid)
+    FROM pg_attribute JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attgenerated <> ''"""
+
 _INHERITANCE = "SELECT inhrelid, inhparent FROM pg_inherits ORDER BY inhseqno DESC"
 
 
@@ -95,7 +100,8 @@ class PostgresReader(Reader):
         )
         self._views = {names[oid]: oid for oid, (_, _, kind) in relations.items() if kind in "vm"}
         foreign = frozenset(names[oid] for oid, (_, _, kind) in relations.items() if kind == "f")
-        schema = assemble(columns, keys, links)
+        generated = by_table((names[oid], name, text) for oid, name, text in self.rows(_GENERATED) if oid in names)
+        schema = with_generated(assemble(columns, keys, links), generated, self.dialect)
         # A table's rows include those of the tables that inherit from it, so each of those is a view of it.
         pairs = [(names.get(heir), names.get(parent)) for heir, parent in self.rows(_INHERITANCE)]
         self._parents = {h: schema.table(p) for h, p in pairs if h in schema.table_names and p in schema.table_names}

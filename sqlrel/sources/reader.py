@@ -109,6 +109,9 @@ def assemble(
     grouped: dict[tuple[str | None, str], list[Column]] = {}
     for namespace, name, column in columns:
         grouped.setdefault((namespace, name), []).append(column)
+    for found in grouped.values():
+        names = {column.name for column in found}
+        found[:] = [replace(c, generated_from=tuple(n for n in c.generated_from if n in names)) for c in found]
     tables = {full_name(*at): Table(full_name(*at), tuple(found), namespace=at[0]) for at, found in grouped.items()}
 
     def has(name: str, wanted: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Column, Link, Schema, Storage, Table
+from sqlrel.sources.generated import generated_in, with_generated
 from sqlrel.sources.reader import Catalog, Hints, Reader, assemble, fetch_batches
 from sqlrel.sources.sqlite_types import declared_type, forms_held, settle_column
 from sqlrel.sql import nodes
@@ -18,7 +19,8 @@ from sqlrel.sql import nodes
 _RELATIONS = """
     SELECT name, type FROM pragma_table_list
     WHERE schema = 'main' AND type <> 'shadow' AND name NOT GLOB 'sqlite_*'"""
-_COLUMNS = "SELECT name, lower(type), pk FROM pragma_table_xinfo(?) WHERE hidden <> 1 ORDER BY cid"
+_COLUMNS = "SELECT name, lower(type), pk, hidden FROM pragma_table_xinfo(?) WHERE hidden <> 1 ORDER BY cid"
+_GENERATING = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
 _REFERENCES = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
 
 
@@ -37,7 +39,7 @@ class SqliteReader(Reader):
 
     def catalog(self) -> Catalog:
         kinds = dict(self.rows(_RELATIONS))
-        columns, keys, broken = [], {}, {}
+        columns, keys, broken, generated = [], {}, {}, {}
         for name, kind in kinds.items():
             try:
                 described = self.connection.execute(_COLUMNS, [name]).fetchall()
@@ -46,12 +48,14 @@ class SqliteReader(Reader):
                     raise
                 broken[name] = str(error)  # a view of something dropped, or a virtual table without its module
                 continue
-            for column, declared, _ in described:
+            if any(is_generated for *_, is_generated in described):
+                generated[name] = generated_in(self.connection.execute(_GENERATING, [name]).fetchone()[0], "sqlite")
+            for column, declared, *_ in described:
                 columns.append(
                     (None, name, Column(column, declared_type(declared), storage=Storage("sqlite", declared)))
                 )
-            keys[name] = [column for column, _, position in sorted(described, key=lambda row: row[2]) if position]
-        schema = assemble(columns, keys, ())
+            keys[name] = [column for column, _, position, _ in sorted(described, key=lambda row: row[2]) if position]
+        schema = with_generated(assemble(columns, keys, ()), generated, "sqlite")
         links = tuple(link for table in schema.tables for link in self._links(schema, table))
         virtual = frozenset(name for name, kind in kinds.items() if kind == "virtual")
         return Catalog(replace(schema, links=links), frozenset(self._definitions), virtual, broken)

@@ -110,8 +110,8 @@ def _choose(
     check_table_names(chosen.tables)
     for name in sorted(name for name, text in definitions.items() if text is None):
         warn(
-            f"The definition of the view {name!r} cannot be read, so an outcome is hidden behind it only where the "
-            "column has the same name. Grant SHOW VIEW, or list the columns behind it under ignore."
+            f"The definition of the view {name!r} cannot be read, so if it holds the target, the columns of all "
+            "other tables are hidden. Grant SHOW VIEW."
         )
     return chosen
 

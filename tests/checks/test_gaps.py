@@ -31,10 +31,12 @@ def test_lines_take_their_sales_time_but_rows_that_may_come_later_are_named(tmp_
 @pytest.mark.parametrize(
     ("summed", "rows"), [("sale.amount", "sale"), ("line.pieces", "sale JOIN line USING (sale_id)")]
 )
-def test_a_view_whose_target_sums_a_column_says_that_its_history_is_hidden(summed, rows, tmp_path):
+def test_a_view_whose_target_sums_earlier_rows_too_says_that_their_history_is_hidden(summed, rows, tmp_path):
     view = f"""CREATE VIEW spend AS SELECT customer_id, DATE '2023-09-01' AS as_of, sum({summed}) AS y
-        FROM {rows} WHERE sold_on >= DATE '2023-09-01' GROUP BY ALL"""
+        FROM {rows} WHERE sold_on >= DATE '2023-08-01' GROUP BY ALL"""
     assert findings(view, tmp_path, table="spend", target="y", cutoff="as_of")["hidden_history"].columns == (summed,)
+    later = view.replace("2023-08-01", "2023-09-01")
+    assert "hidden_history" not in findings(later, tmp_path, table="spend", target="y", cutoff="as_of")
 
 
 def test_a_table_out_of_reach_is_named_with_the_line_that_brings_it_in(tmp_path):

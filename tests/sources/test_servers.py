@@ -12,6 +12,7 @@ import pytest
 import sqlrel
 from sqlrel import SqlrelError, SqlrelWarning, progress
 from sqlrel.findings import collecting
+from sqlrel.schema.tables import Kind
 from sqlrel.sources import postgres as postgres_source
 from sqlrel.sources.address import find_address
 from tests.servers import free_port, on_mysql
@@ -155,7 +156,7 @@ def test_a_role_with_only_select_sees_keys_and_links_across_namespaces(shop):
     assert values(pickle.loads(pickle.dumps(db)), f"{other}.region", "land") == [2]
 
 
-def test_a_view_is_traced_to_its_base_columns(shop):
+def test_a_view_is_traced_to_its_base_columns(shop, tmp_path):
     server, other, url = shop
     server.run(f"CREATE TABLE {other}.customer (gone int)")
     db = sqlrel.connect(server.url, table="churn")
@@ -163,8 +164,12 @@ def test_a_view_is_traced_to_its_base_columns(shop):
     assert values(db, "churn", "label") == [0, 1]
     if server.dialect == "mysql":
         with pytest.warns(SqlrelWarning, match="'churn' cannot be read.*Grant SHOW VIEW"):
-            db = sqlrel.connect(url, table="churn")
+            link = 'tables.churn.links = [{ columns = "customer_id", to = "customer" }]'
+            db = sqlrel.connect(url, schema_file(tmp_path, link), table="churn")
         assert ("customer", "gone") in db.schema.table("churn").column("gone").origins
+        with pytest.warns(SqlrelWarning, match="'churn' cannot be traced"):
+            task = sqlrel.Task(db, "churn", "label", cutoff=False)
+        assert task._problem.schema.table("customer").column("gone").kind is Kind.NONE
 
 
 def test_a_password_is_not_kept_where_it_could_be_seen(shop):
