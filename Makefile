@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture mysql test test-engines test-full lint clean clean-kernels
+.PHONY: demo picture mysql trino test test-engines test-full lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -27,13 +27,19 @@ mysql: build/mysql/bin/mysqld
 build/mysql/bin/mysqld:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/mysql" --channel conda-forge mysql-server
 
+# Only test-full runs Trino, which is 750 MB and takes a minute to start.
+trino: build/trino/bin/trino-server
+
+build/trino/bin/trino-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/trino" --channel conda-forge trino-server
+
 # The two workers already fill two cores, and numeric libraries' own threads would only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test: .venv/installed
 	$(PYTEST) -m "not engines"
 
-# A sample of the exports to PostgreSQL, MariaDB, MySQL, Spark and dbt, and of learning on Spark.
+# A sample of the exports to PostgreSQL, MariaDB, MySQL, Spark, ClickHouse, GoogleSQL and dbt, and of learning on Spark.
 test-engines: .venv/installed
 	$(PYTEST) -m engines
 

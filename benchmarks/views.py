@@ -26,6 +26,7 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import RunFailed, measure, peer_python
 from benchmarks.shops import positive
 from benchmarks.tasks import TASKS, open_task
+from sqlrel.export.dialects import DIALECTS
 from tests.deployment.engines import Duckdb, Served, Sqlite
 from tests.servers import running_mariadb, running_postgres
 
@@ -53,7 +54,7 @@ def load(engine: Any, tables: dict[str, pa.Table], query: str) -> None:
     for line in query.splitlines():
         if line.lstrip("- ").startswith("CREATE INDEX"):
             engine.query(line.lstrip("- "))
-    for name in tables if engine.dialect != "duckdb" else ():
+    for name in tables if DIALECTS[engine.dialect].wants_indexes else ():
         engine.query(f"ANALYZE {'TABLE ' * (engine.dialect == 'mysql')}{engine.quoted(name)}")
 
 

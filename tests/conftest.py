@@ -9,7 +9,8 @@ from tests.estimators.support import open_task, run_sql, write_small_shop
 from tests.extent import IS_FULL
 from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
 
-SLOW_ENGINES = {"postgres", "mariadb", "mysql", "spark", "dbt"}
+SLOW_ENGINES = {"postgres", "mariadb", "mysql", "spark", "clickhouse", "trino", "bigquery", "dbt"}
+SAMPLED_ENGINES = {"spark", "clickhouse"}
 
 
 def pytest_configure(config):
@@ -31,14 +32,16 @@ def _is_in_engine_matrix(item):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """Spark takes seconds to plan each query, so outside the full run each of its tests takes only one case."""
+    """Some engines are slow to plan a query, so outside the full run each of their tests takes only one case."""
     met = set()
 
     def is_sampled(item):
-        is_on_spark = "spark" in _texts_given(item)
-        is_again = is_on_spark and item.function in met
-        met.update([item.function] * is_on_spark)
-        return not (is_again or item.get_closest_marker("full"))
+        if item.get_closest_marker("full"):
+            return False
+        cases = {(item.function, engine) for engine in SAMPLED_ENGINES & _texts_given(item)}
+        is_new = met.isdisjoint(cases)
+        met.update(cases)
+        return is_new
 
     items[:] = items if IS_FULL else list(filter(is_sampled, items))
     for item in filter(_is_in_engine_matrix, items):

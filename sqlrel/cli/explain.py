@@ -36,7 +36,7 @@ def explain(
     with working() as warnings:
         from sqlrel.explain.picking import pick_examples, pick_items
         from sqlrel.explain.text import threshold_lines
-        from sqlrel.export.queries import dialect_named
+        from sqlrel.export.dialects import dialect_named
 
         dialect_named(dialect)
         model = open_model(model_file, source, schema, table, threads, memory_limit)

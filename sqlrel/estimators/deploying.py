@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlrel.estimators.fitted import Fitted
 from sqlrel.export.deployment import deploy, write_table
+from sqlrel.export.dialects import dialect_named
 from sqlrel.export.model_query import Scored
 from sqlrel.export.opening import find_scored
-from sqlrel.export.queries import all_queries, dialect_named, one_query, usual_output
+from sqlrel.export.queries import all_queries, one_query, usual_output
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.views import View, name_views
 from sqlrel.sql.dialect import Dialect
@@ -21,34 +22,50 @@ class Deploying(Fitted):
 
         `cutoff` scores another moment: a column, a constant or "now".
         """
-        return one_query(self._fitted(), dialect_named(dialect), what, self._scored(table, cutoff)).text
+        return one_query(self._fitted(), self._dialect(dialect), what, self._scored(table, cutoff)).text
 
     def to_entity_sql(
         self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
     ) -> str:
         """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
         model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
-        return one_query(model, dialect_named(dialect), usual_output(model) if what is None else what, scored).text
+        return one_query(model, self._dialect(dialect), usual_output(model) if what is None else what, scored).text
 
     def create_views(
         self,
         target: Any = None,
         *,
+        dialect: str | None = None,
         prefix: str = "sqlrel_",
         schema: str | None = None,
+        source_schema: str | None = None,
         table: str | None = None,
         cutoff: Cutoff | None = None,
-        verify: bool = False,
+        verify: bool | None = None,
         store: bool = False,
     ) -> list[str]:
         """Creates the features and predictions views, or replaces those that sqlrel made, and returns their names.
 
-        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session; by default
-        the database that the model is connected to. With `verify`, nothing is created unless the SQL, run there,
+        `target` is a database URL, a DuckDB or SQLite file, an open DuckDB connection, a Spark session, or a DB-API or
+        ADBC connection to the warehouse that `dialect` names; by default the database that the model is connected to.
+        With `verify`, which is the default on BigQuery and Snowflake, nothing is created unless the SQL, run there,
         agrees with Python on a sample of rows. With `store`, the predictions are also kept in the table PREFIXscores,
         which one SQL statement refreshes.
         """
-        return deploy(self._scorer(), target, prefix, schema, self._scored(table, cutoff), verify, store)[0]
+        return deploy(
+            self._scorer(),
+            target,
+            self._scored(table, cutoff),
+            prefix=prefix,
+            schema=schema,
+            verify=verify,
+            store=store,
+            dialect=dialect,
+            home=source_schema,
+        ).names
+
+    def _dialect(self, name: str) -> Dialect:
+        return dialect_named(name).learned_from(self._fitted().problem.schema)
 
     def _views(
         self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None

@@ -8,9 +8,9 @@ from typing import Any
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, check_choice
+from sqlrel.export.dialects import dialect_named
 from sqlrel.export.list_query import export_of
 from sqlrel.export.model_query import feature_names, usual_rows
-from sqlrel.export.queries import dialect_named
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
 from sqlrel.language.validity import check_feature

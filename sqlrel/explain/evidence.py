@@ -8,7 +8,7 @@ import pyarrow as pa
 from sqlrel.compute.examples import load_examples
 from sqlrel.engines.base import Session
 from sqlrel.explain.evidence_query import evidence_query
-from sqlrel.export.queries import dialect_named
+from sqlrel.export.dialects import dialect_named
 from sqlrel.language.terms import Value
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes

@@ -189,7 +189,7 @@ class _Headings(Names):
     """Wording as column names, cut only where the engine has a limit."""
 
     def __init__(self, dialect: Dialect, taken: Iterable[str]) -> None:
-        super().__init__(dialect.max_name_length if dialect.name in ("postgres", "mysql") else sys.maxsize, taken)
+        super().__init__(dialect.max_name_length if dialect.limits_names else sys.maxsize, taken)
         self._dialect = dialect
 
     def unique(self, wanted: str) -> str:

@@ -259,7 +259,7 @@ class Export:
         """The step that has each output's score, and those scores."""
         ensemble = self.model.ensemble.widened
         is_readable = trees.n_splits(ensemble) <= trees.MAX_READABLE_SPLITS
-        wanted = feature_names(self.model)
+        self.statement.is_terse, wanted = not is_readable, feature_names(self.model)
         names = [self.names.unique(name if is_readable else f"f{i + 1}") for i, name in enumerate(wanted)]
         source, scores = self.examples, [nodes.literal(base) for base in ensemble.base]
         so_far, estimates = list[str](), list[str]()  # the columns that hold the trees' sums, and the start
@@ -272,10 +272,14 @@ class Export:
             if not groups:
                 break
             source, features = self._as_tested(source, tested, so_far, estimates)
-            sums = list(nodes.columns_of(source, so_far).values()) or scores
-            sums = [trees.add_trees(self.dialect, ensemble, groups, features, k, to) for k, to in enumerate(sums)]
-            source, scores = self._stage("score", source, sums, "The sum of the trees", estimates)
-            so_far = [score.name for score in scores]
+            *earlier, last = trees.runs(ensemble, groups, self.dialect.max_splits_in_step)
+            for run in (*earlier, last):
+                columns = {i: nodes.column(source, each.name) for i, each in features.items()}
+                sums = [self.dialect.carried(nodes.column(source, name)) for name in so_far] or scores
+                sums = [trees.add_trees(self.dialect, ensemble, run, columns, k, to) for k, to in enumerate(sums)]
+                kept = [*estimates, *(each.name for each in features.values() if run is not last)]
+                source, scores = self._stage("score", source, sums, "The sum of the trees", kept)
+                so_far = [score.name for score in scores]
         if not ensemble.start:
             return source, scores
         pairs = zip(scores, cycle(nodes.columns_of(source, estimates).values()))  # a range's scores share one start
@@ -303,7 +307,8 @@ class Export:
         """The step that has these features as the trees see them, and each one's column."""
         linear = self.model.ensemble.start
         if divided := [i for i in names if linear and i in linear.divided]:
-            multiples = {i: self.names.unique(f"per_start_{names[i]}") for i in divided}
+            is_short = {i: names[i] == f"f{i + 1}" for i in divided}
+            multiples = {i: self.names.unique(f"m{i + 1}" if is_short[i] else f"per_start_{names[i]}") for i in divided}
             amount = nodes.column(source, estimates[0])
             quotients = {name: nodes.divide(nodes.column(source, names[i]), amount) for i, name in multiples.items()}
             passed = [*self.own, *kept, *estimates, *(name for i, name in names.items() if i not in multiples)]
@@ -318,7 +323,7 @@ class Export:
         if ensemble.start:
             most -= len(ensemble.start.features) + len(ensemble.base)
         batches: list[list[range]] = []
-        for group in trees.tree_groups(ensemble, most):
+        for group in trees.tree_groups(ensemble, most, self.dialect.max_splits_in_step):
             if not batches or len(trees.features_tested(ensemble, [*batches[-1], group])) > most:
                 batches.append([])
             batches[-1].append(group)

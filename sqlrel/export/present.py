@@ -56,8 +56,7 @@ def _now(dialect: Dialect) -> Node:
 def _after_latest(dialect: Dialect, table: Table, column: Column) -> Node:
     stored = nodes.column("dated", column.name)
     time = dialect.read(stored, column)
-    # These servers compare a stored time as it is, and so can use its index.
-    tested = stored if dialect.name in ("postgres", "mysql") else time
+    tested = stored if dialect.compares_stored_times else time
     limit = dialect.shifted(dialect.now(), Type.ZONED, _FURTHEST_EAST)
     is_ahead = nodes.all_of([nodes.binary(tested, ">=", _now(dialect)), nodes.binary(tested, "<=", limit)])
     after = exp.Coalesce(this=dialect.shifted(exp.Max(this=time), column.type, _TICK), expressions=[_now(dialect)])

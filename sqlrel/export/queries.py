@@ -18,22 +18,10 @@ from sqlrel.export.model_query import (
 from sqlrel.export.scored_rows import names_a_column
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Table
-from sqlrel.sources.cleaning import cleaned
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB, Dialect
-from sqlrel.sql.dialects.mysql import Mysql
-from sqlrel.sql.dialects.postgres import Postgres
-from sqlrel.sql.dialects.spark import Spark
-from sqlrel.sql.dialects.sqlite import Sqlite
+from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
 from sqlrel.sql.printing import comment, printed
-
-DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, Sqlite(cleaned), Postgres(cleaned), Mysql(cleaned), Spark())}
-
-
-def dialect_named(name: str) -> Dialect:
-    check_choice("dialect", name, DIALECTS)
-    return DIALECTS[name]
 
 
 @dataclass(frozen=True)
@@ -134,14 +122,14 @@ def _query(model: Model, export: Export, tree: exp.Select, role: str, title: str
         rows = f"The top {model.ranking.top} items" if role == "predictions" else "The candidate items"
     read = [model.problem.schema.table(name) for name in sorted({name for name, _ in export.statement.reads})]
     tables = list({table.name: table for each in (*read, scored.table) for table in each.sources}.values())
-    indexes = list(_indexes(model, export)) if dialect.name not in ("duckdb", "spark") else []
+    indexes = list(_indexes(model, export)) if dialect.wants_indexes else []
     header = [
         f"{title}.",
         f"{rows} for each row of {scored.table.name}{_chosen(model)}{_as_of(model, scored)}.",
         f"Reads {', '.join(sorted(table.name for table in tables))}.",
         f"Written by sqlrel for {dialect.title}, from a {model.estimator}.",
     ]
-    if export.statement.unportable and dialect is not DUCKDB:
+    if export.statement.unportable and not dialect.is_native:
         warn(
             f"The task uses {', '.join(sorted(set(export.statement.unportable)))}, which may mean something else in "
             f"{dialect.title} than in DuckDB. Compare the two with --verify (verify=True)."
@@ -150,8 +138,8 @@ def _query(model: Model, export: Export, tree: exp.Select, role: str, title: str
         header.append("The model learned nothing, so every row gets the same.")
     if scored.by_key:
         header.append(f"Parameters, in order: {', '.join(entity_keys(model, scored))}.")
-    if dialect.name == "postgres":
-        header.append("Run it with SET jit = off: compiling it takes longer than running it.")
+    if dialect.advice:
+        header.append(dialect.advice)
     if indexes:
         header += ["It needs these indexes, or ones that start with the same columns:", *(f"  {i};" for i in indexes)]
     keys = export.key_columns(role)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from numbers import Real
 
@@ -21,7 +22,19 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import names_in, table_rows
 
-Cutoff = str | int | float | date
+
+@dataclass(frozen=True)
+class CutoffParameter:
+    """A cutoff that is given when the query is run."""
+
+    words: str = "the cutoff that is the query's one parameter"
+    placeholder: str | None = None  # by default the dialect's own
+
+    def __str__(self) -> str:
+        return self.words
+
+
+Cutoff = str | int | float | date | CutoffParameter
 
 
 def identifying_columns(problem: Problem) -> list[str]:
@@ -111,6 +124,8 @@ def _read(dialect: Dialect, column: Column, wanted: Type) -> Node:
 def _moment(statement: Statement, table: Table, cutoff: Cutoff) -> Node:
     problem, dialect = statement.problem, statement.dialect
     wanted = problem.examples.column(problem.cutoff or "").type
+    if isinstance(cutoff, CutoffParameter):
+        return _given(statement, cutoff, wanted)
     if names_a_column(table, cutoff):
         column = table.column(str(cutoff))
         if (column.type.is_moment, column.type.is_number) != (wanted.is_moment, wanted.is_number):
@@ -130,6 +145,16 @@ def _moment(statement: Statement, table: Table, cutoff: Cutoff) -> Node:
         ) from None
     in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     return dialect.convert(dialect.timestamp(in_utc), Type.TIMESTAMP, wanted)
+
+
+def _given(statement: Statement, cutoff: CutoffParameter, wanted: Type) -> Node:
+    """It has a step of its own, as on some engines each mention would be another parameter."""
+    dialect = statement.dialect
+    given = exp.Var(this=cutoff.placeholder) if cutoff.placeholder else dialect.parameter(1)
+    value = nodes.double(given) if wanted.is_number else dialect.timestamp_of(given)
+    step = statement.once("given", "given", lambda: nodes.select({"cutoff": value}, None), "The cutoff", kept=True)
+    moment = exp.Subquery(this=nodes.select({"cutoff": nodes.column(step, "cutoff")}, nodes.relation(step)))
+    return moment if wanted.is_number else dialect.convert(moment, Type.TIMESTAMP, wanted)
 
 
 def _after_the_last_row(statement: Statement) -> Node:

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +14,31 @@ from sqlglot import exp
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Connection, Engine, borrowed_engine
 from sqlrel.errors import SqlrelError
-from sqlrel.export.ownership import SCORED_ON, additions_query, owners_query, text_literal
-from sqlrel.export.queries import DIALECTS
-from sqlrel.export.views import View
+from sqlrel.export.dialects import DIALECTS, dialect_named
 from sqlrel.schema.tables import SCORED_AT, Table
 from sqlrel.sources.address import Address, find_address
 from sqlrel.sources.drivers import explaining, open_connection
 from sqlrel.sources.tabular import is_tabular
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK, Dialect
+from sqlrel.sql.dialects.objects import SCORED_ON
+from sqlrel.sql.dialects.warehouse import Warehouse
 from sqlrel.sql.printing import printed
 
 Rows = list[tuple[Any, ...]]
 
 
-class Target(ABC):
-    dialect: Dialect
-    checks_views = False  # whether a view that cannot run is refused, in a transaction that undoes the rest
-    _SCHEMA = "SELECT 1 FROM information_schema.schemata WHERE schema_name = {schema}"
+@dataclass(frozen=True)
+class Opened:
+    """A DB-API or ADBC connection that the user has opened, and keeps."""
 
-    def __init__(self, connection: Any, place: Address | str) -> None:
-        self.connection, self.place = connection, place
+    connection: Any
+    dialect: Dialect
+
+
+class Target(ABC):
+    def __init__(self, connection: Any, place: Address | str, dialect: Dialect) -> None:
+        self.connection, self.place, self.dialect = connection, place, dialect
 
     def __str__(self) -> str:
         return str(self.place)
@@ -43,7 +48,7 @@ class Target(ABC):
 
     def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> Rows:
         """Those of the names that are taken, each with whether sqlrel made the object, and whether it has scores."""
-        return self._ask(owners_query(self.dialect, schema, names, refresher))
+        return self._ask(self.dialect.owners(schema, names, refresher))
 
     def is_ours(self, schema: str | None, name: str) -> bool:
         return any(is_ours for _, is_ours, _ in self.owners(schema, [name]))
@@ -53,19 +58,15 @@ class Target(ABC):
 
     def additions(self, schema: str | None, names: Sequence[str]) -> Rows:
         """What the user added to these objects and replacing them would drop, each with the SQL that restores it."""
-        query = additions_query(self.dialect, schema, names)
+        query = self.dialect.additions(schema, names)
         return self._ask(query) if query else []
 
     def has_schema(self, schema: str) -> bool:
-        return bool(self._ask(self._SCHEMA.format(schema=text_literal(self.dialect, schema))))
+        return bool(self._ask(self.dialect.finds_schema(schema)))
 
     def home(self) -> str | None:
         """The current schema, if a view elsewhere must name it."""
-        return None
-
-    def replace_view(self, view: View, temporary: bool) -> None:
-        for statement in view.statements(temporary):
-            self.run(statement, f"Cannot create the view {str(view)!r} in {self}")
+        return self._ask(self.dialect.current_schema)[0][0] if self.dialect.current_schema else None
 
     def is_temporary(self, table: Table) -> bool:
         return False
@@ -73,7 +74,8 @@ class Target(ABC):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         # After a failure the connection is closed, which rolls back.
-        self.run("BEGIN", f"Cannot write to {self}")
+        for statement in self.dialect.begin:
+            self.run(statement, f"Cannot write to {self}")
         yield
         self.run("COMMIT", f"Cannot write to {self}")
 
@@ -82,21 +84,12 @@ class Target(ABC):
 
 
 class DuckdbTarget(Target):
-    dialect = DIALECTS["duckdb"]
-    checks_views = True
-    _SCHEMA = """
-        SELECT 1 FROM duckdb_schemas()
-        WHERE database_name = current_database() AND lower(schema_name) = lower({schema})"""
-
-    def home(self) -> str | None:
-        return self._ask("SELECT current_schema()")[0][0]
-
     def run(self, sql: str, context: str) -> Rows:
         with _explaining(context):
             return self.connection.execute(sql).fetchall()
 
 
-class _DriverTarget(Target):
+class DriverTarget(Target):
     place: Address
 
     def run(self, sql: str, context: str) -> Rows:
@@ -105,30 +98,29 @@ class _DriverTarget(Target):
             return list(cursor.fetchall()) if cursor.description else []
 
 
-class SqliteTarget(_DriverTarget):
-    dialect = DIALECTS["sqlite"]
+class OpenedTarget(Target):
+    def run(self, sql: str, context: str) -> Rows:
+        with self.cursor(sql, context) as cursor:
+            return list(map(tuple, cursor.fetchall())) if cursor.description else []
 
-
-class PostgresTarget(_DriverTarget):
-    dialect = DIALECTS["postgres"]
-    checks_views = True
-    _SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = {schema}"
+    @contextmanager
+    def cursor(self, sql: str, context: str) -> Iterator[Any]:
+        try:
+            with closing(self.connection.cursor()) as cursor:
+                cursor.execute(sql)
+                yield cursor
+        except SqlrelError:
+            raise
+        except Exception as error:  # drivers share no class of errors
+            raise SqlrelError(f"{context}: {' '.join(str(error).split())[:400]}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with super().transaction():
-            # Behind a pooler, a setting of the session would pass to the next client.
-            self.run("SET LOCAL jit = off; SET LOCAL lock_timeout = '30s'", f"Cannot use {self}")
-            yield
-
-
-class MysqlTarget(_DriverTarget):
-    dialect = DIALECTS["mysql"]
+        yield
+        self.connection.commit()
 
 
 class SparkTarget(Target):
-    dialect = DIALECTS["spark"]
-
     def run(self, sql: str, context: str) -> Rows:
         with spark.explaining(context):
             return [tuple(row) for row in self.connection.sql(sql).collect()]
@@ -159,10 +151,24 @@ class SparkTarget(Target):
         yield
 
 
-_DRIVER_TARGETS: dict[str, type[Target]] = {"sqlite": SqliteTarget, "postgres": PostgresTarget, "mysql": MysqlTarget}
+def with_dialect(place: object, name: str | None) -> object:
+    """The place, with the engine that the user says it is."""
+    is_known = isinstance(place, str | os.PathLike | Address | Connection | Engine) or spark.is_spark(place)
+    if is_known and name is not None and dialect_of(place) is not dialect_named(name):
+        raise SqlrelError(f"That is a {dialect_of(place).title} database. Leave out dialect={name!r}.")
+    if is_known or not hasattr(place, "cursor"):
+        return place
+    if name is None or not isinstance(dialect_named(name), Warehouse):
+        names = ", ".join(repr(name) for name, each in DIALECTS.items() if isinstance(each, Warehouse))
+        raise SqlrelError(
+            f"An open connection needs dialect= one of {names}. For another engine, give its URL or file."
+        )
+    return Opened(place, DIALECTS[name])
 
 
 def dialect_of(place: object) -> Dialect:
+    if isinstance(place, Opened):
+        return place.dialect
     if address := _address(place):
         return DIALECTS[address.dialect]
     return DIALECTS["spark" if spark.is_spark(place) else "duckdb"]
@@ -170,20 +176,23 @@ def dialect_of(place: object) -> Dialect:
 
 @contextmanager
 def open_target(place: object) -> Iterator[Target]:
-    if address := _address(place):
+    dialect = dialect_of(place)
+    if isinstance(place, Opened):
+        yield OpenedTarget(place.connection, dialect.title, dialect)
+    elif address := _address(place):
         with open_connection(address, writable=True) as connection:
-            yield _DRIVER_TARGETS[address.dialect](connection, address)
+            yield DriverTarget(connection, address, dialect)
     elif spark.is_spark(place):
-        yield SparkTarget(place, "the Spark session")
+        yield SparkTarget(place, "the Spark session", dialect)
     elif isinstance(place, Connection | Engine):
         with (place if isinstance(place, Engine) else borrowed_engine(place)).session() as session:
-            yield DuckdbTarget(session.connection, "the DuckDB connection")
+            yield DuckdbTarget(session.connection, "the DuckDB connection", dialect)
     else:
         path = _duckdb_file(place)
         with _explaining(f"Cannot open {path} for writing"):
             connection = duckdb.connect(path)
         with connection:
-            yield DuckdbTarget(connection, str(path))
+            yield DuckdbTarget(connection, str(path), dialect)
 
 
 def located(place: object) -> object:
@@ -196,7 +205,7 @@ def _address(place: object) -> Address | None:
 
 
 def _duckdb_file(place: object) -> Path:
-    choices = "Give a database URL, a DuckDB or SQLite file, an open DuckDB connection or a Spark session."
+    choices = "Give a database URL, a DuckDB or SQLite file, an open connection or a Spark session."
     if not isinstance(place, str | os.PathLike):
         raise SqlrelError(f"Cannot create views in a {type(place).__name__}. {choices}")
     path = Path(place).expanduser()

@@ -1,5 +1,6 @@
 """An ensemble as SQL expressions over its features: the sum of its trees, and its probabilities."""
 
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
@@ -14,7 +15,8 @@ from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node, binary, call
 
 # More than this nobody reads, so a tree takes one line and its features get short names.
-MAX_READABLE_SPLITS = 1000
+MAX_READABLE_SPLITS = 100
+_MAX_CALL_DEPTH = 12  # a deeper tree is written with CASE, which nests less
 # With more, the weights' sum and the greatest probability get a step each, instead of being repeated for each class.
 FEW_CLASSES = 8
 _MAX_OPERANDS = 50  # SQLite limits a function's arguments, and every engine how deep a sum nests
@@ -24,19 +26,36 @@ def n_splits(ensemble: Ensemble) -> int:
     return sum(len(tree.feature) // 2 for tree in ensemble.trees)
 
 
-def tree_groups(ensemble: Ensemble, max_features: int = sys.maxsize) -> list[range]:
+def tree_groups(ensemble: Ensemble, max_features: int = sys.maxsize, max_splits: int = sys.maxsize) -> list[range]:
     """The trees that are added together first. With the same order of additions, SQL rounds as Python does.
 
-    A group that tests too many features for one step is halved, at the price of the last digit.
+    A group that has too many features or splits for one step is halved, at the price of the last digit.
     """
 
     def parts(group: range) -> list[range]:
-        if len(group) == 1 or len(features_tested(ensemble, [group])) <= max_features:
+        fits = len(features_tested(ensemble, [group])) <= max_features and _n_written(ensemble, [group]) <= max_splits
+        if fits or len(group) == 1:
             return [group]
         return [*parts(group[: len(group) // 2]), *parts(group[len(group) // 2 :])]
 
     trees = range(len(ensemble.trees))
     return [part for start in trees[::TREES_PER_GROUP] for part in parts(trees[start : start + TREES_PER_GROUP])]
+
+
+def runs(ensemble: Ensemble, groups: Sequence[range], max_splits: int) -> list[list[range]]:
+    """The groups, in runs whose splits fit in one step."""
+    found: list[list[range]] = []
+    for group in groups:
+        if not found or _n_written(ensemble, [*found[-1], group]) > max_splits:
+            found.append([])
+        found[-1].append(group)
+    return found
+
+
+def _n_written(ensemble: Ensemble, groups: Sequence[range]) -> int:
+    """A tree's splits are written once for each output that it adds to."""
+    trees = (ensemble.trees[i] for group in groups for i in group)
+    return sum(len(tree.feature) // 2 * int(tree.value.any(axis=0).sum()) for tree in trees)
 
 
 def features_tested(ensemble: Ensemble, groups: Sequence[range]) -> list[int]:
@@ -51,14 +70,32 @@ def add_trees(
     if size > dialect.max_written_splits:
         return _walked(ensemble, groups, features, output, to)
 
+    if is_compact := size > MAX_READABLE_SPLITS:
+        features = {
+            i: dialect.bare(each.name) if re.fullmatch(r"[a-z]\d+", each.name) else each for i, each in features.items()
+        }
+    names = {i: dialect.text(each) for i, each in features.items()}
+
     def written(number: int) -> Node:
-        node = _Cases(dialect, ensemble.trees[number], features, output).subtree(0)
-        if size > MAX_READABLE_SPLITS:
-            node = exp.Var(this=dialect.text(node))
+        tree = ensemble.trees[number]
+        if is_compact and dialect.conditional and _depth(tree) <= _MAX_CALL_DEPTH:
+            node: Node = exp.Var(this=_calls(dialect, tree, names, output, 0))
+        else:
+            node = _Cases(dialect, tree, features, output).subtree(0)
         return exp.Tag(prefix=f"-- Tree {number + 1}\n", this=node, postfix="")
 
     terms = ([written(i) for i in group if ensemble.trees[i].value[:, output].any()] for group in groups)
     return nodes.total([to, *(nodes.total(group) for group in terms if group)])
+
+
+def _calls(dialect: Dialect, tree: Tree, names: Mapping[int, str], output: int, node: int) -> str:
+    """A subtree as nested calls, which take a NULL condition for false. As text, it is far quicker to write."""
+    if tree.feature[node] == LEAF:
+        return dialect.real(float(tree.value[node, output])).name
+    low, high = (_calls(dialect, tree, names, output, int(tree.left[node]) + side) for side in (0, 1))
+    feature, threshold = names[tree.feature[node]], dialect.real(float(tree.threshold[node])).name
+    arguments = f"<={threshold},{low},{high}" if tree.missing_right[node] else f">{threshold},{high},{low}"
+    return f"{dialect.conditional}({feature}{arguments})"
 
 
 class _Cases:

@@ -13,12 +13,13 @@ from sqlglot import exp
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
+from sqlrel.export.copying import copy_tables
 from sqlrel.export.list_scoring import listed_columns
 from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries, scores_now
 from sqlrel.export.scored_rows import scored_columns, select_scored
 from sqlrel.export.scoring import Scorer, predictions
-from sqlrel.export.targets import Target, dialect_of, located
+from sqlrel.export.targets import Opened, OpenedTarget, Target, dialect_of, located
 from sqlrel.export.views import View
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.problem import Problem
@@ -76,11 +77,13 @@ class Sample:
                 )
 
 
-def draw_sample(scorer: Scorer, place: object, scored: Scored) -> Sample:
+def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None = None) -> Sample:
     """From what the target holds now."""
     model, dialect = scorer.model, dialect_of(place)
     if scores_now(model, scored):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
+    if isinstance(place, Opened):
+        place = copy_tables(OpenedTarget(place.connection, dialect.title, dialect), scorer, scored.table, home)
     live = _reading(scorer, place, scored.table)
     table = scored_table(live.model.problem, live.db, scored.table.name)
     names = {name.casefold() for name in table.column_names}

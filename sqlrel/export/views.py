@@ -1,18 +1,19 @@
 """A model's query as a view: its name, and the statements that make it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export import postgres
-from sqlrel.export.ownership import owners_query, text_literal
 from sqlrel.export.queries import Query
+from sqlrel.export.stacking import Layer, stacked
+from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB, MARK, Dialect
-from sqlrel.sql.printing import printed
+from sqlrel.sql.dialect import MARK, Dialect
+from sqlrel.sql.dialects.objects import Objects, ScoreTable
+from sqlrel.sql.dialects.warehouse import Warehouse
 
 
 @dataclass(frozen=True)
@@ -20,51 +21,54 @@ class View:
     name: str
     schema: str | None
     query: Query
-    home: str = "main"  # on DuckDB, the schema of the tables that the model knows by a bare name
+    home: str | None = None  # the schema of the tables that the model knows by a bare name, if it must be named
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
 
     @property
     def sql_name(self) -> str:
-        return sql_name(self.query.dialect, self.name, self.schema)
+        return self.query.dialect.quoted(self.name, self.schema)
 
     @cached_property
-    def body(self) -> str:
-        # DuckDB looks for a bare name beside the view first. The other engines settle it when the view is made.
-        if self.schema and self.query.dialect is DUCKDB:
-            for node, table in self.query.references():
-                node.set("db", nodes.name(table.namespace or self.home))
-        return f"SELECT * FROM (\n{self.query.text}\n) AS {MARK}"
+    def layers(self) -> list[Layer]:
+        """Any parts that it stands on, and then itself."""
+        place_tables(self.query.tree, self.query.tables, home_of(self.query.dialect, self.schema, self.home))
+        layers = stacked(self.query, self.name, lambda part: nodes.relation(part, namespace=self.schema))
+        for layer in layers:
+            check_name(layer.name, self.schema, self.query)
+        return [Layer(name, f"SELECT * FROM (\n{text}\n) AS {MARK}") for name, text in layers]
 
     def statements(self, temporary: bool = False) -> list[str]:
-        """They make the view, or replace it and keep its grants and settings."""
-        dialect, name = self.query.dialect, self.sql_name
-        if dialect.name == "postgres":
-            return [postgres.replace_view(name, text_literal(dialect, name), self.body)]
-        if dialect.name == "sqlite":
-            return [f"DROP VIEW IF EXISTS {name}", f"CREATE VIEW {name} AS {self.body}"]
-        if dialect.name == "mysql":
-            # A new view runs with its reader's rights, and so outlives its maker's account. ALTER keeps that setting.
-            empty = f"CREATE SQL SECURITY INVOKER VIEW {name} AS SELECT NULL AS {MARK} LIMIT 0"
-            exists = f"EXISTS ({owners_query(dialect, self.schema, [self.name])})"
-            return [
-                f"SET @{MARK} = if({exists}, 'DO 0', {text_literal(dialect, empty)})",
-                f"PREPARE {MARK} FROM @{MARK}",
-                f"EXECUTE {MARK}",
-                f"ALTER DEFINER = CURRENT_USER VIEW {name} AS {self.body}",
-            ]
-        return [f"CREATE OR REPLACE {'TEMPORARY ' * temporary}VIEW {name} AS {self.body}"]
+        create = self.query.dialect.create_view
+        return [statement for name, body in self.layers for statement in create(name, self.schema, body, temporary)]
 
 
-def name_views(queries: Sequence[Query], prefix: str, schema: str | None) -> list[View]:
-    if not isinstance(prefix, str) or not isinstance(schema, str | None) or schema == "":
+def home_of(dialect: Dialect, schema: str | None, given: str | None) -> str | None:
+    """The schema to write before a table's bare name. Most engines settle that themselves when a view is made."""
+    return given or ((dialect.usual_home or schema) if schema and dialect.looks_beside_views else None)
+
+
+def place_tables(tree: exp.Expr, tables: Iterable[Table], home: str | None) -> None:
+    bare = {table.stored_name for table in tables if not table.namespace}
+    for node in list(tree.find_all(exp.Table)) if home else ():
+        if not node.db and node.name in bare:
+            node.set("db", nodes.name(home or ""))
+
+
+def name_views(queries: Sequence[Query], prefix: str, schema: str | None, home: str | None = None) -> list[View]:
+    dialect = queries[0].dialect
+    if not isinstance(prefix, str) or not all(isinstance(each, str | None) and each != "" for each in (schema, home)):
         raise SqlrelError("The views' prefix must be text, and their schema a name.")
-    if schema and queries[0].dialect.name == "sqlite":
-        raise SqlrelError("SQLite has no schemas: a view must be in the file that holds its tables. Use a prefix.")
+    if schema and not dialect.has_schemas:
+        raise SqlrelError(
+            f"{dialect.title} has no schemas: a view must be in the file that holds its tables. Use a prefix."
+        )
+    if home and not isinstance(dialect, Warehouse):
+        raise SqlrelError(f"{dialect.title} finds the tables by itself. Leave out --source-schema (source_schema=).")
     for query in queries:
         check_name(prefix + query.role, schema, query)
-    return [View(prefix + query.role, schema, query) for query in queries]
+    return [View(prefix + query.role, schema, query, home) for query in queries]
 
 
 def check_name(name: str, schema: str | None, query: Query) -> None:
@@ -76,14 +80,9 @@ def check_name(name: str, schema: str | None, query: Query) -> None:
             raise SqlrelError(f"The model reads a table called {table.name!r}. Choose another prefix.")
 
 
-def sql_name(dialect: Dialect, name: str, schema: str | None = None) -> str:
-    return printed(dialect, nodes.relation(name, namespace=schema))
-
-
-def create_schema(dialect: Dialect, schema: str) -> str:
-    statement = printed(dialect, exp.Create(this=exp.Table(db=nodes.name(schema)), kind="SCHEMA", exists=True))
-    if dialect.name != "postgres":
-        return statement
-    # It asks for the right to create a schema before it looks whether there is one.
-    exists = f"EXISTS (SELECT FROM pg_namespace WHERE nspname = {text_literal(dialect, schema)})"
-    return "DO " + postgres.dollar_quoted(f"BEGIN\n  IF NOT {exists} THEN\n    {statement};\n  END IF;\nEND")
+def objects_of(views: Sequence[View], table: ScoreTable | None) -> Objects:
+    if not views[0].schema and (dialect := views[0].query.dialect).needs_schema:
+        raise SqlrelError(f"A view in {dialect.title} needs a dataset. Name one with --target-schema (schema=).")
+    first, has_bare_names = views[0], not all(each.namespace for each in views[-1].query.tables)
+    names = [layer.name for view in views for layer in view.layers]
+    return Objects(first.schema, names, table, assumes_home=bool(first.schema and has_bare_names))

@@ -185,8 +185,8 @@ class Translator:
         name = node.name if isinstance(node, exp.Anonymous) else node.key.upper()
         self.unportable.append(name)
         # SQLite's moments are read as plain numbers, and a function that sqlglot does not know could do anything.
-        is_misread = dialect.name == "sqlite" and any(each.is_moment for each in types)
-        if is_misread or (isinstance(node, exp.Anonymous) and dialect.name != "duckdb"):
+        is_misread = not dialect.has_moments and any(each.is_moment for each in types)
+        if is_misread or (isinstance(node, exp.Anonymous) and not dialect.is_native):
             raise SqlrelError(
                 f"The task uses {name} in a way that sqlrel cannot translate for {dialect.title}. "
                 "Write it with comparisons, arithmetic and CASE, or compute it in a view."

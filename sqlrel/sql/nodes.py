@@ -4,7 +4,7 @@ sqlglot's own builders parse text and copy whole trees. These do neither, quote 
 parentheses that sqlglot leaves to the caller. Nodes may be shared between trees, so nothing here mutates one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -255,3 +255,20 @@ def union_all(queries: Sequence[exp.Query]) -> exp.Query:
 
 def columns_of(table: str, names: Iterable[str]) -> dict[str, Node]:
     return {text: column(table, text) for text in names}
+
+
+def rewritten(tree: Node, rule: Callable[[Node], Node]) -> Node:
+    """A copy, with the rule applied to each node after its children. A long sum nests too deep for recursion."""
+    done: dict[int, Node] = {}
+
+    def held(value: object) -> object:
+        return [held(each) for each in value] if isinstance(value, list) else done.get(id(value), value)
+
+    waiting = [tree]
+    while waiting:
+        node = waiting[-1]
+        if children := [child for child in node.iter_expressions() if id(child) not in done]:
+            waiting += children
+        elif id(waiting.pop()) not in done:
+            done[id(node)] = rule(type(node)(**{key: held(value) for key, value in node.args.items()}))
+    return done[id(tree)]

@@ -1,11 +1,22 @@
 """SQL for people to read, in which users' text is never anything but text."""
 
 import re
+from typing import Protocol
 
 from sqlglot import exp
 
-from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node
+from sqlrel.sql.tidying import tidied
+
+
+class Spelling(Protocol):
+    def text(self, statement: Node, pretty: bool = False) -> str: ...
+
+    def real(self, number: float) -> Node: ...
+
+    def string(self, text: str) -> str | None: ...
+
+    def identifier(self, name: exp.Identifier | exp.Column) -> str | None: ...
 
 
 def comment(text: str) -> str:
@@ -19,8 +30,9 @@ def commented(text: str, node: Node) -> Node:
     return exp.Tag(prefix=f"{comment(text)}\n", this=node, postfix="")
 
 
-def printed(dialect: Dialect, statement: Node) -> str:
-    """The statement's text. It respells strings and names in place, so the tree is of no use afterwards."""
+def printed(dialect: Spelling, statement: Node) -> str:
+    """The statement's text, with a line for each column and clause."""
+    statement = tidied(statement, dialect.real)
 
     def respelled(child: object) -> object:
         spelling = None

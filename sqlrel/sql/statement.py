@@ -1,12 +1,13 @@
 """A query under construction: its named steps, and the relations that several of them share."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
 from sqlrel.language.paths import used_columns
-from sqlrel.language.terms import Path, Value
+from sqlrel.language.terms import Aggregate, Path, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table, Type
 from sqlrel.sql import nodes
@@ -30,6 +31,7 @@ class Statement:
         self, problem: Problem, dialect: Dialect = DUCKDB, long_histories: Collection[Path] = (), readable: bool = False
     ) -> None:
         self.readable = readable
+        self.is_terse = False  # whether aggregates have short names even so, and only their comments describe them
         self.problem = problem
         self.dialect = dialect
         self.long_histories = long_histories
@@ -76,6 +78,29 @@ class Statement:
     def add(self, subject: str, role: str, query: exp.Query, note: str = "") -> str:
         return self.define(self.reserve(subject, role), query, note)
 
+    def merged(self, totals: exp.Select, step: str) -> exp.Select:
+        """Aggregates over a step's joins and not over the step, which goes, if that computes nothing twice.
+
+        No other step may read it, unless `totals` reads that one too.
+        """
+        rows, sources = self._steps[step], [table.name for table in totals.find_all(exp.Table)]
+        if not self.readable or sources != [step] or not isinstance(rows, exp.Select):
+            return totals
+        if rows.find(exp.Window) or rows.args.get("limit") or rows.args.get("order"):  # `computed_once` adds these
+            return totals
+        held = {each.alias_or_name: each.unalias() for each in rows.expressions}
+        n_reads = Counter(column.name for column in totals.find_all(exp.Column))
+        if any(n > 1 and not isinstance(held[name], exp.Column) for name, n in n_reads.items()):
+            return totals
+        del self._steps[step]
+        direct = nodes.rewritten(totals, lambda n: nodes.operand(held[n.name]) if isinstance(n, exp.Column) else n)
+        assert isinstance(direct, exp.Select)
+        columns = {old.alias_or_name: new.unalias() for old, new in zip(totals.selects, direct.selects, strict=True)}
+        merged = nodes.select(columns, rows.args["from_"].this, joins=rows.args.get("joins") or ())
+        merged.set("where", rows.args.get("where"))
+        merged.set("group", direct.args.get("group"))
+        return merged
+
     def once(self, key: Hashable, name: str, query: Callable[[], exp.Query], note: str, kept: bool = False) -> str:
         """A step that reads no other, and is defined when it is first asked for. If `kept`, it is run only once."""
         if key not in self._prepared:
@@ -85,7 +110,7 @@ class Statement:
         return self._prepared[key]
 
     def column_names(self, values: Sequence[Value], stem: str, taken: Iterable[str]) -> list[str]:
-        if not self.readable:
+        if not self.readable or (self.is_terse and all(isinstance(each, Aggregate) for each in values)):
             return [f"{stem}{i + 1}" for i in range(len(values))]
         names = Names(self.dialect.max_name_length, taken)
         return [
@@ -139,7 +164,7 @@ class Statement:
         readers: dict[str, list[exp.Table]] = {name: [] for name in steps}
         for table in (table for step in (*steps.values(), query) for table in step.find_all(exp.Table)):
             readers.get(table.name, []).append(table)
-        candidates = sorted(set(steps) - self._shared, key=lambda name: (len(readers[name]), name))
+        candidates = sorted(set(steps) - self._shared - self._kept, key=lambda name: (len(readers[name]), name))
         for name in candidates:
             if len(readers[name]) > 1 and len(steps) <= self.dialect.max_steps:
                 break

@@ -16,15 +16,15 @@ _MILLION = 1_000_000
 def from_number(dialect: Dialect, node: Node, column: Column, unit: TimeUnit) -> Node:
     if unit is TimeUnit.YYYYMMDD:
         n = _whole(dialect, node, column, 10_000, 99_999_999)
-        month, day = binary(_quotient(n, 100), "%", literal(100)), binary(n, "%", literal(100))
-        return _date(dialect, _quotient(n, 10_000), nodes.when(_within(month, 1, 12), month), day)
+        month, day = binary(dialect.quotient(n, 100), "%", literal(100)), binary(n, "%", literal(100))
+        return _date(dialect, dialect.quotient(n, 10_000), nodes.when(_within(month, 1, 12), month), day)
     low, high = (max(min(int(each / unit.seconds), 2**63 - 1), 1 - 2**63) for each in (_FIRST_SECOND, _LAST_SECOND))
     if column.type is not Type.INTEGER:
         number = dialect.number(node, column)
         scaled = dialect.rounded(binary(number, "*", literal(float(unit.seconds * _MILLION))), 0)
         micros = nodes.when(_within(number, low, high), nodes.cast(scaled, exp.DType.BIGINT))
     elif unit is TimeUnit.NANOSECONDS:
-        micros = _quotient(_whole(dialect, node, column, low, high), 1000)
+        micros = dialect.quotient(_whole(dialect, node, column, low, high), 1000)
     else:
         micros = binary(_whole(dialect, node, column, low, high), "*", literal(round(unit.seconds * _MILLION)))
     moment = dialect.from_micros(micros)
@@ -65,11 +65,6 @@ def _within(node: Node, low: int, high: int) -> Node:
 def _whole(dialect: Dialect, node: Node, column: Column, low: int, high: int) -> Node:
     number = node if column.type is Type.INTEGER else dialect.number(node, column)
     return nodes.when(_within(number, low, high), nodes.cast(number, exp.DType.BIGINT))
-
-
-def _quotient(whole: Node, divisor: int) -> Node:
-    """Exact, as division of doubles is not."""
-    return nodes.cast(exp.IntDiv(this=nodes.operand(whole), expression=literal(divisor)), exp.DType.BIGINT)
 
 
 def _date(dialect: Dialect, year: Node, month: Node, day: Node) -> Node:

@@ -146,8 +146,10 @@ def compute(dialect: Dialect, column: Column, read: Callable[[Column], Node], un
     assert how
     if how.rule is Rule.SQL:
         node, found = derivation(dialect, column, read, unportable)
-        if found is Type.OTHER and column.type.is_moment and dialect.name == "sqlite":
-            raise SqlrelError(f"sqlrel cannot translate the derived time {column.name!r} for SQLite. Use a view.")
+        if found is Type.OTHER and column.type.is_moment and not dialect.has_moments:
+            raise SqlrelError(
+                f"sqlrel cannot translate the derived time {column.name!r} for {dialect.title}. Use a view."
+            )
         is_cast = found is not column.type and (column.type.is_number or column.type is Type.TEXT)
         return nodes.cast(node, nodes.SQL_TYPES[column.type]) if is_cast else nodes.operand(node)
     values = list(map(read, how.inputs))

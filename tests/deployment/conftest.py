@@ -3,6 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.deployment.engines import LOCAL, Duckdb, Served, Spark, Sqlite, running_spark
+from tests.deployment.trino_server import running_trino
+from tests.deployment.warehouses import BIGQUERY_IN_FULL, TRINO, Bigquery, Clickhouse, Trino
 from tests.servers import MYSQL_IN_FULL
 
 
@@ -22,25 +24,40 @@ def spark_on(tmp_path_factory):
         yield session_on
 
 
-@pytest.fixture
-def new_database(request, tmp_path_factory):
-    """Makes an empty database on the engine of that name."""
-
-    def make(name):
-        if name in ("postgres", "mariadb", "mysql"):
-            return Served(request.getfixturevalue(f"{name}_server").new_database())
-        if name == "spark":
-            return Spark(request.getfixturevalue("spark_on")(LOCAL))
-        return {"duckdb": Duckdb, "sqlite": Sqlite}[name](tmp_path_factory.mktemp(name))
-
-    return make
+@pytest.fixture(scope="session")
+def trino_port(tmp_path_factory):
+    with running_trino(tmp_path_factory.mktemp("trino")) as port:
+        yield port
 
 
+@pytest.fixture(scope="session")
+def clickhouse_folder(tmp_path_factory):
+    """A process can have only one."""
+    return tmp_path_factory.mktemp("clickhouse")
+
+
+# How to make an empty database from the fixtures, and the marks of the engine's tests.
 # With --dist loadgroup, one process runs all of Spark's tests, and so starts the only JVM.
-_SPARK = pytest.param("spark", marks=pytest.mark.xdist_group("spark"))
+ENGINES = {
+    "duckdb": (lambda get: Duckdb(get("tmp_path_factory").mktemp("duckdb")), ()),
+    "sqlite": (lambda get: Sqlite(get("tmp_path_factory").mktemp("sqlite")), ()),
+    "postgres": (lambda get: Served(get("postgres_server").new_database()), ()),
+    "mariadb": (lambda get: Served(get("mariadb_server").new_database()), ()),
+    "mysql": (lambda get: Served(get("mysql_server").new_database()), MYSQL_IN_FULL.marks),
+    "spark": (lambda get: Spark(get("spark_on")(LOCAL)), pytest.mark.xdist_group("spark")),
+    "clickhouse": (lambda get: Clickhouse(get("clickhouse_folder")), ()),
+    "trino": (lambda get: Trino(get("trino_port")), TRINO.marks),
+    "bigquery": (lambda get: Bigquery(), BIGQUERY_IN_FULL.marks),
+}
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mariadb", MYSQL_IN_FULL, _SPARK])
+@pytest.fixture
+def new_database(request):
+    """Makes an empty database on the engine of that name."""
+    return lambda name: ENGINES[name][0](request.getfixturevalue)
+
+
+@pytest.fixture(params=[pytest.param(name, marks=marks) for name, (_, marks) in ENGINES.items()])
 def engine_name(request):
     return request.param
 

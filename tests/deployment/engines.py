@@ -17,8 +17,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sqlrel.export.queries import DIALECTS
-from sqlrel.sql import nodes
+from sqlrel.export.dialects import DIALECTS
+from sqlrel.export.targets import with_dialect
 from tests.servers import unavailable
 
 # Every connection is in a zone other than UTC, with daylight saving where the engine knows it, and must not care.
@@ -32,9 +32,17 @@ class Engine:
 
     holds_nan = True
 
+    @property
+    def target(self):
+        """The arguments with which create_views works here."""
+        return {"target": self.place}
+
+    @property
+    def opened(self):
+        return with_dialect(self.place, self.dialect)
+
     def quoted(self, name):
-        dialect = DIALECTS[self.dialect]
-        return dialect.identifier(nodes.name(name)) or dialect.text(nodes.name(name))
+        return DIALECTS[self.dialect].quoted(name)
 
     def rows(self, sql, *parameters):
         return self.query(sql, *parameters)[1]

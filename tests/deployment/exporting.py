@@ -15,6 +15,7 @@ from sqlrel import SqlrelError
 from sqlrel.cli.main import main
 from tests.deployment.club import estimator_of
 from tests.deployment.engines import split
+from tests.deployment.warehouses import TRINO
 from tests.servers import MYSQL_IN_FULL
 
 _SAMPLED = ["duckdb", "sqlite", "postgres", "mariadb"]
@@ -24,7 +25,10 @@ SQLITE_AND_MORE_IN_FULL = [
     *(name if name == "sqlite" else pytest.param(name, marks=pytest.mark.full) for name in _SAMPLED),
     MYSQL_IN_FULL,
 ]
-on_every_engine = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL])
+on_every_engine = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL, "clickhouse", TRINO])
+# BigQuery has none, and its deployment has tests of its own.
+_SPARK = pytest.param("spark", marks=pytest.mark.xdist_group("spark"))
+with_a_current_schema = pytest.mark.parametrize("engine_name", [*DATABASES, _SPARK, "clickhouse", TRINO])
 
 
 def export(model, *options):
@@ -49,7 +53,7 @@ def run_in_client(engine, script):
         }[engine.dialect]
         said = subprocess.run(command, input=script, capture_output=True, text=True, check=False).stderr
         return "\n".join(line for line in said.splitlines() if "ERROR" in line)
-    if engine.dialect == "spark":
+    if engine.dialect not in ("duckdb", "sqlite"):
         return _error_of(engine.run_script, script)
     opened = (
         duckdb.connect(engine.place)

@@ -13,7 +13,7 @@ import pytest
 
 import sqlrel
 from sqlrel.export.dbt import write_dbt
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Field
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features

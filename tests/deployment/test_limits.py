@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Field, Holds, Step, Test, Weight, WeightTable, over
 from sqlrel.models.model import Model, Output
 from sqlrel.task.inputs import MAX_CLASSES
@@ -41,7 +41,7 @@ def test_more_features_than_a_select_has_columns(name, new_database, tmp_path):
         model.to_sql(engine.dialect, "features")
 
     assert len(np.unique([tree.feature for tree in model._fitted().ensemble.trees])) > DIALECTS[name].max_columns
-    assert model.create_views(engine.place) == ["sqlrel_features", "sqlrel_features_2", "sqlrel_predictions"]
+    assert model.create_views(**engine.target) == ["sqlrel_features", "sqlrel_features_2", "sqlrel_predictions"]
     assert_views_agree(engine, model)
 
 
@@ -54,7 +54,7 @@ def test_more_paths_than_a_select_has_joins(name, new_database, tmp_path):
     (tmp_path / "star.toml").write_text(f'[tables.item]\nkey = "id"\n{links}')
     task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "star.toml"), "item")
     model = estimator_of(task, [over((Step(link, up=False),)) for link in task.db.schema.links], n_trees=30, depth=4)
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     assert_views_agree(engine, model)
 
 
@@ -122,5 +122,5 @@ def test_the_deepest_nesting_that_sqlite_is_given_runs(new_database, tmp_path):
     engine = new_database("sqlite")
     model = club_on(engine, tmp_path, few_features)
     model = estimator_of(model.task, model.features_, n_trees=2, depth=10)
-    model.create_views(engine.place, verify=True)
+    model.create_views(**engine.target, verify=True)
     assert_views_agree(engine, model)

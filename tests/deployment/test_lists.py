@@ -33,7 +33,7 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkey
     expected = model.list_predictions(cutoff=cutoff)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
-    model.create_views(engine.place, cutoff=cutoff, verify=engine.dialect != "spark")
+    model.create_views(**engine.target, cutoff=cutoff, verify=engine.dialect != "spark")
     names, rows = engine.query("SELECT * FROM sqlrel_predictions")
     assert names == list(expected)
     assert [row[:3] for row in sorted(rows)] == list(expected.iloc[:, :3].itertuples(index=False, name=None))

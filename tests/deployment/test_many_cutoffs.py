@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pytest
 
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Age, Aggregate, Condition, Decay, Field, Literal, Recency, Step, Test
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import SCHEMA, club_tables, club_task, estimator_of, every_function

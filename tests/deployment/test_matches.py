@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.model_query import Scored
-from sqlrel.export.queries import DIALECTS, one_query
+from sqlrel.export.queries import one_query
 from sqlrel.language.terms import Attribute, Condition, Field, Ratio, Recency, Step, Test, aggregates_in, matching, over
 from sqlrel.models.model import Ensemble, Model
 from tests.deployment.agreement import assert_close, by_key

@@ -7,8 +7,9 @@ import pytest
 from sqlglot import exp
 
 import sqlrel
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.model_query import Scored
-from sqlrel.export.queries import DIALECTS, all_queries
+from sqlrel.export.queries import all_queries
 from sqlrel.export.script import script
 from sqlrel.export.trees import features_tested
 from sqlrel.language.terms import Attribute, Condition, Field, Holds, Step, Test, over

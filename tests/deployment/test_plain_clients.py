@@ -5,8 +5,9 @@ import pytest
 
 from sqlrel.compute.examples import load_examples
 from sqlrel.engines.duckdb import Session
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.model_query import usual_rows
-from sqlrel.export.queries import DIALECTS, one_query
+from sqlrel.export.queries import one_query
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.sql import nodes
 from sqlrel.sql.printing import printed

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Step, over
 from tests.deployment.club import estimator_of
 from tests.deployment.exporting import exists, export
@@ -60,11 +60,11 @@ def test_no_scores_are_stored_when_no_one_passes_the_filter(engine, tmp_path):
         export(model, "--apply", engine.place, "--store")
     assert not exists(engine, "sqlrel_features")
     with pytest.warns(sqlrel.SqlrelWarning, match="the views are empty"):
-        model.create_views(engine.place)
+        model.create_views(**engine.target)
 
     export(model, "--apply", engine.place, "--store", "--cutoff", "2020-06-01")
     with pytest.raises(sqlrel.SqlrelError, match="nothing was changed"):
-        model.create_views(engine.place)
+        model.create_views(**engine.target)
     assert engine.rows("SELECT id FROM sqlrel_scores") == [(1,)]
 
 
@@ -72,7 +72,7 @@ def test_no_scores_are_stored_when_no_one_passes_the_filter(engine, tmp_path):
 def test_one_entity_is_scored_now_without_reading_the_other_rows(engine, tmp_path):
     now = datetime.now(UTC).replace(tzinfo=None)
     model = billing_on(engine, tmp_path, now, [(1, 8), *((4 + i // 5, -1 - i / 10) for i in range(10_000))])
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     engine.index(view.query for view in model._views(DIALECTS["postgres"], "", None, None, None))
     plan = str(engine.rows("EXPLAIN SELECT * FROM sqlrel_predictions WHERE id = 1"))
     assert "ix_invoice_sent" in plan and "Seq Scan on invoice" not in plan

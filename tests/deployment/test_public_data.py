@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlrel
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.installing import install
-from sqlrel.export.queries import DIALECTS
 from sqlrel.export.targets import open_target
 from tests.datasets import require
 from tests.deployment.agreement import assert_views_agree
+from tests.deployment.exporting import with_a_current_schema
 from tests.extent import IS_FULL
 
 # One process fits each model, and it is the one that has Spark.
@@ -52,6 +53,7 @@ def fitted(data, learner):
     return model, {**{name: tables[name] for name in task._problem.schema.table_names}, "scored": scored}
 
 
+@with_a_current_schema  # GoogleSQL's reference engine joins by nested loops
 @pytest.mark.parametrize(("data", "learner"), CASES)
 def test_the_views_give_what_python_gives(engine, data, learner):
     model, tables = fitted(data, learner)
@@ -59,6 +61,6 @@ def test_the_views_give_what_python_gives(engine, data, learner):
     engine.load(tables)
     views = model._views(DIALECTS[engine.dialect], "sqlrel_", None, "scored", None)
     engine.index(view.query for view in views)
-    with open_target(engine.place) as target:
+    with open_target(engine.opened) as target:
         install(target, views)
     assert_views_agree(engine, model, tables["scored"])

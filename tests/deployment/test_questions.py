@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlrel
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from tests.datasets import require
 from tests.deployment.agreement import assert_close, assert_views_agree, by_key
 from tests.estimators.support import count_of, given, outputs, small
@@ -51,7 +51,7 @@ def test_where_time_is_a_number_now_is_the_end_of_the_data(engine):
     twin = Twin(make_market(0, "number"), "count(sale.*) = 0", 7, where="count(sale.*) > 1", lookback=20)
     model = small("BoostedTreesClassifier", task := task_of(twin)).fit(*task.examples())
     engine.load(arrow(twin.market))
-    model.create_views(engine.place, verify=True)
+    model.create_views(**engine.target, verify=True)
     scored = [each["id"] for each in twin.market["customer"] if twin.counts(each, 201)]
     assert_views_agree(engine, model, pa.table({"id": scored, "cutoff": [201] * len(scored)}))
 
@@ -78,7 +78,7 @@ def test_views_of_a_retail_model_score_todays_recent_customers(engine):
     model, tables = retail_until_yesterday()
     engine.load(tables)
     engine.index(view.query for view in model._views(DIALECTS[engine.dialect], "sqlrel_", None, None, None))
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     names, rows = by_key(engine.query("SELECT * FROM sqlrel_predictions"))
     # The view says which moment it scored.
     [now] = {pd.Timestamp(row[1]).tz_localize(None) for row in rows}

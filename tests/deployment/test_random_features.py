@@ -2,8 +2,9 @@
 
 import pytest
 
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.model_query import Scored
-from sqlrel.export.queries import DIALECTS, all_queries
+from sqlrel.export.queries import all_queries
 from tests.deployment.agreement import assert_close, assert_predictions, by_key
 from tests.deployment.awkward import make_case
 from tests.extent import IS_FULL

@@ -7,7 +7,7 @@ import jinja2
 import pytest
 
 from sqlrel import SqlrelError
-from sqlrel.export.spark import swap_table
+from sqlrel.sql.dialects.spark_blocks import swap_table
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
 from tests.deployment.exporting import DATABASES, exists, export, on_every_engine, run_in_client, with_classes
 from tests.servers import MYSQL_IN_FULL, running_pgbouncer
@@ -25,8 +25,8 @@ def model(engine, tmp_path):
 
 
 def deploy(way, engine, model, *options):
-    if way == "apply" and engine.dialect == "spark":  # the command line cannot reach a session
-        model.create_views(engine.place, store="--store" in options)
+    if way == "apply" and not isinstance(engine.place, str):  # the command line cannot reach a connection
+        model.create_views(**engine.target, store="--store" in options)
     elif way == "apply":
         export(model, "--apply", engine.place, *options)
     elif said := run_in_client(engine, export(model, "--dialect", engine.dialect, *options)):

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.model_query import Scored
-from sqlrel.export.queries import DIALECTS, all_queries
+from sqlrel.export.queries import all_queries
 from sqlrel.language.terms import (
     Age,
     Aggregate,

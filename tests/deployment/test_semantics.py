@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
+from sqlrel.language.terms import over
 from sqlrel.models.model import Ensemble, Output
 from tests.deployment.agreement import assert_close, assert_features_agree, assert_predictions, by_key
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
@@ -77,3 +78,11 @@ def test_the_sql_says_what_it_computes(tmp_path):
     assert all(f"-- {feature}" in lines for feature in model.features_)
     with pytest.raises(sqlrel.SqlrelError, match="did you mean 'postgres'"):
         model.to_sql("postgresql")
+
+
+def test_a_count_is_one_join_and_one_group_by(tmp_path):
+    task = club_task(tmp_path, club_tables())
+    sql = estimator_of(task, [over(few_features(task)[0].path)]).to_sql("trino", "features")
+    totals = sql[sql.index('"visit_totals" AS') : sql.rindex("SELECT")]
+    assert sql.count("SELECT") - sql.count('AS "stored"') == 4 and "NOT " not in sql.replace("IS NOT NULL", "")
+    assert all(totals.count(part) == 1 for part in ('COUNT(1) AS "number_of_visits"', "JOIN", "GROUP BY"))

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import sqlrel
-from sqlrel.export.queries import DIALECTS
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Attribute, Field, Formula, over
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
 from tests.deployment.club import club_on, every_function
@@ -51,7 +51,7 @@ def test_more_trees_than_are_written_out_for_spark(engine, club):
 @on_every_engine
 def test_views_are_verified_and_hold_the_features_that_only_the_start_reads(engine, club):
     model = with_start(*club, "log factor")
-    model.create_views(engine.place, verify=True)
+    model.create_views(**engine.target, verify=True)
     assert_views_agree(engine, model)
 
 
@@ -69,7 +69,7 @@ def test_the_sum_is_the_same_double(engine, kind, tmp_path):
 def test_the_start_is_computed_once_and_says_what_it_is(club):
     model = with_start(*club, "factor", n_trees=20)
     sql, slope = model.to_sql(), model._fitted().ensemble.start.terms[0].slopes[0]
-    assert sql.count(repr(slope)) == 1 and sql.count("GREATEST(") == 1
+    assert sql.count(DIALECTS["duckdb"].real(slope).name) == 1 and sql.count("GREATEST(") == 1
     assert sql.startswith("-- Predicts stayed with 3 linear terms and 20 trees over 5 features.")
     assert sql.index("-- The start:") < sql.index("as multiples of the start") < sql.index("-- Tree 1")
 

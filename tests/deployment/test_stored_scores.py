@@ -23,7 +23,7 @@ from tests.deployment.exporting import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
-OVERFLOWS = "-9223372036854775807 - 1"  # every engine refuses its absolute value
+OVERFLOWS = "-9223372036854775807 - 1"  # every engine refuses what the view `chosen` does with it
 INDEXED = {
     "duckdb": "SELECT expressions::text FROM duckdb_indexes() WHERE table_name = 'sqlrel_scores'",
     "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = 'sqlrel_scores'",
@@ -38,7 +38,8 @@ def club_with_a_quota(engine, folder):
     model = club_on(engine, folder, few_features)
     engine.query("CREATE TABLE quota (n BIGINT)")
     engine.query("INSERT INTO quota VALUES (6)")
-    engine.query("CREATE VIEW chosen AS SELECT * FROM member WHERE id < (SELECT min(abs(n)) FROM quota)")
+    lowest = "min(toDecimal32(n, 0))" if engine.dialect == "clickhouse" else "min(abs(n))"
+    engine.query(f"CREATE VIEW chosen AS SELECT * FROM member WHERE id < (SELECT {lowest} FROM quota)")
     return model
 
 
@@ -66,7 +67,7 @@ def test_a_table_is_made_refreshed_and_retrained(engine, tmp_path):
     assert_holds_the_view(engine, 4)
 
     retrained = with_classes(model, "it's $$ 100%", "{x}")
-    assert retrained.create_views(engine.place, table="chosen")[-1] == "sqlrel_scores", "it follows its view unasked"
+    assert retrained.create_views(**engine.target, table="chosen")[-1] == "sqlrel_scores", "it follows its view unasked"
     engine.query("INSERT INTO quota VALUES (3)")
     engine.query(exported["refresh"])
     assert_holds_the_view(engine, 3)
@@ -81,7 +82,8 @@ def test_a_table_is_made_refreshed_and_retrained(engine, tmp_path):
     assert run_in_client(engine, exported["script"])
     assert engine.rows("SELECT * FROM sqlrel_scores ORDER BY id") == before
 
-    engine.query("INSERT OVERWRITE quota VALUES (0)" if engine.dialect == "spark" else "UPDATE quota SET n = 0")
+    emptying = {"spark": "INSERT OVERWRITE quota VALUES (0)", "clickhouse": "TRUNCATE TABLE quota"}
+    engine.query(emptying.get(engine.dialect, "UPDATE quota SET n = 0"))
     engine.query(exported["refresh"])
     assert engine.rows("SELECT * FROM sqlrel_scores") == []
 
@@ -99,7 +101,7 @@ def test_what_sqlrel_did_not_make_is_never_replaced(engine, tmp_path):
         engine.query(mine[engine.dialect])
     for prefix in ("kept_", "mine_")[: 1 + (engine.dialect in mine)]:
         with pytest.raises(SqlrelError, match=f"'{prefix}(scores|refresh)' that sqlrel did not make"):
-            model.create_views(engine.place, prefix=prefix, store=True)
+            model.create_views(**engine.target, prefix=prefix, store=True)
         said = run_in_client(engine, printed(engine, model, "--prefix", prefix)["script"])
         assert ("sqlrel_scored_at" if engine.dialect == "spark" else "was not made by sqlrel") in said
         assert not exists(engine, f"{prefix}features")
@@ -136,7 +138,7 @@ def test_features_with_a_long_text_key_in_a_schema_with_an_awkward_name(name, ne
 def test_readers_see_the_old_rows_while_two_refreshes_wait(name, new_database, tmp_path):
     engine = new_database(name)
     model = club_with_a_quota(engine, tmp_path)
-    model.create_views(engine.place, table="chosen", store=True)
+    model.create_views(**engine.target, table="chosen", store=True)
     engine.query("INSERT INTO quota VALUES (4)")
     lock, waiting = {
         "postgres": ("BEGIN; LOCK TABLE quota", "SELECT 1 FROM pg_locks WHERE NOT granted"),
@@ -155,7 +157,7 @@ def test_readers_see_the_old_rows_while_two_refreshes_wait(name, new_database, t
 def test_a_refresh_on_mysql_locks_no_row_of_the_source_and_reads_dirty_text(new_database, tmp_path):
     engine = new_database("mariadb")
     model = club_on(engine, tmp_path)
-    model.create_views(engine.place, store=True)
+    model.create_views(**engine.target, store=True)
     with engine.server.connect() as writer:
         for statement in ("BEGIN", "UPDATE visit SET floor = floor + 1"):
             writer.cursor().execute(statement)
@@ -166,12 +168,12 @@ def test_a_refresh_on_mysql_locks_no_row_of_the_source_and_reads_dirty_text(new_
 def test_postgres_keeps_what_depends_on_the_table_of_a_retrained_model(new_database, tmp_path):
     engine = new_database("postgres")
     model = club_on(engine, tmp_path, few_features)
-    estimator_of(model.task, model.features_[1:]).create_views(engine.place, store=True)
+    estimator_of(model.task, model.features_[1:]).create_views(**engine.target, store=True)
     engine.query("CREATE VIEW report AS SELECT * FROM sqlrel_scores")
-    model.create_views(engine.place, store=True)
+    model.create_views(**engine.target, store=True)
     assert_holds_the_view(engine, 8)
     with pytest.raises(SqlrelError, match="other objects depend on it"):
-        with_classes(model).create_views(engine.place, store=True)
+        with_classes(model).create_views(**engine.target, store=True)
     assert_holds_the_view(engine, 8)
     assert len(engine.rows("SELECT * FROM report")) == 8
 

@@ -14,45 +14,54 @@ import pytest
 
 import sqlrel
 from sqlrel import SqlrelError
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.installing import install
-from sqlrel.export.queries import DIALECTS
 from sqlrel.export.targets import open_target
 from sqlrel.export.verification import SAMPLE_SIZE, draw_sample
-from sqlrel.export.views import View
 from sqlrel.language.terms import Field
 from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
-from tests.deployment.exporting import DATABASES, SQLITE_AND_MORE_IN_FULL, exists, export, on_every_engine, with_classes
+from tests.deployment.exporting import (
+    DATABASES,
+    SQLITE_AND_MORE_IN_FULL,
+    exists,
+    export,
+    on_every_engine,
+    with_a_current_schema,
+    with_classes,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
+@with_a_current_schema
 def test_views_are_replaced_but_nothing_else_is(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
     older = estimator_of(model.task, model.features_[1:])
     for _ in range(2):
         engine.run_script(export(older, "--dialect", engine.dialect))
-    assert model.create_views(engine.place, verify=True) == ["sqlrel_features", "sqlrel_predictions"]
+    assert model.create_views(**engine.target, verify=True) == ["sqlrel_features", "sqlrel_predictions"]
     assert_views_agree(engine, model)
 
     engine.query("CREATE VIEW mine_predictions AS SELECT 7 AS n")
     engine.load({"kept_predictions": pa.table({"n": [7]})})
     for prefix in ("mine_", "kept_"):
         with pytest.raises(SqlrelError, match=f"'{prefix}predictions' that sqlrel did not make"):
-            model.create_views(engine.place, prefix=prefix)
+            model.create_views(**engine.target, prefix=prefix)
         assert engine.rows(f"SELECT * FROM {prefix}predictions") == [(7,)] and not exists(engine, f"{prefix}features")
 
 
+@with_a_current_schema
 def test_views_in_another_schema(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
     if engine.dialect == "sqlite":
         with pytest.raises(SqlrelError, match="SQLite has no schemas"):
-            model.create_views(engine.place, schema="scoring")
+            model.create_views(**engine.target, schema="scoring")
         return
-    assert model.create_views(engine.place, schema="scoring", prefix="m_")[0] == "scoring.m_features"
+    assert model.create_views(**engine.target, schema="scoring", prefix="m_")[0] == "scoring.m_features"
     engine.query("CREATE TABLE scoring.visit AS SELECT * FROM visit WHERE 1 = 0")  # a namesake beside the views
     assert_views_agree(engine, model, prefix="scoring.m_")
-    model.create_views(engine.place, schema="scoring", prefix="m_")
+    model.create_views(**engine.target, schema="scoring", prefix="m_")
     engine.run_script(export(model, "--dialect", engine.dialect, "--target-schema", "scoring", "--prefix", "m_"))
     assert_views_agree(engine, model, prefix="scoring.m_")
     assert not exists(engine, "m_features")
@@ -78,9 +87,9 @@ def test_verify_reads_through_a_view_in_the_same_schema(new_database, tmp_path, 
     engine = new_database("duckdb")
     model = club_on(engine, tmp_path, few_features)
     engine.query("CREATE SCHEMA scoring; CREATE TABLE scoring.visit AS FROM visit LIMIT 0")
-    monkeypatch.setattr(View, "body", property(lambda view: view.query.text))  # whose bare names find the namesake
+    monkeypatch.setattr("sqlrel.export.views.place_tables", lambda *_: None)  # so bare names find the namesake
     with pytest.raises(SqlrelError, match="differ from Python's"):
-        model.create_views(engine.place, schema="scoring", verify=True)
+        model.create_views(**engine.target, schema="scoring", verify=True)
     assert engine.rows("FROM duckdb_views() WHERE NOT internal") == []
 
 
@@ -89,9 +98,9 @@ def test_a_failed_verification_leaves_neither_view_nor_schema(engine, tmp_path, 
     model, schema = club_on(engine, tmp_path, few_features), None if engine.dialect == "sqlite" else "tried"
     monkeypatch.setattr("sqlrel.export.verification._agree", lambda *_: False)
     with pytest.raises(SqlrelError, match="differ from Python's"):
-        model.create_views(engine.place, schema=schema, verify=True, store=True)
+        model.create_views(**engine.target, schema=schema, verify=True, store=True)
     if schema:  # a schema that held a view could not have been dropped
-        with open_target(engine.place) as target:
+        with open_target(engine.opened) as target:
             assert not target.has_schema(schema)
     else:
         assert engine.rows("SELECT name FROM sqlite_master ORDER BY 1") == [("member",), ("visit",)]
@@ -107,7 +116,7 @@ def test_verify_scores_only_its_sample_of_a_key_with_a_cutoff(name, new_database
     model = estimator_of(task, [Field("x")])
     for query in draw_sample(model._scorer(), engine.place, model._scored(None, None)).queries:
         assert len(engine.rows(query.text)) == SAMPLE_SIZE
-    model.create_views(engine.place, verify=True)
+    model.create_views(**engine.target, verify=True)
 
 
 def test_an_earlier_models_further_features_go(new_database, tmp_path, monkeypatch):
@@ -115,9 +124,9 @@ def test_an_earlier_models_further_features_go(new_database, tmp_path, monkeypat
     model = club_on(engine, tmp_path, few_features)
     with monkeypatch.context() as patch:
         patch.setattr("sqlrel.export.queries.max_features", lambda *_: 1)
-        assert "sqlrel_features_3" in model.create_views(engine.place)
+        assert "sqlrel_features_3" in model.create_views(**engine.target)
     engine.query("CREATE VIEW sqlrel_features_4 AS SELECT 7")
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     assert [exists(engine, f"sqlrel_features_{n}") for n in (2, 3, 4)] == [False, False, True]
 
 
@@ -137,11 +146,12 @@ sys.exit(" ".join({"duckdb", "matplotlib", "numba", "pandas", "pyarrow", "scipy"
     assert not ran.returncode, ran.stderr.decode()
 
 
+@with_a_current_schema
 def test_a_failure_leaves_no_view(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
     views = model._views(DIALECTS[engine.dialect], "new_", None, None, None)
     broken = model._views(views[0].query.dialect, "new_", None, "no_such_table", None)
-    with pytest.raises(SqlrelError, match="new_predictions"), open_target(engine.place) as target:
+    with pytest.raises(SqlrelError, match="new_predictions"), open_target(engine.opened) as target:
         install(target, [views[0], broken[1]])
     assert not exists(engine, "new_features")
 
@@ -153,11 +163,11 @@ def test_temporary_views_on_spark(new_database, tmp_path):
     task = club_task(tmp_path, tables)
     model = estimator_of(task, few_features(task))
     for _ in range(2):
-        model.create_views(engine.place)
+        model.create_views(**engine.target)
     assert_views_agree(engine, model)
     engine.query("CREATE TEMPORARY VIEW mine_features AS SELECT 7 AS n")
     with pytest.raises(SqlrelError, match="did not make"):
-        model.create_views(engine.place, prefix="mine_")
+        model.create_views(**engine.target, prefix="mine_")
 
 
 @pytest.mark.parametrize("name", DATABASES)
@@ -180,7 +190,7 @@ def test_verify_catches_a_database_that_stores_times_otherwise(new_database, tmp
     model = club_on(engine, tmp_path, few_features)
     engine.query("UPDATE visit SET came = max(unixepoch(came), 1700000000)")
     with pytest.raises(SqlrelError, match=r"differ from Python's.*for id = \d, \w+ is 0.0 in SQL and"):
-        model.create_views(engine.place, verify=True)
+        model.create_views(**engine.target, verify=True)
     assert not exists(engine, "sqlrel_features")
 
 
@@ -206,9 +216,9 @@ def test_views_go_by_default_where_the_model_reads(new_database, tmp_path):
 def test_postgres_keeps_what_depends_on_a_retrained_view(new_database, tmp_path):
     engine = new_database("postgres")
     model = club_on(engine, tmp_path, few_features)
-    estimator_of(model.task, model.features_[1:]).create_views(engine.place)
+    estimator_of(model.task, model.features_[1:]).create_views(**engine.target)
     engine.query("CREATE VIEW report AS SELECT * FROM sqlrel_predictions")
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     assert_views_agree(engine, model)
     assert len(engine.rows("SELECT * FROM report")) == 8
 
@@ -217,7 +227,7 @@ def test_postgres_replaces_a_view_whose_columns_change_type(new_database, tmp_pa
     engine = new_database("postgres")
     model = club_on(engine, tmp_path, few_features)
     for classes in [(), (0, 1), ("0", "1"), ()]:
-        (other := with_classes(model, *classes)).create_views(engine.place)
+        (other := with_classes(model, *classes)).create_views(**engine.target)
         assert_views_agree(engine, other)
 
 
@@ -240,7 +250,7 @@ def test_postgres_reads_only_one_entitys_rows_for_a_filter_on_the_view(new_datab
     engine.load(tables)
     task = club_task(tmp_path, tables)
     model = estimator_of(task, every_function(task), n_trees=10)
-    model.create_views(engine.place)
+    model.create_views(**engine.target)
     engine.index(view.query for view in model._views(DIALECTS["postgres"], "", None, None, None))
 
     def rows_read(plan):
@@ -259,7 +269,7 @@ def test_postgres_reads_only_one_entitys_rows_for_a_filter_on_the_view(new_datab
         ("--apply missing.duckdb", "There is no file missing.duckdb"),
         ("--apply .", "cannot hold views"),
         ("--apply x.duckdb --dbt project", "Give one of them"),
-        ("--dialect oracle", "choose from 'duckdb'"),
+        ("--dialect oracle", "choose from .*'duckdb'"),
         (f"--prefix {'long' * 15}", "over 63 bytes"),
         ("--dbt project --prefix a-b", "dbt cannot name"),
         ("--store --entity", "Leave out --store"),

@@ -205,7 +205,7 @@ def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[
     relation = statement.add(subject, "rows", statement.dialect.computed_once(query), f"The rows along {way}")
     joined_rows = JoinedRows(relation, tuple(scope.keys()), columns, tuple(rows))
     named = dict(zip(statement.column_names(aggregates, "v", [*taken, *columns.values()]), aggregates, strict=True))
-    totals = statement.described(aggregate_rows(statement, joined_rows, named), named)
+    totals = statement.described(statement.merged(aggregate_rows(statement, joined_rows, named), relation), named)
     grouped = statement.add(subject, "totals", totals, f"The aggregates along {way}")
     scope.join_back(grouped)
     return {aggregate: or_empty(nodes.column(grouped, name), aggregate) for name, aggregate in named.items()}

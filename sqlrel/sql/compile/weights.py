@@ -1,5 +1,7 @@
 """Reads a text's words, and looks up tables of weights."""
 
+from collections.abc import Sequence
+from functools import partial
 from string import ascii_lowercase, ascii_uppercase
 
 from sqlglot import exp
@@ -57,15 +59,26 @@ def weight_of_words(outer: Scope, row: Row, words: Words, table: WeightTable) ->
 
 
 def _weights(statement: Statement, table: WeightTable, values: tuple[Constant, ...]) -> str:
-    def query() -> exp.Select:
-        dialect = statement.dialect
-        if not statement.readable and (packed := dialect.packed(values)) and (points := dialect.packed(table.points)):
-            return nodes.select({"value": packed, "points": nodes.cast(points, exp.DType.INT)}, None)
-        rows = ([dialect.constant(value), literal(points)] for value, points in zip(values, table.points, strict=True))
-        columns = {"value": nodes.column("t", "column1"), "points": nodes.column("t", "column2")}
-        return dialect.searchable(nodes.select(columns, dialect.rows(list(rows), "t")), isinstance(values[0], str))
+    dialect, rows = statement.dialect, list(zip(values, table.points, strict=True))
 
-    return statement.once((table, values[0]), "weights", query, "The learned points of each value")
+    def query(rows: Sequence[tuple[Constant, int]]) -> exp.Select:
+        values, points = zip(*rows, strict=True)
+        if not statement.readable and (packed := dialect.packed(values)) and (numbers := dialect.packed(points)):
+            return nodes.select({"value": packed, "points": nodes.cast(numbers, exp.DType.INT)}, None)
+        constants = dialect.rows([[dialect.constant(value), literal(points)] for value, points in rows], "t")
+        columns = {"value": nodes.column("t", "column1"), "points": nodes.column("t", "column2")}
+        return dialect.searchable(nodes.select(columns, constants), isinstance(values[0], str))
+
+    def step(rows: Sequence[tuple[Constant, int]]) -> str:
+        """Rows that are too many for one view are in several steps."""
+        if statement.readable and rows[1:] and len(str(rows).encode()) > dialect.max_view_bytes // 2:
+            halves = [nodes.relation(step(half)) for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
+            build = partial(nodes.union_all, list(map(nodes.everything, halves)))
+        else:
+            build = partial(query, rows)
+        return statement.once(("weights", *rows), "weights", build, "The learned points of each value")
+
+    return step(rows)
 
 
 def _or_zero(value: Node, points: Node) -> Node:

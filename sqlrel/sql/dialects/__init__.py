@@ -1,1 +1,1 @@
-"""The engines other than DuckDB, each as a list of differences."""
+"""A module for each engine, on the abstract `Dialect` of `base`."""

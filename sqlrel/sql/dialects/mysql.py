@@ -2,23 +2,47 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from hashlib import sha256
 
 from sqlglot import exp
 
 from sqlrel.language.functions import ENDS, Statistic
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Cleaning, Column, Type
+from sqlrel.schema.tables import SCORED_AT, Cleaning, Column, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import NUMBER_PATTERN, TIME_OF_DAY_PATTERN, Foreign
+from sqlrel.sql.dialects.base import Dialect
+from sqlrel.sql.dialects.expressions import NUMBER_PATTERN, TIME_OF_DAY_PATTERN
+from sqlrel.sql.dialects.mysql_refresh import procedure_body
 from sqlrel.sql.dialects.mysql_steps import sort_wide_groups, unshare_steps
+from sqlrel.sql.dialects.objects import MARK, SCORED_ON, Objects, ScoreTable
 from sqlrel.sql.nodes import Node, binary, call, literal
 
 _EPOCH = datetime(1970, 1, 1)
+_IN_MYSQL = "coalesce({schema}, database())"
 
 
-class Mysql(Foreign):
+def _among(catalog: str, condition: str) -> str:
+    return (
+        f"table_name IN (\n  SELECT table_name FROM information_schema.{catalog}\n"
+        f"  WHERE table_schema = {_IN_MYSQL} AND table_name IN ({{names}}) AND {condition})"
+    )
+
+
+_OWNERS = f"""
+SELECT table_name AS name, {_among("views", f"instr(view_definition, '{MARK}')")}
+OR {_among("statistics", f"index_name = '{MARK}'")}
+AND NOT {_among("columns", f"column_name = '{SCORED_ON}'")} AS is_ours,
+{_among("columns", f"column_name = '{SCORED_AT}'")} AS has_scores
+FROM information_schema.tables WHERE table_schema = {_IN_MYSQL} AND table_name IN ({{names}})
+UNION ALL
+SELECT routine_name, instr(routine_comment, '{MARK}') = 1, FALSE FROM information_schema.routines
+WHERE routine_schema = {_IN_MYSQL} AND routine_name = {{refresher}}
+"""
+
+
+class Mysql(Dialect):
     name = "mysql"
     title = "MySQL"
     max_columns = 2500
@@ -28,6 +52,9 @@ class Mysql(Foreign):
     rounds_to_even = True
     indexes_by_table = True
     two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.SLOPE})
+    compares_stored_times = True
+    begin = ("BEGIN",)
+    wants_indexes = True
 
     def string(self, text: str) -> str | None:
         # What these characters mean depends on the client's character set, or on the SQL mode.
@@ -83,6 +110,9 @@ class Mysql(Foreign):
     def concat(self, texts: Sequence[Node]) -> Node:
         return call("concat", *texts)
 
+    def has_part(self, text: Node, part: Node) -> Node:
+        return binary(call("instr", text, part), ">", literal(0))
+
     def finds(self, stored: Node, column: Column, value: Node, other: Column) -> Node:
         exact = super().finds(stored, column, value, other)
         mine, theirs = self.storage(column), self.storage(other)
@@ -127,11 +157,61 @@ class Mysql(Foreign):
     def now(self) -> Node:
         return call("utc_timestamp", literal(6))
 
-    def timestamp(self, moment: datetime) -> Node:
-        return nodes.cast_as(literal(moment.isoformat(" ")), "DATETIME(6)")
+    def timestamp_of(self, text: Node) -> Node:
+        return nodes.cast_as(text, "DATETIME(6)")
 
     def convert(self, node: Node, given: Type, wanted: Type) -> Node:
         return nodes.cast(node, exp.DType.DATE) if wanted is Type.DATE else node
+
+    # Deployment
+
+    def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> str:
+        return self.filled(_OWNERS, schema, names, refresher)
+
+    def create_view(self, name: str, schema: str | None, body: str, temporary: bool = False) -> list[str]:
+        # A new view runs with its reader's rights, and so outlives its maker's account. ALTER keeps that setting.
+        view = self.quoted(name, schema)
+        empty = f"CREATE SQL SECURITY INVOKER VIEW {view} AS SELECT NULL AS {MARK} LIMIT 0"
+        return [
+            f"SET @{MARK} = if(EXISTS ({self.owners(schema, [name])}), 'DO 0', {self.text_literal(empty)})",
+            f"PREPARE {MARK} FROM @{MARK}",
+            f"EXECUTE {MARK}",
+            f"ALTER DEFINER = CURRENT_USER VIEW {view} AS {body}",
+        ]
+
+    def guarded(self, objects: Objects, statements: list[str]) -> list[str]:
+        # Outside a procedure nothing can raise an error, but a wrong setting is refused with its text.
+        guard = f"SET SESSION sql_mode = coalesce(replace(({self.refusal(objects)}), ',', ''), @@sql_mode)"
+        return [guard, *statements]
+
+    def refresh(self, table: ScoreTable) -> str:
+        return f"CALL {table.beside(table.refresher)}()"
+
+    def store(self, table: ScoreTable) -> list[str]:
+        """MariaDB replaces a procedure and keeps its grants. Oracle's MySQL must drop it, and them."""
+        name, (body, label) = table.beside(table.refresher), self._procedure(table)
+        return [
+            f"/*!80000 DROP PROCEDURE IF EXISTS {name} */",
+            f"CREATE /*M! OR REPLACE */ PROCEDURE {name}() SQL SECURITY INVOKER COMMENT '{label}'\n{body}",
+            self.refresh(table),
+        ]
+
+    def store_in_script(self, table: ScoreTable) -> list[str]:
+        drop, procedure, refresh = self.store(table)
+        return [drop, f"DELIMITER $$\n{procedure}$$\nDELIMITER ", refresh]
+
+    def store_live(self, table: ScoreTable, ask: Callable[[str], object]) -> tuple[list[str], list[str]]:
+        schema, name = map(self.text_literal, (table.schema, table.refresher))
+        is_current = ask(
+            f"SELECT 1 FROM information_schema.routines WHERE routine_schema = coalesce({schema}, database()) "
+            f"AND routine_name = {name} AND routine_comment = '{self._procedure(table)[1]}'"
+        )
+        return [], [self.refresh(table)] if is_current else self.store(table)
+
+    def _procedure(self, table: ScoreTable) -> tuple[str, str]:
+        """Its body, and a label that changes with that."""
+        body = procedure_body(table, self.owners(table.schema, [table.name]))
+        return body, f"{MARK} {sha256(body.encode()).hexdigest()[:16]}"
 
 
 def _utf8(node: Node) -> Node:

@@ -1,5 +1,6 @@
 """Spark SQL, with ANSI mode on or off."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlglot import exp
@@ -7,7 +8,10 @@ from sqlglot import exp
 from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Column, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import MICROS_PER_DAY, NUMBER_PATTERN, Foreign
+from sqlrel.sql.dialects import spark_blocks as blocks
+from sqlrel.sql.dialects.base import Dialect
+from sqlrel.sql.dialects.expressions import MICROS_PER_DAY, NUMBER_PATTERN, TIME_OF_DAY_PATTERN
+from sqlrel.sql.dialects.objects import MARK, Objects, ScoreTable
 from sqlrel.sql.nodes import Node, binary, call, literal
 
 _EPOCH = datetime(1970, 1, 1)
@@ -18,9 +22,11 @@ def _try_cast(node: Node, to: str) -> Node:
     return exp.TryCast(this=node, to=exp.DataType.build(to), safe=True)  # without `safe`, sqlglot prints CAST
 
 
-class Spark(Foreign):
+class Spark(Dialect):
     name = "spark"
     title = "Spark"
+    two_pass = frozenset()
+    limits_names = False
     shares_rows = False
     max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
@@ -57,6 +63,12 @@ class Spark(Foreign):
     def record(self, values: list[Node]) -> Node:
         return call("struct", *values)
 
+    def text_length(self, text: Node) -> Node:
+        return call("length", text)
+
+    def has_part(self, text: Node, part: Node) -> Node:
+        return binary(call("instr", text, part), ">", literal(0))
+
     def each_word(self, text: Node) -> Node | None:
         return exp.Explode(this=call("array_distinct", call("split", text, literal(" "))))
 
@@ -82,8 +94,14 @@ class Spark(Foreign):
         number = call(part, self.convert(node, type, Type.TIMESTAMP))
         return binary(number, "+", literal(1)) if part == "weekday" else number
 
-    def timestamp(self, moment: datetime) -> Node:
-        return nodes.cast_as(literal(moment.isoformat(" ")), _NAIVE)
+    def first_of_month(self, year: Node, month: Node) -> Node:
+        return call("make_date", *(nodes.cast(n, exp.DType.INT) for n in (year, month)), literal(1))
+
+    def is_time_of_day(self, text: Node) -> Node:
+        return exp.RegexpLike(this=text, expression=literal(TIME_OF_DAY_PATTERN))
+
+    def timestamp_of(self, text: Node) -> Node:
+        return nodes.cast_as(text, _NAIVE)
 
     def convert(self, node: Node, given: Type, wanted: Type) -> Node:
         if given is wanted:
@@ -104,8 +122,40 @@ class Spark(Foreign):
         # For each COUNT(DISTINCT), Spark would pass another copy of every row through all the other aggregates.
         return call("size", call("collect_set", value))
 
+    def mode(self, value: Node) -> Node:
+        return exp.WithinGroup(this=call("mode"), expression=exp.Order(expressions=[nodes.ordered(value)]))
+
     def median(self, value: Node) -> Node:
         return call("median", nodes.double(value))
 
     def latest(self, value: Node, recency: Node) -> Node:
         return call("min_by", value, nodes.when(nodes.is_known(value), recency))
+
+    # Deployment
+
+    def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> str:
+        raise NotImplementedError  # its SQL cannot read the catalog, so a session is asked in Python
+
+    def record_views(self, objects: Objects, temporary: bool = False) -> list[str]:
+        return [blocks.list_views(self, objects, temporary)]
+
+    def guarded(self, objects: Objects, statements: list[str]) -> list[str]:
+        guards = [blocks.guard_table(objects.table.sql_name)] if objects.table else []
+        return [blocks.guard_views(self, objects), *guards, *statements]
+
+    def refresh(self, table: ScoreTable) -> str:
+        """INSERT OVERWRITE would delete the files first, and so lose the scores if it failed."""
+        draft = table.beside(table.draft)
+        return (
+            f"BEGIN DROP TABLE IF EXISTS {draft}; "
+            f"CREATE TABLE {draft} TBLPROPERTIES ('{MARK}' = 'true') AS {table.rows()}; "
+            f"{blocks.guard_table(table.sql_name)}; "
+            f"{blocks.swap_table(table.sql_name, draft, table.beside(table.old))} END"
+        )
+
+    def store(self, table: ScoreTable) -> list[str]:
+        return [self.refresh(table)]
+
+    def dbt_history(self, run: str | None, keys: Sequence[str], asked_by: Sequence[str]) -> dict[str, object]:
+        # On a Databricks warehouse, insert_overwrite would empty the whole table.
+        return self.dbt_merge(run, keys) | {"file_format": "delta"}

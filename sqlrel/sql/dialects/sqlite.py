@@ -6,27 +6,48 @@ from datetime import datetime, timedelta
 
 from sqlglot import exp
 
-from sqlrel.language.functions import ENDS, Statistic
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Cleaning, Column, Storage, Type
+from sqlrel.schema.tables import SCORED_AT, Cleaning, Column, Storage, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import MICROS_PER_DAY, Foreign
+from sqlrel.sql.dialects.base import Dialect
+from sqlrel.sql.dialects.expressions import MICROS_PER_DAY
+from sqlrel.sql.dialects.objects import MARK, SCORED_ON, Objects, ScoreTable
 from sqlrel.sql.nodes import Node, binary, call, literal
 
 _JULIAN_EPOCH = 2440587.5
 _MILLION = 1_000_000
 _FORMATS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "weekday": "%w"}
+_OWNERS = f"""
+SELECT name, CASE type
+  WHEN 'table' THEN NOT instr(sql, '{SCORED_ON}')
+    AND name IN (SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND instr(name, '{MARK}'))
+  ELSE instr(sql, '{MARK}') > 0 END AS is_ours,
+  type = 'table' AND instr(sql, '{SCORED_AT}') > 0 AS has_scores
+FROM sqlite_master
+WHERE type <> 'trigger' AND name COLLATE NOCASE IN ({{names}}, {{refresher}})
+"""
+_ADDITIONS = f"""
+SELECT name, sql AS restoring FROM sqlite_master
+WHERE type IN ('index', 'trigger') AND tbl_name COLLATE NOCASE IN ({{names}}) AND NOT instr(name, '{MARK}')
+UNION ALL
+SELECT c.name, NULL FROM sqlite_master AS t, pragma_table_xinfo(iif(t.type = 'table', t.name, NULL)) AS c
+WHERE t.name IN ({{names}}) AND c.cid > (SELECT cid FROM pragma_table_xinfo(t.name) WHERE name = '{SCORED_AT}')
+"""
 
 
-class Sqlite(Foreign):
+class Sqlite(Dialect):
     name = "sqlite"
     title = "SQLite"
     max_columns = 2000
     max_joins = 63
     max_case_depth = 10  # its parser's stack is short
-    two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.VARIANCE, Statistic.SLOPE})
     underrates_groups = True
     materialises = True  # which also makes all steps agree on what "now" is
+    limits_names = False
+    has_moments = False
+    has_schemas = False
+    begin = ("BEGIN",)
+    wants_indexes = True
 
     def string(self, text: str) -> str | None:
         # Its shell drops a carriage return at the end of a line, and an editor may add one.
@@ -86,6 +107,12 @@ class Sqlite(Foreign):
     def as_text(self, node: Node) -> Node:
         return nodes.cast(node, exp.DType.TEXT)
 
+    def text_length(self, text: Node) -> Node:
+        return call("length", text)
+
+    def has_part(self, text: Node, part: Node) -> Node:
+        return binary(call("instr", text, part), ">", literal(0))
+
     def translate(self, text: Node, old: str, new: str) -> Node:
         # A call for each letter would overflow its parser's stack, and its `lower` knows just A to Z.
         return self.replace_each(call("lower", text), (pair for pair in zip(old, new, strict=True) if pair[1] == " "))
@@ -133,11 +160,18 @@ class Sqlite(Foreign):
         seconds = nodes.divide(binary(micros, "-", rest), literal(_MILLION))
         return call("strftime", literal(form), seconds, literal("unixepoch"))
 
+    def stamp(self, type: Type = Type.ZONED) -> Node:
+        # By way of microseconds it would take three lines.
+        return call("date" if type is Type.DATE else "datetime", literal("now"))
+
     def now(self) -> Node:
         return self._millis(literal("now"))
 
     def timestamp(self, moment: datetime) -> Node:
         return literal((moment - datetime(1970, 1, 1)) // timedelta(microseconds=1))
+
+    def timestamp_of(self, text: Node) -> Node:
+        return self._micros_of_text(text, Type.TIMESTAMP)
 
     def convert(self, node: Node, given: Type, wanted: Type) -> Node:
         return binary(self.day_of_micros(node), "*", literal(MICROS_PER_DAY)) if wanted is Type.DATE else node
@@ -165,6 +199,55 @@ class Sqlite(Foreign):
         relation = super().rows(rows, alias)
         relation.args["alias"].set("columns", None)  # it takes no names, and those are its own choice
         return relation
+
+    # Deployment
+
+    def owners(self, schema: str | None, names: Sequence[str], refresher: str | None = None) -> str:
+        return self.filled(_OWNERS, schema, names, refresher)
+
+    def additions(self, schema: str | None, names: Sequence[str]) -> str | None:
+        return self.filled(_ADDITIONS, schema, names)
+
+    def create_view(self, name: str, schema: str | None, body: str, temporary: bool = False) -> list[str]:
+        return [f"DROP VIEW IF EXISTS {self.quoted(name)}", f"CREATE VIEW {self.quoted(name)} AS {body}"]
+
+    def guarded(self, objects: Objects, statements: list[str]) -> list[str]:
+        """Its shell goes on after an error, so the check comes last, and undoes the whole transaction."""
+        refusal, made = self.refusal(objects), map(self.quoted, objects.names)
+        checks = (
+            'CONSTRAINT "An object of one of these names, or an addition to it, was not made by sqlrel. '
+            'Choose another prefix, or use --apply"\n'
+            "    CHECK (NOT is_over OR refusal IS NULL),\n"
+            '  CONSTRAINT "A statement failed, so nothing was changed" CHECK (NOT is_over OR is_made)'
+        )
+        # A view that cannot run is refused only when it is read.
+        run = " AND ".join(f"NOT EXISTS (SELECT * FROM (SELECT * FROM {name} LIMIT 0))" for name in made)
+        return [
+            "BEGIN",
+            f"CREATE TEMPORARY TABLE {MARK} (\n  refusal, is_made DEFAULT 0, is_over DEFAULT 0,\n  {checks}\n)",
+            f"INSERT INTO {MARK} (refusal) SELECT ({refusal})",
+            *statements,
+            f"UPDATE {MARK} SET is_made = {run}",
+            f"UPDATE OR ROLLBACK {MARK} SET is_over = 1",
+            f"DROP TABLE IF EXISTS temp.{MARK}",
+            "COMMIT",
+        ]
+
+    def refresh(self, table: ScoreTable) -> str:
+        """It has no procedures, but a view's trigger runs as one statement."""
+        return f"INSERT INTO {table.beside(table.refresher)} DEFAULT VALUES"
+
+    def store(self, table: ScoreTable) -> list[str]:
+        name, refresher = table.sql_name, table.beside(table.refresher)
+        body = f"BEGIN\n  DELETE FROM {name};\n  INSERT INTO {name} {table.rows(by_name=True)};\nEND"
+        return [
+            f"DROP TABLE IF EXISTS {name}",
+            f"CREATE TABLE {name} AS {table.rows()}",
+            table.index(),
+            f"DROP VIEW IF EXISTS {refresher}",
+            f"CREATE VIEW {refresher} AS SELECT NULL AS {MARK}",
+            f"CREATE TRIGGER {refresher} INSTEAD OF INSERT ON {refresher} {body}",
+        ]
 
 
 def _whole(number: Node) -> Node:

@@ -6,7 +6,7 @@ This is PL/pgSQL, which sqlglot cannot build. A printed script and `--apply` run
 from textwrap import indent
 
 from sqlrel.schema.tables import SCORED_AT
-from sqlrel.sql.dialect import MARK
+from sqlrel.sql.dialects.objects import MARK
 
 # Queries for the statements that give a new relation what the one called `old` has now.
 _OPTIONS = """\

@@ -1,39 +1,36 @@
 """Guards and swaps in Spark's SQL scripts, which have no transactions and cannot read the catalog."""
 
-from collections.abc import Sequence
-
-from sqlrel.export.ownership import SCORED_ON, text_literal
-from sqlrel.export.views import View, sql_name
 from sqlrel.schema.tables import SCORED_AT
-from sqlrel.sql.dialect import MARK
+from sqlrel.sql.dialects.expressions import Expressions
+from sqlrel.sql.dialects.objects import MARK, SCORED_ON, Objects
 
 
-def list_views(views: Sequence[View], temporary: bool = False) -> str:
+def list_views(dialect: Expressions, objects: Objects, temporary: bool) -> str:
     """Makes the view that tells a later script which views are ours."""
-    names = ", ".join(f"({text_literal(view.query.dialect, view.name)})" for view in views)
+    names = ", ".join(f"({dialect.text_literal(view)})" for view in objects.views)
     rows = f"SELECT * FROM (SELECT * FROM VALUES {names} AS listed(name)) AS {MARK}"
-    return f"CREATE OR REPLACE {'TEMPORARY ' * temporary}VIEW {_list_of(views)} AS {rows}"
+    return f"CREATE OR REPLACE {'TEMPORARY ' * temporary}VIEW {_list_of(dialect, objects)} AS {rows}"
 
 
-def guard_views(views: Sequence[View]) -> str:
+def guard_views(dialect: Expressions, objects: Objects) -> str:
     """It fails if one of the names is taken, and is not listed as ours."""
 
-    def guard(view: View) -> str:
-        name = text_literal(view.query.dialect, view.name)
+    def guard(view: str) -> str:
+        name = dialect.text_literal(view)
         return (
             "BEGIN DECLARE EXIT HANDLER FOR TABLE_OR_VIEW_NOT_FOUND BEGIN END; "
-            f"DESCRIBE TABLE {view.sql_name}; SET foreign_name = {name}; "
+            f"DESCRIBE TABLE {dialect.quoted(view, objects.schema)}; SET foreign_name = {name}; "
             f"SET foreign_name = (SELECT if(count(*) > 0, NULL, {name}) "
-            f"FROM {_list_of(views)} WHERE name = {name}); END; "
+            f"FROM {_list_of(dialect, objects)} WHERE name = {name}); END; "
             "IF foreign_name IS NOT NULL THEN "
             "SELECT raise_error(foreign_name || ' was not made by sqlrel. Choose another prefix, or drop it.'); END IF;"
         )
 
-    return f"BEGIN DECLARE foreign_name STRING; {' '.join(map(guard, views))} END"
+    return f"BEGIN DECLARE foreign_name STRING; {' '.join(map(guard, objects.views))} END"
 
 
-def _list_of(views: Sequence[View]) -> str:
-    return sql_name(views[0].query.dialect, f"{views[0].name}_{MARK}", views[0].schema)
+def _list_of(dialect: Expressions, objects: Objects) -> str:
+    return dialect.quoted(f"{objects.views[0]}_{MARK}", objects.schema)
 
 
 def guard_table(table: str) -> str:
