@@ -27,6 +27,11 @@ def stacked(query: Query, name: str, refer: Callable[[str], exp.Table]) -> list[
     A part is named after its text, so an earlier model's view keeps its own parts until it is replaced.
     """
     dialect, text = query.dialect, query.text
+    if (n_reads := _n_table_reads(query.tree)) > dialect.max_table_reads:
+        raise SqlrelError(
+            f"{dialect.title} runs a view's steps again for each reader, so the {query.role} would read tables "
+            f"{n_reads:,} times, and sqlrel allows {dialect.max_table_reads:,}. Learn fewer features, or score in Python."
+        )
     if len(text.encode()) + _WRAPPING <= dialect.max_view_bytes:
         return [Layer(name, text)]
     header, steps = "".join(f"{comment(line)}\n" for line in query.header), _Steps(query)
@@ -43,6 +48,13 @@ def stacked(query: Query, name: str, refer: Callable[[str], exp.Table]) -> list[
             layers.append(Layer(f"{name}_part_{sha256(part.encode()).hexdigest()[:8]}", part))
             steps.move(largest, refer(layers[-1].name))
     return [*layers, Layer(name, header + steps.text(_LAST))]
+
+
+def _n_table_reads(query: exp.Select) -> int:
+    by_step: dict[str, int] = {}
+    for step in (*query.ctes, exp.Select(**{**query.args, "with_": None})):
+        by_step[step.alias] = sum(by_step.get(table.name, 1) for table in step.find_all(exp.Table))
+    return by_step[_LAST]
 
 
 class _Steps:

@@ -26,9 +26,9 @@ def tidied(statement: Node, real: Callable[[float], Node]) -> Node:
 
     if not steps:
         return tidy(statement)
-    steps = [tidy(step, step.alias) for step in steps]
+    done = [tidy(step, step.alias) for step in steps]
     query = tidy(exp.Select(**{**statement.args, "with_": None}))
-    query.set("with_", exp.With(expressions=steps))
+    query.set("with_", exp.With(expressions=done))
     return query
 
 

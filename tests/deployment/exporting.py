@@ -27,8 +27,8 @@ SQLITE_AND_MORE_IN_FULL = [
 ]
 on_every_engine = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL, "clickhouse", TRINO])
 # BigQuery has none, and its deployment has tests of its own.
-_SPARK = pytest.param("spark", marks=pytest.mark.xdist_group("spark"))
-with_a_current_schema = pytest.mark.parametrize("engine_name", [*DATABASES, _SPARK, "clickhouse", TRINO])
+SPARK = pytest.param("spark", marks=pytest.mark.xdist_group("spark"))
+with_a_current_schema = pytest.mark.parametrize("engine_name", [*DATABASES, SPARK, "clickhouse", TRINO])
 
 
 def export(model, *options):

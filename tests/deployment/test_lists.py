@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from sqlrel.ranking.offering import offered_sources
+from tests.deployment.exporting import DATABASES, SPARK
+from tests.deployment.warehouses import BIGQUERY, BIGQUERY_IN_FULL, TRINO
 from tests.questions.market import arrow, moment
 from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of
 
@@ -19,6 +21,7 @@ def with_every_source(task, monkeypatch):
     return small_ranker(task, n_estimators=2, n_features=12).fit(*task.examples())
 
 
+@pytest.mark.parametrize("engine_name", [*DATABASES, SPARK, "clickhouse", BIGQUERY_IN_FULL])
 @pytest.mark.parametrize(
     ("clock", "asked"),
     [
@@ -33,8 +36,27 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkey
     expected = model.list_predictions(cutoff=cutoff)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
-    model.create_views(**engine.target, cutoff=cutoff, verify=engine.dialect != "spark")
-    names, rows = engine.query("SELECT * FROM sqlrel_predictions")
+    if engine.dialect == "clickhouse":  # as a view, it would read the tables too often
+        names, rows = engine.query(model.to_sql(engine.dialect, cutoff=cutoff))
+    else:
+        model.create_views(**engine.target, cutoff=cutoff, verify=engine.dialect != "spark")
+        names, rows = engine.query("SELECT * FROM sqlrel_predictions")
+    assert_lists(names, rows, expected)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("engine_name", ["clickhouse", TRINO, BIGQUERY])
+def test_a_ranker_with_few_steps_is_a_view_in_a_warehouse(engine, monkeypatch):
+    store, cutoff = make_store(0, "date"), moment("date", 100)
+    sources = offered_sources((task := task_of(store))._problem)[:2]
+    monkeypatch.setattr("sqlrel.ranking.fit.choose_sources", lambda *_: sources)
+    model = small_ranker(task, n_estimators=2, n_features=1).fit(*task.examples())
+    engine.load(arrow(store))
+    model.create_views(**engine.target, cutoff=cutoff, verify=True)
+    assert_lists(*engine.query("SELECT * FROM sqlrel_predictions"), model.list_predictions(cutoff=cutoff))
+
+
+def assert_lists(names, rows, expected):
     assert names == list(expected)
     assert [row[:3] for row in sorted(rows)] == list(expected.iloc[:, :3].itertuples(index=False, name=None))
     np.testing.assert_allclose([row[3] for row in sorted(rows)], expected.score, rtol=1e-9)

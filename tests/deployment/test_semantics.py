@@ -36,8 +36,9 @@ def test_every_function_at_stored_given_and_present_cutoffs(engine, tmp_path, ki
     _, found = by_key(engine.query(model.to_sql(engine.dialect, "features", cutoff="now")))
     after = model._values(at(rows, datetime.now(UTC)))
     values, slack = np.array([row[1:] for row in found], float).T, 1e-7  # SQLite's clock stops at milliseconds
+    ahead = (engine.dialect == "clickhouse") / 86400  # its now is the next whole second
     assert before[0].sum() > 50 and (values[0] == before[0]).all()
-    assert (before[-1] - slack <= values[-1]).all() and (values[-1] <= after[-1] + slack).all()
+    assert (before[-1] - slack <= values[-1]).all() and (values[-1] <= after[-1] + slack + ahead).all()
 
 
 def test_another_table_with_its_own_cutoff_column_and_a_null_in_it(engine, tmp_path):

@@ -73,6 +73,13 @@ def test_a_step_that_no_view_can_hold_is_refused(tmp_path, monkeypatch):
         export(estimator_of(task, few_features(task), n_trees=1, depth=9), "--dialect", "trino")
 
 
+def test_a_view_that_would_read_the_tables_too_often_is_refused(tmp_path, monkeypatch):
+    task = club_task(tmp_path, club_tables())
+    monkeypatch.setattr(DIALECTS["trino"], "max_table_reads", 2)
+    with pytest.raises(SqlrelError, match="the features would read tables 3 times, and sqlrel allows 2"):
+        export(estimator_of(task, few_features(task)), "--dialect", "trino")
+
+
 @on_warehouses
 def test_dbt_models_with_parts_give_what_python_gives(engine, model, tmp_path, monkeypatch):
     monkeypatch.setattr(dialect := DIALECTS[engine.dialect], "max_view_bytes", 8000)

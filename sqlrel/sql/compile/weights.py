@@ -1,6 +1,6 @@
 """Reads a text's words, and looks up tables of weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_lowercase, ascii_uppercase
 
@@ -71,11 +71,10 @@ def _weights(statement: Statement, table: WeightTable, values: tuple[Constant, .
 
     def step(rows: Sequence[tuple[Constant, int]]) -> str:
         """Rows that are too many for one view are in several steps."""
+        build: Callable[[], exp.Query] = partial(query, rows)
         if statement.readable and rows[1:] and len(str(rows).encode()) > dialect.max_view_bytes // 2:
             halves = [nodes.relation(step(half)) for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
             build = partial(nodes.union_all, list(map(nodes.everything, halves)))
-        else:
-            build = partial(query, rows)
         return statement.once(("weights", *rows), "weights", build, "The learned points of each value")
 
     return step(rows)

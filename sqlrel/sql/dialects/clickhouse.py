@@ -42,6 +42,7 @@ UNION ALL SELECT name, NULL FROM system.projections WHERE {_HERE} AND table IN (
 class Clickhouse(Warehouse):
     name = "clickhouse"
     title = "ClickHouse"
+    max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE})
     rounds_to_even = True
     addition = "column, index or projection"
@@ -141,9 +142,12 @@ class Clickhouse(Warehouse):
     def calendar(self, part: str, node: Node, type: Type) -> Node:
         return call(_CALENDAR[part], self.convert(node, type, Type.TIMESTAMP))
 
+    def stamp(self, type: Type = Type.ZONED) -> Node:
+        return self.convert(call("now64", literal(6), literal("UTC")), Type.ZONED, type)
+
     def now(self) -> Node:
-        # Each run of a step would read the clock again, but a subquery's one value is kept for the whole query.
-        return exp.Subquery(this=nodes.select({"moment": call("now64", literal(6), literal("UTC"))}, None))
+        # Each run of a step would read now64 again. This clock has whole seconds, so it is rounded up to hide no row.
+        return self.timestamp_of(binary(call("initialQueryStartTime"), "+", literal(1)))
 
     def timestamp_of(self, text: Node) -> Node:
         return call("toDateTime64", text, literal(6), literal("UTC"))

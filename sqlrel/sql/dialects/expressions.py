@@ -40,6 +40,7 @@ class Expressions(ABC):
     max_splits_in_step = sys.maxsize  # beyond it, the sum of the trees goes on in another step
     conditional: str | None = None  # its function of a condition and two values, which is shorter than CASE
     max_view_bytes = sys.maxsize  # beyond it, steps become views of their own
+    max_table_reads = sys.maxsize  # in a view, if the engine plans a step again for each reader
     # The statistics that the engine lacks, or computes otherwise than Python does.
     two_pass = frozenset({*ENDS, Statistic.MODE, Statistic.MEDIAN, Statistic.VARIANCE, Statistic.SLOPE})
     materialises: bool | None = None  # how to mark a step that several others read; None leaves it to the engine
@@ -57,8 +58,9 @@ class Expressions(ABC):
         self._clean = clean
 
     def text(self, statement: Node, pretty: bool = False) -> str:
-        options = {"pretty": pretty, "max_text_width": sys.maxsize, "unsupported_level": ErrorLevel.RAISE}
-        return statement.sql(self.name, copy=False, **options)
+        return statement.sql(
+            self.name, copy=False, pretty=pretty, max_text_width=sys.maxsize, unsupported_level=ErrorLevel.RAISE
+        )
 
     def quoted(self, name: str, schema: str | None = None) -> str:
         return printed(self, nodes.relation(name, namespace=schema))

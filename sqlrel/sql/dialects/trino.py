@@ -39,6 +39,7 @@ SELECT column_name AS name, CAST(NULL AS VARCHAR) AS restoring FROM (
 class Trino(Warehouse):
     name = "trino"
     title = "Trino"
+    max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE, Statistic.MEDIAN})
     max_splits_in_step = 400  # an expression becomes one Java method, of at most 64 kB
 
