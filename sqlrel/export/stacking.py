@@ -30,7 +30,7 @@ def stacked(query: Query, name: str, refer: Callable[[str], exp.Table]) -> list[
     if (n_reads := _n_table_reads(query.tree)) > dialect.max_table_reads:
         raise SqlrelError(
             f"{dialect.title} runs a view's steps again for each reader, so the {query.role} would read tables "
-            f"{n_reads:,} times, and sqlrel allows {dialect.max_table_reads:,}. Learn fewer features, or score in Python."
+            f"{n_reads:,} times, and sqlrel allows {dialect.max_table_reads:,}. Learn fewer features."
         )
     if len(text.encode()) + _WRAPPING <= dialect.max_view_bytes:
         return [Layer(name, text)]
