@@ -5,12 +5,11 @@ too, but then about as well on a random half of the rows, or as of the cutoff.
 """
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from sqlrel.checks.changes import is_movable, leave_out_last_change, moves
 from sqlrel.checks.children import (
@@ -24,12 +23,11 @@ from sqlrel.checks.children import (
     routes,
 )
 from sqlrel.checks.context import Scene
+from sqlrel.checks.next_rows import check_next_rows
+from sqlrel.checks.rank_tests import follows, holds_both, likeness
 from sqlrel.checks.summaries import Summary, View, summaries
 from sqlrel.schema.tables import Kind, Table
 
-_UNEXPLAINED = 0.15  # of a column's ranks; counters drift, as children are deleted
-_UNEXPLAINED_STATES = 0.03  # of a flag. An honest one can come close: nearly every question gets an answer.
-_TIMES_BETTER = 3.5  # than any other account. For an honest cause, twice the rows are at best twice as good.
 _LEAST_CORRELATION, _N_TRIED = 0.7, 4
 _FEWEST_UNUSUAL, _MOST_STATES = 10, 6
 _EARLY_SHARE = 1 / 3  # of the rows: where the cutoffs are not known yet, one is taken to follow so many
@@ -63,8 +61,11 @@ def check_later_values(scene: Scene, table: Table) -> None:
     direct = {each: read_children(scene, table, each) for each in every if _may_repeat(scene, each)}
     holders += [_repeated_in(scene, each, len(sample)) for each in direct.values() if each and each.table != table]
     holders = [each for each in holders if each.columns]
-    for route in dated if holders else ():
+    for route in (each for each in dated if holders or not each[1:]):
         if children := direct[route] if route in direct else read_children(scene, table, route):
+            if not route[1:]:
+                is_later = children.time >= _looks(scene, table, children)[children.parent]
+                check_next_rows(scene, children, _doubtful(scene, children.table), is_later)
             _check_route(scene, table, children, holders)
             _check_moving(scene, table, children, own)
 
@@ -120,12 +121,20 @@ def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
     return _Holder(table, found, np.bincount(children.parent, minlength=n) > 0, born)
 
 
+def _looks(scene: Scene, table: Table, children: Children) -> np.ndarray:
+    """The cutoff at which each parent is seen."""
+    looks = scene.sample(table).cutoffs[: children.n_parents]
+    return np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
+
+
 def _check_route(scene: Scene, table: Table, children: Children, holders: list[_Holder]) -> None:
     n, births = children.n_parents, scene.births(table)
-    looks = scene.sample(table).cutoffs[:n]
-    looks = np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
+    looks = _looks(scene, table, children)
     is_later = children.time >= looks[children.parent]
-    if not (is_later if births is None else is_later & ~(children.time <= births[children.parent])).any():
+    if (
+        not holders
+        or not (is_later if births is None else is_later & ~(children.time <= births[children.parent])).any()
+    ):
         return
     end = View(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
     features = list(summaries(scene, children, None if births is None else births[:n]))
@@ -140,36 +149,37 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
                 column, others = holder.columns[i], _other_accounts(scene, children, born, features[j], end, looks)
                 rivals = (each[among] for each in chain(others, [] if births is None else [births]))
                 is_doubted = scene.is_doubted(holder.table, column.name)
-                if is_doubted and _follows(columns[i, among], at_end[j, among], rivals):
+                if is_doubted and follows(columns[i, among], at_end[j, among], rivals):
                     _leave_out(scene, holder.table, column, features[j])
+        for column in _counting_both(children, holder, np.flatnonzero(is_seen), looks):
+            if scene.is_doubted(holder.table, column.name):
+                _leave_out(scene, holder.table, column, features[0])
 
 
-def _follows(column: np.ndarray, feature: np.ndarray, rivals: Iterator[np.ndarray]) -> bool:
-    """Whether the feature all but explains the column, and far better than its rivals. The first is its past."""
-    ranks, n = _ranks(column), len(column)
-    n_unusual = n - (sizes := np.unique(ranks, return_counts=True)[1]).max()
-    is_coarse, left = len(sizes) <= 2 * _MOST_STATES or n_unusual < 2 * n / 3, _unexplained(ranks, feature)
-    if left > (_UNEXPLAINED_STATES if is_coarse else _UNEXPLAINED):
-        return False
-    luck = 2 / n_unusual if is_coarse else left * FEWEST_PARENTS / n + 1e-12  # of few rows, a rival may miss a few
-    is_new = _unexplained(ranks, next(rivals)) > _TIMES_BETTER * (left + luck)
-    return is_new and all(_unexplained(ranks, each) > _TIMES_BETTER * left + luck for each in rivals)
+def _counting_both(children: Children, holder: _Holder, among: np.ndarray, looks: np.ndarray) -> Iterator[_Stored]:
+    """Judged by the parents that had begun by their cutoff. One that began late has less of a past in any case."""
+    is_early, first = children.time < looks[children.parent], children.of_first(children.time)
+    if len(begun := among[first[among] < looks[among]]) < FEWEST_PARENTS:
+        return
+    past, future = (np.bincount(children.parent, rows, children.n_parents)[begun] for rows in (is_early, ~is_early))
+    alike = likeness(np.array([each.values[begun] for each in holder.columns]), (past + future)[None])[:, 0]
+    for column in compress(holder.columns, alike >= _LEAST_CORRELATION):
+        if not column.is_time and holds_both(column.values[begun], past, future, [(looks - first)[begun]]):
+            yield column
 
 
 def _likely_pairs(
     holder: _Holder, columns: np.ndarray, features: list[Summary], values: np.ndarray, child: Table
 ) -> Iterator[tuple[int, int]]:
     """Each column with the features that it is most like. One product of matrices compares them all."""
-    if (n := columns.shape[1]) < FEWEST_PARENTS:
+    if columns.shape[1] < FEWEST_PARENTS:
         return
-    own, theirs = (_ranks(each) - (n + 1) / 2 for each in (columns, values))
-    n_unusual = (own != np.median(own, axis=1)[:, None]).sum(axis=1)
-    # It is 1 where a column only rises with a feature, however many ties the column has.
-    likeness = np.abs(own @ theirs.T) / np.maximum((own**2).sum(axis=1), 1e-9)[:, None]
+    own, likenesses = np.nan_to_num(columns, nan=-np.inf), likeness(columns, values)
+    n_unusual = (own != np.quantile(own, 0.5, axis=1, method="lower")[:, None]).sum(axis=1)
     is_time, reads = np.array([each.is_time for each in features]), np.array([each.reads for each in features])
-    for i in np.flatnonzero((n_unusual >= _FEWEST_UNUSUAL) & (likeness.max(axis=1) >= _LEAST_CORRELATION)):
+    for i in np.flatnonzero((n_unusual >= _FEWEST_UNUSUAL) & (likenesses.max(axis=1) >= _LEAST_CORRELATION)):
         is_itself = (reads == holder.columns[i].name) & (holder.table.name == child.name)
-        alike = likeness[i] * (is_time | (not holder.columns[i].is_time)) * ~is_itself
+        alike = likenesses[i] * (is_time | (not holder.columns[i].is_time)) * ~is_itself
         yield from ((int(i), j) for j in np.argsort(-alike, kind="stable")[:_N_TRIED] if alike[j] >= _LEAST_CORRELATION)
 
 
@@ -188,19 +198,6 @@ def _other_accounts(
     yield np.where(np.isfinite(half), half, feature.of(end))
     if feature.reads is not None:  # the children may only copy it, or it is set once, by the first of them
         yield feature.of(View(children.is_first, end.now))
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return rankdata(np.where(np.isfinite(values), values, -np.inf), axis=-1)
-
-
-def _unexplained(ranks: np.ndarray, feature: np.ndarray) -> float:
-    """The share of their variance. It is 0 if they only rise, or only fall, with the feature."""
-    feature = np.where(np.isfinite(feature), feature, -np.inf)
-    _, groups, sizes = np.unique(feature, return_inverse=True, return_counts=True)
-    rising = np.sort(ranks)
-    expected = (np.add.reduceat(each, np.cumsum(sizes) - sizes) / sizes for each in (rising, rising[::-1]))
-    return float(min(np.mean((ranks - each[groups]) ** 2) for each in expected) / ranks.var())
 
 
 def _leave_out(scene: Scene, table: Table, column: _Stored, feature: Summary) -> None:

@@ -25,7 +25,7 @@ def check_guessed_time(scene: Scene, table: Table) -> None:
     """Children do not come long before their parent, unless it is dated by its last change."""
     if not (time := _doubted_time(scene, table)) or scene.sample(table).values[time].nunique() < 2:
         return  # one value is the date of a snapshot
-    parents = {link.to for link in scene.schema.links_from(table.name)} - {table.name}
+    parents = {link.to for link in scene.schema.links_from(table.name)}
     for route in routes(scene, table):
         child = scene.schema.table(route[0].table)
         # A parent that points back, as at its latest order, is older than the row.

@@ -56,6 +56,11 @@ STORED = {
     "recent count": lambda sale: per_member(sale[sale.day > END - 90], "day", "size").reindex(range(N + 1)).fillna(0),
     "status by recency": lambda sale: per_member(sale, "day", "max").gt(END - 60).map({True: "a", False: "b"}),
     "tier by total": lambda sale: pd.qcut(per_member(sale, "amount", "sum"), 3, list("bca")).astype(str),
+    "stale count": lambda sale: per_member(sale[sale.day < END - 40], "day", "size"),
+    "score of three fifths": lambda sale: sum(
+        pd.qcut(per_member(sale, *each).rank(method="first"), 5, labels=False)
+        for each in (("day", "max"), ("day", "size"), ("amount", "sum"))
+    ),
     "latest kind": lambda sale: per_member(sale, "way", "last"),
 }
 
@@ -116,3 +121,29 @@ def test_an_amount_that_its_one_payment_copies_is_kept(tmp_path):
     paid = tables["sale"].sample(frac=0.97, random_state=0)
     tables["payment"] = paid[["sale_id", "amount"]].assign(t=on(paid.day + random.uniform(1, 60, len(paid))))
     assert found(opened(tables, tmp_path)) == {}
+
+
+OF_NEXT_ROWS = {
+    "is latest": lambda sales: sales.cumcount(ascending=False) == 0,
+    "rows to come": lambda sales: sales.cumcount(ascending=False),
+    "days to the next": lambda sales: -sales["day"].diff(-1).round(),
+    "days to the next, or 999": lambda sales: (-sales["day"].diff(-1).round()).fillna(999),
+    "next amount": lambda sales: sales["amount"].shift(-1),
+    "share of the total": lambda sales: sales["amount"].transform(lambda each: (100 * each / each.sum()).round(1)),
+}
+OF_EARLIER_ROWS = {
+    "is first": lambda sales: sales.cumcount() == 0,
+    "days since the last": lambda sales: sales["day"].diff().round(),
+    "running total": lambda sales: sales["amount"].cumsum(),
+    "a supply that lasts until the next": lambda sales: (-sales["day"].diff(-1)).fillna(sales["amount"].shift(0)),
+}
+
+
+@pytest.mark.parametrize("name", [*OF_NEXT_ROWS, *OF_EARLIER_ROWS])
+def test_a_row_may_tell_of_the_rows_before_it_and_not_of_those_after(name, tmp_path):
+    tables, _ = shop()
+    tables["sale"]["v"] = (OF_NEXT_ROWS | OF_EARLIER_ROWS)[name](tables["sale"].groupby("member_id"))
+    task = opened(tables, tmp_path)
+    assert [each.columns for each in task._findings] == [("sale.v",)] * (name in OF_NEXT_ROWS)
+    if name == "is latest":
+        assert held_out_auc(task) < 0.6
