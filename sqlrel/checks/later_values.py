@@ -157,14 +157,15 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
 
 
 def _counting_both(children: Children, holder: _Holder, among: np.ndarray, looks: np.ndarray) -> Iterator[_Stored]:
-    """Judged by the parents that had begun by their cutoff. One that began late has less of a past in any case."""
+    """Judged by the parents with rows on both sides of their cutoff. Where they began or ended says nothing."""
     is_early, first = children.time < looks[children.parent], children.of_first(children.time)
-    if len(begun := among[first[among] < looks[among]]) < FEWEST_PARENTS:
+    past, future = (np.bincount(children.parent, rows, children.n_parents) for rows in (is_early, ~is_early))
+    if len(active := among[(past * future)[among] > 0]) < FEWEST_PARENTS:
         return
-    past, future = (np.bincount(children.parent, rows, children.n_parents)[begun] for rows in (is_early, ~is_early))
-    alike = likeness(np.array([each.values[begun] for each in holder.columns]), (past + future)[None])[:, 0]
+    past, future = past[active], future[active]
+    alike = likeness(np.array([each.values[active] for each in holder.columns]), (past + future)[None])[:, 0]
     for column in compress(holder.columns, alike >= _LEAST_CORRELATION):
-        if not column.is_time and holds_both(column.values[begun], past, future, [(looks - first)[begun]]):
+        if not column.is_time and holds_both(column.values[active], past, future, [(looks - first)[active]]):
             yield column
 
 

@@ -147,3 +147,12 @@ def test_a_row_may_tell_of_the_rows_before_it_and_not_of_those_after(name, tmp_p
     assert [each.columns for each in task._findings] == [("sale.v",)] * (name in OF_NEXT_ROWS)
     if name == "is latest":
         assert held_out_auc(task) < 0.6
+
+
+def test_a_size_that_drives_a_short_burst_of_rows_is_kept(tmp_path):
+    tables, random = shop()
+    member = tables["member"] = tables["member"].assign(size=random.lognormal(0, 0.8, N))
+    who = np.repeat(np.arange(N), random.poisson(30 * member["size"]))
+    days = random.uniform(0, END, N)[who] + random.uniform(0, 60, len(who))
+    sale = {"member_id": member.member_id.to_numpy()[who], "day": days, "t": on(days), "sale_id": range(len(who))}
+    assert found(opened(tables | {"sale": pd.DataFrame(sale).query(f"day < {END}")}, tmp_path)) == {}
