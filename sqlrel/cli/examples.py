@@ -1,7 +1,7 @@
 """`sqlrel examples`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -47,8 +47,8 @@ def examples(
         from sqlrel.sql.statement import Statement
 
         file = out and checked_format(out)
-        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
+        asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
+        asked |= {"cutoffs": cutoffs, "ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         if sql and not out and not as_json:
             print(f"{task.to_sql()};")

@@ -85,8 +85,8 @@ def learn(
         from sqlrel.monitoring.recording import record_learning
         from sqlrel.validation.splits import make_splits
 
-        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
+        asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
+        asked |= {"cutoffs": cutoffs, "ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
@@ -183,8 +183,8 @@ def evaluate(
         from sqlrel.validation.assessment import assess, run_trials
         from sqlrel.validation.splits import make_splits
 
-        asked = {"horizon": horizon, "where": where, "lookback": lookback, "every": every, "cutoffs": cutoffs}
-        asked |= {"ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
+        asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
+        asked |= {"cutoffs": cutoffs, "ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))

@@ -70,7 +70,7 @@ def pick_examples(
 def pick_items(
     ranker: Any, asked: Sequence[str], name: str | None, cutoff: Cutoff | None, label: Label | None
 ) -> tuple[pa.Table, list[dict[str, Any]], list[Explanation]]:
-    """The lists of the rows that are asked for; and the key and explanation of each one's first item, or of ITEM=VALUE."""
+    """The lists that are asked for; and the key and explanation of each one's first item, or of ITEM=VALUE."""
     scorer = ranker._scorer()
     rank, item, _ = list_outputs(problem := scorer.model.problem)
     named = [text for text in asked if text.casefold().startswith(f"{item.casefold()}=")]

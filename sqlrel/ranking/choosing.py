@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sqlrel.models.ranking import Source
+from sqlrel.models.ranking import Source, SourceKind
 
 SIZES = (0, 10, 20, 30, 50, 75, 100)  # that a source can have
 _CANDIDATES_PER_PLACE, _FEWEST_CANDIDATES = 10, 100  # the most for an example, on average
 _LEAST_GAIN = 0.01  # of the hits so far, that a source's further items must add
 _LEAST_YIELD = 0.05  # their hits per candidate, as a share of those of the candidates so far
 _LEAST_UNIQUE = 0.03  # of all hits, that only one source must find to be worth its queries
+_LEADING = 0.1  # of all hits
 
 
 def choose_sources(
@@ -20,8 +21,13 @@ def choose_sources(
     """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none."""
     needed = np.searchsorted(SIZES, ranks)  # the place in SIZES from which the source offers the candidate
     fewest = np.array([each.is_for_everyone for each in offered], dtype=int)
-    places = _grown(needed, worth, fewest, n_examples * max(_CANDIDATES_PER_PLACE * top, _FEWEST_CANDIDATES))
-    while len(optional := np.flatnonzero((places > 0) & (fewest == 0))):
+    room = n_examples * max(_CANDIDATES_PER_PLACE * top, _FEWEST_CANDIDATES)
+    places, found_first = _grown(needed, worth, fewest, room)
+    leading = _LEADING * worth[(needed <= places[:, None]).any(axis=0)].sum()
+    # These stay even if other sources hold their items, as what they say of a candidate will decide its rank.
+    is_own = np.array([each.kind is SourceKind.OWN for each in offered]) & ((needed <= 1) @ worth > leading)
+    places, is_kept = np.maximum(places, is_own), (fewest > 0) | is_own | (found_first > leading)
+    while len(optional := np.flatnonzero((places > 0) & ~is_kept)):
         finds = needed[:, worth > 0] <= places[:, None]
         unique = (finds & (finds.sum(axis=0) == 1))[optional] @ worth[worth > 0]
         if unique.min() >= _LEAST_UNIQUE * (finds.any(axis=0) @ worth[worth > 0]):
@@ -30,9 +36,12 @@ def choose_sources(
     return [replace(each, size=SIZES[place]) for each, place in zip(offered, places, strict=True) if place]
 
 
-def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: int) -> np.ndarray:
-    """Each round takes the further items of one source that bring the most hits per candidate, while that pays."""
-    places = places.copy()
+def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each round takes the further items of one source that bring the most hits per candidate, while that pays.
+
+    It gives each source's place in SIZES, and the worth of the hits that it added.
+    """
+    places, found_first = places.copy(), np.zeros(len(places))
     while (is_taken := (needed <= places[:, None]).any(axis=0)).sum() < room:
         so_far, left = worth[is_taken].sum(), needed[:, ~is_taken]
         gains, added = (
@@ -44,4 +53,5 @@ def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: int)
             break
         source, place = np.unravel_index(yields.argmax(), yields.shape)
         places[source] = place
-    return places
+        found_first[source] += gains[source, place]
+    return places, found_first

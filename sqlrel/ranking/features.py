@@ -23,7 +23,7 @@ def pair_features(problem: Problem, pairs: PairProblem, sources: Sequence[Source
     found += (each for each in looked_up if not is_category(pairs, pairs.table, each))
     rows = rows_part(problem, items_of(problem).path)
     for path in ((Step(pairs.entity_link, True, naming=pairs.naming), *rows), *_of_the_item(pairs, rows[-1].target)):
-        found += _aggregates(pairs, path, age_along(pairs, path))
+        found += () if end_of(pairs, path).uncounted else _aggregates(pairs, path, age_along(pairs, path))
     if (table := rows[-1].target) in matchable_tables(pairs):
         back = _way_back(rows)
         times = (

@@ -44,11 +44,9 @@ def in_a_sentence(problem: Problem) -> str:
     if row := next_row(problem):
         return f"{who}, predict how long it is until the next {row}, up to {question.horizon}."
     if is_ranking(problem):
-        rows, only = (
-            _rows_of_target(problem, rows_of),
-            f" List only those where {question.items}." * bool(question.items),
-        )
-        return f"{who}, predict which {listed_items(problem)} its {rows} will have in the next {period_of(question.horizon)}.{only}"
+        rows, when = _rows_of_target(problem, rows_of), f"in the next {period_of(question.horizon)}"
+        only = f" List only those where {question.items}." * bool(question.items)
+        return f"{who}, predict which {listed_items(problem)} will be in its {rows} {when}.{only}"
     target, is_yes_or_no = target_of(problem), inspect_label(problem)[0] is Type.BOOLEAN
     what = in_words(target, f" in the next {period_of(question.horizon)}")
     return f"{who}, predict {'whether ' * is_yes_or_no}{what}{f' {question.horizon} later' * (not target.summaries)}."

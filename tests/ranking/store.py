@@ -55,9 +55,11 @@ def make_store(seed, clock="date", n_customers=40, n_products=45):
         joined, region = rng.choice([0, 0, rng.randrange(N_DAYS)]), rng.choice(["north", "south", None])
         store["customer"].append({"id": customer, "joined": at(joined), "region": region})
         favourites = rng.sample(range(n_products), 2)
-        for day in rng.choices(range(joined, N_DAYS), k=rng.randint(1, 12) * (customer < n_customers - 1)):
+        for day in rng.choices(range(joined, N_DAYS + 15), k=rng.randint(1, 12) * (customer < n_customers - 1)):
             looked, kit = rng.randrange(n_products), 3 * rng.randrange(n_products // 3)
             store["look"].append({"customer_id": customer, "code": codes[looked], "seen": at(max(0, day - 15))})
+            if day >= N_DAYS:
+                continue
             sale = {"id": len(store["sale"]), "customer_id": customer, "sold": at(day)}
             store["sale"].append({**sale, "channel": rng.choice(["web", "web", "shop"])})
             for i in (i for i in (*favourites, looked, kit, kit + 1) if added[i] <= day and rng.random() < 0.6):
