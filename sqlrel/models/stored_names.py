@@ -63,14 +63,17 @@ STORED: dict[type, Stored] = {
     tables.Table: _stored(
         "table", "name columns key time static symmetric namespace null_keys versions implied_by uncounted"
     ),
-    tables.Column: _stored("column", "name type kind late planned origins storage computed unit own_only"),
+    tables.Column: _stored(
+        "column", "name type kind late planned origins storage computed unit own_only generated_from"
+    ),
     tables.Computed: _stored("computed", "rule inputs constants"),
-    tables.Versions: _stored("versions", "of until"),
+    tables.Versions: _stored("versions", "of until counts_once"),
     tables.Origin: _stored("origin", "table namespace column time"),
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),
-    terms.Step: _stored("step", "link up at_an_end naming has_other_dates shared"),
+    terms.Step: _stored("step", "link up at_an_end naming has_other_dates shared coming"),
+    terms.Coming: _stored("coming", "column horizon"),
     Naming: _stored("naming", "prefix suffix is_english"),
     terms.Literal: _stored("literal", "step conditions"),
     terms.Test: _stored("test", "value operator operand"),

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import sqlrel
-from sqlrel.validation.assessment import run_trials, score_trials
+from sqlrel.validation.assessment import Trial, run_trials, score_trials
 from sqlrel.validation.splits import Splits, make_splits
 from tests.estimators.support import run_sql
 
@@ -19,8 +19,9 @@ VISITS = "--table visit --target left_us --cutoff day"
     ("options", "method", "n_splits"),
     [
         ("", "5-fold", 5),
-        (VISITS, "36 examples with day from 2024-02-03 on", 1),
-        (f"{VISITS} --folds 2", "2-fold", 2),
+        (VISITS, "12 examples with day from 2024-02-03 on, never learning from a row with the same person", 1),
+        (f"{VISITS} --folds 2", "the 24 examples with day from 2024-02-03 on", 2),
+        (f"{VISITS} --horizon 1day --folds 2", "2 rolling origins", 2),
         (f"{VISITS} --split DAY", "from 2024-02-03 on", 1),
         ("--split part", "part = test", 1),
         ("--split fold", "3 folds given by fold", 3),
@@ -102,7 +103,7 @@ def test_class_metrics_are_scikit_learns(n_classes):
 def test_number_metrics_are_scikit_learns():
     X, y, training, held_out = noisy(0)
     truth, predicted = y[held_out], LinearRegression().fit(X[training], y[training]).predict(X[held_out])
-    found = score_trials("", run_trials(LinearRegression(), X, y, Splits("", [(training, held_out)])))
+    found = score_trials("", [Trial(truth.to_numpy(), predicted, np.full(len(truth), y[training].mean()))])
     assert found.scores == pytest.approx(
         {
             "mae": metrics.mean_absolute_error(truth, predicted),

@@ -130,10 +130,12 @@ def test_hiding_follows_a_view_to_its_base_columns(make_db, view):
     assert "amount" in wording and "status" not in wording
 
 
-@pytest.mark.parametrize(("label", "hidden"), [("sum(amount)", "loan.amount"), ("count(l.account)", "loan.account")])
+@pytest.mark.parametrize(
+    ("label", "hidden"), [("sum(amount)", "loan.amount"), ("count(*) FILTER (status = 'bad')", "loan.status")]
+)
 def test_a_view_whose_target_hides_a_history_says_so(make_db, label, hidden):
     view = f"""CREATE VIEW example AS SELECT a.id, DATE '2022-01-01' AS moment, {label} AS y
-        FROM account a LEFT JOIN loan l ON l.account = a.id AND l.day >= DATE '2022-01-01' GROUP BY ALL"""
+        FROM account a LEFT JOIN loan l ON l.account = a.id AND l.day >= DATE '2021-01-01' GROUP BY ALL"""
     with pytest.warns(SqlrelWarning, match=f"computes its target from {hidden}, so"):
         Task(make_db(BANK + view, LOANS)[1], "example", "y", "moment")
 
@@ -245,21 +247,23 @@ def test_a_null_cutoff_is_refused_and_gives_null_in_sql(make_db):
 
 
 @pytest.mark.parametrize(
-    ("leak", "culprit"),
+    ("leak", "schema", "culprit", "words"),
     [
-        ("ALTER TABLE loan ADD letter TEXT; UPDATE loan SET letter = upper(status)", "letter"),
+        ("ALTER TABLE loan ADD letter TEXT; UPDATE loan SET letter = upper(status)", "", "letter", "is left out"),
         (
             "CREATE TABLE notice (loan INT REFERENCES loan);"
             "INSERT INTO notice SELECT id FROM loan WHERE status = 'bad'",
+            "[tables.notice]\ntime = false",
             "notice",
+            "nearly determines",
         ),
     ],
 )
 @pytest.mark.parametrize("name", ["ForestClassifier", "BoostedTreesClassifier", "RuleBoostClassifier"])
-def test_a_feature_that_nearly_determines_the_target_is_named(make_db, name, leak, culprit):
+def test_a_feature_that_nearly_determines_the_target_is_named(make_db, name, leak, schema, culprit, words):
     with warnings_given() as texts:
-        fitted(Task(make_db(BANK + leak, LOANS)[1]), name)
-    assert any(culprit in text and "nearly determines" in text for text in texts)
+        fitted(Task(make_db(BANK + leak, LOANS + schema)[1]), name)
+    assert any(culprit in text and words in text for text in texts)
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly determines", "ignore:.*learned nothing")
