@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 import sqlrel
 from tests.estimators.support import fitted
 from tests.pages import COMMANDS, FLAG, flags_of, prose, sections, spans, tables
+from tests.ranking.store import fitted as fitted_ranker
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -48,6 +49,7 @@ def test_the_members_of_fitted_estimators(shop_task):
     names = ("BoostedTreesClassifier", "ForestClassifier", "RuleBoostClassifier", "FeatureLearner")
     models = [fitted(shop_task, name) for name in names]
     models.append(models[1].summarize(*shop_task.examples()))
+    models.append(fitted_ranker()[1])
     members = {name: getattr(model, name) for model in models for name in public(model) - set(model.get_params())}
     kinds = [each for kind in ESTIMATORS.values() for each in kind]
     classes = {name for each in kinds for name in public(each) - set(each(None).get_params())}

@@ -111,6 +111,7 @@ def _leaf(model: Model, value: np.ndarray) -> str:
         number = "the factor" if model.ensemble.start and model.ensemble.start.factor else "the prediction"
         number = "the rate" if model.ensemble.hazard else number
         number = f"the log of {number}" if model.ensemble.output is Output.EXP else number
+        number = "the score" if model.ranking else number
         names = model.classes[-len(value) :] if model.classes else [number]
         return (
             ", ".join(f"{amount:+.3g} for {name}" for name, amount in zip(names, value, strict=True) if amount) or "0"

@@ -7,16 +7,9 @@ import pytest
 
 from sqlrel.ranking.offering import offered_sources
 from tests.questions.market import arrow, moment
-from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of
+from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of, with_every_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
-
-
-def with_every_source(task, monkeypatch):
-    """Two trees leave many ties."""
-    sources = [replace(each, size=3) for each in offered_sources(task._problem)]
-    monkeypatch.setattr("sqlrel.ranking.fit.choose_sources", lambda *_: sources)
-    return small_ranker(task, n_estimators=2, n_features=12).fit(*task.examples())
 
 
 @pytest.mark.parametrize(
@@ -27,9 +20,9 @@ def with_every_source(task, monkeypatch):
         ("number", {"target": "list(product.shelf)"}),
     ],
 )
-def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkeypatch):
+def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked):
     store, cutoff = make_store(0, clock), moment(clock, 100)
-    model = with_every_source(task_of(store, **asked), monkeypatch)
+    model = with_every_source(task_of(store, **asked), n_estimators=2, n_features=12)  # so that many scores tie
     expected = model.list_predictions(cutoff=cutoff)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
@@ -40,13 +33,14 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked, monkey
     np.testing.assert_allclose([row[3] for row in sorted(rows)], expected.score, rtol=1e-9)
 
 
+@pytest.mark.full
 @pytest.mark.xdist_group("spark")
 def test_spark_learns_the_same_ranker(new_database):
     store, engine, cutoffs = make_store(0), new_database("spark"), [moment("date", 80)]
     engine.load(arrow(store))
     task, local = (task_of(store, source=source, new_only=True, cutoffs=cutoffs) for source in (engine.place, None))
     (X, y), (_, same_y) = task.examples(), local.examples()
-    assert list(map(list, y)) == list(map(list, same_y))
+    assert y.tolist() == same_y.tolist()
     model, same = (small_ranker(each).fit(X, y) for each in (task, local))
     assert model.to_text() == same.to_text()
     assert model.predict(X) == same.predict(X)

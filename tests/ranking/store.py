@@ -3,10 +3,13 @@
 import random
 import tempfile
 import warnings
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import sqlrel
+from sqlrel.ranking.offering import offered_sources
 from tests.questions.market import arrow, moment
 
 # A line has no time of its own. Codes differ in case, so that an engine's own collation would order them otherwise.
@@ -62,7 +65,7 @@ def make_store(seed, clock="date", n_customers=40, n_products=45):
                 continue
             sale = {"id": len(store["sale"]), "customer_id": customer, "sold": at(day)}
             store["sale"].append({**sale, "channel": rng.choice(["web", "web", "shop"])})
-            for i in (i for i in (*favourites, looked, kit, kit + 1) if added[i] <= day and rng.random() < 0.6):
+            for i in [i for i in (*favourites, looked, kit, kit + 1) if added[i] <= day and rng.random() < 0.6] or [1]:
                 store["line"].append({"sale_id": sale["id"], "code": codes[i], "n": rng.randint(1, 3)})
     return store
 
@@ -81,6 +84,13 @@ def task_of(store, target=TARGET, source=None, **options):
 
 def small_ranker(task, top=5, **options):
     return sqlrel.BoostedTreesRanker(task, top, **{"n_estimators": 8, "random_state": 0, **options})
+
+
+def with_every_source(task, size=3, **options):
+    """Whatever their recall."""
+    sources = [replace(each, size=size) for each in offered_sources(task._problem)]
+    with patch("sqlrel.ranking.fit.choose_sources", return_value=sources):
+        return small_ranker(task, **options).fit(*task.examples())
 
 
 @cache

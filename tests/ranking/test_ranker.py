@@ -11,7 +11,7 @@ import sqlrel
 from sqlrel import SqlrelError
 from sqlrel.validation.lists import POPULARITY, SAME_AGAIN, list_metrics, simple_lists
 from tests.questions.market import moment
-from tests.ranking.store import TARGET, connect, fitted, make_store, small_ranker, task_of
+from tests.ranking.store import TARGET, connect, fitted, make_store, small_ranker, task_of, with_every_source
 from tests.ranking.twin import ListTwin, best
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -89,7 +89,7 @@ def test_new_only_and_the_filter_on_items_apply_before_the_top_is_taken():
 
 
 def test_every_item_has_a_reason_and_the_reasons_are_true():
-    store, model = fitted()
+    model = with_every_source(task_of(store := make_store(0)), size=5)
     twin, frame = ListTwin(store, CUTOFF, TARGET), model.list_predictions(cutoff=CUTOFF, top=12, reasons=3)
     assert frame.reason_1.notna().all()
     said = frame.melt(["id", "code"], ["reason_1", "reason_2", "reason_3"]).dropna()

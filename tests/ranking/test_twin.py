@@ -71,7 +71,7 @@ def test_every_source_offers_the_twins_items_with_the_twins_scores(seed, monkeyp
 
 @pytest.mark.parametrize("seed", SEEDS[:3])
 def test_the_features_of_pairs_are_the_twins(seed):
-    task, twin = random_case(seed, n_customers=8, n_products=12)
+    task, twin = random_case(seed, n_customers=5, n_products=12)
     sources = [replace(each, size=2) for each in offered_sources(task._problem)]
     pairs = pair_problem(task._problem, sources)
     features = pair_features(task._problem, pairs, sources)
