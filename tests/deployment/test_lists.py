@@ -1,11 +1,8 @@
 """A ranker's views on every engine, and learning one on Spark."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from sqlrel.ranking.offering import offered_sources
 from tests.questions.market import arrow, moment
 from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of, with_every_source
 
