@@ -205,6 +205,11 @@ class Estimator(Deploying, Listing):
         To score it on unseen rows, this model is fitted again on splits of X. `held_out=(X_test, y_test)` uses
         rows that it has not seen instead, and `held_out=False` measures nothing.
         """
+        if self._fitted().ranking:
+            raise SqlrelError(
+                "A ranker has no summary, as a few rules would give most candidates the same score, and so no order. "
+                "Use `sqlrel report`, or `sqlrel predict --reasons 2`."
+            )
         if self._fitted().ensemble.hazard:
             raise SqlrelError(
                 "A summary's rules predict a class or a number, and cannot give a wait. Summarize a model of whether "

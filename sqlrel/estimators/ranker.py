@@ -143,12 +143,6 @@ class BoostedTreesRanker(Estimator):
             'Use explain(X).values for the listed pairs, or to_sql(what="features") for all candidates.'
         )
 
-    def summarize(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise SqlrelError(
-            "A ranker has no summary, as a few rules would give most candidates the same score, and so no order. "
-            "Use `sqlrel report`, or `sqlrel predict --reasons 2`."
-        )
-
     def _listed(
         self, table: str | None, cutoff: Cutoff | None, top: int | None, reasons: int, label: Label | None
     ) -> Generator[pa.Table, None, None]:
