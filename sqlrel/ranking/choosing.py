@@ -8,20 +8,23 @@ import numpy as np
 from sqlrel.models.ranking import Source, SourceKind
 
 SIZES = (0, 10, 20, 30, 50, 75, 100)  # that a source can have
-_CANDIDATES_PER_PLACE, _FEWEST_CANDIDATES = 10, 100  # the most for an example, on average
+_PER_PLACE = 3, 10  # the candidates for each place in a list: with very many entities, and with few
+_AT_A_CUTOFF, _FEWEST_PLACES = 10_000_000, 10  # the candidates of all examples together, within those bounds
 _LEAST_GAIN = 0.01  # of the hits so far, that a source's further items must add
 _LEAST_YIELD = 0.05  # their hits per candidate, as a share of those of the candidates so far
 _LEAST_UNIQUE = 0.03  # of all hits, that only one source must find to be worth its queries
 _LEADING = 0.1  # of all hits
 
 
-def choose_sources(
-    offered: Sequence[Source], ranks: np.ndarray, worth: np.ndarray, n_examples: int, top: int
-) -> list[Source]:
+def candidates_wanted(n_at_a_cutoff: int, top: int) -> float:
+    """For an example, on average. Further candidates add little, and with many entities they take long to score."""
+    return float(np.clip(_AT_A_CUTOFF / n_at_a_cutoff, *np.multiply(_PER_PLACE, max(top, _FEWEST_PLACES))))
+
+
+def choose_sources(offered: Sequence[Source], ranks: np.ndarray, worth: np.ndarray, room: float) -> list[Source]:
     """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none."""
     needed = np.searchsorted(SIZES, ranks)  # the place in SIZES from which the source offers the candidate
     fewest = np.array([each.is_for_everyone for each in offered], dtype=int)
-    room = n_examples * max(_CANDIDATES_PER_PLACE * top, _FEWEST_CANDIDATES)
     places, found_first = _grown(needed, worth, fewest, room)
     leading = _LEADING * worth[(needed <= places[:, None]).any(axis=0)].sum()
     # These stay even if other sources hold their items, as what they say of a candidate will decide its rank.
@@ -36,7 +39,7 @@ def choose_sources(
     return [replace(each, size=SIZES[place]) for each, place in zip(offered, places, strict=True) if place]
 
 
-def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: float) -> tuple[np.ndarray, np.ndarray]:
     """Each round takes the further items of one source that bring the most hits per candidate, while that pays.
 
     It gives each source's place in SIZES, and the worth of the hits that it added.

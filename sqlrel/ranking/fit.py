@@ -13,7 +13,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.models.model import Ensemble
 from sqlrel.models.ranking import Ranking, Source
-from sqlrel.ranking.choosing import choose_sources
+from sqlrel.ranking.choosing import candidates_wanted, choose_sources
 from sqlrel.ranking.features import pair_features
 from sqlrel.ranking.labels import Lists
 from sqlrel.ranking.offering import offered_sources
@@ -62,7 +62,8 @@ def fit_ranker(
 def _gather(examples: Examples, lists: Lists, worth: np.ndarray, top: int) -> tuple[Ranking, Pairs, np.ndarray]:
     """The latest cutoffs try every source. Earlier ones get only those that were chosen."""
     problem, parts, hits = examples.problem, list[Pairs](), list[np.ndarray]()
-    waiting = [each[evenly(len(each), _EXAMPLES_PER_CUTOFF)] for each in by_cutoff(examples)[-_CUTOFFS[1] :]]
+    cutoffs = by_cutoff(examples)[-_CUTOFFS[1] :]
+    waiting = [each[evenly(len(each), _EXAMPLES_PER_CUTOFF)] for each in cutoffs]
 
     def add_a_cutoff(sources: Sequence[Source]) -> np.ndarray:
         progress.report("Finding candidates", len(parts), _CUTOFFS[1])
@@ -77,7 +78,8 @@ def _gather(examples: Examples, lists: Lists, worth: np.ndarray, top: int) -> tu
         tried = np.append(tried, add_a_cutoff(offered))
     pairs, is_hit = Pairs.joined(parts), np.concatenate(hits)
     ranks = np.array([pairs.numbers(each[RANK]) for each in source_columns(problem, offered)])
-    sources = choose_sources(offered, ranks, is_hit * worth[pairs.examples], len(tried), top)
+    room = len(tried) * candidates_wanted(max(map(len, cutoffs)), top)
+    sources = choose_sources(offered, ranks, is_hit * worth[pairs.examples], room)
     pairs, is_offered = _narrowed(problem, pairs, offered, sources)
     n_true, is_taken = lists.sizes[tried].sum(), is_offered.any(axis=0)
     recalls = [round(float(is_hit[each].sum() / n_true), 4) for each in (*is_offered, is_taken)]
