@@ -61,11 +61,13 @@ def check_later_values(scene: Scene, table: Table) -> None:
     direct = {each: read_children(scene, table, each) for each in every if _may_repeat(scene, each)}
     holders += [_repeated_in(scene, each, len(sample)) for each in direct.values() if each and each.table != table]
     holders = [each for each in holders if each.columns]
-    for route in (each for each in dated if holders or not each[1:]):
+    for route in dated:
+        child = scene.schema.table(route[0].table)
+        of_rows = _doubtful(scene, child) if scene.time_of(child) and not route[1:] else []
+        if not (holders or of_rows):
+            continue
         if children := direct[route] if route in direct else read_children(scene, table, route):
-            if not route[1:]:
-                is_later = children.time >= _looks(scene, table, children)[children.parent]
-                check_next_rows(scene, children, _doubtful(scene, children.table), is_later)
+            check_next_rows(scene, children, of_rows, children.time >= _looks(scene, table, children)[children.parent])
             _check_route(scene, table, children, holders)
             _check_moving(scene, table, children, own)
 

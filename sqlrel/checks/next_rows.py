@@ -26,7 +26,7 @@ def check_next_rows(scene: Scene, children: Children, names: list[str], is_later
     """`names` are the children's columns to check, and `is_later` marks the rows after their parent's cutoff."""
     table, is_first = children.table, children.is_first
     is_last, some = np.roll(is_first, -1), slice(_MOST_ROWS)
-    if not scene.time_of(table) or (np.roll(is_later, -1) & ~is_later & ~is_last).sum() < FEWEST_PARENTS:
+    if not names or (np.roll(is_later, -1) & ~is_later & ~is_last).sum() < FEWEST_PARENTS:
         return
     values = {name: in_order(children.values[name]) for name in sorted(children.values) if name != table.time}
     names = [name for name in names if name in values and not scene.is_time(table, name)]
