@@ -96,7 +96,7 @@ def test_files_as_editors_save_them(read, encoding, line_end):
 
 
 def test_a_file_in_a_code_page_is_refused(read):
-    with pytest.raises(SqlrelError, match="Save it as UTF-8"):
+    with pytest.raises(SqlrelError, match="save it as UTF-8"):
         read('[task]\ntable = "Łódź"\n'.encode("cp1250"))
 
 

@@ -24,7 +24,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.expressions import parse, row_expression
 from sqlrel.sql.labels.lists import is_ranking
-from sqlrel.sql.labels.questions import check_question, time_columns
+from sqlrel.sql.labels.questions import check_question, labels_the_absent, time_columns
 from sqlrel.sql.labels.references import has_aggregate
 from sqlrel.sql.labels.target import columns_read, parse_target
 from sqlrel.sql.names import Names
@@ -231,7 +231,7 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
 
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
     types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
-    if not entity.time and not entity.static and not question.where and not is_ranking(draft):
+    if not entity.time and not entity.static and not question.where and labels_the_absent(draft):
         with db._engine.session() as session:
             question = replace(question, where=newcomers_filter(session, draft))
     return with_cutoff(_cutoff_type(question, types))

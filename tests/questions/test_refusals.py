@@ -45,7 +45,7 @@ def refusal(db, **options):
         ({"horizon": "-3 days"}, "horizon must be a length"),
         ({"target": "count(*) = 0"}, r"as in count\(sale.\*\)"),
         ({"target": "sale.amount > 3"}, r"Aggregate it, as in max\(sale.amount\)"),
-        ({"target": "median(sale.amount)"}, "Use count, .* min or max"),
+        ({"target": "stddev(sale.amount)"}, "Use count, .*median"),
         ({"target": "max(count(sale.*))"}, "one aggregate inside another"),
         ({"target": "max(sale.sold)"}, "is a time"),
         ({"target": "budget > 3"}, "same at every cutoff"),

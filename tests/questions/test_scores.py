@@ -82,7 +82,7 @@ def test_training_labels_settle_before_the_first_held_out_cutoff(how, horizon):
     for training, held_out in masks:
         assert held_out.any() and training.tolist() == (ends <= X.cutoff[held_out].min()).tolist()
     times = label_times(X.cutoff, task._problem.question.horizon)
-    inner = Labels(y.to_numpy(float)[:, None], np.ones(len(y)), *times).inner_splits(3, np.random.default_rng(0))
+    inner = Labels(y.to_numpy(float)[:, None], np.ones(len(y)), *times).splits(3, np.random.default_rng(0))
     assert inner and all(ends[training].max() <= X.cutoff[held_out].min() for training, held_out in inner)
 
 
@@ -134,7 +134,7 @@ def test_recurring_entities_with_no_horizon_draw_a_warning():
     for horizon in (None, "30 days"):
         with warnings_given() as texts:
             sqlrel.Task(db, "checkup", "left", "as_of", horizon=horizon).examples()
-        assert any("Entities recur" in each and "--horizon" in each for each in texts) == (horizon is None)
+        assert any("recur in" in each and "--horizon" in each for each in texts) == (horizon is None)
 
 
 @pytest.mark.parametrize("is_in_the_sales", [True, False])

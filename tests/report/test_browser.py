@@ -60,7 +60,7 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     seen = shown(model, folds=2)
 
     assert seen.page.locator("#score .chart").evaluate_all("all => all.map(each => each.ariaLabel)") == charts
-    expected = assess(model, X, y, make_splits(task, X, y, 2, None, seed=0))
+    expected = assess(model, X, y, splits := make_splits(task, X, y, 2, None, seed=0))
     metric = "r2" if target == NUMBER else "roc_auc"
     assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
     rival = expected.baselines["best single feature"][{NUMBER: "mae", CLASSES: "roc_auc"}.get(target, "accuracy")]
@@ -69,7 +69,8 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     assert expected.single_feature in seen.text("#rivals") and seen.text("h1").endswith("?")
     assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
     counts = [int(n) for n in seen.text(".confusion td b").split()]
-    assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, len(y)))
+    n_held_out = sum(held_out.sum() for _, held_out in splits.masks)
+    assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, n_held_out))
 
     top, card = model.features_[0], seen.page.locator(".feature").first
     assert str(top) in card.locator("h3").text_content() and card.locator(".chart").is_visible()

@@ -27,7 +27,16 @@ CREATE TABLE call AS SELECT id AS client_id, 'operator-' || j AS operator FROM c
 CREATE TABLE lonely AS SELECT 1 AS n;
 CREATE TABLE unwanted AS SELECT id AS client_id FROM client;
 """
-SCHEMA = '[task]\ntable = "client"\ntarget = "bad"\n[tables.client]\nignore = ["spare"]\n[tables.unwanted]\nskip = true'
+SCHEMA = """
+[task]
+table = "client"
+target = "bad"
+[tables.client]
+ignore = ["spare"]
+numeric = ["income"]
+trusted = ["income"]
+[tables.unwanted]
+skip = true"""
 
 
 @pytest.fixture
@@ -62,7 +71,8 @@ def test_a_saved_model_is_checked_again_for_leaks_guesses_and_omissions(task, wr
     stump(task).save(tmp_path / "model.json")
     with pytest.warns(sqlrel.SqlrelWarning, match="nearly determines"):
         page = written(sqlrel.load(tmp_path / "model.json", task.db), refit=False)
-    assert '"refund" nearly determines the target' in page.partition('id="leaks"')[2].partition("</div>")[0]
+    assert "client.refund alone all but gives the target" in page
+    assert 'calls" nearly determines the target' in page.partition('id="leaks"')[2].partition("</div>")[0]
     assert "Do not rely on it yet" in page.partition("</header>")[0] and "nearly gives the answer away" in page
     assert "call.client_id -> client(id)" in page
     assert "Tables: <code>lonely</code>, <code>unwanted</code>" in page and "Columns: <code>client.spare</code>" in page

@@ -15,7 +15,7 @@ from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.expressions import Typed, as_number
-from sqlrel.sql.labels.references import TARGET, WHERE, Expression, column_at, dated_by, end_table, resolve, times_read
+from sqlrel.sql.labels.references import TARGET, WHERE, Expression, awaited, column_at, dated_by, end_table, resolve, times_read
 from sqlrel.sql.labels.windows import Timing, Window, evaluate, steady
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
@@ -66,6 +66,15 @@ def is_quantity(problem: Problem) -> bool:
     target = target_of(problem)
     adds_up = any(each.function in ("count", "sum", "avg", "median") for each in target.summaries)
     return adds_up and inspect_label(problem)[0].is_number and not target.tree.find(exp.Predicate)
+
+
+def labels_the_absent(problem: Problem) -> bool:
+    """Whether an entity with no rows in the horizon gets a label. An average or a list gives it none."""
+    if not problem.question.computes_label:
+        return True
+    target = target_of(problem)
+    is_null = all(each.function not in ("count", "sum") for each in target.summaries) and bool(target.summaries)
+    return not is_null or bool(target.tree.find(exp.Coalesce, exp.Case, exp.Is, exp.If) or awaited(problem, target))
 
 
 def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, str]]:
