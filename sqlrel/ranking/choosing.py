@@ -23,7 +23,7 @@ def candidates_wanted(n_at_a_cutoff: int, top: int) -> float:
 
 def choose_sources(offered: Sequence[Source], ranks: np.ndarray, worth: np.ndarray, room: float) -> list[Source]:
     """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none."""
-    needed = np.searchsorted(SIZES, ranks)  # the place in SIZES from which the source offers the candidate
+    needed = np.searchsorted(SIZES, ranks).astype(np.int8)  # the place in SIZES from which a source offers a candidate
     fewest = np.array([each.is_for_everyone for each in offered], dtype=int)
     places, found_first = _grown(needed, worth, fewest, room)
     leading = _LEADING * worth[(needed <= places[:, None]).any(axis=0)].sum()
@@ -45,16 +45,19 @@ def _grown(needed: np.ndarray, worth: np.ndarray, places: np.ndarray, room: floa
     It gives each source's place in SIZES, and the worth of the hits that it added.
     """
     places, found_first = places.copy(), np.zeros(len(places))
-    while (is_taken := (needed <= places[:, None]).any(axis=0)).sum() < room:
-        so_far, left = worth[is_taken].sum(), needed[:, ~is_taken]
-        gains, added = (
-            np.array([np.bincount(each, weights, len(SIZES) + 1)[:-1].cumsum() for each in left])
-            for weights in (worth[~is_taken], None)
-        )
+    n_all, so_far = len(worth), 0.0
+    while True:
+        is_taken = (needed <= places[:, None].astype(np.int8)).any(axis=0)
+        so_far, needed, worth = so_far + worth[is_taken].sum(), needed[:, ~is_taken], worth[~is_taken]
+        n_taken, is_hit = n_all - len(worth), worth > 0
+        gains, added = _up_to_each_size(needed[:, is_hit], worth[is_hit]), _up_to_each_size(needed, None)
         yields = np.where(gains > _LEAST_GAIN * so_far, gains / added.clip(1), 0)
-        if yields.max() <= _LEAST_YIELD * so_far / max(is_taken.sum(), 1):
-            break
+        if n_taken >= room or yields.max() <= _LEAST_YIELD * so_far / max(n_taken, 1):
+            return places, found_first
         source, place = np.unravel_index(yields.argmax(), yields.shape)
         places[source] = place
         found_first[source] += gains[source, place]
-    return places, found_first
+
+
+def _up_to_each_size(needed: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.array([np.bincount(each, weights, len(SIZES) + 1)[:-1].cumsum() for each in needed])
