@@ -23,7 +23,6 @@ from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_r
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.expressions import parse, row_expression
-from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import check_question, labels_the_absent, time_columns
 from sqlrel.sql.labels.references import has_aggregate
 from sqlrel.sql.labels.target import columns_read, parse_target

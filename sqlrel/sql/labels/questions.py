@@ -15,7 +15,17 @@ from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.expressions import Typed, as_number
-from sqlrel.sql.labels.references import TARGET, WHERE, Expression, awaited, column_at, dated_by, end_table, resolve, times_read
+from sqlrel.sql.labels.references import (
+    TARGET,
+    WHERE,
+    Expression,
+    awaited,
+    column_at,
+    dated_by,
+    end_table,
+    resolve,
+    times_read,
+)
 from sqlrel.sql.labels.windows import Timing, Window, evaluate, steady
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
