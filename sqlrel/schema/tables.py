@@ -211,6 +211,16 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """Which of a table's rows a copy holds, where that has only a share of the entities."""
+
+    share: float
+    hashed: str | None  # all rows with a drawn value in this column
+    owners: tuple["Link", ...]  # all rows that reference a copied row by one of these
+    found: tuple["Link", ...]  # those of them by which every copied row finds its parent
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     columns: tuple[Column, ...]
@@ -223,6 +233,7 @@ class Table:
     versions: Versions | None = None
     implied_by: tuple[Origin, ...] = ()  # it is stored nowhere, and has a row for each value in these columns
     uncounted: bool = False  # nothing says which of its rows a cutoff hides, so they are only looked up or crossed
+    sample: Sample | None = field(default=None, metadata={"is_held": False})  # of the copy, so no model holds it
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
