@@ -23,6 +23,7 @@ from sqlrel.sql.compile.histories import OWNER
 from sqlrel.sql.compile.scope import example_scope
 from sqlrel.sql.search.history_query import HistoryQuery, history_query
 from sqlrel.sql.statement import Statement
+from sqlrel.task.samples import refuse_outsiders
 from sqlrel.task.schedule import label_times
 
 
@@ -191,6 +192,7 @@ def load_examples(session: Session, problem: Problem, rows: pa.Table) -> Example
     local.unregister(registered)
     if problem.cutoff and problem.cutoff in rows.column_names:
         _refuse_null_cutoffs(Examples(local, problem, rows, relation, number, relation), problem.cutoff)
+    refuse_outsiders(local, problem, relation, rows.column_names)
     return Examples(session, problem, rows, session.adopt(relation), number, relation)
 
 

@@ -10,6 +10,7 @@ from sqlrel.export.opening import open_model, unknown_kind
 from sqlrel.files import PathLike
 from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
+from sqlrel.task.samples import refuse_inexact
 from sqlrel.task.task import Task
 
 # Another fit finds these anew. It keeps the task, and so the task's findings.
@@ -37,6 +38,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if db is not None:
         reads = reads_of(model)
         model = replace(model, problem=bind(model.problem, reads, db))
+        refuse_inexact(model.problem, model.ensemble.features)
     options = {name: _as_given(name, value) for name, value in model.options.items()}
     of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)
     estimator = kind(Task._of(db, model.problem, of_task) if db else None, **options)

@@ -31,6 +31,7 @@ from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.task import inputs
 from sqlrel.task.frames import to_pandas, warn_of_foreign_columns
+from sqlrel.task.samples import refuse_inexact
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
 from sqlrel.validation.lists import list_metrics
@@ -63,6 +64,7 @@ class BoostedTreesRanker(Estimator):
             raise SqlrelError(
                 'BoostedTreesRanker needs a sqlrel.Task with a horizon, and a target such as "list(TABLE.COLUMN)".'
             )
+        refuse_inexact(self.task._problem, ())
         with collecting() as found:
             model = self._fit_lists(inputs.as_table(X), y, sample_weight)
         self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))

@@ -14,6 +14,7 @@ from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
 from sqlrel.errors import SqlrelError
 from sqlrel.export.copying import copy_tables
+from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.list_scoring import listed_columns
 from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries, scores_now
@@ -27,6 +28,7 @@ from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sources.source import open_source
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.dialects.warehouse import Warehouse
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
 from sqlrel.sql.statement import Statement
@@ -41,6 +43,8 @@ def place_of(db: Database) -> object:
     """Where the database keeps its tables; None for a copy of files or frames, and for a pickled copy."""
     if isinstance(db._engine, spark.Engine):
         return db._engine.owner
+    if db._opened and isinstance(dialect := DIALECTS[db._dialect], Warehouse):
+        return Opened(db._opened.connection, dialect)
     if db._address or db._dialect != "duckdb":
         return db._address
     is_borrowed = isinstance(db._engine, Engine) and db._engine._version is None

@@ -26,7 +26,8 @@ from sqlrel.language.terms import (
     Words,
 )
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Kind, Schema, Table, Type
+from sqlrel.schema.samples import has_exact_times, is_complete
+from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 
 
 def is_to_one(problem: Problem, step: Step) -> bool:
@@ -107,8 +108,17 @@ def next_steps(problem: Problem, path: Path) -> Iterator[Step]:
                 continue
             if path and step.link == path[-1].link and step.up != path[-1].up and is_to_one(problem, step):
                 continue
-            if not _mirrors_another(problem, step):
+            if not _mirrors_another(problem, step) and is_copied(problem, step):
                 yield step
+
+
+def is_copied(problem: Problem, step: Step) -> bool:
+    """Whether the database holds all the rows that the step reaches, as it may have only a sample of the entities."""
+    if not problem.is_sampled or step.link == problem.entity_link:
+        return True
+    if step.is_match:
+        return not problem.schema.table(step.target).sample and has_exact_times(problem.schema, step.target)
+    return is_complete(problem.schema, step.link, step.up)
 
 
 def _has_other_dates(problem: Problem, name: str) -> bool:
@@ -190,7 +200,9 @@ def matchable_tables(problem: Problem) -> list[str]:
     return [
         name
         for name in problem.stored_schema.table_names
-        if name in problem.timed_tables and not problem.schema.table(name).uncounted
+        if name in problem.timed_tables
+        and not problem.schema.table(name).uncounted
+        and is_copied(problem, Step(Link(name, (), problem.table, ()), False))
     ]
 
 

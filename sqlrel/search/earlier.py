@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlrel.language.paths import is_to_one, next_steps
+from sqlrel.language.paths import is_copied, is_to_one, next_steps
 from sqlrel.language.terms import Constant, Earlier, Path, Step
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
@@ -29,6 +29,7 @@ def earlier_outcomes(problem: Problem, plan: Plan, classes: Sequence[Constant]) 
     entity: Path = (Step(link, True, naming=problem.naming),) if link else ()
     parents = [(*entity, step) for step in next_steps(problem, entity) if step.up]
     parents = [via for via in parents if not is_to_one(problem, Step(via[-1].link, False))]
+    parents = [via for via in parents if is_copied(problem, Step(via[-1].link, False))]
     if link:
         own, peers = LIMITS.earlier_horizons
         wanted = [*((n, ()) for n in own), *((n, via) for via in parents for n in peers)]
