@@ -75,13 +75,18 @@ def holders_of(schema: Schema, column: str) -> list[tuple[str, str]]:
     ]
 
 
+def identifier_pattern(name: str) -> re.Pattern[str]:
+    """Matches the letters, in lower case, of a column that is named as the identifier of such things."""
+    noun = re.sub(r"[\W_]", "", name).casefold()
+    nouns = "|".join({noun, noun.removesuffix("s"), noun.removesuffix("es"), re.sub("ies$", "y", noun)})
+    return re.compile(f"{noun}|({nouns})(id|uuid|key|no|number|code)")
+
+
 def implying_column(schema: Schema, name: str) -> str | None:
     """For a name that is no table's, the column that identifies such things: customer_id for customers."""
     if name.casefold() in map(str.casefold, (*schema.table_names, *schema.left_out)):
         return None
-    noun = re.sub(r"[\W_]", "", name).casefold()
-    nouns = "|".join({noun, noun.removesuffix("s"), noun.removesuffix("es"), re.sub("ies$", "y", noun)})
-    pattern = re.compile(f"{noun}|({nouns})(id|uuid|key|no|number|code)")
+    pattern = identifier_pattern(name)
     names = sorted(
         {each for table in schema.tables for each in table.column_names}, key=lambda each: (each != name, each)
     )

@@ -66,6 +66,11 @@ class Problem:
         return self.schema.with_table(replace(table, time=None) if table.time == name else table)
 
     @cached_property
+    def is_sampled(self) -> bool:
+        """Whether the database is a copy of only some of the entities."""
+        return any(table.sample for table in self.schema.tables)
+
+    @cached_property
     def naming(self) -> Naming:
         return naming_of(self.stored_schema)
 

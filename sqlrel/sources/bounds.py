@@ -84,11 +84,11 @@ def _constant(text: str) -> Form:
 
 
 def _is_positive(node: exp.Expr) -> bool:
-    while isinstance(node, (*_CONVERSIONS, exp.Interval)) or (
-        isinstance(node, exp.Func) and node.sql().lower().startswith("to_") and len(list(node.iter_expressions())) == 1
-    ):  # DuckDB stores INTERVAL 1 DAY as to_days(CAST(trunc(CAST(1 AS DOUBLE)) AS INTEGER))
+    """DuckDB and ClickHouse store an interval as a call, such as to_days(CAST(trunc(1) AS INTEGER))."""
+    while isinstance(node, (*_CONVERSIONS, exp.Interval, exp.Trunc)) or (
+        isinstance(node, exp.Func) and node.sql().lower().startswith(("to_", "tointerval"))
+    ):
         node = node.this if isinstance(node.this, exp.Expr) else node.expressions[0]
-        node = node.this if isinstance(node, exp.Trunc) else node
     return isinstance(node, exp.Literal) and "-" not in node.name and not set(node.name).isdisjoint("123456789")
 
 

@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
 
 from sqlrel.schema.tables import Dependency, Role, Schema, Table
 from sqlrel.sources.tracing import Relation, Sources, Tracer, UntraceableError
@@ -133,5 +134,6 @@ class _Lineage:
                     each.stored_name.lower(): {column.lower(): "unknown" for column in each.column_names}
                     for each in tables
                 }
-                return qualify(query, dialect=self._dialect, schema=layout, validate_qualify_columns=False), tables
+                known = MappingSchema(layout, dialect=self._dialect, normalize=False)
+                return qualify(query, dialect=self._dialect, schema=known, validate_qualify_columns=False), tables
         return None, tables

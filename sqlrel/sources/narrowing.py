@@ -1,5 +1,6 @@
 """Leaves out what cannot be copied, from a schema and from the schema file that describes it."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -46,6 +47,23 @@ def without_unreadable(schema: Schema, described: Mapping[str, TableSettings]) -
     if not narrow.tables:
         raise SqlrelError("There is no table to read. Name a view with table= (--table), or skip fewer tables.")
     return narrow
+
+
+def without_ignored(schema: Schema, described: Mapping[str, TableSettings], settings: SchemaFile) -> Schema:
+    """Drops the ignored columns that nothing else needs: no key, link, generated column or other line of the file."""
+    unlisted = {name: replace(entry, ignore=()) for name, entry in settings.tables.items()}
+    mentions, kept = f"{settings.task} {unlisted}".casefold(), []
+    joining = {(link.table, name) for link in schema.links for name in link.columns}
+    joining |= {(link.to, name) for link in schema.links for name in link.to_columns}
+    for table in schema.tables:
+        ignored = {name.casefold() for name in described.get(table.name, TableSettings()).ignore}
+        needed = {*table.key, *(name for column in table.columns for name in column.generated_from)}
+        for column in table.columns:
+            name = column.name.casefold()
+            is_needed = column.name in needed or (table.name, column.name) in joining
+            if name not in ignored or is_needed or re.search(rf"(?<!\w){re.escape(name)}(?![\w=])", mentions):
+                kept.append((table.namespace, table.stored_name, column))
+    return assemble(kept, {table.name: table.key for table in schema.tables}, schema.links)
 
 
 def _reason(column: Column, has_twin: bool) -> str:

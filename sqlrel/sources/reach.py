@@ -15,10 +15,13 @@ _IDENTIFYING = re.compile(r"id|key|sk$|code|no$|num|ref", re.IGNORECASE)
 
 def starting_tables(schema: Schema, name: str, settings: SchemaFile) -> list[str]:
     """The table of that name or, for an implied entity, those that have its column."""
+    return [table for table, _ in implying_columns(schema, name, settings)] or [name]
+
+
+def implying_columns(schema: Schema, name: str, settings: SchemaFile) -> list[tuple[str, str]]:
     stated = (entry.implied_by for given, entry in settings.tables.items() if given.casefold() == name.casefold())
     column = next(stated, None) or implying_column(schema, name)
-    holders = [table for table, _ in holders_of(schema, column or "") if table.casefold() not in settings.skipped]
-    return holders or [name]
+    return [each for each in holders_of(schema, column or "") if each[0].casefold() not in settings.skipped]
 
 
 def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], starts: Iterable[str]) -> set[str]:
@@ -32,7 +35,7 @@ def tables_to_copy(catalog: Catalog, described: Mapping[str, TableSettings], sta
     named = {*reached, *described, *(parent for _, parent in stated)}
     guessable = set(schema.table_names) - ((catalog.views | catalog.remote) - named) - skipped
     declared = [(link.table, link.to) for link in schema.links]
-    if not reached or not declared:  # where no link is declared, values alone can reveal one
+    if not reached or not (declared or catalog.is_large):  # where no link is declared, values alone can reveal one
         reached |= guessable
     neighbours = defaultdict(set)
     for one, other in (*declared, *stated, *_plausible_links(schema.keeping(guessable), described)):

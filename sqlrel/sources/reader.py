@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
 from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
+from sqlrel.sources.cleaning import cleaned
 from sqlrel.sql import nodes
 
 _CELLS_PER_BATCH = 200_000
@@ -24,6 +25,7 @@ class Catalog:
     views: frozenset[str]
     remote: frozenset[str]  # tables that, like views, are never read on a guess
     broken: Mapping[str, str] = field(default_factory=dict)  # what cannot be read, and why
+    is_large: bool = False  # a table is not copied on the chance that its values reveal a link
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Reader(ABC):
     @abstractmethod
     def batches(self, query: exp.Select) -> Generator[pa.Table, None, None]:
         """The query's rows, a bounded number at a time, as values or text that DuckDB can cast."""
+
+    def copy(self, table: Table, where: nodes.Node | None = None) -> Generator[pa.Table, None, None]:
+        """The rows of the table, which the condition knows as `t`."""
+        values = {column.name: cleaned(column, nodes.column("t", column.name)) for column in table.columns}
+        return self.batches(nodes.select(values, nodes.stored(table, "t"), where=where))
 
     def hides_rows(self, table: Table) -> bool:
         """Whether a policy keeps some of the table's rows from this role, or may."""

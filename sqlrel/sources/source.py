@@ -19,7 +19,7 @@ from sqlrel.sources.limits import check_size
 from sqlrel.sources.spark_catalog import read_spark_catalog
 from sqlrel.sources.tabular import Unread, copy_files, is_tabular
 from sqlrel.sources.tabular.unread import advice_for
-from sqlrel.sources.transfer import copy_database
+from sqlrel.sources.transfer import OpenConnection, copy_database
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,13 @@ class Source:
     address: Address | None = None  # the SQLite file or the server that was copied
     unread: tuple[Unread, ...] = ()  # what a folder holds besides its tables
     findings: Mapping[str, Finding] = field(default_factory=dict)  # by table: what was warned of while copying it
+    opened: OpenConnection | None = None  # the user's connection that was copied from
 
     @property
     def dialect(self) -> str:
         """The SQL that runs where the data is kept. Files and frames count as DuckDB's."""
-        return self.address.dialect if self.address else self.engine.dialect.name
+        place = self.address or self.opened
+        return str(place.dialect) if place else self.engine.dialect.name
 
 
 def open_source(
@@ -48,6 +50,10 @@ def open_source(
         with memory_engine(limits) as engine, engine.session() as session:
             declared, settings, findings = copy_database(session, address, settings, starts, also)
             return Source(engine, declared, settings, address=address, findings=findings)
+    if isinstance(source, OpenConnection):
+        with memory_engine(limits) as engine, engine.session() as session:
+            declared, settings, findings = copy_database(session, source, settings, starts, also)
+            return Source(engine, declared, settings, findings=findings, opened=source)
     if isinstance(source, Connection):
         if limits:
             raise SqlrelError("threads and memory_limit of an open connection are its owner's: SET them on it.")
@@ -57,7 +63,7 @@ def open_source(
     if not isinstance(source, str | os.PathLike):
         raise SqlrelError(
             f"Cannot connect to a {type(source).__name__}. Give a path, a database URL as text, "
-            'an open DuckDB connection, a Spark session, or frames by name: {"customer": frame}.'
+            'an open connection, a Spark session, or frames by name: {"customer": frame}.'
         )
     path = _existing(Path(source))
     if is_tabular(path):

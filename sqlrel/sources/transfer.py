@@ -1,10 +1,13 @@
-"""Copies the tables that a task needs from SQLite or a server into DuckDB, in one read-only transaction."""
+"""Copies the tables that a task needs from SQLite, a server or a warehouse into DuckDB."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
+import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel import progress
@@ -14,16 +17,18 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
 from sqlrel.sources.address import Address
-from sqlrel.sources.cleaning import cleaned
 from sqlrel.sources.drivers import explaining, open_connection
 from sqlrel.sources.limits import check_size, check_table_names
 from sqlrel.sources.lineage import mentioned_tables, with_origins
 from sqlrel.sources.mysql import MysqlReader
-from sqlrel.sources.narrowing import described_tables, narrowed, without_unreadable
+from sqlrel.sources.narrowing import described_tables, narrowed, without_ignored, without_unreadable
 from sqlrel.sources.postgres import PostgresReader
-from sqlrel.sources.reach import starting_tables, tables_to_copy
+from sqlrel.sources.reach import implying_columns, starting_tables, tables_to_copy
 from sqlrel.sources.reader import Catalog, Hints, Reader, retyped
+from sqlrel.sources.sampling import Sampler, with_samples
 from sqlrel.sources.sqlite import SqliteReader
+from sqlrel.sources.warehouses import reader_for
+from sqlrel.sources.warehouses.base import OpenReader
 from sqlrel.sql import nodes
 
 _READERS: dict[str, type[Reader]] = {"sqlite": SqliteReader, "postgres": PostgresReader, "mysql": MysqlReader}
@@ -31,42 +36,107 @@ _READERS: dict[str, type[Reader]] = {"sqlite": SqliteReader, "postgres": Postgre
 Guard = Callable[[Table], AbstractContextManager[None]]
 
 
+Copied = tuple[Schema, SchemaFile, dict[str, Finding]]
+
+MAX_ROWS = 20_000_000
+
+
+@dataclass(frozen=True)
+class OpenConnection:
+    """A DB-API or ADBC connection that the user has opened, and keeps."""
+
+    connection: Any = field(repr=False)
+    dialect: str | None
+    max_rows: int = MAX_ROWS
+
+
 def copy_database(
-    session: Session, address: Address, settings: SchemaFile, starts: Iterable[str], also: Iterable[str]
-) -> tuple[Schema, SchemaFile, dict[str, Finding]]:
+    session: Session, place: Address | OpenConnection, settings: SchemaFile, starts: Sequence[str], also: Sequence[str]
+) -> Copied:
     """Copies what `starts` can reach (with none, every ordinary table), and what `also` can.
 
     Returns the schema of the copy, the schema file without what it says of anything else, and findings by table.
     """
+    if isinstance(place, Address):
+        with open_connection(place) as connection:
+            reader = _READERS[place.dialect](connection)
+            return _Copy(session, reader, str(place), partial(explaining, place), settings).run(starts, also)
+    reader = opened = reader_for(place.connection, place.dialect)
+    named = [*starts, *also, *settings.tables, *(k.to for each in settings.tables.values() for k in each.links or ())]
+    opened.namespaces = sorted({name.partition(".")[0] for name in named if "." in name})
+    return _Copy(session, reader, str(reader), opened.explaining, settings, place.max_rows).run(starts, also)
 
-    def reading(table: Table) -> AbstractContextManager[None]:
+
+@dataclass
+class _Copy:
+    session: Session
+    reader: Reader
+    place: str
+    explaining: Callable[[str, str], AbstractContextManager[None]]  # a driver's errors, with a context and a remedy
+    settings: SchemaFile
+    max_rows: int = MAX_ROWS
+
+    def _reading(self, table: Table) -> AbstractContextManager[None]:
         remedy = "To do without it, set skip = true on it in the schema file."
-        return explaining(address, f"Cannot read {table.name!r} from {address}", remedy)
+        return self.explaining(f"Cannot read {table.name!r} from {self.place}", remedy)
 
-    with open_connection(address) as connection, explaining(address, f"Cannot read {address}"):
-        progress.report("Reading the schema")
-        reader = _READERS[address.dialect](connection)
-        reader.begin()
-        catalog = reader.catalog()
-        if not catalog.schema.tables:
-            raise SqlrelError(f"{address} has no table that can be read. Check its name, and the right to SELECT.")
-        described = described_tables(settings, catalog)
-        found = _choose(reader, catalog, described, _tables_of(list(starts), catalog, settings), list(also))
-        for table in found.tables:
-            with reading(table):
-                reader.touch(table)  # a snapshot does not hide a later TRUNCATE or ALTER
-        found = _settle(reader, found, described, reading)
-        schema = without_unreadable(found, described)
-        findings = {}
+    def run(self, starts: Sequence[str], also: Sequence[str]) -> Copied:
+        reader, settings = self.reader, self.settings
+        with self.explaining(f"Cannot read {self.place}", ""):
+            progress.report("Reading the schema")
+            reader.begin()
+            catalog = reader.catalog()
+            if not catalog.schema.tables:
+                raise SqlrelError(
+                    f"{self.place} has no table that can be read. Check its name, and the right to SELECT."
+                )
+            described = described_tables(settings, catalog)
+            chosen = _choose(reader, catalog, described, _tables_of(list(starts), catalog, settings), list(also))
+            found = without_ignored(chosen, described, settings) if catalog.is_large else chosen
+            for table in () if catalog.is_large else found.tables:
+                with self._reading(table):
+                    reader.touch(table)  # a snapshot does not hide a later TRUNCATE or ALTER
+            schema = without_unreadable(_settle(reader, found, described, self._reading), described)
+            schema, findings = self._copy_rows(schema, described, starts)
+        for finding in findings.values():
+            warn(finding)
+        left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
+        return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, chosen, schema), findings
+
+    def _copy_rows(
+        self, schema: Schema, described: Mapping[str, TableSettings], starts: Sequence[str]
+    ) -> tuple[Schema, dict[str, Finding]]:
+        reader, sizes, plan, conditions, findings = self.reader, dict[str, int](), None, {}, {}
+        if isinstance(reader, OpenReader):
+            for done, table in enumerate(schema.tables):
+                progress.report("Counting rows", done, len(schema.tables))
+                with self._reading(table):
+                    sizes[table.name] = int(reader.summarise(table, {"n": nodes.count_rows()})["n"])
+            if sum(sizes.values()) > self.max_rows:
+                sampler = Sampler(reader, _as_stated(schema, described), sizes)
+                plan = sampler.plan(*self._entity(schema, starts), self.max_rows)
+                conditions = {name: sampler.condition(plan, name) for name in plan.tables}
         for table in schema.tables:
-            with reading(table):
-                n_rows = _copy_table(session, reader, table)
+            with self._reading(table):
+                total = None if table.name in conditions else sizes.get(table.name)
+                n_rows = _copy_table(self.session, table, reader.copy(table, conditions.get(table.name)), total)
                 if reader.hides_rows(table):
                     findings[table.name] = _hidden_rows(table, n_rows)
-    for finding in findings.values():
-        warn(finding)
-    left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
-    return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, found, schema), findings
+        return with_samples(self.session, schema, plan) if plan else schema, findings
+
+    def _entity(self, schema: Schema, starts: Sequence[str]) -> tuple[str | None, list[tuple[str, str]]]:
+        """The first table named and, if it is only implied, the columns that imply it."""
+        if not starts:
+            return None, []
+        holders = implying_columns(schema, starts[0], self.settings)
+        return starts[0] if holders else schema.table(starts[0]).name, holders
+
+
+def _as_stated(schema: Schema, described: Mapping[str, TableSettings]) -> Schema:
+    """With the schema file's keys and links."""
+    keys = {name: entry.key for name, entry in described.items() if entry.key is not None}
+    tables = tuple(replace(each, key=_present(each, keys.get(each.name, each.key))) for each in schema.tables)
+    return Schema(tables, (*schema.links, *_stated_links(schema, described)))
 
 
 def _hidden_rows(table: Table, n_rows: int) -> Finding:
@@ -108,10 +178,11 @@ def _choose(
     chosen = catalog.schema.keeping(names)
     check_size({table.name: len(table.columns) for table in chosen.tables})
     check_table_names(chosen.tables)
+    remedy = "Grant SHOW VIEW." if reader.dialect == "mysql" else "Connect as a role that may see it."
     for name in sorted(name for name, text in definitions.items() if text is None):
         warn(
             f"The definition of the view {name!r} cannot be read, so if it holds the target, the columns of all "
-            "other tables are hidden. Grant SHOW VIEW."
+            f"other tables are hidden. {remedy}"
         )
     return chosen
 
@@ -187,24 +258,23 @@ def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
     )
 
 
-def _copy_table(session: Session, reader: Reader, table: Table) -> int:
+def _copy_table(session: Session, table: Table, arriving: Generator[pa.Table, None, None], total: int | None) -> int:
     """Returns the number of rows."""
     context = f"Cannot copy table {table.name!r}"
     if table.namespace:
         session.run(exp.Create(this=exp.Table(db=nodes.name(table.namespace)), kind="SCHEMA", exists=True), context)
     columns = [exp.ColumnDef(this=nodes.name(column.name), kind=_duckdb_type(column)) for column in table.columns]
     session.run(exp.Create(this=exp.Schema(this=nodes.stored(table), expressions=columns), kind="TABLE"), context)
-    values = {column.name: cleaned(column, nodes.column("t", column.name)) for column in table.columns}
     stage, n_rows = f"Copying {table.name}", 0
-    progress.report(stage)
-    with closing(reader.batches(nodes.select(values, nodes.stored(table, "t")))) as batches:
+    progress.report(stage, 0, total)
+    with closing(arriving) as batches:
         for batch in batches:
             name = session.register(batch)
             rows = nodes.select(nodes.columns_of("b", batch.column_names), nodes.relation(name, "b"))
             session.run(exp.Insert(this=nodes.stored(table), expression=rows), context)
             session.unregister(name)
             n_rows += batch.num_rows
-            progress.report(stage, n_rows)
+            progress.report(stage, n_rows, total)
     return n_rows
 
 

@@ -33,7 +33,9 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
                 f"The database no longer fits the model. {error} Restore {name}.{column}, or learn the model again."
             ) from None
         schema = schema.with_table(table)
-    return replace(problem, schema=schema)
+    samples = {table.name: table.sample for table in db.schema.tables}
+    tables = tuple(replace(table, sample=samples.get(table.name)) for table in schema.tables)
+    return replace(problem, schema=replace(schema, tables=tables))
 
 
 def _held_origin(origin: Origin, db: Database) -> Origin:

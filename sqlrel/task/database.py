@@ -11,17 +11,19 @@ from sqlrel.discovery.decisions import Discovery
 from sqlrel.discovery.discover import discover, examine_identifiers
 from sqlrel.engines import spark
 from sqlrel.engines.base import Session
-from sqlrel.engines.duckdb import Engine, file_engine
+from sqlrel.engines.duckdb import Connection, Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
 from sqlrel.notebook import database_html
 from sqlrel.schema.file import SchemaFile, read_schema_file
 from sqlrel.schema.merge import merge_tables
+from sqlrel.schema.samples import sample_finding
 from sqlrel.schema.tables import Schema, Table
 from sqlrel.sources.integrity import check_keys
 from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
+from sqlrel.sources.transfer import MAX_ROWS, OpenConnection
 from sqlrel.task.derived import with_derived
 
 
@@ -53,7 +55,17 @@ class Database:
         self.schema = self._guesses.schema
         self._examined: Discovery | None = None
         self._engine, self._file, self._address = source.engine, source.file, source.address
+        self._opened = source.opened
         self._checked: _Checked | None = None
+        if sampled := self._sampled():
+            warn(finding := sample_finding(self.schema))
+            self._findings = {
+                **self._findings,
+                next((n for n in sampled if n not in self._findings), sampled[0]): finding,
+            }
+
+    def _sampled(self) -> list[str]:
+        return [table.name for table in self.schema.tables if table.sample]
 
     @property
     def _discovery(self) -> Discovery:
@@ -69,8 +81,10 @@ class Database:
             known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
             if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
                 self._reopen(self._engine.owner, missing)
-        elif self._address and (missing := [name for name in names if self.schema.is_left_out(name)]):
-            self._reopen(self._address, missing)  # all is copied again, so that all tables still come from one moment
+        elif (place := self._address or self._opened) and (
+            missing := [name for name in names if self.schema.is_left_out(name)]
+        ):
+            self._reopen(place, missing)  # all is copied again, so that all tables still come from one moment
             warn(
                 f"The database was copied again, as it is now, to include {', '.join(map(repr, missing))}. "
                 f"To copy it once, pass table={missing[0] if len(missing) == 1 else missing!r} to connect."
@@ -78,7 +92,16 @@ class Database:
 
     def _reopen(self, source: object, missing: list[str]) -> None:
         added = (*self._added, *missing)
-        self._adopt(open_source(source, self._limits, self._settings, self._starts, added))
+        reopened = open_source(source, self._limits, self._settings, self._starts, added)
+        # Tasks and models that exist already count on the rows that they had.
+        if {each.name for each in reopened.declared.tables if each.sample} & set(self.schema.table_names) - set(
+            self._sampled()
+        ):
+            raise SqlrelError(
+                f"With {', '.join(map(repr, missing))}, the tables are too large to copy whole. Connect again, with "
+                f"table={[*self._starts, *added]!r}."
+            )
+        self._adopt(reopened)
         self._added = added
 
     def _find(self, name: str) -> Table | None:
@@ -136,7 +159,7 @@ class Database:
                 "to keep a model, use model.save() and sqlrel.load()."
             )
         vars(self).update(state)
-        self._engine, self._address = file_engine(file, self._limits), None
+        self._engine, self._address, self._opened = file_engine(file, self._limits), None, None
         self._snapshots, self._checked = Snapshots(), None
 
     def __repr__(self) -> str:
@@ -150,6 +173,8 @@ def connect(
     source: Any,
     schema: PathLike | None = None,
     *,
+    dialect: str | None = None,
+    max_rows: int | None = None,
     table: str | Sequence[str] | None = None,
     threads: int | None = None,
     memory_limit: str | None = None,
@@ -162,7 +187,16 @@ def connect(
 
     `table` names the table or view of examples, or several; it defaults to the schema file's. From SQLite or a server,
     only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound the work in this process.
+
+    `source` may also be a DB-API or ADBC connection to the engine that `dialect` names. If its tables have more than
+    `max_rows` rows, by default 20 million, a sample of the entities is copied, with all their rows.
     """
+    if hasattr(source, "cursor") and not isinstance(source, Connection):
+        if max_rows is not None and (isinstance(max_rows, bool) or not isinstance(max_rows, Integral) or max_rows < 1):
+            raise SqlrelError(f"max_rows must be a whole number of at least 1, not {max_rows!r}.")
+        source = OpenConnection(source, dialect, int(max_rows or MAX_ROWS))
+    elif max_rows is not None or not (dialect is None or (dialect == "duckdb" and isinstance(source, Connection))):
+        raise SqlrelError("dialect and max_rows are for an open connection to a warehouse. Leave them out.")
     return open_database(source, read_schema_file(schema), table, threads, memory_limit)
 
 

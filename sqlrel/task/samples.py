@@ -1,0 +1,56 @@
+"""Refuses what a sample of the entities cannot compute."""
+
+from collections.abc import Collection, Iterable
+
+from sqlglot import exp
+
+from sqlrel.engines.base import Session
+from sqlrel.errors import SqlrelError
+from sqlrel.language.paths import is_copied, path_name
+from sqlrel.language.terms import Earlier, Step, Value, walk
+from sqlrel.schema.problem import Problem
+from sqlrel.sql import nodes
+from sqlrel.sql.labels.lists import is_ranking
+from sqlrel.sql.tables import table_rows
+
+
+def refuse_inexact(problem: Problem, features: Iterable[Value]) -> None:
+    """A model that was learned from all the rows may read those of other entities."""
+    if problem.is_sampled and is_ranking(problem):
+        raise SqlrelError("A ranker counts everyone's rows, and the database holds only a sample. Raise max_rows.")
+    for term in (each for feature in features for each in walk(feature)) if problem.is_sampled else ():
+        step = Step(term.via[-1].link, False) if isinstance(term, Earlier) and term.via else term
+        if isinstance(step, Step) and not is_copied(problem, step):
+            raise SqlrelError(
+                f"This model reads other entities' rows in {path_name(problem.schema, (step,))}, and the database "
+                "holds only a sample. Connect with a higher max_rows; or load the model with no database, and score "
+                "in the warehouse with create_views."
+            )
+
+
+def refuse_outsiders(session: Session, problem: Problem, relation: str, columns: Collection[str]) -> None:
+    """The examples in the relation would seem to have no rows, if their entities were not drawn."""
+    schema, table = problem.schema, problem.entities
+    if not problem.is_sampled or not (table.sample or table.implied_by):
+        return
+    if link := problem.entity_link:
+        places = {name: [(table.name, other)] for name, other in zip(link.columns, link.to_columns, strict=True)}
+    elif table.sample and table.sample.found:
+        places = {k.columns[0]: [(table.name, k.columns[0]), (k.to, k.to_columns[0])] for k in table.sample.found}
+    else:
+        own = table.sample and table.sample.hashed
+        places = {name: [(table.name, name)] for name in ([own] if own else table.key)}
+    for name in places.keys() & set(columns):
+        value = nodes.column("x", name)
+        tests = [nodes.is_known(value)]
+        for holder, column in (each for each in places[name] if each[0] in schema.table_names):
+            held, rows = nodes.column("t", column), table_rows(session.dialect, schema.table(holder), "t", [column])
+            known = nodes.select({"k": nodes.cast(held, exp.DType.TEXT)}, rows, where=nodes.is_known(held))
+            tests.append(nodes.negate(exp.In(this=nodes.cast(value, exp.DType.TEXT), query=exp.Subquery(this=known))))
+        counts = {"n": nodes.count_rows(), "first": exp.Min(this=value)}
+        [(n, first)] = session.rows(nodes.select(counts, nodes.relation(relation, "x"), where=nodes.all_of(tests)))
+        if n:
+            raise SqlrelError(
+                f"The database holds only a sample, which lacks the rows of {n:,} of these examples, such as {name} = "
+                f"{first!r}. Score everyone in the warehouse with create_views, or connect with a higher max_rows."
+            )
