@@ -21,7 +21,7 @@ _CATALOG = {
     "TABLES": ["table_name STRING", "table_type STRING"],
     "VIEWS": ["table_name STRING", "view_definition STRING"],
     "TABLE_OPTIONS": ["table_name STRING", "option_name STRING", "option_value STRING"],
-    "COLUMNS": ["table_name STRING", "column_name STRING", "ordinal_position INT64"],
+    "COLUMNS": ["table_name STRING", "column_name STRING", "ordinal_position INT64", "data_type STRING"],
 }
 
 
@@ -57,6 +57,10 @@ def _python(proto):
             parts = [bits >> shift & (1 << n) - 1 for shift, n in ((26, 14), (22, 4), (17, 5), (12, 5), (6, 6), (0, 6))]
             return datetime(*parts, nanos // 1000)
     return getattr(proto, kind)
+
+
+def _type_name(kind):
+    return _engine()[2].TypeKind(kind).name.removeprefix("TYPE_").replace("DOUBLE", "FLOAT64")
 
 
 def _needs_equalities(query):
@@ -179,7 +183,7 @@ class Connection:
                 (name, "labels", self.options[each]) for each, name in own.items() if self.options.get(each)
             ],
             "COLUMNS": [
-                (name, column.name, i + 1)
+                (name, column.name, i + 1, _type_name(column.type.type_kind))
                 for each, name in own.items()
                 for i, column in enumerate(self.tables.get(each, [()])[0])
             ],
