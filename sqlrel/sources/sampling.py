@@ -36,11 +36,11 @@ class Plan:
 
 
 class Sampler:
-    """`schema` has the keys and links that are declared or stated. `starts` is a table, or those that imply one."""
+    """`schema` has the keys and links that are declared or stated."""
 
     def __init__(self, reader: OpenReader, schema: Schema, sizes: Mapping[str, int]) -> None:
         self._reader, self._schema, self._sizes = reader, schema, sizes
-        self._parents, self._key, self._pattern = (
+        self._parents, self.key, self._pattern = (
             cache(self._find_parents),
             cache(self._find_key),
             cache(identifier_pattern),
@@ -72,7 +72,7 @@ class Sampler:
     def _plans(self, start: str, share: float) -> Iterator[Plan]:
         """The coarsest first: by a parent, an example's siblings are in the sample too."""
         reached, table = [start], self._schema.table(start)
-        key, roots = self._key(start), list[tuple[str, str]]()
+        key, roots = self.key(start), list[tuple[str, str]]()
         for name in reached:
             for link in (each for each in self._parents(name) if each.to not in reached):
                 reached.append(link.to)
@@ -106,14 +106,18 @@ class Sampler:
             own, other = max(pairs, key=lambda pair: self._n_distinct(parent, pair[1])) if pairs[1:] else pairs[0]
             found.append(Link(name, (own,), link.to, (other,)))
         declared = {column for link in self._schema.links_from(name) for column in link.columns}
-        keyed = [(each, key) for each in self._schema.tables if each.name != name and (key := self._key(each.name))]
+        keyed = [(each, key) for each in self._schema.tables if each.name != name and (key := self.key(each.name))]
         for column in (each for each in table.columns if each.name not in declared):
             fitting = [(parent, key) for parent, key in keyed if parent.column(key).type is column.type]
             named = [each for each in fitting if self._pattern(each[0].stored_name).fullmatch(_letters(column.name))]
-            is_own = _letters(column.name) == "id" or column.name == self._key(name)
+            is_own = _letters(column.name) == "id" or column.name == self.key(name)
             alike = [each for each in fitting if _same(each[1], column.name) and not is_own]
             found += [Link(name, (column.name,), parent.name, (key,)) for parent, key in named or alike]
-        return found
+        # Beside account_id, a column called account is something else, such as the other party's.
+        marked = {link.to for link in found if link.columns[0] in declared or _IDENTIFIER.fullmatch(link.columns[0])}
+        return [
+            k for k in found if k.to not in marked or k.columns[0] in declared or _IDENTIFIER.fullmatch(k.columns[0])
+        ]
 
     def _find_key(self, name: str) -> str | None:
         """A column that is named as the table's identifier or else, in any language, one that others share."""
@@ -145,7 +149,7 @@ class Sampler:
                 source, where = nodes.stored(self._schema.table(link.to), "t"), self.condition(plan, link.to)
                 parents = nodes.select({"k": self._spelling(link.to, other)}, source, where=where)
                 parts.append(self._reader.is_among(self._spelling(name, own), parents))
-        if parts and (key := self._key(name)):  # a row that belongs to nobody has its own chance
+        if parts and (key := self.key(name)):  # a row that belongs to nobody has its own chance
             unowned = [nodes.is_null(nodes.column("t", link.columns[0])) for link in plan.owners[name]]
             parts += filter(None, [nodes.all_of([*unowned, self._is_drawn(plan, name, key)])])
         return nodes.any_of(parts)

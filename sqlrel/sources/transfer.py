@@ -113,7 +113,7 @@ class _Copy:
                 with self._reading(table):
                     sizes[table.name] = int(reader.summarise(table, {"n": nodes.count_rows()})["n"])
             if sum(sizes.values()) > self.max_rows:
-                sampler = Sampler(reader, _as_stated(schema, described), sizes)
+                sampler = _sampler(reader, schema, described, sizes)
                 plan = sampler.plan(*self._entity(schema, starts), self.max_rows)
                 conditions = {name: sampler.condition(plan, name) for name in plan.tables}
         for table in schema.tables:
@@ -132,11 +132,14 @@ class _Copy:
         return starts[0] if holders else schema.table(starts[0]).name, holders
 
 
-def _as_stated(schema: Schema, described: Mapping[str, TableSettings]) -> Schema:
-    """With the schema file's keys and links."""
+def _sampler(
+    reader: OpenReader, schema: Schema, described: Mapping[str, TableSettings], sizes: Mapping[str, int]
+) -> Sampler:
+    """With the schema file's keys and links. A link there may point at a key that is only guessed."""
     keys = {name: entry.key for name, entry in described.items() if entry.key is not None}
     tables = tuple(replace(each, key=_present(each, keys.get(each.name, each.key))) for each in schema.tables)
-    return Schema(tables, (*schema.links, *_stated_links(schema, described)))
+    guess = Sampler(reader, Schema(tables), sizes).key
+    return Sampler(reader, Schema(tables, (*schema.links, *_stated_links(schema, described, guess))), sizes)
 
 
 def _hidden_rows(table: Table, n_rows: int) -> Finding:
@@ -238,12 +241,15 @@ def _present(table: Table, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(spellings[name.casefold()] for name in names if name.casefold() in spellings)
 
 
-def _stated_links(schema: Schema, described: Mapping[str, TableSettings]) -> Iterable[Link]:
+def _stated_links(
+    schema: Schema, described: Mapping[str, TableSettings], guess_key: Callable[[str], str | None] = lambda _: None
+) -> Iterable[Link]:
     tables = {table.name.casefold(): table for table in schema.tables}
     for table in schema.tables:
         for entry in described.get(table.name, TableSettings()).links or ():
             if parent := tables.get(entry.to.casefold()):
                 key = described.get(parent.name, TableSettings()).key or parent.key
+                key = key or tuple(filter(None, [guess_key(parent.name)]))
                 columns, to_columns = _present(table, entry.columns), _present(parent, entry.to_columns or key)
                 if len(columns) == len(to_columns):
                     yield Link(table.name, columns, parent.name, to_columns)

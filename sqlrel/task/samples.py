@@ -11,6 +11,7 @@ from sqlrel.language.terms import Earlier, Step, Value, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.labels.lists import is_ranking
+from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import table_rows
 
 
@@ -33,24 +34,30 @@ def refuse_outsiders(session: Session, problem: Problem, relation: str, columns:
     schema, table = problem.schema, problem.entities
     if not problem.is_sampled or not (table.sample or table.implied_by):
         return
+
+    def is_in(name: str, holder: str, column: str) -> Node:
+        held, rows = nodes.column("t", column), table_rows(session.dialect, schema.table(holder), "t", [column])
+        known = nodes.select({"k": nodes.cast(held, exp.DType.TEXT)}, rows, where=nodes.is_known(held))
+        return exp.In(this=nodes.cast(nodes.column("x", name), exp.DType.TEXT), query=exp.Subquery(this=known))
+
+    # An example's rows are all there if any of these columns holds a value that the copy has there.
+    owners = [] if problem.entity_link or not table.sample else table.sample.owners
+    own = [table.sample.hashed] if table.sample and table.sample.hashed else table.key if not table.key[1:] else ()
+    places = [(name, table.name, name) for name in own]
     if link := problem.entity_link:
-        places = {name: [(table.name, other)] for name, other in zip(link.columns, link.to_columns, strict=True)}
-    elif table.sample and table.sample.found:
-        places = {k.columns[0]: [(table.name, k.columns[0]), (k.to, k.to_columns[0])] for k in table.sample.found}
-    else:
-        own = table.sample and table.sample.hashed
-        places = {name: [(table.name, name)] for name in ([own] if own else table.key)}
-    for name in places.keys() & set(columns):
-        value = nodes.column("x", name)
-        tests = [nodes.is_known(value)]
-        for holder, column in (each for each in places[name] if each[0] in schema.table_names):
-            held, rows = nodes.column("t", column), table_rows(session.dialect, schema.table(holder), "t", [column])
-            known = nodes.select({"k": nodes.cast(held, exp.DType.TEXT)}, rows, where=nodes.is_known(held))
-            tests.append(nodes.negate(exp.In(this=nodes.cast(value, exp.DType.TEXT), query=exp.Subquery(this=known))))
-        counts = {"n": nodes.count_rows(), "first": exp.Min(this=value)}
-        [(n, first)] = session.rows(nodes.select(counts, nodes.relation(relation, "x"), where=nodes.all_of(tests)))
-        if n:
-            raise SqlrelError(
-                f"The database holds only a sample, which lacks the rows of {n:,} of these examples, such as {name} = "
-                f"{first!r}. Score everyone in the warehouse with create_views, or connect with a higher max_rows."
-            )
+        places = [(link.columns[0], table.name, link.to_columns[0])]
+    places += [(k.columns[0], k.to, k.to_columns[0]) for k in owners if k.to in schema.table_names]
+    places += [(k.columns[0], k.table, k.columns[0]) for k in owners if not owners[1:]]
+    if not (places := [each for each in places if each[0] in columns]):
+        return
+    name, is_drawn = places[0][0], nodes.any_of(is_in(*each) for each in places)
+    assert is_drawn is not None
+    counts = {"n": nodes.count_rows(), "first": exp.Min(this=nodes.column("x", name))}
+    is_named = nodes.any_of(nodes.is_known(nodes.column("x", each[0])) for each in places)
+    where = nodes.all_of([is_named, nodes.negate(nodes.coalesce(is_drawn, False))])
+    [(n, first)] = session.rows(nodes.select(counts, nodes.relation(relation, "x"), where=where))
+    if n:
+        raise SqlrelError(
+            f"The database holds only a sample, which lacks the rows of {n:,} of these examples, such as {name} = "
+            f"{first!r}. Score everyone in the warehouse with create_views, or connect with a higher max_rows."
+        )

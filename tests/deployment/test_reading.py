@@ -12,6 +12,7 @@ import pytest
 
 import sqlrel
 from sqlrel import SqlrelError, progress
+from sqlrel.language.paths import next_steps
 from sqlrel.language.terms import Earlier, Step, walk
 from sqlrel.schema.tables import Kind
 from tests.datasets import require
@@ -236,6 +237,24 @@ def test_a_model_from_a_sample_is_exact_and_scores_everyone_in_place(opened, tmp
         sqlrel.BoostedTreesRanker(lists).fit(*lists.examples())
     model.create_views(cutoff="2023-12-01")
     assert int(engine.query("SELECT count() FROM sqlrel_features")[1][0][0]) == 400
+
+
+def test_stored_examples_are_scored_only_if_their_parents_were_drawn(opened, tmp_path):
+    tables = shop(600)
+    tables["invoice"] = tables["invoice"].append_column("payer", pa.array(np.arange(3600) * 7 % 600 + 1))
+    _, connection, _ = opened("clickhouse-adbc", tables)
+    links = '[{ columns = "customer_id", to = "customer" }, { columns = "payer", to = "customer" }]'
+    for listed, n_ways in ((links, 0), (links.split(", {")[0] + "]", 1)):
+        schema = schema_file(tmp_path, f"tables.invoice.links = {listed}")
+        db = sqlrel.connect(connection, schema, dialect="clickhouse", table="invoice", max_rows=6000)
+        task = sqlrel.Task(db, "invoice", cutoff="invoiced_at")
+        assert sum(step.up for step in next_steps(task._problem, ())) == n_ways  # either of two may not be drawn
+    model, invoices = given(task, count_of(task, ("line", "invoice_no", False))), tables["invoice"].to_pandas()
+    is_drawn = invoices.invoice_no.isin(values(db, "invoice", "invoice_no"))
+    assert model.transform(invoices[is_drawn]).iloc[:, 0].eq(2).all()
+    for outsiders in (invoices[~is_drawn].dropna(), invoices[~is_drawn & invoices.customer_id.isna()]):
+        with pytest.raises(SqlrelError, match=f"lacks the rows of {len(outsiders):,} of"):
+            model.transform(outsiders)
 
 
 def test_what_cannot_be_read_is_refused_with_the_way_out(opened):
