@@ -235,7 +235,7 @@ def test_a_model_from_a_sample_is_exact_and_scores_everyone_in_place(opened, tmp
     lists = sqlrel.Task(db, **SPEND | {"target": "list(line.product_id)"})
     with pytest.raises(SqlrelError, match="A ranker counts everyone's rows"):
         sqlrel.BoostedTreesRanker(lists).fit(*lists.examples())
-    model.create_views(cutoff="2023-12-01")
+    model.create_views(cutoff="2023-12-01", verify=True)
     assert int(engine.query("SELECT count() FROM sqlrel_features")[1][0][0]) == 400
 
 
