@@ -73,7 +73,7 @@ def test_a_saved_model_is_checked_again_for_leaks_guesses_and_omissions(task, wr
         page = written(sqlrel.load(tmp_path / "model.json", task.db), refit=False)
     assert "client.refund alone all but gives the target" in page
     assert 'calls" nearly determines the target' in page.partition('id="leaks"')[2].partition("</div>")[0]
-    assert "Do not rely on it yet" in page.partition("</header>")[0] and "nearly gives the answer away" in page
+    assert "Ask its author before" in page.partition("</header>")[0] and "nearly gives the answer away" in page
     assert "call.client_id -> client(id)" in page
     assert "Tables: <code>lonely</code>, <code>unwanted</code>" in page and "Columns: <code>client.spare</code>" in page
 
