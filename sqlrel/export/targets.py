@@ -100,17 +100,10 @@ class DriverTarget(Target):
 
 class OpenedTarget(Target):
     def run(self, sql: str, context: str) -> Rows:
-        with self.cursor(sql, context) as cursor:
-            return list(map(tuple, cursor.fetchall())) if cursor.description else []
-
-    @contextmanager
-    def cursor(self, sql: str, context: str) -> Iterator[Any]:
         try:
             with closing(self.connection.cursor()) as cursor:
                 cursor.execute(sql)
-                yield cursor
-        except SqlrelError:
-            raise
+                return list(map(tuple, cursor.fetchall())) if cursor.description else []
         except Exception as error:  # drivers share no class of errors
             raise SqlrelError(f"{context}: {' '.join(str(error).split())[:400]}") from error
 

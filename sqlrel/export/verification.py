@@ -1,8 +1,10 @@
 """Runs a model's SQL on a live database, and compares the result with Python's on a sample of rows."""
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,20 +14,21 @@ from sqlglot import exp
 
 from sqlrel.engines import spark
 from sqlrel.engines.duckdb import Engine
-from sqlrel.errors import SqlrelError
-from sqlrel.export.copying import copy_tables
+from sqlrel.errors import SqlrelError, SqlrelWarning
+from sqlrel.export.copying import Copier
 from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.list_scoring import listed_columns
 from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
 from sqlrel.export.queries import Query, all_queries, scores_now
 from sqlrel.export.scored_rows import scored_columns, select_scored
 from sqlrel.export.scoring import Scorer, predictions
-from sqlrel.export.targets import Opened, OpenedTarget, Target, dialect_of, located
+from sqlrel.export.targets import Opened, Target, dialect_of, located
 from sqlrel.export.views import View
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sources.source import open_source
+from sqlrel.sources.transfer import MAX_ROWS
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.dialects.warehouse import Warehouse
@@ -34,8 +37,10 @@ from sqlrel.sql.printing import printed
 from sqlrel.sql.statement import Statement
 from sqlrel.task.binding import bind, scored_table, tables_read
 from sqlrel.task.database import Database
+from sqlrel.task.samples import refuse_inexact
 
 SAMPLE_SIZE = 200
+SAMPLED_ROWS = 500_000  # about how many rows of a larger warehouse are copied
 TOLERANCE = 1e-9
 
 
@@ -87,8 +92,9 @@ def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None 
     if scores_now(model, scored):
         scored = replace(scored, cutoff=datetime.now(UTC))  # both sides must score the same moment
     if isinstance(place, Opened):
-        place = copy_tables(OpenedTarget(place.connection, dialect.title, dialect), scorer, scored.table, home)
-    live = _reading(scorer, place, scored.table)
+        live = _reading_warehouse(scorer, place, scored.table, home)
+    else:
+        live = _reading(scorer, place, scored.table)
     table = scored_table(live.model.problem, live.db, scored.table.name)
     names = {name.casefold() for name in table.column_names}
     columns = {name: table.column(name) for name in stored_keys(model, scored) if name.casefold() in names}
@@ -141,9 +147,37 @@ def _reading(scorer: Scorer, place: object, scored: Table) -> Scorer:
         return scorer
     settings = own._settings if own and place_of(own) == located(place) else SchemaFile()
     starts = sorted({*(each.name for each in scored.sources), *tables_read(model.problem, scorer.reads)})
-    db = Database(open_source(place, {}, settings, starts), settings, {}, starts)
-    problem = bind(_with_zones_of(db, model.problem), scorer.reads, db)
-    return Scorer(replace(model, problem=problem), scorer.reads, db)
+    return _bound(scorer, Database(open_source(place, {}, settings, starts), settings, {}, starts))
+
+
+def _reading_warehouse(scorer: Scorer, place: Opened, scored: Table, home: str | None) -> Scorer:
+    """It reads a sample of the entities, unless the tables are small or the model reads other entities' rows."""
+    copier = Copier(place, scorer, scored, home)
+
+    def reading(max_rows: int) -> Scorer:
+        with warnings.catch_warnings(action="ignore", category=SqlrelWarning):  # they are about learning from the copy
+            live = _bound(scorer, Database(copier.copy(max_rows), SchemaFile(), {}, ()))
+        refuse_inexact(live.model.problem, live.model.ensemble.features)
+        return live
+
+    if copier.n_rows > SAMPLED_ROWS:
+        with suppress(SqlrelError):
+            return reading(SAMPLED_ROWS)
+    try:
+        return reading(MAX_ROWS)
+    except SqlrelError as error:
+        if copier.n_rows <= MAX_ROWS:
+            raise
+        raise SqlrelError(
+            f"To verify the SQL, Python would copy {copier.n_rows:,} rows, and it takes at most {MAX_ROWS:,}. "
+            "Verify on a smaller copy of the tables (source_schema=), and then give verify=False. "
+            f"A sample of the entities does not do: {str(error).partition('. ')[0].rstrip('.')}."
+        ) from error
+
+
+def _bound(scorer: Scorer, db: Database) -> Scorer:
+    problem = bind(_with_zones_of(db, scorer.model.problem), scorer.reads, db)
+    return Scorer(replace(scorer.model, problem=problem), scorer.reads, db)
 
 
 def _with_zones_of(db: Database, problem: Problem) -> Problem:

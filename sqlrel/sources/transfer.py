@@ -119,7 +119,7 @@ class _Copy:
         for table in schema.tables:
             with self._reading(table):
                 total = None if table.name in conditions else sizes.get(table.name)
-                n_rows = _copy_table(self.session, table, reader.copy(table, conditions.get(table.name)), total)
+                n_rows = copy_table(self.session, table, reader.copy(table, conditions.get(table.name)), total)
                 if reader.hides_rows(table):
                     findings[table.name] = _hidden_rows(table, n_rows)
         return with_samples(self.session, schema, plan) if plan else schema, findings
@@ -264,7 +264,7 @@ def _hints(table: Table, settings: TableSettings, linking: set[str]) -> Hints:
     )
 
 
-def _copy_table(session: Session, table: Table, arriving: Generator[pa.Table, None, None], total: int | None) -> int:
+def copy_table(session: Session, table: Table, arriving: Generator[pa.Table, None, None], total: int | None) -> int:
     """Returns the number of rows."""
     context = f"Cannot copy table {table.name!r}"
     if table.namespace:

@@ -8,7 +8,8 @@ import pytest
 import sqlrel
 from sqlrel import SqlrelError
 from sqlrel.export.dialects import DIALECTS
-from sqlrel.language.terms import Field, Weight, WeightTable
+from sqlrel.export.verification import draw_sample
+from sqlrel.language.terms import Field, Step, Weight, WeightTable, over
 from tests.deployment import dbt_models
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
@@ -164,7 +165,7 @@ def test_views_are_verified_and_stored_over_adbc(new_database, clickhouse_folder
 
 
 @pytest.mark.parametrize("engine_name", ["clickhouse"])
-def test_mistakes_are_named(engine, model, monkeypatch):
+def test_mistakes_are_named(engine, model):
     for options, message in [
         ({}, "An open connection needs dialect= one of 'bigquery', 'clickhouse'"),
         ({"dialect": "postgres"}, "give its URL"),
@@ -176,7 +177,31 @@ def test_mistakes_are_named(engine, model, monkeypatch):
             model.create_views(engine.place, **options)
     with pytest.raises(SqlrelError, match="Leave out --source-schema"):
         export(model, "--source-schema", "raw")
-    monkeypatch.setattr("sqlrel.export.copying.MAX_ROWS", 89)
-    with pytest.raises(SqlrelError, match="would copy 90 rows of 'visit'"):
-        model.create_views(**engine.target, verify=True)
     assert our_views(engine) == []
+
+
+@on_warehouses
+def test_large_tables_are_verified_on_a_sample_unless_the_model_reads_other_entities(engine, tmp_path, monkeypatch):
+    visit = {"id": range(300), "shop": [i % 7 for i in range(300)], "buyer": [i * i % 53 for i in range(300)]}
+    tables = {"member": {"id": range(60)}, "shop": {"id": range(7)}, "visit": visit}
+    engine.load(tables := {name: pa.table(rows) for name, rows in tables.items()})
+    links = '[{ columns = "buyer", to = "member" }, { columns = "shop", to = "shop" }]'
+    (tmp_path / "shops.toml").write_text(
+        "".join(f'[tables.{name}]\nkey = "id"\n' for name in tables) + f"links = {links}"
+    )
+    task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "shops.toml"), "member")
+    to = {link.to: link for link in task._problem.schema.links}
+    visits = (Step(to["member"], up=False),)
+    own = estimator_of(task, [over(visits)])
+    others = estimator_of(task, [over((*visits, Step(to["shop"], up=True), Step(to["shop"], up=False)))])
+
+    def n_verified(model):
+        home = engine.target.get("schema")
+        return len(draw_sample(model._scorer(), engine.opened, model._scored(None, None), home).keys)
+
+    monkeypatch.setattr("sqlrel.export.verification.SAMPLED_ROWS", 150)
+    assert 5 < n_verified(own) < 45 and n_verified(others) == 60
+    monkeypatch.setattr("sqlrel.export.verification.MAX_ROWS", 200)
+    own.create_views(**engine.target, verify=True)
+    with pytest.raises(SqlrelError, match=r"would copy 367 rows.*reads other entities' rows"):
+        others.create_views(**engine.target, verify=True)

@@ -36,6 +36,7 @@ class OpenReader(Reader):
         super().__init__(connection)
         self.sql = all_dialects(cleaned)[self.dialect]
         self.namespaces: Sequence[str] = ()  # those to list, besides the default
+        self.home: str | None = None  # the schema of tables with a bare name, if it is not the default
 
     def __str__(self) -> str:
         return self.sql.title
@@ -61,7 +62,10 @@ class OpenReader(Reader):
             raise SqlrelError(f"{context}: {said}. {remedy}".strip()) from error
 
     def text(self, query: exp.Query) -> str:
-        return printed(self.sql, query.copy())
+        query = query.copy()
+        for table in [each for each in query.find_all(exp.Table) if not each.db] if self.home else ():
+            table.set("db", nodes.name(self.home or ""))
+        return printed(self.sql, query)
 
     def catalog(self) -> Catalog:
         default = self.rows(self.default_schema)[0][0] if self.default_schema else None
