@@ -8,7 +8,7 @@ import pytest
 
 import sqlrel
 from sqlrel.export.dialects import DIALECTS
-from sqlrel.language.terms import Age, Attribute, Day, Field, Step, TextLength, over
+from sqlrel.language.terms import Age, Attribute, Condition, Day, Field, Recency, Step, Test, TextLength, over
 from tests.deployment.agreement import assert_close, assert_predictions, by_key
 from tests.deployment.club import estimator_of
 from tests.deployment.warehouses import BIGQUERY, BIGQUERY_IN_FULL, TRINO
@@ -57,6 +57,16 @@ def test_no_rows_give_null_and_one_row_has_no_deviation(engine, tmp_path):
     task = task_on(engine, tmp_path, {"asked": [LATER] * 2}, {"owner": [0], "at": [datetime(2020, 1, 1)], "x": [5.0]})
     expected = {"min": [5, None], "latest": [5, None], "stddev": [None, None], "sum": [5, 0]}
     assert_gives(engine, task, {of_events(task, name, Field("x")): values for name, values in expected.items()})
+
+
+@on_warehouses
+def test_the_last_rows_of_a_long_history_never_stop_counting(engine, tmp_path):
+    """They have no later row, whose time LAG would give as 0."""
+    event = {"owner": [0] * 3, "at": [datetime(2020, 1, day) for day in (1, 2, 3)], "x": [1.0, 2.0, 4.0]}
+    task = task_on(engine, tmp_path, {"asked": [LATER]}, event)
+    total = of_events(task, "sum", Field("x")).where(Condition(0, Test(Recency(), "<=", 2)))
+    sql = estimator_of(task, [total], long_histories=(total.path,)).to_sql(engine.dialect, "features")
+    assert "lag(" in sql.lower() and engine.rows(sql) == [(0, 6)]
 
 
 @on_warehouses

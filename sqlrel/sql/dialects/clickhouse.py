@@ -58,9 +58,11 @@ class Clickhouse(Warehouse):
             return exp.Var(this='"' + escaped(node.name)[1:-1].replace("\\'", "'").replace('"', '\\"') + '"')
         if isinstance(node, exp.Select):  # after a join, t.c would be called "t.c"
             return exp.Select(**{**node.args, "expressions": list(map(_aliased, node.expressions))})
-        if isinstance(node, exp.Lead) or (isinstance(node, exp.Anonymous) and node.name == "lead"):
-            value = node.this if isinstance(node, exp.Lead) else node.expressions[0]
-            return call("lead", call("toNullable", value))  # or the last would be 0
+        # Where there is no such row, these would give 0.
+        if isinstance(node, exp.Lead | exp.Lag):
+            return call(node.key, call("toNullable", node.this), *filter(None, [node.args.get("offset")]))
+        if isinstance(node, exp.Anonymous) and node.name in ("lead", "lag"):
+            return call(node.name, call("toNullable", node.expressions[0]), *node.expressions[1:])
         if isinstance(node, exp.FirstValue):
             return call("first_value_respect_nulls", node.this)
         if isinstance(node, exp.Window) and isinstance(node.this, exp.Count | exp.RowNumber | exp.DenseRank):
