@@ -11,6 +11,8 @@ from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres
 
 SLOW_ENGINES = {"postgres", "mariadb", "mysql", "spark", "clickhouse", "trino", "bigquery", "dbt"}
 SAMPLED_ENGINES = {"spark", "clickhouse"}
+# On ClickHouse these take the longest, and only the full run has them.
+SLOW_ON_CLICKHOUSE = {"test_limits", "test_lists", "test_matches", "test_public_data", "test_questions", "test_start"}
 
 
 def pytest_configure(config):
@@ -36,7 +38,8 @@ def pytest_collection_modifyitems(items):
     met = set()
 
     def is_sampled(item):
-        if item.get_closest_marker("full"):
+        is_slow = "clickhouse" in _texts_given(item) and item.path.stem in SLOW_ON_CLICKHOUSE
+        if is_slow or item.get_closest_marker("full"):
             return False
         cases = {(item.function, engine) for engine in SAMPLED_ENGINES & _texts_given(item)}
         is_new = met.isdisjoint(cases)

@@ -53,7 +53,8 @@ def stacked(query: Query, name: str, refer: Callable[[str], exp.Table]) -> list[
 def _n_table_reads(query: exp.Select) -> int:
     by_step: dict[str, int] = {}
     for step in (*query.ctes, exp.Select(**{**query.args, "with_": None})):
-        by_step[step.alias] = sum(by_step.get(table.name, 1) for table in step.find_all(exp.Table))
+        named = (table for table in step.find_all(exp.Table) if not isinstance(table.this, exp.Subquery))
+        by_step[step.alias] = sum(by_step.get(table.name, 1) for table in named)
     return by_step[_LAST]
 
 

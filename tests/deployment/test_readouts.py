@@ -9,7 +9,9 @@ import sqlrel
 from sqlrel.models.readouts import Deadline, Hazard, Quantile, Range
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import club_on, few_features
+from tests.deployment.exporting import DATABASES, SPARK_IN_FULL
 from tests.deployment.starts import with_start
+from tests.deployment.warehouses import BIGQUERY_IN_FULL, TRINO
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -25,6 +27,7 @@ def as_wait(model):
     return replace(model, estimator="BoostedTreesSurvival", ensemble=replace(model.ensemble, hazard=hazard))
 
 
+@pytest.mark.parametrize("engine_name", [*DATABASES, SPARK_IN_FULL, "clickhouse", TRINO, BIGQUERY_IN_FULL])
 @pytest.mark.parametrize(("kind", "changed"), [("sum", as_range), ("log factor", as_wait)])
 def test_the_view_is_verified_and_equals_python(engine, tmp_path, kind, changed):
     task = club_on(engine, tmp_path, few_features).task

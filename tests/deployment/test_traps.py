@@ -51,7 +51,7 @@ def assert_gives(engine, task, expected, **scored):
     assert_close(*by_key(engine.query(model.to_sql(engine.dialect, "features", **scored))), values)
 
 
-@on_warehouses
+@pytest.mark.parametrize("engine_name", ["clickhouse", TRINO, BIGQUERY])
 def test_no_rows_give_null_and_one_row_has_no_deviation(engine, tmp_path):
     """An unmatched LEFT JOIN and the minimum of nothing would be 0, and the variance NaN."""
     task = task_on(engine, tmp_path, {"asked": [LATER] * 2}, {"owner": [0], "at": [datetime(2020, 1, 1)], "x": [5.0]})

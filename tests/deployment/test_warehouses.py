@@ -14,7 +14,7 @@ from tests.deployment import dbt_models
 from tests.deployment.agreement import assert_predictions, assert_views_agree, by_key
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, few_features
 from tests.deployment.exporting import exists, export, run_in_client, with_classes
-from tests.deployment.warehouses import BIGQUERY, BIGQUERY_IN_FULL, TRINO, on_bigquery
+from tests.deployment.warehouses import BIGQUERY_IN_FULL, TRINO, on_bigquery
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -122,7 +122,7 @@ def test_a_column_of_the_users_is_never_dropped(engine, model):
     assert len(engine.rows("SELECT note FROM sqlrel_scores")) == 8
 
 
-@pytest.mark.parametrize("engine_name", [BIGQUERY])
+@pytest.mark.parametrize("engine_name", [BIGQUERY_IN_FULL])
 def test_bigquery_verifies_unasked_and_never_replaces_a_table(engine, model, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SqlrelError, match="differ from Python's"):
         patch.setattr("sqlrel.export.verification._agree", lambda *_: False)
