@@ -56,6 +56,7 @@ class Scene:
         self.numeric_times: set[tuple[str, str]] = set()
         self.moving: dict[tuple[str, str], bool] = {}  # last-change dates, and whether they are the whole row's
         self.hidden: dict[tuple[str, str], str] = {}  # the columns that no feature reads, with their findings' kinds
+        self.spans: dict[str, str | int] = {}  # tables whose rows sum up a span: its end's column, or its days
         self._samples: dict[str, Sample] = {}
         self._profile = Profile(session)
         types = [table.column(table.time).type for table in schema.tables if table.time]

@@ -5,6 +5,7 @@ too, but then about as well on a random half of the rows, or as of the cutoff.
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from sqlrel.checks.children import (
 from sqlrel.checks.context import Scene
 from sqlrel.checks.next_rows import check_next_rows
 from sqlrel.checks.rank_tests import follows, holds_both, likeness
+from sqlrel.checks.spans import check_spans
 from sqlrel.checks.summaries import Summary, View, summaries
 from sqlrel.schema.tables import Kind, Table
 
@@ -58,16 +60,19 @@ def check_later_values(scene: Scene, table: Table) -> None:
     sample = scene.sample(table).values
     own = [each for name in _doubtful(scene, table) for each in _sides(scene, table, name, sample[name])]
     holders = [_Holder(table, own, np.ones(len(sample), dtype=bool), scene.births(table))]
-    direct = {each: read_children(scene, table, each) for each in every if _may_repeat(scene, each)}
-    holders += [_repeated_in(scene, each, len(sample)) for each in direct.values() if each and each.table != table]
+    read = cache(partial(read_children, scene, table))
+    repeating = (read(each) for each in every if _may_repeat(scene, each))
+    holders += [_repeated_in(scene, each, len(sample)) for each in repeating if each and each.table != table]
     holders = [each for each in holders if each.columns]
     for route in dated:
         child = scene.schema.table(route[0].table)
         of_rows = _doubtful(scene, child) if scene.time_of(child) and not route[1:] else []
         if not (holders or of_rows):
             continue
-        if children := direct[route] if route in direct else read_children(scene, table, route):
+        if children := read(route):
             check_next_rows(scene, children, of_rows, children.time >= _looks(scene, table, children)[children.parent])
+            if of_rows and scene.is_calendar:
+                check_spans(scene, children, (read(each) for each in dated if each[0] != route[0]))
             _check_route(scene, table, children, holders)
             _check_moving(scene, table, children, own)
 

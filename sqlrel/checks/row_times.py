@@ -65,6 +65,9 @@ def check_periods(scene: Scene, table: Table, is_guessed: bool) -> None:
     times = scene.sample(table).values[time].dropna().to_numpy()
     name, amount, unit = _period(times)
     cutoffs = scene.some_cutoffs()
+    if (span := scene.spans.get(table.name)) and name in ("", "day"):
+        _wait_for_span(scene, table, time, span)
+        return
     if not name or (name == "day" and (table.column(time).type is Type.DATE or not (cutoffs % DAY).any())):
         return
     if len(cutoffs) and _starts(cutoffs, amount, unit, times[0]).all() and not (scene.cutoffs.inclusive and is_guessed):
@@ -75,6 +78,17 @@ def check_periods(scene: Scene, table: Table, is_guessed: bool) -> None:
         f"{table.name}.{time} is always the start of a {name}, so a row may tell of the whole {name}. "
         f"It is hidden until its {name} has ended."
     )
+    scene.note("period_start", Severity.HANDLED, table, [time], evidence, "If a row is known at that very time")
+
+
+def _wait_for_span(scene: Scene, table: Table, time: str, span: str | int) -> None:
+    if isinstance(span, str):
+        scene.amend_table(table, time=span)
+    else:
+        end = _later(exp.Column(this=nodes.name(time)), span, "DAY")
+        _redate(scene, table, f"{time}_end", nodes.cast(end, exp.DType.TIMESTAMP), Type.TIMESTAMP)
+    until = f"{span} has passed" if isinstance(span, str) else f"{span} days later"
+    evidence = f"A row in {table.name} sums up rows from after its {time}. It is hidden until {until}."
     scene.note("period_start", Severity.HANDLED, table, [time], evidence, "If a row is known at that very time")
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import sqlrel
 from tests.checks.support import CUTOFF, N, found, held_out_auc, labels, on, open_task
+from tests.checks.test_later_values import SCHEMA, opened, shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -149,3 +150,20 @@ def test_an_undated_entity_is_no_example_before_its_first_row_if_such_rows_keep_
     task = open_task({"member": pd.DataFrame({"member_id": IDS}), "sale": sale}, tmp_path, **question)
     expected = sale.member_id[sale.t < on([100])[0]].nunique() if has_newcomers else N
     assert len(task.examples()[0]) == expected
+
+
+@pytest.mark.parametrize("has_end", [True, False])
+@pytest.mark.parametrize("is_dated_by_start", [True, False])
+def test_a_bill_waits_for_the_end_of_its_customers_own_cycle(has_end, is_dated_by_start, tmp_path):
+    tables, random = shop()
+    sale = tables["sale"]
+    offsets = random.integers(0, 60, N + 1)[sale.member_id]
+    starts = ((sale.day - offsets) // 60 * 60 + offsets).rename("start")
+    bill = sale.groupby(["member_id", starts]).amount.sum().rename("total").reset_index()
+    first, last = on(bill.start), on(bill.pop("start") + 59)
+    tables["bill"] = bill.assign(t=first if is_dated_by_start else last)
+    if has_end:
+        tables["bill"]["other"] = last if is_dated_by_start else first
+    task = opened(tables, tmp_path, SCHEMA + '[tables.bill]\ntime = "t"')
+    assert found(task) == ({"bill.t": "period_start"} if is_dated_by_start else {})
+    assert held_out_auc(task) < 0.58
