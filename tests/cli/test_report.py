@@ -35,7 +35,7 @@ def test_learn_writes_the_same_report_from_the_fits_that_it_has_made(run, monkey
     run("report m.json calls.duckdb --schema calls.toml --no-refit")
     assert Path("own.html").read_text("utf-8") == Path("report.html").read_text("utf-8")
     for path, message in (
-        ("m.json", "a file of its own"),
+        ("m.json", "it holds a model"),
         ("calls.duckdb", "would replace"),
         ("no/r.html", "no folder"),
     ):
