@@ -64,7 +64,6 @@ class Finder:
             statement, keys = examples.statement(), self._problem.examples.key
             query = select_candidates(Steps(statement, examples.relation, self._kept), sources, top)
             step, names = statement.add("items", "candidates", query), query.named_selects
-            # Spark takes no space in the name of a stored column.
             selected = [nodes.column(examples.relation, examples.number), *nodes.columns_of(step, names).values()]
             order = [nodes.ordered(selected[0]), nodes.ordered(nodes.column(step, item_name(self._problem)))]
             joins = [nodes.join_by(step, examples.relation, keys)]

@@ -1,10 +1,14 @@
 """A ranker's views on every engine, and learning one on Spark."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
+import sqlrel
+from sqlrel.sql import nodes
 from tests.questions.market import arrow, moment
-from tests.ranking.store import WEB_TARGET, make_store, small_ranker, task_of, with_every_source
+from tests.ranking.store import WEB_TARGET, fitted, make_store, small_ranker, task_of, with_every_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -41,3 +45,43 @@ def test_spark_learns_the_same_ranker(new_database):
     model, same = (small_ranker(each).fit(X, y) for each in (task, local))
     assert model.to_text() == same.to_text()
     assert model.predict(X) == same.predict(X)
+
+
+def awkward_ranker(folder):
+    """The key has two columns, one of text that differs only in case, and names clash with those of the lists."""
+    rng, n = np.random.default_rng(0), 500
+    shop, number = rng.choice(["a", "A", "é"], n), rng.integers(8, size=n)
+    day = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(rng.integers(80 * 24, size=n), "h")
+    visit = pd.DataFrame(
+        {"rank": shop, "item": number, "score": (number * 3 + rng.integers(4, size=n)) % 25, "at": day}
+    )
+    guest = visit[["rank", "item"]].drop_duplicates()
+    frames = {"guest": guest, "visit": visit, "asked": guest[:6].assign(cutoff=day[:6].tz_localize(None))}
+    tables = {name: pa.Table.from_pandas(rows, preserve_index=False) for name, rows in frames.items()}
+    (schema := folder / "schema.toml").write_text(
+        '[tables.guest]\nkey = ["rank", "item"]\ntime = false\n[tables.asked]\ntime = false\nlinks = []\n[tables.visit]\n'
+        'time = "at"\ncategorical = ["score"]\nlinks = [{ columns = ["rank", "item"], to = "guest" }]'
+    )
+    task = sqlrel.Task(sqlrel.connect(tables, schema), "guest", "list(visit.score)", horizon="20 days")
+    return tables, small_ranker(task, top=3, n_features=8).fit(*task.examples())
+
+
+@pytest.mark.parametrize("engine_name", ["duckdb", "sqlite", "postgres"])
+def test_rows_with_their_own_cutoffs_and_awkward_keys_get_stored_lists(engine, tmp_path):
+    tables, model = awkward_ranker(tmp_path)
+    expected = model.list_predictions("asked")
+    assert list(expected) == ["rank", "item", "cutoff", "rank_2", "score", "score_2"] and len(expected) == 18
+    engine.load(tables)
+    model.create_views(engine.place, table="asked", verify=True, store=True)
+    names, rows = engine.query("SELECT * FROM sqlrel_scores")
+    assert names[:-1] == list(expected)
+    listed = expected[["rank", "item", "rank_2", "score"]].itertuples(index=False, name=None)
+    assert sorted((*row[:2], *row[3:5]) for row in rows) == sorted(listed)
+
+
+def test_verifying_refuses_a_view_with_other_lists(new_database, monkeypatch):
+    (store, model), engine = fitted(), new_database("duckdb")
+    engine.load(arrow(store))
+    monkeypatch.setattr("sqlrel.export.list_query.in_order", lambda node, descending=False: nodes.ordered(node))
+    with pytest.raises(sqlrel.SqlrelError, match=r"differ from Python's.*rank = 1"):
+        model.create_views(engine.place, cutoff=moment("date", 100), verify=True)

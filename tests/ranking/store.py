@@ -70,10 +70,10 @@ def make_store(seed, clock="date", n_customers=40, n_products=45):
     return store
 
 
-def connect(store, source=None):
+def connect(store, source=None, threads=1):
     with tempfile.TemporaryDirectory() as folder:
         (schema := Path(folder, "store.toml")).write_text(SCHEMA)
-        return sqlrel.connect(arrow(store) if source is None else source, schema, threads=1)
+        return sqlrel.connect(arrow(store) if source is None else source, schema, threads=threads)
 
 
 def task_of(store, target=TARGET, source=None, **options):

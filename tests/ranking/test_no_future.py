@@ -5,8 +5,9 @@ import random
 import pandas as pd
 import pytest
 
+import sqlrel
 from tests.questions.market import moment
-from tests.ranking.store import make_store, small_ranker, task_of, until
+from tests.ranking.store import TARGET, connect, fitted, make_store, small_ranker, task_of, until
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -37,3 +38,9 @@ def test_deleting_or_changing_later_rows_changes_neither_model_nor_lists(clock, 
         assert (again.to_text(), again.sources_) == (model.to_text(), model.sources_)
         pd.testing.assert_frame_equal(lists_of(again, cutoffs[-1]), expected)
     assert not lists_of(model, moment(clock, 90)).equals(expected)
+
+
+def test_the_number_of_threads_changes_nothing():
+    store, model = fitted()
+    task = sqlrel.Task(connect(store, threads=3), "customer", TARGET, horizon="20 days")
+    assert small_ranker(task).fit(*task.examples()).to_clauses() == model.to_clauses()

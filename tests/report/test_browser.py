@@ -15,6 +15,7 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.validation.assessment import assess
 from sqlrel.validation.splits import make_splits
 from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, run_sql, stump
+from tests.ranking.store import fitted as fitted_ranker
 
 pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("browser")]
 
@@ -230,3 +231,10 @@ def test_warnings_leave_the_result_on_the_first_screen_and_a_threshold_is_honour
     )
     precision, recall = y[predicted].mean(), predicted[y].mean()
     assert f"right for {precision:.0%} of those, and found {recall:.0%}" in seen.text("#threshold")
+
+
+def test_a_rankers_page_has_its_sources_and_lists(shown):
+    model = fitted_ranker()[1]
+    seen = shown(model, evidence=True)
+    assert all(name in seen.text("#candidates") for name in model.sources_)
+    assert seen.count("#lists tbody tr") == 15 and seen.count("#rivals tbody tr") == 3
