@@ -10,9 +10,8 @@ from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Model, ranking_of
 from sqlrel.models.ranking import TARGET_ROWS, SourceKind
 from sqlrel.ranking.listing import Listed
-from sqlrel.ranking.pairs import keys_read
 from sqlrel.ranking.words import source_fact
-from sqlrel.sql.ranking.problems import RANK, pair_problem, source_columns
+from sqlrel.sql.ranking.problems import RANK, keys_read, pair_problem, source_columns
 from sqlrel.wording.english import describe_value
 from sqlrel.wording.ideas import idea_of
 

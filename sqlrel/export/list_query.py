@@ -1,18 +1,25 @@
 """A ranker as one SELECT: the candidates, their features and scores, and each entity's best."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
 from sqlglot import exp
 
 from sqlrel.export import trees
 from sqlrel.export.model_query import Export, Scored, has_own_cutoffs
+from sqlrel.language.terms import Value
 from sqlrel.models.model import Model, Output, ranking_of
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
+from sqlrel.sql.compile.scope import Scope
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.features import feature_columns
+from sqlrel.sql.labels.lists import items_of
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.ranking.candidates import select_candidates
-from sqlrel.sql.ranking.problems import item_name, pair_model, tie_breaker
-from sqlrel.sql.ranking.steps import Steps, asking, at_most, in_order
+from sqlrel.sql.ranking.problems import PairProblem, item_name, keys_read, pair_model, tie_breaker
+from sqlrel.sql.ranking.steps import CUTOFF, ITEM, Steps, asking, at_most, in_order
 
 
 def export_of(model: Model, dialect: Dialect, scored: Scored) -> Export:
@@ -45,10 +52,33 @@ class ListExport(Export):
         with asking(statement, problem):
             self.model, self.examples = self.ranker, self._asked
             super()._define_examples()
-            query = select_candidates(Steps(statement, self._asked), ranking.sources, ranking.top)
+            steps = Steps(statement, self._asked)
+            query = select_candidates(steps, ranking.sources, ranking.top)
+            self._catalogue = steps.catalogue()
         self.model, self.examples = pairs, candidates
         statement.define(candidates, self.dialect.computed_once(query), "The candidates, to score", shared=True)
         return query.named_selects
+
+    def _compute(
+        self, source: str, kept: Sequence[str], features: Mapping[str, Value]
+    ) -> tuple[Scope, dict[str, Node]]:
+        """Some engines run a step again for each reader, so only the features of both keys read the candidates."""
+        pairs, by_source = self.model.problem, defaultdict[str, dict[str, Value]](dict)
+        assert isinstance(pairs, PairProblem)
+        for name, feature in features.items():
+            keys = keys_read(pairs, feature)
+            is_items = keys == {pairs.item} and items_of(self.ranker.problem).are_known_ahead
+            step = self._asked if pairs.item not in keys else self._catalogue if is_items else source
+            by_source[step][name] = feature
+        scope, columns = self._scope(), dict[str, Node]()
+        for step, some in by_source.items():
+            scope.source = nodes.relation(step, self.examples)
+            if step == self._catalogue:
+                renamed = {pairs.item: nodes.column(step, ITEM), pairs.cutoff or "": nodes.column(step, CUTOFF)}
+                scope.source = nodes.subquery(nodes.select(renamed, nodes.relation(step)), self.examples)
+            columns |= feature_columns(scope, some)
+        scope.source = nodes.relation(source, self.examples)
+        return scope, {name: columns[name] for name in features}
 
     def key_columns(self, role: str) -> list[str]:
         rank, item, _ = list_outputs(self.ranker.problem)

@@ -13,12 +13,12 @@ from sqlglot import exp
 from sqlrel.compute.examples import Examples, load_examples
 from sqlrel.compute.values import compute_numbers
 from sqlrel.engines.base import Session
-from sqlrel.language.terms import Field, Own, Step, Value, walk
+from sqlrel.language.terms import Field, Value
 from sqlrel.models.ranking import Source
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.ranking.candidates import select_candidates
-from sqlrel.sql.ranking.problems import PairProblem, item_name
+from sqlrel.sql.ranking.problems import PairProblem, item_name, keys_read
 from sqlrel.sql.ranking.sources import leading_seeds
 from sqlrel.sql.ranking.steps import Kept, Steps
 
@@ -114,18 +114,6 @@ def pair_values(session: Session, problem: PairProblem, pairs: Pairs, features: 
         with loaded(session, problem, rows.take(first)) as examples:
             values[places] = compute_numbers(examples, (), [features[i] for i in places])[:, codes]
     return values
-
-
-def keys_read(problem: PairProblem, feature: Value) -> frozenset[str]:
-    """The columns of the pair's key that a feature starts from."""
-    terms = list(walk(feature))
-    linked = (
-        name
-        for each in terms
-        if isinstance(each, Step) and each.source == problem.table
-        for name in each.source_columns
-    )
-    return frozenset({*linked, *(each.field.column for each in terms if isinstance(each, Own) and not each.field.via)})
 
 
 def codes_of(values: pa.ChunkedArray) -> np.ndarray:

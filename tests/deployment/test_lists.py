@@ -59,8 +59,8 @@ def awkward_ranker(folder):
     frames = {"guest": guest, "visit": visit, "asked": guest[:6].assign(cutoff=day[:6].tz_localize(None))}
     tables = {name: pa.Table.from_pandas(rows, preserve_index=False) for name, rows in frames.items()}
     (schema := folder / "schema.toml").write_text(
-        '[tables.guest]\nkey = ["rank", "item"]\ntime = false\n[tables.asked]\ntime = false\nlinks = []\n[tables.visit]\n'
-        'time = "at"\ncategorical = ["score"]\nlinks = [{ columns = ["rank", "item"], to = "guest" }]'
+        '[tables.guest]\nkey = ["rank", "item"]\ntime = false\n[tables.asked]\ntime = false\nlinks = []\n'
+        '[tables.visit]\ntime = "at"\ncategorical = ["score"]\nlinks = [{ columns = ["rank", "item"], to = "guest" }]'
     )
     task = sqlrel.Task(sqlrel.connect(tables, schema), "guest", "list(visit.score)", horizon="20 days")
     return tables, small_ranker(task, top=3, n_features=8).fit(*task.examples())

@@ -31,6 +31,11 @@ class Items:
         last = self.path[-1]
         return (self.column.name,) in (self.table.key, last.target_columns if last.up else None)
 
+    @property
+    def are_known_ahead(self) -> bool:
+        """Whether their table says which exist at a cutoff. Else only the rows so far can."""
+        return self.have_rows and bool(self.table.time or not self.table.implied_by)
+
 
 def is_ranking(problem: Problem) -> bool:
     return problem.question.computes_label and target_of(problem).is_list

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sqlrel.language.terms import Field, Step, Value
+from sqlrel.language.terms import Field, Own, Step, Value, walk
 from sqlrel.models.model import Model, ranking_of
 from sqlrel.models.ranking import Source, SourceKind
 from sqlrel.schema.problem import Problem
@@ -48,6 +48,18 @@ def details_of(source: Source) -> tuple[str, ...]:
 def is_from_a_source(feature: Value) -> bool:
     """Of a pair's features, those are its own columns."""
     return isinstance(feature, Field) and not feature.via
+
+
+def keys_read(problem: PairProblem, feature: Value) -> frozenset[str]:
+    """The columns of the pair's key that a feature starts from."""
+    terms = list(walk(feature))
+    linked = (
+        name
+        for each in terms
+        if isinstance(each, Step) and each.source == problem.table
+        for name in each.source_columns
+    )
+    return frozenset({*linked, *(each.field.column for each in terms if isinstance(each, Own) and not each.field.via)})
 
 
 def item_name(problem: Problem) -> str:

@@ -186,7 +186,7 @@ class Steps:
         said = {name: nodes.coalesce(column(popular, name), 0) for name in totals} | {ALLOWED: ONE, NEWNESS: ZERO}
         if not items.have_rows:
             return self.add("catalogue", "The items so far", popular, {**nodes.columns_of(every, keys), **said})
-        if items.table.time or not items.table.implied_by:  # else only later rows could name further items
+        if items.are_known_ahead:
             every = self._at_cutoffs("listed", item_problem(self.problem), [ITEM], [items.column.name])
         with self.of_items(every) as scope:
             if time := items.table.time:
