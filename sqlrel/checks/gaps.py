@@ -13,7 +13,7 @@ from sqlrel.sql import nodes
 
 _N_NAMED = 8
 _CHECKED_PARENTS = 2000
-_NEARLY_ALL = 0.98
+_NEARLY_ALL, _WITH_LINES = 0.98, 0.9
 _FEWEST_STEPS, _LONGEST_MONTH = 10, 31 / 28
 
 
@@ -67,7 +67,7 @@ def _is_calendar(scene: Scene, link: Link) -> bool:
 
 
 def _all_have_one(scene: Scene, table: Table, link: Link) -> bool:
-    """No invoice is without lines, so they came with it."""
+    """Few invoices are without lines, so they came with it."""
     parent = scene.schema.table(link.to)
     join = nodes.join(scene.rows(table, "child"), scene.matches(link, "child", "t"), left=True)
     keys = [nodes.column("t", name) for name in link.to_columns]
@@ -75,7 +75,7 @@ def _all_have_one(scene: Scene, table: Table, link: Link) -> bool:
     counts = scene.fetch(
         table, nodes.select(counted, scene.some_rows(parent, _CHECKED_PARENTS), joins=[join], group=keys)
     )
-    return bool((counts["n"] > 0).mean() >= _NEARLY_ALL)
+    return bool((counts["n"] > 0).mean() >= _WITH_LINES)
 
 
 def unused_tables(names: Sequence[str], start: str | None) -> Iterator[Finding]:
