@@ -39,11 +39,11 @@ def dbt():
     return program
 
 
-def build(dbt, project, database):
+def build(dbt, project, database, *options):
     profile = {"target": "test", "outputs": {"test": {"type": "duckdb", "path": database}}}
     (project / "profiles.yml").write_text(json.dumps({"sqlrel": profile}))
     quiet = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_VERSION_CHECK": "false"}
-    command = [dbt, "build", "--profiles-dir", "."]
+    command = [dbt, "build", "--profiles-dir", ".", *options]
     built = subprocess.run(
         command, cwd=project, env={**os.environ, **quiet}, capture_output=True, text=True, check=False
     )
@@ -163,3 +163,15 @@ def test_an_earlier_exports_spare_models_go(small_model, tmp_path, monkeypatch):
     (models := tmp_path / "models" / "sqlrel").joinpath("m_features_3.sql").write_text("select 1")
     assert f"Removed {models / 'm_features_2.sql'}." in export(small_model, "--dbt", tmp_path, "--prefix", "m_")
     assert sorted(path.stem for path in models.glob("*features_*")) == ["m_features_3", "m_other_features_2"]
+
+
+@pytest.mark.full
+def test_a_backfill_keeps_each_cutoffs_scores_once(dbt, new_database, tmp_path):
+    engine, project = new_database("duckdb"), tmp_path / "project"
+    model = club_on(engine, tmp_path, few_features)
+    export(model, "--dbt", project, "--store", "--cutoff-parameter")
+    for day in ("2024-03-02", "2024-03-12", "2024-03-02"):
+        build(dbt, project, engine.place, "--vars", f"{{sqlrel_cutoff: {day}}}")
+    for day in ("2024-03-02", "2024-03-12"):
+        stored = engine.rows(f"SELECT id, p_True FROM sqlrel_scores WHERE sqlrel_cutoff = '{day}' ORDER BY id")
+        assert stored == engine.rows(f"SELECT id, p_True FROM ({model.to_sql(cutoff=day)}) ORDER BY id") != []
