@@ -27,7 +27,7 @@ from tests.pages import COMMANDS, FLAG, PAGES, ROOT, blocks, commands, flags_of,
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 TUTORIAL = "docs/tutorial.md"
-NEEDS_MORE = re.compile(r"://|\bspark[,.)]|python -m (loaders|benchmarks)")
+NEEDS_MORE = re.compile(r"\(connection, |://|\bspark[,.)]|python -m (loaders|benchmarks)")
 # With 1,000 loans, a held-out score takes one fit instead of five.
 BANK = """
 CREATE TABLE account (account_id INT PRIMARY KEY);

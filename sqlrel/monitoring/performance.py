@@ -80,7 +80,8 @@ class Performance:
             if self._yardstick.has_past:
                 found = from_the_past(task, X, self._targets, self._classes, (self._is_old, scored))
             if features := self._model.ensemble.features:
-                found[SINGLE] = from_one_feature(task, X, self._targets, features, (self._is_old, scored))[1]
+                split = self._is_old, scored  # picked on the old examples, so that new ones change no earlier period
+                found[SINGLE] = from_one_feature(task, X, self._targets, features, split, judges=self._is_old)[1]
         rivals = {name: Forecast(each.reshape(self._own.predicted.shape)) for name, each in found.items()}
         return {self._yardstick.guess: self._plain(scored), **rivals}
 

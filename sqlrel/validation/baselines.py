@@ -73,11 +73,20 @@ def _prepared_outcomes(
 
 
 def from_one_feature(
-    task: Task, X: pd.DataFrame, targets: np.ndarray, features: Sequence[Value], split: Split
+    task: Task,
+    X: pd.DataFrame,
+    targets: np.ndarray,
+    features: Sequence[Value],
+    split: Split,
+    judges: np.ndarray | None = None,
 ) -> tuple[Value, np.ndarray]:
-    """The one of a model's features that does best alone. It is picked in hindsight, so that it is never too weak."""
+    """The one of a model's features that does best alone.
+
+    It is picked on the `judges`, and by default in hindsight, so that it is never too weak.
+    """
     seen, held_out = (np.flatnonzero(each) for each in split)
-    seen, judged = seen[evenly(len(seen), _MOST_ROWS)], held_out[evenly(len(held_out), _MOST_ROWS)]
+    judged = held_out if judges is None else np.flatnonzero(judges)
+    seen, judged = seen[evenly(len(seen), _MOST_ROWS)], judged[evenly(len(judged), _MOST_ROWS)]
     values, truth = _values(task, X.iloc[np.concatenate([seen, judged])], features), targets[judged]
     tried = [
         (feature, curve, curve(column[len(seen) :]))
@@ -85,7 +94,7 @@ def from_one_feature(
         for curve in _curves(column[: len(seen)], targets[seen])
     ]
     best, curve, predicted = min(tried, key=lambda each: _error(truth, each[2]))
-    if len(judged) < len(held_out):
+    if not np.array_equal(judged, held_out):
         predicted = curve(_values(task, X.iloc[held_out], [best])[0])
     return best, predicted if targets.shape[1] == 1 else 0.99 * predicted + 0.01 * targets[seen].mean(axis=0)
 

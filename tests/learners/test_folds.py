@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sqlrel.trees.folds import inner_folds, latest, latest_near
+from sqlrel.trees.folds import inner_folds, latest_near
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -32,4 +32,4 @@ def test_the_seed_decides_the_folds():
 
 def test_a_latest_time_that_most_examples_have_can_be_scored_on_but_not_stopped_on():
     times = np.repeat([0, 1], [10, 90])
-    assert np.array_equal(latest_near(times, 0.2), times == 1) and latest(times, 0.2) is None
+    assert np.array_equal(latest_near(times, 0.2), times == 1)

@@ -7,7 +7,7 @@ from sqlrel.language.terms import Field
 from sqlrel.trees import thresholds
 from sqlrel.trees.binning import MISSING
 from sqlrel.trees.block import Block
-from sqlrel.trees.folds import latest
+from sqlrel.trees.folds import latest_near
 from sqlrel.trees.growing import SameEverywhere, TreeParams, grow
 from sqlrel.trees.losses import Quantile
 from sqlrel.trees.pool import Pool
@@ -89,5 +89,5 @@ def test_absolute_error_steps_to_each_leafs_median():
 
 def test_the_latest_examples_are_held_out_without_splitting_a_tie():
     times = np.repeat([3, 1, 2, 0, 4], 20)
-    assert np.array_equal(latest(times, 0.2), times == 4)
-    assert latest(np.zeros(50), 0.2) is None
+    assert np.array_equal(latest_near(times, 0.2), times == 4)
+    assert latest_near(np.zeros(50), 0.2) is None

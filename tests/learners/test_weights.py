@@ -7,7 +7,6 @@ from sklearn.metrics import roc_auc_score
 
 import sqlrel
 from sqlrel.language.terms import Weight, walk
-from sqlrel.search.target_encoding import cross_fitting
 from sqlrel.trees.labels import Labels
 from tests.learners.planted import Planted, make_task
 
@@ -64,7 +63,7 @@ def test_the_next_model_gets_weights_that_have_not_seen_the_rows_label():
 
 def test_under_cutoffs_they_learn_only_from_labels_that_have_settled():
     times = np.repeat(np.arange(20.0), 5)
-    splits = cross_fitting(Labels(np.zeros((100, 1)), np.ones(100), times, times + 3))
+    splits = Labels.cross_fitting(Labels(np.zeros((100, 1)), np.ones(100), times, times + 3))
     assert len(splits) > 3
     assert all(times[past].max() + 3 <= times[period].min() for past, period in splits)
 
