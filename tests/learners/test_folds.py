@@ -30,6 +30,6 @@ def test_the_seed_decides_the_folds():
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
-def test_a_latest_time_that_most_examples_have_can_be_scored_on_but_not_stopped_on():
+def test_a_latest_time_that_most_examples_have_is_held_out_whole():
     times = np.repeat([0, 1], [10, 90])
     assert np.array_equal(latest_near(times, 0.2), times == 1)
