@@ -45,12 +45,14 @@ def _occurs(name: str, text: str) -> bool:
 def _candidates(schema: Schema, view: Table, text: str | None) -> list[Table]:
     """The tables that a view may read. A bare name means one beside the view, if there is such a table."""
     tables = [table for table in (schema.tables if text is None else mentioned_tables(schema, text)) if table != view]
-    near = {table.stored_name for table in tables if table.namespace in (None, view.namespace)}
+    near = {table.stored_name.lower() for table in tables if table.namespace in (None, view.namespace)}
     plain = (text or "").lower().translate(_WITHOUT_QUOTES)
     return [
         table
         for table in tables
-        if table.namespace in (None, view.namespace) or table.stored_name not in near or _occurs(table.name, plain)
+        if table.namespace in (None, view.namespace)
+        or table.stored_name.lower() not in near
+        or _occurs(table.name, plain)
     ]
 
 

@@ -111,6 +111,12 @@ def test_a_server_rewrites_a_view_but_the_same_is_hidden(server, tmp_path):
         assert hidden(server.url, tmp_path, table=f"v{i}") == expected, view
 
 
+def test_a_table_of_another_schema_is_not_taken_for_one_beside_the_view(shop, tmp_path):
+    view, expected = COMMON[0]
+    shop.execute(f'CREATE SCHEMA old; CREATE TABLE old."SALE" (n int); CREATE VIEW example AS {view}')
+    assert hidden(shop, tmp_path) == expected
+
+
 @pytest.mark.parametrize(("comparison", "expected"), [(">=", "sale.amount"), (">", "")])
 def test_an_inclusive_cutoff_shows_the_rows_at_it(shop, tmp_path, comparison, expected):
     shop.execute(f"CREATE VIEW example AS {HEAD} sum(amount) AS y {SALES} AND sold_on {comparison} m.as_of {GROUPS}")
