@@ -26,7 +26,7 @@ def check_spans(scene: Scene, rows: Children, details: Iterable[Children | None]
             )
             within, earlier = (last - first).round(6), (first - before).round(6)
             for i, j in np.argwhere(likeness(columns, within) >= _LEAST_CORRELATION):
-                if np.ptp(within[j]) and follows(columns[i], within[j], iter([earlier[j]])):
+                if np.ptp(within[j]) and follows(columns[i], within[j], iter([earlier[j], lengths[some]])):
                     scene.spans[rows.table.name] = end or int(lengths.max() // DAY)
                     return
 
