@@ -1,6 +1,7 @@
 import gc
 import itertools
 import os
+from collections import defaultdict
 
 import pytest
 
@@ -17,6 +18,7 @@ SLOW_ON_CLICKHOUSE = {"test_limits", "test_lists", "test_matches", "test_public_
 
 def pytest_configure(config):
     os.environ.setdefault("SOURCE_DATE_EPOCH", "1700000000")  # or two equal fits would differ across midnight
+    config.addinivalue_line("markers", "sampled: half of its cases are left to make test-full")
     config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
     config.addinivalue_line("markers", "engines: deploys to a server, Spark or dbt, and is run by make test-engines")
 
@@ -35,11 +37,14 @@ def _is_in_engine_matrix(item):
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     """Some engines are slow to plan a query, so outside the full run each of their tests takes only one case."""
-    met = set()
+    met, places = set(), defaultdict(itertools.count)
 
     def is_sampled(item):
         is_slow = "clickhouse" in _texts_given(item) and item.path.stem in SLOW_ON_CLICKHOUSE
         if is_slow or item.get_closest_marker("full"):
+            return False
+        # Strictly every other case would never see the second value of a parameter that has two.
+        if item.get_closest_marker("sampled") and next(places[item.function]).bit_count() % 2:
             return False
         cases = {(item.function, engine) for engine in SAMPLED_ENGINES & _texts_given(item)}
         is_new = met.isdisjoint(cases)

@@ -163,6 +163,7 @@ def test_the_large_benchmark_tells_the_planted_rule_from_a_near_miss():
     ],
 )
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+@pytest.mark.sampled
 def test_a_public_task_has_its_splits_and_sees_no_other_task(name, n_splits, n_training, n_test):
     source = TASKS[name]
     others = {file.stem for file in require(source.dataset).glob("tasks/*.parquet")} - {source.table}

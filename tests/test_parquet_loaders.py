@@ -38,6 +38,7 @@ def joined(columns):
 
 
 @pytest.mark.parametrize("name", UNDECLARED)
+@pytest.mark.sampled
 def test_the_database_has_every_row_and_key_and_the_links_that_hold(name, tmp_path):
     out = tmp_path / "out.duckdb"
     importlib.import_module(f"loaders.{name.replace('-', '_')}").load(require(name.split("-")[0]), out)

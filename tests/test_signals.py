@@ -88,6 +88,7 @@ time.sleep(60)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.sampled
 def test_a_command_stops_on_a_signal_that_lands_in_a_callback_from_c(tmp_path, number):
     script = """
 import ctypes, time

@@ -27,6 +27,7 @@ VISITS = "--table visit --target left_us --cutoff day"
         ("--split fold", "3 folds given by fold", 3),
     ],
 )
+@pytest.mark.sampled
 def test_splits(run, options, method, n_splits):
     found = run(f"{EVALUATE} {options} --json").json
     assert method in found["method"] and len(found["per_split"]) == n_splits

@@ -11,6 +11,7 @@ from tests.estimators.support import run_sql
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.sampled
 def test_a_signal_ends_a_command_quietly_and_leaves_only_the_source_and_the_older_model(run, tmp_path, number):
     run_sql("calls.duckdb", "INSERT INTO call VALUES (0, NULL)")  # its warning shows that the work has begun
     (tmp_path / "model.json").write_text("older")

@@ -19,6 +19,7 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
         ("financial", "loan_id", "--set n_estimators=10 --set n_features=20 --set max_depth=1", "balance"),
     ],
 )
+@pytest.mark.sampled
 def test_the_exported_views_give_what_python_gives(run, name, key, options, subject):
     with duckdb.connect("real.duckdb") as connection:
         for file in (require(name) / "tables").glob("*.parquet"):

@@ -33,6 +33,7 @@ def limits(monkeypatch):
         ("learn", [None, None, None]),
     ],
 )
+@pytest.mark.sampled
 def test_the_fits_share_the_time(run, limits, command, expected):
     options = OPTIONS.replace("--folds 2", "") if "--split" in command else OPTIONS
     assert not [text for text in run(f"{command} {options}").json["warnings"] if "limit" in text]

@@ -43,6 +43,7 @@ def query_of(problem, features, dialect, is_long, **scored):
 
 
 @pytest.mark.parametrize("is_long", [True, False])
+@pytest.mark.sampled
 def test_matches_equal_the_twin_and_read_no_future(engine, tmp_path, is_long):
     tables, now = sales(60), START + timedelta(days=25)
     engine.load(changed := with_another_future(tables, now))

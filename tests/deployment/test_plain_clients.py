@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
 @pytest.mark.parametrize("seed", [69, 251])
+@pytest.mark.sampled
 def test_joins_of_a_table_with_itself_on_a_plain_duckdb_connection(seed):
     """DuckDB's optimiser would share a self-join between two features of these worlds, and mix up its columns."""
     world, connection = make_world(seed), duckdb.connect()

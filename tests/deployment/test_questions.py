@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
 @pytest.mark.parametrize("seed", range(0, len(TARGETS), 1 if IS_FULL else 2))
+@pytest.mark.sampled
 def test_the_filter_and_earlier_outcomes_are_the_twins(engine, seed):
     twin, cutoffs = random_question(seed)
     task = task_of(twin)

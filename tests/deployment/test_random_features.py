@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 STEPS = {"_both_ways", "_numbered", "_history", "_rows_once"}
 
 
+@pytest.mark.sampled
 def test_random_features_and_trees(engine_name, new_database):
     """The first few seeds, and then those that add a kind of step. Spark needs seconds to plan each query."""
     n_seeds, n_features = (1, 4) if engine_name == "spark" else (3, 10)

@@ -35,6 +35,7 @@ def club(engine, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_every_kind_of_start(engine, club, kind):
     assert_predicts_alike(engine, with_start(*club, kind))
 

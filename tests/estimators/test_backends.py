@@ -28,6 +28,7 @@ def assert_same(one, other, task):
 
 @pytest.mark.parametrize("histories", [{}, SHARE_ALL], ids=["joined", "shared"])
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.sampled
 def test_both_back_ends_give_the_same_model(shop_task, monkeypatch, name, histories):
     configure(monkeypatch, **histories)
     assert_same(fitted(shop_task, name, backend="sql"), fitted(shop_task, name, backend="arrays"), shop_task)
@@ -39,6 +40,7 @@ def test_both_back_ends_mine_the_same_rules(shop_task):
 
 
 @pytest.mark.parametrize(("name", "max_values"), [("BoostedTreesClassifier", 10**8), ("ForestClassifier", 100_000)])
+@pytest.mark.sampled
 def test_the_batched_queries_of_a_cluster_give_the_same_model(shop_task, monkeypatch, name, max_values):
     usual = fitted(shop_task, name)
     monkeypatch.setattr(Session, "is_local", False)
@@ -56,6 +58,7 @@ def test_the_batched_queries_of_a_cluster_give_the_same_model(shop_task, monkeyp
         ("ForestClassifier", {"backend": "arrays"}, False),
     ],
 )
+@pytest.mark.sampled
 def test_which_fits_refine_in_grouped_queries(shop_task, monkeypatch, name, options, runs_sql):
     queries, cells = [], histograms.cells
     monkeypatch.setattr(histograms, "cells", lambda *given: queries.append(query := cells(*given)) or query)

@@ -53,6 +53,7 @@ def tick_at_every_look(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_threads_and_batches_leave_the_model_the_same(kind, files, task, monkeypatch):
     X, y = task.examples()
     expected = small(kind, task).fit(X, y)
@@ -66,6 +67,7 @@ def test_threads_and_batches_leave_the_model_the_same(kind, files, task, monkeyp
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_a_time_limit_that_is_not_reached_changes_nothing(kind, task, recwarn):
     X, y = task.examples()
     assert described(small(kind, task, time_limit=3600).fit(X, y)) == described(small(kind, task).fit(X, y))
@@ -138,6 +140,7 @@ def test_examples_past_the_memory_are_sampled_with_a_warning(task, monkeypatch):
 
 
 @pytest.mark.parametrize(("suffix", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])
+@pytest.mark.sampled
 def test_predictions_stream_to_a_file_in_batches(suffix, read, task, monkeypatch, tmp_path):
     X, y = task.examples()
     model = small("ForestClassifier", task).fit(X, y)

@@ -176,6 +176,7 @@ def test_no_category_is_mistaken_for_a_missing_value(make_db, telling):
     ],
 )
 @pytest.mark.parametrize("is_own", [False, True])
+@pytest.mark.sampled
 def test_odd_numbers_are_doubles_or_missing(make_db, amount, is_own):
     if is_own:
         sql = f"CREATE OR REPLACE TABLE person AS SELECT *, {amount} amount FROM person;"

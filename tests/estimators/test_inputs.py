@@ -86,6 +86,7 @@ def test_a_value_that_would_be_misread_is_refused(typed, column, value):
 @pytest.mark.parametrize(
     "convert", [pl.from_pandas, pa.Table.from_pandas, lambda X: X.convert_dtypes(dtype_backend="pyarrow")]
 )
+@pytest.mark.sampled
 def test_polars_and_arrow_give_the_same_model_and_predictions(model, examples, tmp_path, convert):
     X, y = examples
     other = small("ForestClassifier", model.task).fit(convert(X), pl.from_pandas(y))

@@ -79,6 +79,7 @@ def test_features_are_those_of_the_database_as_it_stood(shops, small_shop, as_lo
         ('cutoff = "as_of"', 'cutoff = "as_of"\ninclusive = true', {"window", "latest value", "own other examples"}),
     ],
 )
+@pytest.mark.sampled
 def test_a_planted_leak_is_noticed(shops, tmp_path, as_long_histories, line, leak, leaking):
     (tmp_path / "leaky.toml").write_text(SHOP_SCHEMA.replace(line, leak))
     assert changed_constructs(shops, tmp_path / "leaky.toml", as_long_histories) >= leaking

@@ -59,6 +59,7 @@ def shuffled_shop(tmp_path_factory):
 
 
 @every_learner
+@pytest.mark.sampled
 def test_exported_sql_gives_what_python_gives(learned, small_shop, name, target):
     model = learned(name, target)
     assert model.features_
@@ -66,6 +67,7 @@ def test_exported_sql_gives_what_python_gives(learned, small_shop, name, target)
 
 
 @every_learner
+@pytest.mark.sampled
 def test_a_saved_model_predicts_reads_and_exports_the_same(learned, tmp_path, name, target):
     model = learned(name, target)
     X, _ = model.task.examples()
@@ -78,6 +80,7 @@ def test_a_saved_model_predicts_reads_and_exports_the_same(learned, tmp_path, na
 
 
 @most_learners
+@pytest.mark.sampled
 def test_another_future_gives_the_same_model(learned, shop_with_another_future, tmp_path, name, target):
     model, other = learned(name, target), fitted(open_task(*shop_with_another_future, target, threads=1), name)
     assert saved(other, tmp_path) == saved(model, tmp_path)
@@ -94,6 +97,7 @@ def test_another_future_shows_once_a_leak_is_planted(small_shop, shop_with_anoth
 
 
 @most_learners
+@pytest.mark.sampled
 def test_row_order_table_order_and_threads_leave_the_model_the_same(learned, shuffled_shop, tmp_path, name, target):
     other = fitted(open_task(*shuffled_shop, target, threads=3), name)
     assert saved(other, tmp_path) == saved(learned(name, target), tmp_path)
@@ -118,6 +122,7 @@ for name, target in {chosen}:
 
 
 @every_learner
+@pytest.mark.sampled
 def test_a_row_scores_the_same_alone_repeated_and_in_any_order(learned, name, target):
     model = learned(name, target)
     X, _ = model.task.examples()
@@ -166,6 +171,7 @@ def awkward_shop(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "target"), [LEARNERS[i] for i in (1, 5, 6)])
+@pytest.mark.sampled
 def test_awkward_names_and_categories_work_everywhere(awkward_shop, tmp_path, name, target):
     task = open_task(*awkward_shop, AWKWARD[target])
     fitted(task, name).save(tmp_path / "model.json")

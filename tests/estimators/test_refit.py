@@ -82,6 +82,7 @@ def weights_of(model):
         pytest.param(classes(15, True), lambda weight: weight.names_class, id="likeliest class on a path"),
     ],
 )
+@pytest.mark.sampled
 def test_the_same_features_with_new_weights_and_trees(tables, is_expected, monkeypatch, tmp_path):
     scored, X, y = scored_model(tables)
     monkeypatch.setattr(boosted_trees, "fit_boosted", lambda *_: pytest.fail("It searched again."))

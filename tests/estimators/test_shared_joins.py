@@ -40,6 +40,7 @@ def fit(task, X, y, rows, folder):
 
 
 @pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.sampled
 def test_a_part_of_a_shared_join_equals_the_twin(is_long, reused, monkeypatch):
     configure(monkeypatch, shared_part=0, **SHARE_ALL if is_long else {})
     for seed in seeds(700 + 100 * is_long, 60):
@@ -55,6 +56,7 @@ def test_a_part_of_a_shared_join_equals_the_twin(is_long, reused, monkeypatch):
 
 
 @pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.sampled
 def test_each_fit_learns_what_it_would_alone(is_long, shop_task, reused, monkeypatch, tmp_path):
     """In the last part most customers lack their later cutoff, so the shared rows include their future."""
     configure(monkeypatch, **SHARE_ALL if is_long else {})
@@ -78,6 +80,7 @@ def test_scikit_learns_cross_validation_asks_less(shop_task, monkeypatch):
 
 
 @pytest.mark.parametrize("is_borrowed", [False, True])
+@pytest.mark.sampled
 def test_a_change_to_the_data_is_seen(is_borrowed, tmp_path):
     database, schema = write_small_shop(tmp_path)
     connection = duckdb.connect(database) if is_borrowed else None

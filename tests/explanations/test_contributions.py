@@ -22,6 +22,7 @@ def totals(explanations):
 
 
 @pytest.mark.parametrize(("name", "target"), PREDICTORS)
+@pytest.mark.sampled
 def test_contributions_add_up_to_what_the_model_predicts(learned, name, target):
     model, X, _ = learned(name, target)
     explained = model.explain(X)

@@ -51,6 +51,7 @@ def test_coming_rows_equal_the_twin(backend, first, monkeypatch):
 
 
 @pytest.mark.parametrize(("backend", "first"), [("arrays", 840), ("sql", 870)])
+@pytest.mark.sampled
 def test_what_a_search_is_offered_of_coming_rows_equals_the_twin(backend, first):
     n_checked = 0
     for seed, world in planned_worlds(first, 12):

@@ -54,6 +54,7 @@ def with_other_cutoffs(rows):
 
 
 @pytest.mark.parametrize("are_matches", [False, True])
+@pytest.mark.sampled
 def test_sweeps_equal_the_twin(are_matches):
     met = Counter()
     for seed in range(200, 400 if IS_FULL else 208):

@@ -49,6 +49,7 @@ def assert_as_twin(world, feature, values, rows=None):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 80))
+@pytest.mark.sampled
 def test_sql_equals_the_twin(seed):
     world = make_world(seed)
     features = Features(world.problem, seed).draw(20)
@@ -58,6 +59,7 @@ def test_sql_equals_the_twin(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(500, 60))
+@pytest.mark.sampled
 def test_kernels_equal_the_twin_however_little_memory_they_get(seed):
     world = make_world(seed)
     features = [numeric(world.problem, each) for each in Features(world.problem, seed).draw(20)]
@@ -82,6 +84,7 @@ def test_rows_that_are_not_stored_or_have_another_cutoff(seed):
 
 
 @pytest.mark.parametrize(("backend", "drawn"), [("arrays", [*seeds(200, 50), 252]), ("sql", seeds(260, 40))])
+@pytest.mark.sampled
 def test_shared_histories_equal_the_twin(backend, drawn, monkeypatch):
     """World 252 has undated rows behind a link that becomes known late."""
     configure(monkeypatch, **SHARE_ALL)
@@ -132,6 +135,7 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
     ("seed", "backend", "shared"),
     [*product(seeds(305, 20), ["arrays"], [False, True]), *product(seeds(323, 10), ["sql"], [False, True])],
 )
+@pytest.mark.sampled
 def test_what_a_search_is_offered_equals_the_twin(seed, backend, shared, monkeypatch):
     world, rng = make_world(seed), random.Random(seed)
     configure(monkeypatch, **(SHARE_ALL if shared else {}))
@@ -158,6 +162,7 @@ def test_what_a_search_is_offered_equals_the_twin(seed, backend, shared, monkeyp
 
 
 @pytest.mark.parametrize("backend", [None, "arrays", "sql"])
+@pytest.mark.sampled
 def test_no_construct_reads_a_row_after_the_cutoff(backend, monkeypatch):
     """The example shares its history with itself at a later cutoff, which does see the changed rows."""
     configure(monkeypatch, **SHARE_ALL)

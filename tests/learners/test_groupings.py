@@ -55,6 +55,7 @@ def pupils(rng, n=6000):
 
 
 @pytest.mark.parametrize("kind", [sqlrel.BoostedTreesClassifier, sqlrel.ForestClassifier, sqlrel.RuleBoostClassifier])
+@pytest.mark.sampled
 def test_this_pupil_on_this_skill_and_never_the_answer_at_the_cutoff(learn, kind):
     model, X, y = learn(*pupils(np.random.default_rng(0), 3000), kind)
     assert 0.78 < auc(model, X, y) < 0.88  # knowing the truth gives .85

@@ -81,6 +81,7 @@ LIKE_ANOTHER = ("emptied", "cents", "no plans")
 
 
 @pytest.mark.parametrize("name", [name for name in FAULTS if IS_FULL or name not in LIKE_ANOTHER])
+@pytest.mark.sampled
 def test_a_planted_fault_is_named_and_no_other(shop, name):
     change, kind, culprit, words = FAULTS[name]
     checkup = shop.monitor(change)

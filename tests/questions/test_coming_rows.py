@@ -62,6 +62,7 @@ def few():
     ],
     ids=["calendar", "dated calendar", "category", "parent", "link", "dated link", "own time"],
 )
+@pytest.mark.sampled
 def test_a_planted_effect_inside_the_horizon_is_found(tmp_path, cause, schema, feature):
     tables = stores(cause)
     if schema is BY_PARENT:

@@ -33,6 +33,7 @@ def with_another_future(twin, cutoff, seed):
 
 
 @pytest.mark.parametrize("seed", range(len(TARGETS)))
+@pytest.mark.sampled
 def test_another_future_changes_the_labels_and_no_feature(seed):
     twin, cutoffs = random_question(seed)
     cutoff = sorted(cutoffs)[3]
@@ -57,6 +58,7 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
         pytest.param("FeatureLearner", "count(sale.*) = 0", marks=pytest.mark.full),
     ],
 )
+@pytest.mark.sampled
 def test_given_the_labels_another_future_gives_the_same_model(name, target, tmp_path, monkeypatch):
     configure(monkeypatch, signal=-1e9)  # the market is random, and an empty model would prove nothing
     twin = Twin(make_market(0, n_customers=40, n_sales=600), target, "7 days", where="count(sale.*) > 1")

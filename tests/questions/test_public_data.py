@@ -35,6 +35,7 @@ def ask(data, name, question, schema=None):
         ("f1", "driver-position", DRIVERS | {"target": "avg(results.positionOrder)", "horizon": "60 days"}),
     ],
 )
+@pytest.mark.sampled
 def test_a_question_gives_the_prepared_table(data, name, question):
     pd.testing.assert_frame_equal(*ask(data, name, question), rtol=0, atol=1e-8)
 

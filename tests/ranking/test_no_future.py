@@ -26,6 +26,7 @@ def lists_of(model, cutoff):
 
 
 @pytest.mark.parametrize(("clock", "new_only"), [("date", False), ("timestamp", True), ("number", False)])
+@pytest.mark.sampled
 def test_deleting_or_changing_later_rows_changes_neither_model_nor_lists(clock, new_only):
     store, cutoffs = make_store(1, clock), [moment(clock, day) for day in (50, 70)]
     task = task_of(store, new_only=new_only, cutoffs=cutoffs)

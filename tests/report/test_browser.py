@@ -55,6 +55,7 @@ def shown(visit, tmp_path):
         ("ForestRegressor", NUMBER, ["Actual against predicted", "Residuals", "Histogram of errors"]),
     ],
 )
+@pytest.mark.sampled
 def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, learner, target, charts):
     task = open_task(*small_shop, target)
     model, (X, y) = fitted(task, learner), task.examples()
