@@ -11,6 +11,7 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.schema.tables import Link, Schema, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
+from sqlrel.sql.joins import linked
 from sqlrel.sql.tables import names_in, table_rows
 
 _RUN_LENGTH = 31  # the run around 0 has remainders from -30 to 30, which still fit in 64 bits
@@ -112,10 +113,7 @@ def _read(dialect: Dialect, table: Table, name: str, alias: str = "t") -> nodes.
 
 def _linked(dialect: Dialect, schema: Schema, link: Link, where: nodes.Node | None) -> Count:
     child, parent = schema.table(link.table), schema.table(link.to)
-    on = nodes.all_of(
-        dialect.links(_read(dialect, child, a), child.column(a), _read(dialect, parent, b, "parent"), parent.column(b))
-        for a, b in zip(link.columns, link.to_columns, strict=True)
-    )
+    on = linked(dialect, schema, link, "t", "parent")
     join = nodes.join(table_rows(dialect, parent, "parent", names_in([on, where], "parent")), on, left=True)
     return _rows_of(dialect, child, where, join)
 
