@@ -5,6 +5,7 @@ from sqlrel.language.bias import Bias
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.plan import plan_paths
 from sqlrel.search.space import Space
+from sqlrel.search.steering import Steering, Wishes
 
 # Every history counts as shared and as long.
 SHARE_ALL = {"shared_cutoffs": 0, "shared_rows": 0, "joined_per_cutoff": 0}
@@ -20,4 +21,4 @@ def small_space(examples, backend, rng, n_paths=3):
     """A search of a few random paths."""
     plan = plan_paths(examples, Bias())
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(n_paths, len(plan.paths))))
-    return Space(examples, Bias(), plan, backend)
+    return Space(examples, Bias(), plan, backend, Steering(examples.problem, Wishes()))

@@ -11,7 +11,7 @@ from sqlrel.cli.console import paused, say, show_json, working
 from sqlrel.cli.features import features_document, show_features, show_sources
 from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
-from sqlrel.cli.setup import LEARNERS, make_estimator, open_task
+from sqlrel.cli.setup import LEARNERS, make_estimator, named, open_task, steer
 from sqlrel.cli.threshold import Threshold
 from sqlrel.cli.timing import Deadline
 from sqlrel.errors import SqlrelError, check_choice
@@ -43,6 +43,10 @@ def learn(
     items: o.Items = None,
     ignore: o.Ignore = None,
     skip: o.Skip = None,
+    feature: o.Feature = None,
+    exclude: o.Exclude = None,
+    monotone: o.Monotone = None,
+    effort: o.Effort = None,
     sample: o.Sample = None,
     out: Annotated[Path | None, Option(help="Where to save the model.")] = None,
     report: Annotated[Path | None, Option(help="Also write the HTML report here, with no further fits.")] = None,
@@ -87,9 +91,11 @@ def learn(
 
         asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
         asked |= {"cutoffs": cutoffs, "ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
+        asked |= {"features": named("--feature", "NAME=SQL", feature)}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
+        steer(model, exclude, monotone, effort)
         decision.check_target(model, y)
         splits = make_splits(task, X, y, folds, split, seed, quick=True) if score or split else None
         fitting = Fitting(model, X, y, splits.column if splits else None, deadline, decision, out)
@@ -152,6 +158,10 @@ def evaluate(
     items: o.Items = None,
     ignore: o.Ignore = None,
     skip: o.Skip = None,
+    feature: o.Feature = None,
+    exclude: o.Exclude = None,
+    monotone: o.Monotone = None,
+    effort: o.Effort = None,
     sample: o.Sample = None,
     learner: o.Learner = "boosting",
     regression: o.Regression = None,
@@ -185,9 +195,11 @@ def evaluate(
 
         asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
         asked |= {"cutoffs": cutoffs, "ignore": ignore, "skip": skip, "new_only": new_only, "items": items}
+        asked |= {"features": named("--feature", "NAME=SQL", feature)}
         task = open_task(source, schema, table, target, cutoff, no_cutoff, inclusive, threads, memory_limit, **asked)
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
+        steer(model, exclude, monotone, effort)
         model._read_labels(y, len(y))  # refuses a target that no split could learn
         splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):

@@ -44,6 +44,19 @@ Ignore = Annotated[
 Skip = Annotated[
     list[str] | None, Option("--skip", metavar="TABLE", help="Leave this table out. Repeat it for several.")
 ]
+Feature = Annotated[
+    list[str] | None,
+    Option("--feature", metavar="NAME=SQL", help="A feature of your own, written like --where. Repeat it for several."),
+]
+Exclude = Annotated[
+    list[str] | None,
+    Option("--exclude", metavar="NAME", help="Leave out a feature, or a kind such as calendar. Repeat it for several."),
+]
+Monotone = Annotated[
+    list[str] | None,
+    Option("--monotone", metavar="NAME=1|-1", help="The score only rises, or only falls, with this feature or column."),
+]
+Effort = Annotated[str | None, Option("--effort", help="quick, normal or thorough: time against accuracy.")]
 Sample = Annotated[int | None, Option("--sample", min=1, help="Use at most this many examples, drawn at random.")]
 Learner = Annotated[str, Option("--learner", help="boosting, forest or rules.")]
 Regression = Annotated[

@@ -43,6 +43,25 @@ def open_task(
     return sqlrel.Task(db, table, target, False if no_cutoff else cutoff, inclusive, **question)
 
 
+def named(flag: str, form: str, pairs: list[str] | None) -> dict[str, str] | None:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = (each.strip() for each in pair.partition("="))
+        if not (name and equals and value) or name in found:
+            raise SqlrelError(f"{flag} takes {form}, with each name once; not {pair!r}.")
+        found[name] = value
+    return found or None
+
+
+def steer(estimator: Any, exclude: list[str] | None, monotone: list[str] | None, effort: str | None) -> None:
+    signs = named("--monotone", "NAME=1 or NAME=-1", monotone) or {}
+    numbers = {name: {"1": 1, "+1": 1, "-1": -1}.get(sign, sign) for name, sign in signs.items()}
+    for option, value in (("exclude", exclude), ("monotone", numbers), ("effort", effort)):
+        if value and option not in estimator.get_params():
+            raise SqlrelError(f"--{option} is for boosting. Leave out --learner, or --{option}.")
+        estimator.set_params(**{option: value} if value else {})
+
+
 def open_model(
     model_file: Path, source: str, schema: Path | None, table: str | None, threads: int | None, memory_limit: str | None
 ) -> Any:

@@ -20,6 +20,7 @@ from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.deploying import Deploying
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.listing import Listing
+from sqlrel.estimators.wishes import steering_options, wishes_of
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.text import model_clauses, model_text
@@ -33,12 +34,14 @@ from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
 from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
+from sqlrel.search.steering import Steering, Wishes
 from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
 from sqlrel.task.families import find_families, missing_horizon
 from sqlrel.task.frames import input_columns, to_pandas, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
+from sqlrel.task.user_features import check_user_features
 from sqlrel.trees.labels import Labels
 from sqlrel.wording.context import WORDING
 
@@ -55,6 +58,9 @@ class Estimator(Deploying, Listing):
     def _search_options(self) -> SearchOptions:
         """Checks all the options, and returns those of the search."""
         raise NotImplementedError
+
+    def _wishes(self) -> Wishes:
+        return wishes_of(self)
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         """The classes, if any, and the targets as example by output."""
@@ -108,9 +114,9 @@ class Estimator(Deploying, Listing):
         is_weighted = bool(np.ptp(weights[weights > 0]))
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
-        options = replace(
-            options, trusted=frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
-        )
+        trusted = frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
+        options = replace(options, trusted=trusted, wishes=self._wishes())
+        Steering(self.task._problem, options.wishes)  # refuses a wrong name before any work
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
@@ -121,7 +127,9 @@ class Estimator(Deploying, Listing):
                     learned = learn(TrainingSet(examples, labels, classes, options, random))
                     break
                 except CopiedTarget as copied:
-                    examples = load_rows(session, copied.mended(examples.problem), examples.rows)
+                    with collecting() as found:
+                        examples = load_rows(session, copied.mended(examples.problem), examples.rows)
+                    check_user_features(self.task.db, examples.problem, found)
             ensemble, long_histories = learned.ensemble, tuple(learned.columns.long_histories)
             training = record_training(day, examples, labels.targets, classes, ensemble, long_histories)
         kind = type(self).__name__
@@ -164,7 +172,8 @@ class Estimator(Deploying, Listing):
                 return tuple(map(plain, value))  # type: ignore[arg-type]
             return value if isinstance(value, str) else None
 
-        return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
+        options = self.get_params(deep=False) | steering_options(self)
+        return {name: plain(value) for name, value in options.items() if name != "task"}
 
     def _values(self, X: Any) -> np.ndarray:
         return self._scorer().values(X)

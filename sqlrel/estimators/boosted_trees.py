@@ -12,6 +12,8 @@ from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier, Regressor
+from sqlrel.estimators.wishes import Exclude, Monotone
+from sqlrel.language.terms import UserFeature
 from sqlrel.models.model import Ensemble, Label
 from sqlrel.models.readouts import MEDIAN
 from sqlrel.search.final_trees import Finisher, Finishing, Known, Recipe, fit_recipe
@@ -27,7 +29,8 @@ from sqlrel.trees.growing import MAX_TREE_DEPTH
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
 
-_OF_A_SEARCH = ("left_out", "identifiers", "near_copy", "dominant_column", "no_signal", "time_limit")  # its findings
+# The findings of a search.
+_OF_A_SEARCH = ("left_out", "identifiers", "near_copy", "dominant_column", "no_signal", "unmet_name", "time_limit")
 _MOST_QUANTILES = 19
 _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
@@ -46,6 +49,9 @@ class BoostedTrees(Estimator):
     random_state: Any = None
     backend: str = "auto"
     search_examples: int | str | None = None
+    exclude: Exclude = None
+    monotone: Monotone = None
+    effort: str | None = None
 
     def _loss(self, targets: np.ndarray) -> Loss:
         return LogLoss(targets.shape[1])
@@ -75,8 +81,18 @@ class BoostedTrees(Estimator):
 
     def _finish(self, training: TrainingSet) -> Callable[[Recipe, Columns, Known | None], Ensemble]:
         labels = training.labels
-        finishing = Finishing(labels, self._loss(labels.targets), self._tree_options(), training.random)
-        return partial(self._finisher(labels), finishing)
+        if training.options.wishes.monotone and (labels.targets.shape[1] > 1 or self._shares()):
+            raise SqlrelError(
+                "monotone needs a single score: that of a yes or no, a number or a wait. "
+                f"Leave it out, or learn {'each quantile' if self._shares() else 'each class against the rest'} apart."
+            )
+
+        def finish(recipe: Recipe, columns: Columns, known: Known | None) -> Ensemble:
+            trees = recipe.directing(self._tree_options())
+            finishing = Finishing(labels, self._loss(labels.targets), trees, training.random)
+            return self._finisher(labels)(finishing, recipe, columns, known)
+
+        return finish
 
     def _learn(self, training: TrainingSet) -> Learned:
         finish, training = self._finish(training), replace(training, labels=self._searched(training.labels))
@@ -96,6 +112,8 @@ class BoostedTrees(Estimator):
             if features is None:
                 return self._learn(training)
             ensemble = self._finish(training)(replace(recipe, features=features), columns, None)
+            own = (each for each in scored.features_ if isinstance(each, UserFeature))
+            ensemble = ensemble.with_features(list(dict.fromkeys([*ensemble.features, *own])))
             for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
                 warn(finding)
             return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)

@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.learning import Learned, TrainingSet
+from sqlrel.estimators.wishes import Exclude
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.models.model import Ensemble, Label
 from sqlrel.search.fit import fit_boosted
@@ -34,6 +35,8 @@ class FeatureLearner(TransformerMixin, Estimator):
     random_state: Any = None
     backend: str = "auto"
     search_examples: int | str | None = None
+    exclude: Exclude = None
+    effort: str | None = None
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_features", self.n_features, 1)

@@ -12,6 +12,7 @@ from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier, Regressor
+from sqlrel.estimators.wishes import Exclude
 from sqlrel.learners.forest import TildeCandidates, fit_forest, in_batches
 from sqlrel.models.model import Output, to_probabilities
 from sqlrel.search.options import SearchOptions, search_options
@@ -43,6 +44,7 @@ class _Forest(Estimator):
     random_state: Any = None
     backend: str = "sql"
     search_examples: int | str | None = None
+    exclude: Exclude = None
 
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_estimators", self.n_estimators, 1)

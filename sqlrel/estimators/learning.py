@@ -44,6 +44,9 @@ class TrainingSet:
         fit.space.release()
         if not ensemble.features or fit.best_of_none:
             warn(Finding("no_signal", Severity.WARNING, _why_nothing(fit)))
+        steering = fit.space.steering
+        steering.warn_of_unmet_names()
+        ensemble = ensemble.with_features(list(dict.fromkeys([*ensemble.features, *steering.own])))
         left_out = {name: str(reason) for name, reason in fit.plan.left_out.reasons.items()}
         return Learned(ensemble, fit.columns, measures, left_out, recipe)
 

@@ -19,6 +19,7 @@ _OF_A_FIT = {
     "dominant_column",
     "no_horizon",
     "no_signal",
+    "unmet_name",
     "left_out",
     "identifiers",
     "foreign_columns",
@@ -47,4 +48,6 @@ def load(path: PathLike, db: Database | None = None) -> Any:
 
 
 def _as_given(name: str, value: Any) -> Any:
+    if name == "monotone" and value is not None:
+        return {feature: int(sign) for feature, sign in value}
     return (dict if name == "class_weight" else list)(value) if isinstance(value, tuple) else value

@@ -12,6 +12,7 @@ from sqlrel.compute.examples import require_columns
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.budgeted import budgeted, load_rows
+from sqlrel.estimators.wishes import Exclude, Monotone
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.item_list import listed_items
 from sqlrel.export.list_query import list_outputs
@@ -57,6 +58,9 @@ class BoostedTreesRanker(Estimator):
     min_samples_leaf: int | None = None
     time_limit: float | None = None
     random_state: Any = None
+    exclude: Exclude = None
+    monotone: Monotone = None
+    effort: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from entities with their cutoffs, and a list of items for each. An empty list teaches nothing."""
@@ -95,7 +99,9 @@ class BoostedTreesRanker(Estimator):
         lists = Lists.of(true.iloc[kept].tolist(), weights[kept])
         with budgeted(self.task, self.time_limit) as (session, problem):
             examples = load_rows(session, problem, rows.take(kept))
-            ranking, ensemble = fit_ranker(examples, lists, int(self.top), trees, self.n_features, random)
+            ranking, ensemble = fit_ranker(
+                examples, lists, int(self.top), trees, self.n_features, self._wishes(), random
+            )
             training = record_training(day, examples, lists.sizes[:, None], (), Ensemble((), ()), ())
         training = replace(training, is_weighted=bool(np.ptp(lists.weights)))
         measures = {"n_estimators": float(len(ensemble.trees))}

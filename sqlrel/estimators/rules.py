@@ -16,6 +16,7 @@ from sqlrel.estimators.budgeted import opened
 from sqlrel.estimators.class_weights import ClassWeight
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.predictors import Classifier
+from sqlrel.estimators.wishes import Exclude
 from sqlrel.explain.text import split_test, threshold_lines
 from sqlrel.language.terms import Test
 from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds, fit_adaboost, held_out_scores
@@ -125,6 +126,7 @@ class RuleBoostClassifier(Classifier):
     backend: str = "sql"
     search_examples: int | str | None = None
     class_weight: ClassWeight = None
+    exclude: Exclude = None
 
     def _search_options(self) -> SearchOptions:
         check_choice("conversion", self.conversion, ("count", "truth"))

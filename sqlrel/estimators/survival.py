@@ -1,7 +1,7 @@
 """Boosted trees for how soon something happens, where it has not yet happened to all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sqlrel.estimators.boosted_trees import BoostedTrees
 from sqlrel.models.model import Label
 from sqlrel.schema.question import read_length
 from sqlrel.search.final_trees import Finisher
+from sqlrel.search.steering import Wishes
 from sqlrel.search.waits import Waits
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
@@ -59,6 +60,11 @@ class BoostedTreesSurvival(BoostedTrees):
         assert problem.question.horizon
         shift = 0.0 if (labels.targets % 1).any() else -0.5 if problem.inclusive else 0.5
         return Waits(problem.question.horizon.in_ages, self._deadlines(), shift)
+
+    def _wishes(self) -> Wishes:
+        """A direction is that of the wait, and the trees learn its rate."""
+        wishes = super()._wishes()
+        return replace(wishes, monotone={name: -sign for name, sign in wishes.monotone.items()})
 
     def _loss(self, targets: np.ndarray) -> Loss:
         return Loss()

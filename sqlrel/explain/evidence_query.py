@@ -24,6 +24,7 @@ from sqlrel.language.terms import (
     Ratio,
     Recency,
     Season,
+    UserFeature,
     Value,
     Weight,
     aggregates_in,
@@ -39,6 +40,7 @@ from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import feature_columns
 from sqlrel.sql.labels.questions import entity_row, peers_of, settled_outcomes, target_of
+from sqlrel.sql.labels.user_features import all_history, definition_of
 from sqlrel.sql.labels.windows import Timing, Window, rows_in_window
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
@@ -72,6 +74,9 @@ def evidence_query(problem: Problem, dialect: Dialect, example: Mapping[str, obj
         return _aggregated(scope, feature, None)
     if isinstance(feature, Earlier):
         return _peers(scope, feature) if feature.via else _earlier_rows(scope, feature)
+    if isinstance(feature, UserFeature) and (definition := definition_of(problem, feature.name)).summaries:
+        rows, row, value = rows_in_window(scope, entity_row(scope), definition, all_history(scope))
+        return _rows_with(rows, row, "value", value)
     if isinstance(feature, Weight) and isinstance(feature.of, Aggregate):
         return _aggregated(scope, feature.of, None)
     if not isinstance(feature, Ratio):
@@ -177,7 +182,7 @@ def _rows_with(scope: Scope, row: Row, heading: str, value: Node) -> EvidenceQue
     columns = {name: _as_known(scope, row, name) for name in _shown_columns(scope.statement.problem, row.table)}
     columns[measure := _Headings(scope.statement.dialect, columns).unique(heading)] = value
     scope.filters.append(nodes.is_known(value))
-    rows = scope.statement.add(row.table.name, "rows", scope.select(columns), "The rows behind the earlier outcomes")
+    rows = scope.statement.add(row.table.name, "rows", scope.select(columns), "The rows that are taken in")
     if isinstance(scope, NestedScope):
         scope.close()
     outputs = nodes.columns_of(rows, columns)

@@ -18,7 +18,7 @@ from sqlrel.export.scored_rows import (
     usual_cutoff,
 )
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Formula, Own, Path, Season, Value, Weight, aggregates_in, operands_of
+from sqlrel.language.terms import Formula, Own, Path, Season, UserFeature, Value, Weight, aggregates_in, operands_of
 from sqlrel.language.visibility import visibility_of
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
@@ -65,9 +65,10 @@ def reads_of(model: Model) -> Reads:
 
 
 def feature_names(model: Model) -> list[str]:
-    names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
-    worded = (column_words(feature, model.wording) for feature in model.ensemble.features)
-    return [names.unique(identifier(text, Dialect.max_name_length)) for text in worded]
+    features, most = model.ensemble.features, Dialect.max_name_length
+    given: dict[Value, str] = {each: each.name for each in features if isinstance(each, UserFeature)}
+    names = Names(most, taken=[*identifying_columns(model.problem), *given.values()])
+    return [given.get(each) or names.unique(identifier(column_words(each, model.wording), most)) for each in features]
 
 
 def prediction_names(model: Model, dialect: Dialect = DUCKDB) -> list[str]:

@@ -13,6 +13,7 @@ from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql.labels.questions import check_question
+from sqlrel.sql.labels.user_features import user_features
 from sqlrel.sql.ranking.validity import check_ranker, check_ranking
 
 
@@ -36,6 +37,7 @@ def open_model(path: PathLike) -> Model:
         raise unknown_kind(path, model)
     try:
         check_question(model.problem)
+        user_features(model.problem)
         check_ranking(model.problem)
         if model.ranking:
             check_ranker(model)

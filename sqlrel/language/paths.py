@@ -21,6 +21,7 @@ from sqlrel.language.terms import (
     Season,
     Step,
     TextLength,
+    UserFeature,
     Value,
     Weight,
     Words,
@@ -249,6 +250,8 @@ def is_whole(problem: Problem, table: str, value: Value) -> bool:
     """Whether the value is a whole number on any data."""
     if isinstance(value, Field):
         return column_of(problem, table, value).type is Type.INTEGER
+    if isinstance(value, UserFeature):
+        return value.type is not Type.REAL
     if isinstance(value, Age | Calendar):
         types = {problem.examples.column(problem.cutoff or "").type}
         if isinstance(value, Calendar):
@@ -270,6 +273,8 @@ def is_exact(value: Value) -> bool:
         return function.whole or (function.picks and value.of is not None and is_exact(value.of))
     if isinstance(value, Formula):
         return is_exact(value.left) and is_exact(value.right)
+    if isinstance(value, UserFeature):
+        return value.type is not Type.REAL
     return not isinstance(value, Ratio | Season | Earlier | Decay)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.schema.naming import Naming
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Link
+from sqlrel.schema.tables import Link, Type
 
 Constant = str | int | float
 
@@ -168,6 +168,14 @@ class Earlier(Value):
     horizon: str  # for the wording
     via: Path = ()
     label: Constant | None = None
+
+
+@dataclass(frozen=True)
+class UserFeature(Value):
+    """One that the user wrote. The task's question has its SQL."""
+
+    name: str
+    type: Type = Type.REAL
 
 
 @dataclass(frozen=True)

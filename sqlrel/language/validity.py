@@ -37,6 +37,7 @@ from sqlrel.language.terms import (
     Term,
     Test,
     TextLength,
+    UserFeature,
     Value,
     Weight,
     Words,
@@ -76,6 +77,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
             is_parent = not via or (via[-1].source == problem.entities.name and all(step.up for step in via))
             if not (problem.question.computes_label and is_counted and is_parent):
                 yield "an earlier outcome does not fit the task"
+        case UserFeature(name) if name not in dict(problem.question.features):
+            yield f"the task has no feature {name!r}"
         case Recency() if not (is_last and problem.schema.table(table).time):
             yield "only the dated rows at the end of a clause have a recency"
         case Holds(test):
@@ -109,8 +112,8 @@ def _faults(problem: Problem, table: str, value: Value, is_last: bool) -> Iterat
                 yield from _coming_faults(problem, value)
             if value.path[0].is_match:
                 yield from _match_faults(problem, value.path[0])
-            if any(isinstance(term, Earlier) for term in walk(value)):
-                yield "an earlier outcome is inside an aggregate"
+            if any(isinstance(term, Earlier | UserFeature) for term in walk(value)):
+                yield "an earlier outcome or a user's feature is inside an aggregate"
             last = len(value.clause) - 1
             for position, test in value.conditions:
                 yield from _test_faults(problem, value.path[position].target, test, position == last)

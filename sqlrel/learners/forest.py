@@ -16,6 +16,7 @@ from sqlrel.models.model import Ensemble, Output
 from sqlrel.search.config import LIMITS
 from sqlrel.search.plain import plain_features
 from sqlrel.search.space import Space
+from sqlrel.trees.block import Block
 from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
@@ -86,7 +87,7 @@ class TildeCandidates:
                 if space.has_histogram(longer) or (n_costly := n_costly + 1) <= BREADTH.costly_per_level:
                     parents[longer].append(column)
         for block in space.refine(list(parents)):
-            columns = pool.add(block)
+            columns = pool.add(space.steering.allowed(block))
             for column in parents[block.parent] if block.parent else ():
                 found[column].append(columns)
         for column, parts in found.items():
@@ -97,12 +98,16 @@ class TildeCandidates:
 
 def _regular_tests(space: Space, pool: Pool, aggregates: str) -> np.ndarray:
     """With any columns that the pool has already."""
+
+    def add(block: Block) -> np.ndarray:
+        return pool.add(space.steering.allowed(block))
+
     links = [over(path, "exists") for path in space.paths]
-    columns = [np.arange(len(pool)), pool.add(space.direct), pool.add(space.evaluate(links))]
+    columns = [np.arange(len(pool)), pool.add(space.direct), add(space.evaluate(links))]
     if aggregates != "none":
-        columns.append(pool.add(space.evaluate([each for path in space.paths for each in space.summaries_of(path)])))
+        columns.append(add(space.evaluate([each for path in space.paths for each in space.summaries_of(path)])))
     counts = [over(path) for path in space.paths] if aggregates == "refined" else []
-    columns += map(pool.add, in_time(space.refine([*links, *counts])))
+    columns += map(add, in_time(space.refine([*links, *counts])))
     if aggregates == "refined" and space.bias.rich:
         columns += map(pool.add, in_time(plain_features(space)))
     return np.unique(np.concatenate(columns))

@@ -55,6 +55,7 @@ def mine(space: Space, max_conditions: int, min_support: int, max_rules: int) ->
     seen: set[bytes] = set()
 
     def frequent(block: Block) -> Iterator[_Found]:
+        block = space.steering.allowed(block)
         supports = np.count_nonzero(block.values, axis=1)
         counts = block.values.astype(np.float32)
         for i in np.flatnonzero(supports >= min_support).tolist():

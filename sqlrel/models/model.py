@@ -106,10 +106,10 @@ class Ensemble:
         trees = tuple(replace(tree, value=tree.value * places[k]) for k, some in enumerate(parts) for tree in some)
         return replace(self, trees=trees, base=(*self.base, *(each.base for each in self.range.tails)), range=None)
 
-    def without_unused(self) -> "Ensemble":
+    def without_unused(self, kept: Sequence[Value] = ()) -> "Ensemble":
         used = {i for tree in self.widened.trees for i in tree.feature.tolist()}
         used.update(term.feature for term in (self.start.terms if self.start else ()))
-        return self.with_features([each for i, each in enumerate(self.features) if i in used])
+        return self.with_features([each for i, each in enumerate(self.features) if i in used or each in kept])
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         return to_probabilities(self.scores(values), self.output)

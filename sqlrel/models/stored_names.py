@@ -56,7 +56,7 @@ STORED: dict[type, Stored] = {
     Problem: _stored("problem", "schema table target cutoff inclusive outcome question"),
     Question: _stored(
         "question",
-        "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted new_only items",
+        "horizon where lookback entity every cutoffs cutoff_expression computes_label trusted new_only items features",
     ),
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
@@ -84,6 +84,7 @@ STORED: dict[type, Stored] = {
     terms.Calendar: _stored("calendar", "part"),
     terms.Recency: _stored("recency", ""),
     terms.Earlier: _stored("earlier", "n_horizons horizon via label"),
+    terms.UserFeature: _stored("user_feature", "name type"),
     terms.Aggregate: _stored("aggregate", "function clause of back"),
     terms.Holds: _stored("holds", "test"),
     terms.Formula: _stored("formula", "left operator right"),

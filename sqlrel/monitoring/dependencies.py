@@ -18,6 +18,7 @@ from sqlrel.language.terms import (
     Step,
     Term,
     Test,
+    UserFeature,
     Value,
     aggregates_in,
     children,
@@ -26,6 +27,7 @@ from sqlrel.language.terms import (
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind
+from sqlrel.sql.features import columns_read
 from sqlrel.sql.labels.example_rows import define_candidates
 from sqlrel.sql.statement import Statement
 
@@ -57,6 +59,11 @@ def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator
                     yield from readings(problem, part, literal.step.target)
             if term.measure:
                 yield from readings(problem, term.measure.value, term.path[term.measure.position].target)
+        case UserFeature():
+            reads = columns_read(problem, [term])
+            yield from map(
+                Reading, sorted({*reads.stored, *((table, name) for name in reads.own if not problem.question.entity)})
+            )
         case Own():
             yield from readings(problem, term.field)
         case _:
@@ -147,7 +154,7 @@ def accumulates(problem: Problem, feature: Value) -> bool:
     """Whether it looks back without a bound, as an age or an all-time count does, and so moves as history grows."""
     aggregates = list(aggregates_in(feature))
     if not aggregates:
-        return any(isinstance(term, Age | Earlier) for term in walk(feature))
+        return any(isinstance(term, Age | Earlier | UserFeature) for term in walk(feature))
     dated = [each for each in aggregates if any(step.target in problem.timed_tables for step in each.path[-1:])]
     dated = [each for each in dated if not each.path[-1].coming]
     return any(all(test.operator != "within" for _, test in each.conditions) for each in dated)

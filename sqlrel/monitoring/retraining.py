@@ -31,6 +31,7 @@ from sqlrel.task.definition import warn_of_doubtful_rows
 from sqlrel.task.inputs import read_weights
 from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
+from sqlrel.task.user_features import check_user_features
 from sqlrel.trees.folds import latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
 from sqlrel.validation.carrying import keep_share
@@ -144,6 +145,7 @@ def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task
         told = {(each.kind, each.columns) for each in known}
         for finding in (each for each in audited if (each.kind, each.columns) not in told):
             warn(finding)
+    check_user_features(db, problem, found)
     renewed = {(each.kind, each.columns) for each in found}
     return Task._of(db, problem, (*(each for each in known if (each.kind, each.columns) not in renewed), *found))
 

@@ -11,6 +11,7 @@ from sqlrel import budget, progress
 from sqlrel.compute.examples import Examples
 from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import is_exact, is_whole
+from sqlrel.language.terms import Value
 from sqlrel.models.model import Ensemble
 from sqlrel.models.ranking import Ranking, Source
 from sqlrel.ranking.choosing import candidates_wanted, choose_sources
@@ -22,6 +23,7 @@ from sqlrel.schema.problem import Problem
 from sqlrel.search.params import TreeOptions
 from sqlrel.search.sampling import evenly
 from sqlrel.search.sizing import worth_their_paths
+from sqlrel.search.steering import Steering, Wishes
 from sqlrel.sql.ranking.problems import RANK, item_name, pair_problem, source_columns
 from sqlrel.trees.block import Block
 from sqlrel.trees.boosting import new_booster
@@ -42,7 +44,13 @@ _GATHERING_TIME = 0.5  # the share of a time limit
 
 
 def fit_ranker(
-    examples: Examples, lists: Lists, top: int, trees: TreeOptions, most: int, random: np.random.Generator
+    examples: Examples,
+    lists: Lists,
+    top: int,
+    trees: TreeOptions,
+    most: int,
+    wishes: Wishes,
+    random: np.random.Generator,
 ) -> tuple[Ranking, Ensemble]:
     problem = examples.problem
     # As in the metric, an example counts the same however long its list is.
@@ -50,12 +58,16 @@ def fit_ranker(
     ranking, pairs, is_hit = _gather(examples, lists, worth, top)
     chosen, labels, offset = _sample(pairs.examples, is_hit, worth[pairs.examples])
     of_pairs = pair_problem(problem, ranking.sources)
-    features = pair_features(problem, of_pairs, ranking.sources)
+    steering = Steering(of_pairs, wishes)
+    features = [*steering.own, *filter(steering.allows, pair_features(problem, of_pairs, ranking.sources))]
+    steering.warn_of_unmet_names()
     progress.report("Computing features")
     values = pair_values(examples.session, of_pairs, pairs.take(chosen), features)
     whole = np.array([is_whole(of_pairs, of_pairs.table, each) for each in features])
     noise = np.array([0.0 if is_exact(each) else noise_of(1.0) for each in features])
-    ensemble = _boost(Block(values, features.__getitem__, whole, noise), labels, trees, most, random)
+    block = Block(values, features.__getitem__, whole, noise)
+    trees = replace(trees, directions=steering.directions(block))
+    ensemble = _boost(block, labels, trees, most, steering.kept(features), random)
     return ranking, replace(ensemble, base=(ensemble.base[0] + offset,))
 
 
@@ -130,7 +142,9 @@ def _sample(examples: np.ndarray, is_hit: np.ndarray, worth: np.ndarray) -> tupl
     return chosen, Labels(is_hit[chosen, None].astype(float), weights / weights.mean()), float(np.log(odds))
 
 
-def _boost(block: Block, labels: Labels, trees: TreeOptions, most: int, random: np.random.Generator) -> Ensemble:
+def _boost(
+    block: Block, labels: Labels, trees: TreeOptions, most: int, asked: Sequence[Value], random: np.random.Generator
+) -> Ensemble:
     """With no linear start: trees give equal candidates exactly equal scores, on every engine."""
     loss, some = LogLoss(1), evenly(len(labels), _QUICK_PAIRS)
     progress.report("Choosing the features")
@@ -138,7 +152,7 @@ def _boost(block: Block, labels: Labels, trees: TreeOptions, most: int, random: 
     pool.add(replace(block, values=block.values[:, some]))
     quick = new_booster(pool, labels.take(some), loss, trees.quick(labels.take(some), loss))
     quick.add_trees(_QUICK_TREES, np.random.default_rng(0))
-    kept = set(map(pool.feature, worth_their_paths(pool, quick.gains(), most)))
+    kept = {*asked, *map(pool.feature, worth_their_paths(pool, quick.gains(), max(most - len(asked), 1)))}
     pool = Pool(len(labels))
     pool.add(block.take(np.flatnonzero([block.feature(i) in kept for i in range(len(block))])))
     params = replace(trees, learning_rate=trees.learning_rate or _RATE).final(labels, loss)
@@ -147,4 +161,4 @@ def _boost(block: Block, labels: Labels, trees: TreeOptions, most: int, random: 
     booster.add_trees(n_rounds, random, until=1, stage="Boosting")
     ensemble = assemble(pool, booster.trees, booster.base, loss.output).without_unused()
     order = np.argsort(-np.array(ensemble.importances), kind="stable")
-    return ensemble.with_features([ensemble.features[i] for i in order])
+    return ensemble.with_features(list(dict.fromkeys([*(ensemble.features[i] for i in order), *asked])))

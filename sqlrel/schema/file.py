@@ -86,6 +86,11 @@ class TaskSettings:
     cutoffs: Any = None
     new_only: bool | None = None
     items: str | None = None
+    features: Any = None
+    # What an estimator's options default to.
+    exclude: Any = None
+    monotone: Any = None
+    effort: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,32 +124,37 @@ def leaving_out(file: SchemaFile, table: str | None, columns: Iterable[str], tab
     for text in columns:
         owner, _, column = text.rpartition(".")
         if not (owner := owner or table or file.task.table or ""):
-            raise SqlrelError(f"--ignore {text} needs a table. Write --ignore TABLE.{text}, or give --table.")
+            raise SqlrelError(f"To ignore {text}, name its table too: TABLE.{text}.")
         name, entry = entry_of(owner)
         entries[name] = replace(entry, ignore=(*entry.ignore, column))
     for name, entry in map(entry_of, tables):
         if name.casefold() == (table or file.task.table or "").casefold():
-            raise SqlrelError(f"--skip {name} would leave out the examples. Name another table with --table.")
+            raise SqlrelError(f"To skip {name} would leave out the examples. Name another table (--table).")
         entries[name] = replace(entry, skip=True)
     if entries == file.tables:
         return file
-    return replace(file, tables=entries, name=f"{file.name}, " * (file != SchemaFile()) + "--ignore or --skip")
+    return replace(file, tables=entries, name=f"{file.name}, " * (file != SchemaFile()) + "ignore or skip")
 
 
-def read_schema_file(path: PathLike | None) -> SchemaFile:
-    if path is None:
+def read_schema_file(schema: PathLike | Mapping[str, Any] | None) -> SchemaFile:
+    """From a schema file, or from a dict with the same sections."""
+    if schema is None:
         return SchemaFile()
+    name, document = ("the schema", schema) if isinstance(schema, Mapping) else (str(schema), _read_toml(schema))
     try:
-        document = tomllib.loads(read_text(path, "schema file"))
+        found = _section(document, "", {"format_version": _version, "task": _task, "tables": _tables})
+    except SqlrelError as error:
+        raise SqlrelError(f"{name}: {error}") from None
+    return SchemaFile(name, found.get("task", TaskSettings()), found.get("tables", {}))
+
+
+def _read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, "schema file"))
     except tomllib.TOMLDecodeError as error:
         raise SqlrelError(f'{path} is not valid TOML: {error}. Text needs straight quotes: key = "id".') from None
     except RecursionError:
         raise SqlrelError(f"{path} is nested too deeply to be a schema file. Check its brackets.") from None
-    try:
-        found = _section(document, "", {"format_version": _version, "task": _task, "tables": _tables})
-    except SqlrelError as error:
-        raise SqlrelError(f"{path}: {error}") from None
-    return SchemaFile(str(path), found.get("task", TaskSettings()), found.get("tables", {}))
 
 
 def _section(value: Any, where: str, readers: Mapping[str, Reader], required: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -169,10 +179,13 @@ def _reader(wanted: str, holds: Callable[[Any], object]) -> Reader:
     return lambda value, where: _expect(holds(value), value, where, wanted)
 
 
-_mapping = _reader("a table of options", lambda value: isinstance(value, dict))
+_mapping = _reader(
+    "a table of options", lambda value: isinstance(value, Mapping) and all(type(k) is str for k in value)
+)
 _text = _reader("text in quotes", lambda value: isinstance(value, str) and value.strip())
 _flag = _reader("true or false", lambda value: isinstance(value, bool))
 _name_or_false = _reader("a column name or false", lambda value: isinstance(value, str) or value is False)
+_sign = _reader("1 or -1", lambda value: value is not True and value in (1, -1))
 _decimal = _reader('"." or ","', lambda value: value in (".", ","))
 _escape = _reader("a backslash or a double quote", lambda value: value in ("\\", '"'))
 _delimiter = _reader(
@@ -186,7 +199,7 @@ _version = _reader(
 
 
 def _names(value: Any, where: str) -> tuple[str, ...]:
-    names = value if isinstance(value, list) else [value]
+    names = value if isinstance(value, list | tuple) else [value]
     _expect(all(isinstance(name, str) for name in names), value, where, "a column name or a list of them")
     _expect(len(set(names)) == len(names), value, where, "a list without repeats")
     return tuple(names)
@@ -195,14 +208,16 @@ def _names(value: Any, where: str) -> tuple[str, ...]:
 def _time(value: Any, where: str) -> str | tuple[str, ...] | bool:
     if value is False:
         return False
-    _expect(value and isinstance(value, str | list), value, where, "a column name, a list of its parts, or false")
+    _expect(
+        value and isinstance(value, str | list | tuple), value, where, "a column name, a list of its parts, or false"
+    )
     names = _names(value, where)
     return names if names[1:] else names[0]
 
 
 def _by_column(reader: Reader, example: str) -> Reader:
     def read(value: Any, where: str) -> dict[str, Any]:
-        _expect(isinstance(value, dict), value, where, f"columns with their values, such as {{ {example} }}")
+        _expect(isinstance(value, Mapping), value, where, f"columns with their values, such as {{ {example} }}")
         return {column: reader(entry, f"{where}.{column}") for column, entry in value.items()}
 
     return read
@@ -214,7 +229,7 @@ def _unit(value: Any, where: str) -> TimeUnit:
 
 
 def _words(value: Any, where: str) -> tuple[Constant, ...]:
-    listed = value if isinstance(value, list) else [value]
+    listed = value if isinstance(value, list | tuple) else [value]
     words = tuple(each.isoformat() if isinstance(each, date) else each for each in listed)
     holds = all(type(each) in (str, int) or (type(each) is float and math.isfinite(each)) for each in words)
     _expect(holds, value, where, 'a list of words or numbers, such as ["n/a", -999]')
@@ -222,11 +237,11 @@ def _words(value: Any, where: str) -> tuple[Constant, ...]:
 
 
 def _missing(value: Any, where: str) -> Any:
-    return (_by_column(_words, "") if isinstance(value, dict) else _words)(value, where)
+    return (_by_column(_words, "") if isinstance(value, Mapping) else _words)(value, where)
 
 
 def _link_type(value: Any, where: str) -> dict[str, Constant]:
-    holds = isinstance(value, dict) and [type(each) for each in value.values()] in ([str], [int])
+    holds = isinstance(value, Mapping) and [type(each) for each in value.values()] in ([str], [int])
     return _expect(holds, value, where, 'one column with its value, such as { owner_type = "User" }')
 
 
@@ -249,7 +264,9 @@ def _late(value: Any, where: str) -> dict[str, str | Delay]:
 
 
 def _links(value: Any, where: str) -> tuple[LinkSettings, ...]:
-    _expect(isinstance(value, list), value, where, 'a list, such as [{ columns = "account_id", to = "account" }]')
+    _expect(
+        isinstance(value, list | tuple), value, where, 'a list, such as [{ columns = "account_id", to = "account" }]'
+    )
     readers: dict[str, Reader] = {"columns": _names, "to": _text, "to_columns": _names, "at_cutoff": _flag}
     readers["where"] = _link_type
     links = tuple(LinkSettings(**_section(entry, where, readers, ("columns", "to"))) for entry in value)
@@ -267,7 +284,7 @@ def _encoding(value: Any, where: str) -> str:
 
 
 def _dates(value: Any, where: str) -> dict[str, str]:
-    _expect(isinstance(value, dict), value, where, 'columns with their formats, such as { day = "%d/%m/%Y" }')
+    _expect(isinstance(value, Mapping), value, where, 'columns with their formats, such as { day = "%d/%m/%Y" }')
     for column, form in value.items():
         holds = form == EXCEL_DAYS or (isinstance(form, str) and re.search("%-?[Yy]", form) is not None)
         if form == "%s" or form in list(TimeUnit):
@@ -316,12 +333,13 @@ def _length(value: Any, where: str) -> Any:
 
 
 def _cutoffs(value: Any, where: str) -> tuple[Any, ...]:
-    _expect(isinstance(value, list) and value, value, where, 'a list, such as ["2024-01-01", "2024-02-01"]')
+    _expect(isinstance(value, list | tuple) and value, value, where, 'a list, such as ["2024-01-01", "2024-02-01"]')
     return tuple(each.isoformat() if isinstance(each, date) else each for each in value)
 
 
 def _task(value: Any, where: str) -> TaskSettings:
     readers = {"table": _text, "target": _text, "cutoff": _name_or_false, "inclusive": _flag, "outcome": _names}
     readers |= {"where": _text, "cutoffs": _cutoffs, **dict.fromkeys(("horizon", "lookback", "every"), _length)}
-    readers |= {"new_only": _flag, "items": _text}
+    readers |= {"new_only": _flag, "items": _text, "features": _by_column(_text, 'orders = "count(orders.*)"')}
+    readers |= {"exclude": _names, "monotone": _by_column(_sign, "price = -1"), "effort": _text}
     return TaskSettings(**_section(value, where, readers))

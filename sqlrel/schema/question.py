@@ -92,6 +92,7 @@ class Question:
     new_only: bool = False  # a list leaves out the items that the entity has had before
     items: str | None = None  # a filter on the items that may be listed
     trusted: tuple[tuple[str, str], ...] = ()  # the tables and columns that the user has vouched for
+    features: tuple[tuple[str, str], ...] = ()  # the user's own, each with its name and its SQL
 
 
 NO_QUESTION = Question()

@@ -129,4 +129,12 @@ class Limits:
     choosing_time: float = 0.85
 
 
+@dataclass(frozen=True)
+class Effort:
+    """How far a fit goes, in the choices that trade its time for its accuracy."""
+
+    features: int = 60
+
+
 TUNING, LIMITS = Tuning(), Limits()
+EFFORTS = {"quick": Effort(), "normal": Effort(), "thorough": Effort()}

@@ -21,6 +21,7 @@ from sqlrel.search.plan import Plan, Reach, plan_paths
 from sqlrel.search.pooling import Columns, pool_of
 from sqlrel.search.sampling import evenly
 from sqlrel.search.space import Space
+from sqlrel.search.steering import Steering
 from sqlrel.trees.block import Block
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool, bins_for
@@ -89,7 +90,9 @@ def open_search(
     else:
         searched = searched[labels.take(searched).sample(size, np.random.default_rng(0))[0]]
     earlier = earlier_outcomes(examples.problem, plan, classes) if options.bias.rich else []
-    space = Space(examples.take(searched), options.bias, plan, options.backend, earlier, n)
+    peers = {path for path, size in plan.paths.items() if size.reach is not Reach.OWN and not path[-1].coming}
+    steering = Steering(examples.problem, options.wishes, peers)
+    space = Space(examples.take(searched), options.bias, plan, options.backend, steering, earlier, n)
     if labels is not None:
         stop_at_copies(examples.problem, space.direct, labels.targets[searched], bool(classes), options.trusted)
     label_paths = [path for path in space.paths if reads_label_table(examples.problem, path)]

@@ -1,6 +1,6 @@
 """Fits a start and trees to given features, on all examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,17 +34,30 @@ class Recipe:
     terms: Terms  # they are the first features
     n_rounds: int
     long_histories: tuple[Path, ...]
+    directions: tuple[int, ...]  # per feature, as in `BoostingParams`
 
     @classmethod
-    def of(cls, block: Block, terms: Terms, n_rounds: int, long_histories: tuple[Path, ...]) -> "Recipe":
-        return cls(
-            tuple(map(block.feature, range(len(block)))), block.whole, block.noise, terms, n_rounds, long_histories
-        )
+    def of(
+        cls,
+        block: Block,
+        terms: Terms,
+        n_rounds: int,
+        long_histories: tuple[Path, ...],
+        directions: Mapping[Value, int],
+    ) -> "Recipe":
+        features = tuple(map(block.feature, range(len(block))))
+        signs = tuple(directions.get(each, 0) for each in features)
+        return cls(features, block.whole, block.noise, terms, n_rounds, long_histories, signs)
 
     def only(self, kept: Sequence[Value]) -> "Recipe":
         places = [i for i, each in enumerate(self.features) if i in self.terms.places or each in kept]
-        features = tuple(self.features[i] for i in places)
-        return replace(self, features=features, whole=self.whole[places], noise=self.noise[places])
+        features, signs = (tuple(each[i] for i in places) for each in (self.features, self.directions))
+        return replace(self, features=features, whole=self.whole[places], noise=self.noise[places], directions=signs)  # type: ignore[arg-type]
+
+    def directing(self, trees: TreeOptions) -> TreeOptions:
+        return replace(
+            trees, directions={each: sign for each, sign in zip(self.features, self.directions, strict=True) if sign}
+        )
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """The default fit: wide first, then refine. docs/learners.md describes its seven steps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +42,13 @@ class Boosted:
     context: FitContext
 
 
+class _Found(NamedTuple):
+    finalists: list[Value]  # worth computing for more examples
+    is_signal: bool  # whether any tells more than luck would
+    spread: list[Value]  # those that tell how far off a prediction will be
+    kept: list[Value]  # those that the user has asked for
+
+
 def fit_boosted(
     examples: Examples,
     labels: Labels,
@@ -61,7 +70,9 @@ def fit_boosted(
     wide = Block.joined(plain_features(fit.space), len(fit.searched), np.float32)
 
     # 4. A start, and 5. refinements of the features that the trees use to correct it.
-    finalists, is_signal, spread = _rank_and_refine(fit, wide, labels.take(fit.searched), loss, most, seeks_spread)
+    finalists, is_signal, spread, kept = _rank_and_refine(
+        fit, wide, labels.take(fit.searched), loss, most, seeks_spread
+    )
     del wide
     fit.note_leading(finalists)
 
@@ -76,13 +87,15 @@ def fit_boosted(
         candidates = candidates.take(np.arange(0))
 
     # 6. Size by a charge.
-    chosen, terms, n_quick = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most)
+    trees = replace(trees, directions=fit.space.steering.directions(candidates))
+    chosen, terms, n_quick = choose_features(candidates, labels.take(rows), is_held_out[rows], loss, trees, most, kept)
     chosen = _with_more(chosen, of_spread, most) if spread else chosen
 
     # 7. The same features, fitted to all examples.
-    recipe = Recipe.of(chosen, terms, trees.rounds(n_quick, len(rows), labels, loss), fit.plan.long_histories)
+    n_rounds = trees.rounds(n_quick, len(rows), labels, loss)
+    recipe = Recipe.of(chosen, terms, n_rounds, fit.plan.long_histories, trees.directions)
     finish = finish or partial(fit_recipe, Finishing(labels, loss, trees, random))
-    ensemble = finish(recipe, fit.columns, (rows, chosen)).without_unused()
+    ensemble = finish(recipe, fit.columns, (rows, chosen)).without_unused(kept)
     return Boosted(ensemble, recipe.only(ensemble.features), fit)
 
 
@@ -104,10 +117,7 @@ def _n_choosing() -> int:
     return min(LIMITS.choosing_examples, max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched))
 
 
-def _rank_and_refine(
-    fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int, seeks_spread: bool
-) -> tuple[list[Value], bool, list[Value]]:
-    """The features worth computing for more examples, whether any tells more than luck, and those of the spread."""
+def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int, seeks_spread: bool) -> _Found:
     progress.report("Ranking features")
     # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
     terms = Terms() if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
@@ -132,11 +142,12 @@ def _rank_and_refine(
     alone = gains_alone(pool, correction.labels, correction.loss, params)
     n_finalists = max(TUNING.finalists, 3 * most // 2)
     columns = [*best_first(alone, TUNING.terms), *worth_their_paths(pool, booster.gains(), n_finalists)]
-    finalists = [*map(wide.feature, terms.places), *map(pool.feature, columns), *admitted]
+    kept = fit.space.steering.kept(chain(map(wide.feature, range(len(wide))), admitted))
+    finalists = [*kept, *map(wide.feature, terms.places), *map(pool.feature, columns), *admitted]
     # A sample may miss a rare flag or a tail, and the example's own columns cost little.
     own = fit.own_columns(n_finalists) if len(fit.examples) > 4 * len(fit.searched) else []
     spread = spread_features(correction, booster) if seeks_spread else []
     finalists, spread = (
         list(filter(fit.space.exports_cheaply, dict.fromkeys(each))) for each in ([*finalists, *own], spread)
     )
-    return finalists, is_signal or bool(admitted), spread
+    return _Found(finalists, is_signal or bool(admitted), spread, kept)

@@ -1,11 +1,12 @@
 """The options that every searching estimator shares, checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlrel.compute.values import BACKENDS
 from sqlrel.errors import check_choice
 from sqlrel.language.bias import MAX_DEPTH, Bias
+from sqlrel.search.steering import Wishes
 from sqlrel.task import inputs
 
 
@@ -18,6 +19,7 @@ class SearchOptions:
     n_examples: int | str | None
     class_blind: bool = False
     trusted: frozenset[tuple[str, str]] = frozenset()  # the columns that no check questions
+    wishes: Wishes = field(default_factory=Wishes)
 
 
 def search_options(

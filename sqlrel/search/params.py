@@ -1,9 +1,11 @@
 """The settings of boosted trees, from what the user asked for and the number of examples."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sqlrel.language.terms import Value
 from sqlrel.search.config import TUNING
 from sqlrel.trees.boosting import BoostingParams
 from sqlrel.trees.growing import TreeParams
@@ -19,6 +21,7 @@ class TreeOptions:
     learning_rate: float | None = None
     max_depth: int | None = None
     min_rows: int | None = None
+    directions: Mapping[Value, int] = field(default_factory=dict)
 
     def final(self, labels: Labels, loss: Loss) -> BoostingParams:
         """More examples bear deeper trees and finer cuts, and need longer steps."""
@@ -35,13 +38,16 @@ class TreeOptions:
             discount=TUNING.discount,
         )
         rate = self.learning_rate or float(np.interp(size, (3, 4, 5.5), TUNING.learning_rates))
-        return BoostingParams(rate, limits, TUNING.tried[1])
+        return BoostingParams(rate, limits, TUNING.tried[1], self.directions)
 
     def quick(self, labels: Labels, loss: Loss) -> BoostingParams:
         """For trees that are there to compare features: fewer, each with a closer look."""
         limits = self.final(labels, loss).limits
         return BoostingParams(
-            TUNING.quick_rate, replace(limits, cut_halvings=min(limits.cut_halvings, 1)), TUNING.tried[0]
+            TUNING.quick_rate,
+            replace(limits, cut_halvings=min(limits.cut_halvings, 1)),
+            TUNING.tried[0],
+            self.directions,
         )
 
     def choosing(self, labels: Labels, loss: Loss) -> BoostingParams:

@@ -36,6 +36,10 @@ from sqlrel.trees.block import Block
 
 def plain_features(space: Space) -> Iterator[Block]:
     yield space.direct
+    yield from map(space.steering.allowed, _of_paths(space))
+
+
+def _of_paths(space: Space) -> Iterator[Block]:
     found: dict[Value, np.ndarray] = {}
     seasons = Seasons(space.problem)
     for path in space.paths_in_time():

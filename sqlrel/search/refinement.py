@@ -11,6 +11,7 @@ from sqlrel.language.terms import Aggregate, Holds, Ratio, Value, aggregates_in,
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.confirming import confirmation
 from sqlrel.search.plan import Reach
+from sqlrel.search.seeds import seeds_of
 from sqlrel.search.sizing import best_first
 from sqlrel.search.space import Space
 from sqlrel.trees.binning import Binned, bin_block
@@ -50,7 +51,7 @@ class Refiner:
             kept.append(self._passing(block, [(missed, 0.0, 0.0), (self._at_first, *to_beat)]))
             if budget.must_stop(LIMITS.search_time):
                 break
-        return Block.joined(kept, self._space.n_examples)
+        return self._space.steering.allowed(Block.joined(kept, self._space.n_examples))
 
     def _candidates(self, in_use: list[Value]) -> Iterator[Block]:
         space, is_first = self._space, not self._refined
@@ -58,8 +59,10 @@ class Refiner:
         # A condition may matter on a path whose plain features tell nothing.
         own = (over(path) for path in space.paths if is_first and space.size_of(path).reach is Reach.OWN)
         counts = [each for each in own if each not in self._refined and space.searched(each.path).windows]
-        self._refined.update(counts)
-        yield from space.refine([*parents, *counts])
+        seeds = (seed for each in space.steering.own if is_first for seed in seeds_of(space.problem, each.name))
+        starts = [*counts, *(each for each in seeds if each.path in space.paths and each not in self._refined)]
+        self._refined.update(starts)
+        yield from space.refine(list(dict.fromkeys([*parents, *starts])))
         leader = next((each for each in in_use if each in parents), None)
         if leader and (aggregate := next(aggregates_in(leader), None)):
             others = [*space.variants(aggregate), *space.earlier_windows(leader)]

@@ -1,5 +1,7 @@
 """Chooses a model's features by a charge: a split pays for the first use of a feature, and of a path."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sqlrel import budget, progress
@@ -35,22 +37,41 @@ def worth_their_paths(pool: Pool, gains: np.ndarray, most: int) -> list[int]:
 
 
 def choose_features(
-    candidates: Block, labels: Labels, is_held_out: np.ndarray, loss: Loss, trees: TreeOptions, most: int
+    candidates: Block,
+    labels: Labels,
+    is_held_out: np.ndarray,
+    loss: Loss,
+    trees: TreeOptions,
+    most: int,
+    kept: Sequence[Value] = (),
 ) -> tuple[Block, Terms, int | None]:
-    """The features, the start's terms among them, and the number of trees that did best on any held-out examples."""
+    """The features, the start's terms among them, and the number of trees that did best on any held-out examples.
+
+    Those in `kept` are chosen whatever they gain.
+    """
     if not len(candidates):
         return candidates, Terms(), None
     n_outputs = labels.targets.shape[1]  # each class may need a term of its own
     most_terms = min(TUNING.terms + n_outputs - 1, most // 2) if n_outputs <= LIMITS.max_weighted_classes else 0
-    terms = choose_terms(candidates, labels, loss, most_terms)
+    terms = _undirected_terms(candidates, labels, loss, most_terms, trees)
     start = fit_start(candidates, terms, labels, loss)
     correction = Correction.of(candidates, start, labels, loss, bins_for(labels))
     place = {candidates.feature(i): i for i in reversed(range(len(candidates)))}
-    free, charge = list(map(candidates.feature, terms.places)), _charge(candidates, start, labels)
+    first = list(dict.fromkeys([*terms.places, *(place[each] for each in kept if each in place)]))
+    free, charge = list(map(candidates.feature, first)), _charge(candidates, start, labels)
     gains, n_trees = _charged_gains(correction, free, charge, is_held_out, trees.choosing(labels, loss))
     used = (place[correction.pool.feature(column)] for column in best_first(gains, most))
-    chosen = candidates.take(np.array(list(dict.fromkeys([*terms.places, *used]))[:most], dtype=np.int64))
+    chosen = candidates.take(np.array(list(dict.fromkeys([*first, *used]))[: max(most, len(first))], dtype=np.int64))
     return chosen, terms._replace(places=range(len(terms.places))), n_trees if is_held_out.any() else None
+
+
+def _undirected_terms(candidates: Block, labels: Labels, loss: Loss, most: int, trees: TreeOptions) -> Terms:
+    """The trees test other features against the start, so a feature in it would move the score in any direction."""
+    if not trees.directions:
+        return choose_terms(candidates, labels, loss, most)
+    free = np.flatnonzero([candidates.feature(i) not in trees.directions for i in range(len(candidates))])
+    terms = choose_terms(candidates.take(free), labels, loss, most)
+    return terms._replace(places=free[list(terms.places)].tolist())
 
 
 def _charge(candidates: Block, start: Start | None, labels: Labels) -> float:

@@ -51,6 +51,7 @@ from sqlrel.search.left_out import Reason
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Plan, Reach, Size, is_long
 from sqlrel.search.searched_path import SearchedPath
+from sqlrel.search.steering import Steering
 from sqlrel.search.text_features import Readings
 from sqlrel.sql.compile.spans import has_spans
 from sqlrel.trees.block import Block
@@ -62,11 +63,18 @@ class Space:
     """It joins the planned paths for these examples, and reads no label."""
 
     def __init__(
-        self, examples: Examples, bias: Bias, plan: Plan, backend: str, earlier: Sequence[Earlier] = (), n_all: int = 0
+        self,
+        examples: Examples,
+        bias: Bias,
+        plan: Plan,
+        backend: str,
+        steering: Steering,
+        earlier: Sequence[Earlier] = (),
+        n_all: int = 0,
     ) -> None:
         """`n_all` is the number of examples that these were drawn from."""
         self.problem, self._examples = examples.problem, examples
-        self.n_examples, self.is_released = len(examples), False
+        self.n_examples, self.is_released, self.steering = len(examples), False, steering
         self.bias, self._plan, self._backend, self._random = bias, plan, backend, np.random.default_rng(0)
         self._own, self._groups = worth_trying(examples, examples.own_values(bias)), groups_of(examples)
         self.has_recurring_entities = bool((self._groups.entities < 1).any()) or bool(self.problem.question.entity)
@@ -84,7 +92,9 @@ class Space:
                 self._join(path, max(n_all, len(examples)))
         self.paths = [path for path in plan.paths if path in self._searched]
         self._maker = BlockMaker(self.problem, self._groups, self._searched)
-        self.direct = _in_order(self._direct([*self._own, *earlier]))
+        # Of features that are alike the first is kept, and that should be the user's.
+        direct = self.evaluate(steering.own), steering.allowed(_in_order(self._direct([*self._own, *earlier])))
+        self.direct = Block.joined(direct, len(examples))
         self._warn_of_identifiers()
 
     def _join(self, path: Path, n_all: int) -> None:

@@ -32,7 +32,7 @@ def learn_weights(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> l
             words.update(map(bag.with_value, weighted.telling_values))
     in_order = sorted(found, key=lambda each: (by_form(each), digest(found[each])))
     fit.columns.out_of_fold |= found | words
-    return [*in_order, *words]
+    return list(filter(fit.space.steering.allows, [*in_order, *words]))
 
 
 def _bags(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> Iterator[Bag]:

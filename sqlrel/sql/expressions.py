@@ -19,6 +19,7 @@ from sqlrel.sql.nodes import Node
 
 _MAX_DEPTH = 100
 _MAX_QUOTED = 120
+_MICROS_PER_DAY = 86_400e6
 _BEYOND_THE_DATA = (exp.Query, exp.Table, exp.Window, exp.Columns, exp.Placeholder, exp.Parameter, exp.Lambda)
 _CHANGING = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Rand, exp.Uuid)
 _CHANGING_NAMES = ("now", "today", "get_current_timestamp", "transaction_timestamp", "nextval")
@@ -86,10 +87,15 @@ def as_number(value: Typed) -> Node:
 
 
 class Translator:
-    """`unportable` collects the parts that are left to sqlglot, and so may mean something else outside DuckDB."""
+    """`unportable` collects the parts that are left to sqlglot, and so may mean something else outside DuckDB.
 
-    def __init__(self, dialect: Dialect, read: Callable[[exp.Column], Typed], unportable: list[str]) -> None:
-        self._dialect, self._read, self.unportable = dialect, read, unportable
+    With `in_days`, an interval and the time between two moments are numbers of days.
+    """
+
+    def __init__(
+        self, dialect: Dialect, read: Callable[[exp.Column], Typed], unportable: list[str], in_days: bool = False
+    ) -> None:
+        self._dialect, self._read, self.unportable, self._in_days = dialect, read, unportable, in_days
 
     def translate(self, node: Node) -> Typed:
         if isinstance(node, exp.Column):
@@ -99,10 +105,12 @@ class Translator:
             return Typed(node.copy(), Type.TEXT if node.is_string else Type.INTEGER if node.is_int else Type.REAL)
         if isinstance(node, exp.Cast) and _type_of(node.to).is_moment and (moment := self._moment(node.this)):
             return self._cast(node, moment) or moment
-        if isinstance(node, exp.Add | exp.Sub) and (length := _length(node.expression)):
+        if isinstance(node, exp.Add | exp.Sub) and (length := length_in(node.expression)):
             start = self._moment(node.this) or self.translate(node.this)
             if start.type.is_moment:
                 return self._shifted(start, length * (1 if isinstance(node, exp.Add) else -1))
+        if self._in_days and (length := length_in(node)):
+            return Typed(self._dialect.real(length.in_ages), Type.REAL)
         parts = {key: [self.translate(each) for each in _children(held)] for key, held in node.args.items()}
         every = [each for some in parts.values() for each in some]
         if isinstance(node, (*_COMPARISONS, exp.Coalesce)) and any(each.type.is_moment for each in every):
@@ -140,7 +148,8 @@ class Translator:
         if isinstance(node, exp.Round) and (digits := node.args.get("decimals") or nodes.literal(0)).is_int:
             value, n = parts["this"][0], int(digits.to_py())
             return Typed(dialect.rounded(value.node, n), Type.REAL) if value.type is Type.REAL and 0 <= n < 16 else None
-        if not isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div):
+        counts_days = isinstance(node, exp.DateDiff) and node.text("unit").lower() in ("day", "days")
+        if not (counts_days or isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div)):
             return None
         [left], [right] = parts["this"], parts["expression"]
         if left.type.is_number and right.type.is_number:
@@ -149,9 +158,12 @@ class Translator:
                 return Typed(exp.Paren(this=nodes.divide(left.node, divisor)), Type.REAL)
             if isinstance(node, exp.Mul):  # whole numbers overflow at different sizes
                 return Typed(nodes.binary(nodes.double(left.node), "*", right.node), Type.REAL)
-        if isinstance(node, exp.Sub) and left.type is right.type is Type.DATE:
-            days = nodes.binary(dialect.day(*left), "-", dialect.day(*right))
-            return Typed(exp.Paren(this=days), Type.INTEGER)
+        if (counts_days or isinstance(node, exp.Sub)) and left.type.is_moment and right.type.is_moment:
+            if counts_days or left.type is right.type is Type.DATE:
+                return Typed(exp.Paren(this=nodes.binary(dialect.day(*left), "-", dialect.day(*right))), Type.INTEGER)
+            if self._in_days:
+                micros = exp.Paren(this=nodes.binary(dialect.micros(*left), "-", dialect.micros(*right)))
+                return Typed(exp.Paren(this=nodes.divide(micros, dialect.real(_MICROS_PER_DAY))), Type.REAL)
         if isinstance(node, exp.Add | exp.Sub) and left.type is Type.DATE and node.expression.is_int:
             length = Length(int(node.expression.to_py()) * (1 if isinstance(node, exp.Add) else -1), "day")
             return Typed(dialect.convert(*self._shifted(left, length), Type.DATE), Type.DATE)
@@ -215,7 +227,7 @@ def _type_of(wanted: exp.DataType) -> Type:
     return next((found for found, members in groups if wanted.this in members), Type.OTHER)
 
 
-def _length(node: Node) -> Length | None:
+def length_in(node: Node) -> Length | None:
     if isinstance(node, exp.Interval) and isinstance(node.this, exp.Literal):
         with suppress(SqlrelError):
             length = read_length("", f"{node.name} {node.text('unit')}")

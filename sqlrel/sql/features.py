@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import is_category
-from sqlrel.language.terms import Aggregate, Earlier, Ratio, Value, aggregates_in, operands_of, walk
+from sqlrel.language.terms import Aggregate, Earlier, Ratio, UserFeature, Value, aggregates_in, operands_of, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.compiler import compile_values
@@ -15,6 +15,7 @@ from sqlrel.sql.compile.many_cutoffs import join_many_cutoffs
 from sqlrel.sql.compile.scope import Scope, example_scope
 from sqlrel.sql.compile.sweeps import join_sweeps
 from sqlrel.sql.labels.questions import join_earlier, passes_filter
+from sqlrel.sql.labels.user_features import join_user_features
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 
@@ -31,17 +32,20 @@ def feature_columns(scope: Scope, features: Mapping[str, Value]) -> dict[str, No
     joined = join_sweeps(scope, aggregates)
     if scope.statement.has_many_cutoffs:
         joined |= join_many_cutoffs(scope, (each for each in aggregates if each not in joined))
-    earlier = _earlier(scope, features.values())
-    compiled = compile_values(scope, scope.example, list(features.values()), earlier | joined)
+    written = _written_by_the_user(scope, features.values())
+    compiled = compile_values(scope, scope.example, list(features.values()), written | joined)
     for (name, feature), node in zip(features.items(), compiled, strict=True):
         is_double = isinstance(node, exp.Div) or (isinstance(node, exp.Cast) and node.is_type(exp.DType.DOUBLE))
         columns[name] = node if is_double or is_category(problem, problem.table, feature) else nodes.double(node)
     return columns
 
 
-def _earlier(scope: Scope, features: Iterable[Value]) -> dict[Value, Node]:
+def _written_by_the_user(scope: Scope, features: Iterable[Value]) -> dict[Value, Node]:
+    """The target's earlier outcomes, and the user's own features."""
     direct = (each for feature in features for each in operands_of(feature) if not any(aggregates_in(each)))
-    return join_earlier(scope, (term for feature in direct for term in walk(feature) if isinstance(term, Earlier)))
+    terms = [term for feature in direct for term in walk(feature)]
+    earlier = join_earlier(scope, (each for each in terms if isinstance(each, Earlier)))
+    return earlier | join_user_features(scope, (each for each in terms if isinstance(each, UserFeature)))
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def columns_read(problem: Problem, features: Sequence[Value]) -> Reads:
     statement = Statement(problem)
     own = {problem.cutoff} if problem.cutoff else set()
     scope = example_scope(statement, "examples", own)
-    compile_values(scope, scope.example, _witnesses(problem, features), _earlier(scope, features))
+    compile_values(scope, scope.example, _witnesses(problem, features), _written_by_the_user(scope, features))
     passes_filter(example_scope(statement, "chosen"))  # it is applied to stored rows, and never to X
     if problem.question.entity:
         own.update(problem.candidates.key)

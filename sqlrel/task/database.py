@@ -15,7 +15,7 @@ from sqlrel.engines.duckdb import Connection, Engine, file_engine
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.files import PathLike
 from sqlrel.notebook import database_html
-from sqlrel.schema.file import SchemaFile, read_schema_file
+from sqlrel.schema.file import SchemaFile, leaving_out, read_schema_file
 from sqlrel.schema.merge import merge_tables
 from sqlrel.schema.samples import sample_finding
 from sqlrel.schema.tables import Schema, Table
@@ -48,14 +48,10 @@ class Database:
         self._adopt(source)
 
     def _adopt(self, source: Source) -> None:
-        with source.engine.session() as session:
-            merged = merge_tables(source.declared, source.settings, partial(with_derived, session))
-            self._guesses = discover(session, merged, source.settings)
-        self._unread, self._findings, self._applied_settings = source.unread, source.findings, source.settings
-        self.schema = self._guesses.schema
-        self._examined: Discovery | None = None
         self._engine, self._file, self._address = source.engine, source.file, source.address
-        self._opened = source.opened
+        self._opened, self._declared = source.opened, source.declared
+        self._unread, self._findings = source.unread, source.findings
+        self._discover(source.settings)
         self._checked: _Checked | None = None
         if sampled := self._sampled():
             warn(finding := sample_finding(self.schema))
@@ -63,6 +59,25 @@ class Database:
                 **self._findings,
                 next((n for n in sampled if n not in self._findings), sampled[0]): finding,
             }
+
+    def _discover(self, settings: SchemaFile) -> None:
+        with self._engine.session() as session:
+            merged = merge_tables(self._declared, settings, partial(with_derived, session))
+            self._guesses = discover(session, merged, settings)
+        self.schema, self._applied_settings = self._guesses.schema, settings
+        self._examined: Discovery | None = None
+
+    def _without(self, table: str | None, columns: Sequence[str], tables: Sequence[str]) -> "Database":
+        """The same data, as if its schema had ignored these columns and skipped these tables."""
+        if (settings := leaving_out(self._settings, table, columns, tables)) == self._settings:
+            return self
+        other = object.__new__(Database)
+        vars(other).update(vars(self), _settings=settings, _snapshots=Snapshots())
+        # What was not copied needs no leaving out.
+        columns = [each for each in columns if not self.schema.is_left_out(each.rpartition(".")[0])]
+        tables = [each for each in tables if not self.schema.is_left_out(each)]
+        other._discover(leaving_out(self._applied_settings, table, columns, tables))
+        return other
 
     def _sampled(self) -> list[str]:
         return [table.name for table in self.schema.tables if table.sample]
@@ -146,7 +161,9 @@ class Database:
             )
         # What is kept is listed, so that the address and its password can never slip in.
         kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
-        found = {name: getattr(self, name) for name in (*kept, "_guesses", "_examined", "_applied_settings")}
+        found = {
+            name: getattr(self, name) for name in (*kept, "_declared", "_guesses", "_examined", "_applied_settings")
+        }
         stored = self.schema.keeping({table.name for table in self.schema.tables if not table.implied_by})
         file = self._file or self._snapshots.take(self._engine, stored)
         return {"_file": file, **found}
@@ -171,7 +188,7 @@ class Database:
 
 def connect(
     source: Any,
-    schema: PathLike | None = None,
+    schema: PathLike | Mapping[str, Any] | None = None,
     *,
     dialect: str | None = None,
     max_rows: int | None = None,
@@ -183,7 +200,7 @@ def connect(
 
     `source` is a DuckDB or SQLite file, a PostgreSQL or MySQL URL, a folder of Parquet or CSV files, a workbook, an
     open DuckDB connection, a Spark session, or a dict of pandas, Polars or Arrow frames. `schema` is the path of a
-    schema file.
+    schema file, or a dict with the same sections.
 
     `table` names the table or view of examples, or several; it defaults to the schema file's. From SQLite or a server,
     only what it can reach is then copied. `threads` and `memory_limit` (such as "4GB") bound the work in this process.

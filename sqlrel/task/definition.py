@@ -31,6 +31,7 @@ from sqlrel.sql.ranking.validity import check_ranking
 from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
+from sqlrel.task.user_features import read_features
 
 MAX_CUTOFFS = 10_000
 _MAX_NAME = 120  # of one that is no column's, in a message
@@ -56,7 +57,7 @@ def define(db: Database, given: TaskSettings) -> Problem:
     settings = _with_defaults(given, db._settings.task, table)
     if not isinstance(settings.cutoff, str | None) and settings.cutoff is not False:
         raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {settings.cutoff!r}.")
-    question = _question(settings)
+    question = replace(_question(settings), features=read_features(settings.features))
     asked = Problem(discovery.schema, table.name, settings.target, None, bool(settings.inclusive), (), question)
     if isinstance(settings.cutoff, str) or not question.horizon:
         if table.implied_by and (settings.target or settings.cutoff):

@@ -1,6 +1,6 @@
 """Checks what users pass to an estimator: X, y, weights and options."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -186,3 +186,13 @@ def make_random(random_state: object) -> np.random.Generator:
         return np.random.default_rng(random_state)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise SqlrelError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.") from None
+
+
+def read_names(option: str, given: Any) -> list[str]:
+    """One name, or any number of them."""
+    names = (
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    if not all(isinstance(each, str) and each.strip() for each in names):
+        raise SqlrelError(f"{option} must be a list of names, not {given!r}.")
+    return names

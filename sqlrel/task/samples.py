@@ -1,16 +1,17 @@
 """Refuses what a sample of the entities cannot compute."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlglot import exp
 
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import is_copied, path_name
-from sqlrel.language.terms import Earlier, Step, Value, walk
+from sqlrel.language.terms import Earlier, Step, Term, UserFeature, Value, walk
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.labels.lists import is_ranking
+from sqlrel.sql.labels.user_features import definition_of
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import table_rows
 
@@ -19,7 +20,7 @@ def refuse_inexact(problem: Problem, features: Iterable[Value]) -> None:
     """A model that was learned from all the rows may read those of other entities."""
     if problem.is_sampled and is_ranking(problem):
         raise SqlrelError("A ranker counts everyone's rows, and the database holds only a sample. Raise max_rows.")
-    for term in (each for feature in features for each in walk(feature)) if problem.is_sampled else ():
+    for term in (each for feature in features for each in _terms_of(problem, feature)) if problem.is_sampled else ():
         step = Step(term.via[-1].link, False) if isinstance(term, Earlier) and term.via else term
         if isinstance(step, Step) and not is_copied(problem, step):
             raise SqlrelError(
@@ -27,6 +28,13 @@ def refuse_inexact(problem: Problem, features: Iterable[Value]) -> None:
                 "holds only a sample. Connect with a higher max_rows; or load the model with no database, and score "
                 "in the warehouse with create_views."
             )
+
+
+def _terms_of(problem: Problem, feature: Value) -> Iterator[Term]:
+    for term in walk(feature):
+        yield term
+        if isinstance(term, UserFeature):
+            yield from (step for each in definition_of(problem, term.name).summaries for step in each.path)
 
 
 def refuse_outsiders(session: Session, problem: Problem, relation: str, columns: Collection[str]) -> None:

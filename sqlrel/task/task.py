@@ -1,6 +1,6 @@
 """What to predict, for which rows, as of when."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,9 +23,10 @@ from sqlrel.task.definition import define
 from sqlrel.task.description import account, left_out
 from sqlrel.task.families import find_families, missing_horizon
 from sqlrel.task.frames import to_pandas
-from sqlrel.task.inputs import check_whole, looks_like_classes
+from sqlrel.task.inputs import check_whole, looks_like_classes, read_names
 from sqlrel.task.read_examples import Census, examples_sql, read_examples
 from sqlrel.task.splitter import Splitter
+from sqlrel.task.user_features import check_user_features
 
 
 class Task:
@@ -35,6 +36,8 @@ class Task:
     `where`, at several cutoffs, with a `target` such as "count(invoice.*) = 0" over the horizon that follows.
     A target such as "list(line.item)" asks for items: with `new_only` just those that the entity has never had, and
     with `items` just those that pass that filter.
+    `features` are the user's own, as names with SQL that is written like `where`. `ignore` lists columns to make no
+    features of, as "table.column", and `skip` tables to leave out.
     What is None comes from the schema file's `[task]`; `cutoff=False` turns the cutoff off.
     """
 
@@ -53,18 +56,25 @@ class Task:
         cutoffs: Iterable[Any] | None = None,
         new_only: bool | None = None,
         items: str | None = None,
+        features: Mapping[str, str] | None = None,
+        ignore: Iterable[str] | str | None = None,
+        skip: Iterable[str] | str | None = None,
     ) -> None:
         if not isinstance(db, Database):
             raise SqlrelError(f"A Task needs a database from sqlrel.connect(), not a {type(db).__name__}.")
+        if ignore is not None or skip is not None:
+            db._include([table] if isinstance(table, str) else [])
+            db = db._without(table, read_names("ignore", ignore), read_names("skip", skip))
         self._db = db
         given = TaskSettings(table, target, cutoff, inclusive, None, horizon, where, lookback, every, cutoffs)
-        given = replace(given, new_only=new_only, items=items)
+        given = replace(given, new_only=new_only, items=items, features=features)
         with collecting() as found:
             problem = define(db, given)
             with db._engine.session() as session:
                 self._problem, audited = audit_task(session, problem, db._settings)
             for finding in (*audited, *unused_tables(self._unreached(), self.table), *unused_files(db._unread)):
                 warn(finding)
+        check_user_features(db, self._problem, found)
         read = {source.name for each in self._problem.schema.tables for source in each.sources}
         self._findings = (*(finding for name, finding in db._findings.items() if name in read), *found)
 
@@ -132,6 +142,10 @@ class Task:
     @property
     def items(self) -> str | None:
         return self._problem.question.items
+
+    @property
+    def features(self) -> dict[str, str]:
+        return dict(self._problem.question.features)
 
     def examples(self, sample: int | None = None, *, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
         """The labelled rows without their outcome columns, in a canonical order, and their labels.
@@ -209,7 +223,7 @@ class Task:
     def __repr__(self) -> str:
         asked = {
             name: value
-            for name in ("horizon", "where", "lookback", "new_only", "items")
+            for name in ("horizon", "where", "lookback", "new_only", "items", "features")
             if (value := getattr(self, name))
         }
         options = "".join(f", {name}={value!r}" for name, value in asked.items())

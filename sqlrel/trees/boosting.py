@@ -1,16 +1,19 @@
 """Gradient-boosted trees over a pool of columns."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sqlrel import budget, kernels, progress
+from sqlrel.language.terms import Value
 from sqlrel.models.trees import LEAF
 from sqlrel.trees.gain import SKETCH, normalised_gain, sampling_weights, sketched
 from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, column_gains, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
+from sqlrel.trees.monotone import in_order
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
 from sqlrel.trees.splitting import mix
@@ -26,6 +29,7 @@ class BoostingParams:
     learning_rate: float
     limits: TreeParams
     tried: float  # a node tries this many times the square root of the number of columns
+    directions: Mapping[Value, int] = field(default_factory=dict)  # 1 where the score may only rise, -1 only fall
 
 
 class Booster:
@@ -86,10 +90,13 @@ class Booster:
             )
         rows, stats = np.empty(len(weights) + 1, np.uint32), np.empty((len(weights) + 1, 1 + derivatives.shape[1] // 2))
         n = _draw(derivatives, weights, self._row_share, seed, rows, stats)
-        grown = grow(self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random, self.charges)
+        grown = grow(
+            self._pool, [rows[:n]], stats[:n], self._candidates, self._limits, random, self.charges, self._directions
+        )
         leaves = grown.leaves(self._pool, 0)
         sizes, sums = leaf_sums(leaves, len(grown.column), weights, self._derivatives)
         steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, weights, params.limits.l2)
+        steps = steps if self._directions is None else in_order(grown, self._directions, steps, sizes)
         self._advance(leaves, params.learning_rate * steps)
         self.trees.append(Fitted(grown, params.learning_rate * steps, sizes))
         return grown.column[grown.column != LEAF]
@@ -116,7 +123,8 @@ class Booster:
 
     def _offer(self, columns: np.ndarray) -> None:
         entries = np.repeat(columns, 1 + (self._sampling[columns] * _FAVOURED * len(columns)).astype(int))
-        self._candidates = SameEverywhere(entries)
+        self._candidates, given = SameEverywhere(entries), self._params.directions
+        self._directions = np.array([given.get(self._pool.feature(i), 0) for i in columns], np.int64) if given else None
         n_entries = max(len(entries), 1)
         n_tried = min(n_entries, self._params.tried * np.sqrt(n_entries))
         # Among few columns, skipping most cuts would often leave a node with none.

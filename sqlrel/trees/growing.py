@@ -75,6 +75,7 @@ def grow(
     limits: TreeParams,
     random: np.random.Generator,
     charges: np.ndarray | None = None,
+    directions: np.ndarray | None = None,
 ) -> Grown:
     """A tree per sample of examples. `stats` has their weights and gradients, sample after sample, and is reordered."""
     rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
@@ -86,7 +87,8 @@ def grow(
         offered = candidates.offer(spans)
         bins, seeds = pool.bins, random.bit_generator.random_raw(len(spans))
         costs = pool.discounts(limits.discount), np.zeros(len(bins)) if charges is None else charges
-        given = (bins, pool.n_bins, *costs, rows, stats, *offered, seeds, *rules)
+        ways = np.zeros(len(bins), np.int64) if directions is None else directions
+        given = (bins, pool.n_bins, *costs, ways, rows, stats, *offered, seeds, *rules)
         n_tried = len(offered[0]) ** 0.5 if limits.share == SQRT else len(offered[0]) * limits.share
         levels.append(found := _splits(spans, given, stats.shape[1], len(rows) * n_tried))
         if len(levels) == limits.max_depth:

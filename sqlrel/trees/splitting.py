@@ -49,11 +49,12 @@ def _best_cut(
     l2: float,
     open_cuts: np.uint64,
     entropy: bool,
+    direction: np.int64,
 ) -> tuple[float, int, bool]:
     """The highest score over both sides, the last bin on the left, and where missing values go.
 
     `total` is the sum of the histogram's bins, which are left at zero. Bit i of `open_cuts` allows the cuts just
-    under the bins i, 64 + i and so on.
+    under the bins i, 64 + i and so on. With a `direction`, the first output must move that way from left to right.
     """
     width, n_lanes = len(total) - 1, larger(len(total), 4)
     accumulate(histogram, n_bins, n_lanes)
@@ -74,6 +75,10 @@ def _best_cut(
                 other = total[0] - weight
                 if (smaller(n, total[width] - n) < min_rows) | (smaller(weight, other) <= 1e-12 * total[0]):
                     continue
+                if direction:
+                    gradient = histogram[np.uint64(below + 1)] + missing_left * histogram[np.uint64(missing + 1)]
+                    if direction * ((total[1] - gradient) * weight - gradient * other) <= 0:
+                        continue
                 score = 0.0
                 for k in range(1, width):
                     gradient = histogram[np.uint64(below + k)] + missing_left * histogram[np.uint64(missing + k)]
@@ -121,6 +126,7 @@ def find_splits(
     n_bins: np.ndarray,
     discounts: np.ndarray,
     charges: np.ndarray,
+    directions: np.ndarray,
     rows: np.ndarray,
     stats: np.ndarray,
     candidates: np.ndarray,
@@ -185,7 +191,9 @@ def find_splits(
                 column, open_cuts = columns[i], _ALL_CUTS
                 for draw in range(cut_halvings if n_bins[column] > 4 else 0):
                     open_cuts &= mix(seeds[node] + np.uint64(2 + (first + i) * cut_halvings + draw))
-                score, cut, right = _best_cut(histograms[i], n_bins[column], total, min_rows, l2, open_cuts, entropy)
+                score, cut, right = _best_cut(
+                    histograms[i], n_bins[column], total, min_rows, l2, open_cuts, entropy, directions[column]
+                )
                 gain = (score - unsplit) * discounts[column]
                 # Gains that differ by rounding alone are equal.
                 rank = np.floor((gain - charges[column]) / (1e-12 * ceiling) + 0.37)
@@ -239,5 +247,5 @@ def _root_gains(
             for i in range(GROUP):
                 columns[i] = j + i
             fill(histograms, bins, columns, smaller(GROUP, len(bins) - j), rows, stats)
-        score, _, _ = _best_cut(histograms[j % GROUP], n_bins[j], total, min_rows, l2, _ALL_CUTS, False)
+        score, _, _ = _best_cut(histograms[j % GROUP], n_bins[j], total, min_rows, l2, _ALL_CUTS, False, np.int64(0))
         gains[j] = larger(score - unsplit, 0.0)

@@ -21,6 +21,7 @@ from sqlrel.language.terms import (
     Season,
     Test,
     TextLength,
+    UserFeature,
     Value,
     Weight,
     Words,
@@ -117,6 +118,8 @@ class _English(Voice):
                 return "place from the latest"
             case Earlier():
                 return earlier(value)
+            case UserFeature(name):
+                return name
             case Holds(test):
                 return statement(self, [test])
             case Aggregate(function="exists") | Contains():

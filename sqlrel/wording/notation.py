@@ -34,6 +34,7 @@ from sqlrel.language.terms import (
     Step,
     Test,
     TextLength,
+    UserFeature,
     Value,
     Weight,
     Words,
@@ -118,6 +119,8 @@ class _Writer:
                 goals, owner = self._follow(via, row)
                 given = (owner, str(n_horizons), *(() if label is None else (_constant(label),)))
                 return [*goals, _goal("earlier_outcome", *given, result := self.variable("V"))], result
+            case UserFeature(name):
+                return [_goal(name, _EXAMPLE, result := self.variable("V"))], result
             case Holds(test):
                 return self._truth(self.test(test, row))
             case Aggregate(function="exists"):

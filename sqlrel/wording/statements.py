@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlrel.language.ranges import may_be_missing
-from sqlrel.language.terms import Aggregate, Contains, Field, Holds, Ratio, Test, Value
+from sqlrel.language.terms import Aggregate, Contains, Field, Holds, Ratio, Test, UserFeature, Value
+from sqlrel.schema.tables import Type
 from sqlrel.wording.comparisons import comparisons, containing
 from sqlrel.wording.context import Voice, bounds_a_count, counts_rows, is_bound
 from sqlrel.wording.flags import answer_of, flagged, is_flag
@@ -19,6 +20,8 @@ def statement(voice: Voice, tests: Sequence[Test]) -> str:
     first, value = tests[0], tests[0].value
     if isinstance(value, Holds):
         return statement(voice, [value.test]) if first.operator == ">" else _denial(voice, value.test)
+    if isinstance(value, UserFeature) and value.type is Type.BOOLEAN and len(tests) == 1 and first.operand == 0:
+        return f"{value.name} is {'true' if first.operator == '>' else 'false'}"
     if isinstance(value, Contains):
         # Any other bound is a tree's way to tell missing texts from known ones.
         said = next(filter(None, (containing(voice, test) for test in tests)), None)

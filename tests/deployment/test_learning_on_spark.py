@@ -19,6 +19,7 @@ from sqlrel.language.bias import Bias
 from sqlrel.language.terms import Step, over
 from sqlrel.search.plan import plan_paths
 from sqlrel.search.space import Space
+from sqlrel.search.steering import Steering, Wishes
 from sqlrel.sql import nodes
 from sqlrel.task import read_examples
 from tests.deployment.engines import ZONE
@@ -177,7 +178,9 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
     plan = plan_paths(local, bias)  # on DuckDB, as each of its many queries would take Spark a second
     plan.paths = dict(rng.sample(list(plan.paths.items()), min(1, len(plan.paths))))
     with spark.Engine(engine.place, {}).session() as session:
-        space = Space(load_examples(session, world.problem, local.rows), bias, plan, "sql")
+        space = Space(
+            load_examples(session, world.problem, local.rows), bias, plan, "sql", Steering(world.problem, Wishes())
+        )
         summaries = [each for path in space.paths for each in space.summaries_of(path)]
         parents = rng.sample(summaries, min(6, len(summaries))) + [over(path, "instances") for path in space.paths]
         refined = [*space.refine(parents), *space.refine(parents, only_time=True)]

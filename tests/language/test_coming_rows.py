@@ -16,6 +16,7 @@ from sqlrel.search.coming import ahead
 from sqlrel.search.plain import plain_features
 from sqlrel.search.plan import plan_paths
 from sqlrel.search.space import Space
+from sqlrel.search.steering import Steering, Wishes
 from tests.extent import seeds
 from tests.language.test_long_history_sql import as_long
 from tests.language.test_twin import assert_as_twin, at_many_cutoffs, examples_of, with_nulls
@@ -59,7 +60,9 @@ def test_what_a_search_is_offered_of_coming_rows_equals_the_twin(backend, first)
         plan = plan_paths(examples, Bias())
         coming = [each for each in plan.paths.items() if each[0][-1].coming]
         plan.paths = dict(rng.sample(coming, min(1, len(coming))))
-        for block in list(plain_features(Space(examples, Bias(), plan, backend)))[1:]:
+        for block in list(plain_features(Space(examples, Bias(), plan, backend, Steering(examples.problem, Wishes()))))[
+            1:
+        ]:
             for i in rng.sample(range(len(block)), min(5, len(block))):
                 check_feature(world.problem, block.feature(i))
                 assert_as_twin(world, block.feature(i), with_nulls(block.values[i]), rows)

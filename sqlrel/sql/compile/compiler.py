@@ -29,6 +29,7 @@ from sqlrel.language.terms import (
     Season,
     Step,
     TextLength,
+    UserFeature,
     Value,
     Weight,
     Words,
@@ -68,7 +69,7 @@ def _expression(scope: Scope, row: Row, value: Value, joined: dict[Value, Node])
             return read_field(scope, row, value)
         case Calendar():
             return read_calendar(scope, value)
-        case Aggregate() | Earlier():
+        case Aggregate() | Earlier() | UserFeature():
             return joined[value]
         case Formula() | Season():
             return worked_out(value, part)

@@ -147,15 +147,19 @@ def check_question(problem: Problem) -> None:
         return
     if question.lookback:
         _refuse_undated(problem, filter_of(problem), "the lookback")
-    for value in (each for each in filter_of(problem).fields if each.column in problem.outcome):
+    advice = "To leave rows unlabelled, make the target NULL for them: CASE WHEN ... THEN ... END."
+    refuse_own_outcome(problem, filter_of(problem), WHERE, advice)
+    if (found := passes_filter(scope)) and found.type not in (Type.BOOLEAN, Type.OTHER):
+        raise SqlrelError(f"{WHERE} must be true or false. Compare it with something: {question.where} > 0.")
+
+
+def refuse_own_outcome(problem: Problem, expression: Expression, role: str, advice: str) -> None:
+    for value in (each for each in expression.fields if each.column in problem.outcome):
         is_own, column = not value.via, column_at(problem, value)
         if end_table(problem, value.via).name == problem.table and (is_own or not column.late):
             raise SqlrelError(
-                f"{WHERE} reads {value.column!r}, which is part of the outcome and so unknown when scoring. "
-                "To leave rows unlabelled, make the target NULL for them: CASE WHEN ... THEN ... END."
+                f"{role} reads {value.column!r}, which is part of the outcome and so unknown when scoring. {advice}"
             )
-    if (found := passes_filter(scope)) and found.type not in (Type.BOOLEAN, Type.OTHER):
-        raise SqlrelError(f"{WHERE} must be true or false. Compare it with something: {question.where} > 0.")
 
 
 def _outcomes(scope: Scope, entity: Row, cutoff: Node, lags: Iterable[int]) -> list[Typed]:

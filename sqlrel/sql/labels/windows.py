@@ -39,6 +39,7 @@ class Timing:
     origin: Node | None  # None where the task has no cutoff
     length: Length | None
     windows: Sequence[Window]
+    in_days: bool = False  # whether a length of time is a number, as a feature needs
 
 
 def evaluate(scope: Scope, entity: Row, expression: Expression, timing: Timing) -> list[Typed]:
@@ -62,7 +63,10 @@ def evaluate(scope: Scope, entity: Row, expression: Expression, timing: Timing) 
 
     if next_time := awaited(statement.problem, expression):
         return [_wait(scope, totals[next_time, each], bound(each.now)) for each in timing.windows]
-    translators = (Translator(statement.dialect, partial(read, each), statement.unportable) for each in timing.windows)
+    translators = (
+        Translator(statement.dialect, partial(read, each), statement.unportable, timing.in_days)
+        for each in timing.windows
+    )
     return [each.translate(expression.tree) for each in translators]
 
 
@@ -180,7 +184,8 @@ class WindowScope(PathScope):
 
     def selected(self, summary: Summary, window: Window) -> Typed:
         """What the summary takes from a row, and NULL if it leaves the row out."""
-        translate = Translator(self.statement.dialect, partial(self._read, window), self.statement.unportable).translate
+        statement, read = self.statement, partial(self._read, window)
+        translate = Translator(statement.dialect, read, statement.unportable, self._timing.in_days).translate
         value = translate(summary.argument) if summary.argument else Typed(nodes.literal(1), Type.INTEGER)
         tests = [*self._latest_versions(window.end), translate(summary.condition).node if summary.condition else None]
         if window.end != self._last:

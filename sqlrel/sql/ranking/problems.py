@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sqlrel.language.terms import Field, Own, Step, Value, walk
+from sqlrel.language.terms import Field, Own, Step, UserFeature, Value, walk
 from sqlrel.models.model import Model, ranking_of
 from sqlrel.models.ranking import Source, SourceKind
 from sqlrel.schema.problem import Problem
@@ -52,6 +52,8 @@ def is_from_a_source(feature: Value) -> bool:
 
 def keys_read(problem: PairProblem, feature: Value) -> frozenset[str]:
     """The columns of the pair's key that a feature starts from."""
+    if isinstance(feature, UserFeature):
+        return frozenset(problem.entity_link.columns)
     terms = list(walk(feature))
     linked = (
         name
@@ -92,7 +94,7 @@ def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
         schema = replace(schema, links=(*schema.links, _item_link(problem)))
     else:  # so that rows can be matched by it
         schema = schema.with_table(items.table.with_column(replace(items.column, kind=Kind.CATEGORY)))
-    question = Question(problem.question.horizon, entity=problem.question.entity)
+    question = Question(problem.question.horizon, entity=problem.question.entity, features=problem.question.features)
     return PairProblem(schema, problem.table, problem.target, problem.cutoff, problem.inclusive, (), question)
 
 
