@@ -62,7 +62,7 @@ def movement(problem: Problem, value: Value, given: SignOf, table: str | None = 
             return 0
         if isinstance(test.value, Field) and test.operator == "=" and not isinstance(test.operand, Own):
             is_flag = column_of(problem, row or problem.table, test.value).type is Type.BOOLEAN
-            way = (1 if test.operand else -1) if is_flag else None
+            way = (1 if test.operand == "true" else -1) if is_flag else None
         own = of(test.operand.field, None) if isinstance(test.operand, Own) else 0
         return _times(agreed([of(test.value, row), _times(own, -1)]), way)
 

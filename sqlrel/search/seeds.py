@@ -70,7 +70,7 @@ class _Reader:
 
     def _condition(self, node: Node) -> Condition | None:
         if (flag := self._attribute(node)) and isinstance(flag.value, Field):
-            return Condition(flag.position, Test(flag.value, "=", 1))
+            return Condition(flag.position, Test(flag.value, "=", "true"))
         if not (operator := _COMPARISONS.get(type(node))) or not (tested := self._attribute(node.this)):
             return None
         (position, value), other = tested, node.expression.unnest()

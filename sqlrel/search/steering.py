@@ -56,6 +56,10 @@ class Steering:
         self._reads_names = any(isinstance(each, str) for each in (*self._banned, *self._signs))
         self._check_directions()
         self.own = [each for each in self._own if self.allows(each)]
+        # A feature of one column alone stands for it, and any other that read the column could undo its direction.
+        for definition in (definition_of(problem, each.name) for each in self.own if self._sign_by_name(each)):
+            if not definition.summaries and len(places := self._places_in(definition)) == 1:
+                self._banned |= places - self._columns.keys()
 
     def _is_own(self, name: str) -> bool:
         return name.casefold() in (each.name.casefold() for each in self._own)
@@ -75,6 +79,7 @@ class Steering:
             known = [
                 *(each.name for each in self._own),
                 *map(".".join, places),
+                *self._problem.entities.column_names,
                 *([*KINDS, PEERS] * (option == "exclude")),
             ]
             raise SqlrelError(

@@ -56,12 +56,16 @@ def check_user_features(db: Database, problem: Problem, findings: Iterable[Findi
             raise SqlrelError(f"{role_of(name)} has the name of a column that identifies the examples. Rename it.")
         definition = definition_of(problem, name)
         for value in (each for each in definition.fields if _is_withheld(db, problem, each)):
-            raise _leaks(name, f"{end_table(problem, value.via).name}.{value.column}", findings)
+            read = f"{end_table(problem, value.via).name}.{value.column}"
+            raise _leaks(name, read, (each for each in findings if read in each.columns))
         for table in (
             end_table(problem, (step,)) for each in definition.summaries for step in each.path if not step.up
         ):
             if table.uncounted:
-                raise _leaks(name, f"the rows of {table.name}", findings)
+                why = (
+                    each for each in findings if repr(table.name) in each.evidence or f"{table.name}." in each.evidence
+                )
+                raise _leaks(name, f"the rows of {table.name}", why)
         _try_out(db, problem, name)
     refuse_inexact(problem, features)
 
@@ -81,9 +85,9 @@ def _is_withheld(db: Database, problem: Problem, value: Field) -> bool:
     return not is_unused or (table.name == problem.table and column.name in problem.outcome)
 
 
-def _leaks(name: str, read: str, findings: list[Finding]) -> SqlrelError:
-    why = next((f" {each}" for each in findings if read in each.columns), " Take it out of the feature.")
-    return SqlrelError(f"{role_of(name)} reads {read}, which may give the outcome away, and so no feature may.{why}")
+def _leaks(name: str, read: str, findings: Iterable[Finding]) -> SqlrelError:
+    why = next(map(str, findings), "Take it out of the feature.")
+    return SqlrelError(f"{role_of(name)} reads {read}, which may give the outcome away, and so no feature may. {why}")
 
 
 def _try_out(db: Database, problem: Problem, name: str) -> None:

@@ -16,8 +16,19 @@ from tests.datasets import require
 from tests.deployment.agreement import assert_close, assert_views_agree, by_key
 from tests.estimators.support import count_of, given, outputs, small
 from tests.extent import IS_FULL
-from tests.questions.market import TARGETS, Twin, arrow, connect, labels_of, make_market, random_question, task_of
+from tests.questions.market import (
+    TARGETS,
+    Twin,
+    arrow,
+    connect,
+    labels_of,
+    make_market,
+    moment,
+    random_question,
+    task_of,
+)
 from tests.questions.test_labels import earlier_outcomes
+from tests.steering.test_own_features import market_features, meant
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -35,6 +46,15 @@ def test_the_filter_and_earlier_outcomes_are_the_twins(engine, seed):
     names, rows = by_key(engine.query(given(task, *features).to_sql(engine.dialect, "features", cutoff=cutoff)))
     assert [row[0] for row in rows] == [each["id"] for each in scored] != []
     assert_close(names, rows, np.array(expected, float))
+
+
+def test_the_users_own_features_are_the_twins(engine):
+    twin = Twin(make_market(1, "timestamp"), "count(sale.*) = 0", "20 days")
+    cutoff, (_, model) = moment("timestamp", 150), market_features(twin)
+    scored = [each["id"] for each in twin.market["customer"] if twin.counts(each, cutoff)]
+    engine.load(arrow(twin.market))
+    names, rows = by_key(engine.query(model.to_sql(engine.dialect, "features", cutoff=cutoff)))
+    assert_close(names, rows, meant(twin, scored, [cutoff] * len(scored)))
 
 
 def test_a_computed_cutoff_and_a_month_long_label(engine):
