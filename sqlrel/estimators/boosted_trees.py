@@ -41,7 +41,7 @@ class BoostedTrees(Estimator):
     _: KW_ONLY
     n_estimators: int | None = None
     learning_rate: float | None = None
-    n_features: int = 60
+    n_features: int | None = None
     max_depth: int = 3
     max_tree_depth: int | None = None
     min_samples_leaf: int | None = None
@@ -59,7 +59,7 @@ class BoostedTrees(Estimator):
     def _search_options(self) -> SearchOptions:
         inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
         inputs.check_share("learning_rate", self.learning_rate, also=(None,))
-        inputs.check_whole("n_features", self.n_features, 1)
+        inputs.check_whole("n_features", self.n_features, 1, also=(None,))
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
         return search_options(self.max_depth, "rich", self.backend, self.search_examples)
@@ -88,7 +88,7 @@ class BoostedTrees(Estimator):
             )
 
         def finish(recipe: Recipe, columns: Columns, known: Known | None) -> Ensemble:
-            trees = recipe.directing(self._tree_options())
+            trees = recipe.directing(replace(self._tree_options(), step=training.options.wishes.effort.step))
             finishing = Finishing(labels, self._loss(labels.targets), trees, training.random)
             return self._finisher(labels)(finishing, recipe, columns, known)
 
@@ -129,7 +129,7 @@ def _measures(ensemble: Ensemble) -> dict[str, float]:
 class BoostedTreesClassifier(Classifier, BoostedTrees):
     """Boosting finds features, keeps those that earn their place, at most `n_features`, and fits a start and trees.
 
-    Options left at None follow from the data: `n_estimators` by early stopping, the rest by the number of examples.
+    Options left at None follow from `effort` and the data: `n_estimators` by early stopping, the rest by the number of examples.
     """
 
     class_weight: ClassWeight = None

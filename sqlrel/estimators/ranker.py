@@ -53,7 +53,7 @@ class BoostedTreesRanker(Estimator):
     _: KW_ONLY
     n_estimators: int | None = None
     learning_rate: float | None = None
-    n_features: int = 60
+    n_features: int | None = None
     max_tree_depth: int | None = None
     min_samples_leaf: int | None = None
     time_limit: float | None = None
@@ -82,7 +82,7 @@ class BoostedTreesRanker(Estimator):
         inputs.check_whole("top", self.top, 1, MAX_TOP)
         inputs.check_whole("n_estimators", self.n_estimators, 1, also=(None,))
         inputs.check_share("learning_rate", self.learning_rate, also=(None,))
-        inputs.check_whole("n_features", self.n_features, 1)
+        inputs.check_whole("n_features", self.n_features, 1, also=(None,))
         inputs.check_whole("max_tree_depth", self.max_tree_depth, 1, MAX_TREE_DEPTH, also=(None,))
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
         inputs.check_seconds("time_limit", self.time_limit)

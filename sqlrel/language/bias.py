@@ -11,3 +11,4 @@ class Bias:
     rich: bool = True  # beyond the papers: windows, latest values, shares, comparisons with the example
     nested: bool = True  # aggregates inside aggregates
     n_thresholds: int = 14  # per numeric column of a condition
+    breadth: float = 1.0  # a factor on how many far paths and columns are tried

@@ -48,14 +48,15 @@ def fit_ranker(
     lists: Lists,
     top: int,
     trees: TreeOptions,
-    most: int,
+    most: int | None,
     wishes: Wishes,
     random: np.random.Generator,
 ) -> tuple[Ranking, Ensemble]:
-    problem = examples.problem
+    problem, effort = examples.problem, wishes.effort
+    most, trees = most or effort.features, replace(trees, step=effort.step)
     # As in the metric, an example counts the same however long its list is.
     worth = lists.weights / np.clip(lists.sizes, 1, top)
-    ranking, pairs, is_hit = _gather(examples, lists, worth, top)
+    ranking, pairs, is_hit = _gather(examples, lists, worth, top, effort.examples)
     chosen, labels, offset = _sample(pairs.examples, is_hit, worth[pairs.examples])
     of_pairs = pair_problem(problem, ranking.sources)
     steering = Steering(of_pairs, wishes)
@@ -71,11 +72,13 @@ def fit_ranker(
     return ranking, replace(ensemble, base=(ensemble.base[0] + offset,))
 
 
-def _gather(examples: Examples, lists: Lists, worth: np.ndarray, top: int) -> tuple[Ranking, Pairs, np.ndarray]:
+def _gather(
+    examples: Examples, lists: Lists, worth: np.ndarray, top: int, scale: float
+) -> tuple[Ranking, Pairs, np.ndarray]:
     """The latest cutoffs try every source. Earlier ones get only those that were chosen."""
     problem, parts, hits = examples.problem, list[Pairs](), list[np.ndarray]()
     cutoffs = by_cutoff(examples)[-_CUTOFFS[1] :]
-    waiting = [each[evenly(len(each), _EXAMPLES_PER_CUTOFF)] for each in cutoffs]
+    waiting = [each[evenly(len(each), int(scale * _EXAMPLES_PER_CUTOFF))] for each in cutoffs]
 
     def add_a_cutoff(sources: Sequence[Source]) -> np.ndarray:
         progress.report("Finding candidates", len(parts), _CUTOFFS[1])
@@ -101,7 +104,7 @@ def _gather(examples: Examples, lists: Lists, worth: np.ndarray, top: int) -> tu
     n_tried = len(parts)
     parts[:], hits[:] = [pairs.take(np.flatnonzero(is_taken))], [is_hit[is_taken]]
     while waiting and not budget.must_stop(_GATHERING_TIME):
-        if n_tried + len(parts) > _CUTOFFS[0] and sum(map(np.sum, hits)) >= _ENOUGH_HITS:
+        if n_tried + len(parts) > _CUTOFFS[0] and sum(map(np.sum, hits)) >= scale * _ENOUGH_HITS:
             break
         add_a_cutoff(sources)
     return ranking, Pairs.joined(parts), np.concatenate(hits)
@@ -151,13 +154,13 @@ def _boost(
     pool = Pool(len(some))
     pool.add(replace(block, values=block.values[:, some]))
     quick = new_booster(pool, labels.take(some), loss, trees.quick(labels.take(some), loss))
-    quick.add_trees(_QUICK_TREES, np.random.default_rng(0))
+    quick.add_trees(trees.n_trees(_QUICK_TREES), np.random.default_rng(0))
     kept = {*asked, *map(pool.feature, worth_their_paths(pool, quick.gains(), max(most - len(asked), 1)))}
     pool = Pool(len(labels))
     pool.add(block.take(np.flatnonzero([block.feature(i) in kept for i in range(len(block))])))
-    params = replace(trees, learning_rate=trees.learning_rate or _RATE).final(labels, loss)
+    params = replace(trees, learning_rate=trees.learning_rate or trees.step * _RATE).final(labels, loss)
     booster = new_booster(pool, labels, loss, params)
-    n_rounds = trees.n_rounds or int(np.clip(labels.targets.sum() / _HITS_PER_ROUND, *_ROUNDS))
+    n_rounds = trees.n_rounds or trees.n_trees(int(np.clip(labels.targets.sum() / _HITS_PER_ROUND, *_ROUNDS)))
     booster.add_trees(n_rounds, random, until=1, stage="Boosting")
     ensemble = assemble(pool, booster.trees, booster.base, loss.output).without_unused()
     order = np.argsort(-np.array(ensemble.importances), kind="stable")

@@ -39,7 +39,7 @@ def choose_attributes(
         tested += [Attribute(len(path) - 1, each) for each in _roll_ups(problem, path, kinds) if bias.nested]
     is_large = is_match or size.per_example * len(examples) >= COSTS.shared_rows
     is_shared = is_match or (is_large and examples.sharing(path) >= COSTS.shared_cutoffs)
-    room = TUNING.further_columns
+    room = int(bias.breadth * TUNING.further_columns)
     if size.reach is not Reach.OWN and not size.multiplies:  # fewer examples would not make it any smaller
         n_rows = size.held if is_shared else size.per_example * len(examples)
         room = min(room, int(LIMITS.shared_cells / (n_rows + 1)) - len(tested))

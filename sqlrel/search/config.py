@@ -45,7 +45,7 @@ class Tuning:
 
     # Size
     ranking_trees: int = 50
-    finalists: int = 100
+    finalists: float = 5 / 3  # for each feature that a model may keep
     charge: float = 14.0  # for a new feature, on a chi-squared scale: about what the best of many gains by luck
     ample_gain: float = 0.015  # the share of what is left to explain that always pays the charge
     decisive: float = 0.6  # the share of the target that one split must explain for the whole charge to be due
@@ -106,7 +106,6 @@ class Limits:
     sampled_conditions: int = 32  # to refine a feature that has no histogram, beside the windows
     finer_thresholds: tuple[int, int] = (8, 7)  # to tune one: how many times finer, and how many steps each way
     max_conditions: int = 4
-    max_rounds: int = 5  # of refinement
 
     # Weights per value
     many_values: int = 16
@@ -133,8 +132,12 @@ class Limits:
 class Effort:
     """How far a fit goes, in the choices that trade its time for its accuracy."""
 
-    features: int = 60
+    features: int = 60  # the most that a model keeps
+    examples: float = 1.0  # a factor on the number that are searched, and that choose the features
+    breadth: float = 1.0  # a factor on the paths beyond an entity's own rows, and on a path's further columns
+    step: float = 1.0  # a factor on the learning rates; it divides the numbers of trees
+    refinements: int = 5  # the most rounds of them
 
 
 TUNING, LIMITS = Tuning(), Limits()
-EFFORTS = {"quick": Effort(), "normal": Effort(), "thorough": Effort()}
+EFFORTS = {"quick": Effort(20, 0.4, 0.25, 2.5, 0), "normal": Effort(), "thorough": Effort(150, 3, 1, 0.5)}

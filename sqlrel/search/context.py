@@ -1,7 +1,7 @@
 """One fit's examples and search space. Everything here lives, and is cached, for that fit alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -82,9 +82,15 @@ def open_search(
 ) -> FitContext:
     """Plans the paths, samples the examples to search from those in the positions `among`, and joins their rows."""
     progress.report("Sizing joins")
-    plan, n = plan_paths(examples, options.bias), len(examples)
+    effort = options.wishes.effort
+    bias = replace(options.bias, breadth=effort.breadth)
+    plan, n = plan_paths(examples, bias), len(examples)
     searched = np.arange(n) if among is None else among
-    size = n if options.n_examples == "all" else int(options.n_examples or _affordable_size(plan, len(searched)))
+    size = (
+        n
+        if options.n_examples == "all"
+        else int(options.n_examples or _affordable_size(plan, len(searched), effort.examples))
+    )
     if labels is None or options.class_blind or len(searched) <= size:
         searched = searched[evenly(len(searched), size)]
     else:
@@ -92,7 +98,7 @@ def open_search(
     earlier = earlier_outcomes(examples.problem, plan, classes) if options.bias.rich else []
     peers = {path for path, size in plan.paths.items() if size.reach is not Reach.OWN and not path[-1].coming}
     steering = Steering(examples.problem, options.wishes, peers)
-    space = Space(examples.take(searched), options.bias, plan, options.backend, steering, earlier, n)
+    space = Space(examples.take(searched), bias, plan, options.backend, steering, earlier, n)
     if labels is not None:
         stop_at_copies(examples.problem, space.direct, labels.targets[searched], bool(classes), options.trusted)
     label_paths = [path for path in space.paths if reads_label_table(examples.problem, path)]
@@ -105,9 +111,10 @@ def open_search(
     )
 
 
-def _affordable_size(plan: Plan, n: int) -> int:
+def _affordable_size(plan: Plan, n: int, scale: float) -> int:
     """A tenth of the examples, within bounds. A larger sample would not pay for computing its finds anew."""
     rows = sum(size.per_example for size in plan.paths.values() if size.reach is Reach.OWN and not size.is_long)
-    size = int(np.clip(min(n / 10, LIMITS.searched_rows / max(rows, 1)), *TUNING.searched_examples))
+    fewest, most = TUNING.searched_examples
+    size = int(min(scale * np.clip(n / 10, fewest, most), max(LIMITS.searched_rows / max(rows, 1), fewest)))
     size = min(size, max(LIMITS.fewest_searched, budget.memory() // LIMITS.bytes_per_searched))
     return n if n <= 1.25 * size else size

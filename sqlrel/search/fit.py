@@ -12,7 +12,7 @@ from sqlrel import budget, progress
 from sqlrel.compute.examples import Examples
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Ensemble, Label
-from sqlrel.search.config import LIMITS, TUNING
+from sqlrel.search.config import LIMITS, TUNING, Effort
 from sqlrel.search.context import FitContext, open_search
 from sqlrel.search.correcting import Correction
 from sqlrel.search.final_trees import Finishing, Known, Recipe, fit_recipe
@@ -56,12 +56,15 @@ def fit_boosted(
     loss: Loss,
     options: SearchOptions,
     trees: TreeOptions,
-    most: int,
+    most: int | None,
     random: np.random.Generator,
     finish: Callable[[Recipe, Columns, Known], Ensemble] | None = None,
     seeks_spread: bool = False,
 ) -> Boosted:
     """`random` steers only the final trees, so that any seed finds the same features. `finish` replaces step 7."""
+    effort = options.wishes.effort
+    most, trees = most or effort.features, replace(trees, step=effort.step)
+
     # 1. Split first. The held-out examples say when the trees should stop, and take no part in the search.
     is_held_out = _held_out(labels)
 
@@ -71,12 +74,12 @@ def fit_boosted(
 
     # 4. A start, and 5. refinements of the features that the trees use to correct it.
     finalists, is_signal, spread, kept = _rank_and_refine(
-        fit, wide, labels.take(fit.searched), loss, most, seeks_spread
+        fit, wide, labels.take(fit.searched), loss, effort, most, seeks_spread
     )
     del wide
     fit.note_leading(finalists)
 
-    rows = fit.searched if budget.must_stop(LIMITS.picking_time) else sample_of(labels, _n_choosing())
+    rows = fit.searched if budget.must_stop(LIMITS.picking_time) else sample_of(labels, _n_choosing(effort))
     candidates = fit.features_at(rows, [*finalists, *spread])
     of_spread = candidates.take(np.arange(len(finalists), len(candidates)))
     candidates = candidates.take(np.arange(len(finalists))) if spread else candidates
@@ -113,34 +116,40 @@ def _held_out(labels: Labels) -> np.ndarray:
     return splits[0][1] if is_worth_it else np.zeros(len(labels), dtype=bool)
 
 
-def _n_choosing() -> int:
-    return min(LIMITS.choosing_examples, max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched))
+def _n_choosing(effort: Effort) -> int:
+    return min(
+        int(effort.examples * LIMITS.choosing_examples),
+        max(LIMITS.fewest_searched, 10 * budget.memory() // LIMITS.bytes_per_searched),
+    )
 
 
-def _rank_and_refine(fit: FitContext, wide: Block, labels: Labels, loss: Loss, most: int, seeks_spread: bool) -> _Found:
+def _rank_and_refine(
+    fit: FitContext, wide: Block, labels: Labels, loss: Loss, effort: Effort, most: int, seeks_spread: bool
+) -> _Found:
     progress.report("Ranking features")
     # Among thousands of features, classes need no start to show which matter. An amount's scale hides them.
     terms = Terms() if isinstance(loss, LogLoss) else choose_terms(wide, labels, loss, TUNING.terms)
     correction = Correction.of(wide, fit_start(wide, terms, labels, loss), labels, loss, _RANKING_BINS)
-    pool, params = correction.pool, TreeOptions().quick(labels, loss)
+    pool, trees = correction.pool, TreeOptions(step=effort.step)
+    params, n_trees = trees.quick(labels, loss), trees.n_trees(TUNING.ranking_trees)
     is_signal = has_signal(pool, labels)
     booster, random = correction.booster(params), np.random.default_rng(0)
     refiner, admitted = Refiner(fit.space, correction.labels, booster, params.limits), list[Value]()
-    booster.add_trees(TUNING.ranking_trees // 2, random, LIMITS.search_time)
-    for done in range(LIMITS.max_rounds):
+    booster.add_trees(n_trees // 2, random, LIMITS.search_time)
+    for done in range(effort.refinements):
         if not len(pool) or budget.must_stop(LIMITS.search_time):
             break
-        progress.report("Refining features", done, LIMITS.max_rounds)
+        progress.report("Refining features", done, effort.refinements)
         n_before = len(pool)
         pool.add(refiner.admitted(pool))
         if len(pool) == n_before:
             break
         admitted += map(pool.feature, range(n_before, len(pool)))
         booster.favour(np.arange(n_before, len(pool)))
-        booster.add_trees(TUNING.ranking_trees // 10, random, LIMITS.search_time)
-    booster.add_trees(TUNING.ranking_trees - len(booster.trees), random, LIMITS.search_time)
+        booster.add_trees(n_trees // 10, random, LIMITS.search_time)
+    booster.add_trees(n_trees - len(booster.trees), random, LIMITS.search_time)
     alone = gains_alone(pool, correction.labels, correction.loss, params)
-    n_finalists = max(TUNING.finalists, 3 * most // 2)
+    n_finalists = max(round(effort.features * TUNING.finalists), 3 * most // 2)
     columns = [*best_first(alone, TUNING.terms), *worth_their_paths(pool, booster.gains(), n_finalists)]
     kept = fit.space.steering.kept(chain(map(wide.feature, range(len(wide))), admitted))
     finalists = [*kept, *map(wide.feature, terms.places), *map(pool.feature, columns), *admitted]

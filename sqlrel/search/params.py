@@ -21,6 +21,7 @@ class TreeOptions:
     learning_rate: float | None = None
     max_depth: int | None = None
     min_rows: int | None = None
+    step: float = 1.0  # as in `Effort`
     directions: Mapping[Value, int] = field(default_factory=dict)
 
     def final(self, labels: Labels, loss: Loss) -> BoostingParams:
@@ -37,14 +38,14 @@ class TreeOptions:
             cut_halvings=round(np.interp(size, (4, 5), (3, 0))),
             discount=TUNING.discount,
         )
-        rate = self.learning_rate or float(np.interp(size, (3, 4, 5.5), TUNING.learning_rates))
+        rate = self.learning_rate or self.step * float(np.interp(size, (3, 4, 5.5), TUNING.learning_rates))
         return BoostingParams(rate, limits, TUNING.tried[1], self.directions)
 
     def quick(self, labels: Labels, loss: Loss) -> BoostingParams:
         """For trees that are there to compare features: fewer, each with a closer look."""
         limits = self.final(labels, loss).limits
         return BoostingParams(
-            TUNING.quick_rate,
+            self.step * TUNING.quick_rate,
             replace(limits, cut_halvings=min(limits.cut_halvings, 1)),
             TUNING.tried[0],
             self.directions,
@@ -55,10 +56,13 @@ class TreeOptions:
         quick = self.quick(labels, loss)
         return replace(quick, limits=replace(quick.limits, cut_halvings=0), tried=np.inf)
 
+    def n_trees(self, at_usual_steps: float) -> int:
+        return max(1, round(at_usual_steps / self.step))
+
     def rounds(self, n_quick: int | None, n_seen: int, labels: Labels, loss: Loss) -> int:
         """From the best number of quick trees on `n_seen` examples. More examples bear more trees."""
-        fewest, usual, most = TUNING.rounds
+        fewest, usual, most = map(self.n_trees, TUNING.rounds)
         if self.n_rounds or n_quick is None:
             return self.n_rounds or usual
-        slower = TUNING.quick_rate / self.final(labels, loss).learning_rate
+        slower = self.step * TUNING.quick_rate / self.final(labels, loss).learning_rate
         return int(np.clip(TUNING.more_rounds * (len(labels) / n_seen) ** 0.25 * slower * n_quick, fewest, most))

@@ -101,9 +101,9 @@ class _Planner:
     def plan(self) -> Plan:
         self._queue((), Reach.OWN)
         self._follow(Reach.OWN, LIMITS.own_paths)
-        self._follow(Reach.PARENT, TUNING.parent_paths)
+        self._follow(Reach.PARENT, int(self._bias.breadth * TUNING.parent_paths))
         self._match()
-        self._follow(Reach.CHAIN, LIMITS.chains[bool(self._problem.cutoff)])
+        self._follow(Reach.CHAIN, int(self._bias.breadth * LIMITS.chains[bool(self._problem.cutoff)]))
         self._look_ahead()
         return self._plan
 
@@ -160,7 +160,7 @@ class _Planner:
 
     def _match(self) -> None:
         """A match costs its table's rows however it groups them, so it needs no sizing."""
-        room = TUNING.matched_columns
+        room = int(self._bias.breadth * TUNING.matched_columns)
         for paths in matches(self._examples) if self._bias.rich and self._bias.max_depth else ():
             for width in sorted(set(map(self._width, paths))):
                 alike = [path for path in paths if self._width(path) == width]

@@ -13,7 +13,6 @@ from sqlrel.search.params import TreeOptions
 from sqlrel.search.sampling import tamed
 from sqlrel.search.start import Terms, choose_terms, fit_start
 from sqlrel.trees.block import Block
-from sqlrel.trees.boosting import BoostingParams
 from sqlrel.trees.gain import dispersion, gain_about
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss, Loss
@@ -59,7 +58,7 @@ def choose_features(
     place = {candidates.feature(i): i for i in reversed(range(len(candidates)))}
     first = list(dict.fromkeys([*terms.places, *(place[each] for each in kept if each in place)]))
     free, charge = list(map(candidates.feature, first)), _charge(candidates, start, labels)
-    gains, n_trees = _charged_gains(correction, free, charge, is_held_out, trees.choosing(labels, loss))
+    gains, n_trees = _charged_gains(correction, free, charge, is_held_out, trees)
     used = (place[correction.pool.feature(column)] for column in best_first(gains, most))
     chosen = candidates.take(np.array(list(dict.fromkeys([*first, *used]))[: max(most, len(first))], dtype=np.int64))
     return chosen, terms._replace(places=range(len(terms.places))), n_trees if is_held_out.any() else None
@@ -90,25 +89,29 @@ def _charge(candidates: Block, start: Start | None, labels: Labels) -> float:
 
 
 def _charged_gains(
-    correction: Correction, free: list[Value], charge: float, is_held_out: np.ndarray, params: BoostingParams
+    correction: Correction, free: list[Value], charge: float, is_held_out: np.ndarray, trees: TreeOptions
 ) -> tuple[np.ndarray, int]:
     """Each column's gain, and the number of trees that did best on the held-out examples."""
     pool, labels, loss = correction.pool, correction.labels, correction.loss
     held_out, random = np.flatnonzero(is_held_out), np.random.default_rng(0)
-    booster = correction.booster(params, ~is_held_out if 0 < len(held_out) < len(labels) else None)
+    booster = correction.booster(
+        trees.choosing(labels, loss), ~is_held_out if 0 < len(held_out) < len(labels) else None
+    )
     # Classes have a scale of their own, which a start that is seldom wrong must not shrink.
     charge *= max(dispersion(booster.weighted_stats()), float(isinstance(loss, LogLoss)))
     features = list(map(pool.feature, range(len(pool))))
     is_paid = np.array([each in free for each in features], dtype=bool)
     joins = _joins(features)
     losses: list[float] = []
-    for done in range(int(TUNING.rounds[2] / TUNING.more_rounds / 2) if len(pool) else 0):
+    for done in range(trees.n_trees(int(TUNING.rounds[2] / TUNING.more_rounds / 2)) if len(pool) else 0):
         progress.report("Choosing the features")
         n_new_paths = joins[:, ~joins[is_paid].any(axis=0)].sum(axis=1)
         booster.charges = charge * ~is_paid * (1 + n_new_paths / 2)
         is_paid[booster.add_tree(random)] = True
         losses.append(labels.weights[held_out] @ loss.of(labels.targets[held_out], booster.scores[held_out]))
-        is_past_best = done >= TUNING.ranking_trees and done - np.argmin(losses) > _PATIENCE
+        is_past_best = done >= trees.n_trees(TUNING.ranking_trees) and done - np.argmin(losses) > trees.n_trees(
+            _PATIENCE
+        )
         if is_past_best or (done >= _PATIENCE and budget.must_stop(LIMITS.choosing_time)):
             break
     return booster.gains(), int(np.argmin(losses)) + 1 if losses else 0

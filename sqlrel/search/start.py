@@ -18,6 +18,7 @@ from sqlrel.trees.losses import Loss
 _FITTED_EXAMPLES = 10_000
 _SHORTLIST = 30
 _TRIED = 5
+_OWN_COLUMNS = 1000  # they come first, and time is among them
 _FEWEST_PERIODS = 8
 _DIGITS, _EXACT_DIGITS = 3, 8  # of a feature's value, and of a part of the score, whose unit must not matter
 
@@ -100,7 +101,7 @@ def _trend(block: Block, linear: Linear) -> list[int]:
         return []
     sizes = np.bincount(periods)
     means = np.bincount(periods, linear.labels.targets[:, 0]) / sizes
-    for i in (i for i in range(min(len(block), 10 * TUNING.finalists)) if _is_time(block.feature(i))):
+    for i in (i for i in range(min(len(block), _OWN_COLUMNS)) if _is_time(block.feature(i))):
         times = np.bincount(periods, block.values[i]) / sizes
         if np.ptp(times) and np.ptp(means) and abs(np.corrcoef(means, times)[0, 1]) > TUNING.trend:
             return [i]
