@@ -129,7 +129,8 @@ def _measures(ensemble: Ensemble) -> dict[str, float]:
 class BoostedTreesClassifier(Classifier, BoostedTrees):
     """Boosting finds features, keeps those that earn their place, at most `n_features`, and fits a start and trees.
 
-    Options left at None follow from `effort` and the data: `n_estimators` by early stopping, the rest by the number of examples.
+    Options left at None follow from `effort` and the data. `exclude` lists features or kinds to leave out, and
+    `monotone` gives features or columns a direction.
     """
 
     class_weight: ClassWeight = None
