@@ -29,11 +29,7 @@ def show_assessment(assessment: "Assessment", yardstick: "Yardstick", by_split: 
         say(f"{metric} at each origin: {', '.join(_shown(each[metric]) for each in assessment.per_split)}")
     together = f", with the examples of one {entity} resampled together" * bool(entity)
     say(f"95% interval of {metric}: {_shown(interval['low'])} to {_shown(interval['high'])}{together}.")
-    if not assessment.found_signal:
-        chance = {"mean": "the mean", "popularity": "popularity"}.get(yardstick.guess, "chance")
-        say(f"Nothing was found: on held-out examples the model is not clearly better than {chance}.", "bold")
-    elif assessment.not_beaten:
-        say(f"The model does not clearly beat: {'; '.join(assessment.not_beaten)}. That simpler rule may do.", "bold")
+    say(assessment.verdict(yardstick), "bold")
 
 
 def _shown(value: float) -> str:

@@ -27,6 +27,7 @@ from sqlrel.search.sampling import evenly
 from sqlrel.task.coverage import show_time
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import interval
+from sqlrel.validation.standing import Standing, standing_of
 from sqlrel.validation.yardsticks import Forecast, Lists, Ranges, yardstick_of
 
 MAX_SCORED = 50_000
@@ -127,8 +128,8 @@ class Performance:
                 beside = "" if self._yardstick.is_ranked else f", and that of the mean {np.nanmean(plain):,.3f}"
                 evidence = f"The score has dropped. {score}{beside}. {source}."
                 yield Finding("score_drop", Severity.ALARM, evidence, advice="Fix any fault in the tables, or retrain.")
-        gains = (self._skill(each, plain) - skill for each in (plain, *others))
-        if better := [name for name, gain in zip(self._rivals, gains, strict=True) if interval(gain)[0] > 0]:
+        standings = (standing_of(own, each, self._yardstick.is_ranked) for each in (plain, *others))
+        if better := [name for name, each in zip(self._rivals, standings, strict=True) if each is Standing.WORSE]:
             yield Finding("beaten", Severity.WARNING, f"{score}. A baseline is clearly better: {'; '.join(better)}.")
 
     def _bias(self, rows: np.ndarray, which: str) -> Iterator[Finding]:

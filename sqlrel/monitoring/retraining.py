@@ -36,6 +36,7 @@ from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_tr
 from sqlrel.validation.carrying import keep_share
 from sqlrel.validation.intervals import interval, resampled
 from sqlrel.validation.splits import Splits, make_splits
+from sqlrel.validation.standing import Standing, standing_of
 from sqlrel.validation.yardsticks import yardstick_of
 
 Weigher = Callable[[pd.DataFrame, pd.Series], Any]
@@ -206,10 +207,9 @@ def _judged(
     )
     yardstick = yardstick_of(old._fitted())
     before, after = (measure(yardstick, truth, each) for each in both)
-    low, high = interval(np.diff(draws(yardstick, truth, both, owners[0]), axis=0)[0])
-    metric, better = main_metric(old._fitted()), None
-    if low > 0 or high < 0:
-        better = "new" if (low > 0) == yardstick.is_ranked else "old"
+    olds, news = draws(yardstick, truth, both, owners[0])
+    (low, high), metric = interval(news - olds), main_metric(old._fitted())
+    better = {Standing.BETTER: "new", Standing.WORSE: "old"}.get(standing_of(news, olds, yardstick.is_ranked))
     change = after[metric] - before[metric]
     return assessment, Comparison(fair.method, len(truth), metric, before, after, change, (low, high), better)
 

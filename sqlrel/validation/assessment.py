@@ -16,10 +16,8 @@ from sqlrel.task.task import Task
 from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
 from sqlrel.validation.intervals import Metric, interval, resampled
 from sqlrel.validation.splits import Splits
+from sqlrel.validation.standing import Standing, hardest_rule, standing_of
 from sqlrel.validation.yardsticks import Classes, Forecast, Lists, Yardstick, yardstick_of
-
-# Users try many questions, and by the 95% interval alone one in forty on pure noise would seem to have an answer.
-_SIGNAL_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,25 @@ class Assessment:
     single_feature: str | None = None  # in the last split
     interval: dict[str, Any] = field(default_factory=dict)  # its metric, low and high, and what was resampled
     found_signal: bool | None = None
-    not_beaten: list[str] = field(default_factory=list)  # the baselines that are as good, within the noise
+    not_beaten: list[str] = field(default_factory=list)  # the baselines that are better, or as good within the noise
+    over_guessing: Standing | None = None
+    standings: dict[str, Standing] = field(default_factory=dict)  # of the model beside each of the `baselines`
+
+    def hardest_rule(self, yardstick: Yardstick) -> str | None:
+        scores = {name: each[yardstick.metric] for name, each in self.baselines.items()}
+        return hardest_rule(self.standings, scores, yardstick.is_ranked)
+
+    def verdict(self, yardstick: Yardstick) -> str:
+        """How the model stands beside guessing and the simple rules, in a sentence or two; nothing if untold."""
+        if self.over_guessing is None:
+            return ""
+        chance = {"mean": "the mean", "popularity": "popularity"}.get(yardstick.guess, "chance")
+        rule, over_guessing = self.hardest_rule(yardstick), self.over_guessing.beside(chance)
+        said = f"The model is {self.standings[rule].beside('the best simple rule')}: {rule}." if rule else ""
+        if self.found_signal:
+            return said or f"The model is {over_guessing}."
+        nothing = f"Nothing was found: on held-out examples the model is {over_guessing}."
+        return f"{nothing} {said}" if Standing.WORSE in self.standings.values() else nothing
 
 
 def assess(
@@ -103,16 +119,23 @@ def _judged(
     yardstick = trials[0].yardstick
     methods = [trials, [trial.rival(trial.baseline) for trial in trials], *rivals.values()]
     metrics = [[each.weighted() for each in split] for split in zip(*methods, strict=True)]
-    own, *others = resampled(metrics, owners).T
+    own, guess, *others = resampled(metrics, owners).T
     low, high = interval(own)
     if np.isnan(low):
         return assessment
-    over_chance, *gains = (own - other if yardstick.is_ranked else other - own for other in others)
+    over_guessing = standing_of(own, guess, yardstick.is_ranked, is_strict=True)
+    by_name = zip(rivals, others, strict=True)
+    standings = {name: standing_of(own, other, yardstick.is_ranked, guess) for name, other in by_name}
+    is_one_feature = SINGLE in rivals and all(len(trial.model.features_) == 1 for trial in trials)
+    if is_one_feature and standings[SINGLE] is not Standing.WORSE:  # it is that simple rule
+        del standings[SINGLE]
     return replace(
         assessment,
         interval={"metric": yardstick.metric, "low": low, "high": high, "resampled": entity},
-        found_signal=bool(np.nanmean(over_chance) > _SIGNAL_ERRORS * np.nanstd(over_chance)),
-        not_beaten=[name for name, gain in zip(rivals, gains, strict=True) if not interval(gain)[0] > 0],
+        found_signal=over_guessing.is_better,
+        not_beaten=[name for name, standing in standings.items() if not standing.is_better],
+        over_guessing=over_guessing,
+        standings=standings,
     )
 
 

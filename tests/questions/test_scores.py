@@ -68,7 +68,7 @@ def test_a_model_that_only_matches_a_baseline_is_said_to(run, tmp_path):
     assert found["found_signal"] and len(found["per_split"]) == 2 and "2 rolling origins" in found["method"]
     assert list(found["baselines"]) == [baselines.LAST, baselines.AVERAGE, baselines.SINGLE]
     assert baselines.AVERAGE in found["not_beaten"] and found["baselines"][baselines.AVERAGE]["roc_auc"] > 0.8
-    assert "does not clearly beat" in run("learn", source, *CHURN, "--set", "n_features=10")
+    assert "about the same as the best simple rule" in run("learn", source, *CHURN, "--set", "n_features=10")
 
 
 @pytest.mark.parametrize("how", [{}, {"folds": 3}, {"origins": 3}, {"column": "cutoff"}])
