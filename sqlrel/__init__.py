@@ -9,6 +9,7 @@ from sqlrel.wording import english as _english  # noqa: F401 (it gives features 
 if TYPE_CHECKING:
     from sqlrel.compute.shared_joins import shared_joins
     from sqlrel.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
+    from sqlrel.estimators.evaluating import evaluate
     from sqlrel.estimators.feature_learner import FeatureLearner
     from sqlrel.estimators.forest import ForestClassifier, ForestRegressor
     from sqlrel.estimators.loading import load
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sqlrel.monitoring.retraining import retrain
     from sqlrel.report.writing import write_report
     from sqlrel.task.database import connect
+    from sqlrel.task.inspection import inspect
     from sqlrel.task.task import Task
 
 __version__ = "0.1.0"
@@ -39,6 +41,8 @@ __all__ = [
     "SummaryRegressor",
     "Task",
     "connect",
+    "evaluate",
+    "inspect",
     "load",
     "mine_rules",
     "monitor",
@@ -51,6 +55,8 @@ __all__ = [
 _MODULES = dict.fromkeys(__all__, "estimators") | {
     "Task": "task.task",
     "connect": "task.database",
+    "evaluate": "estimators.evaluating",
+    "inspect": "task.inspection",
     "load": "estimators.loading",
     "mine_rules": "estimators.rules",
     "monitor": "monitoring.checkup",

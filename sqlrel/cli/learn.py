@@ -180,7 +180,7 @@ def evaluate(
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, times, class_weight)
     with working() as warnings:
-        from sqlrel.validation.assessment import assess, run_trials
+        from sqlrel.validation.evaluation import evaluate_on
         from sqlrel.validation.splits import make_splits
 
         asked: dict[str, Any] = {"horizon": horizon, "where": where, "lookback": lookback, "every": every}
@@ -191,13 +191,12 @@ def evaluate(
         model._read_labels(y, len(y))  # refuses a target that no split could learn
         splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):
-            trials = run_trials(model, X, y, splits)
-            assessment = assess(model, X, y, splits, trials)
+            found = evaluate_on(model, X, y, splits)
     if as_json:
-        show_json({**_describe(task, model, len(y)), "question": question, **asdict(assessment), **warnings.as_json()})
+        show_json({**_describe(task, model, len(y)), "question": question, **found.as_json(), **warnings.as_json()})
     else:
         _show_task(task, model, len(y))
-        show_assessment(assessment, trials[0].yardstick, by_split="rolling" in splits.method)
+        show_assessment(found, found._yardstick, by_split="rolling" in splits.method)
         _show_doubts(warnings.findings)
 
 

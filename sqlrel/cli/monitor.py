@@ -13,7 +13,7 @@ from sqlrel.findings import Severity
 
 if TYPE_CHECKING:
     from sqlrel.models.model import Model
-    from sqlrel.monitoring.checkup import Checkup
+    from sqlrel.monitoring.checkup_result import Checkup
 
 ALARM_STATUS = 3
 Since = Annotated[

@@ -54,4 +54,4 @@ def _show_comparison(found: "Comparison") -> None:
     say("Neither has learned from these: the new one was fitted a second time without them.")
     low, high = map(_shown, found.interval)
     say(f"New less old, {found.metric} is {_shown(found.difference)}, with a 95% interval of {low} to {high}.")
-    say(f"The {found.better} model is better." if found.better else "Neither is clearly better.", "bold")
+    say(found.verdict, "bold")

@@ -62,7 +62,7 @@ class Deadline:
 
             warn(finding := cut_short("--time-limit"))
             reworded = (finding if each.kind == finding.kind else each for each in estimator.findings_)
-            estimator.findings_ = list(dict.fromkeys(reworded))
+            estimator.findings_[:] = list(dict.fromkeys(reworded))
             estimator._model = replace(estimator._model, findings=tuple(estimator.findings_))
 
     @contextmanager

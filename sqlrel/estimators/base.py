@@ -22,6 +22,7 @@ from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.listing import Listing
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
+from sqlrel.explain.importances import Features
 from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.export.model_query import feature_names, reads_of
 from sqlrel.files import PathLike
@@ -31,6 +32,7 @@ from sqlrel.models.file import write_model
 from sqlrel.models.model import Label, Model, Option
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
+from sqlrel.notebook.results import Findings
 from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
 from sqlrel.sql.labels.lists import is_ranking
@@ -146,8 +148,8 @@ class Estimator(Deploying, Listing):
             setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
         self._reads = reads_of(model)
-        self.features_: list[Value] = list(model.ensemble.features)
-        self.findings_ = list(model.findings)
+        self.features_: list[Value] = Features(model)
+        self.findings_ = Findings(model.findings)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)

@@ -1,17 +1,24 @@
 """The methods that turn a fitted model into SQL, and put it in a database."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from sqlrel.estimators.fitted import Fitted
+from sqlrel.export.dbt import CUTOFF_VARIABLE, write_dbt
 from sqlrel.export.deployment import deploy, write_table
 from sqlrel.export.dialects import dialect_named
 from sqlrel.export.model_query import Scored
 from sqlrel.export.opening import find_scored
 from sqlrel.export.queries import all_queries, one_query, usual_output
-from sqlrel.export.scored_rows import Cutoff
+from sqlrel.export.scored_rows import Cutoff, CutoffParameter
+from sqlrel.export.script import script
+from sqlrel.export.stored import stored_table
 from sqlrel.export.views import View, name_views
+from sqlrel.files import PathLike
 from sqlrel.sql.dialect import Dialect
+
+_PARAMETER = "?"
 
 
 class Deploying(Fitted):
@@ -20,8 +27,9 @@ class Deploying(Fitted):
     ) -> str:
         """One SELECT of predictions or features, for each row of the example table or of `table`.
 
-        `cutoff` scores another moment: a column, a constant or "now".
+        `cutoff` scores another moment: a column, a constant, "now", or "?" for the query's one parameter.
         """
+        cutoff = CutoffParameter() if cutoff == _PARAMETER else cutoff
         return one_query(self._fitted(), self._dialect(dialect), what, self._scored(table, cutoff)).text
 
     def to_entity_sql(
@@ -30,6 +38,43 @@ class Deploying(Fitted):
         """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
         model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
         return one_query(model, self._dialect(dialect), usual_output(model) if what is None else what, scored).text
+
+    def to_script(
+        self,
+        dialect: str = "duckdb",
+        *,
+        prefix: str = "sqlrel_",
+        schema: str | None = None,
+        source_schema: str | None = None,
+        table: str | None = None,
+        cutoff: Cutoff | None = None,
+        store: bool = False,
+    ) -> str:
+        """The statements that create the views, as `sqlrel export` prints them. The options are `create_views`'s."""
+        views = self._views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
+        return script(views, stored_table(views, prefix) if store else None)
+
+    def write_dbt(
+        self,
+        folder: PathLike,
+        dialect: str = "duckdb",
+        *,
+        prefix: str = "sqlrel_",
+        schema: str | None = None,
+        source_schema: str | None = None,
+        table: str | None = None,
+        cutoff: Cutoff | None = None,
+        store: bool = False,
+    ) -> list[Path]:
+        """Writes the views as models of the dbt project in `folder`, and returns the files.
+
+        With `cutoff="?"`, the cutoff is a variable.
+        """
+        problem, is_variable = self._fitted().problem, cutoff == _PARAMETER
+        cutoff = CUTOFF_VARIABLE if is_variable else cutoff
+        views = self._views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
+        variable = problem.examples.column(problem.cutoff or "").type if is_variable else None
+        return write_dbt(Path(folder), views, prefix, store, variable).written
 
     def create_views(
         self,
@@ -68,9 +113,15 @@ class Deploying(Fitted):
         return dialect_named(name).learned_from(self._fitted().problem.schema)
 
     def _views(
-        self, dialect: Dialect, prefix: str, schema: str | None, table: str | None, cutoff: Cutoff | None
+        self,
+        dialect: Dialect,
+        prefix: str,
+        schema: str | None,
+        table: str | None,
+        cutoff: Cutoff | None,
+        home: str | None = None,
     ) -> list[View]:
-        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema)
+        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema, home)
 
     def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
         return find_scored(self._fitted().problem, table, cutoff, self.task.db._find if self.task else None)

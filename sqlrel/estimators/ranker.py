@@ -60,16 +60,19 @@ class BoostedTreesRanker(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from entities with their cutoffs, and a list of items for each. An empty list teaches nothing."""
-        if not isinstance(self.task, Task) or not is_ranking(self.task._problem):
-            raise SqlrelError(
-                'BoostedTreesRanker needs a sqlrel.Task with a horizon, and a target such as "list(TABLE.COLUMN)".'
-            )
+        self._check_question()
         refuse_inexact(self.task._problem, ())
         with collecting() as found:
             model = self._fit_lists(inputs.as_table(X), y, sample_weight)
         self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
         self._note_columns(X)
         return self
+
+    def _check_question(self) -> None:
+        if not isinstance(self.task, Task) or not is_ranking(self.task._problem):
+            raise SqlrelError(
+                'BoostedTreesRanker needs a sqlrel.Task with a horizon, and a target such as "list(TABLE.COLUMN)".'
+            )
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return (), inputs.read_lists(y, n).to_numpy()[:, None]

@@ -22,6 +22,7 @@ from sqlrel.learners.adaboost import Damping, as_truth, choose_rules_and_rounds,
 from sqlrel.learners.calibration import calibrated
 from sqlrel.learners.miner import Rule, mine
 from sqlrel.models.model import Label, Model
+from sqlrel.notebook.results import Rules
 from sqlrel.search.config import LIMITS
 from sqlrel.search.context import open_search
 from sqlrel.search.options import SearchOptions, search_options
@@ -90,14 +91,14 @@ def mine_rules(
         fit, n = open_search(examples, options, None, np.random.default_rng(0)), len(examples)
         rules, _ = mine(fit.space, max_conditions, _support(min_support, n, len(fit.searched)), max_rules)
         if not fit.is_sampled:
-            return rules
+            return Rules(rules, "support")
         recounted: list[Rule] = []
         size = batch_size(n, fewest=1)
         for start in range(0, len(rules), size):
             features = [rule.feature for rule in rules[start : start + size]]
             supports = np.count_nonzero(fit.columns.values(np.arange(n), features), axis=1)
             recounted += map(Rule, features, supports.tolist())
-        return [rule for rule in recounted if rule.support >= _support(min_support, n, n)]
+        return Rules((rule for rule in recounted if rule.support >= _support(min_support, n, n)), "support")
 
 
 @dataclass(eq=False, repr=False)
@@ -161,12 +162,13 @@ class RuleBoostClassifier(Classifier):
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
         ensemble = model.ensemble
-        self.rules_ = [
+        votes = [
             Vote(split_test(ensemble.features, stump, 0), label, weight)
             for stump in ensemble.trees
             for label, weight in zip(model.classes[-len(ensemble.base) :], stump.value[-1].tolist(), strict=True)
             if weight
         ]
+        self.rules_: list[Vote] = Rules(votes, "label", "weight", text="test")
 
     def to_text(self, max_trees: int | None = None) -> str:
         model = self._fitted()

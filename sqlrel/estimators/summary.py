@@ -15,6 +15,7 @@ from sqlrel.explain.text import threshold_lines
 from sqlrel.models.model import Model
 from sqlrel.models.summary import RULE_MEASURE, SummaryRule, summary_rules, summary_text
 from sqlrel.monitoring.recording import for_summary
+from sqlrel.notebook.results import Rules
 from sqlrel.task import inputs
 from sqlrel.task.frames import as_frame, with_cutoff
 from sqlrel.task.task import Task
@@ -77,7 +78,8 @@ class _Summary(Estimator):
         overall = {name: value for name, value in model.measures.items() if not name.startswith(RULE_MEASURE)}
         super()._adopt(replace(model, measures=overall))
         self._model = model
-        self.rules_: list[SummaryRule] = summary_rules(model)
+        figures = ("label", "weight", "support", "precision") if model.classes else ("weight", "support", "mean")
+        self.rules_: list[SummaryRule] = Rules(summary_rules(model), *figures)
 
     def to_text(self, max_trees: int | None = None) -> str:
         return "\n".join([summary_text(self._fitted(), max_trees), *threshold_lines(self._fitted())])

@@ -1,7 +1,7 @@
 """Why a model gave each example its score."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -19,6 +19,7 @@ from sqlrel.export.scoring import Scorer, position_of
 from sqlrel.language.terms import Value, aggregates_in
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities
+from sqlrel.notebook.results import Result
 from sqlrel.sql.features import columns_read
 from sqlrel.task import inputs
 from sqlrel.task.binding import with_checked_keys
@@ -27,7 +28,7 @@ from sqlrel.wording.english import describe_value
 from sqlrel.wording.ideas import idea_of
 from sqlrel.wording.outline import group_by_idea, outline
 
-_N_SHOWN = 5
+_N_SHOWN, _N_EXAMPLES_SHOWN = 5, 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Reason:
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Explanation(Result):
     """One example's score: `base` plus the contributions of its `reasons`, which are sorted by size."""
 
     prediction: Label
@@ -75,6 +76,19 @@ class Explanation:
     def __str__(self) -> str:
         return "\n".join(f"{amount:>10}  {text}" for amount, text in self._ledger(_N_SHOWN))
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each reason."""
+        rows = [(str(each.feature), each.value, each.contribution, each.idea, str(each)) for each in self.reasons]
+        return pd.DataFrame(rows, columns=["feature", "value", "contribution", "idea", "text"])
+
+    def _heading(self) -> str:
+        chance = "" if self.probability is None else f" The probability of {self.label} is {self.probability:.1%}."
+        return f"Predicted {self.prediction if self.label is not None else format(self.prediction, ',.6g')}.{chance}"
+
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        lines = [(amount, text.replace("  ", "\N{EM SPACE}", not amount)) for amount, text in self._ledger(_N_SHOWN)]
+        return {"": pd.DataFrame(lines, columns=["points", "reason"])}
+
     def _ledger(self, n_reasons: int) -> list[tuple[str, str]]:
         """The sum as lines of an amount and what it is for, with each idea's leading reasons under it."""
         reasons = [reason for reason in self.reasons if reason.contribution]
@@ -96,7 +110,7 @@ class Explanation:
         return [*lines, (f"{self.score:,.{decimals}f}", f"in all: {total}")]
 
 
-class Explanations:
+class Explanations(Result):
     """An `Explanation` for each row of X, by position. `values` and `contributions` hold them all as frames."""
 
     def __init__(self, scorer: Scorer, X: Any, label: Label | None) -> None:
@@ -126,6 +140,31 @@ class Explanations:
     @cached_property
     def contributions(self) -> pd.DataFrame:
         return pd.DataFrame(self._added.T, self._index, feature_names(self._model))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each example and feature, under the example's index in X."""
+        features, n = self._model.ensemble.features, len(self)
+        columns = {
+            "feature": list(map(str, features)) * n,
+            "value": self._values.T.ravel(),
+            "contribution": self._added.T.ravel(),
+            "idea": list(map(idea_of, features)) * n,
+        }
+        return pd.DataFrame(columns, self.values.index.repeat(len(features)))
+
+    def _heading(self) -> str:
+        return f"Explanations of {len(self):,} examples, on the {self.scale} scale"
+
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        first = [self[i] for i in range(min(len(self), _N_EXAMPLES_SHOWN))]
+        rows = [
+            {"prediction": each.prediction}
+            | ({} if each.label is None else {"label": each.label, "probability": each.probability})
+            | {f"reason_{i}": f"{r} ({r.contribution:+.3g})" for i, r in enumerate(each.reasons[:2], start=1)}
+            for each in first
+        ]
+        caption = f"The first {len(first)}" * (len(first) < len(self))
+        return {caption: pd.DataFrame(rows).rename_axis("position")}
 
     def __len__(self) -> int:
         return len(self._scores)

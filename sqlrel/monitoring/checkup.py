@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scoring import Scorer
 from sqlrel.findings import Finding, Severity
 from sqlrel.models.model import Model
-from sqlrel.models.training import Training
+from sqlrel.monitoring.checkup_result import Checkup, Drifts
 from sqlrel.monitoring.dependencies import places_of_question
 from sqlrel.monitoring.distributions import FEWEST_ENTITIES, MAX_EXAMPLES, distributions_of, watched_values
 from sqlrel.monitoring.drift import Drift, Reference, compare, drift_finding, with_causes
@@ -25,6 +25,7 @@ from sqlrel.monitoring.performance import Performance, Period
 from sqlrel.monitoring.scores import main_metric
 from sqlrel.monitoring.tables import Tables
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored, read_time, time_at
+from sqlrel.notebook.results import Findings
 from sqlrel.search.categories import entities_of
 from sqlrel.search.sampling import evenly
 from sqlrel.sql.features import Reads
@@ -38,30 +39,6 @@ from sqlrel.task.task import Task
 
 _FEWEST_CURRENT = 500
 _GUESSED_HORIZONS, _GUESSED_SHARE = 3, 0.2  # what counts as new where nothing says when the training ended
-
-
-@dataclass(frozen=True)
-class Checkup:
-    training: Training | None
-    since: str | None  # the first cutoff that is scored
-    as_of: str | None
-    metric: str  # the one that the intervals and the alarm are about
-    periods: list[Period]
-    drifts: list[Drift]
-    findings: list[Finding]  # the alarms first
-
-    @property
-    def alarm(self) -> bool:
-        return any(each.severity is Severity.ALARM for each in self.findings)
-
-    def as_json(self) -> dict[str, Any]:
-        training = self.training and asdict(replace(self.training, distributions=()))
-        return {
-            "alarm": self.alarm,
-            **asdict(replace(self, training=None, findings=[])),
-            "training": training and {name: each for name, each in training.items() if name != "distributions"},
-            "findings": [each.as_json() for each in self.findings],
-        }
 
 
 def monitor(model: Any, *, since: Given = None, as_of: Given = None, sample: int | None = None) -> Checkup:
@@ -107,7 +84,7 @@ class _Monitor:
     def checkup(self) -> Checkup:
         model = self._model
         if self._unfit:
-            return Checkup(model.training, None, None, main_metric(model), [], [], self._unfit)
+            return Checkup(model.training, None, None, main_metric(model), [], Drifts(), Findings(self._unfit))
         with self._task.db._engine.session() as session:
             tables = Tables(session, model, self._has_examples)
             self._end = tables.last_time if self._as_of is None else self._as_of
@@ -127,7 +104,7 @@ class _Monitor:
         since, as_of = (
             None if each is None else _shown(each) for each in (self._start, self._end if due is None else due)
         )
-        return Checkup(model.training, since, as_of, main_metric(model), periods, drifts, found)
+        return Checkup(model.training, since, as_of, main_metric(model), periods, Drifts(drifts), Findings(found))
 
     def _due(self) -> Time | None:
         """The moment that the tables should reach, if anything but their own rows says so."""

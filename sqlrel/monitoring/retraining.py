@@ -20,6 +20,7 @@ from sqlrel.monitoring.examples import cutoffs_from, owners_of, span_of, with_cu
 from sqlrel.monitoring.recording import record_learning
 from sqlrel.monitoring.scores import all_classes, as_truth, draws, forecast, guess, main_metric, measure
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored
+from sqlrel.notebook.results import Result
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.features import Reads
@@ -58,9 +59,13 @@ class Comparison:
     interval: tuple[float, float]  # its middle 95%
     better: str | None  # "new" or "old", if the interval leaves out 0
 
+    @property
+    def verdict(self) -> str:
+        return f"The {self.better} model is better." if self.better else "Neither is clearly better."
+
 
 @dataclass(frozen=True)
-class Retraining:
+class Retraining(Result):
     model: Any  # fitted on all labelled examples
     comparison: Comparison | None
 
@@ -73,6 +78,17 @@ class Retraining:
             "held_out": training.held_out and asdict(training.held_out),
             "comparison": self.comparison and asdict(self.comparison),
         }
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each metric, with the old model's score and the new one's; none if they were not compared."""
+        old, new = (self.comparison.old, self.comparison.new) if self.comparison else ({}, {})
+        return pd.DataFrame({"old": old, "new": new}, pd.Index(old, name="metric"), dtype=float)
+
+    def _heading(self) -> str:
+        return f"Old and new, on {self.comparison.rows}" if self.comparison else "The two models were not compared."
+
+    def _remarks(self) -> list[str]:
+        return [self.comparison.verdict] if self.comparison else []
 
 
 def retrain(

@@ -1,14 +1,16 @@
 """Chooses the probability from which a class is predicted, and measures what that achieves on held-out rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sqlrel.errors import SqlrelError
 from sqlrel.models.model import Label
+from sqlrel.notebook.results import Result
 from sqlrel.task import inputs
 from sqlrel.wording.decisions import describe_threshold
 
@@ -40,7 +42,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Cut:
+class Cut(Result):
     """`label` is predicted from the probability `threshold` on. The rest is what that gave on held-out rows."""
 
     label: Label
@@ -58,6 +60,12 @@ class Cut:
             f"with a precision of {_percent(self.precision)} and a recall of {_percent(self.recall)}."
         )
         return text if self.cost is None else f"{text} The mistakes cost {self.cost:.4g} per row."
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([asdict(self)])
+
+    def _heading(self) -> str:
+        return describe_threshold(self.label, self.threshold)
 
 
 def check_two_classes(classes: tuple[Label, ...]) -> None:

@@ -6,6 +6,8 @@ import pytest
 import sklearn
 
 import sqlrel
+from sqlrel.findings import Finding, Severity
+from sqlrel.notebook.results import Findings
 from tests.estimators.support import fitted, given, stump
 
 
@@ -35,3 +37,37 @@ def test_guesses_are_marked_and_names_stay_text(make_db):
     assert '<div>person_id → person <i class="quiet">(guessed)</i>' in database and "<div>id</div>" in database
     assert "&lt;i&gt;a" in model
     assert all(r"&lt;b&gt;\x1b[31m" in html and "\x1b" not in html for html in (database, model))
+
+
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+def test_every_result_gives_a_frame_and_shows_names_as_text(make_db):
+    _, db = make_db("""
+        CREATE TABLE person (id INT PRIMARY KEY, "<u>\x1b" INT, label TEXT);
+        INSERT INTO person SELECT i, i % 4, ['<u>a', '<u>b'][i % 4 // 2 + 1] FROM range(40) t(i)""")
+    model = stump(task := sqlrel.Task(db, "person", "label"))
+    X, y = task.examples()
+    explanations, votes = model.explain(X.iloc[5:8]), fitted(task, "RuleBoostClassifier", n_rounds=1).rules_
+    results = {
+        "model": sqlrel.evaluate(model, folds=2),
+        "importance": model.features_,
+        "contribution": explanations,
+        "text": explanations[0],
+        "precision": model.summarize(X, y, held_out=False).rules_,
+        "weight": votes,
+        "support": sqlrel.mine_rules(task),
+        "threshold": model.choose_threshold(X, y, recall=0.9),
+        "severity": Findings([Finding("x", Severity.LEAK, "<u>\x1b")]),
+    }
+    for column, result in results.items():
+        assert result.to_frame()[column].notna().any()
+        assert "&lt;u&gt;" in (html := result._repr_html_()) and "<u>" not in html and "\x1b" not in html
+    assert "<td>person</td>" in sqlrel.inspect(db)._repr_html_()
+    assert model.features_.to_frame().importance.tolist() == model.feature_importances_.tolist()
+    added = explanations.to_frame().groupby(level=0).contribution.sum()
+    assert added.to_dict() == pytest.approx({i: each.score - each.base for i, each in enumerate(explanations, 5)})
+
+
+def test_a_long_result_shows_its_start_and_an_empty_one_says_so():
+    html = Findings([Finding("x", Severity.LEAK, "")] * 1000)._repr_html_()
+    assert html.count("<tr>") == 31 and "970 more rows" in html
+    assert "0 findings" in Findings()._repr_html_() and "kind" in Findings().to_frame()

@@ -30,6 +30,8 @@ def test_neither_model_has_learned_from_the_compared_rows(churn, monkeypatch):
     assert (new._model.options, new._model.threshold) == (old._model.options, 0.3)
     assert new._model.problem == old._model.problem and "precision" in compared.new
     assert new._model.training.held_out.scores["roc_auc"] == pytest.approx(compared.new["roc_auc"], abs=1e-5)
+    assert result.to_frame().to_dict() == {"old": compared.old, "new": compared.new}
+    assert "Neither is clearly better." in result._repr_html_()
 
 
 @pytest.mark.full

@@ -148,3 +148,10 @@ def test_released_models_are_monitored(name):
         checkup = sqlrel.monitor(sqlrel.load(SAMPLES / f"model-{name}.json", sqlrel.connect(connection)))
     assert "no_record" in kinds(checkup) and not checkup.alarm
     assert bool(checkup.periods) == (name != "v1-features")
+
+
+def test_a_checkup_as_frames_and_in_a_notebook(churn):
+    checkup = churn.monitor("UPDATE purchase SET delivery = 'late' WHERE bought_on >= '2023-09-01'")
+    assert checkup.to_frame().roc_auc.to_dict() == {each.name: each.scores["roc_auc"] for each in checkup.periods}
+    assert checkup.drifts.to_frame().now.tolist() == [each.now for each in checkup.drifts] != []
+    assert all(each in checkup._repr_html_() for each in ("alarm", "drift", checkup.periods[-1].name))
