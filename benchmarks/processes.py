@@ -21,7 +21,7 @@ PINS = {
     "release": (f"git+{ROOT.as_uri()}@{RELEASE}",),
 }
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _POLL_SECONDS = 0.05
 # As `-m`, but with the repository last on the path, where its sqlrel cannot hide an installed release.
 _RUN_AFTER_INSTALLED = (
@@ -55,7 +55,7 @@ def measure(python: Path | str, module: str, *arguments: object, threads: int) -
     A module that goes on after its measured work hands back its own `peak`.
     """
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
-        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"PYTHONWARNINGS": "ignore"}
+        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONWARNINGS": "ignore"}
         environment |= {"PATH": f"{Path(python).parent}:{os.environ['PATH']}", "TMPDIR": scratch}
         start = ["-m"] if python == sys.executable else ["-I", "-W", "ignore", "-c", _RUN_AFTER_INSTALLED]
         command = [python, *start, module, *map(str, arguments)]
