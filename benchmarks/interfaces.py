@@ -66,7 +66,8 @@ _ALARM_STATUS = 3
 
 
 def cpu_seconds(call: str, folder: Path, **variables: str) -> float:
-    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1") | {"PYTHONPATH": str(ROOT)} | variables
+    installed = {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1") | installed | variables
     before = children_cpu()
     ended = subprocess.run([sys.executable, *CALLS[call]], cwd=folder, env=environment, capture_output=True, text=True)
     if ended.returncode not in (0, _ALARM_STATUS):

@@ -7,7 +7,8 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import cell, say, show_json, show_table, working
-from sqlrel.cli.setup import class_named, open_model
+from sqlrel.cli.saved_model import open_scorer
+from sqlrel.cli.setup import class_named
 
 if TYPE_CHECKING:
     from sqlrel.explain.evidence import Evidence
@@ -34,25 +35,27 @@ def explain(
 ) -> None:
     """Say why one example got its score, down to the rows."""
     with working() as warnings:
+        from sqlrel.explain.asking import explain_rows
         from sqlrel.explain.picking import pick_examples, pick_items
         from sqlrel.explain.text import threshold_lines
         from sqlrel.export.dialects import dialect_named
 
         dialect_named(dialect)
-        model = open_model(model_file, source, schema, table, threads, memory_limit)
-        chosen, listed = class_named(model._fitted().classes, label), None
-        if model._fitted().ranking:
-            listed, keys, explanations = pick_items(model, example, table, cutoff, chosen)
+        scorer = open_scorer(model_file, source, schema, table, threads, memory_limit)
+        model = scorer.model
+        chosen, listed = class_named(model.classes, label), None
+        if model.ranking:
+            listed, keys, explanations = pick_items(scorer, example, table, cutoff, chosen)
         else:
-            X, identifying = pick_examples(model._scorer(), example, table, cutoff)
-            explanations = list(model.explain(X, chosen))
+            X, identifying = pick_examples(scorer, example, table, cutoff)
+            explanations = list(explain_rows(scorer, X, chosen))
             keys = [{name: X[name][i].as_py() for name in identifying} for i in range(X.num_rows)]
         found = [[(r, each.evidence(r)) for r in _with_rows(each, listed is not None)[:top]] for each in explanations]
     accounts = list(zip(keys, explanations, found, strict=True))
     if as_json:
         examples = [_document(*account, rows, dialect) for account in accounts]
         lists = {} if listed is None else {"list": listed.to_pylist()}
-        show_json({"examples": examples, **lists, "threshold": model._fitted().threshold, "warnings": warnings})
+        show_json({"examples": examples, **lists, "threshold": model.threshold, "warnings": warnings})
         return
     if listed is not None:
         cells = [["" if value is None else _line(cell(value)) for value in row.values()] for row in listed.to_pylist()]
@@ -60,8 +63,8 @@ def explain(
         say()
     for i, (key, explanation, leading) in enumerate(accounts):
         named = ", ".join(f"{name} = {cell(value)}" for name, value in key.items())
-        say("\n" * bool(i) + _line(f"{table or model.task.table} with {named}"), "bold")
-        _show_sum(explanation, model.task.target, threshold_lines(model._fitted()), top, listed is not None)
+        say("\n" * bool(i) + _line(f"{table or model.problem.entities.name} with {named}"), "bold")
+        _show_sum(explanation, str(model.problem.target), threshold_lines(model), top, listed is not None)
         for reason, evidence in leading if rows or sql else ():
             _show_evidence(reason, evidence, rows)
             if sql:

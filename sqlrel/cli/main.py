@@ -1,6 +1,7 @@
 """The `sqlrel` command: how it starts and how it ends."""
 
 import _thread
+import atexit
 import gc
 import io
 import os
@@ -22,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         exit_on_signals()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # or the exit takes half a second to collect the libraries' objects
         _allow_any_character()
     # Imported here, so that Ctrl-C during the imports is quiet too.
     from sqlrel.cli.app import app
@@ -77,7 +79,6 @@ def exit_on_signals() -> None:
 
 def _exit(number: int, _: object) -> None:
     _received.append(number)
-    gc.freeze()  # or Python's exit takes up to a second to collect the libraries' objects
     sys.exit(128 + number)
 
 

@@ -7,8 +7,8 @@ from typer import Exit, Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
+from sqlrel.cli.saved_model import open_estimator
 from sqlrel.cli.scores import _shown
-from sqlrel.cli.setup import open_model
 from sqlrel.findings import Severity
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def monitor(
     with working() as warnings:
         from sqlrel.monitoring import checkup
 
-        model = open_model(model_file, source, schema, None, threads, memory_limit)
+        model = open_estimator(model_file, source, schema, threads, memory_limit)
         found = checkup.monitor(model, since=since, as_of=as_of, sample=sample)
     if as_json:
         document = found.as_json()

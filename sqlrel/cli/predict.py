@@ -8,7 +8,8 @@ from typer import Option
 
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_lines, working
-from sqlrel.cli.setup import class_named, open_model
+from sqlrel.cli.saved_model import open_scorer
+from sqlrel.cli.setup import class_named
 
 
 def predict(
@@ -30,13 +31,14 @@ def predict(
     """Score the rows of the example table, the entities of a question, or another table."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
+        from sqlrel.explain.asking import list_rows
         from sqlrel.export.score_file import checked_format, write_csv, write_scores
 
         result: dict[str, Any] = {}
         file = out and checked_format(out)
-        model = open_model(model_file, source, schema, table, threads, memory_limit)
+        scorer = open_scorer(model_file, source, schema, table, threads, memory_limit)
         with closing(
-            model._listed(table, cutoff, top, reasons, class_named(model._fitted().classes, label))
+            list_rows(scorer, table, cutoff, top, reasons, class_named(scorer.model.classes, label))
         ) as batches:
             if file:
                 result = {"n_rows": write_scores(batches, file), "out": out}

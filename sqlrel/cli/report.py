@@ -8,7 +8,7 @@ from typer import Option
 import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, working
-from sqlrel.cli.setup import open_model
+from sqlrel.cli.saved_model import open_estimator
 from sqlrel.errors import SqlrelError, resolve_name
 
 
@@ -36,7 +36,7 @@ def report(
     """Write one HTML file that shows what a model learned, and how well."""
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
-        model = open_model(model_file, source, schema, None, threads, memory_limit)
+        model = open_estimator(model_file, source, schema, threads, memory_limit)
         names = dict(_class_and_name(text, model._fitted().classes) for text in class_name or ())
         sqlrel.write_report(
             model, out, folds=folds, split=split, refit=refit, evidence=evidence, title=title, class_names=names

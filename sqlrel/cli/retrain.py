@@ -9,8 +9,8 @@ import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.cli.monitor import Since, show_training
+from sqlrel.cli.saved_model import open_estimator
 from sqlrel.cli.scores import _shown
-from sqlrel.cli.setup import open_model
 from sqlrel.files.kinds import FileKind
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def retrain(
     """Learn a saved model's task again, and compare the new model with the old."""
     o.check_output(out, source, model_file, schema, kind=FileKind.MODEL)
     with working() as warnings:
-        old = open_model(model_file, source, schema, None, threads, memory_limit)
+        old = open_estimator(model_file, source, schema, threads, memory_limit)
         result = sqlrel.retrain(old, since=since, sample=sample)
         result.model.save(out)
     if as_json:

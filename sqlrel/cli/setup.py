@@ -62,17 +62,6 @@ def steer(estimator: Any, exclude: list[str] | None, monotone: list[str] | None,
         estimator.set_params(**{option: value} if value else {})
 
 
-def open_model(
-    model_file: Path, source: str, schema: Path | None, table: str | None, threads: int | None, memory_limit: str | None
-) -> Any:
-    if source.lower().endswith(".json") and model_file.suffix.lower() != ".json":
-        raise SqlrelError(f"The model file comes first. Put {source} before the database.")
-    entities = sqlrel.load(model_file)._fitted().problem.entities
-    starts = [each.name for each in entities.sources] + ([table] if table and table != entities.name else [])
-    db = sqlrel.connect(source, schema, table=starts, threads=threads, memory_limit=memory_limit)
-    return sqlrel.load(model_file, db)
-
-
 def class_named(classes: Sequence[Any], text: str | None) -> Any:
     """The class that `--label` names. With no classes, the text is left for the model to refuse."""
     by_name = {str(label): label for label in classes}

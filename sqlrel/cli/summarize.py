@@ -8,7 +8,7 @@ from typer import Option
 import sqlrel
 from sqlrel.cli import options as o
 from sqlrel.cli.console import say, show_json, show_table, working
-from sqlrel.cli.setup import open_model
+from sqlrel.cli.saved_model import open_estimator
 from sqlrel.files.kinds import FileKind
 
 _MEASURES = ("held_out_score", "full_model_score", "agreement", "n_held_out")
@@ -33,7 +33,7 @@ def summarize(
     with working() as warnings:
         from sqlrel.validation.splits import make_splits
 
-        model = open_model(model_file, source, schema, None, threads, memory_limit)
+        model = open_estimator(model_file, source, schema, threads, memory_limit)
         X, y = model.task.examples()
         splits = make_splits(model.task, X, y, folds, split, seed=0, quick=True) if score else None
         summary = model.summarize(X, y, max_rules=max_rules, max_conditions=max_conditions, held_out=splits or False)

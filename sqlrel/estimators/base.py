@@ -21,6 +21,7 @@ from sqlrel.estimators.deploying import Deploying
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.listing import Listing
 from sqlrel.estimators.wishes import steering_options, wishes_of
+from sqlrel.explain.asking import explain_rows, require_predictions
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.importances import Features
@@ -207,8 +208,9 @@ class Estimator(Deploying, Listing):
         """For each row of X, what each feature added to its score, and the way to the rows behind that.
 
         `label` is the class whose score is explained: by default the second of two, or else the predicted one.
+        A ranker explains each listed item.
         """
-        return Explanations(self._predictor("explain"), inputs.as_table(X), label)
+        return explain_rows(self._scorer(), X, label)
 
     def summarize(self, X: Any, y: Any, *, max_rules: int = 10, max_conditions: int = 3, held_out: Any = True) -> Any:
         """A fitted model of at most `max_rules` rules that imitates this one on X. `y` gives their precision.
@@ -226,7 +228,8 @@ class Estimator(Deploying, Listing):
                 "A summary's rules predict a class or a number, and cannot give a wait. Summarize a model of whether "
                 'the wait ends in time, with a target such as "count(TABLE.*) > 0".'
             )
-        kind = ESTIMATORS["SummaryClassifier" if self._predictor("summarize").model.classes else "SummaryRegressor"]
+        require_predictions(self._fitted(), "summarize")
+        kind = ESTIMATORS["SummaryClassifier" if self._fitted().classes else "SummaryRegressor"]
         shared = {"time_limit": self.time_limit, "random_state": self.random_state}
         summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)
         return summary._imitate(self, X, y, held_out)

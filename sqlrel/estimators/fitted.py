@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sqlrel.errors import SqlrelError
-from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.sql.features import Reads
@@ -32,11 +31,6 @@ class Fitted(BaseEstimator):
 
     def _scorer(self) -> Scorer:
         return Scorer(self._fitted(), self._reads, self.task.db if self.task else None)
-
-    def _predictor(self, verb: str) -> Scorer:
-        if not makes_predictions(model := self._fitted()):
-            raise SqlrelError(f"A {model.estimator} makes no predictions to {verb}. Use a classifier or a regressor.")
-        return self._scorer()
 
     @cached_property
     def feature_names_in_(self) -> np.ndarray:

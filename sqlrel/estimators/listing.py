@@ -1,21 +1,15 @@
 """The methods that list a table's rows with their scores."""
 
-from collections.abc import Generator
-
 import pandas as pd
 import pyarrow as pa
 
-from sqlrel.errors import SqlrelError
 from sqlrel.estimators.fitted import Fitted
-from sqlrel.explain.score_list import listed_batches
+from sqlrel.explain.asking import list_rows
 from sqlrel.export import score_file
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.files import PathLike
 from sqlrel.models.model import Label
-from sqlrel.task import inputs
 from sqlrel.task.frames import to_pandas
-
-_MAX_REASONS = 100
 
 
 class Listing(Fitted):
@@ -32,7 +26,7 @@ class Listing(Fitted):
 
         `label` is the class to rank by and give reasons for: by default the second of two, or else the predicted one.
         """
-        return to_pandas(pa.concat_tables(self._listed(table, cutoff, top, reasons, label)))
+        return to_pandas(pa.concat_tables(list_rows(self._scorer(), table, cutoff, top, reasons, label)))
 
     def write_predictions(
         self,
@@ -46,16 +40,4 @@ class Listing(Fitted):
     ) -> int:
         """Streams those rows into a .csv or .parquet file, in bounded memory, and returns their number."""
         file = score_file.checked_format(path)
-        return score_file.write_scores(self._listed(table, cutoff, top, reasons, label), file)
-
-    def _listed(
-        self, table: str | None, cutoff: Cutoff | None, top: int | None, reasons: int, label: Label | None
-    ) -> Generator[pa.Table, None, None]:
-        inputs.check_whole("top", top, 1, also=(None,))
-        inputs.check_whole("reasons", reasons, 0, _MAX_REASONS)
-        if label is not None and not (top or reasons):
-            raise SqlrelError(
-                "The label is the class to rank by, or give reasons for. Ask for top rows or reasons too."
-            )
-        scorer = self._predictor("rank" if top else "give reasons for") if top or reasons else self._scorer()
-        return listed_batches(scorer, table, cutoff, top, reasons, label)
+        return score_file.write_scores(list_rows(self._scorer(), table, cutoff, top, reasons, label), file)

@@ -1,16 +1,13 @@
 """Opens a model file as a fitted estimator."""
 
-from dataclasses import replace
 from typing import Any
 
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import ESTIMATORS
-from sqlrel.export.model_query import reads_of
+from sqlrel.export.connecting import connected
 from sqlrel.export.opening import open_model, unknown_kind
 from sqlrel.files import PathLike
-from sqlrel.task.binding import bind
 from sqlrel.task.database import Database
-from sqlrel.task.samples import refuse_inexact
 from sqlrel.task.task import Task
 
 # Another fit finds these anew. It keeps the task, and so the task's findings.
@@ -37,9 +34,7 @@ def load(path: PathLike, db: Database | None = None) -> Any:
     if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
         raise unknown_kind(path, model)
     if db is not None:
-        reads = reads_of(model)
-        model = replace(model, problem=bind(model.problem, reads, db))
-        refuse_inexact(model.problem, model.ensemble.features)
+        model = connected(model, db).model
     options = {name: _as_given(name, value) for name, value in model.options.items()}
     of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)
     estimator = kind(Task._of(db, model.problem, of_task) if db else None, **options)

@@ -1,44 +1,32 @@
 """Boosted trees that rank items for each entity."""
 
-from collections.abc import Generator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from sqlrel.compute.examples import require_columns
 from sqlrel.errors import SqlrelError
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.budgeted import budgeted, load_rows
 from sqlrel.estimators.wishes import Exclude, Monotone
-from sqlrel.explain.explanation import Explanations
-from sqlrel.explain.item_list import listed_items
-from sqlrel.export.list_query import list_outputs
-from sqlrel.export.list_scoring import listed_columns, ranked
-from sqlrel.export.model_query import reads_of
-from sqlrel.export.scored_rows import Cutoff
-from sqlrel.export.scoring import Scorer
+from sqlrel.explain.asking import MAX_TOP
+from sqlrel.export.list_scoring import listed_columns
 from sqlrel.findings import collecting
 from sqlrel.models.model import Ensemble, Label, Model, ranking_of
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.ranking.fit import fit_ranker
 from sqlrel.ranking.labels import Lists
 from sqlrel.ranking.listing import as_lists
-from sqlrel.ranking.pairs import Pairs
 from sqlrel.search.params import TreeOptions
 from sqlrel.sql.labels.lists import is_ranking
-from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.task import inputs
-from sqlrel.task.frames import to_pandas, warn_of_foreign_columns
+from sqlrel.task.frames import warn_of_foreign_columns
 from sqlrel.task.samples import refuse_inexact
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
 from sqlrel.validation.lists import list_metrics
 from sqlrel.wording.context import WORDING
-
-MAX_TOP = 1000
 
 
 @dataclass(eq=False, repr=False)
@@ -137,32 +125,8 @@ class BoostedTreesRanker(Estimator):
             raise SqlrelError("Every list in y is empty, so there is nothing to score.")
         return float(np.average(scores[is_scored], weights=weights[is_scored]))
 
-    def explain(self, X: Any, label: Label | None = None) -> Explanations:
-        """An explanation for each listed item of each row of X. The frames' index has the row, rank and item."""
-        _refuse_label(label)
-        batches, (rank, item, _) = list(ranked(self._scorer(), X)), list_outputs(self._fitted().problem)
-        pairs, ranks = Pairs.joined([each.pairs for each in batches]), np.concatenate([each.ranks for each in batches])
-        pairs, ranks = pairs.take(order := np.argsort(pairs.examples, kind="stable")), ranks[order]
-        frame, rows = to_pandas(pairs.rows), X.index[pairs.examples] if isinstance(X, pd.DataFrame) else pairs.examples
-        frame.index = pd.MultiIndex.from_arrays([rows, ranks, frame[item]], names=[None, rank, item])
-        model = pair_model(self._fitted())
-        return Explanations(Scorer(model, reads_of(model), self.task.db), frame, None)
-
     def transform(self, X: Any) -> NoReturn:
         raise SqlrelError(
             "A ranker's features belong to pairs of an entity and an item, not to the rows of X. "
             'Use explain(X).values for the listed pairs, or to_sql(what="features") for all candidates.'
         )
-
-    def _listed(
-        self, table: str | None, cutoff: Cutoff | None, top: int | None, reasons: int, label: Label | None
-    ) -> Generator[pa.Table, None, None]:
-        _refuse_label(label)
-        inputs.check_whole("top", top, 1, MAX_TOP, also=(None,))
-        inputs.check_whole("reasons", reasons, 0, 100)
-        return listed_items(self._scorer(), table, cutoff, top, reasons)
-
-
-def _refuse_label(label: Label | None) -> None:
-    if label is not None:
-        raise SqlrelError(f"A ranker has no class {label!r}. Leave the label out.")

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from sqlrel.explain.scorecard import Scorecard, fit_scorecard, ridge_of
+from sqlrel.explain.split_sums import SplitSums
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import length_of
 from sqlrel.models.model import Ensemble, Output
@@ -83,7 +84,8 @@ class _Search:
         splits = _candidate_splits(model, values)
         self.branches = [*splits, *(split._replace(right=False) for split in splits)]
         self.targets, self.output, self.max_conditions = targets, output, max_conditions
-        self.rights = np.array([split.holds(values) for split in splits], dtype=float).reshape(-1, len(targets))
+        self.rights = np.array([split.holds(values) for split in splits], dtype=bool).reshape(-1, len(targets))
+        self.sums = SplitSums(splits, values)
         lengths = np.array([length_of(model.features[branch.feature]) for branch in self.branches])
         self.discounts = _CONDITION_DISCOUNT * _LENGTH_DISCOUNT**lengths
         self.price = _MIN_GAIN * self.fit([]).loss + 1e-9 * len(targets)
@@ -120,22 +122,27 @@ class _Search:
         return bool(np.square(covered - fit.design @ np.linalg.lstsq(fit.design, covered)[0]).sum() > 0.1)
 
     def covers(self, rule: _Rule) -> np.ndarray:
-        covered = np.ones(len(self.targets))
+        covered = np.ones(len(self.targets), dtype=bool)
         for is_left, split in (divmod(i, len(self.rights)) for i in rule):
-            covered *= 1 - self.rights[split] if is_left else self.rights[split]
+            covered &= ~self.rights[split] if is_left else self.rights[split]
         return covered
 
     def fit(self, rules: Sequence[_Rule]) -> Scorecard:
-        return fit_scorecard(np.column_stack([self.covers(rule) for rule in [(), *rules]]), self.targets, self.output)
+        design = np.column_stack([self.covers(rule) for rule in [(), *rules]]).astype(float)
+        return fit_scorecard(design, self.targets, self.output)
 
     def _search(self, fit: Scorecard) -> _Rule:
         """The empty rule if none gains anything."""
         beam: list[_Rule] = [()]
         best: tuple[float, _Rule] = (0.0, ())
+        weighted = fit.design * fit.curvature.mean(axis=1, keepdims=True)
+        columns = np.column_stack([np.ones(len(weighted)), weighted, fit.residuals])
+        gram = fit.design.T @ weighted + np.diag(fit.ridge)
         for _ in range(self.max_conditions):
             found: dict[frozenset[int], tuple[float, _Rule]] = {}
             for rule in beam:
-                gains = self._gains(fit, self.covers(rule)) * self.discounts * self.discounts[list(rule)].prod()
+                gains = self._gains(columns, gram, self.covers(rule)) * self.discounts
+                gains *= self.discounts[list(rule)].prod()
                 for i in np.argsort(-gains.astype(np.float32), kind="stable")[: 2 * _BEAM].tolist():
                     if gains[i] > 0:
                         found.setdefault(frozenset((*rule, i)), (float(gains[i]), (*rule, i)))
@@ -144,15 +151,12 @@ class _Search:
             beam = [rule for _, rule in ranked[: 2 * _BEAM]]
         return best[1]
 
-    def _gains(self, fit: Scorecard, covered: np.ndarray) -> np.ndarray:
+    def _gains(self, columns: np.ndarray, gram: np.ndarray, covered: np.ndarray) -> np.ndarray:
         """For each branch, what the examples that it leaves of `covered` would gain as one more rule."""
-        weighted = fit.design * fit.curvature.mean(axis=1, keepdims=True)
-        columns = np.column_stack([np.ones(len(covered)), weighted, fit.residuals]) * covered[:, None]
-        right = self.rights @ columns
-        sums = np.vstack([right, columns.sum(axis=0) - right])
-        counts, overlaps, pulls = np.split(sums, [1, 1 + weighted.shape[1]], axis=1)
+        right = self.sums.of(columns, np.flatnonzero(covered))
+        sums = np.vstack([right, covered @ columns - right])
+        counts, overlaps, pulls = np.split(sums, [1, 1 + len(gram)], axis=1)
         # What the other rules can already express is no gain.
-        gram = fit.design.T @ weighted + np.diag(fit.ridge)
         own = overlaps[:, 0] - (overlaps * np.linalg.solve(gram, overlaps.T).T).sum(axis=1)
         gains = (pulls**2).sum(axis=1) / (own.clip(0) + ridge_of(self.output))
         least = max(2, _MIN_SUPPORT * len(covered))

@@ -1,19 +1,27 @@
-"""A ranker's lists as rows, as its view has them, and with reasons if they are wanted."""
+"""A ranker's lists: as the rows of its view, with reasons if they are wanted, or as explanations."""
 
 from collections.abc import Generator
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.list_reasons import ListReasons
 from sqlrel.export.list_query import list_keys, list_outputs
 from sqlrel.export.list_scoring import ranked
+from sqlrel.export.model_query import reads_of
 from sqlrel.export.score_file import open_rows
 from sqlrel.export.scored_rows import Cutoff, names_a_column
 from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.ranking.listing import Listed
+from sqlrel.ranking.pairs import Pairs
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.names import Names
+from sqlrel.sql.ranking.problems import pair_model
+from sqlrel.task.frames import to_pandas
 
 
 def listed_items(
@@ -26,6 +34,17 @@ def listed_items(
     keys = list_keys(scorer.model.problem, cutoff is None or names_a_column(table, cutoff))
     for listed in ranked(scorer, rows.drop_null(), top):
         yield as_rows(scorer.model, listed, keys, n_reasons)
+
+
+def explain_items(scorer: Scorer, X: Any) -> Explanations:
+    """An explanation for each listed item of each row of X. The frames' index has the row, rank and item."""
+    batches, (rank, item, _) = list(ranked(scorer, X)), list_outputs(scorer.model.problem)
+    pairs, ranks = Pairs.joined([each.pairs for each in batches]), np.concatenate([each.ranks for each in batches])
+    pairs, ranks = pairs.take(order := np.argsort(pairs.examples, kind="stable")), ranks[order]
+    frame, rows = to_pandas(pairs.rows), X.index[pairs.examples] if isinstance(X, pd.DataFrame) else pairs.examples
+    frame.index = pd.MultiIndex.from_arrays([rows, ranks, frame[item]], names=[None, rank, item])
+    model = pair_model(scorer.model)
+    return Explanations(Scorer(model, reads_of(model), scorer.db), frame, None)
 
 
 def as_rows(model: Model, listed: Listed, keys: list[str], n_reasons: int) -> pa.Table:

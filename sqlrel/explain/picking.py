@@ -7,6 +7,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, resolve_name
+from sqlrel.explain.asking import explain_rows
 from sqlrel.explain.explanation import Explanation
 from sqlrel.explain.item_list import as_rows
 from sqlrel.export.list_query import list_keys, list_outputs
@@ -68,15 +69,14 @@ def pick_examples(
 
 
 def pick_items(
-    ranker: Any, asked: Sequence[str], name: str | None, cutoff: Cutoff | None, label: Label | None
+    scorer: Scorer, asked: Sequence[str], name: str | None, cutoff: Cutoff | None, label: Label | None
 ) -> tuple[pa.Table, list[dict[str, Any]], list[Explanation]]:
     """The lists that are asked for; and the key and explanation of each one's first item, or of ITEM=VALUE."""
-    scorer = ranker._scorer()
     rank, item, _ = list_outputs(problem := scorer.model.problem)
     named = [text for text in asked if text.casefold().startswith(f"{item.casefold()}=")]
     X = pick_examples(scorer, [text for text in asked if text not in named], name, cutoff)[0]
     X = X.sort_by(problem.cutoff)  # the order in which lists are made
-    explanations = ranker.explain(X, label)
+    explanations = explain_rows(scorer, X, label)
     keys = list_keys(problem, has_cutoffs=len(X[problem.cutoff].unique()) > 1)
     listed = pa.concat_tables(as_rows(scorer.model, each, keys, _N_REASONS) for each in ranked(scorer, X))
     rows, wanted = listed.to_pylist(), [text[len(item) + 1 :] for text in named]

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ class _Batch:
     first_step: float
     counts: pd.Series  # of each known value
     n_rows: int
-    signs: pd.Series  # the counts of negative numbers, zeros and positive ones, as -1, 0 and 1
+    signs: dict[float, int]  # the counts of negative numbers, zeros and positive ones, as -1, 0 and 1
 
     @property
     def missing(self) -> float:
@@ -61,13 +61,19 @@ def _batches(counted: pd.DataFrame) -> list[_Batch]:
         numbers[step], filled = number, filled + n
         if filled >= _ROWS_PER_BATCH:
             number, filled = number + 1, 0
-    batches = [
-        _Batch(
-            rows["step"].min(), rows.groupby("value")["n"].sum(), int(rows["n"].sum()), rows.groupby("sign")["n"].sum()
-        )
-        for _, rows in counted.groupby(counted["step"].map(numbers))
-    ]
-    return [each for each in batches[: max(number, 1)] if each.n_rows >= _FEWEST_ROWS]
+    counted = counted.assign(batch=counted["step"].map(numbers))
+    totals = counted.groupby("batch").agg({"step": "min", "n": "sum"})[: max(number, 1)]
+    counts, signs = (_counts_by_batch(counted, name, len(totals)) for name in ("value", "sign"))
+    batches = map(_Batch, totals["step"].tolist(), counts, totals["n"].tolist(), (dict(each.items()) for each in signs))
+    return [each for each in batches if each.n_rows >= _FEWEST_ROWS]
+
+
+def _counts_by_batch(counted: pd.DataFrame, column: str, n_batches: int) -> list[pd.Series]:
+    """All are grouped at once, as pandas takes far longer to start on a group than to count it."""
+    counts = counted.groupby(["batch", column])["n"].sum()
+    starts = counts.index.get_level_values("batch").searchsorted(range(n_batches + 1))
+    counts = counts.droplevel("batch")
+    return [counts.iloc[start:end] for start, end in pairwise(starts)]
 
 
 def column_faults(problem: Problem, place: Place, timeline: Timeline, lookup: Link | None) -> Iterator[Finding]:
@@ -124,8 +130,8 @@ def _dangling(problem: Problem, link: Link, rows: str, most: float, now: _Batch)
 
 def _resigned(name: str, rows: str, earlier: list[_Batch], now: _Batch) -> Finding | None:
     for sign, word in ((0, "0"), (-1, "negative"), (1, "positive")):
-        share, *before = (each.signs.get(sign, 0) / max(each.signs.sum(), 1) for each in (now, *earlier))
-        if _has_risen(share, max(before), now.signs.sum(), _MORE_MISSING):
+        share, *before = (each.signs.get(sign, 0) / max(sum(each.signs.values()), 1) for each in (now, *earlier))
+        if _has_risen(share, max(before), sum(now.signs.values()), _MORE_MISSING):
             evidence = f"{name} is {word} in {share:.0%} of the {rows}, and was in at most {max(before):.0%}."
             return Finding("changed_sign", Severity.ALARM, evidence, (name,), "Check the job that fills it.")
     return None
@@ -133,10 +139,11 @@ def _resigned(name: str, rows: str, earlier: list[_Batch], now: _Batch) -> Findi
 
 def _log_quartiles(batch: _Batch) -> tuple[np.ndarray, int]:
     """Of the sizes other than 0, which is the same in any unit; and their number."""
-    counts = batch.counts[np.isfinite(batch.counts.index.to_numpy(float))]
+    sizes = batch.counts.index.to_numpy(float)
+    counts, sizes = batch.counts.to_numpy()[np.isfinite(sizes)], sizes[np.isfinite(sizes)]
     if counts.sum() < _FEWEST_ROWS:
         return np.full(3, np.nan), 0
-    bins = np.quantile(counts.index.to_numpy(float), [0.25, 0.5, 0.75], weights=counts, method="inverted_cdf")
+    bins = np.quantile(sizes, [0.25, 0.5, 0.75], weights=counts, method="inverted_cdf")
     return bins / BINS_PER_E, int(counts.sum())
 
 
@@ -164,6 +171,8 @@ def _unseen(name: str, rows: str, earlier: list[_Batch], first_seen: pd.Series, 
 
 def _gone(name: str, rows: str, earlier: list[_Batch], now: _Batch) -> Finding | None:
     gone = earlier[0].counts.index.difference(now.counts.index)
+    if gone.empty:
+        return None
     least = pd.DataFrame([each.counts.reindex(gone).fillna(0) / each.n_rows for each in earlier]).min()
     if not len(lost := least[least >= max(_NOTABLE_SHARE, _FEWEST_ROWS / 2 / now.n_rows)]):
         return None

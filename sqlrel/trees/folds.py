@@ -3,7 +3,6 @@
 from warnings import catch_warnings
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 Split = tuple[np.ndarray, np.ndarray]  # masks of the training and the held-out examples
 
@@ -12,6 +11,8 @@ _MAX_STRATA = 256  # StratifiedKFold passes over all examples for each
 
 def inner_folds(strata: np.ndarray, n_folds: int, random: np.random.Generator) -> list[np.ndarray]:
     """A mask per fold, each with its share of every class or range of numbers. No fold is empty."""
+    from sklearn.model_selection import StratifiedKFold  # slow to import, and scoring needs no folds
+
     order = np.lexsort((random.random(n := len(strata)), strata))  # rare values are dealt out in this order
     distinct, classes = np.unique(strata[order], return_inverse=True)
     if len(distinct) > _MAX_STRATA:

@@ -15,17 +15,27 @@ def weighted_metric(truth: np.ndarray, predicted: np.ndarray) -> Metric:
     if predicted.ndim == 1:
         errors = np.abs(truth - predicted)
         return lambda weights: weights @ errors / weights.sum() if weights.any() else np.nan
-    ranked = [1] if predicted.shape[1] == 2 else range(predicted.shape[1])
-    # scikit-learn would sort the scores again for every resample.
-    ranks = [(truth == k, np.unique(predicted[:, k], return_inverse=True)[1]) for k in ranked]
+    return _weighted_auc(truth, predicted) if predicted.shape[1] != 2 else _weighted_auc(truth - 1, predicted[:, 1:])
+
+
+def _weighted_auc(truth: np.ndarray, shares: np.ndarray) -> Metric:
+    """The mean of each class against the rest, by rank sums. scikit-learn would sort again for every resample."""
+    n_classes, order = shares.shape[1], np.argsort(shares.T, axis=1)
+    members = np.flatnonzero((truth >= 0) & (truth < n_classes))
+    own = truth[members].astype(np.intp)
+    ties = np.empty((2, len(members)), dtype=np.intp)  # where each one's equals start and end, in its class's order
+    for k in range(n_classes):
+        rising, scores = shares[order[k], k], shares[members[own == k], k]
+        ties[:, own == k] = [np.searchsorted(rising, scores, side) for side in ("left", "right")]
 
     def auc(weights: np.ndarray) -> float:
-        areas = []
-        for is_of_class, rank in ranks:
-            hits, others = (np.bincount(rank, weights * side) for side in (is_of_class, ~is_of_class))
-            if hits.any() and others.any():
-                areas.append(hits @ (others.cumsum() - others / 2) / (hits.sum() * others.sum()))
-        return float(np.mean(areas)) if areas else np.nan
+        below = np.zeros((n_classes, len(weights) + 1))
+        below[:, 1:] = weights.take(order).cumsum(axis=1)
+        hits = np.bincount(own, weights[members], n_classes)
+        rank_sums = np.bincount(own, weights[members] * below[own, ties].sum(axis=0), n_classes) / 2
+        n_pairs = hits * (below[:, -1] - hits)
+        areas = (rank_sums - hits**2 / 2)[n_pairs > 0] / n_pairs[n_pairs > 0]
+        return float(areas.mean()) if len(areas) else np.nan
 
     return auc
 

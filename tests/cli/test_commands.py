@@ -1,6 +1,7 @@
 """Every command, as text and as JSON."""
 
 import io
+import subprocess
 import sys
 from pathlib import Path
 
@@ -205,3 +206,20 @@ def test_predict_refuses_what_does_not_fit(run, change, options, message):
     run_sql("calls.duckdb", change)
     result = run(f"predict model.json calls.duckdb --out scores.csv {options}")
     assert result.code == 2 and message in result.err and not Path("scores.csv").exists()
+
+
+def test_scoring_imports_no_library_that_only_learning_needs(run):
+    run("learn calls.duckdb --schema calls.toml --no-score --set max_depth=1 --out model.json")
+    program = """
+import subprocess
+import sys
+from sqlrel.cli.main import main
+for command, *options in (["predict", "--reasons", "2"], ["explain", "--example", "3"]):
+    try:
+        main([command, "model.json", "calls.duckdb", *options])
+    except SystemExit as stop:
+        assert not stop.code
+sys.exit(" ".join({"jinja2", "matplotlib", "scipy.stats", "sklearn"} & set(sys.modules)) or 0)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert not ran.returncode, ran.stderr

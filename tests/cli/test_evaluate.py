@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import sqlrel
 from sqlrel.validation.assessment import Trial, run_trials, score_trials
+from sqlrel.validation.intervals import weighted_metric
 from sqlrel.validation.splits import Splits, make_splits
 from tests.estimators.support import run_sql
 
@@ -113,3 +114,13 @@ def test_number_metrics_are_scikit_learns():
         }
     )
     assert found.baseline["mae"] == pytest.approx((truth - y[training].mean()).abs().mean())
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_the_weighted_auc_is_scikit_learns_with_ties_and_an_absent_class(n_classes):
+    random = np.random.default_rng(0)
+    truth, shares = random.integers(min(n_classes, 4), size=90), random.integers(6, size=(90, n_classes)) / 5
+    weights, present = random.integers(3, size=90), [1] if n_classes == 2 else range(4)
+    expected = np.mean([metrics.roc_auc_score(truth == k, shares[:, k], sample_weight=weights) for k in present])
+    assert weighted_metric(truth, shares)(weights) == pytest.approx(expected)
+    assert np.isnan(weighted_metric(truth, shares)(weights * (truth == 1)))
