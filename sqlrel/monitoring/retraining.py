@@ -33,7 +33,7 @@ from sqlrel.task.inputs import read_weights
 from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.task.user_features import check_user_features
-from sqlrel.trees.folds import latest_near
+from sqlrel.trees.folds import HELD_OUT_SHARE, latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
 from sqlrel.validation.carrying import keep_share
 from sqlrel.validation.intervals import interval, resampled
@@ -43,7 +43,6 @@ from sqlrel.validation.yardsticks import yardstick_of
 
 Weigher = Callable[[pd.DataFrame, pd.Series], Any]
 
-_HELD_OUT_SHARE = 0.2  # of all examples, and at most
 _SHARE_OF_NEW = 0.5  # so that the new model has something to learn that the old one had not
 
 
@@ -236,7 +235,7 @@ def _unseen_by_both(task: Task, X: pd.DataFrame, start: Time | None) -> Splits |
     """Holds out the latest of the examples that are new to the old model."""
     if start is None or not (is_new := ((times := cutoffs_of(task._problem, X)) >= start).to_numpy()).any():
         return None
-    share = min(_SHARE_OF_NEW, _HELD_OUT_SHARE * len(X) / is_new.sum())
+    share = min(_SHARE_OF_NEW, HELD_OUT_SHARE * len(X) / is_new.sum())
     held_out, latest = is_new.copy(), latest_near(times[is_new].to_numpy(), share)
     held_out[is_new] = True if latest is None else latest
     first, horizon = times[held_out].min(), task._problem.question.horizon

@@ -2,7 +2,6 @@
 
 import math
 from datetime import date
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from sqlrel.schema.question import A_MOMENT
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, MICROS_PER_DAY
 from sqlrel.task.coverage import Time, present, show_time
+from sqlrel.task.moments import read_moment
 from sqlrel.task.schedule import shifted
 from sqlrel.wording.quantities import describe_length
 
@@ -67,15 +67,9 @@ def read_time(problem: Problem, option: str, given: Given) -> Time | None:
         return None
     if not problem.cutoff:
         raise SqlrelError(f"This model was learned without a cutoff, so {option} has no meaning. Leave it out.")
-    try:
-        if problem.has_calendar and isinstance(given, str | date):
-            time = present() if given == "now" else pd.to_datetime(given, format="ISO8601", utc=True).tz_localize(None)
-            if not pd.isna(time):
-                return time
-        elif not problem.has_calendar and isinstance(given, str | Real) and math.isfinite(float(given)):
-            return float(given)
-    except ValueError:
-        pass
+    time = present() if given == "now" and problem.has_calendar else read_moment(given, problem.has_calendar)
+    if time is not None:
+        return time
     wanted = 'a date such as 2024-01-31, or "now"' if problem.has_calendar else "a number, as the model's cutoff is"
     raise SqlrelError(f"{option} must be {wanted}, not {given!r}.")
 

@@ -2,11 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import date
-from numbers import Real
 
-import numpy as np
-import pandas as pd
 from sqlglot import exp
 
 from sqlrel.checks.audit import trusted_columns
@@ -31,6 +27,7 @@ from sqlrel.sql.ranking.validity import check_ranking
 from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
+from sqlrel.task.moments import read_moment
 from sqlrel.task.user_features import read_features
 
 MAX_CUTOFFS = 10_000
@@ -130,16 +127,10 @@ def _question(settings: TaskSettings) -> Question:
 
 def _listed(given: object, is_calendar: bool) -> tuple[str | float, ...]:
     def read(value: object) -> str | float:
-        try:
-            if not is_calendar and isinstance(value, str | Real) and np.isfinite(float(value)):
-                return float(value)
-            if is_calendar and isinstance(value, str | date | np.datetime64):
-                moment = pd.to_datetime(value, format="ISO8601", utc=True).tz_localize(None)
-                return moment.to_pydatetime(warn=False).strftime("%Y-%m-%d %H:%M:%S.%f").zfill(26)
-        except ValueError:
-            pass
-        wanted = "dates such as 2024-01-31" if is_calendar else "numbers, as the horizon has no unit"
-        raise SqlrelError(f"cutoffs must be {wanted}, not {value!r}.")
+        if (moment := read_moment(value, is_calendar)) is None:
+            wanted = "dates such as 2024-01-31" if is_calendar else "numbers, as the horizon has no unit"
+            raise SqlrelError(f"cutoffs must be {wanted}, not {value!r}.")
+        return moment.to_pydatetime(warn=False).strftime("%Y-%m-%d %H:%M:%S.%f").zfill(26) if is_calendar else moment
 
     values = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
     distinct = set(values) if isinstance(values, Iterable) else {values}

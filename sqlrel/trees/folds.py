@@ -6,6 +6,7 @@ import numpy as np
 
 Split = tuple[np.ndarray, np.ndarray]  # masks of the training and the held-out examples
 
+HELD_OUT_SHARE = 0.2  # of the examples, in a single split
 _MAX_STRATA = 256  # StratifiedKFold passes over all examples for each
 
 

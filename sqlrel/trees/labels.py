@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from sqlrel.trees.folds import Split, inner_folds, latest_near, latest_stretches, settled_before
+from sqlrel.trees.folds import HELD_OUT_SHARE, Split, inner_folds, latest_near, latest_stretches, settled_before
 
-_HELD_OUT_SHARE = 0.2
 _USABLE_SHARES = (0.05, 0.9)  # where nearly all examples have one cutoff, time cannot split them
 _ENOUGH_FOR_ONE_SPLIT = 2000
 _N_FOLDS, _N_PERIODS = 5, 8
@@ -80,7 +79,7 @@ class Labels:
     def split_by_time(self) -> bool:
         if self.times is None or self.take_time:
             return self.take_time
-        latest = latest_near(self.times, _HELD_OUT_SHARE)
+        latest = latest_near(self.times, HELD_OUT_SHARE)
         return latest is not None and _USABLE_SHARES[0] <= latest.mean() <= _USABLE_SHARES[1]
 
     def splits(self, n: int, random: np.random.Generator) -> list[Split]:
@@ -97,11 +96,11 @@ class Labels:
         assert times is not None
         ends = np.nextafter(times.astype(float), np.inf) if self.ends is None else self.ends
         if not self.are_apart:
-            stretches = latest_stretches(times, ends.min(), n, _HELD_OUT_SHARE)
+            stretches = latest_stretches(times, ends.min(), n, HELD_OUT_SHARE)
             return [(settled_before(times, ends, each), each) for each in stretches]
         # Only some entities' latest examples are held out, so it takes a longer stretch to have enough.
         folds = self.folds(max(n, _FEWEST_FOLDS_APART), random)[:n]
-        latest = latest_stretches(times, ends.min(), 1, 2 * _HELD_OUT_SHARE)
+        latest = latest_stretches(times, ends.min(), 1, 2 * HELD_OUT_SHARE)
         return [(settled_before(times, ends, each) & ~fold, each & fold) for each in latest for fold in folds]
 
     def enough_splits(self, random: np.random.Generator) -> list[Split]:

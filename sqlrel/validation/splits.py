@@ -11,10 +11,10 @@ from sqlrel.task.frames import entity_columns
 from sqlrel.task.schedule import label_times
 from sqlrel.task.splitter import labels_to_split
 from sqlrel.task.task import Task
-from sqlrel.trees.folds import Split, latest_near, settled_before
+from sqlrel.trees.folds import HELD_OUT_SHARE, Split, latest_near, settled_before
 
 _MAX_FOLDS = 100
-_HELD_OUT_SHARE, _ENOUGH_FOR_ONE_SPLIT = 0.2, 1000
+_ENOUGH_FOR_ONE_SPLIT = 1000
 _FROM_SETTLED = ", learning only from labels settled by then"
 
 Masks = list[Split]
@@ -105,7 +105,7 @@ def _first_time(times: pd.Series) -> str:
 
 def _by_time(problem: Problem, X: pd.DataFrame, column: str) -> Splits | None:
     """Holds out the latest examples, as near to a fifth as whole times allow. None if all have one time."""
-    if (held_out := latest_near(pd.factorize(X[column], sort=True)[0], _HELD_OUT_SHARE)) is None:
+    if (held_out := latest_near(pd.factorize(X[column], sort=True)[0], HELD_OUT_SHARE)) is None:
         return None
     if (horizon := problem.question.horizon) and column == problem.cutoff:
         times, ends = label_times(X[column], horizon)
