@@ -20,6 +20,7 @@ from sqlrel.monitoring.examples import cutoffs_from, owners_of, span_of, with_cu
 from sqlrel.monitoring.recording import record_learning
 from sqlrel.monitoring.scores import all_classes, as_truth, draws, forecast, guess, main_metric, measure
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored
+from sqlrel.notebook.results import Result
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.features import Reads
@@ -32,16 +33,16 @@ from sqlrel.task.inputs import read_weights
 from sqlrel.task.schedule import covered_until, shifted
 from sqlrel.task.task import Task
 from sqlrel.task.user_features import check_user_features
-from sqlrel.trees.folds import latest_near
+from sqlrel.trees.folds import HELD_OUT_SHARE, latest_near
 from sqlrel.validation.assessment import Assessment, Trial, run_trials, score_trials, with_threshold
 from sqlrel.validation.carrying import keep_share
 from sqlrel.validation.intervals import interval, resampled
 from sqlrel.validation.splits import Splits, make_splits
+from sqlrel.validation.standing import Standing, standing_of
 from sqlrel.validation.yardsticks import yardstick_of
 
 Weigher = Callable[[pd.DataFrame, pd.Series], Any]
 
-_HELD_OUT_SHARE = 0.2  # of all examples, and at most
 _SHARE_OF_NEW = 0.5  # so that the new model has something to learn that the old one had not
 
 
@@ -58,9 +59,13 @@ class Comparison:
     interval: tuple[float, float]  # its middle 95%
     better: str | None  # "new" or "old", if the interval leaves out 0
 
+    @property
+    def verdict(self) -> str:
+        return f"The {self.better} model is better." if self.better else "Neither is clearly better."
+
 
 @dataclass(frozen=True)
-class Retraining:
+class Retraining(Result):
     model: Any  # fitted on all labelled examples
     comparison: Comparison | None
 
@@ -73,6 +78,17 @@ class Retraining:
             "held_out": training.held_out and asdict(training.held_out),
             "comparison": self.comparison and asdict(self.comparison),
         }
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each metric, with the old model's score and the new one's; none if they were not compared."""
+        old, new = (self.comparison.old, self.comparison.new) if self.comparison else ({}, {})
+        return pd.DataFrame({"old": old, "new": new}, pd.Index(old, name="metric"), dtype=float)
+
+    def _heading(self) -> str:
+        return f"Old and new, on {self.comparison.rows}" if self.comparison else "The two models were not compared."
+
+    def _remarks(self) -> list[str]:
+        return [self.comparison.verdict] if self.comparison else []
 
 
 def retrain(
@@ -208,10 +224,9 @@ def _judged(
     )
     yardstick = yardstick_of(old._fitted())
     before, after = (measure(yardstick, truth, each) for each in both)
-    low, high = interval(np.diff(draws(yardstick, truth, both, owners[0]), axis=0)[0])
-    metric, better = main_metric(old._fitted()), None
-    if low > 0 or high < 0:
-        better = "new" if (low > 0) == yardstick.is_ranked else "old"
+    olds, news = draws(yardstick, truth, both, owners[0])
+    (low, high), metric = interval(news - olds), main_metric(old._fitted())
+    better = {Standing.BETTER: "new", Standing.WORSE: "old"}.get(standing_of(news, olds, yardstick.is_ranked))
     change = after[metric] - before[metric]
     return assessment, Comparison(fair.method, len(truth), metric, before, after, change, (low, high), better)
 
@@ -220,7 +235,7 @@ def _unseen_by_both(task: Task, X: pd.DataFrame, start: Time | None) -> Splits |
     """Holds out the latest of the examples that are new to the old model."""
     if start is None or not (is_new := ((times := cutoffs_of(task._problem, X)) >= start).to_numpy()).any():
         return None
-    share = min(_SHARE_OF_NEW, _HELD_OUT_SHARE * len(X) / is_new.sum())
+    share = min(_SHARE_OF_NEW, HELD_OUT_SHARE * len(X) / is_new.sum())
     held_out, latest = is_new.copy(), latest_near(times[is_new].to_numpy(), share)
     held_out[is_new] = True if latest is None else latest
     first, horizon = times[held_out].min(), task._problem.question.horizon
