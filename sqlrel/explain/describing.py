@@ -11,6 +11,7 @@ from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.export.dialects import dialect_named
 from sqlrel.export.list_query import export_of
 from sqlrel.export.model_query import feature_names, usual_rows
+from sqlrel.export.scored_rows import Cutoff
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
 from sqlrel.language.validity import check_feature
@@ -25,7 +26,7 @@ from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.wording.notation import feature_clause, rule_clause
 
 
-def describe_item(model: Model, item: Any, form: str, dialect: str) -> str:
+def describe_item(model: Model, item: Any, form: str, dialect: str, cutoff: Cutoff | None = None) -> str:
     check_choice("form", form, ("english", "clause", "sql"))
     engine = dialect_named(dialect)
     conditions = () if isinstance(item, Value) else _conditions(item)
@@ -38,7 +39,11 @@ def describe_item(model: Model, item: Any, form: str, dialect: str) -> str:
         return ", and ".join(map(str, conditions or [item]))
     if form == "clause":
         return rule_clause("rule", (), conditions) if conditions else feature_clause(item)
-    query = _select_covered(model, engine, conditions) if conditions else _select_values(model, engine, [item])
+    query = (
+        _select_covered(model, engine, conditions, cutoff)
+        if conditions
+        else _select_values(model, engine, [item], cutoff)
+    )
     return printed(engine, query)
 
 
@@ -57,16 +62,16 @@ def _with_features(model: Model, features: Sequence[Value]) -> Model:
     return replace(model, ensemble=Ensemble(tuple(features), (0.0,) * len(features)))
 
 
-def _select_values(model: Model, dialect: Dialect, features: Sequence[Value]) -> exp.Select:
+def _select_values(model: Model, dialect: Dialect, features: Sequence[Value], cutoff: Cutoff | None) -> exp.Select:
     """Each row of the example table, with its values."""
-    export = export_of(_with_features(model, features), dialect, usual_rows(model.problem))
+    export = export_of(_with_features(model, features), dialect, usual_rows(model.problem, cutoff))
     return export.features(range(len(features)))
 
 
-def _select_covered(model: Model, dialect: Dialect, conditions: Sequence[Range]) -> exp.Select:
+def _select_covered(model: Model, dialect: Dialect, conditions: Sequence[Range], cutoff: Cutoff | None) -> exp.Select:
     """The rows of the example table that meet all conditions, with the values tested."""
     features = [condition.value for condition in conditions]
-    values = _select_values(model, dialect, features)
+    values = _select_values(model, dialect, features, cutoff)
     columns = nodes.columns_of("tested", feature_names(_with_features(model, features))).values()
     query = nodes.everything(nodes.subquery(values, "tested"))
     query.set("with_", values.args.pop("with_", None))

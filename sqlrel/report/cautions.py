@@ -32,7 +32,7 @@ _MEANINGS = {
     "dangling_link": "Some records refer to others that do not exist.",
     "no_signal": "It found no pattern that held on new examples.",
     "sampled_examples": "It learned from only some of the examples.",
-    "unchecked": "It is from an early release, which did not keep what its checks found.",
+    "unchecked": "No checks were stored with it, as it is from an early release.",
     "time_limit": "Learning was cut short, so a better model may be possible.",
     "foreign_columns": "Some columns that it was given are not in the database, and are not used.",
 }

@@ -16,7 +16,6 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from sqlrel.markup import visible
 from sqlrel.report.effects import MIN_GROUP, Effect
-from sqlrel.search.sampling import evenly
 
 # Okabe and Ito's colours, which stay apart under colour blindness; dashes keep them apart in grey print.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#1b2733")
@@ -37,6 +36,7 @@ _STYLE = {
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
 }
 _MAX_POINTS = 600
+_N_GROUPS = 10
 _MAX_LABEL = 30
 
 Ranking = tuple[np.ndarray, np.ndarray]  # whether each example is of a class, and its probability of that
@@ -152,28 +152,46 @@ def calibration_points(happened: np.ndarray, chances: np.ndarray) -> tuple[np.nd
     return np.bincount(bands, chances) / sizes, np.bincount(bands, happened) / sizes, sizes
 
 
-def _scatter(title: str, y_label: str, x: np.ndarray, y: np.ndarray, through: float, slope: float) -> Markup:
-    kept = evenly(len(x), _MAX_POINTS)
-    with _square(title, "Predicted", y_label, shares=False) as chart:
-        alpha = 0.35 if len(x) > 150 else 0.6
-        chart.axes.plot(x[kept], y[kept], "o", color=COLOURS[0], alpha=alpha, markersize=4, markeredgewidth=0)
-        _reference(chart.axes, (float(x.mean()), through), slope)
-    return chart.svg
+def by_prediction(predicted: np.ndarray) -> list[np.ndarray]:
+    """Positions in up to ten even groups, the lowest predictions first. As dots, skewed amounts would be one blob."""
+    order = np.lexsort((np.random.default_rng(0).random(len(predicted)), predicted))
+    return np.array_split(order, int(np.clip(len(order) // MIN_GROUP, 1, _N_GROUPS)))
+
+
+@contextmanager
+def _of_groups(title: str, y_label: str, n_groups: int) -> Iterator[_Chart]:
+    with _square(title, "Groups, from low predictions to high", y_label, shares=False) as chart:
+        yield chart
+        chart.axes.set(xlim=(0.4, n_groups + 0.6))
+        chart.axes.xaxis.set_tick_params(labelbottom=False, gridOn=False)
 
 
 def actual_by_predicted(truth: np.ndarray, predicted: np.ndarray) -> Markup:
-    return _scatter("Actual against predicted", "Actual", predicted, truth, float(predicted.mean()), 1)
+    groups = by_prediction(predicted)
+    with _of_groups("Actual against predicted", "Average", len(groups)) as chart:
+        places = np.arange(len(groups)) + 1
+        chart.axes.bar(places, [truth[rows].mean() for rows in groups], color=_BAR)
+        chart.axes.plot(places, [predicted[rows].mean() for rows in groups], "D", color=COLOURS[1], markersize=5)
+    return chart.svg
 
 
 def residuals(truth: np.ndarray, predicted: np.ndarray) -> Markup:
-    return _scatter("Residuals", "Actual minus predicted", predicted, truth - predicted, 0, 0)
+    groups = by_prediction(predicted)
+    low, middle, high = np.array([np.quantile((truth - predicted)[rows], [0.1, 0.5, 0.9]) for rows in groups]).T
+    with _of_groups("Residuals", "Actual minus predicted", len(groups)) as chart:
+        places = np.arange(len(groups)) + 1
+        chart.axes.use_sticky_edges = False
+        chart.axes.bar(places, high - low, bottom=low, color=_BAR)
+        chart.axes.plot(places, middle, "_", color=COLOURS[0], markersize=12, markeredgewidth=2)
+        chart.axes.axhline(0, color=_QUIET, linewidth=0.9, dashes=(3, 3))
+    return chart.svg
 
 
 def error_sizes(truth: np.ndarray, predicted: np.ndarray) -> Markup:
     errors, n_bars = truth - predicted, min(25, 3 + int(len(truth) ** 0.5))
     with _square("Histogram of errors", "Actual minus predicted", "Examples", shares=False) as chart:
         # The outer bars gather the extremes, which would else squeeze all the rest into one bar.
-        chart.axes.hist(errors.clip(*np.quantile(errors, [0.005, 0.995])), n_bars, color=_BAR, edgecolor="white")
+        chart.axes.hist(errors.clip(*np.quantile(errors, [0.025, 0.975])), n_bars, color=_BAR, edgecolor="white")
         chart.axes.axvline(0, color=_QUIET, linewidth=0.9, dashes=(3, 3))
     return chart.svg
 

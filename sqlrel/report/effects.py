@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value
-from sqlrel.report.phrases import class_at, feature_value, names_a_class
+from sqlrel.report.phrases import class_at, feature_value, names_a_class, rounded
 from sqlrel.report.scored_sample import Study
 from sqlrel.search.sampling import evenly
 from sqlrel.trees.thresholds import noise_of, quantile_thresholds
@@ -17,11 +17,11 @@ from sqlrel.wording.quantities import as_chosen, is_date, is_share, is_year
 from sqlrel.wording.weights import describe_weights
 
 MIN_GROUP = 5  # a smaller group would show what happened to one person
-_N_FEATURES = (5, 8)
-_MIN_IMPORTANCE = 0.01
 _MAX_GROUPS = 5
 _N_THRESHOLDS = 20
 _N_PROBES = 300
+_STEADY = 0.6  # of all the steps from range to range, the share that is left when those against the trend cancel
+_MISSING = "missing"
 
 Span = tuple[float, float]  # over the first, and up to the second
 
@@ -42,24 +42,27 @@ class Effect:
     overall: float
     groups: list[Group]
     is_term: bool = False  # of the model's start
+    direction: int = 0  # 1 if the outcome rises with the feature, -1 if it falls, and 0 if it does neither steadily
+    opposite: tuple[int, float, float] | None = None  # the class that gives way most; its shares in the extreme groups
+
+    @property
+    def extremes(self) -> tuple[Group, Group]:
+        """The groups with the highest outcome, and with the lowest."""
+        return max(self.groups, key=lambda group: group.actual), min(self.groups, key=lambda group: group.actual)
+
+    @property
+    def has_missing(self) -> bool:
+        return any(group.label == _MISSING for group in self.groups) and not names_a_class(self.feature)
 
     @property
     def weights(self) -> list[str]:
         return describe_weights(self.feature)
 
 
-def top_features(study: Study, class_names: Sequence[str]) -> list[Effect]:
-    importances, (fewest, most) = np.array(study.model.ensemble.importances), _N_FEATURES
-    n_shown = np.clip((importances >= _MIN_IMPORTANCE).sum(), fewest, most)
-    return [effect_of(study, int(i), class_names) for i in np.argsort(-importances, kind="stable")[:n_shown]]
-
-
 def effect_of(study: Study, index: int, class_names: Sequence[str]) -> Effect:
     feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
     groups = _by_class(values, class_names) if names_a_class(feature) else _by_range(feature, values, truth)
-    # Of several classes, the one whose share differs most between the groups.
-    differences = sum(rows.sum() * (truth[rows].mean(axis=0) - truth.mean(axis=0)) ** 2 for _, rows in groups)
-    output = 1 if len(study.model.classes) == 2 else int(np.argmax(differences))
+    output = 1 if len(study.model.classes) == 2 else _told_apart(truth, [rows for _, rows in groups])
     probes = study.values[:, evenly(len(values), _N_PROBES)]
 
     def modelled(rows: np.ndarray) -> float:
@@ -72,13 +75,36 @@ def effect_of(study: Study, index: int, class_names: Sequence[str]) -> Effect:
     ]
     ensemble = study.model.ensemble
     is_term = ensemble.start is not None and index in ensemble.start.features
-    return Effect(feature, ensemble.importances[index], output, float(truth[:, output].mean()), shown, is_term)
+    direction = 0 if names_a_class(feature) else _direction([each.actual for each in shown if each.label != _MISSING])
+    opposite = _opposite(truth, [rows for _, rows in groups], output) if study.model.classes[2:] else None
+    overall = float(truth[:, output].mean())
+    return Effect(feature, ensemble.importances[index], output, overall, shown, is_term, direction, opposite)
+
+
+def _told_apart(truth: np.ndarray, groups: Sequence[np.ndarray]) -> int:
+    """The class with the most of its own variance explained. By plain differences, the commonest would always win."""
+    between = sum(rows.sum() * (truth[rows].mean(axis=0) - truth.mean(axis=0)) ** 2 for rows in groups)
+    return int(np.argmax(between / truth.var(axis=0).clip(1e-12)))
+
+
+def _opposite(truth: np.ndarray, groups: Sequence[np.ndarray], output: int) -> tuple[int, float, float] | None:
+    if len(groups) < 2:
+        return None
+    shares = np.array([truth[rows].mean(axis=0) for rows in groups])
+    high, low = shares[shares[:, output].argmax()], shares[shares[:, output].argmin()]
+    other = int(np.argmin(high - low))
+    return (other, float(high[other]), float(low[other])) if high[other] < low[other] else None
+
+
+def _direction(outcomes: Sequence[float]) -> int:
+    steps = np.diff(outcomes)
+    return int(np.sign(steps.sum())) if abs(steps.sum()) >= _STEADY * np.abs(steps).sum() else 0
 
 
 def _by_range(feature: Value, values: np.ndarray, truth: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """The label and the mask of each group that is large enough."""
     large = [(span, rows) for span, rows in ranges_of(feature, values, truth) if rows.sum() >= MIN_GROUP]
-    return [(_label(feature, *span, values[rows]) if span else "missing", rows) for span, rows in large]
+    return [(_label(feature, *span, values[rows]) if span else _MISSING, rows) for span, rows in large]
 
 
 def _by_class(places: np.ndarray, class_names: Sequence[str]) -> list[tuple[str, np.ndarray]]:
@@ -111,7 +137,8 @@ def _cuts(values: np.ndarray, truth: np.ndarray, exact: bool) -> list[float]:
 
 def _label(feature: Value, low: float, high: float, values: np.ndarray) -> str:
     if values.min() == values.max():
-        return feature_value(feature, float(values[0]))
+        only = float(values[0])
+        return feature_value(feature, only if only.is_integer() or abs(only) >= 100 else rounded(only, 3))
     low, high = float(as_chosen(feature, low)), float(as_chosen(feature, high))
     if np.isinf(low) and np.isinf(high):
         return "known"

@@ -40,6 +40,7 @@ class Example:
     decimals: int
     start: float
     pushes: list[Push]
+    runner_up: tuple[Label, float] | None  # among several classes, the next likeliest and its score
 
     @property
     def score(self) -> float:
@@ -58,8 +59,14 @@ def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example
         keys = {str(name): cell(study.X[name].iloc[position]) for name in identity if name in study.X}
         guess = model.classes[model.decide(predicted[[position]])[0]] if model.classes else why.prediction
         ledger = _ledger(why, asked.named(model.classes), evidence, study.estimator.task.db._dialect)
-        examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger))
+        runner_up = _runner_up(study, position, why) if model.classes[2:] else None
+        examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger, runner_up))
     return examples
+
+
+def _runner_up(study: Study, position: int, why: Explanation) -> tuple[Label, float]:
+    scores = zip(study.model.classes, study.model.ensemble.scores(study.values[:, [position]])[0].tolist(), strict=True)
+    return max((each for each in scores if each[0] != why.label), key=lambda each: each[1])
 
 
 def _typical(scores: np.ndarray, among: np.ndarray, quantile: float) -> list[int]:

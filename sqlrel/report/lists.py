@@ -1,4 +1,4 @@
-"""What a report shows of a ranker alone: a few of its lists, and the tables behind its sources of candidates."""
+"""What a report shows of a ranker alone: a few of its lists, and its sources of candidates with their tables."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,12 +7,16 @@ from sqlrel.explain.item_list import as_rows
 from sqlrel.export.list_scoring import ranked
 from sqlrel.language.terms import Field, Step, Value, over
 from sqlrel.models.model import Model, ranking_of
+from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.report.question import Asked
 from sqlrel.report.scored_sample import Study
 from sqlrel.search.sampling import evenly
 from sqlrel.sql.labels.lists import items_of
 from sqlrel.sql.ranking.problems import source_columns
+from sqlrel.wording.ideas import idea_of
+from sqlrel.wording.outline import Idea, outline
 
-N_FEATURES = 12
+_N_FEATURES = 12
 _N_LISTS, _N_ITEMS, _N_REASONS = 3, 5, 2
 
 
@@ -23,6 +27,30 @@ def some_lists(study: Study) -> list[dict[str, Any]]:
     batches = ranked(study.estimator._scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
     keys = list(problem.candidates.key)
     return [row for each in batches for row in as_rows(study.model, each, keys, _N_REASONS).to_pylist()]
+
+
+def source_meaning(source: Source, asked: Asked) -> str:
+    by = f" {source.group}" if source.group else ""
+    return {
+        SourceKind.OWN: f"what the {asked.one} has had before" + f" ({source.name})" * any(source.paths),
+        SourceKind.POPULAR: f"what most {asked.many}{by and ' with the same' + by} have had lately",
+        SourceKind.NEWEST: "what is new",
+        SourceKind.TOGETHER: f"what often goes with the {asked.one}'s own items",
+        SourceKind.ALIKE: f"what has the same{by} as the {asked.one}'s own items",
+    }[source.kind]
+
+
+def ranker_ideas(model: Model, asked: Asked) -> list[Idea]:
+    """All that one source says of a candidate is one idea."""
+    sources = ranking_of(model).sources
+    named = zip(sources, source_columns(model.problem, sources), strict=True)
+    meanings: dict[Value, str] = {
+        Field(name): source_meaning(source, asked) for source, names in named for name in names.values()
+    }
+    ensemble = model.ensemble
+    return outline(
+        ensemble.features, ensemble.importances, _N_FEATURES, lambda each: meanings.get(each) or idea_of(each)
+    )
 
 
 def by_paths(model: Model) -> Model:

@@ -14,11 +14,11 @@ from sqlrel.models.model import Label, Model
 from sqlrel.report.scored_sample import Study
 from sqlrel.search.sampling import evenly
 from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, score_trials, sorted_classes
-from sqlrel.validation.baselines import SINGLE
 from sqlrel.validation.metrics import class_metrics
 from sqlrel.validation.splits import Splits, make_splits
+from sqlrel.validation.standing import Standing
 from sqlrel.validation.waits import calibration
-from sqlrel.validation.yardsticks import Yardstick, yardstick_of
+from sqlrel.validation.yardsticks import OneQuantile, Ranges, Waits, Yardstick, yardstick_of
 
 MAX_TRAINING = 100_000  # examples in one refit
 MAX_HELD_OUT = 50_000  # over all splits
@@ -74,30 +74,29 @@ class Performance:
     @property
     def quantile(self) -> float | None:
         """That which a regressor aims at, if it is not the middle."""
-        aim = self.model.options.get("quantile") if self.model.options.get("loss") == "quantile" else None
-        return aim if isinstance(aim, float) and aim != 0.5 else None
+        return self.yardstick.aim if isinstance(self.yardstick, OneQuantile) else None
 
     @property
     def metric(self) -> str:
-        """The one that is put into words. An AUC is hard to say for many classes, and undefined for one."""
-        if not self.classes:
-            return self.yardstick.metric
-        return "roc_auc" if len(self.classes) == 2 and np.isfinite(self.assessment.scores["roc_auc"]) else "accuracy"
+        """The one that is judged and put into words. With a single class in the test, an AUC is undefined."""
+        is_undefined = self.classes and not np.isfinite(self.assessment.scores["roc_auc"])
+        return "accuracy" if is_undefined else self.yardstick.metric
 
     @property
-    def best_rival(self) -> float | None:
-        """The best score of a simple rule."""
-        scores = [each[self.metric] for each in self.assessment.baselines.values()]
-        return (max if self.yardstick.is_ranked else min)(scores, default=None)
-
-    def is_ahead_of(self, score: float) -> bool:
-        own = self.assessment.scores[self.metric]
-        return own > score if self.yardstick.is_ranked else own < score
+    def rule(self) -> str | None:
+        """The name of the best simple rule."""
+        return self.assessment.hardest_rule(self.yardstick)
 
     @property
-    def beats_rivals(self) -> bool:
-        """Beyond the noise, as the terminal judges it, and also by the figure that the reader is shown."""
-        return not self.assessment.not_beaten and (self.best_rival is None or self.is_ahead_of(self.best_rival))
+    def standing(self) -> Standing | None:
+        """Beside that rule."""
+        return self.assessment.standings[self.rule] if self.rule else None
+
+    @property
+    def trails_rule(self) -> bool:
+        """By the bare figures, which may be luck."""
+        lead = self.assessment.scores[self.metric] - self.assessment.baselines[self.rule or ""][self.metric]
+        return lead < 0 if self.yardstick.is_ranked else lead > 0
 
     def commonest(self, n: int) -> list[int]:
         """The positions of up to n classes that occur."""
@@ -117,11 +116,6 @@ class Performance:
     def spread(self, metric: str) -> tuple[float, float]:
         scores = pd.DataFrame(self.assessment.per_split)[metric]
         return scores.min(), scores.max()
-
-    def top_tenth(self) -> tuple[float, float]:
-        """How often the second class occurs among the highest scores, ties included, and among all."""
-        scores = self.predicted[:, 1]
-        return self.truth[scores >= np.quantile(scores, 0.9)].mean(), self.truth.mean()
 
     def alarms(self) -> tuple[float, float, float]:
         """The share of examples predicted to be of the second class, and the precision and recall of that."""
@@ -149,11 +143,11 @@ def on_training_rows(study: Study) -> Performance:
         )
         return _of_a_trial(study, Trial(yardstick.truth(study.y), found.predicted, popular, yardstick=yardstick))
     truth, predicted = study.truth, study.predict(study.values)
-    baseline = np.broadcast_to(truth.mean(axis=0), truth.shape)
+    baseline = np.broadcast_to(yardstick.usual(truth), truth.shape)
     if study.model.classes:
         trial = Trial(truth.argmax(axis=1), predicted, baseline, yardstick=yardstick)
     else:
-        curves = None if type(yardstick) is Yardstick else yardstick.forecast(study.estimator, study.X).curves
+        curves = yardstick.forecast(study.estimator, study.X).curves if isinstance(yardstick, Ranges | Waits) else None
         trial = Trial(study.y.to_numpy(float), predicted[:, 0], baseline[:, 0], None, None, curves, yardstick)
     return _of_a_trial(study, trial)
 
@@ -207,9 +201,6 @@ def on_held_out(study: Study, refits: Refits) -> Performance:
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])
     assessment = _at_threshold(refits.assessment, refits.trials, study.model)
-    if len(study.model.ensemble.features) == 1:  # it is that simple rule, and would only be compared with itself
-        others = {name: scores for name, scores in assessment.baselines.items() if name != SINGLE}
-        assessment = replace(assessment, baselines=others, not_beaten=[n for n in assessment.not_beaten if n in others])
     curves = [trial.curves for trial in refits.trials if trial.curves is not None]
     sizes = refits.is_whole, refits.is_sampled
     return Performance(

@@ -91,6 +91,10 @@ def feature_value(feature: Value, value: float) -> str:
     return ("yes" if value else "no") if is_yes_or_no(feature) else describe_constant(feature, value)
 
 
+def when_high(feature: Value) -> str:
+    return "Where this holds" if is_yes_or_no(feature) else f"Where this is {'later' if is_date(feature) else 'higher'}"
+
+
 def coarse_value(feature: Value, value: float) -> str:
     """Two digits, or a year: too little to look a person up by."""
     if is_date(feature):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -11,6 +11,7 @@ from sqlglot import exp
 from sqlrel.errors import SqlrelError, suggest
 from sqlrel.language.terms import Field, Test
 from sqlrel.models.model import Label, Model
+from sqlrel.report.classes import class_meanings
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import filter_of, target_of
@@ -22,6 +23,7 @@ from sqlrel.wording.nouns import row_of, rows_of, singular
 
 _LONGEST_HEADING = 140
 _LONGEST_NAME = 30
+_N_LISTED = 6  # classes
 _SAYS_NOTHING = {"target", "label", "y", "class", "outcome", "example", "train", "training", "task", "data"}
 _NO_AND_YES = (["false", "true"], ["0", "1"], ["0.0", "1.0"], ["no", "yes"], ["n", "y"])
 _RELATIONS: dict[type, str] = {exp.EQ: "", exp.NEQ: "other than ", exp.GT: "over ", exp.GTE: "at least "}
@@ -37,9 +39,16 @@ class Asked:
     many: str
     quantity: str  # a short name for what a regressor predicts
     names: dict[Label, str]
+    meanings: dict[Label, str] = field(default_factory=dict)  # when an example is of each class, if the target says
+    definition: str = ""  # the target's SQL, where nothing else says what the outcome is
 
     def named(self, labels: Iterable[Label]) -> list[str]:
         return [self.names[label] for label in labels]
+
+    @property
+    def some_classes(self) -> str:
+        *first, last = [*map(self.quoted, list(self.names)[:_N_LISTED]), *["others"] * (len(self.names) > _N_LISTED)]
+        return f"{', '.join(first)} and {last}"
 
     def quoted(self, label: Label) -> str:
         """A class in a sentence, where a bare name could read as a count or as part of the sentence."""
@@ -51,6 +60,7 @@ class _Wording(NamedTuple):
     question: str
     quantity: str = "outcome"
     no_and_yes: tuple[str, str] = ("no", "yes")
+    is_vague: bool = False  # it speaks only of an outcome
 
 
 class _Having(NamedTuple):
@@ -72,7 +82,36 @@ def ask(model: Model, class_names: Mapping[Label, str]) -> Asked:
         names = {
             label: label if isinstance(label, str) else _numbered(label, wording.quantity) for label in model.classes
         }
-    return Asked(wording.question, _scope(problem, one), one, many, wording.quantity, _renamed(names, class_names))
+    asked = Asked(wording.question, _scope(problem, one), one, many, wording.quantity, _renamed(names, class_names))
+    return _defined(asked, model) if wording.is_vague else asked
+
+
+def _defined(asked: Asked, model: Model) -> Asked:
+    """With what the outcome is, as the question does not say."""
+    problem, target = model.problem, _target(model.problem)
+    if not target:
+        return replace(asked, definition=problem.target or "")
+    meanings = class_meanings(_bare(target.tree), model.classes, lambda test: _condition(target, test))
+    if not meanings:
+        return replace(asked, definition=problem.target or "")
+    *first, last = map(asked.quoted, meanings)
+    when, choice = _when(problem, target), f"{', '.join(first)} or {last}"
+    question = f"Will each {asked.one} be {choice}{when}?" if problem.cutoff else f"Is each {asked.one} {choice}?"
+    is_readable = len(question) <= _LONGEST_HEADING and all(isinstance(label, str) for label in meanings)
+    return replace(asked, question=question if is_readable else asked.question, meanings=meanings)
+
+
+def _condition(target: Expression, test: Node) -> str:
+    if having := _having(replace(target, tree=test)):
+        return f"there are {having.amount} {having.rows}"
+    return _said(target, test)
+
+
+def _target(problem: Problem) -> Expression | None:
+    try:
+        return target_of(problem) if problem.target else None
+    except SqlrelError:  # a prepared label may be any SQL, which has no wording
+        return None
 
 
 def _numbered(label: Label, quantity: str) -> str:
@@ -128,15 +167,12 @@ def _worded(problem: Problem, one: str, many: str, is_yes_or_no: bool) -> _Wordi
     is_column = (problem.target or "").strip('"').casefold() in map(str.casefold, problem.entities.column_names)
     if is_column and not problem.question.computes_label:
         return _of_a_column(problem, one, many, is_yes_or_no)
-    try:
-        target = target_of(problem) if problem.target else None
-    except SqlrelError:  # a prepared label may be any SQL, which has no wording
-        target = None
+    target = _target(problem)
     wording = target and (_whether(problem, target, many) if is_yes_or_no else _how_much(problem, target, one))
     if wording and len(wording.question) <= _LONGEST_HEADING:
         return wording
     when = f" in the next {period_of(problem.question.horizon)}" * problem.question.computes_label
-    return _Wording(_what_is(problem, f"each {one}'s outcome", when))
+    return _Wording(_what_is(problem, f"each {one}'s outcome", when), is_vague=True)
 
 
 def _what_is(problem: Problem, subject: str, when: str = "") -> str:
@@ -177,7 +213,7 @@ def _whether(problem: Problem, target: Expression, many: str) -> _Wording | None
         names = f"{having.opposite} {having.rows}", f"{having.amount} {having.rows}"
         question = f"Which {many} will have {'any' if having.amount == 'some' else having.amount} {having.rows}{when}?"
         return _Wording(question, no_and_yes=names if len(max(names, key=len)) <= _LONGEST_NAME else ("no", "yes"))
-    if tree.find(exp.Case):
+    if tree.find(exp.Case, exp.If):
         return None
     if type(tree) not in _RELATIONS:
         if not tree.find(exp.Predicate):

@@ -2,22 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from sqlrel import progress
+from sqlrel.estimators.summary import MAX_RULES
+from sqlrel.explain.distillation import distil
 from sqlrel.explain.summary import compare_on_trials
 from sqlrel.language.ranges import Range
 from sqlrel.models.model import Label
 from sqlrel.models.rule_trees import rule_of
-from sqlrel.models.summary import SummaryRule
+from sqlrel.models.summary import SummaryRule, summary_rules
 from sqlrel.report.performance import Refits, thinned
 from sqlrel.report.phrases import rounded
 from sqlrel.report.scored_sample import MAX_SAMPLE, Study
+from sqlrel.search.sampling import evenly
 from sqlrel.wording.quantities import is_date, is_share, is_year
 
 MAX_CLASSES = 11  # ten rules tell no more apart, and the search for them slows with every class
+_N_SEARCHED = 2500  # examples; the rules imitate smooth predictions, so more add little but time
+_N_CONDITIONS = 3
+_ENOUGH_HELD_OUT = 1000  # to compare the rules with the model; further splits are left out
 _MOVED = 0.01  # the share of a condition's examples that rounding a limit may move across it
 
 
@@ -46,14 +51,15 @@ def summarize(study: Study, refits: Refits | None) -> Summary | None:
     if study.model.ensemble.hazard or (len(study.model.classes) > MAX_CLASSES and not study.is_summary):
         return None
     progress.report("Summarizing")
-    summary: Any = study.estimator
+    model, features = study.model, study.model.ensemble.features
     if not study.is_summary:
-        summary = summary.summarize(study.X, study.y, held_out=False)
-    ensemble = summary._fitted().ensemble
-    values = study.values[[study.model.ensemble.features.index(feature) for feature in ensemble.features]]
+        searched = study.values[:, evenly(len(study.y), _N_SEARCHED)]
+        model = replace(model, ensemble=distil(model.ensemble, searched, bool(model.classes), MAX_RULES, _N_CONDITIONS))
+    ensemble = model.ensemble
+    values = study.values[[features.index(feature) for feature in ensemble.features]]
     rules = [
         _measured(study, rule, tree.leaves_of(values) == rule_of(ensemble.features, tree)[0])
-        for rule, tree in zip(summary.rules_, ensemble.trees, strict=True)
+        for rule, tree in zip(summary_rules(model), ensemble.trees, strict=True)
     ]
     held_out = _held_out(refits) if refits and not study.is_summary else {}
     return Summary(rules, ensemble.base[-1], study.is_summary, held_out)
@@ -90,5 +96,6 @@ def with_round_limits(condition: Range, values: np.ndarray) -> Range:
 
 def _held_out(refits: Refits) -> dict[str, float]:
     """Summarizes the models that were fitted for the score, which spares fitting them all again."""
-    masks = [(thinned(seen, MAX_SAMPLE), thinned(unseen, MAX_SAMPLE)) for seen, unseen in refits.splits.masks]
-    return compare_on_trials(refits.trials, masks, refits.X, refits.y)
+    masks = [(thinned(seen, _N_SEARCHED), thinned(unseen, MAX_SAMPLE)) for seen, unseen in refits.splits.masks]
+    n_splits = 1 + int(np.searchsorted(np.cumsum([unseen.sum() for _, unseen in masks]), _ENOUGH_HELD_OUT))
+    return compare_on_trials(refits.trials[:n_splits], masks[:n_splits], refits.X, refits.y, MAX_RULES, _N_CONDITIONS)

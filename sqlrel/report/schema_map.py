@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from sqlrel.language.terms import Aggregate, Path, Step, Term, children, walk
+from sqlrel.language.terms import Aggregate, Earlier, Path, Step, Term, children, walk
 from sqlrel.markup import visible
 from sqlrel.models.model import Model
+from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
+from sqlrel.sql.labels.questions import target_of
 from sqlrel.wording.matches import step_label
 
 _MAX_TABLES = 16
@@ -67,8 +70,9 @@ def map_schema(model: Model) -> SchemaMap:
     by_table: dict[str, float] = defaultdict(float)
     by_path: dict[tuple[str, ...], float] = defaultdict(float)
     for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
-        steps = [term for term in walk(feature) if isinstance(term, Step)]
-        path = longest_path(feature)
+        behind = [path for term in walk(feature) if isinstance(term, Earlier) for path in paths_behind(problem, term)]
+        steps = [*(term for term in walk(feature) if isinstance(term, Step)), *chain(*behind)]
+        path = max([longest_path(feature), *behind], key=len)
         # Generated examples are no table that the reader knows, so their paths start at the entities.
         onward = path[1:] if problem.question.entity and path and not path[0].is_match else path
         by_path[root, *map(step_label, onward)] += importance
@@ -90,6 +94,14 @@ def map_schema(model: Model) -> SchemaMap:
         [name for name in schema.table_names if name not in boxes],
         [(tables, share) for tables, share in main if share >= 0.005],
     )
+
+
+def paths_behind(problem: Problem, earlier: Earlier) -> list[Path]:
+    """From the example to the rows that the target reads, as earlier outcomes are worked out from those."""
+    to_entity = (Step(problem.entity_link, True),) if problem.entity_link else ()
+    start = (*earlier.via, Step(earlier.via[-1].link, False)) if earlier.via else to_entity
+    target = target_of(problem)
+    return [(*start, *path) for path in [*(each.path for each in target.summaries), *(f.via for f in target.fields)]]
 
 
 def longest_path(term: Term) -> Path:

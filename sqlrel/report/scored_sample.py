@@ -1,6 +1,7 @@
 """A fitted model, and what it says of a sample of the labelled examples."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,8 @@ from sqlrel.errors import SqlrelError, warn
 from sqlrel.estimators.base import Estimator
 from sqlrel.estimators.summary import SummaryClassifier, SummaryRegressor
 from sqlrel.export.queries import makes_predictions
-from sqlrel.models.model import Model
+from sqlrel.language.terms import Value
+from sqlrel.models.model import Ensemble, Model
 from sqlrel.report.phrases import percent
 from sqlrel.schema.tables import Kind
 from sqlrel.search.sampling import evenly
@@ -60,6 +62,11 @@ class Study:
         labels, classes = self.y.to_numpy()[:, None], self.model.classes
         truth = (labels == np.array(classes, dtype=labels.dtype) if classes else labels).astype(float)
         return yardstick_of(self.model).outcomes(truth)
+
+    def values_of(self, features: Sequence[Value], X: pd.DataFrame) -> np.ndarray:
+        """Some of the model's features for other examples, feature by example."""
+        some = replace(self.model, ensemble=Ensemble(tuple(features), (0.0,) * len(features)))
+        return replace(self.estimator._scorer(), model=some).values(X)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Shaped like `truth`."""

@@ -9,10 +9,11 @@ from sqlrel.report import phrases
 from sqlrel.report.cautions import Cautions
 from sqlrel.report.performance import Performance
 from sqlrel.report.question import Asked
-from sqlrel.validation.lists import POPULARITY, SAME_AGAIN
-from sqlrel.validation.yardsticks import Ranges
+from sqlrel.report.rivals import Rival, rival_named
+from sqlrel.validation.standing import Standing
+from sqlrel.validation.yardsticks import OneQuantile, Ranges
 
-_NARROW = 0.1  # a lead over the best simple rule, as a share of that over guessing
+_OFF_AIM = 0.1  # in the share of outcomes that a range or a quantile covers
 _NO_LEAK = "No check found that it sees the future"
 
 
@@ -49,76 +50,73 @@ class Trust:
 def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     if not model.ensemble.features:
         return Result("It is no better than guessing", f"it predicts the same for every {asked.one}.", "", [])
-    if measured.quantile:
-        return _of_a_quantile(measured, measured.quantile)
     assessment, metric, classes = measured.assessment, measured.metric, measured.classes
-    guess = (
-        "the popular items"
-        if model.ranking
-        else "guessing"
-        if metric in ("roc_auc", "concordance")
-        else "guessing the commonest"
-        if classes
-        else "guessing the average"
-    )
-    values = {"this model": assessment.scores[metric]}
-    if (rival := measured.best_rival) is not None:
-        values[SAME_AGAIN if model.ranking else "the best simple rule"] = rival
-    values[guess] = assessment.baseline[metric]
-    texts = phrases.told_apart(list(values.values()), are_shares=measured.yardstick.is_ranked)
-    examples = "new examples" if measured.is_held_out else "examples that it learned from"
-    if metric == "roc_auc":
-        no, yes = map(asked.quoted, classes)
-        caption = "How often it tells which is which"
-        figure = f"shown two {examples}, one {yes} and one {no}, it tells which is which {texts[0]} of the time"
-    elif model.ranking:
-        caption = "Mean average precision: longer is better"
-        figure = f"on {examples}, its lists get {texts[0]} of a perfect score"
-    elif metric == "concordance":
-        caption = "How often it tells whose wait ends first"
-        figure = f"shown two {examples}, it tells whose wait ends first {texts[0]} of the time"
-    elif classes:
-        caption = "How often it is right"
-        figure = f"it picks the right one of {len(model.classes):,} classes for {texts[0]} of {examples}"
-    else:
-        caption = "How far off it is on average: shorter is better"
-        figure = f"on {examples} it is off by {texts[0]} on average"
-    others = " and ".join(f"{text} for {name}" for name, text in list(zip(values, texts, strict=True))[1:])
-    bars = [Bar(name.capitalize(), value, text) for (name, value), text in zip(values.items(), texts, strict=True)]
-    remark = measured.yardstick.remark(assessment.scores)
-    conclusion = _conclusion(measured).replace("guessing", POPULARITY if model.ranking else "guessing")
+    guess = "the popular items" if model.ranking else "guessing" + " the average" * (metric == "mae")
+    named = [("This model", "", assessment.scores), (guess.capitalize(), guess, assessment.baseline)]
+    if (rival := _rival(measured, asked)) and measured.rule:
+        named.insert(1, (rival.label, rival.phrase, assessment.baselines[measured.rule]))
+    values = [scores[metric] for *_, scores in named]
+    texts = phrases.told_apart(values, are_shares=measured.yardstick.is_ranked)
+    caption, figure = _in_words(measured, asked, texts[0])
+    others = " and ".join(f"{text} for {phrase}" for (_, phrase, _), text in zip(named[1:], texts[1:], strict=True))
+    bars = [Bar(label, value, text) for (label, *_), value, text in zip(named, values, texts, strict=True)]
+    remark = _remark(measured, asked)
+    conclusion = _conclusion(measured, "the popular items" if model.ranking else "guessing")
     return Result(conclusion, f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
 
 
-def _of_a_quantile(measured: Performance, quantile: float) -> Result:
-    """It misses to one side on purpose, so the size of its misses says little."""
-    covered = float((measured.truth <= measured.predicted).mean())
-    aimed, reached = phrases.percent(quantile), phrases.percent(covered)
-    examples = "new examples" if measured.is_held_out else "the examples that it learned from"
-    bars = [Bar("This model", covered, reached), Bar("Its aim", quantile, aimed)]
-    conclusion = f"It aims at a value that {aimed} of outcomes stay under"
-    return Result(conclusion, f"{reached} of {examples} did.", "Outcomes at or under the prediction", bars)
+def _remark(measured: Performance, asked: Asked) -> str:
+    assessment = measured.assessment
+    if measured.classes[2:] and measured.metric != "accuracy":
+        others = {"always naming the commonest class": assessment.baseline["accuracy"]}
+        others |= {"that rule": assessment.baselines[measured.rule]["accuracy"]} if measured.rule else {}
+        best = max(others, key=lambda name: others[name])
+        own, other = map(phrases.fine_percent, (assessment.scores["accuracy"], others[best]))
+        return f"It names the right class {own} of the time, against {other} for {best}."
+    remark = measured.yardstick.remark(assessment.scores)
+    return f"{remark} Only {asked.many} that had some item are counted." if measured.model.ranking else remark
 
 
-def _conclusion(measured: Performance) -> str:
+def _rival(measured: Performance, asked: Asked) -> Rival | None:
+    return rival_named(measured.rule, measured.assessment, asked) if measured.rule else None
+
+
+def _in_words(measured: Performance, asked: Asked, figure: str) -> tuple[str, str]:
+    """What the metric measures: as a caption, and as a statement of the model's figure."""
+    examples = "new examples" if measured.is_held_out else "examples that it learned from"
+    match measured.metric:
+        case "roc_auc":
+            one, other = (
+                ("of a given class", "not") if measured.classes[2:] else map(asked.quoted, measured.classes[::-1])
+            )
+            said = f"shown two {examples}, one {one} and one {other}, it tells which is which {figure} of the time"
+            return "How often it tells which is which", said
+        case "map":
+            return "Share of a perfect score", f"on {examples}, its lists get {figure} of a perfect score"
+        case "concordance":
+            said = f"shown two {examples}, it tells whose wait ends first {figure} of the time"
+            return "How often it tells whose wait ends first", said
+        case "accuracy":
+            return "How often it is right", f"it picks the right class for {figure} of {examples}"
+        case "pinball":
+            said = f"on {examples} its misses, weighted for its aim, average {figure}"
+            return "Its weighted misses: shorter is better", said
+    return "How far off it is on average: shorter is better", f"on {examples} it is off by {figure} on average"
+
+
+def _conclusion(measured: Performance, guess: str) -> str:
+    over_guessing, standing = measured.assessment.over_guessing, measured.standing
     if not measured.is_held_out:
         return "It has not been tested on new examples"
-    if measured.assessment.found_signal is None:
+    if over_guessing is None:
         return "Too few examples were tested to judge it"
-    if not measured.assessment.found_signal:
-        return "It is not clearly better than guessing"
-    if not measured.is_ahead_of(measured.assessment.baseline[measured.metric]):
-        return "It finds a pattern, but guessing is as accurate"
-    if not measured.beats_rivals:
-        return "It beats guessing, but a simple rule does about as well"
-    if (rival := measured.best_rival) is None:
-        return "It beats guessing"
-    own, guess = measured.assessment.scores[measured.metric], measured.assessment.baseline[measured.metric]
-    is_narrow = abs(own - rival) < _NARROW * abs(own - guess)
-    return "It beats guessing, and narrowly beats simple rules" if is_narrow else "It beats guessing and simple rules"
+    beside_guess = f"It is {over_guessing.beside(guess, is_strict=True)}"
+    if not over_guessing.is_better:
+        return beside_guess + f", and {Standing.WORSE.beside('a simple rule')}" * (standing is Standing.WORSE)
+    return f"It is {standing.beside('the best simple rule')}" if standing else beside_guess
 
 
-def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> Trust:
+def trust_in(model: Model, measured: Performance | None, cautions: Cautions, asked: Asked) -> Trust:
     """The gravest reason decides. A `FeatureLearner` is not `measured`."""
     severities = {each.finding.severity for each in cautions.doubts}
     tested = measured if measured and measured.is_held_out else None
@@ -127,12 +125,16 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
     if Severity.LEAK in severities:
         grounds = "It may see things that will not be known when it is used, and would then do worse than it does here."
         return Trust(Level.UNFIT, "Do not rely on it yet", grounds)
-    # The test for a signal is by the size of the misses, which a quantile does not aim to keep small.
-    found_signal = tested.assessment.found_signal if tested and not tested.quantile else None
+    found_signal = tested.assessment.found_signal if tested else None
+    standing, rival = (tested.standing, _rival(tested, asked)) if tested else (None, None)
     if (found_signal is False and not model.ranking) or (
         not found_signal and any(each.kind == "no_signal" for each in model.findings)
     ):
-        return Trust(Level.UNFIT, "Do not rely on it", "What it found in the data may all be luck.")
+        worse = f" It did worse than {rival.phrase}." if rival and standing is Standing.WORSE else ""
+        return Trust(Level.UNFIT, "Do not rely on it", f"What it found in the data may all be luck.{worse}")
+    if rival and standing is Standing.WORSE:
+        grounds = f"In the test, the model did worse than {rival.phrase}, by more than luck explains."
+        return Trust(Level.UNFIT, "Use the simple rule instead", grounds)
     if Severity.QUESTION in severities:
         grounds = "The data does not show whether all that it reads will be known when it is used."
         return Trust(Level.DOUBTFUL, "Ask its author before you rely on it", grounds)
@@ -141,17 +143,17 @@ def trust_in(model: Model, measured: Performance | None, cautions: Cautions) -> 
     if not tested:
         grounds = "A model does better on the examples that it learned from. Ask for a report with a test on new ones."
         return Trust(Level.DOUBTFUL, "Do not rely on these figures", grounds)
-    if tested.quantile:
-        grounds = f"{_NO_LEAK}, but such an aim is not compared with simple rules."
-        return Trust(Level.DOUBTFUL, "Check that it meets its aim", grounds)
     if found_signal is None:
         return Trust(Level.DOUBTFUL, "Wait for a larger test", "So few examples cannot show whether it works.")
-    if isinstance(aimed := tested.yardstick, Ranges) and tested.assessment.scores["coverage"] < aimed.aim - _NARROW:
+    if isinstance(aimed := tested.yardstick, Ranges) and tested.assessment.scores["coverage"] < aimed.aim - _OFF_AIM:
         return Trust(Level.DOUBTFUL, "Its range is too narrow", aimed.remark(tested.assessment.scores))
+    if isinstance(aimed, OneQuantile) and tested.assessment.scores["coverage"] < aimed.aim - _OFF_AIM:
+        return Trust(Level.DOUBTFUL, "It falls short of its aim", aimed.remark(tested.assessment.scores))
     if not found_signal:  # popular items are a pattern too
-        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, but the popular items do about as well.")
-    if not tested.beats_rivals or not tested.is_ahead_of(tested.assessment.baseline[tested.metric]):
-        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, and the pattern is unlikely to be luck.")
+        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, but the popular items would serve.")
+    if rival and standing is Standing.SAME:
+        gap = f"it trails {rival.phrase}, by a gap that" if tested.trails_rule else f"any lead over {rival.phrase}"
+        return Trust(Level.DOUBTFUL, "Something simpler may do", f"{_NO_LEAK}, but {gap} could be luck.")
     if any(each.kind == "no_horizon" and each.severity is not Severity.HANDLED for each in model.findings):
         grounds = "Its lead is unlikely to be luck, but what it learned from may overlap what it was tested on."
         return Trust(Level.DOUBTFUL, "It may do worse in use", grounds)

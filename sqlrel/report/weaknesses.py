@@ -12,8 +12,10 @@ from sqlrel.report.effects import ranges_of
 from sqlrel.report.performance import Performance, Refits
 from sqlrel.report.phrases import number, percent, told_apart
 from sqlrel.report.question import Asked
+from sqlrel.report.rivals import rival_named
 from sqlrel.report.scored_sample import MAX_SAMPLE, Study
 from sqlrel.search.sampling import evenly
+from sqlrel.validation.baselines import SINGLE
 from sqlrel.wording.english import describe_value
 
 _FEWEST = 10  # examples of a class, to say how it fares
@@ -28,11 +30,25 @@ _WIDE = {"roc_auc": 0.1, "mae": 0.3}  # an interval's width; for an error, as a 
 
 
 def find_weaknesses(study: Study, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
-    if not study.model.ensemble.features or tested.quantile or study.model.ensemble.hazard:
+    if not study.model.ensemble.features:
         return []
+    unbeaten = [*_unbeaten_rules(tested, asked)]
+    if tested.quantile or study.model.ensemble.hazard or study.model.ranking:
+        return unbeaten
     progress.report("Looking for weak spots")
     found = [*_missed_classes(tested, asked)] if tested.classes else [*_large_misses(tested)]
-    return [*found, *_worst_group(study, tested, refits), *_wrong_level(study, tested, asked), *_small_test(tested)]
+    found += [*_worst_group(study, tested, refits), *_wrong_level(study, tested, asked), *_small_test(tested)]
+    return unbeaten + found
+
+
+def _unbeaten_rules(tested: Performance, asked: Asked) -> Iterator[str]:
+    assessment, metric = tested.assessment, tested.metric
+    for name in sorted(assessment.not_beaten, key=lambda name: name != tested.rule):
+        rival, scores = rival_named(name, assessment, asked), [assessment.scores, assessment.baselines[name]]
+        own, other = told_apart([each[metric] for each in scores], tested.yardstick.is_ranked)
+        phrase = f"going only by “{assessment.single_feature}”" if name == SINGLE else rival.phrase
+        measure = "a score" if tested.yardstick.is_ranked else "an error"
+        yield f"It was {assessment.standings[name].beside(phrase)}, with {measure} of {own} against {other}."
 
 
 def _missed_classes(tested: Performance, asked: Asked) -> Iterator[str]:
@@ -62,13 +78,13 @@ def _large_misses(tested: Performance) -> Iterator[str]:
 def _worst_group(study: Study, tested: Performance, refits: Refits) -> Iterator[str]:
     """Among ranges of the leading features. A weight's ranges would mean nothing to the reader."""
     ensemble, chosen = study.model.ensemble, evenly(len(tested.truth), MAX_SAMPLE)
-    errors, values = tested.errors[chosen], study.estimator._values(refits.X.iloc[refits.held_out[chosen]])
-    ranked = np.argsort(-np.array(ensemble.importances), kind="stable")
-    plain = [i for i in ranked if not any(isinstance(term, Weight) for term in walk(ensemble.features[i]))]
+    ranked = (ensemble.features[i] for i in np.argsort(-np.array(ensemble.importances), kind="stable"))
+    plain = [each for each in ranked if not any(isinstance(term, Weight) for term in walk(each))][:_N_FEATURES]
+    errors, values = tested.errors[chosen], study.values_of(plain, refits.X.iloc[refits.held_out[chosen]])
     groups = [
-        (_excess(errors, rows), ensemble.features[i], span, rows)
-        for i in plain[:_N_FEATURES]
-        for span, rows in ranges_of(ensemble.features[i], values[i], errors[:, None])
+        (_excess(errors, rows), feature, span, rows)
+        for feature, own in zip(plain, values, strict=True)
+        for span, rows in ranges_of(feature, own, errors[:, None])
     ]
     excess, feature, span, rows = max(groups, key=lambda group: group[0], default=(0.0, None, None, None))
     if feature is None or rows is None or excess < _ERRORS:

@@ -2,27 +2,30 @@
 
 from collections.abc import Mapping
 from typing import Any
+from warnings import catch_warnings
 
 import sqlrel
 from sqlrel import progress
-from sqlrel.errors import SqlrelError
+from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Estimator
+from sqlrel.explain.describing import describe_item
 from sqlrel.files import PathLike, replacing
 from sqlrel.files.kinds import FileKind
 from sqlrel.markup import templates
 from sqlrel.models.model import Label
-from sqlrel.report import charts, lists, performance, phrases, schema_map
+from sqlrel.report import charts, ideas, lists, performance, phrases, schema_map
 from sqlrel.report.cautions import find_cautions
-from sqlrel.report.effects import top_features
 from sqlrel.report.examples import explain_examples
+from sqlrel.report.gains import measure_gains
 from sqlrel.report.question import Asked, ask
+from sqlrel.report.rivals import rival_named
 from sqlrel.report.rules import summarize
 from sqlrel.report.scored_sample import Study, check_database, labelled_examples, study_sample
 from sqlrel.report.verdict import result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs
-from sqlrel.validation import baselines
-from sqlrel.wording.outline import outline
+from sqlrel.task.coverage import Time, show_time
+from sqlrel.task.schedule import end_of_data
 
 
 def write_report(
@@ -92,10 +95,11 @@ def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Aske
     held_out = performance.on_held_out(study, refits) if refits else None
     measured = held_out or training
     has_reasons = has_values and study.predicts and bool(estimator.features_)
-    features = top_features(study, asked.named(model.classes)) if has_values else []
+    cards = ideas.leading_ideas(study, asked.named(model.classes)) if has_values else []
     summary = summarize(study, refits) if has_reasons else None
     dialect, cutoff = estimator.task.db._dialect, model.problem.cutoff
-    described = [*(each.feature for each in features), *(each.rule for each in (summary.rules if summary else ()))]
+    described = [*(each.effect.feature for each in cards), *(each.rule for each in (summary.rules if summary else ()))]
+    as_of = _end_of_data(study) if described else None
     return {
         "model": model,
         "study": study,
@@ -103,26 +107,38 @@ def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Aske
         "dates": phrases.dates(X[cutoff]) if cutoff in X else "",
         "tested_dates": phrases.dates(X[cutoff].iloc[refits.held_out]) if refits and cutoff in X else "",
         "result": result_of(model, measured, asked) if measured else None,
-        "trust": trust_in(model, measured, cautions),
-        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits and has_values else [],
+        "trust": trust_in(model, measured, cautions, asked),
+        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits else [],
+        "gains": measure_gains(study, held_out, refits) if held_out and refits else None,
         "cautions": cautions,
         "training": training,
         "held_out": held_out,
         "summary": summary,
         "schema": schema_map.map_schema(model if has_values else lists.by_paths(model)),
-        "features": features,
-        "ideas": outline(
-            model.ensemble.features, model.ensemble.importances, len(features) if has_values else lists.N_FEATURES
-        ),
+        "cards": cards,
+        "list_ideas": [] if has_values else lists.ranker_ideas(model, asked),
         "dialect": dialect,
-        "forms": {item: [estimator.describe(item, form, dialect) for form in ("clause", "sql")] for item in described},
+        "as_of": "" if as_of is None else show_time(as_of),
+        "forms": {
+            item: [describe_item(model, item, form, dialect, as_of) for form in ("clause", "sql")] for item in described
+        },
         "examples": explain_examples(study, asked, evidence) if has_reasons else [],
         "lists": lists.some_lists(study) if model.ranking and evidence else [],
         "evidence": evidence,
     }
 
 
+def _end_of_data(study: Study) -> Time | None:
+    """For entities, which have no cutoff of their own. As of now, none of an older database might pass the filter."""
+    problem = study.model.problem
+    if not problem.question.entity:
+        return None
+    with study.estimator.task.db._engine.session() as session, catch_warnings(action="ignore", category=SqlrelWarning):
+        return end_of_data(session, problem)
+
+
 def render(shown: dict[str, Any]) -> str:
     progress.report("Drawing")
-    helpers = {"charts": charts, "say": phrases, "layout": schema_map, "baselines": baselines}
+    helpers: dict[str, Any] = {"charts": charts, "say": phrases, "layout": schema_map, "ideas": ideas}
+    helpers |= {"rival_named": rival_named, "source_meaning": lists.source_meaning}
     return templates(__package__).get_template("page.html").render(**shown, **helpers, version=sqlrel.__version__)

@@ -67,7 +67,7 @@ class Assessment:
         if self.over_guessing is None:
             return ""
         chance = {"mean": "the mean", "popularity": "popularity"}.get(yardstick.guess, "chance")
-        rule, over_guessing = self.hardest_rule(yardstick), self.over_guessing.beside(chance)
+        rule, over_guessing = self.hardest_rule(yardstick), self.over_guessing.beside(chance, is_strict=True)
         said = f"The model is {self.standings[rule].beside('the best simple rule')}: {rule}." if rule else ""
         if self.found_signal:
             return said or f"The model is {over_guessing}."

@@ -24,7 +24,10 @@ class Standing(StrEnum):
     def is_better(self) -> bool:
         return self in (Standing.NARROWLY_BETTER, Standing.BETTER)
 
-    def beside(self, other: str) -> str:
+    def beside(self, other: str, is_strict: bool = False) -> str:
+        """A strict test leaves even a large lead in doubt, so it does not call that the same."""
+        if is_strict and self is Standing.SAME:
+            return f"not clearly better than {other}"
         return f"{self} {'as' if self is Standing.SAME else 'than'} {other}"
 
 

@@ -41,7 +41,11 @@ class Yardstick:
 
     def guessed(self, task: Task, X: pd.DataFrame, seen: pd.Series) -> np.ndarray:
         """For the rows of X, from the labels that were seen before."""
-        return np.full(len(X), self.outcomes(self.truth(seen)).mean())
+        return np.full(len(X), self.usual(self.outcomes(self.truth(seen))))
+
+    def usual(self, outcomes: np.ndarray) -> np.ndarray:
+        """The best constant."""
+        return outcomes.mean(axis=0)
 
     def scores(self, truth: np.ndarray, found: Forecast) -> dict[str, float]:
         return number_metrics(truth, found.predicted)
@@ -66,6 +70,31 @@ class Classes(Yardstick):
 
 
 @dataclass(frozen=True)
+class OneQuantile(Yardstick):
+    """It misses to one side on purpose, so the plain size of its misses says little."""
+
+    aim: float
+    metric, guess = "pinball", "constant"
+
+    def usual(self, outcomes: np.ndarray) -> np.ndarray:
+        return np.quantile(outcomes, self.aim, axis=0)
+
+    def scores(self, truth: np.ndarray, found: Forecast) -> dict[str, float]:
+        pinball, coverage = _pinball(truth - found.predicted, self.aim).mean(), (truth <= found.predicted).mean()
+        return super().scores(truth, found) | {"pinball": float(pinball), "coverage": float(coverage)}
+
+    def weighted(self, truth: np.ndarray, predicted: np.ndarray) -> Metric:
+        return weighted_metric(_pinball(truth - predicted, self.aim), np.zeros(len(truth)))
+
+    def remark(self, scores: dict[str, float]) -> str:
+        return f"{scores['coverage']:.1%} of the outcomes were at or under it, and it aims at {100 * self.aim:g}%."
+
+
+def _pinball(errors: np.ndarray, shares: float | np.ndarray) -> np.ndarray:
+    return np.maximum(shares * errors, (shares - 1) * errors)
+
+
+@dataclass(frozen=True)
 class Ranges(Yardstick):
     """The median is scored as a number. `coverage` is the share from the lowest quantile to the highest."""
 
@@ -84,8 +113,7 @@ class Ranges(Yardstick):
             return scores
         errors, shares = truth[:, None] - found.curves, np.array(self.shares)
         is_covered = (errors[:, -1] <= 0) & ((errors[:, 0] >= 0) | (len(shares) == 1))
-        pinball = np.maximum(shares * errors, (shares - 1) * errors).mean()
-        return scores | {"pinball": float(pinball), "coverage": float(is_covered.mean())}
+        return scores | {"pinball": float(_pinball(errors, shares).mean()), "coverage": float(is_covered.mean())}
 
     def remark(self, scores: dict[str, float]) -> str:
         if "coverage" not in scores:
@@ -162,4 +190,7 @@ def yardstick_of(model: Model) -> Yardstick:
         return Lists(model.ranking.top)
     if ensemble.range:
         return Ranges([each.share for each in ensemble.range.quantiles])
+    aim = model.options.get("quantile") if model.options.get("loss") == "quantile" else None
+    if isinstance(aim, float) and aim != 0.5:
+        return OneQuantile(aim)
     return Waits(ensemble.hazard.waits[-1]) if ensemble.hazard else Classes() if model.classes else Yardstick()

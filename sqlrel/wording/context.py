@@ -16,6 +16,7 @@ class Voice(ABC):
     example: str  # what the example is called
     edition: int = WORDING
     names_size: bool = False  # where a bare bound would seem to be on another column
+    is_name: bool = False  # of a column, whose words must stay as they are
 
     @property
     def is_first_edition(self) -> bool:

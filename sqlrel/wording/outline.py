@@ -1,6 +1,6 @@
 """Features grouped under their ideas, with importances or contributions added up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sqlrel.language.terms import Value
@@ -27,7 +27,9 @@ class Idea:
         return len(self.members) == len(self.leading) == 1 and f"{text} ".startswith(f"{self.text} ")
 
 
-def group_by_idea(features: Sequence[Value], amounts: Sequence[float], n_leading: int = 0) -> list[Idea]:
+def group_by_idea(
+    features: Sequence[Value], amounts: Sequence[float], n_leading: int = 0, idea_of: Callable[[Value], str] = idea_of
+) -> list[Idea]:
     """The largest first, whatever its sign."""
     ranked = sorted(range(len(features)), key=lambda i: -abs(amounts[i]))
     members: dict[str, list[int]] = {}
@@ -40,9 +42,11 @@ def group_by_idea(features: Sequence[Value], amounts: Sequence[float], n_leading
     return sorted(ideas, key=lambda idea: -abs(idea.amount))
 
 
-def outline(features: Sequence[Value], amounts: Sequence[float], n_leading: int) -> list[Idea]:
+def outline(
+    features: Sequence[Value], amounts: Sequence[float], n_leading: int, idea_of: Callable[[Value], str] = idea_of
+) -> list[Idea]:
     """The leading features' ideas, a few more, since many small features can outweigh those, and then the rest."""
-    ideas = group_by_idea(features, amounts, n_leading)
+    ideas = group_by_idea(features, amounts, n_leading, idea_of)
     rest = [idea for idea in ideas if not idea.leading][_N_FURTHER_IDEAS:]
     if len(rest) < 2:
         return ideas

@@ -109,4 +109,4 @@ def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_says_it_i
     assert (old.predict_proba(X) == model.predict_proba(X)).all()
     with pytest.warns(sqlrel.SqlrelWarning, match="stores no checks for leaks. Learn the model again"):
         sqlrel.write_report(old, tmp_path / "old.html", refit=False)
-    assert "did not keep what its checks found" in (tmp_path / "old.html").read_text("utf-8")
+    assert "No checks were stored" in (tmp_path / "old.html").read_text("utf-8")
