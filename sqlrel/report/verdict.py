@@ -50,7 +50,7 @@ class Trust:
 def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     if not model.ensemble.features:
         return Result("It is no better than guessing", f"it predicts the same for every {asked.one}.", "", [])
-    assessment, metric, classes = measured.assessment, measured.metric, measured.classes
+    assessment, metric = measured.assessment, measured.metric
     guess = "the popular items" if model.ranking else "guessing" + " the average" * (metric == "mae")
     named = [("This model", "", assessment.scores), (guess.capitalize(), guess, assessment.baseline)]
     if (rival := _rival(measured, asked)) and measured.rule:

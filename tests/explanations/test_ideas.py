@@ -144,4 +144,4 @@ def test_a_weight_shows_its_highest_and_lowest_values_as_text(shop, tmp_path, ca
     sqlrel.write_report(model, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "highest points: &#39;&lt;b&gt;York" in page and "<b>York" not in page and "\x1b" not in page
-    assert "Idea, and its leading features" in page
+    assert "Idea, and its leading feature<" in page

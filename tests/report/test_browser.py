@@ -14,6 +14,7 @@ import sqlrel
 from sqlrel.findings import Finding, Severity
 from sqlrel.validation.assessment import assess
 from sqlrel.validation.splits import make_splits
+from sqlrel.wording.outline import group_by_idea
 from tests.estimators.support import CLASSES, NUMBER, THREE_CLASSES, fitted, open_task, run_sql, stump
 from tests.ranking.store import fitted as fitted_ranker
 
@@ -58,15 +59,21 @@ def shown(visit, tmp_path):
 @pytest.mark.sampled
 def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, learner, target, charts):
     task = open_task(*small_shop, target)
-    model, (X, y) = fitted(task, learner), task.examples()
+    model, (X, y) = (
+        fitted(task, learner, **({"max_depth": 2, "max_tree_depth": 6} if target == NUMBER else {})),
+        task.examples(),
+    )
     seen = shown(model, folds=2)
 
     assert seen.page.locator("#score .chart").evaluate_all("all => all.map(each => each.ariaLabel)") == charts
     expected = assess(model, X, y, splits := make_splits(task, X, y, 2, None, seed=0))
     metric = "r2" if target == NUMBER else "roc_auc"
-    assert f"{expected.scores[metric]:.3f}against {round(expected.baseline[metric], 3) + 0.0:.3f}" in seen.text(".tile")
-    rival = expected.baselines["best single feature"][{NUMBER: "mae", CLASSES: "roc_auc"}.get(target, "accuracy")]
-    [said] = re.findall(r"against ([\d.]+)%? for the best simple rule", seen.text(".result"))
+    best = expected.baselines["best single feature"]
+    own, rule, guess = (f"{round(each[metric], 3) + 0.0:.3f}" for each in (expected.scores, best, expected.baseline))
+    assert re.search(rf"{own}[\w :]*against {rule} for the best simple rule and {guess} for", seen.text(".tile"))
+    assert expected.standings["best single feature"].beside("") in seen.text(".result b")
+    rival = best["mae" if target == NUMBER else "roc_auc"]
+    said = re.findall(r"against ([\d.]+)%? for", seen.text(".result"))[0]
     assert float(said) == pytest.approx(rival if target == NUMBER else 100 * rival, abs=0.5)
     assert expected.single_feature in seen.text("#rivals") and seen.text("h1").endswith("?")
     assert seen.text("#score h2 .tag") == "Held out" and seen.text("#features .tag") == "Training rows"
@@ -74,18 +81,20 @@ def test_a_report_shows_the_model_offline_and_without_errors(small_shop, shown, 
     n_held_out = sum(held_out.sum() for _, held_out in splits.masks)
     assert (len(counts), sum(counts)) == ((0, 0) if target == NUMBER else (y.nunique() ** 2, n_held_out))
 
-    top, card = model.features_[0], seen.page.locator(".feature").first
-    assert str(top) in card.locator("h3").text_content() and card.locator(".chart").is_visible()
-    assert card.locator("pre").all_text_contents() == [model.describe(top, "clause"), model.describe(top, "sql")]
+    idea, card = group_by_idea(model.features_, model.feature_importances_)[0], seen.page.locator(".feature").first
+    top = model.features_[idea.members[0]]
+    assert idea.text in card.locator("h3").text_content() and card.locator(".chart").is_visible()
+    assert str(top) in card.text_content()
+    assert card.locator("pre, .sql").all_text_contents() == [model.describe(top, "clause"), model.describe(top, "sql")]
     rules = model.summarize(X, y, held_out=False).rules_
     assert seen.count(".rule") == len(rules) > 0
     for rule, card in zip(rules, seen.page.locator(".rule").all(), strict=True):
-        n = len(run_sql(small_shop[0], card.locator("pre.sql").text_content()))
+        n = len(run_sql(small_shop[0], card.locator(".sql").text_content()))
         assert card.locator(".support > b").text_content() == f"{n} example{'s' * (n != 1)}"
         assert card.locator("p i").count() == len(rule.conditions)
     assert "purchase" in seen.text(".map .used .name") and "for the full model" in seen.text("#compared")
 
-    assert seen.count(".example") >= (1 if target == NUMBER else 2)  # four trees are too few for a close prediction
+    assert seen.count(".example") >= 2
     for example in seen.page.locator(".example").all():
         *terms, total = (float(text.replace(",", "")) for text in example.locator(".amount").all_text_contents())
         assert sum(terms) == pytest.approx(total, abs=1e-9)
@@ -144,7 +153,7 @@ def test_names_and_values_stay_text(make_db, shown):
     assert seen.count("u, script") == 0 and seen.text("h1") == named["title"] and named["title"] in seen.page.title()
     assert "<u>kind" in seen.text(".scope") and "<u>sum</u>" in seen.text(".confusion")
     assert not {"\x1b", "\u202e"} & set(seen.page.content())
-    assert table in seen.text(".map") and r'<u id="x">$a^$\x1b[31m' in seen.text(".feature h3")
+    assert table in seen.text(".map") and r'<u id="x">$a^$\x1b[31m' in seen.text(".feature")
     assert labels[0] in seen.text(".confusion")
     assert note in seen.text(".evidence td") or "=1+1" in seen.text(".evidence td")
 
@@ -160,13 +169,16 @@ def test_without_refits_every_figure_is_labelled_as_from_training_rows(shop_task
         link.click()
         heading = seen.page.locator(link.get_attribute("href")).locator("h1, h2").bounding_box()
         assert seen.is_on_screen("nav") and seen.page.locator("nav").bounding_box()["height"] <= heading["y"] < 720
-    query = seen.page.locator("pre.sql").first
-    query.click()
-    assert seen.page.evaluate("getSelection().toString()").strip() == query.text_content().strip()
+    seen.page.locator("summary", has_text="As SQL").first.focus()
+    seen.page.locator("details").evaluate_all("all => all.forEach(each => each.open = false)")
+    for key in ("Enter", "Tab", "x", "ControlOrMeta+a"):
+        seen.page.keyboard.press(key)
+    query = seen.page.locator(".sql").first.text_content()
+    assert "SELECT" in query and seen.page.evaluate("getSelection().toString()") == query
 
 
 def test_a_model_of_one_feature_is_not_compared_with_itself(small_shop, shown):
-    model = fitted(open_task(*small_shop, NUMBER), "BoostedTreesRegressor", n_features=1)
+    model = fitted(open_task(*small_shop, NUMBER), "BoostedTreesRegressor", n_features=1, n_estimators=100)
     assert len(model.features_) == 1
     result = shown(model, folds=2).text(".result")
     assert "for guessing" in result and "best simple rule" not in result

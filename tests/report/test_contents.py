@@ -12,7 +12,7 @@ import sqlrel
 from sqlrel.language.terms import Condition, Field, Test
 from sqlrel.report import performance, scored_sample
 from sqlrel.report.charts import calibration_points
-from sqlrel.report.effects import top_features
+from sqlrel.report.effects import effect_of
 from sqlrel.report.schema_map import map_schema
 from tests.estimators.support import count_of, fitted, given, run_sql, small, stump
 
@@ -126,9 +126,9 @@ def test_an_effect_counts_each_group_and_hides_those_too_small(make_db):
     """)
     task = sqlrel.Task(db, "item", "sold")
     X, y = task.examples()
-    [effect] = top_features(scored_sample.study_sample(given(task, Field("size")), X, y), ())
+    effect = effect_of(scored_sample.study_sample(given(task, Field("size")), X, y), 0, ())
     assert [(group.label, group.size, group.actual) for group in effect.groups] == [("0", 28, 0), ("10", 29, 1)]
-    low, high = top_features(scored_sample.study_sample(stump(task), X, y), ())[0].groups
+    low, high = effect_of(scored_sample.study_sample(stump(task), X, y), 0, ()).groups
     assert low.modelled < 0.2 and high.modelled > 0.8
 
 
@@ -182,4 +182,8 @@ def test_bad_requests_are_refused_and_leave_an_older_report(task, tmp_path):
 def test_a_model_of_one_feature_is_not_compared_with_that_feature(task, written):
     model = stump(task)
     first_screen = written(model, folds=2).partition("<header")[2].partition("</header>")[0]
-    assert len(model.features_) == 1 and "It beats guessing:" in first_screen and "simple rule" not in first_screen
+    assert (
+        len(model.features_) == 1
+        and "It is better than guessing:" in first_screen
+        and "simple rule" not in first_screen
+    )

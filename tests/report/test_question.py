@@ -66,17 +66,53 @@ def model_of(tmp_path_factory):
         ),
         ("count(sale.*)", (0, 1, 2), "How many sales will each customer have", ["0 sales", "1 sale", "2 sales"]),
         ("round(sum(sale.amount), 2)", (), "What will each customer's total amount of sales be", []),
-        (
-            "CASE WHEN sum(sale.amount) > 9 THEN 'high' ELSE 'low' END",
-            ("high", "low"),
-            "What will each customer's outcome be",
-            ["high", "low"],
-        ),
     ],
 )
 def test_a_question_of_the_future(model_of, target, classes, question, names):
     asked = ask(model_of(classes, **NEXT, target=target), {})
     assert (asked.question, asked.named(classes)) == (f"{question} in the next 30 days?", names)
+
+
+NONE, LITTLE = "if there are no sales", "if the total amount of sales is under 9"
+
+
+@pytest.mark.parametrize(
+    ("target", "question", "meanings"),
+    [
+        (
+            "CASE WHEN count(sale.*) = 0 THEN 'gone' WHEN sum(sale.amount) < 9 THEN 'small' ELSE 'big' END",
+            "Will each customer be “gone”, “small” or “big”",
+            {"gone": NONE, "small": f"otherwise, {LITTLE}", "big": "otherwise"},
+        ),
+        (
+            "if(count(sale.*) = 0, '休眠', (CASE WHEN sum(sale.amount) < 9 THEN 'b' ELSE '休眠' END))",
+            "Will each customer be “休眠” or “b”",
+            {"休眠": f"{NONE}; otherwise, and then otherwise", "b": f"otherwise, and then {LITTLE}"},
+        ),
+        (
+            "CASE count(sale.*) WHEN 0 THEN -1 WHEN 1 THEN 0.5 ELSE 2 END",
+            "What will each customer's outcome be",
+            {-1.0: NONE, 0.5: "otherwise, if the number of sales is 1", 2.0: "otherwise"},
+        ),
+        (
+            "CASE WHEN sum(sale.amount) < 9 THEN 1 ELSE 0 END",
+            "What will each customer's outcome be",
+            {1: LITTLE, 0: "otherwise"},
+        ),
+    ],
+)
+def test_classes_are_defined_in_the_order_of_their_branches(model_of, target, question, meanings):
+    asked = ask(model_of(tuple(sorted(meanings)), **NEXT, target=target), {})
+    assert asked.question == f"{question} in the next 30 days?" and list(asked.meanings.items()) == list(
+        meanings.items()
+    )
+
+
+def test_an_outcome_that_has_no_wording_is_given_as_written(model_of):
+    target = "CASE WHEN count(sale.*) = 0 THEN 0 ELSE sum(sale.amount) END"
+    for classes in ((), (0, 1, 2)):
+        asked = ask(model_of(classes, **NEXT, target=target), {})
+        assert asked.definition == target and not asked.meanings
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_pinball_loss
 
 from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Field
@@ -16,41 +17,81 @@ from sqlrel.report.question import Asked
 from sqlrel.report.verdict import Level, result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.validation.assessment import Assessment
+from sqlrel.validation.baselines import AVERAGE
+from sqlrel.validation.standing import Standing, hardest_rule, standing_of
+from sqlrel.validation.yardsticks import Forecast
 
+WORSE, SAME, NARROWLY_BETTER, BETTER = Standing
 ASKED = Asked("", "", "customer", "customers", "spend", {0: "stays", 1: "leaves", 2: "moves"})
 N = 2000
 AGE = np.arange(N) % 100.0
 
 
-def measured(classes=(0, 1), own=0.8, rival=0.7, guess=0.5, truth=None, predicted=None, **judged):
+def measured(classes=(0, 1), own=0.8, rival=0.7, guess=0.5, truth=None, predicted=None, rule=BETTER, **judged):
     model = Model("", None, Ensemble((Field("age"),), (1.0,)), classes)
-    own, rival, guess = (dict.fromkeys(("roc_auc", "accuracy", "mae"), each) for each in (own, rival, guess))
-    assessment = Assessment("", own, guess, [], {"simple": rival}, **{"found_signal": True, **judged})
+    own, rival, guess = (dict.fromkeys(("roc_auc", "accuracy", "mae", "pinball"), each) for each in (own, rival, guess))
+    over_guessing = judged.pop("over_guessing", BETTER)
+    judged |= {"over_guessing": over_guessing, "found_signal": over_guessing and over_guessing.is_better}
+    judged |= {"standings": {AVERAGE: rule}, "not_beaten": [AVERAGE] * (not rule.is_better)}
+    assessment = Assessment("", own, guess, [], {AVERAGE: rival}, **judged)
     return Performance(model, assessment, classes, truth, predicted, is_held_out=True, is_whole=True)
 
 
 def trust(tested, *findings):
     doubts = _by_meaning([each for each in findings if each.is_open])
-    return trust_in(replace(tested.model, findings=findings), tested, Cautions(doubts, [], [], [], []))
+    return trust_in(replace(tested.model, findings=findings), tested, Cautions(doubts, [], [], [], []), ASKED)
 
 
 def weaknesses(classes, truth, predicted, **judged):
     tested = measured(classes, truth=truth, predicted=predicted, **judged)
-    study = SimpleNamespace(model=tested.model, estimator=SimpleNamespace(_values=lambda X: X.to_numpy().T))
+    study = SimpleNamespace(model=tested.model, values_of=lambda features, X: X.to_numpy().T)
     refits = SimpleNamespace(X=pd.DataFrame({"age": AGE}), held_out=np.arange(N))
     return find_weaknesses(study, tested, refits, ASKED)
+
+
+@pytest.mark.parametrize("is_ranked", [True, False])
+@pytest.mark.parametrize(
+    ("lead", "standing", "strictly"),
+    [
+        (-4, WORSE, WORSE),
+        (-2.5, WORSE, SAME),
+        (-1, SAME, SAME),
+        (1, SAME, SAME),
+        (2.5, NARROWLY_BETTER, SAME),
+        (6, BETTER, BETTER),
+    ],
+)
+def test_a_gap_counts_once_it_is_more_than_luck_whichever_way_the_metric_runs(lead, standing, strictly, is_ranked):
+    random, sign = np.random.default_rng(0), 1 if is_ranked else -1
+    own = random.normal(100, 30, 400)  # what both share is no doubt about their gap
+    other, guess = own - sign * random.normal(lead, 1, 400), own - sign * 50
+    own[0] = np.nan
+    assert standing_of(own, other, is_ranked, guess) is standing
+    assert standing_of(own, other, is_ranked, is_strict=True) is strictly
+    assert standing_of(own, own, is_ranked) is standing_of(own * np.nan, other, is_ranked) is SAME
+
+
+def test_the_rule_that_is_named_is_the_one_that_the_model_fares_worst_against():
+    scores = {"a": 1, "b": 2, "c": 3}
+    assert [hardest_rule(dict.fromkeys(scores, SAME), scores, is_ranked) for is_ranked in (True, False)] == ["c", "a"]
+    assert hardest_rule({"a": BETTER, "b": WORSE, "c": SAME}, scores, True) == "b" and not hardest_rule({}, {}, True)
 
 
 @pytest.mark.parametrize(
     ("tested", "conclusion", "level"),
     [
-        (measured(), "It beats guessing and simple rules", Level.SOUND),
-        (measured(rival=0.79), "It beats guessing, and narrowly beats simple rules", Level.SOUND),
-        (measured(not_beaten=["simple"]), "It beats guessing, but a simple rule does about as well", Level.DOUBTFUL),
-        (measured((), 3, 2, 5), "It beats guessing, but a simple rule does about as well", Level.DOUBTFUL),
-        (measured((0, 1, 2), 0.9, 0.9, 0.9), "It finds a pattern, but guessing is as accurate", Level.DOUBTFUL),
-        (measured(found_signal=False), "It is not clearly better than guessing", Level.UNFIT),
-        (measured(found_signal=None), "Too few examples were tested to judge it", Level.DOUBTFUL),
+        (measured(), "It is better than the best simple rule", Level.SOUND),
+        (measured(rule=NARROWLY_BETTER), "It is narrowly better than the best simple rule", Level.SOUND),
+        (measured((0, 1, 2), rule=NARROWLY_BETTER), "It is narrowly better than the best simple rule", Level.SOUND),
+        (measured(rule=SAME), "It is about the same as the best simple rule", Level.DOUBTFUL),
+        (measured((), 328, 291, 406, rule=WORSE), "It is worse than the best simple rule", Level.UNFIT),
+        (measured(over_guessing=SAME), "It is not clearly better than guessing", Level.UNFIT),
+        (
+            measured(over_guessing=WORSE, rule=WORSE),
+            "It is worse than guessing, and worse than a simple rule",
+            Level.UNFIT,
+        ),
+        (measured(over_guessing=None), "Too few examples were tested to judge it", Level.DOUBTFUL),
         (replace(measured(), is_held_out=False), "It has not been tested on new examples", Level.DOUBTFUL),
     ],
 )
@@ -64,21 +105,39 @@ def test_the_result_is_one_sentence_with_the_baselines():
 
     assert grounds(measured(rival=0.798)) == (
         "shown two new examples, one “leaves” and one “stays”, it tells which is which 80.0% of the time, "
-        "against 79.8% for the best simple rule and 50.0% for guessing."
+        "against 79.8% for each customer's own past average and 50.0% for guessing."
     )
     assert grounds(measured((), 2.951, 3.2, 4.44)) == (
-        "on new examples it is off by 2.95 on average, against 3.2 for the best simple rule and 4.44 for guessing the "
-        "average."
+        "on new examples it is off by 2.95 on average, against 3.2 for each customer's own past average and 4.44 for "
+        "guessing the average."
     )
-    high = measured((), 9, 3, 4, np.arange(100), np.full(100, 87), found_signal=False)
-    high = replace(high, model=replace(high.model, options={"loss": "quantile", "quantile": 0.9}))
-    assert grounds(high) == "88% of new examples did." and trust(high).conclusion == "Check that it meets its aim"
+    assert grounds(measured((0, 1, 2), 0.636, 0.625, 0.575)).endswith("63.6% of the time, against 62.5% for that rule.")
+    assert "it trails each customer's own past average" in trust(measured((), 302, 291, 406, rule=SAME)).grounds
+    assert "any lead over each customer's own past average" in trust(measured((), 280, 291, 406, rule=SAME)).grounds
+
+
+def test_a_quantile_is_judged_by_its_own_loss():
+    truth = np.random.default_rng(0).exponential(size=N)
+    tested = measured((), 0.2, 0.3, 0.4)
+    tested = replace(tested, model=replace(tested.model, options={"loss": "quantile", "quantile": 0.9}))
+    yardstick, weights = tested.yardstick, np.ones(N)
+    right, mean = yardstick.guessed(None, truth, pd.Series(truth)), np.full(N, truth.mean())
+    assert yardstick.weighted(truth, right)(weights) == pytest.approx(mean_pinball_loss(truth, right, alpha=0.9))
+    assert yardstick.weighted(truth, right)(weights) < yardstick.weighted(truth, mean)(weights)
+    for predicted, conclusion in ((mean, "It falls short of its aim"), (right, "It passed its checks")):
+        scores = yardstick.scores(truth, Forecast(predicted))
+        tested = replace(tested, assessment=replace(tested.assessment, scores=scores))
+        assert trust(tested).conclusion == conclusion
+    assert result_of(tested.model, tested, ASKED).grounds.endswith(
+        "90.0% of the outcomes were at or under it, and it aims at 90%."
+    )
 
 
 def test_the_gravest_finding_decides_the_trust():
     leak, question, handled, _, warning = (Finding("new_kind", severity, "") for severity in Severity)
     assert trust(measured(), warning, question, leak).conclusion == "Do not rely on it yet"
     assert trust(measured(), warning, question).conclusion == "Ask its author before you rely on it"
+    assert trust(measured(rule=WORSE), warning, question).conclusion == "Use the simple rule instead"
     assert trust(measured(), handled, warning).conclusion == "It passed its checks"
     assert trust(measured(), replace(warning, kind="no_horizon")).conclusion == "It may do worse in use"
 
