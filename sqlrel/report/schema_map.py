@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from sqlrel.language.terms import Aggregate, Earlier, Path, Step, Term, children, walk
+from sqlrel.language.terms import Aggregate, Earlier, Path, Step, Term, UserFeature, children, walk
 from sqlrel.markup import visible
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
 from sqlrel.sql.labels.questions import target_of
+from sqlrel.sql.labels.user_features import definition_of
 from sqlrel.wording.matches import step_label
 
 _MAX_TABLES = 16
@@ -70,7 +71,7 @@ def map_schema(model: Model) -> SchemaMap:
     by_table: dict[str, float] = defaultdict(float)
     by_path: dict[tuple[str, ...], float] = defaultdict(float)
     for feature, importance in zip(ensemble.features, ensemble.importances, strict=True):
-        behind = [path for term in walk(feature) if isinstance(term, Earlier) for path in paths_behind(problem, term)]
+        behind = [path for term in walk(feature) for path in paths_behind(problem, term)]
         steps = [*(term for term in walk(feature) if isinstance(term, Step)), *chain(*behind)]
         path = max([longest_path(feature), *behind], key=len)
         # Generated examples are no table that the reader knows, so their paths start at the entities.
@@ -96,12 +97,16 @@ def map_schema(model: Model) -> SchemaMap:
     )
 
 
-def paths_behind(problem: Problem, earlier: Earlier) -> list[Path]:
-    """From the example to the rows that the target reads, as earlier outcomes are worked out from those."""
-    to_entity = (Step(problem.entity_link, True),) if problem.entity_link else ()
-    start = (*earlier.via, Step(earlier.via[-1].link, False)) if earlier.via else to_entity
-    target = target_of(problem)
-    return [(*start, *path) for path in [*(each.path for each in target.summaries), *(f.via for f in target.fields)]]
+def paths_behind(problem: Problem, term: Term) -> list[Path]:
+    """From the example to the rows that a term reads by the user's SQL: an earlier outcome, or their own feature."""
+    start: Path = (Step(problem.entity_link, True),) if problem.entity_link else ()
+    if isinstance(term, Earlier):
+        read, start = target_of(problem), (*term.via, Step(term.via[-1].link, False)) if term.via else start
+    elif isinstance(term, UserFeature):
+        read = definition_of(problem, term.name)
+    else:
+        return []
+    return [(*start, *path) for path in [*(each.path for each in read.summaries), *(each.via for each in read.fields)]]
 
 
 def longest_path(term: Term) -> Path:

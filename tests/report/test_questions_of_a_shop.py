@@ -10,7 +10,7 @@ import pytest
 
 import sqlrel
 from sqlrel.cli.main import main
-from sqlrel.language.terms import Attribute, Earlier, Field, Step, over
+from sqlrel.language.terms import Attribute, Earlier, Field, Step, UserFeature, over
 from sqlrel.report import charts
 from sqlrel.report.effects import _direction, _told_apart
 from sqlrel.report.evidence import cell
@@ -122,8 +122,9 @@ def test_ties_at_the_end_of_the_top_count_by_their_average():
     assert [total_of_top(n, outcomes, scores) for n in (1, 3, 5, 6)] == [1, 1.5, 2, 3]
 
 
-def test_earlier_outcomes_are_credited_to_the_tables_that_they_read(shop):
-    model = given(task_of(shop, SPEND), Earlier(3, "60 days"))._model
+@pytest.mark.parametrize("feature", [Earlier(3, "60 days"), UserFeature("dearest")], ids=str)
+def test_earlier_outcomes_and_the_users_features_are_credited_to_the_tables_that_they_read(shop, feature):
+    model = given(task_of(shop, SPEND, features={"dearest": "max(item.price)"}), feature)._model
     drawn = map_schema(replace(model, ensemble=replace(model.ensemble, importances=(1.0,))))
     assert drawn.paths == [(("customer", "sale", "item"), 1)]
     assert {box.name: box.share for box in drawn.boxes if box.level} == {"sale": 1, "item": 1}
