@@ -4,9 +4,10 @@ import difflib
 import inspect
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
-from sqlrel.findings import Finding, record
+from sqlrel.findings import Finding, record, unrecorded
 
 
 class SqlrelError(ValueError):
@@ -31,6 +32,13 @@ def warn(about: Finding | str, private: str = "") -> None:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
     level = next((i for i, name in enumerate(modules, start=1) if name.partition(".")[0] != __package__), 1)
     warnings.warn(warning, stacklevel=level)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """For work on the side, whose findings would mislead: they are neither shown nor recorded."""
+    with unrecorded(), warnings.catch_warnings(action="ignore", category=SqlrelWarning):
+        yield
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

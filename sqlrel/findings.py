@@ -76,6 +76,15 @@ def collecting() -> Iterator[list[Finding]]:
         _COLLECTIONS.reset(token)
 
 
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    token = _COLLECTIONS.set(())
+    try:
+        yield
+    finally:
+        _COLLECTIONS.reset(token)
+
+
 def record(finding: Finding) -> None:
     for found in _COLLECTIONS.get():
         if finding not in found:

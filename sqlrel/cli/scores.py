@@ -29,6 +29,8 @@ def show_assessment(assessment: "Assessment", yardstick: "Yardstick", by_split: 
         say(f"{metric} at each origin: {', '.join(_shown(each[metric]) for each in assessment.per_split)}")
     together = f", with the examples of one {entity} resampled together" * bool(entity)
     say(f"95% interval of {metric}: {_shown(interval['low'])} to {_shown(interval['high'])}{together}.")
+    if added := assessment.search_added(yardstick):
+        say(added)
     say(assessment.verdict(yardstick), "bold")
 
 

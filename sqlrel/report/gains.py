@@ -10,7 +10,7 @@ from sqlrel.report.performance import Performance, Refits
 from sqlrel.report.phrases import dates
 from sqlrel.report.scored_sample import Study
 from sqlrel.task.frames import entity_columns
-from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
+from sqlrel.validation.baselines import OWN_FEATURES, SINGLE, from_one_feature, from_the_past
 
 _SHARES = (0.1, 0.2, 0.5)
 _FEWEST = 50  # so that the top tenth is no single person
@@ -82,6 +82,8 @@ def _by_the_rule(study: Study, tested: Performance, refits: Refits) -> np.ndarra
         return None
     task, X, y, classes = study.estimator.task, refits.X, refits.y, tested.classes
     targets = np.column_stack([y == each for each in classes] or [y]).astype(float)
+    if rule == OWN_FEATURES:
+        return np.vstack([each.by_own_features.reshape(len(each.truth), -1) for each in refits.trials])
     if rule != SINGLE:
         return np.vstack([from_the_past(task, X, targets, classes, split)[rule] for split in refits.splits.masks])
     found = []

@@ -14,6 +14,7 @@ from sqlrel.language.terms import Value
 from sqlrel.models.model import Label
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.earlier import earlier_outcomes
+from sqlrel.search.feature_kinds import LEARNED
 from sqlrel.search.label_table import tells_most
 from sqlrel.search.left_out import Reason
 from sqlrel.search.options import SearchOptions
@@ -83,7 +84,8 @@ def open_search(
     """Plans the paths, samples the examples to search from those in the positions `among`, and joins their rows."""
     progress.report("Sizing joins")
     effort = options.wishes.effort
-    bias = replace(options.bias, breadth=effort.breadth)
+    depth = 0 if LEARNED in options.wishes.exclude else options.bias.max_depth
+    bias = replace(options.bias, max_depth=depth, breadth=effort.breadth)
     plan, n = plan_paths(examples, bias), len(examples)
     searched = np.arange(n) if among is None else among
     size = (

@@ -14,10 +14,12 @@ from sqlrel.language.terms import (
     Step,
     Term,
     TextLength,
+    UserFeature,
     Weight,
     Words,
 )
 
+LEARNED = "learned"  # all but the user's own
 PEERS = "peers"  # other entities' rows and outcomes, which only a plan can tell from the entity's own
 
 
@@ -26,6 +28,7 @@ def _function(name: str) -> Callable[[Term], bool]:
 
 
 KINDS: dict[str, Callable[[Term], bool]] = {
+    LEARNED: lambda term: not isinstance(term, UserFeature),
     "calendar": lambda term: isinstance(term, Calendar),
     "words": lambda term: isinstance(term, Words | Contains | TextLength),
     "weights": lambda term: isinstance(term, Weight),

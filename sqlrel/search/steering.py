@@ -15,7 +15,7 @@ from sqlrel.language.terms import Earlier, Path, UserFeature, Value, aggregates_
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Type
 from sqlrel.search.config import EFFORTS, Effort
-from sqlrel.search.feature_kinds import KINDS, PEERS
+from sqlrel.search.feature_kinds import KINDS, LEARNED, PEERS
 from sqlrel.search.sampling import evenly
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.questions import target_of
@@ -56,6 +56,10 @@ class Steering:
         self._reads_names = any(isinstance(each, str) for each in (*self._banned, *self._signs))
         self._check_directions()
         self.own = [each for each in self._own if self.allows(each)]
+        if LEARNED in self._kinds and not self.own:
+            raise SqlrelError(
+                f"exclude={LEARNED!r} leaves only your own features, and the task has none. Give it some."
+            )
         # A feature of one column alone stands for it, and any other that read the column could undo its direction.
         for definition in (definition_of(problem, each.name) for each in self.own if self._sign_by_name(each)):
             if not definition.summaries and len(places := self._places_in(definition)) == 1:

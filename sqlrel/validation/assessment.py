@@ -13,7 +13,7 @@ from sqlrel.compute.shared_joins import sharing_unless_begun
 from sqlrel.language.terms import Value
 from sqlrel.task.frames import entity_columns
 from sqlrel.task.task import Task
-from sqlrel.validation.baselines import SINGLE, from_one_feature, from_the_past
+from sqlrel.validation.baselines import OWN_FEATURES, SINGLE, from_one_feature, from_the_past, with_own_features_alone
 from sqlrel.validation.intervals import Metric, interval, resampled
 from sqlrel.validation.splits import Splits
 from sqlrel.validation.standing import Standing, hardest_rule, standing_of
@@ -31,6 +31,12 @@ class Trial:
     decided: np.ndarray | None = None  # the positions that a threshold gave
     curves: np.ndarray | None = None  # as in a `Forecast`
     yardstick: Yardstick = field(default_factory=Yardstick)
+    alone: np.ndarray | None = None  # what the user's own features predict with no others
+
+    @property
+    def by_own_features(self) -> np.ndarray:
+        """A model that has no others is its own rival."""
+        return self.predicted if self.alone is None else self.alone
 
     def rival(self, predicted: np.ndarray) -> "Trial":
         return replace(self, predicted=predicted.reshape(self.predicted.shape), decided=None, curves=None)
@@ -74,6 +80,16 @@ class Assessment:
         nothing = f"Nothing was found: on held-out examples the model is {over_guessing}."
         return f"{nothing} {said}" if Standing.WORSE in self.standings.values() else nothing
 
+    def search_added(self, yardstick: Yardstick) -> str:
+        """What the search added to the user's own features; nothing if there are none."""
+        if OWN_FEATURES not in self.standings:
+            return ""
+        before, after = (each[yardstick.metric] for each in (self.baselines[OWN_FEATURES], self.scores))
+        return (
+            f"The search took {yardstick.metric} from {before:,.3f}, with your features alone, to {after:,.3f}. "
+            f"The model is {self.standings[OWN_FEATURES].beside('they are')}."
+        )
+
 
 def assess(
     estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits, trials: list[Trial] | None = None
@@ -106,6 +122,9 @@ def _rivals(
     if all(trial.model and trial.model.features_ for trial in trials):
         for found, trial, split in zip(rivals, trials, splits.masks, strict=True):
             feature, found[SINGLE] = from_one_feature(task, X, targets, trial.model.features_, split)
+    if any(trial.alone is not None for trial in trials):
+        for found, trial in zip(rivals, trials, strict=True):
+            found[OWN_FEATURES] = trial.by_own_features
     return rivals, feature
 
 
@@ -156,14 +175,21 @@ def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarr
         model = clone(estimator).fit(X[training], seen)
         yardstick = yardstick_of(model._fitted())
         found, guessed = yardstick.forecast(model, X[held_out]), yardstick.guessed(model.task, X[held_out], seen)
-        return Trial(yardstick.truth(y[held_out]), found.predicted, guessed, model, None, found.curves, yardstick)
+        plain = with_own_features_alone(model, X[training], seen)
+        alone = yardstick.forecast(plain, X[held_out]).predicted if plain else None
+        return Trial(
+            yardstick.truth(y[held_out]), found.predicted, guessed, model, None, found.curves, yardstick, alone
+        )
     classes = sorted_classes(y)
     prior = np.tile([(seen == label).mean() for label in classes], (len(truth), 1))
-    shares, model = prior.copy(), None
+    shares, model, alone = prior.copy(), None, None
     if seen.nunique() > 1:  # with one class to learn from, the prior is the model
         model = _copy_for(estimator, set(classes.tolist()) - set(seen)).fit(X[training], seen)
         shares[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X[held_out])
-    return Trial(np.searchsorted(classes, truth), shares, prior, model, yardstick=Classes())
+        if plain := with_own_features_alone(model, X[training], seen):
+            alone = prior.copy()
+            alone[:, np.searchsorted(classes, model.classes_)] = plain.predict_proba(X[held_out])
+    return Trial(np.searchsorted(classes, truth), shares, prior, model, yardstick=Classes(), alone=alone)
 
 
 def with_threshold(trials: list[Trial], estimator: Any) -> list[Trial]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
+from sklearn.base import clone
 from sklearn.isotonic import IsotonicRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -13,8 +14,10 @@ from sqlrel import budget
 from sqlrel.checks.context import rank_correlation
 from sqlrel.compute.examples import load_examples
 from sqlrel.compute.values import compute_numbers
-from sqlrel.language.terms import Earlier, Value
+from sqlrel.errors import unheard
+from sqlrel.language.terms import Earlier, UserFeature, Value
 from sqlrel.search.earlier import outcome_classes
+from sqlrel.search.feature_kinds import LEARNED
 from sqlrel.search.sampling import evenly
 from sqlrel.task import inputs
 from sqlrel.task.frames import entity_columns, input_columns
@@ -23,6 +26,7 @@ from sqlrel.task.task import Task
 from sqlrel.trees.folds import Split
 
 LAST, AVERAGE, SINGLE = "same as the last horizon", "own past average", "best single feature"
+OWN_FEATURES = "your features alone"
 PAST_HORIZONS = 12
 _MOST_ROWS, _MAX_LEAVES = 5000, 16
 _TRUST = 0.9  # in a past class; all of it would make one miss an infinite log loss
@@ -97,6 +101,15 @@ def from_one_feature(
     if not np.array_equal(judged, held_out):
         predicted = curve(_values(task, X.iloc[held_out], [best])[0])
     return best, predicted if targets.shape[1] == 1 else 0.99 * predicted + 0.01 * targets[seen].mean(axis=0)
+
+
+def with_own_features_alone(model: Any, X: pd.DataFrame, y: pd.Series) -> Any:
+    """The same learner, fitted with no search. None unless the model has both the user's features and others."""
+    own = [each.name for each in model.features_ if isinstance(each, UserFeature)]
+    if model._fitted().ranking or not 0 < len(own) < len(model.features_):
+        return None
+    with unheard():
+        return clone(model).set_params(exclude=[LEARNED, *(model.task.features.keys() - own)]).fit(X, y)
 
 
 def _curves(values: np.ndarray, targets: np.ndarray) -> Iterator[Callable[[np.ndarray], np.ndarray]]:

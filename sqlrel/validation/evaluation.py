@@ -44,7 +44,7 @@ class Evaluation(Assessment, Result):
         doubts = [f"Before you trust the score: {each}" for each in self.findings if each.is_open]
         spread = self.interval and "95% interval of {metric}: {low:,.3f} to {high:,.3f}.".format(**self.interval)
         single = self.single_feature and f"The best single feature is: {self.single_feature}."
-        said = (self.verdict(), spread, self._yardstick.remark(self.scores), single)
+        said = (self.verdict(), self.search_added(self._yardstick), spread, self._yardstick.remark(self.scores), single)
         return [*(str(each) for each in said if each), *doubts]
 
 
