@@ -23,6 +23,7 @@ from sqlrel.validation.yardsticks import OneQuantile, Ranges, Waits, Yardstick, 
 MAX_TRAINING = 100_000  # examples in one refit
 MAX_HELD_OUT = 50_000  # over all splits
 _N_CONFUSED = 10
+_ERRORS = ("mae", "rmse", "pinball", "log_loss")  # lower is better
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,11 @@ class Performance:
         """By the bare figures, which may be luck."""
         lead = self.assessment.scores[self.metric] - self.assessment.baselines[self.rule or ""][self.metric]
         return lead < 0 if self.yardstick.is_ranked else lead > 0
+
+    def best_of_rules(self, metric: str) -> float:
+        """By another metric than the one that is judged, another rule may be the best."""
+        names = [self.rule or ""] if metric == self.metric else self.assessment.standings
+        return (min if metric in _ERRORS else max)(self.assessment.baselines[name][metric] for name in names)
 
     def commonest(self, n: int) -> list[int]:
         """The positions of up to n classes that occur."""

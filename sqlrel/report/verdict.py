@@ -92,7 +92,10 @@ def _in_words(measured: Performance, asked: Asked, figure: str) -> tuple[str, st
             said = f"shown two {examples}, one {one} and one {other}, it tells which is which {figure} of the time"
             return "How often it tells which is which", said
         case "map":
-            return "Share of a perfect score", f"on {examples}, its lists get {figure} of a perfect score"
+            return (
+                "The score of its lists: longer is better",
+                f"on {examples}, its lists get {figure} of a perfect score",
+            )
         case "concordance":
             said = f"shown two {examples}, it tells whose wait ends first {figure} of the time"
             return "How often it tells whose wait ends first", said

@@ -87,7 +87,7 @@ class OneQuantile(Yardstick):
         return weighted_metric(_pinball(truth - predicted, self.aim), np.zeros(len(truth)))
 
     def remark(self, scores: dict[str, float]) -> str:
-        return f"{scores['coverage']:.1%} of the outcomes were at or under it, and it aims at {100 * self.aim:g}%."
+        return f"It aims at a value that {100 * self.aim:g}% of outcomes stay under, and {scores['coverage']:.1%} did."
 
 
 def _pinball(errors: np.ndarray, shares: float | np.ndarray) -> np.ndarray:

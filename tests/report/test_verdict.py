@@ -17,7 +17,7 @@ from sqlrel.report.question import Asked
 from sqlrel.report.verdict import Level, result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.validation.assessment import Assessment
-from sqlrel.validation.baselines import AVERAGE
+from sqlrel.validation.baselines import AVERAGE, SINGLE
 from sqlrel.validation.standing import Standing, hardest_rule, standing_of
 from sqlrel.validation.yardsticks import Forecast
 
@@ -116,6 +116,18 @@ def test_the_result_is_one_sentence_with_the_baselines():
     assert "any lead over each customer's own past average" in trust(measured((), 280, 291, 406, rule=SAME)).grounds
 
 
+def test_a_loss_names_its_rule_and_each_measure_is_set_beside_the_rule_that_is_best_by_it():
+    tested = measured((), 328, 291, 406, rule=WORSE)
+    assert (
+        "328 on average, against 291 for each customer's own past average"
+        in result_of(tested.model, tested, ASKED).grounds
+    )
+    assert "did worse than each customer's own past average" in trust(tested).grounds
+    rules = {AVERAGE: {"mae": 291, "rmse": 1048, "r2": 0.51}, SINGLE: {"mae": 311, "rmse": 974, "r2": 0.58}}
+    both = replace(tested.assessment, baselines=rules, standings={AVERAGE: WORSE, SINGLE: SAME})
+    assert list(map(replace(tested, assessment=both).best_of_rules, ("mae", "rmse", "r2"))) == [291, 974, 0.58]
+
+
 def test_a_quantile_is_judged_by_its_own_loss():
     truth = np.random.default_rng(0).exponential(size=N)
     tested = measured((), 0.2, 0.3, 0.4)
@@ -129,7 +141,7 @@ def test_a_quantile_is_judged_by_its_own_loss():
         tested = replace(tested, assessment=replace(tested.assessment, scores=scores))
         assert trust(tested).conclusion == conclusion
     assert result_of(tested.model, tested, ASKED).grounds.endswith(
-        "90.0% of the outcomes were at or under it, and it aims at 90%."
+        "It aims at a value that 90% of outcomes stay under, and 90.0% did."
     )
 
 
