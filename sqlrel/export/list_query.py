@@ -1,5 +1,6 @@
 """A ranker as one SELECT: the candidates, their features and scores, and each entity's best."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -16,10 +17,10 @@ from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import feature_columns
 from sqlrel.sql.labels.lists import items_of
 from sqlrel.sql.names import Names
-from sqlrel.sql.nodes import Node
+from sqlrel.sql.nodes import Node, in_order
 from sqlrel.sql.ranking.candidates import select_candidates
 from sqlrel.sql.ranking.problems import PairProblem, item_name, keys_read, pair_model, tie_breaker
-from sqlrel.sql.ranking.steps import CUTOFF, ITEM, Steps, asking, at_most, in_order
+from sqlrel.sql.ranking.steps import CUTOFF, ITEM, Steps, asking, at_most
 
 
 def export_of(model: Model, dialect: Dialect, scored: Scored) -> Export:
@@ -62,7 +63,7 @@ class ListExport(Export):
     def _compute(
         self, source: str, kept: Sequence[str], features: Mapping[str, Value]
     ) -> tuple[Scope, dict[str, Node]]:
-        """Some engines run a step again for each reader, so only the features of both keys read the candidates."""
+        """Some engines run a step again for each reader, so as few features as possible read the candidates."""
         pairs, by_source = self.model.problem, defaultdict[str, dict[str, Value]](dict)
         assert isinstance(pairs, PairProblem)
         for name, feature in features.items():
@@ -71,6 +72,8 @@ class ListExport(Export):
             step = self._asked if pairs.item not in keys else self._catalogue if is_items else source
             by_source[step][name] = feature
         scope, columns = self._scope(), dict[str, Node]()
+        if self.dialect.max_table_reads < sys.maxsize:
+            scope.cutoffs = self._asked
         for step, some in by_source.items():
             scope.source = nodes.relation(step, self.examples)
             if step == self._catalogue:

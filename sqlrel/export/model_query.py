@@ -26,6 +26,7 @@ from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.arithmetic import worked_out
 from sqlrel.sql.compile.scope import Scope, example_scope
+from sqlrel.sql.compile.subquery import as_subquery, has_subquery
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.features import Reads, columns_read, feature_columns
 from sqlrel.sql.names import Names, identifier
@@ -146,7 +147,11 @@ class Export:
     def features(self, chosen: Sequence[int]) -> exp.Select:
         names, features = feature_names(self.model), self.model.ensemble.features
         named = {names[i]: features[i] for i in chosen}
-        scope, columns = self._compute(self.examples, self.own, {self.names.unique(n): named[n] for n in named})
+        if len(named) == 1 and has_subquery(self.statement, features[chosen[0]]):
+            scope = self._scope()
+            columns = {names[chosen[0]]: as_subquery(scope, features[chosen[0]])}
+        else:
+            scope, columns = self._compute(self.examples, self.own, {self.names.unique(n): named[n] for n in named})
         is_scored = self._is_scored(self.examples)
         outputs = {name: nodes.when(is_scored, column) for name, column in zip(named, columns.values(), strict=True)}
         return self._finish(self.statement.described(scope.select({**self._carried(self.examples), **outputs}), named))

@@ -179,11 +179,12 @@ def _indexes(model: Model, export: Export) -> Iterator[str]:
         searches.setdefault((scored.table.name, scored.table.spelled(asked)), scored.table)
     names = Names(export.dialect.max_name_length)
     indexed = {
-        (table.name, tuple(dict.fromkeys(table.column(each).stored[0].name for each in columns))): table
+        (table.name, tuple(dict.fromkeys(table.column(each).stored[0] for each in columns))): table
         for (_, columns), table in searches.items()
         if not table.implied_by
     }
     for (_, columns), table in indexed.items():
-        name = nodes.name(names.unique("_".join(["ix", table.stored_name, *columns])))
-        on = exp.Schema(this=nodes.stored(table), expressions=list(map(nodes.name, columns)))
+        name = nodes.name(names.unique("_".join(["ix", table.stored_name, *(each.name for each in columns)])))
+        held = [export.dialect.indexed(nodes.name(each.name), each) for each in columns]
+        on = exp.Schema(this=nodes.stored(table), expressions=held)
         yield f"CREATE INDEX {export.dialect.text(name)} ON {export.dialect.text(on)}"

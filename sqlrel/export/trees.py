@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
 from sqlglot import exp
@@ -91,11 +92,21 @@ def add_trees(
 def _calls(dialect: Dialect, tree: Tree, names: Mapping[int, str], output: int, node: int) -> str:
     """A subtree as nested calls, which take a NULL condition for false. As text, it is far quicker to write."""
     if tree.feature[node] == LEAF:
-        return dialect.real(float(tree.value[node, output])).name
+        return _shortest(dialect, float(tree.value[node, output]))
     low, high = (_calls(dialect, tree, names, output, int(tree.left[node]) + side) for side in (0, 1))
-    feature, threshold = names[tree.feature[node]], dialect.real(float(tree.threshold[node])).name
+    if low == high:
+        return low
+    feature, limit = names[tree.feature[node]], float(tree.threshold[node])
+    threshold = str(int(limit)) if limit.is_integer() and abs(limit) < 1e6 else _shortest(dialect, limit)
     arguments = f"<={threshold},{low},{high}" if tree.missing_right[node] else f">{threshold},{high},{low}"
     return f"{dialect.conditional}({feature}{arguments})"
+
+
+def _shortest(dialect: Dialect, number: float) -> str:
+    """A double, such as .0125 or 125e-6."""
+    sign, digits, power = Decimal(repr(number)).normalize().as_tuple()
+    usual = re.sub(r"^(-?)0(?=[.])", r"\1", dialect.real(number).name)
+    return min(usual, f"{'-' * sign}{''.join(map(str, digits))}e{power}", key=len)
 
 
 class _Cases:

@@ -29,6 +29,7 @@ from sqlrel.trees.growing import assemble
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import LogLoss
 from sqlrel.trees.pool import Pool
+from sqlrel.trees.rounding import with_short_leaves
 from sqlrel.trees.thresholds import noise_of
 
 _EXAMPLES_PER_CUTOFF = 4000
@@ -145,6 +146,6 @@ def _boost(block: Block, labels: Labels, trees: TreeOptions, most: int, random: 
     booster = new_booster(pool, labels, loss, params)
     n_rounds = trees.n_rounds or int(np.clip(labels.targets.sum() / _HITS_PER_ROUND, *_ROUNDS))
     booster.add_trees(n_rounds, random, until=1, stage="Boosting")
-    ensemble = assemble(pool, booster.trees, booster.base, loss.output).without_unused()
+    ensemble = assemble(pool, list(map(with_short_leaves, booster.trees)), booster.base, loss.output).without_unused()
     order = np.argsort(-np.array(ensemble.importances), kind="stable")
     return ensemble.with_features([ensemble.features[i] for i in order])

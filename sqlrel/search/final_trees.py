@@ -20,6 +20,7 @@ from sqlrel.trees.growing import assemble
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.pool import bins_for
+from sqlrel.trees.rounding import with_short_leaves
 
 _JUDGED_EXAMPLES = 1000  # that give the importances
 
@@ -88,7 +89,7 @@ def _boosted(
 ) -> Ensemble:
     booster = correction.booster(finishing.trees.final(correction.labels, finishing.loss), training)
     booster.add_trees(n_rounds, finishing.random, until=1, stage="Boosting")
-    grown = assemble(correction.pool, booster.trees, booster.base, finishing.loss.output)
+    grown = assemble(correction.pool, list(map(with_short_leaves, booster.trees)), booster.base, finishing.loss.output)
     return replace(grown.with_features(features), start=start)
 
 

@@ -188,6 +188,11 @@ def ordered(node: Node, descending: bool = False, nulls_first: bool = False) -> 
     return exp.Ordered(this=node, desc=descending or None, nulls_first=nulls_first)
 
 
+def in_order(known: Node, descending: bool = False) -> exp.Ordered:
+    """For a value that is never NULL. NULL is put where MySQL puts it, as it has no way to say otherwise."""
+    return ordered(known, descending, nulls_first=not descending)
+
+
 def over(function: Node, partition: Sequence[Node] = (), order: Sequence[exp.Ordered] = ()) -> Node:
     order_by = exp.Order(expressions=list(order)) if order else None
     return exp.Window(this=function, partition_by=list(partition), order=order_by)

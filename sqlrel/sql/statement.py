@@ -75,6 +75,9 @@ class Statement:
             self._shared.add(name)
         return name
 
+    def discard(self, name: str) -> None:
+        del self._steps[name]
+
     def add(self, subject: str, role: str, query: exp.Query, note: str = "") -> str:
         return self.define(self.reserve(subject, role), query, note)
 

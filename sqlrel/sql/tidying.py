@@ -1,7 +1,8 @@
 """Leaves out of a finished query what only its construction needed, so that it reads as a person would write it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import count
 
 from sqlglot import exp
 
@@ -9,6 +10,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
 
 _PASSING = (exp.Paren, exp.Neg, exp.Abs, exp.Min, exp.Max, exp.Sum, exp.Avg, exp.Nullif, exp.Alias)  # keep a double
+_WORTH_AN_ALIAS = 120  # letters that a SELECT spends on naming one step
 
 
 def tidied(statement: Node, real: Callable[[float], Node]) -> Node:
@@ -65,7 +67,11 @@ class _Rules:
         if _is_cast_to_double(node):
             if isinstance(node.this, exp.Literal) and not node.this.is_string and "e" in node.this.name:
                 return self._real(float(node.this.name))
+            if isinstance(held := node.this, exp.Coalesce) and self.is_double(held.this) and held.expressions[0].is_int:
+                return exp.Coalesce(this=held.this, expressions=[self._real(int(held.expressions[0].name))])
             return _on_one_line(nodes.operand(node.this)) if self.is_double(node.this) else node
+        if _is_cast(node, exp.DType.TIMESTAMP) and _is_cast(node.this, exp.DType.TIMESTAMP):
+            return node.this
         if isinstance(node, exp.Not) and isinstance(node.this, exp.Is) and isinstance(node.this.expression, exp.Null):
             return exp.Tag(prefix="", this=node.this.this, postfix=" IS NOT NULL")
         return self._unqualified(node) if isinstance(node, exp.Select) else _on_one_line(node)
@@ -73,9 +79,11 @@ class _Rules:
     def _unqualified(self, select: exp.Select) -> exp.Select:
         """A SELECT that reads one step need not name it, except where an alias would hide the column."""
         source = select.args["from_"].this if select.args.get("from_") else None
-        if source is None or not self._is_step(source) or select.args.get("joins"):
+        if source is None or any(each is not select for each in select.find_all(exp.Select)):
             return select
-        if any(each is not select for each in select.find_all(exp.Select)):
+        if select.args.get("joins"):
+            return self._rewritten(select, self._shortening(select))
+        if not self._is_step(source):
             return select
         aliases = (each.alias for each in map(_uncommented, select.expressions) if isinstance(each, exp.Alias))
         hidden = {name.casefold() for name in (*aliases, source.alias_or_name)}
@@ -84,7 +92,27 @@ class _Rules:
             is_own = isinstance(node, exp.Column) and node.table == source.alias_or_name
             return exp.Column(this=node.this) if is_own and node.name.casefold() not in hidden else node
 
-        found = nodes.rewritten(select, bare)
+        return self._rewritten(select, bare)
+
+    def _shortening(self, select: exp.Select) -> Callable[[Node], Node]:
+        """Gives a short alias to each step that a SELECT names many times."""
+        n_uses = Counter(each.table for each in select.find_all(exp.Column))
+        steps = [each.name for each in select.find_all(exp.Table) if self._is_step(each) and not each.alias]
+        taken = {each.name.casefold() for each in select.find_all(exp.Identifier)}
+        free = (name for i in count(1) if (name := f"s{i}") not in taken)
+        aliases = {step: nodes.name(next(free)) for step in steps if n_uses[step] * len(step) >= _WORTH_AN_ALIAS}
+
+        def short(node: Node) -> Node:
+            if isinstance(node, exp.Column) and node.table in aliases:
+                return exp.Column(this=node.this, table=aliases[node.table])
+            if self._is_step(node) and not node.alias and node.name in aliases:
+                node.set("alias", exp.TableAlias(this=aliases[node.name]))
+            return node
+
+        return short
+
+    def _rewritten(self, select: exp.Select, rule: Callable[[Node], Node]) -> exp.Select:
+        found = nodes.rewritten(select, rule)
         assert isinstance(found, exp.Select)
         for before, after in zip(select.expressions, found.expressions, strict=True):
             if self.is_double(_uncommented(before)):
@@ -93,7 +121,11 @@ class _Rules:
 
 
 def _is_cast_to_double(node: Node) -> bool:
-    return type(node) is exp.Cast and node.to.this is exp.DType.DOUBLE
+    return _is_cast(node, exp.DType.DOUBLE)
+
+
+def _is_cast(node: Node, to: exp.DType) -> bool:
+    return type(node) is exp.Cast and node.to.this is to
 
 
 def _on_one_line(node: Node) -> Node:

@@ -1,6 +1,7 @@
 """Chooses the constants of tests: round numbers, in real gaps between the values seen."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 
@@ -46,8 +47,16 @@ def threshold_between(below: float, above: float, whole: bool, noise: float, mar
     threshold = round_between(below + margin, above - margin)
     if noise:
         # A later sum may be that very round number give or take noise, and must always fall on one side.
-        threshold += 0.01 * (noise + RELATIVE_NOISE * abs(threshold))
+        threshold = _just_above(threshold, 0.01 * noise)
     return threshold if below <= threshold < above else below
+
+
+def _just_above(number: float, step: float) -> float:
+    """In a form that can be told from a constant that was meant as it stands, and with few digits if possible."""
+    least = 0.01 * RELATIVE_NOISE * abs(number)
+    if least <= step <= min(1e-8 * abs(number), 1e-4):
+        return float(Decimal(repr(number)) + Decimal(f"{step:.3g}"))
+    return number + (step + least)
 
 
 def quantile_thresholds(values: np.ndarray, counts: np.ndarray, n: int, whole: bool, noise: float) -> list[int | float]:

@@ -23,11 +23,13 @@ def describe_number(number: float) -> str:
 
 
 def as_chosen(value: Value, threshold: Constant) -> Constant:
-    """The round number that a threshold on sums sits just above: by a power of ten, and 1e-12 of itself."""
+    """The round number that a threshold on sums is just over: by a tiny power of ten, or by any and 1e-12 of itself."""
     if not isinstance(threshold, float) or not math.isfinite(threshold):
         return threshold
     for chosen in (float(f"{threshold:.{digits}g}") for digits in range(1, 13)):
-        if _is_power_of_ten(threshold - chosen - 1e-12 * abs(chosen), within=4 * math.ulp(threshold)):
+        step, within = threshold - chosen, 4 * math.ulp(threshold)
+        is_tiny = step <= min(1.01e-8 * abs(chosen), 2e-4)
+        if _is_power_of_ten(step - 1e-12 * abs(chosen), within) or (is_tiny and _is_power_of_ten(step, within)):
             return chosen
     is_above_zero = not is_exact(value) and threshold < 2e-4 and _is_power_of_ten(threshold, 4 * math.ulp(threshold))
     return 0.0 if is_above_zero else threshold

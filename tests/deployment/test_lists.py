@@ -31,10 +31,12 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked):
     expected = model.list_predictions(cutoff=cutoff)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
-    if engine.dialect == "clickhouse":  # as a view, it would read the tables too often
+    if engine.dialect == "clickhouse" and asked.get("new_only"):  # as a view, it would read the tables too often
+        with pytest.raises(sqlrel.SqlrelError, match="would read tables"):
+            model.create_views(**engine.target, cutoff=cutoff)
         names, rows = engine.query(model.to_sql(engine.dialect, cutoff=cutoff))
     else:
-        model.create_views(**engine.target, cutoff=cutoff, verify=engine.dialect != "spark")
+        model.create_views(**engine.target, cutoff=cutoff, verify=engine.dialect not in ("spark", "clickhouse"))
         names, rows = engine.query("SELECT * FROM sqlrel_predictions")
     assert_lists(names, rows, expected)
 

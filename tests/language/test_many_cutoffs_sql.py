@@ -46,9 +46,10 @@ def plain_totals(problem, aggregate):
     clause, path = aggregate.clause, aggregate.path
     over_own = Condition(len(path) - 1, Test(Field("n"), ">", Own(Field("n"))))
     found = [Aggregate("count", clause).where(over_own), Aggregate("count", clause)]
-    found += [Aggregate(name, clause, Field("n")) for name in ("sum", "avg", "max")]
+    found += [Aggregate(name, clause, Field("n")) for name in ("sum", "avg", "max", "stddev", "count_distinct")]
     for back, age in enumerate(own_age(problem, path[: len(path) - i]) for i in range(len(path))):
         found += [Aggregate("sum", clause, Decay(age, 2), back)] if age else []
+        found += [Aggregate(name, clause, age, back) for name in ("min", "avg")] if age else []
     if age := own_age(problem, path):
         found.append(Aggregate("sum", clause, Formula(Field("n"), "*", Decay(age, 2))))
         found.append(Aggregate("latest", clause, Field("n")))
@@ -80,10 +81,14 @@ def test_shared_rows_equal_the_twin(are_matches):
             totals = plain_totals(problem, some[0])
             mixed = [limited(problem, rng, each) if rng.random() < 0.7 else each for each in (*some, *totals)]
             for features in (mixed, [*totals[1:], limited(problem, rng, totals[1])]):
-                met.update(set(re.findall("leaves_last|subtotals|superseded", checked_sql(world, features, True))))
+                met.update(
+                    set(
+                        re.findall("leaves_last|subtotals|superseded|firsts|origin", checked_sql(world, features, True))
+                    )
+                )
                 met.update({type(term) for each in shareable(problem, features) for term in walk(each)})
             met["repeats"] += repeats_rows(problem, some[0].path)
-    wanted = ["leaves_last", "subtotals", "superseded", Decay, Own, Recency, "repeats"]
+    wanted = ["leaves_last", "subtotals", "superseded", "firsts", "origin", Decay, Own, Recency, "repeats"]
     assert [each for each in wanted if not met[each]] == []
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from sqlglot import exp
+
 from sqlrel.language.terms import Formula, Season, Value
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
@@ -22,7 +24,8 @@ def _season(season: Season, operand: Callable[[Value], Node]) -> Node:
     """The years are added from the latest back, as NumPy adds them. The divisor is 0 just where no year counts."""
     zero, above, below = nodes.literal(0), list[Node](), list[Node]()
     for then, before in zip(map(operand, season.then), map(operand, season.before), strict=True):
-        counts = nodes.all_of([nodes.is_known(then), nodes.binary(before, ">", zero)])
+        is_never_null = isinstance(then, exp.Cast) and isinstance(then.this, exp.Coalesce)
+        counts = nodes.all_of([None if is_never_null else nodes.is_known(then), nodes.binary(before, ">", zero)])
         above.append(nodes.when(counts, nodes.double(then), zero))
         below.append(nodes.when(counts, nodes.double(before), zero))
     return nodes.coalesce(nodes.divide(nodes.total(above), nodes.total(below)), season.usual)

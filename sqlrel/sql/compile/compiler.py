@@ -33,8 +33,10 @@ from sqlrel.language.terms import (
     Weight,
     Words,
     aggregates_in,
+    walk,
 )
-from sqlrel.language.visibility import column_waits
+from sqlrel.language.visibility import column_waits, visibility_of
+from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile import weights
@@ -56,7 +58,8 @@ def compile_values(
         positions = [each.position for each in attributes_of(problem, aggregate)]
         groups[aggregate.path, min([n_leading_lookups(problem, aggregate.path), *positions])].append(aggregate)
     for (path, start), aggregates in groups.items():
-        results |= _join_aggregates(PathScope(scope, row, path, start), aggregates)
+        is_for_all = bool(scope.cutoffs) and _depends_on_match_alone(problem, aggregates)
+        results |= _join_aggregates((_EveryMatch if is_for_all else PathScope)(scope, row, path, start), aggregates)
     return [_expression(scope, row, value, results) for value in values]
 
 
@@ -188,6 +191,41 @@ class PathScope(NestedScope):
                 read_field(self, row, each) for each in tie_breakers(table, self.statement.used_columns(table))
             ]
         return [row.raw(table.time or ""), *tie_break, *identity]
+
+
+def _depends_on_match_alone(problem: Problem, aggregates: Sequence[Aggregate]) -> bool:
+    """Whether all that they read from the example is its cutoff, and the values that they match."""
+    path, read = aggregates[0].path, (each.value for a in aggregates for each in attributes_of(problem, a))
+    is_plain = not any(isinstance(term, Aggregate | Own | Weight) for value in read for term in walk(value))
+    if not path[0].is_match or not is_plain or visibility_of(problem, path).exclusions:
+        return False
+    pairs, table = shared_fields(path[0]), path[0].target
+    return all(column_of(problem, table, a).type is column_of(problem, problem.table, b).type for a, b in pairs)
+
+
+class _EveryMatch(PathScope):
+    """Groups all rows by their own values, at each of the outer scope's few cutoffs, and so reads no example."""
+
+    def __init__(self, outer: Scope, row: Row, path: Path, start: int) -> None:
+        self._theirs: dict[str, Node] = {}
+        super().__init__(outer, row, path, start)
+
+    def _shares(self, row: Row, name: str, own: Field) -> Node | None:
+        value = read_field(self.outer, self.outer.example, own)
+        key = self.require(self.parameter(value, "own")).name
+        theirs = self.statement.dialect.category(row.raw(name), row.table.column(name))
+        first = self._theirs.setdefault(key, theirs)
+        return nodes.is_known(theirs) if first is theirs else nodes.binary(theirs, "=", first)
+
+    def keys(self, relation: str | None = None) -> dict[str, Node]:
+        return super().keys(relation) | ({} if relation else self._theirs)
+
+    def close(self, extra: dict[str, Node] | None = None) -> None:
+        assert self.outer.cutoffs
+        examples, cutoff = self.outer.cutoffs, self.outer.cutoff()
+        rest = {each.name: each.outer for each in self.parameters.values() if each.name not in self._theirs}
+        query = nodes.select(rest or {"cutoff": cutoff}, nodes.relation(examples, cutoff.text("table")), distinct=True)
+        self.statement.define(self.name, query, "The cutoffs, once each")
 
 
 def _join_aggregates(scope: PathScope, aggregates: Sequence[Aggregate]) -> dict[Value, Node]:

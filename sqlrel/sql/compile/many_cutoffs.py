@@ -6,30 +6,23 @@ an aggregate of recent rows meets only those, and rows that become visible toget
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 from sqlglot import exp
 
 from sqlrel.language.functions import FUNCTIONS, Statistic
 from sqlrel.language.inputs import attributes_of
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Age, Aggregate, Attribute, Condition, Decay, Path, Recency
+from sqlrel.language.terms import Aggregate, Attribute, Condition, Path, Recency
 from sqlrel.sql import nodes
-from sqlrel.sql.compile.functions import JoinedRows, SqlArithmetic, aggregate_rows, compare, or_empty, selected_value
+from sqlrel.sql.compile import subtotals
+from sqlrel.sql.compile.functions import JoinedRows, aggregate_rows, compare, or_empty, selected_value
 from sqlrel.sql.compile.narrowing import limits_of, widest
 from sqlrel.sql.compile.scope import Scope
 from sqlrel.sql.compile.shared_rows import PLACE, SharedRows, shareable
 from sqlrel.sql.names import Names
-from sqlrel.sql.nodes import Node, binary
+from sqlrel.sql.nodes import Node
 
-# For the statistics that can be had from subtotals: the function that makes those, and the one that combines them.
-_IN_TWO_STEPS: dict[Statistic, tuple[type[exp.AggFunc], type[exp.AggFunc]]] = {
-    Statistic.COUNT: (exp.Count, exp.Sum),
-    Statistic.INSTANCES: (exp.Sum, exp.Sum),
-    Statistic.SUM: (exp.Sum, exp.Sum),
-    Statistic.MIN: (exp.Min, exp.Min),
-    Statistic.MAX: (exp.Max, exp.Max),
-}
+_PLAIN = {Statistic.COUNT, Statistic.INSTANCES, Statistic.SUM, Statistic.MIN, Statistic.MAX}
 _WORTH_A_JOIN = 4  # fewer plain aggregates cost less than finding their rows a second time
 
 
@@ -54,21 +47,6 @@ def _statistics(aggregates: Iterable[Aggregate]) -> set[Statistic]:
     return {each for aggregate in aggregates for each in FUNCTIONS[aggregate.function].statistics}
 
 
-def _tests_of_age(aggregate: Aggregate) -> list[Condition]:
-    return [each for each in aggregate.conditions if isinstance(each.attribute.value, Age)]
-
-
-def _decay_of(aggregate: Aggregate) -> Attribute | None:
-    """What each row counts for, in a count of rows that count for less as they age."""
-    is_count = aggregate.function == "sum" and isinstance(aggregate.of, Decay) and not aggregate.of.if_known
-    return aggregate.measure if is_count else None
-
-
-def _ageless(aggregate: Aggregate) -> Aggregate:
-    plain = reduce(Aggregate.without, _tests_of_age(aggregate), aggregate)
-    return Aggregate("count", plain.clause) if _decay_of(aggregate) else plain
-
-
 class _Totals:
     def __init__(self, outer: Scope, aggregates: Sequence[Aggregate]) -> None:
         self.statement, self.aggregates = outer.statement, aggregates
@@ -87,15 +65,16 @@ class _Totals:
         self.asking.close()
 
     def join(self) -> dict[Aggregate, Node]:
-        recent = [each for each in self.aggregates if limits_of(each) or each in self.ends]
-        whole = [each for each in self.aggregates if each not in recent]
-        is_cheap = len(recent) < _WORTH_A_JOIN and _statistics(recent) <= set(_IN_TWO_STEPS)
-        is_joint = all(map(self._has_subtotals, self.aggregates)) or is_cheap
+        added = subtotals.groups(self.rows, self.aggregates)
+        rest = [each for each in self.aggregates if not any(each in group for group in added)]
+        recent = [each for each in rest if limits_of(each) or each in self.ends]
+        whole = [each for each in rest if each not in recent]
+        is_cheap = len(recent) < _WORTH_A_JOIN and _statistics(recent) <= _PLAIN
         found: dict[Aggregate, Node] = {}
-        for group in filter(None, [[*recent, *whole]] if is_joint else [recent, whole]):
+        for group in filter(None, [*added, *([rest] if is_cheap else [recent, whole])]):
             names = self.statement.column_names(group, "v", [*self.asking.keys(), *self._names(group).values()])
             named = dict(zip(names, group, strict=True))
-            query = self._from_subtotals(named) if all(map(self._has_subtotals, group)) else self._from_rows(named)
+            query = subtotals.totals(self.rows, named) if group in added else self._from_rows(named)
             note = f"The aggregates along {self.rows.way}"
             totals = self.statement.add(self.rows.subject, "totals", self.statement.described(query, named), note)
             self.asking.join_back(totals)
@@ -152,35 +131,3 @@ class _Totals:
         ends = (nodes.column(self.source, self.ends[each]) for each in group if each in self.ends)
         limits = widest(limits_of(each)[0] for each in limited)
         return nodes.any_of([*map(self._is_within, limits), *map(self.rows.is_to_come, ends)])
-
-    def _has_subtotals(self, aggregate: Aggregate) -> bool:
-        """Rows with no time of their own, such as an invoice's lines, become visible many at once."""
-        rows = self.rows
-        if rows.identity or rows.excludes or self.statement.problem.schema.table(rows.subject).time:
-            return False
-        is_fixed = all(map(rows.is_fixed, self._read_by([_ageless(aggregate)])))
-        return is_fixed and _statistics([aggregate]) <= set(_IN_TWO_STEPS)
-
-    def _from_subtotals(self, named: dict[str, Aggregate]) -> exp.Select:
-        rows, inclusive, keys = self.rows, self.statement.problem.inclusive, self.asking.keys()
-        step = self.statement.reserve(rows.subject, "subtotals")
-        parts: dict[Node, str] = {}
-        ages: list[Attribute] = []
-        columns = dict(keys)
-        for name, aggregate in named.items():
-            windows, decay = _tests_of_age(aggregate), _decay_of(aggregate)
-            ages += [*(each.attribute for each in windows), *filter(None, [decay])]
-            value = selected_value(rows.fixed_rows(), _ageless(aggregate), inclusive)
-            counts = nodes.all_of(compare(rows.value(step, each.attribute), each.test, inclusive) for each in windows)
-            function, statistics = FUNCTIONS[aggregate.function], []
-            for statistic in function.statistics:
-                first, second = _IN_TWO_STEPS[statistic]
-                part = nodes.column(step, parts.setdefault(first(this=value), f"subtotal{len(parts) + 1}"))
-                total = second(this=nodes.when(counts, binary(part, "*", rows.value(step, decay)) if decay else part))
-                statistics.append(nodes.coalesce(total, 0) if statistic is Statistic.COUNT else total)
-            columns[name] = function.finish(SqlArithmetic(), *statistics)
-        alike = nodes.columns_of(rows.name, rows.columns_for(ages))
-        subtotals = {**alike, **{name: node for node, name in parts.items()}}
-        query = nodes.select(subtotals, nodes.relation(rows.name), group=list(alike.values()))
-        self.statement.define(step, query, "The rows that become visible together, added up")
-        return nodes.select(columns, self.asking.source, joins=[rows.join(step)], group=list(keys.values()))

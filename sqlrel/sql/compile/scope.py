@@ -52,6 +52,7 @@ class Scope:
         self.example = example
         self.reached = {example.place: example}
         self.entity: list[Node] = []  # the example's key, where steps are grouped by it so that filters reach them
+        self.cutoffs: str | None = None  # if the examples are costly to read and have few cutoffs, a step with those
         self.joins: list[exp.Join] = []
         self.filters: list[Node | None] = []
         self.results: list[exp.Join] = []  # joins to finished aggregates, on which no other join depends

@@ -90,7 +90,7 @@ class SharedRows:
         self._held: dict[Node, str] = {node: name for name, node in history.keys().items()}
         self.identity = [self._hold(node, "row") for node in identity]
         self.order = [self._hold(node, "order") for node in order]
-        self._visible = history.instants(history.visibility.waits, partial(self._hold_time, is_known=self.in_order))
+        self.visible = history.instants(history.visibility.waits, partial(self._hold_time, is_known=self.in_order))
         self._waits = {each: history.instants(history.visibility.awaited(each), self._hold_time) for each in found}
         marks = [[self._hold(node, "mark") for node in inside] for inside, _, _ in history.marks]
         self._columns = {at: self._hold(found[at], "minus_time") for at in found if isinstance(at.value, Age)}
@@ -136,10 +136,10 @@ class SharedRows:
 
     def arrival(self, source: str) -> Node:
         """The time from which a row is seen, where rows arrive in order."""
-        return nodes.column(source, self._visible[0].column)
+        return nodes.column(source, self.visible[0].column)
 
     def is_to_come(self, arrival: Node) -> Node:
-        return nodes.negate(self._has_passed(arrival, self._visible[0]))
+        return nodes.negate(self._has_passed(arrival, self.visible[0]))
 
     def later_arrival(self, k: int, *alike: Node) -> Node:
         """That of the kth newer row, among those with the same values of `alike`."""
@@ -155,7 +155,7 @@ class SharedRows:
         """Gives each cutoff the rows of `source` that it sees."""
         dialect, owners = self.statement.dialect, zip(self.owner, self._owners, strict=True)
         on = [binary(nodes.column(source, name), "=", asked) for name, asked in owners]
-        on += self._have_passed(source, self._visible)
+        on += self._have_passed(source, self.visible)
         for names, own, operator in self._excluded:
             pairs = zip(nodes.columns_of(source, names).values(), own, strict=True)
             is_own = nodes.all_of(binary(a, "=", b) if operator == "=" else dialect.same(a, b) for a, b in pairs)
@@ -166,13 +166,17 @@ class SharedRows:
         """Whether every cutoff that sees the row gets the same value."""
         return attribute in self._columns and not isinstance(attribute.value, Age) and not self._waits[attribute]
 
+    def only_ages(self, attribute: Attribute) -> bool:
+        """Whether it follows from a time alone."""
+        return all(isinstance(each, Age) for each in _held_parts(attribute.value))
+
     def fixed_rows(self) -> JoinedRows:
         return JoinedRows(self.name, (), {at: name for at, name in self._columns.items() if self.is_fixed(at)}, ())
 
     def columns_for(self, attributes: Iterable[Attribute]) -> list[str]:
         """Those that `join` reads, and that `value` does for these attributes."""
         held = [Attribute(position, part) for position, value in attributes for part in _held_parts(value)]
-        times = [name for name, *_ in (*self._visible, *(time for each in held for time in self._waits[each]))]
+        times = [name for name, *_ in (*self.visible, *(time for each in held for time in self._waits[each]))]
         marks = [name for names, *_ in self._excluded for name in names]
         return list(dict.fromkeys([*self.owner, *times, *marks, *(self._columns[each] for each in held)]))
 

@@ -1,5 +1,6 @@
 """ClickHouse. Every value is read as one that can be NULL, and every time as an instant in UTC."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -44,6 +45,7 @@ class Clickhouse(Warehouse):
     title = "ClickHouse"
     max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE})
+    shares_rows = True
     rounds_to_even = True
     addition = "column, index or projection"
 
@@ -73,6 +75,9 @@ class Clickhouse(Warehouse):
         n_reads = Counter(table.name for table in query.find_all(exp.Table))
         for step in query.ctes:
             step.set("materialized", n_reads[step.alias] > 1 or None)
+            # Left open, such a join may be put off until after the next step's, which then multiplies the rows.
+            if any(not join.find(exp.EQ) for join in _uncommented(step.this).args.get("joins") or ()):
+                nodes.limited(_uncommented(step.this), sys.maxsize)
         query.set("settings", [binary(exp.Var(this=name), "=", literal(value)) for name, value in _SETTINGS.items()])
         return query
 
@@ -207,6 +212,10 @@ class Clickhouse(Warehouse):
 
     def store(self, table: ScoreTable) -> list[str]:
         return [self.refresh(table)]
+
+
+def _uncommented(step: Node) -> exp.Select:
+    return step.this if isinstance(step, exp.Tag) else step
 
 
 def _aliased(node: Node) -> Node:

@@ -48,6 +48,7 @@ class Expressions(ABC):
     indexes_by_table = False  # whether it indexes a step only by the keys that come from one of the other tables
     underrates_groups = False  # whether it takes a GROUP BY to give few rows, and so indexes nothing made from them
     shares_rows = True  # whether to read a history once for all its cutoffs, which takes more steps to plan
+    correlates = True  # whether a subquery may compare its rows with the outer row in any way
     pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
     has_moments = True  # whether `read` gives a time as a time, and not as a number
     compares_stored_times = False  # whether a time needs no `read` to be compared, so that its index can be used
@@ -243,6 +244,10 @@ class Expressions(ABC):
         if column.type in (Type.TEXT, Type.INTEGER):
             return self.finds(stored, column, value, other)
         return nodes.binary(self.category(self.read(stored, column), column), "=", value)
+
+    def indexed(self, name: Node, column: Column) -> Node:
+        """A column as an index must hold it, for `finds` to use that."""
+        return name
 
     def digest(self, text: Node) -> Node | None:
         """A short key that stands for a text, if the engine cannot look up a step's rows by a long one."""

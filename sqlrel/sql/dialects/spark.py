@@ -28,6 +28,7 @@ class Spark(Dialect):
     two_pass = frozenset()
     limits_names = False
     shares_rows = False
+    correlates = False
     max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
 

@@ -1,5 +1,6 @@
 """SQLite has no types for time, so a moment is read as microseconds since 1970."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -72,7 +73,8 @@ class Sqlite(Dialect):
             text = self.cleaned(stored, column)
             return exp.Collate(this=text, expression=exp.Var(this="BINARY"))
         if column.type is Type.BOOLEAN:
-            return self._as(Cleaning.TRUTH, stored, column)
+            usual = [exp.If(this=literal(n), true=literal(n)) for n in (0, 1)]  # far quicker than looking for words
+            return exp.Case(this=stored, ifs=usual, default=self._as(Cleaning.TRUTH, stored, column))
         return self.cleaned(stored, column)
 
     def _as(self, rule: Cleaning, stored: Node, column: Column) -> Node:
@@ -90,9 +92,10 @@ class Sqlite(Dialect):
         if type is Type.DATE:
             return self._millis(call("date", text))
         has_fraction = binary(call("substr", text, literal(20), literal(1)), "=", literal("."))
-        fraction = nodes.when(has_fraction, nodes.double(call("substr", text, literal(20))), literal(0))
+        fraction = nodes.double(call("substr", text, literal(20)))
         whole = binary(_whole(binary(self._seconds(text), "-", fraction)), "*", literal(_MILLION))
-        return binary(whole, "+", _whole(binary(fraction, "*", literal(_MILLION))))
+        exact = binary(whole, "+", _whole(binary(fraction, "*", literal(_MILLION))))
+        return nodes.when(has_fraction, exact, binary(call("unixepoch", text), "*", literal(_MILLION)))
 
     def number(self, node: Node, column: Column) -> Node:
         if column.type.is_number and not self.storage(column):
@@ -100,6 +103,22 @@ class Sqlite(Dialect):
             number = self._as(Cleaning.NUMBER, node, replace(column, type=Type.REAL))
             return self.finite(number) if column.type is Type.REAL else number
         return super().number(node, column)
+
+    def finite(self, value: Node) -> Node:
+        if not isinstance(value, exp.Case) or value.this or value.args.get("default") or value.args["ifs"][1:]:
+            return super().finite(value)
+        is_number, number = value.args["ifs"][0].this, value.args["ifs"][0].args["true"]
+        is_finite = binary(exp.Abs(this=number), "<=", self.real(sys.float_info.max))
+        return nodes.when(nodes.all_of([is_number, is_finite]), number)  # one test, as SQLite shares no expressions
+
+    def category(self, node: Node, column: Column) -> Node:
+        if column.type is not Type.BOOLEAN:
+            return super().category(node, column)
+        words = [exp.If(this=literal(n), true=literal(word)) for n, word in ((0, "true"), (1, "false"))]
+        return exp.Case(this=nodes.negate(node), ifs=words)
+
+    def indexed(self, name: Node, column: Column) -> Node:
+        return exp.Collate(this=name, expression=exp.Var(this="BINARY")) if column.type is Type.TEXT else name
 
     def parse(self, text: Node, to: str) -> Node:
         return self._as(Cleaning.NUMBER, text, Column("", Type.REAL if to == nodes.DOUBLE else Type.INTEGER))

@@ -18,6 +18,7 @@ class Warehouse(Dialect):
     max_view_bytes = 200_000  # BigQuery, ClickHouse and Athena stop at about 260,000
     max_splits_in_step = 2000
     shares_rows = False  # most run a step again for each reader
+    correlates = False
     conditional = "IF"
     added = " is yours, and replacing the table would drop it. Choose another prefix, or drop it first."
 

@@ -11,7 +11,7 @@ from sqlrel.schema.tables import Link
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.labels import lists, questions
-from sqlrel.sql.nodes import Node, binary, column, columns_of, join_by, literal
+from sqlrel.sql.nodes import Node, binary, column, columns_of, in_order, join_by, literal
 from sqlrel.sql.ranking.problems import AGE, SCORE, details_of
 from sqlrel.sql.ranking.steps import (
     ALLOWED,
@@ -26,7 +26,6 @@ from sqlrel.sql.ranking.steps import (
     PLACE,
     Steps,
     at_most,
-    in_order,
     place_by,
 )
 

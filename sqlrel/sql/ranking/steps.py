@@ -18,7 +18,7 @@ from sqlrel.sql import nodes
 from sqlrel.sql.compile.fields import read_field
 from sqlrel.sql.compile.scope import Row, Scope
 from sqlrel.sql.labels import lists, questions
-from sqlrel.sql.nodes import Node, binary, column, literal
+from sqlrel.sql.nodes import Node, binary, column, in_order, literal
 from sqlrel.sql.ranking.problems import AGE, COUNT, FIRST, REPEATS, SCORE, TREND, item_problem
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import table_rows
@@ -218,11 +218,6 @@ def asking(statement: Statement, problem: Problem) -> Iterator[None]:
 
 def place_by(score: Node, tie: Node, within: Sequence[Node], descending: bool = True) -> Node:
     return nodes.over(exp.RowNumber(), within, [in_order(score, descending), in_order(tie)])
-
-
-def in_order(known: Node, descending: bool = False) -> exp.Ordered:
-    """For a value that is never NULL. NULL is put where MySQL puts it, as it has no way to say otherwise."""
-    return nodes.ordered(known, descending, nulls_first=not descending)
 
 
 def at_most(node: Node, limit: int) -> Node:
