@@ -9,9 +9,12 @@ import pytest
 
 from sqlrel.export.dialects import DIALECTS
 from sqlrel.language.terms import Age, Aggregate, Condition, Decay, Field, Literal, Recency, Step, Test
+from sqlrel.sql.compile.subquery import has_subquery
+from sqlrel.sql.statement import Statement
 from tests.deployment.agreement import assert_close, by_key
 from tests.deployment.club import SCHEMA, club_tables, club_task, estimator_of, every_function
 from tests.deployment.exporting import DATABASES
+from tests.extent import IS_FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -52,18 +55,50 @@ def model_of(task):
     drinks = Aggregate("avg", (*visits, Literal(Step(link, False))), Field("price"))
     fading = Aggregate("sum", drinks.clause, Decay(window.test.value, 2), 1)
     last_two = Aggregate("latest", visits, Field("paid")).where(Condition(1, Test(Recency(), "<=", 2)))
-    return estimator_of(task, [*features, drinks, drinks.where(window), fading, last_two])
+    spread, kinds = (Aggregate(name, drinks.clause, Field("price")) for name in ("stddev", "count_distinct"))
+    since = Aggregate("min", drinks.clause, window.test.value, 1).where(Condition(2, Test(Field("price"), ">", 4)))
+    of_drinks = [drinks, drinks.where(window), fading, spread, spread.where(window), kinds, since]
+    return estimator_of(task, [*features, *of_drinks, last_two])
 
 
-@pytest.mark.parametrize("name", DATABASES)
+@pytest.mark.parametrize("name", [*DATABASES, "clickhouse"])
 def test_every_function_equals_python(name, new_database, tmp_path):
     engine, tables = new_database(name), reviewed()
     engine.load(tables)
     model = model_of(club_task(tmp_path, tables, REVIEWS))
     sql = model.to_sql(engine.dialect, "features")
-    assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded", "drink_subtotals"))
+    assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded"))
+    assert all(f"drink_{part}" in sql for part in ("subtotals", "firsts", "origin")) and "drink_totals_3" not in sql
     assert_close(*by_key(engine.query(sql), 2), model._values(tables["review"]))
     assert "_history" not in model.to_sql(engine.dialect, "features", cutoff="now")
+
+
+@pytest.mark.parametrize("name", DATABASES)
+def test_a_lone_aggregate_is_one_subquery(name, new_database, tmp_path):
+    engine, tables = new_database(name), reviewed()
+    engine.load(tables)
+    task, short = club_task(tmp_path, tables, REVIEWS), []
+    features = [
+        each
+        for each in model_of(task).features_
+        if has_subquery(Statement(task._problem, DIALECTS[engine.dialect]), each)
+    ]
+    features = features[:: 1 if IS_FULL else 5]
+    expected = estimator_of(task, features)._values(tables["review"])
+    for feature, values in zip(features, expected, strict=True):
+        sql = estimator_of(task, [feature]).to_sql(engine.dialect, "features")
+        assert_close(*by_key(engine.query(sql), 2), values[None])
+        short.append("_keys" not in sql and "GROUP BY" not in sql)
+    assert len(short) > 3 and all(short)
+
+
+def test_sqlite_uses_the_suggested_index_on_text_whatever_its_collation(new_database, tmp_path):
+    engine, tables = new_database("sqlite"), reviewed()
+    engine.load(tables)
+    sql = model_of(club_task(tmp_path, tables, REVIEWS)).to_sql("sqlite", "features")
+    for line in (each for each in sql.splitlines() if "CREATE INDEX" in each):
+        engine.query(line.lstrip("- "))
+    assert any("ix_drink_visit" in step for *_, step in engine.rows(f"EXPLAIN QUERY PLAN {sql}"))
 
 
 def indexed(engine, folder, n_members):

@@ -22,7 +22,13 @@ def _configure(folder, installed, port):
         (folder / "plugin" / plugin).symlink_to(installed / "plugin" / plugin)
     files = {
         "node.properties": ["node.environment=test", "node.bind-ip=127.0.0.1", "node.internal-address=127.0.0.1"],
-        "jvm.config": ["-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djdk.attach.allowAttachSelf=true"],
+        "jvm.config": [
+            "-Xmx3G",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:ReservedCodeCacheSize=512M",
+            "-XX:+UseSerialGC",
+            "-Djdk.attach.allowAttachSelf=true",
+        ],
         "config.properties": [
             f"http-server.http.port={port}",
             f"discovery.uri=http://127.0.0.1:{port}",

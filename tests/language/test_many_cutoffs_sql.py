@@ -82,13 +82,11 @@ def test_shared_rows_equal_the_twin(are_matches):
             mixed = [limited(problem, rng, each) if rng.random() < 0.7 else each for each in (*some, *totals)]
             for features in (mixed, [*totals[1:], limited(problem, rng, totals[1])]):
                 met.update(
-                    set(
-                        re.findall("leaves_last|subtotals|superseded|firsts|origin", checked_sql(world, features, True))
-                    )
+                    set(re.findall("leaves_last|subtotals|superseded|origin", checked_sql(world, features, True)))
                 )
                 met.update({type(term) for each in shareable(problem, features) for term in walk(each)})
             met["repeats"] += repeats_rows(problem, some[0].path)
-    wanted = ["leaves_last", "subtotals", "superseded", "firsts", "origin", Decay, Own, Recency, "repeats"]
+    wanted = ["leaves_last", "subtotals", "superseded", "origin", Decay, Own, Recency, "repeats"]
     assert [each for each in wanted if not met[each]] == []
 
 

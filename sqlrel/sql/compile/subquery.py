@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqlrel.language.functions import FUNCTIONS
 from sqlrel.language.inputs import attributes_of
-from sqlrel.language.paths import n_leading_lookups, repeats_rows
+from sqlrel.language.paths import is_category, n_leading_lookups, repeats_rows
 from sqlrel.language.terms import Aggregate, Recency, Value, Weight, walk
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.compiler import PathScope
@@ -25,6 +25,7 @@ def has_subquery(statement: Statement, feature: Value) -> TypeGuard[Aggregate]:
     terms = (term for each in attributes for term in walk(each.value))
     return not (
         path[0].is_match
+        or is_category(problem, problem.table, feature)
         or path in statement.long_histories
         or repeats_rows(problem, path)
         or statement.dialect.two_pass.intersection(FUNCTIONS[feature.function].statistics)

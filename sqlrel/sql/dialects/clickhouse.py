@@ -76,8 +76,9 @@ class Clickhouse(Warehouse):
         for step in query.ctes:
             step.set("materialized", n_reads[step.alias] > 1 or None)
             # Left open, such a join may be put off until after the next step's, which then multiplies the rows.
-            if any(not join.find(exp.EQ) for join in _uncommented(step.this).args.get("joins") or ()):
-                nodes.limited(_uncommented(step.this), sys.maxsize)
+            rows = step.this.this if isinstance(step.this, exp.Tag) else step.this
+            if any(not join.find(exp.EQ) for join in rows.args.get("joins") or ()):
+                nodes.limited(rows, sys.maxsize)
         query.set("settings", [binary(exp.Var(this=name), "=", literal(value)) for name, value in _SETTINGS.items()])
         return query
 
@@ -212,10 +213,6 @@ class Clickhouse(Warehouse):
 
     def store(self, table: ScoreTable) -> list[str]:
         return [self.refresh(table)]
-
-
-def _uncommented(step: Node) -> exp.Select:
-    return step.this if isinstance(step, exp.Tag) else step
 
 
 def _aliased(node: Node) -> Node:
