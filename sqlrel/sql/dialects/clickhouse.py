@@ -1,5 +1,6 @@
 """ClickHouse. Every value is read as one that can be NULL, and every time as an instant in UTC."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -44,6 +45,7 @@ class Clickhouse(Warehouse):
     title = "ClickHouse"
     max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE})
+    shares_rows = True
     rounds_to_even = True
     addition = "column, index or projection"
 
@@ -73,6 +75,10 @@ class Clickhouse(Warehouse):
         n_reads = Counter(table.name for table in query.find_all(exp.Table))
         for step in query.ctes:
             step.set("materialized", n_reads[step.alias] > 1 or None)
+            # Left open, such a join may be put off until after the next step's, which then multiplies the rows.
+            rows = step.this.this if isinstance(step.this, exp.Tag) else step.this
+            if any(not join.find(exp.EQ) for join in rows.args.get("joins") or ()):
+                nodes.limited(rows, sys.maxsize)
         query.set("settings", [binary(exp.Var(this=name), "=", literal(value)) for name, value in _SETTINGS.items()])
         return query
 
