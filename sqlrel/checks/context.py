@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlrel.discovery.profile import Profile, as_number, as_text
 from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity, setting
-from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
+from sqlrel.schema.tables import Layout, Column, Kind, Late, Link, Schema, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.joins import linked
 from sqlrel.sql.nodes import Node
@@ -156,7 +156,7 @@ class Scene:
 
     def rows(self, table: Table, alias: str) -> exp.Table:
         table = self.schema.table(table.name)
-        names = None if any(column.computed for column in table.columns) else ()
+        names = None if table.layout != Layout() or any(column.computed for column in table.columns) else ()
         return table_rows(self.session.dialect, table, alias, names)
 
     def read(self, table: Table, name: str, alias: str = "t") -> Node:

@@ -7,6 +7,7 @@ import numpy as np
 
 from sqlrel.checks.context import DAY, Scene
 from sqlrel.findings import Finding, Severity, setting
+from sqlrel.schema.layouts import comes_with_parent
 from sqlrel.schema.tables import Link, Table
 from sqlrel.sources.tabular import Unread
 from sqlrel.sql import nodes
@@ -35,6 +36,8 @@ def check_undated(scene: Scene, tables: Iterable[Table], planned: Collection[str
 
 
 def _may_grow(scene: Scene, table: Table) -> bool:
+    if comes_with_parent(scene.schema, table):
+        return False
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
     links = scene.schema.links_from(table.name)
     if any(not table.key or table.symmetric or not set(table.key) <= set(link.columns) for link in links):

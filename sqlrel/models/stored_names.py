@@ -61,14 +61,17 @@ STORED: dict[type, Stored] = {
     Length: _stored("length", "amount unit"),
     tables.Schema: _stored("schema", "tables links left_out"),
     tables.Table: _stored(
-        "table", "name columns key time static symmetric namespace null_keys versions implied_by uncounted"
+        "table", "name columns key time static symmetric namespace null_keys versions implied_by uncounted layout"
     ),
     tables.Column: _stored(
         "column", "name type kind late planned origins storage computed unit own_only generated_from"
     ),
     tables.Computed: _stored("computed", "rule inputs constants"),
     tables.Versions: _stored("versions", "of until counts_once"),
-    tables.Origin: _stored("origin", "table namespace column time"),
+    tables.Origin: _stored("origin", "table namespace column time layout"),
+    tables.Layout: _stored("layout", "fields shards shard_date parent array"),
+    tables.Nested: _stored("nested", "name document keys type declared"),
+    tables.Shard: _stored("shard", "name last_day lacks"),
     tables.Late: _stored("late", "column after months"),
     tables.Storage: _stored("storage", "dialect declared cleaning wide"),
     tables.Link: _stored("link", "table columns to to_columns at_cutoff"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from sqlrel.schema.layouts import nested_readings
 from sqlrel.schema.tables import Bound, Column, Dependency, Role, Schema, Table, Type
 
 Place = tuple[str, str]  # a table and a column
@@ -28,10 +29,11 @@ def with_inputs(schema: Schema, places: Iterable[Place]) -> set[Place]:
 
 
 def with_readers(schema: Schema, places: Iterable[Place]) -> set[Place]:
-    """With the columns that are computed or generated from these."""
+    """With the columns that are computed, generated or unnested from these."""
     found = set(places)
     readers = [(table.name, column) for table in schema.tables for column in table.columns if column.inputs]
-    while more := {(t, c.name) for t, c in readers if any((t, each) in found for each in c.inputs)} - found:
+    pairs = [*(((t, c.name), (t, each)) for t, c in readers for each in c.inputs), *nested_readings(schema)]
+    while more := {reader for reader, read in pairs if read in found} - found:
         found |= more
     return found
 

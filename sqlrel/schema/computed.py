@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
+from sqlrel.schema.layouts import with_fields_of
 from sqlrel.schema.tables import (
     Column,
     Computed,
@@ -171,7 +172,7 @@ def with_entity(schema: Schema, name: str, key: str, holders: Sequence[tuple[str
 
 
 def _origin(table: Table, column: str, time: str | None = None) -> Origin:
-    return Origin(table.name, table.namespace, table.column(column), table.column(time) if time else None)
+    return Origin(table.name, table.namespace, table.column(column), table.column(time) if time else None, table.layout)
 
 
 def with_first_sight(schema: Schema, name: str) -> Schema:
@@ -201,6 +202,7 @@ def as_held(column: Column, table: Table) -> Column:
 
 def shaped_like(table: Table, learned: Table) -> Table:
     """A database's table, read as a model reads one of that shape, whatever the schema file now says."""
+    table = with_fields_of(table, learned)
     columns = {column.name.casefold(): column for column in table.columns}
     for column in learned.columns:
         if column.computed or columns.get(column.name.casefold(), column).computed:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from sqlrel.errors import SqlrelError, suggest
-from sqlrel.schema import computed
+from sqlrel.schema import computed, layouts
 from sqlrel.schema.file import Delay, LinkSettings, SchemaFile, TableSettings
 from sqlrel.schema.tables import Kind, Late, Link, Schema, Table, Type
 
@@ -32,9 +32,33 @@ def merge_tables(declared: Schema, file: SchemaFile, derive: Derive | None = Non
                 if settings.skip:
                     tables.pop(table.name, None)
                 elif table.name in tables:
-                    tables[table.name] = _apply(_with_computed(tables[table.name], settings, derive), settings, file)
+                    table = _with_parents_columns(declared, tables[table.name], settings)
+                    table = _apply(_with_computed(table, settings, derive), settings, file)
+                    tables[table.name] = layouts.with_settings_of_documents(table, table.spelled(settings.ignore))
+        tables = {name: table for name, table in tables.items() if not _is_withheld(table, declared, file)}
     links = tuple(link for link in declared.links if link.table in tables and link.to in tables)
     return replace(declared, tables=tuple(tables.values()), links=links)
+
+
+def _with_parents_columns(declared: Schema, table: Table, settings: TableSettings) -> Table:
+    """A table of items gets those columns of the rows above it that its entry names, as a drafted one does."""
+    said, above = repr(settings), table
+    while above.layout.parent:
+        above = declared.table(above.layout.parent.name)
+        named = [name for name in above.column_names if re.search(rf"(?<!\w){re.escape(name)}(?![\w=])", said)]
+        table = layouts.carrying(table, above, named)
+    return table
+
+
+def _is_withheld(table: Table, declared: Schema, file: SchemaFile) -> bool:
+    """Whether its rows are the items of a table that is skipped, or of a column that is ignored or late."""
+    if not (table.layout.parent and table.layout.array):
+        return False
+    parent = declared.table(table.layout.parent.name)
+    entries = (each for name, each in file.tables.items() if name.casefold() == parent.name.casefold())
+    entry = next(entries, TableSettings())
+    is_listed = table.layout.array.document.name.casefold() in map(str.casefold, (*entry.ignore, *entry.late))
+    return entry.skip or is_listed or _is_withheld(parent, declared, file)
 
 
 def merge_links(schema: Schema, file: SchemaFile) -> Schema:

@@ -8,6 +8,7 @@ from functools import cached_property
 from sqlrel.errors import SqlrelError, resolve_name
 
 SCORED_AT = "sqlrel_scored_at"  # the column that marks a stored table of scores as ours
+ITEM = "sqlrel_item"  # in a table of an array's items, the document that each row is read from
 
 
 class Type(StrEnum):
@@ -198,6 +199,38 @@ class Versions:
 
 
 @dataclass(frozen=True)
+class Nested:
+    """A value inside a stored column of structs, arrays, maps or JSON, which is its `document`."""
+
+    name: str
+    document: Column
+    keys: tuple[str, ...]
+    type: Type  # OTHER for an array
+    declared: Type | None = None  # its type in a struct that declares one; None if it is read as JSON
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A stored table that holds one period's rows."""
+
+    name: str
+    last_day: str
+    lacks: tuple[str, ...] = ()  # the columns that only other shards have
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table's rows and columns are, if they are not simply stored under their names."""
+
+    fields: tuple[Nested, ...] = ()
+    shards: tuple[Shard, ...] = ()
+    shard_date: str | None = None  # the column that holds each shard's last day
+    # The rows are the items of this array of the parent. Any column that is no field is the parent's.
+    parent: "Table | None" = None
+    array: Nested | None = None
+
+
+@dataclass(frozen=True)
 class Origin:
     """A column whose values are the keys of an implied entity, and the time of its rows if that dates the entity."""
 
@@ -205,9 +238,11 @@ class Origin:
     namespace: str | None
     column: Column
     time: Column | None = None
+    layout: Layout = Layout()
 
     def as_table(self) -> "Table":
-        return Table(self.table, (self.column, self.time) if self.time else (self.column,), namespace=self.namespace)
+        columns = (self.column, self.time) if self.time else (self.column,)
+        return Table(self.table, columns, namespace=self.namespace, layout=self.layout)
 
 
 @dataclass(frozen=True)
@@ -233,6 +268,7 @@ class Table:
     versions: Versions | None = None
     implied_by: tuple[Origin, ...] = ()  # it is stored nowhere, and has a row for each value in these columns
     uncounted: bool = False  # nothing says which of its rows a cutoff hides, so they are only looked up or crossed
+    layout: Layout = Layout()
     sample: Sample | None = field(default=None, metadata={"is_held": False})  # of the copy, so no model holds it
 
     @cached_property
@@ -295,6 +331,15 @@ class Table:
     def sources(self) -> list["Table"]:
         """The stored tables that its rows come from."""
         return [origin.as_table() for origin in self.implied_by] or [self]
+
+    @property
+    def holders(self) -> list["Table"]:
+        """The tables that SQL names to read it: its sources, with shards for their whole and a parent for its items."""
+        if self.implied_by:
+            return [holder for each in self.sources for holder in each.holders]
+        if self.layout.parent:
+            return self.layout.parent.holders
+        return [Table(each.name, self.columns, namespace=self.namespace) for each in self.layout.shards] or [self]
 
     def with_column(self, changed: Column) -> "Table":
         return replace(self, columns=tuple(changed if c.name == changed.name else c for c in self.columns))

@@ -38,6 +38,7 @@ from sqlrel.search.left_out import LeftOut, Reason
 from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.histories import OWNER
+from sqlrel.sql.layouts import stored_rows
 from sqlrel.sql.tables import table_rows
 
 _UNLIKELY = 1000
@@ -190,7 +191,8 @@ class _Planner:
     def _count_table(self, table: str) -> int:
         if (stored := self._problem.schema.table(table)).implied_by:
             return 0  # the tables that imply it are counted
-        return self._examples.session.rows(nodes.select({"n": nodes.count_rows()}, nodes.stored(stored)))[0][0]
+        session = self._examples.session
+        return session.rows(nodes.select({"n": nodes.count_rows()}, stored_rows(session.dialect, stored, "t")))[0][0]
 
     def _can_be_crossed(self, name: str) -> bool:
         """If an uncounted table lists a pair of parents more than once, the rows beyond it would count its own."""

@@ -9,10 +9,11 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import row_filters
-from sqlrel.schema.tables import Column, Computed, Constant, Origin, Rule, Table, TimeUnit, Type
+from sqlrel.schema.tables import Column, Computed, Constant, Layout, Origin, Rule, Table, TimeUnit, Type
 from sqlrel.sql import nodes, stored_times
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, checked, typed_column
+from sqlrel.sql.layouts import stored_rows
 from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 
@@ -47,7 +48,7 @@ class TableRows:
         self._dialect, self._table, self._alias, self._unportable = dialect, table, alias, unportable
         self._columns: dict[str, Node] = {}
         self._is_plain, self._is_whole = True, bool(table.implied_by)
-        self.source = nodes.stored(table, alias)
+        self.source = stored_rows(dialect, table, alias, ())
         if table.implied_by:
             self.replace(exp.Subquery(this=self._implied()))
         self._is_somebody = nodes.all_of(map(self._passes, filters := row_filters(table)))
@@ -98,10 +99,19 @@ class TableRows:
     def _add(self, name: str, node: Node) -> None:
         self._columns[name] = node
         self._is_plain &= isinstance(node, exp.Column) and node.name == name
-        if not self._is_plain:
-            rows = nodes.select(self._columns, nodes.stored(self._table, _INNER), where=self._is_somebody)
-            self.source.set("this", exp.Subquery(this=rows))
+        if self._is_plain and self._table.layout == Layout():
+            return
+        source = self._stored(self._table, [*self._columns.values(), self._is_somebody])
+        if self._is_plain:
+            self.source.set("this", source.this)
+            self.source.set("db", source.args.get("db"))
+        else:
+            self.source.set("this", exp.Subquery(this=nodes.select(self._columns, source, where=self._is_somebody)))
             self.source.set("db", None)
+
+    def _stored(self, table: Table, reading: Iterable[Node | None]) -> exp.Table:
+        names = names_in(reading, _INNER) if table.layout != Layout() else ()
+        return stored_rows(self._dialect, table, _INNER, names)
 
     def _read(self, column: Column) -> Node:
         return read_stored(self._dialect, _INNER, self._unportable, column)
@@ -117,7 +127,7 @@ class TableRows:
                 columns[time] = (
                     then if given is wanted or given.is_number else self._dialect.convert(then, given, wanted)
                 )
-            return nodes.select(columns, nodes.stored(origin.as_table(), _INNER))
+            return nodes.select(columns, self._stored(origin.as_table(), columns.values()))
 
         value = nodes.column("mention", key)
         first = {time: exp.Min(this=nodes.column("mention", time))} if time else {}

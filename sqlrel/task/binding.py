@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import as_held
+from sqlrel.schema.layouts import held_in, outermost
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Origin, Table
 from sqlrel.sql.features import Reads
@@ -11,7 +12,7 @@ from sqlrel.task.database import Database
 
 
 def tables_read(problem: Problem, reads: Reads) -> set[str]:
-    return {source.name for name, _ in reads.stored for source in problem.schema.table(name).sources}
+    return {outermost(source).name for name, _ in reads.stored for source in problem.schema.table(name).sources}
 
 
 def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
@@ -25,7 +26,8 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
             if table.implied_by:
                 table = replace(table, implied_by=tuple(_held_origin(each, db) for each in table.implied_by))
             else:
-                table = table.with_column(as_held(table.column(column), db.schema.table(name)))
+                held = held_in(db.schema, problem.schema.table(name))
+                table = replace(table.with_column(as_held(table.column(column), held)), layout=held.layout)
         except SqlrelError as error:
             if (name, column) not in reads.stored:
                 continue  # X may bring it; if the stored table is scored, that says so
@@ -39,8 +41,9 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
 
 
 def _held_origin(origin: Origin, db: Database) -> Origin:
-    table = db.schema.table(origin.table)
-    return replace(origin, column=as_held(origin.column, table), time=origin.time and as_held(origin.time, table))
+    table = held_in(db.schema, origin.as_table())
+    column, time = as_held(origin.column, table), origin.time and as_held(origin.time, table)
+    return replace(origin, column=column, time=time, layout=table.layout)
 
 
 def scored_table(problem: Problem, db: Database, name: str) -> Table:

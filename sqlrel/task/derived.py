@@ -12,7 +12,8 @@ from sqlrel.schema.computed import computed
 from sqlrel.schema.tables import Column, Rule, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.labels.target import columns_read
-from sqlrel.sql.tables import derivation, derived_expression, read_stored
+from sqlrel.sql.layouts import stored_rows
+from sqlrel.sql.tables import derivation, derived_expression, names_in, read_stored
 
 # An input is spelled out wherever it is read, so a chain of derived columns can grow fast.
 _MAX_NODES, _MAX_CHAIN = 20_000, 10
@@ -36,7 +37,7 @@ def with_derived(session: Session, table: Table, name: str, text: str) -> Table:
     node, type = derivation(session.dialect, column, partial(read_stored, session.dialect, "t", []), [])
     if any(islice(node.walk(), _MAX_NODES, None)) or _depth(column) > _MAX_CHAIN:
         raise SqlrelError(f"The derived column {table.name}.{name} builds on too many others. Compute it in a view.")
-    query = nodes.select({"value": node}, nodes.stored(table, "t"), limit=0)
+    query = nodes.select({"value": node}, stored_rows(session.dialect, table, "t", names_in([node])), limit=0)
     [found] = session.fetch(query, f"Cannot compute the derived column {table.name}.{name}").schema.types
     if type is Type.OTHER:
         type = next((each for each, tests in _TYPES.items() if any(test(found) for test in tests)), type)

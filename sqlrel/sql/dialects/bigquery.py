@@ -173,6 +173,29 @@ class Bigquery(Warehouse):
     def dbt_history(self, run: str | None, keys: Sequence[str], asked_by: Sequence[str]) -> dict[str, object]:
         return self.dbt_merge(run, keys)
 
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return exp.Tag(prefix="SAFE.PARSE_JSON(", this=text, postfix=", wide_number_mode => 'round')")
+
+    def as_json(self, value: Node) -> Node:
+        return call("to_json", value)
+
+    def json_text(self, document: Node) -> Node:
+        return call("to_json_string", document)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        for key in keys:
+            document = exp.Bracket(this=document, expressions=[literal(key)])
+        return document
+
+    def scalar(self, document: Node) -> Node:
+        return call("json_value", document)
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        rows = exp.Alias(this=call("unnest", call("json_query_array", document)), alias=nodes.name(alias))
+        return exp.Column(this=nodes.name(alias)), exp.Join(this=rows, kind="CROSS")
+
 
 def _as_string(node: Node) -> Node:
     return node if isinstance(node, exp.Cast) and node.is_type(exp.DType.TEXT) else nodes.cast(node, exp.DType.TEXT)

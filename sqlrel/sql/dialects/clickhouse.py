@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlrel.language.functions import Statistic
 from sqlrel.schema.tables import SCORED_AT, Column, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialects.expressions import MICROS_PER_DAY, NUMBER_PATTERN, TIME_OF_DAY_PATTERN
+from sqlrel.sql.dialects.expressions import MOMENT_PATTERN, MICROS_PER_DAY, NUMBER_PATTERN, TIME_OF_DAY_PATTERN
 from sqlrel.sql.dialects.objects import MARK, SCORED_ON, ScoreTable
 from sqlrel.sql.dialects.warehouse import Warehouse, escaped
 from sqlrel.sql.nodes import Node, binary, call, literal
@@ -207,6 +207,31 @@ class Clickhouse(Warehouse):
 
     def store(self, table: ScoreTable) -> list[str]:
         return [self.refresh(table)]
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return nodes.when(call("isValidJSON", text), nodes.cast_as(text, "Nullable(String)"))
+
+    def as_json(self, value: Node) -> Node:
+        return call("toJSONString", value)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        return call("JSONExtractRaw", document, *map(literal, keys))
+
+    def scalar(self, document: Node) -> Node:
+        is_bare = call("match", document, literal("^[-0-9tf]"))
+        is_string = call("startsWith", document, literal('"'))
+        return nodes.case([(is_string, call("JSONExtractString", document)), (is_bare, document)])
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        return call("arrayJoin", call("JSONExtractArrayRaw", nodes.coalesce(document, ""))), None
+
+    def moment_in(self, text: Node, type: Type) -> Node:
+        # It may compute a branch of a CASE for rows that do not take it.
+        local = call("substr", text, literal(1), literal(10)) if type is Type.DATE else text
+        moment = call("parseDateTime64BestEffortOrNull", local, literal(6), literal("UTC"))
+        return nodes.when(call("match", text, literal(MOMENT_PATTERN)), moment)
 
 
 def _aliased(node: Node) -> Node:

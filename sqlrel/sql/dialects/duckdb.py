@@ -14,6 +14,7 @@ from sqlrel.sql.dialects.objects import MARK, SCORED_ON, Objects, ScoreTable
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.self_joins import separate_readings
 
+_ROOT = nodes.literal("$")
 _INTERVAL_UNITS = ("months", "days", "seconds", "microseconds")
 _IN_DUCKDB = "database_name = current_database() AND lower(schema_name) = lower(coalesce({schema}, current_schema()))"
 _OWNERS = f"""
@@ -52,6 +53,7 @@ class Duckdb(Dialect):
     conditional = "IF"
     limits_names = False
     is_native = True
+    has_structs = True
     looks_beside_views = True
     usual_home = "main"
     current_schema = "SELECT current_schema()"
@@ -190,3 +192,24 @@ class Duckdb(Dialect):
 
     def dbt_history(self, run: str | None, keys: Sequence[str], asked_by: Sequence[str]) -> dict[str, object]:
         return super().dbt_history(run, keys, asked_by) | self.dbt_indexes(asked_by)
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return exp.Tag(prefix="TRY_CAST(", this=text, postfix=" AS JSON)")
+
+    def as_json(self, value: Node) -> Node:
+        return self.parsed_json(value)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        pointer = "".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in keys)
+        return nodes.call("json_extract", document, nodes.literal(pointer))
+
+    def scalar(self, document: Node) -> Node:
+        return nodes.call("json_extract_string", nodes.call("json_value", document, _ROOT), _ROOT)
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        return exp.Explode(this=nodes.call("json_extract", document, nodes.literal("$[*]"))), None
+
+    def struct_field(self, struct: Node, name: str) -> Node:
+        return nodes.call("struct_extract", struct, nodes.literal(name))

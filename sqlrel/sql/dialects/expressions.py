@@ -22,6 +22,10 @@ MICROS_PER_DAY = 86_400_000_000
 # The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
 NUMBER_PATTERN = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
 TIME_OF_DAY_PATTERN = "^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?$"
+DAY_PATTERN = "[1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-9])|(0[13-9]|1[0-2])-30|(0[13578]|1[02])-31)"
+_CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+MOMENT_PATTERN = f"^{DAY_PATTERN}([T ]{_CLOCK}( ?(Z|UTC|[+-][01][0-9](:?[0-5][0-9])?))?)?$"
+_MIDNIGHT = "0000-00-00 00:00:00"
 
 Cleaner = Callable[[Column, Node], Node]
 
@@ -51,6 +55,7 @@ class Expressions(ABC):
     pushes_keys = False  # whether a filter on a view's key reaches the steps that are grouped by it
     has_moments = True  # whether `read` gives a time as a time, and not as a number
     compares_stored_times = False  # whether a time needs no `read` to be compared, so that its index can be used
+    has_structs = False  # whether a struct's fields and a list's items are read as they are, and not as JSON
     is_native = False  # whether users' expressions are written in this dialect, and so need no translation
 
     def __init__(self, clean: Cleaner = lambda _, stored: stored) -> None:
@@ -363,3 +368,58 @@ class Expressions(ABC):
 
     def slope(self, value: Node, time: Node) -> Node:
         return nodes.call("regr_slope", value, time)
+
+    # Nested values
+
+    @abstractmethod
+    def parsed_json(self, text: Node) -> Node:
+        """The document that the text spells, or NULL. The methods below take and give documents in this form."""
+
+    @abstractmethod
+    def as_json(self, value: Node) -> Node:
+        """A struct, an array, a map or the engine's own JSON, as a document."""
+
+    def json_text(self, document: Node) -> Node:
+        return nodes.cast(document, exp.DType.TEXT)
+
+    @abstractmethod
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        """What one key or more lead to, or NULL."""
+
+    @abstractmethod
+    def scalar(self, document: Node) -> Node:
+        """The text of a string, a number or a boolean. Anything else gives NULL."""
+
+    @abstractmethod
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        """Each item of an array, and any join that makes their rows. Anything else has no items."""
+
+    def struct_field(self, struct: Node, name: str) -> Node:
+        raise NotImplementedError  # unless it `has_structs`
+
+    def moment_in(self, text: Node, type: Type) -> Node:
+        """ISO 8601 text as a stored date, or timestamp in UTC. Other text gives NULL."""
+
+        def replaced(node: Node, *pairs: str) -> Node:
+            return self.replace_each(node, zip(pairs[::2], pairs[1::2], strict=True))
+
+        def start(node: Node, length: int) -> Node:
+            return nodes.call("substr", node, nodes.literal(1), nodes.literal(length))
+
+        def without(pattern: str) -> Node:
+            return nodes.call("regexp_replace", text, nodes.literal(pattern), nodes.literal(""))
+
+        is_moment = exp.RegexpLike(this=text, expression=nodes.literal(MOMENT_PATTERN))
+        if type is Type.DATE:
+            return nodes.when(is_moment, self.convert(self.timestamp_of(start(text, 10)), Type.TIMESTAMP, type))
+        zone = without("^[0-9-]{10}([T ][0-9:.]+)? ?")
+        length = nodes.binary(self.text_length(text), "-", self.text_length(zone))
+        local = nodes.call("rtrim", nodes.call("substr", text, nodes.literal(1), nodes.cast(length, exp.DType.INT)))
+        after = nodes.binary(self.text_length(local), "+", nodes.literal(1))
+        whole = self.concat([replaced(local, "T", " "), nodes.call("substr", nodes.literal(_MIDNIGHT), after)])
+        padded = self.concat([replaced(zone, ":", "", "Z", "", "UTC", "", "+", "0"), nodes.literal("00000")])
+        hhmm = nodes.cast(start(padded, 5), exp.DType.BIGINT)
+        minutes = nodes.binary(hhmm, "-", nodes.binary(self.quotient(hhmm, 100), "*", nodes.literal(40)))
+        micros = self.micros(self.timestamp_of(start(whole, 26)), Type.TIMESTAMP)
+        in_utc = nodes.binary(micros, "-", nodes.binary(minutes, "*", nodes.literal(60_000_000)))
+        return nodes.when(is_moment, self.from_micros(in_utc))

@@ -1,5 +1,6 @@
 """MariaDB and Oracle's MySQL, in forms that both accept. Text is read as bytes, and a zoned time as one in UTC."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -212,6 +213,27 @@ class Mysql(Dialect):
         """Its body, and a label that changes with that."""
         body = procedure_body(table, self.owners(table.schema, [table.name]))
         return body, f"{MARK} {sha256(body.encode()).hexdigest()[:16]}"
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return nodes.when(call("json_valid", _utf8(text)), _utf8(text))
+
+    def as_json(self, value: Node) -> Node:
+        return self.parsed_json(value)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        path = ".".join(["$", *(json.dumps(key, ensure_ascii=False) for key in keys)])
+        return call("json_extract", document, literal(path))
+
+    def scalar(self, document: Node) -> Node:
+        is_other = exp.In(this=call("json_type", document), expressions=list(map(literal, ("OBJECT", "ARRAY", "NULL"))))
+        return nodes.when(nodes.negate(is_other), call("json_unquote", document))
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        columns = f", '$[*]' COLUMNS (`value` JSON PATH '$')) AS {self.quoted(alias)}"
+        rows = exp.Tag(prefix="JSON_TABLE(", this=document, postfix=columns)
+        return nodes.column(alias, "value"), exp.Join(this=rows, kind="CROSS")
 
 
 def _utf8(node: Node) -> Node:

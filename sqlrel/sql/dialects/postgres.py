@@ -217,6 +217,29 @@ class Postgres(Dialect):
     def dbt_history(self, run: str | None, keys: Sequence[str], asked_by: Sequence[str]) -> dict[str, object]:
         return super().dbt_history(run, keys, asked_by) | self.dbt_indexes(asked_by)
 
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        # Before version 16, nothing tells whether a cast will fail.
+        text = nodes.cast(text, exp.DType.TEXT)
+        is_document = exp.RegexpLike(this=text, expression=literal("^[[:space:]]*([{].*[}]|[[].*])[[:space:]]*$"))
+        return nodes.when(is_document, nodes.cast_as(text, "JSONB"))
+
+    def as_json(self, value: Node) -> Node:
+        return call("to_jsonb", value)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        return call("jsonb_extract_path", document, *map(literal, keys))
+
+    def scalar(self, document: Node) -> Node:
+        is_nested = exp.In(this=call("jsonb_typeof", document), expressions=[literal("object"), literal("array")])
+        return nodes.when(nodes.negate(is_nested), exp.Tag(prefix="(", this=document, postfix=" #>> '{}')"))
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        array = nodes.when(binary(call("jsonb_typeof", document), "=", literal("array")), document)
+        source = exp.Table(this=call("jsonb_array_elements", array), alias=exp.TableAlias(this=nodes.name(alias)))
+        return nodes.column(alias, "value"), exp.Join(this=source, kind="CROSS")
+
 
 def _refill(table: ScoreTable, rows: str) -> list[str]:
     return [

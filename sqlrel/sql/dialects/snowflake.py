@@ -170,3 +170,27 @@ class Snowflake(Warehouse):
 
     def dbt_view(self) -> dict[str, object]:
         return {"copy_grants": True}
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return call("try_parse_json", text)
+
+    def as_json(self, value: Node) -> Node:
+        return call("to_variant", value)
+
+    def json_text(self, document: Node) -> Node:
+        return call("to_json", document)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        for key in keys:
+            document = call("get", document, literal(key))
+        return document
+
+    def scalar(self, document: Node) -> Node:
+        is_nested = exp.In(this=call("typeof", document), expressions=[literal("OBJECT"), literal("ARRAY")])
+        return nodes.when(nodes.negate(is_nested), nodes.cast(document, exp.DType.TEXT))
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        rows = exp.Tag(prefix="LATERAL FLATTEN(input => ", this=document, postfix=", mode => 'ARRAY')")
+        return nodes.column(alias, "VALUE"), exp.Join(this=exp.Alias(this=rows, alias=nodes.name(alias)))

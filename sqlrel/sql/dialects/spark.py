@@ -28,6 +28,7 @@ class Spark(Dialect):
     two_pass = frozenset()
     limits_names = False
     shares_rows = False
+    has_structs = True
     max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
 
@@ -159,3 +160,32 @@ class Spark(Dialect):
     def dbt_history(self, run: str | None, keys: Sequence[str], asked_by: Sequence[str]) -> dict[str, object]:
         # On a Databricks warehouse, insert_overwrite would empty the whole table.
         return self.dbt_merge(run, keys) | {"file_format": "delta"}
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return call("try_parse_json", text)
+
+    def as_json(self, value: Node) -> Node:
+        clock = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+        formats = ("timestampFormat", f"{clock}XXX", "timestampNTZFormat", clock)
+        return self.parsed_json(call("to_json", value, call("map", *map(literal, formats))))
+
+    def json_text(self, document: Node) -> Node:
+        return call("to_json", document)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        for key in keys:  # a path could not hold every key
+            members = call("try_variant_get", document, literal("$"), literal("map<string, variant>"))
+            document = call("try_element_at", members, literal(key))
+        return document
+
+    def scalar(self, document: Node) -> Node:
+        is_nested = call("regexp_like", call("schema_of_variant", document), literal("^(OBJECT|ARRAY)"))
+        return nodes.when(nodes.negate(is_nested), call("try_variant_get", document, literal("$"), literal("string")))
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        return exp.Explode(this=call("try_variant_get", document, literal("$"), literal("array<variant>"))), None
+
+    def struct_field(self, struct: Node, name: str) -> Node:
+        return exp.Bracket(this=struct, expressions=[literal(name)])

@@ -249,6 +249,53 @@ class Sqlite(Dialect):
             f"CREATE TRIGGER {refresher} INSTEAD OF INSERT ON {refresher} {body}",
         ]
 
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return nodes.when(call("json_valid", text), text)
+
+    def as_json(self, value: Node) -> Node:
+        return self.parsed_json(value)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        if all(key.isascii() and key.replace("_", "").isalnum() for key in keys):
+            return exp.Paren(this=exp.JSONExtract(this=document, expression=literal(".".join(["$", *keys]))))
+        # A path can hold no quote, and misses a key that the document spells with escapes.
+        for key in keys:
+            source = exp.Table(this=call("json_each", document), alias=exp.TableAlias(this=nodes.name("member")))
+            is_wanted = binary(nodes.column("member", "key"), "=", literal(key))
+            document = exp.Subquery(this=nodes.select({"found": self._entry("member")}, source, where=is_wanted))
+        return document
+
+    def _entry(self, alias: str) -> Node:
+        kind, value = nodes.column(alias, "type"), nodes.column(alias, "value")
+        is_word = exp.In(this=kind, expressions=[literal("true"), literal("false")])
+        return nodes.when(is_word, kind, call("json_quote", value))
+
+    def scalar(self, document: Node) -> Node:
+        is_string = exp.Glob(this=document, expression=literal('"*'))
+        is_bare = exp.Glob(this=document, expression=literal("[-0-9tf]*"))
+        return nodes.case([(is_string, call("json_extract", document, literal("$"))), (is_bare, document)])
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        source = exp.Table(this=call("json_each", document), alias=exp.TableAlias(this=nodes.name(alias)))
+        is_item = binary(call("typeof", nodes.column(alias, "key")), "=", literal("integer"))
+        return self._entry(alias), nodes.join(source, is_item)
+
+    def moment_in(self, text: Node, type: Type) -> Node:
+        is_moment = exp.Glob(this=text, expression=literal("[1-9][0-9][0-9][0-9]-[0-1][0-9]-[0-3][0-9]*"))
+        if type is Type.DATE:
+            return nodes.when(is_moment, call("substr", text, literal(1), literal(10)))
+        # SQLite reads an offset only as +02:00.
+        plain = call("replace", text, literal("UTC"), literal("Z"))
+        with_colon = [call("substr", text, literal(1), binary(call("length", text), "-", literal(2))), literal(":")]
+        forms = {
+            "*:*[+-][0-9][0-9]": self.concat([text, literal(":00")]),
+            "*:*[+-][0-9][0-9][0-9][0-9]": self.concat([*with_colon, call("substr", text, literal(-2))]),
+        }
+        branches = [(exp.Glob(this=text, expression=literal(form)), mended) for form, mended in forms.items()]
+        return nodes.when(is_moment, nodes.case(branches, plain))
+
 
 def _whole(number: Node) -> Node:
     return nodes.cast(call("round", number), exp.DType.INT)

@@ -165,3 +165,26 @@ class Trino(Warehouse):
 
     def dbt_view(self) -> dict[str, object]:
         return {"view_security": "invoker"}
+
+    # Nested values
+
+    def parsed_json(self, text: Node) -> Node:
+        return call("try", call("json_parse", text))
+
+    def as_json(self, value: Node) -> Node:
+        return nodes.cast_as(value, "JSON")
+
+    def json_text(self, document: Node) -> Node:
+        return call("json_format", document)
+
+    def member(self, document: Node, keys: Sequence[str]) -> Node:
+        steps = ('["' + re.sub(r'(["\\])', r"\\\1", key) + '"]' for key in keys)
+        return call("json_extract", document, literal("".join(["$", *steps])))
+
+    def scalar(self, document: Node) -> Node:
+        return call("json_extract_scalar", document, literal("$"))
+
+    def items(self, document: Node, alias: str) -> tuple[Node, exp.Join | None]:
+        named = f" AS ARRAY(JSON))) AS {self.quoted(alias)} (value)"
+        rows = exp.Tag(prefix="UNNEST(TRY_CAST(", this=document, postfix=named)
+        return nodes.column(alias, "value"), exp.Join(this=rows, kind="CROSS")
