@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlrel.discovery.profile import Profile, as_number, as_text
 from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity, setting
-from sqlrel.schema.tables import Layout, Column, Kind, Late, Link, Schema, Table, Type
+from sqlrel.schema.tables import Column, Kind, Late, Layout, Link, Schema, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.joins import linked
 from sqlrel.sql.nodes import Node

@@ -71,6 +71,8 @@ def _lends_time(schema: Schema, table: Table, name: str) -> bool:
 def with_fields_of(table: Table, learned: Table) -> Table:
     """A database's table with a model's fields, whichever keys its documents have now."""
     fields, columns = {each.name: each for each in table.layout.fields}, {each.name: each for each in table.columns}
+    if (dating := table.layout.shard_date) in learned.column_names and dating:
+        columns.setdefault(dating, Column(dating, Type.DATE))
     for wanted in learned.layout.fields:
         is_flat = wanted.name in columns and wanted.name not in fields and wanted.document.name not in columns
         if not is_flat and (found := _as_held(wanted, table)):

@@ -224,7 +224,7 @@ class Layout:
 
     fields: tuple[Nested, ...] = ()
     shards: tuple[Shard, ...] = ()
-    shard_date: str | None = None  # the column that holds each shard's last day
+    shard_date: str | None = None  # the column of each shard's last day; rows with dates of their own go without
     # The rows are the items of this array of the parent. Any column that is no field is the parent's.
     parent: "Table | None" = None
     array: Nested | None = None

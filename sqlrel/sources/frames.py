@@ -1,10 +1,14 @@
 """Copies a dict of pandas, Polars or Arrow frames into DuckDB, a table per frame."""
 
 import datetime
+import json
+import math
 from collections import Counter
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sqlglot import exp
@@ -15,6 +19,8 @@ from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Table
 from sqlrel.sources.limits import check_size, check_table_names
 from sqlrel.sql import nodes
+
+_KNOWN = ("arrow.uuid", "arrow.json")  # the extension types that DuckDB reads
 
 
 def copy_frames(session: Session, frames: Mapping[Any, Any]) -> None:
@@ -64,6 +70,9 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
         values = values.sparse.to_dense()
     elif isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.cat.categories, pd.IntervalIndex):
         values = values.cat.rename_categories(str)  # the bins of pd.cut
+    is_nested = values.dtype == object and any(isinstance(value, dict | list | tuple) for value in values)
+    if is_nested and (nested := _from_nested(values)) is not None:
+        return nested
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
@@ -80,6 +89,27 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
     return array
 
 
+def _from_nested(values: pd.Series) -> pa.Array | None:
+    """Dicts and lists as JSON, since their keys and types may differ by row. None if they hold other objects."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, dict):
+            return {str(key): plain(each) for key, each in value.items()}
+        if isinstance(value, list | tuple | np.ndarray):
+            return list(map(plain, value))
+        if pd.isna(value) is True or value in (math.inf, -math.inf):
+            return None
+        if isinstance(value, datetime.date):
+            return value.isoformat()
+        return value.item() if isinstance(value, np.generic) else str(value) if isinstance(value, Decimal) else value
+
+    try:
+        texts = [None if (held := plain(value)) is None else json.dumps(held) for value in values]
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return pa.array(texts, pa.json_(pa.large_string()))
+
+
 def _check_column_names(table: str, names: list[str]) -> None:
     if not names or not all(names):
         raise SqlrelError(f"Table {table!r} needs at least one column, and a name for each.")
@@ -94,7 +124,7 @@ def _readable(table: str, rows: pa.Table) -> pa.Table:
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         is_coded = pa.types.is_dictionary(values.type)
         kind = values.type.value_type if is_coded else values.type
-        if isinstance(kind, pa.BaseExtensionType) and (is_coded or kind.extension_name != "arrow.uuid"):
+        if isinstance(kind, pa.BaseExtensionType) and (is_coded or kind.extension_name not in _KNOWN):
             # DuckDB would see only what it is stored as, such as a bare count of months for a pandas Period.
             warn(f"{table}.{name} ({kind.extension_name}) is left out. Convert it to a date, number or text.")
             continue

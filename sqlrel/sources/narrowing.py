@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlrel.errors import SqlrelError, resolve_name, warn
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.schema.tables import Column, Schema, Type
-from sqlrel.sources.reader import Catalog, assemble
+from sqlrel.sources.reader import Catalog, assemble, is_nested
 
 
 def described_tables(settings: SchemaFile, catalog: Catalog) -> dict[str, TableSettings]:
@@ -32,7 +32,8 @@ def without_unreadable(schema: Schema, described: Mapping[str, TableSettings]) -
         for column in table.columns:
             # DuckDB takes names that differ only in case for one name.
             has_twin = spellings[column.name.lower()] > 1
-            if column.type is not Type.OTHER and column.name and not has_twin:
+            is_readable = column.type is not Type.OTHER or (is_nested(column) and column.name.casefold() not in ignored)
+            if is_readable and column.name and not has_twin:
                 kept.append((table.namespace, table.stored_name, column))
             elif column.name.casefold() not in ignored:
                 dropped.append(f"{table.name}.{column.name} ({_reason(column, has_twin)})")

@@ -57,7 +57,8 @@ _COLUMNS = """
         SELECT t.oid, base.base, greatest(t.typtypmod, base.modifier)
         FROM pg_type t JOIN base ON t.typbasetype = base.oid)
     SELECT a.attrelid, a.attnum, a.attname,
-           CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typname = 'citext' THEN 'citext'
+           CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typtype = 'c' THEN 'composite'
+                WHEN t.typname = 'citext' THEN 'citext'
                 ELSE format_type(t.oid, nullif(greatest(a.atttypmod, base.modifier), -1)) END,
            has_column_privilege(a.attrelid, a.attnum, 'SELECT')
     FROM pg_attribute a JOIN base ON base.oid = a.atttypid JOIN pg_type t ON t.oid = base.base

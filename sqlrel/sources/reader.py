@@ -1,5 +1,6 @@
 """What a copy asks of each kind of database."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -12,6 +13,8 @@ from sqlglot import ErrorLevel, exp
 from sqlrel.schema.tables import Cleaning, Column, Link, Schema, Table, Type
 from sqlrel.sources.cleaning import cleaned
 from sqlrel.sql import nodes
+from sqlrel.sql.dialect import all_dialects
+from sqlrel.sql.layouts import stored_rows
 
 _CELLS_PER_BATCH = 200_000
 INT64_MAX = 2**63 - 1
@@ -44,6 +47,7 @@ class Reader(ABC):
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
+        self.sql = all_dialects(cleaned)[self.dialect]
 
     @abstractmethod
     def begin(self) -> None:
@@ -66,8 +70,13 @@ class Reader(ABC):
 
     def copy(self, table: Table, where: nodes.Node | None = None) -> Generator[pa.Table, None, None]:
         """The rows of the table, which the condition knows as `t`."""
-        values = {column.name: cleaned(column, nodes.column("t", column.name)) for column in table.columns}
+        values = {column.name: self.value(column) for column in table.columns}
         return self.batches(nodes.select(values, nodes.stored(table, "t"), where=where))
+
+    def value(self, column: Column) -> nodes.Node:
+        """Structs, arrays and maps are copied as JSON text."""
+        stored = nodes.column("t", column.name)
+        return self.sql.json_text(self.sql.as_json(stored)) if column.type is Type.OTHER else cleaned(column, stored)
 
     def hides_rows(self, table: Table) -> bool:
         """Whether a policy keeps some of the table's rows from this role, or may."""
@@ -90,7 +99,7 @@ class Reader(ABC):
         if not aggregates:
             return {}
         named = {f"c{i}": aggregate for i, aggregate in enumerate(aggregates.values())}
-        [row] = self.rows(nodes.select(named, nodes.stored(table, "t")))
+        [row] = self.rows(nodes.select(named, stored_rows(self.sql, table, "t")))
         return dict(zip(aggregates, row, strict=True))
 
 
@@ -98,6 +107,19 @@ def fetch_batches(cursor: Any, query: exp.Select, kind: pa.DataType | None) -> G
     names = query.named_selects
     while rows := cursor.fetchmany(_CELLS_PER_BATCH // len(names)):
         yield pa.table([pa.array(values, kind) for values in zip(*rows, strict=True)], names=names)
+
+
+def is_nested(column: Column) -> bool:
+    """Whether it is of a type that the database can give as JSON."""
+    if column.type is not Type.OTHER or not column.storage:
+        return False
+    declared, dialect = column.storage.declared, column.storage.dialect
+    if dialect == "trino" and re.search(
+        r"\b(with time zone|varbinary|uuid|ipaddress|time|interval day)[,()]", declared
+    ):
+        return False
+    is_array = dialect == "postgres" and declared.endswith("[]") and not declared.startswith("bytea")
+    return is_array or bool(re.match(r"(jsonb?|composite|struct|row|tuple|array|map|object|variant)\b", declared))
 
 
 def retyped(column: Column, kind: Type, cleaning: Cleaning | None, wide: bool = False) -> Column:

@@ -17,6 +17,7 @@ from sqlrel.schema.merge import identifier_pattern
 from sqlrel.schema.tables import Link, Sample, Schema, Table, Type
 from sqlrel.sources.warehouses.base import N_BUCKETS, OpenReader
 from sqlrel.sql import nodes
+from sqlrel.sql.layouts import stored_rows
 from sqlrel.sql.nodes import Node
 
 _MIN_ENTITIES = 200  # of a parent, in the sample; fewer are too coarse to sample by
@@ -146,7 +147,8 @@ class Sampler:
             if plan.hashed.get(link.to) == other:
                 parts.append(self._is_drawn(plan, name, own))
             else:
-                source, where = nodes.stored(self._schema.table(link.to), "t"), self.condition(plan, link.to)
+                parent, where = self._schema.table(link.to), self.condition(plan, link.to)
+                source = stored_rows(self._reader.sql, parent, "t", parent.column_names)
                 parents = nodes.select({"k": self._spelling(link.to, other)}, source, where=where)
                 parts.append(self._reader.is_among(self._spelling(name, own), parents))
         if parts and (key := self.key(name)):  # a row that belongs to nobody has its own chance

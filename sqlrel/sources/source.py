@@ -32,6 +32,7 @@ class Source:
     unread: tuple[Unread, ...] = ()  # what a folder holds besides its tables
     findings: Mapping[str, Finding] = field(default_factory=dict)  # by table: what was warned of while copying it
     opened: OpenConnection | None = None  # the user's connection that was copied from
+    are_files: bool = False  # whether the tables were files or frames, so that no database holds them
 
     @property
     def dialect(self) -> str:
@@ -96,7 +97,7 @@ def _copied(
     with memory_engine(limits) as engine:
         with engine.session() as session:
             unread = copy(session)
-        return replace(_described(engine, settings), unread=unread or ())
+        return replace(_described(engine, settings), unread=unread or (), are_files=True)
 
 
 def _described(engine: Engine, settings: SchemaFile, file: Path | None = None) -> Source:

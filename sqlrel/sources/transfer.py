@@ -25,6 +25,7 @@ from sqlrel.sources.narrowing import described_tables, narrowed, without_ignored
 from sqlrel.sources.postgres import PostgresReader
 from sqlrel.sources.reach import implying_columns, starting_tables, tables_to_copy
 from sqlrel.sources.reader import Catalog, Hints, Reader, retyped
+from sqlrel.sources.reshaping.stored_names import StoredNames
 from sqlrel.sources.sampling import Sampler, with_samples
 from sqlrel.sources.sqlite import SqliteReader
 from sqlrel.sources.warehouses import reader_for
@@ -81,7 +82,7 @@ class _Copy:
         return self.explaining(f"Cannot read {table.name!r} from {self.place}", remedy)
 
     def run(self, starts: Sequence[str], also: Sequence[str]) -> Copied:
-        reader, settings = self.reader, self.settings
+        reader = self.reader
         with self.explaining(f"Cannot read {self.place}", ""):
             progress.report("Reading the schema")
             reader.begin()
@@ -90,6 +91,8 @@ class _Copy:
                 raise SqlrelError(
                     f"{self.place} has no table that can be read. Check its name, and the right to SELECT."
                 )
+            names = StoredNames(catalog.schema)
+            settings, starts, also = names.in_settings(self.settings), names.tables(starts), names.tables(also)
             described = described_tables(settings, catalog)
             chosen = _choose(reader, catalog, described, _tables_of(list(starts), catalog, settings), list(also))
             found = without_ignored(chosen, described, settings) if catalog.is_large else chosen
@@ -101,7 +104,8 @@ class _Copy:
         for finding in findings.values():
             warn(finding)
         left_out = {*catalog.schema.table_names, *catalog.broken} - set(schema.table_names)
-        return replace(schema, left_out=tuple(sorted(left_out))), narrowed(settings, catalog, chosen, schema), findings
+        settings = names.restored(narrowed(settings, catalog, chosen, schema), self.settings, schema)
+        return replace(schema, left_out=tuple(sorted(left_out))), settings, findings
 
     def _copy_rows(
         self, schema: Schema, described: Mapping[str, TableSettings], starts: Sequence[str]
@@ -286,4 +290,4 @@ def copy_table(session: Session, table: Table, arriving: Generator[pa.Table, Non
 
 def _duckdb_type(column: Column) -> exp.DataType:
     is_wide = column.storage and column.storage.wide
-    return exp.DataType(this=exp.DType.INT128 if is_wide else nodes.SQL_TYPES[column.type])
+    return exp.DataType(this=exp.DType.INT128 if is_wide else nodes.SQL_TYPES.get(column.type, exp.DType.TEXT))

@@ -1,5 +1,6 @@
 """Checks that a database still fits a model."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
@@ -19,15 +20,14 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
     """The model's task, with the columns that it reads typed and stored as this database has them."""
     db._include({*(each.name for each in problem.entities.sources), *tables_read(problem, reads)})
     has_examples = problem.table in db.schema.table_names and not problem.question.entity
-    schema = problem.schema
+    schema = replace(problem.schema, tables=tuple(_laid_out(table, db) for table in problem.schema.tables))
     for name, column in sorted(reads.stored | {(problem.table, own) for own in reads.own if has_examples}):
         table = schema.table(name)
         try:
             if table.implied_by:
                 table = replace(table, implied_by=tuple(_held_origin(each, db) for each in table.implied_by))
             else:
-                held = held_in(db.schema, problem.schema.table(name))
-                table = replace(table.with_column(as_held(table.column(column), held)), layout=held.layout)
+                table = table.with_column(as_held(table.column(column), held_in(db.schema, table)))
         except SqlrelError as error:
             if (name, column) not in reads.stored:
                 continue  # X may bring it; if the stored table is scored, that says so
@@ -42,8 +42,18 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
 
 def _held_origin(origin: Origin, db: Database) -> Origin:
     table = held_in(db.schema, origin.as_table())
-    column, time = as_held(origin.column, table), origin.time and as_held(origin.time, table)
-    return replace(origin, column=column, time=time, layout=table.layout)
+    return replace(origin, column=as_held(origin.column, table), time=origin.time and as_held(origin.time, table))
+
+
+def _laid_out(table: Table, db: Database) -> Table:
+    """With this database's shards and documents. If it lacks the table, that is said where the model reads it."""
+    if table.implied_by:
+        origins = (replace(each, layout=_laid_out(each.as_table(), db).layout) for each in table.implied_by)
+        return replace(table, implied_by=tuple(origins))
+    if outermost(table).name.casefold() in map(str.casefold, db.schema.table_names):
+        with suppress(SqlrelError):
+            return replace(table, layout=held_in(db.schema, table).layout)
+    return table
 
 
 def scored_table(problem: Problem, db: Database, name: str) -> Table:

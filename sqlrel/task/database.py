@@ -1,6 +1,7 @@
 """`connect` and the database that it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -20,6 +21,8 @@ from sqlrel.schema.merge import merge_tables
 from sqlrel.schema.samples import sample_finding
 from sqlrel.schema.tables import Schema, Table
 from sqlrel.sources.integrity import check_keys
+from sqlrel.sources.reshaping.items import with_items_linked
+from sqlrel.sources.reshaping.tables import Reshaped, reshaped, warn_of_unused
 from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
@@ -49,9 +52,9 @@ class Database:
 
     def _adopt(self, source: Source) -> None:
         self._engine, self._file, self._address = source.engine, source.file, source.address
-        self._opened, self._declared = source.opened, source.declared
+        self._opened, self._declared, self._are_files = source.opened, source.declared, source.are_files
         self._unread, self._findings = source.unread, source.findings
-        self._discover(source.settings)
+        self._reshape(source.settings)
         self._checked: _Checked | None = None
         if sampled := self._sampled():
             warn(finding := sample_finding(self.schema))
@@ -60,10 +63,19 @@ class Database:
                 next((n for n in sampled if n not in self._findings), sampled[0]): finding,
             }
 
+    def _reshape(self, settings: SchemaFile, unless: Reshaped | None = None) -> None:
+        with self._engine.session() as session:
+            named = (*self._starts, *self._added)
+            self._reshaped = reshaped(session, self._declared, settings, named, self._are_files)
+        if self._reshaped != unless:
+            self._discover(settings)
+            warn_of_unused(self._reshaped, self.schema, settings)
+
     def _discover(self, settings: SchemaFile) -> None:
         with self._engine.session() as session:
-            merged = merge_tables(self._declared, settings, partial(with_derived, session))
-            self._guesses = discover(session, merged, settings)
+            merged = merge_tables(self._reshaped.schema, settings, partial(with_derived, session))
+            guesses = discover(session, merged, settings)
+            self._guesses = replace(guesses, schema=with_items_linked(session, guesses.schema, settings))
         self.schema, self._applied_settings = self._guesses.schema, settings
         self._examined: Discovery | None = None
 
@@ -92,6 +104,10 @@ class Database:
 
     def _include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
+        names = list(names)
+        if closed := [name for name in names if name not in self._added and self._reshaped.may_open(name)]:
+            self._added = (*self._added, *closed)
+            self._reshape(self._applied_settings, unless=self._reshaped)
         if isinstance(self._engine, spark.Engine):  # tables of other databases, and those made since `connect`
             known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
             if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
@@ -116,8 +132,8 @@ class Database:
                 f"With {', '.join(map(repr, missing))}, the tables are too large to copy whole. Connect again, with "
                 f"table={[*self._starts, *added]!r}."
             )
-        self._adopt(reopened)
         self._added = added
+        self._adopt(reopened)
 
     def _find(self, name: str) -> Table | None:
         """A table to score, which needs no key or link."""
@@ -162,9 +178,10 @@ class Database:
         # What is kept is listed, so that the address and its password can never slip in.
         kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
         found = {
-            name: getattr(self, name) for name in (*kept, "_declared", "_guesses", "_examined", "_applied_settings")
+            name: getattr(self, name)
+            for name in (*kept, "_declared", "_reshaped", "_guesses", "_examined", "_applied_settings")
         }
-        stored = self.schema.keeping({table.name for table in self.schema.tables if not table.implied_by})
+        stored = Schema(tuple({each.name: each for table in self.schema.tables for each in table.holders}.values()))
         file = self._file or self._snapshots.take(self._engine, stored)
         return {"_file": file, **found}
 
@@ -178,6 +195,7 @@ class Database:
         vars(self).update(state)
         self._engine, self._address, self._opened = file_engine(file, self._limits), None, None
         self._snapshots, self._checked = Snapshots(), None
+        self._reshaped = replace(self._reshaped, closed=frozenset())  # a snapshot has only what was in use
 
     def __repr__(self) -> str:
         return f"<sqlrel database: {len(self.schema.tables)} tables, {len(self.schema.links)} links>"

@@ -37,7 +37,7 @@ class _Form(IntFlag):
 # Digits that start with 0, or are too many for 64 bits, are codes.
 _PATTERNS = {
     _Form.MISSING: "^(|NaN|-?Infinity)$",
-    _Form.INTEGER: "^-?(0|[1-9][0-9]{0,17})$",
+    _Form.INTEGER: "^-?(0|[1-9][0-9]{0,17}|[1-8][0-9]{18})$",
     _Form.REAL: "^-?(0|[1-9][0-9]*)([.][0-9]+([eE][+-]?[0-9]+)?|e[+-]?[0-9]{1,3})$",
     _Form.BOOLEAN: "^(true|false|True|False|TRUE|FALSE)$",
     _Form.DAY: f"^{DAY_PATTERN}$",

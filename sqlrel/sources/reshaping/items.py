@@ -33,7 +33,8 @@ def with_items_linked(session: Session, schema: Schema, settings: SchemaFile) ->
             identifiers = [each for each in parent.column_names if _IDENTIFIER.search(each)]
             names = [*(each for link in links for each in link.columns), *identifiers]
             is_undated = not (items.time or items.static)
-            items = _unused(carrying(items, parent, [*names, *filter(None, [is_undated and parent.time])]), (*names,))
+            time = [parent.time] if is_undated and parent.time else []
+            items = _unused(carrying(items, parent, [*names, *time]), (*names,))
             items = replace(items, time=parent.time, static=parent.static) if is_undated else items
             sample = parent.sample and renamed_sample(parent.sample, name)
         schema = replace(schema.with_table(replace(items, sample=sample)), links=(*schema.links, *links))

@@ -135,7 +135,9 @@ class Unnesting:
                 yield from self._places(table, document, (*keys, member.name), member.type)
         elif any(test(kind) for test in _LISTS):
             yield Nested("", document, keys, Type.OTHER, Type.OTHER), kind.value_type
-        elif (keys or is_item) and (type := next((t for t, tests in _TYPES.items() if any(f(kind) for f in tests)), None)):
+        elif (keys or is_item) and (
+            type := next((t for t, tests in _TYPES.items() if any(f(kind) for f in tests)), None)
+        ):
             declared = Type.ZONED if type is Type.TIMESTAMP and kind.tz else type
             yield Nested("", document, keys, type, declared), None
         else:
@@ -183,4 +185,6 @@ def _context(table: Table) -> str:
 
 
 def entry_of(settings: SchemaFile, table: str) -> TableSettings:
-    return next((each for name, each in settings.tables.items() if name.casefold() == table.casefold()), TableSettings())
+    return next(
+        (each for name, each in settings.tables.items() if name.casefold() == table.casefold()), TableSettings()
+    )

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.engines.base import Session
 from sqlrel.errors import warn
 from sqlrel.schema.computed import free_name, with_versions
-from sqlrel.schema.tables import Column, Kind, Layout, Shard, Table, Type
+from sqlrel.schema.tables import Column, Layout, Shard, Table, Type
 from sqlrel.sources.reshaping.items import renamed_sample
 from sqlrel.sources.reshaping.periods import Period
 from sqlrel.sql import nodes
@@ -33,7 +33,11 @@ def united(session: Session, name: str, periods: Sequence[Period], parts: Sequen
     lacks: dict[str, list[str]] = {part.name: [] for part in parts}
     columns = []
     for spelling in {n.casefold(): n for part in parts for n in part.column_names}.values():
-        held = {part.name: part.column(spelling) for part, own in zip(parts, names, strict=True) if spelling.casefold() in own}
+        held = {
+            part.name: part.column(spelling)
+            for part, own in zip(parts, names, strict=True)
+            if spelling.casefold() in own
+        }
         if _widest(list(held.values()), False) is None:  # an empty column has any type
             filled = _filled(session, [part for part in parts if part.name in held], spelling)
             held = {table: column for table, column in held.items() if table in filled} or dict([held.popitem()])
@@ -51,7 +55,7 @@ def united(session: Session, name: str, periods: Sequence[Period], parts: Sequen
     own_dates = _following(session, table, periods)
     if periods[0].is_year and not own_dates and any(b.first.year - a.first.year > 1 for a, b in pairwise(periods)):
         return None
-    dated = table.with_column(replace(dating, kind=Kind.NONE)) if own_dates else replace(table, time=dating.name)
+    dated = replace(table, columns=tuple(columns)) if own_dates else replace(table, time=dating.name)
     key = _repeated_thing(session, table, own_dates)
     if key is None:
         return dated
@@ -146,7 +150,9 @@ def _repeated_thing(session: Session, table: Table, own_dates: list[str]) -> str
         others = [each for each in columns if each.name != key and each.name in varying]
         agreeing = {f"c{i}": exp.Sum(this=nodes.indicator(same(each.name))) for i, each in enumerate(others)}
         query = nodes.select(
-            {**agreeing, "n": nodes.count_rows()}, rows(shards[0], "a"), joins=[nodes.join(rows(shards[1], "b"), same(key))]
+            {**agreeing, "n": nodes.count_rows()},
+            rows(shards[0], "a"),
+            joins=[nodes.join(rows(shards[1], "b"), same(key))],
         )
         [(*n_same, n_pairs)] = session.rows(query)
         stable = [each for each, n in zip(others, n_same, strict=True) if n_pairs and n >= _MOST * n_pairs]

@@ -1,7 +1,7 @@
 """Turns the tables that a source declares into those that are learned from."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -24,9 +24,15 @@ _N_NAMED = 20
 class Reshaped:
     schema: Schema
     unused: Mapping[tuple[str, str, Keys], str]  # by table, column and the keys inside it: why nothing is read there
+    closed: frozenset[str] = field(compare=False)  # views, shards and wholes that naming them would open, case-folded
+
+    def may_open(self, name: str) -> bool:
+        return str(name).casefold() in self.closed
 
 
-def reshaped(session: Session, declared: Schema, settings: SchemaFile, named: Collection[str], are_files: bool) -> Reshaped:
+def reshaped(
+    session: Session, declared: Schema, settings: SchemaFile, named: Collection[str], are_files: bool
+) -> Reshaped:
     """Shards that are `named`, or in the schema file, stay apart. Only views that are named are looked into."""
     parents = (link.to for entry in settings.tables.values() for link in entry.links or ())
     wanted = set(map(str.casefold, (*named, *settings.tables, *parents))) - settings.skipped
@@ -36,16 +42,25 @@ def reshaped(session: Session, declared: Schema, settings: SchemaFile, named: Co
     for table in schema.tables:
         is_closed = table.repeats_others and table.name.casefold() not in wanted
         tables += [table] if is_closed or table.name.casefold() in settings.skipped else unnesting.tables(table)
-    return Reshaped(replace(schema, tables=tuple(tables)), unnesting.unused)
+    views = (table.name for table in schema.tables if table.repeats_others)
+    hidden = {*declared.table_names, *families(declared.table_names)} - set(schema.table_names)
+    closed = frozenset(map(str.casefold, (*views, *hidden))) - wanted
+    return Reshaped(replace(schema, tables=tuple(tables)), unnesting.unused, closed)
 
 
-def _with_shards_united(session: Session, schema: Schema, wanted: set[str], skipped: set[str], are_files: bool) -> Schema:
+def _with_shards_united(
+    session: Session, schema: Schema, wanted: set[str], skipped: set[str], are_files: bool
+) -> Schema:
     for name, periods in families(n for n in schema.table_names if n.casefold() not in skipped).items():
         parts = [schema.table(each.table) for each in periods]
         names = {part.name for part in parts}
         is_needed = any(link.to in names for link in schema.links) or any(part.repeats_others for part in parts)
-        is_named = not wanted.isdisjoint(map(str.casefold, names)) and name.casefold() not in wanted
-        if is_needed or is_named or not (parts[1:] or name.casefold() in {*wanted, *skipped}):
+        is_named = not wanted.isdisjoint(map(str.casefold, names))
+        if (
+            is_needed
+            or (is_named and name.casefold() not in wanted)
+            or not (parts[1:] or name.casefold() in {*wanted, *skipped})
+        ):
             continue
         if name.casefold() in skipped:
             table: Table | None = replace(parts[0], name=name)
@@ -54,7 +69,8 @@ def _with_shards_united(session: Session, schema: Schema, wanted: set[str], skip
         if table:
             table = _stored_as_one(session, table) if are_files and table.layout.shards else table
             links = tuple(_renamed(link, names, name) for link in schema.links)
-            schema = replace(schema, tables=(*(t for t in schema.tables if t.name not in names), table), links=links)
+            kept = (each for each in schema.tables if each.name not in names or each.name.casefold() in wanted)
+            schema = replace(schema, tables=(*kept, table), links=links)
     return schema
 
 
@@ -65,10 +81,11 @@ def _renamed(link: Link, shards: set[str], name: str) -> Link:
 def _stored_as_one(session: Session, table: Table) -> Table:
     """Files are loaded into one table, so that SQL need not name each."""
     assert isinstance(session, duckdb.Session)
-    rows = nodes.everything(stored_rows(session.dialect, table, "t", table.column_names))
+    dating = table.layout.shard_date or ""
+    rows = nodes.everything(stored_rows(session.dialect, table, "t", [*table.column_names, dating]))
     create = exp.Create(this=nodes.stored(table), kind="TABLE", expression=rows, exists=True)
     session.run(create, f"Cannot read the shards of {table.name!r} as one table")
-    return replace(table, layout=Layout())
+    return replace(table, layout=Layout(shard_date=dating))
 
 
 def warn_of_unused(found: Reshaped, schema: Schema, settings: SchemaFile) -> None:

@@ -15,6 +15,7 @@ from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.sources.limits import check_size
+from sqlrel.sources.reshaping.periods import families
 from sqlrel.sources.tabular import delimited, json_lines, parquet, text, workbook
 from sqlrel.sources.tabular.target import Target
 from sqlrel.sources.tabular.unread import SUB_FOLDER, Unread, advice_for, may_hold_data
@@ -64,6 +65,11 @@ def _copy_tables(session: Session, path: Path, shown: Path, settings: SchemaFile
     if not tables:
         first = "".join(f" {each.name} is not read. {each.advice}" for each in unread[:1])
         raise SqlrelError(f"{shown} holds no tables: no CSV, TSV, Parquet or JSON Lines file, and no workbook.{first}")
+    for whole, periods in families(tables).items():  # what is said of a table holds for its shards
+        if whole in described:
+            shards = [each.table for each in periods if each.table not in described]
+            described |= dict.fromkeys(shards, described[whole])
+            skipped |= set(shards if whole in skipped else ())
     check_size(dict.fromkeys(tables.keys() - skipped, 0))
     faults = []
     for done, (folded, table) in enumerate(tables.items()):

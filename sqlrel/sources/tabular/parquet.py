@@ -115,7 +115,7 @@ def _create_converted(target: Target, everything: exp.Select) -> None:
 def _column_names(file: Path, target: Target) -> list[str]:
     try:
         with file.open("rb") as stream:
-            return pq.read_schema_file(stream).names
+            return pq.read_schema(stream).names
     except (OSError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or "it is cut short or is not Parquet. Copy or export it again"
         raise target.refusal(f"{file.name}: {reason}.") from None

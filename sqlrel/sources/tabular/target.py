@@ -35,11 +35,17 @@ class Target:
         return self.refusal(f"it is empty. Export it again, or set skip = true {self.section}.")
 
     def spelled(self, listed: Iterable[str], columns: Sequence[str]) -> list[str]:
-        """The file's spelling of the column names that an option lists."""
+        """The file's spelling of the column names that an option lists. Fields inside a column come later."""
+        folded = set(map(str.casefold, columns))
+        starts = tuple(f"{name}_" for name in folded)
+        own = (name for name in listed if name.casefold() in folded or not name.casefold().startswith(starts))
+        return self._resolved(own, columns)
+
+    def _resolved(self, listed: Iterable[str], columns: Sequence[str]) -> list[str]:
         return [resolve_name(name, columns, f"{self.origin} has no column") for name in listed]
 
     def date_formats(self, columns: Sequence[str]) -> dict[str, str]:
-        return dict(zip(self.spelled(self.settings.dates, columns), self.settings.dates.values(), strict=True))
+        return dict(zip(self._resolved(self.settings.dates, columns), self.settings.dates.values(), strict=True))
 
     def create(self, query: exp.Query) -> None:
         self.session.run(exp.Create(this=nodes.relation(self.name), kind="TABLE", expression=query), self.context)

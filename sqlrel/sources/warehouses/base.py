@@ -11,11 +11,11 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.tables import Column, Storage, Table, Type
-from sqlrel.sources.cleaning import between, cleaned
+from sqlrel.sources.cleaning import between
 from sqlrel.sources.generated import by_table, with_generated
 from sqlrel.sources.reader import INT64_MAX, Catalog, Hints, Reader, assemble, fetch_batches, full_name, retyped
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import all_dialects
+from sqlrel.sql.layouts import stored_rows
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
 
@@ -34,7 +34,6 @@ class OpenReader(Reader):
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
-        self.sql = all_dialects(cleaned)[self.dialect]
         self.namespaces: Sequence[str] = ()  # those to list, besides the default
         self.home: str | None = None  # the schema of tables with a bare name, if it is not the default
 
@@ -63,7 +62,7 @@ class OpenReader(Reader):
 
     def text(self, query: exp.Query) -> str:
         query = query.copy()
-        for table in [each for each in query.find_all(exp.Table) if not each.db] if self.home else ():
+        for table in [each for each in query.find_all(exp.Table) if _is_bare(each)] if self.home else ():
             table.set("db", nodes.name(self.home or ""))
         return printed(self.sql, query)
 
@@ -109,6 +108,8 @@ class OpenReader(Reader):
 
     def value(self, column: Column) -> Node:
         """A number or text, which every driver returns alike, whatever the session's zone and formats."""
+        if column.type is Type.OTHER:
+            return super().value(column)
         read = self.sql.read(nodes.column("t", column.name), column)
         if column.type.is_moment:
             return nodes.cast(self.sql.micros(read, column.type), exp.DType.BIGINT)
@@ -118,7 +119,8 @@ class OpenReader(Reader):
 
     def copy(self, table: Table, where: Node | None = None) -> Generator[pa.Table, None, None]:
         values = {f"c{i}": self.value(column) for i, column in enumerate(table.columns)}
-        with closing(self.batches(nodes.select(values, nodes.stored(table, "t"), where=where))) as batches:
+        source = stored_rows(self.sql, table, "t", table.column_names)
+        with closing(self.batches(nodes.select(values, source, where=where))) as batches:
             for batch in batches:
                 yield pa.table(list(map(_restored, batch.columns, table.columns)), list(values))
 
@@ -129,6 +131,10 @@ class OpenReader(Reader):
                 yield from (pa.Table.from_batches([batch]) for batch in cursor.fetch_record_batch())
             else:
                 yield from fetch_batches(cursor, query, None)
+
+
+def _is_bare(table: exp.Table) -> bool:
+    return isinstance(table.this, exp.Identifier) and not table.db
 
 
 def _restored(values: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlrel.language.functions import Statistic
 from sqlrel.schema.tables import SCORED_AT, Column, Type
 from sqlrel.sql import nodes
-from sqlrel.sql.dialects.expressions import MOMENT_PATTERN, MICROS_PER_DAY, NUMBER_PATTERN, TIME_OF_DAY_PATTERN
+from sqlrel.sql.dialects.expressions import MICROS_PER_DAY, MOMENT_PATTERN, NUMBER_PATTERN, TIME_OF_DAY_PATTERN
 from sqlrel.sql.dialects.objects import MARK, SCORED_ON, ScoreTable
 from sqlrel.sql.dialects.warehouse import Warehouse, escaped
 from sqlrel.sql.nodes import Node, binary, call, literal

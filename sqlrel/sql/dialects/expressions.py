@@ -397,6 +397,9 @@ class Expressions(ABC):
     def struct_field(self, struct: Node, name: str) -> Node:
         raise NotImplementedError  # unless it `has_structs`
 
+    def matches(self, text: Node, pattern: str) -> Node:
+        return exp.RegexpLike(this=text, expression=nodes.literal(pattern))
+
     def moment_in(self, text: Node, type: Type) -> Node:
         """ISO 8601 text as a stored date, or timestamp in UTC. Other text gives NULL."""
 
@@ -409,7 +412,7 @@ class Expressions(ABC):
         def without(pattern: str) -> Node:
             return nodes.call("regexp_replace", text, nodes.literal(pattern), nodes.literal(""))
 
-        is_moment = exp.RegexpLike(this=text, expression=nodes.literal(MOMENT_PATTERN))
+        is_moment = self.matches(text, MOMENT_PATTERN)
         if type is Type.DATE:
             return nodes.when(is_moment, self.convert(self.timestamp_of(start(text, 10)), Type.TIMESTAMP, type))
         zone = without("^[0-9-]{10}([T ][0-9:.]+)? ?")

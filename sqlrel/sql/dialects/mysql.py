@@ -216,6 +216,9 @@ class Mysql(Dialect):
 
     # Nested values
 
+    def matches(self, text: Node, pattern: str) -> Node:
+        return binary(call("regexp_instr", text, literal(pattern)), "=", literal(1))
+
     def parsed_json(self, text: Node) -> Node:
         return nodes.when(call("json_valid", _utf8(text)), _utf8(text))
 
@@ -223,8 +226,10 @@ class Mysql(Dialect):
         return self.parsed_json(value)
 
     def member(self, document: Node, keys: Sequence[str]) -> Node:
-        path = ".".join(["$", *(json.dumps(key, ensure_ascii=False) for key in keys)])
-        return call("json_extract", document, literal(path))
+        # MariaDB finds a key only as the document spells it, which may be with escapes.
+        paths = {".".join(["$", *(json.dumps(key, ensure_ascii=escapes) for key in keys)]) for escapes in (False, True)}
+        first, *others = (call("json_extract", document, literal(path)) for path in sorted(paths))
+        return exp.Coalesce(this=first, expressions=others) if others else first
 
     def scalar(self, document: Node) -> Node:
         is_other = exp.In(this=call("json_type", document), expressions=list(map(literal, ("OBJECT", "ARRAY", "NULL"))))
