@@ -7,6 +7,7 @@ from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.behind_views import ViewTarget, with_inputs, with_readers
 from sqlrel.schema.computed import each_once, shaped_like
+from sqlrel.schema.layouts import outermost
 from sqlrel.schema.naming import Naming, naming_of
 from sqlrel.schema.question import NO_QUESTION, Question
 from sqlrel.schema.tables import Column, Kind, Late, Link, Schema, Table, Type
@@ -233,7 +234,7 @@ def _hide_outcomes(problem: Problem) -> Schema:
             replace(each, kind=Kind.NONE if (table.name, each.name) in hidden else each.kind, dependencies=())
             for each in table.columns
         )
-        return replace(table, columns=tuple(columns), uncounted=table.uncounted or table.name in behind.rows)
+        return replace(table, columns=tuple(columns), uncounted=table.uncounted or outermost(table).name in behind.rows)
 
     links = (link for link in schema.links if not any(_uses(link, *each) for each in hidden))
     return replace(schema, tables=tuple(map(without_hidden, schema.tables)), links=tuple(links))

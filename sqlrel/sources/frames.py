@@ -1,14 +1,10 @@
 """Copies a dict of pandas, Polars or Arrow frames into DuckDB, a table per frame."""
 
 import datetime
-import json
-import math
 from collections import Counter
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sqlglot import exp
@@ -18,6 +14,7 @@ from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Table
 from sqlrel.sources.limits import check_size, check_table_names
+from sqlrel.sources.nested_cells import as_json
 from sqlrel.sql import nodes
 
 _KNOWN = ("arrow.uuid", "arrow.json")  # the extension types that DuckDB reads
@@ -70,8 +67,7 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
         values = values.sparse.to_dense()
     elif isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.cat.categories, pd.IntervalIndex):
         values = values.cat.rename_categories(str)  # the bins of pd.cut
-    is_nested = values.dtype == object and any(isinstance(value, dict | list | tuple) for value in values)
-    if is_nested and (nested := _from_nested(values)) is not None:
+    if (nested := as_json(values)) is not None:
         return nested
     try:
         array = pa.array(values, from_pandas=True)
@@ -87,27 +83,6 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
         if len(kinds) > 1:
             raise SqlrelError(f"{label} mixes dates with timestamps or numbers. Convert it with pd.to_datetime.")
     return array
-
-
-def _from_nested(values: pd.Series) -> pa.Array | None:
-    """Dicts and lists as JSON, since their keys and types may differ by row. None if they hold other objects."""
-
-    def plain(value: object) -> object:
-        if isinstance(value, dict):
-            return {str(key): plain(each) for key, each in value.items()}
-        if isinstance(value, list | tuple | np.ndarray):
-            return list(map(plain, value))
-        if pd.isna(value) is True or value in (math.inf, -math.inf):
-            return None
-        if isinstance(value, datetime.date):
-            return value.isoformat()
-        return value.item() if isinstance(value, np.generic) else str(value) if isinstance(value, Decimal) else value
-
-    try:
-        texts = [None if (held := plain(value)) is None else json.dumps(held) for value in values]
-    except (TypeError, ValueError, RecursionError):
-        return None
-    return pa.array(texts, pa.json_(pa.large_string()))
 
 
 def _check_column_names(table: str, names: list[str]) -> None:

@@ -127,13 +127,13 @@ def test_values_arrive_as_they_are_stored(opened, way):
 def test_clickhouses_own_types_views_and_generated_columns(opened, way):
     engine, connection, _ = opened(way, {})
     engine.query("""CREATE TABLE loan (id UInt64, at DateTime, day Date, status Enum8('ok' = 1, 'bad' = 2),
-        city LowCardinality(Nullable(String)), code FixedString(3), fee Decimal(9, 2), tags Array(String),
+        city LowCardinality(Nullable(String)), code FixedString(3), fee Decimal(9, 2), spot Point,
         is_bad UInt8 MATERIALIZED status = 'bad') ORDER BY day""")
     engine.query(
-        "INSERT INTO loan VALUES (18446744073709551615, 1700000000, '2023-01-02', 'bad', NULL, 'ab', 1.25, [])"
+        "INSERT INTO loan VALUES (18446744073709551615, 1700000000, '2023-01-02', 'bad', NULL, 'ab', 1.25, (0, 0))"
     )
     engine.query("CREATE VIEW example AS SELECT id, day, countIf(fee > 1) > 0 AS y FROM loan GROUP BY id, day")
-    with pytest.warns(sqlrel.SqlrelWarning, match=r"loan.tags \(array"):
+    with pytest.warns(sqlrel.SqlrelWarning, match=r"loan.spot \(point"):
         db = sqlrel.connect(connection, dialect="clickhouse", table=["loan", "example"])
     [row] = copied(db, "loan").to_pylist()
     assert [*row.values()] == [

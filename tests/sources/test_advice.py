@@ -244,7 +244,8 @@ def test_a_frame_is_read_once_converted_as_told(frame, advice, follow, expected)
 
 def test_sqlite_columns_and_links_are_mended_as_told(tmp_path):
     script = """CREATE TABLE p (id INTEGER PRIMARY KEY); INSERT INTO p VALUES (1);
-        CREATE TABLE t (boss INT REFERENCES gone, doc JSON, seen DATETIME); INSERT INTO t VALUES (1, '{}', 1704196800);
+        CREATE TABLE t (boss INT REFERENCES gone, doc TIME, seen DATETIME);
+        INSERT INTO t VALUES (1, '9:00', 1704196800);
         CREATE VIEW v AS SELECT CAST(doc AS TEXT) AS doc FROM t"""
     path = sqlite_file(tmp_path, script)
     for advice in ("Give the link in the schema file", 'set numeric = ["seen"]', "in a view", "list it under ignore"):
@@ -253,7 +254,7 @@ def test_sqlite_columns_and_links_are_mended_as_told(tmp_path):
     settings = schema_file(tmp_path, text)
     assert said(path, settings).count("\n") == 0
     db = connect_quietly(path, settings)
-    assert (links(db), rows(db), rows(db, "v")) == (["t(boss) -> p(id)"], [(1, 1704196800)], [("{}",)])
+    assert (links(db), rows(db), rows(db, "v")) == (["t(boss) -> p(id)"], [(1, 1704196800)], [("9:00",)])
 
 
 def test_a_view_stands_in_for_a_table_that_cannot_be_copied(postgres, tmp_path):

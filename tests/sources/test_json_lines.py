@@ -40,12 +40,14 @@ def test_fields_become_typed_columns(tmp_path, name, content):
     assert read(tmp_path, content, name) == EXPECTED
 
 
-def test_nested_objects_give_columns_and_lists_stay_text(tmp_path):
-    table = read(
-        tmp_path, lines({"user": {"id": 7, "a/~b": "007"}, "tags": ["a", "b"], "*": 10**25}, {"user": None, "*": 1})
-    )
-    assert list(table.types) == ["user_id", "user_a/~b", "tags", "*"]
-    assert table.rows == [(7, "007", '["a","b"]', str(10**25)), (None, None, None, "1")]
+def test_objects_and_lists_stay_json_but_for_values_that_only_a_cell_can_read(tmp_path):
+    user = {"id": 7, "a/~b": "31/01/2024", "code": "007", "seen": "2024-01-31"}
+    table = read(tmp_path, lines({"user": user, "tags": ["a", "b"], "*": 10**25}, {"user": None, "*": 1}))
+    assert list(table.types) == ["user", "tags", "*", "user_a/~b"]
+    assert table.rows == [
+        (json.dumps(user, separators=(",", ":")), '["a","b"]', str(10**25), date(2024, 1, 31)),
+        (None, None, "1", None),
+    ]
 
 
 def test_the_last_line_counts_as_much_as_the_first(tmp_path):

@@ -154,7 +154,10 @@ def test_arrays_in_arrays(convert):
 
 def test_an_item_has_its_own_time_unless_that_is_before_its_row():
     def time_of(day):
-        rows = [{"id": i, "created_at": date(2024, 2, i), "log": [{"created": f"{day}-{i:02}"}]} for i in range(1, 29)]
+        rows = [
+            {"id": i, "created_at": date(2024, 2, i), "log": [{"created": date.fromisoformat(f"{day}-{i:02}")}]}
+            for i in range(1, 29)
+        ]
         return sqlrel.connect({"t": pd.DataFrame(rows)}).schema.table("t_log").time
 
     assert (time_of("2024-03"), time_of("2020-03")) == ("created", None)
@@ -169,7 +172,7 @@ def test_an_item_has_its_own_time_unless_that_is_before_its_row():
         ),
         ([json.loads('{"a":' * 12 + "1" + "}" * 12)], r"t\.doc(\.a){8} \(nested over 8 deep"),
         ([[[[1]]]], r"t\.doc \(arrays nested over 2 deep"),
-        ([{"a": [], "b": 1}], r"t\.doc\.a \(always empty"),
+        ([{"a": {}, "b": 1}], r"t\.doc\.a \(always empty"),
         ([b"\0"], r"t\.doc \(binary"),
         ([{"photo": b"\0", "b": 1}], r"t\.doc\.photo \(binary"),
         ([pd.Timedelta(days=1)], r"t\.doc \(an interval"),

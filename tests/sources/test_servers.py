@@ -117,7 +117,7 @@ def test_awkward_names_and_text_across_batches(server, monkeypatch):
 
 def test_unsupported_types_are_left_out_and_binary_keys_kept(server):
     is_postgres = server.dialect == "postgres"
-    binary, key, odd = ("bytea", "'\\x0aff'", "int[]") if is_postgres else ("binary(2)", "x'0aff'", "point")
+    binary, key, odd = ("bytea", "'\\x0aff'", "point") if is_postgres else ("binary(2)", "x'0aff'", "point")
     server.run(f"CREATE TABLE t (id {binary} PRIMARY KEY, photo {binary}, odd {odd}, opens time)")
     server.run(f"INSERT INTO t (id) VALUES ({key})")
     with pytest.warns(SqlrelWarning, match=r"t.photo \(.*t.odd \(.*t.opens \(time"):

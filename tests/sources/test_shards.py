@@ -4,6 +4,7 @@ import random
 import sqlite3
 from contextlib import closing
 from datetime import date, datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -160,3 +161,14 @@ def test_rows_that_are_numbered_anew_each_day_are_no_snapshots():
     rng = np.random.default_rng(0)
     frames = {f"t_2024010{d}": pd.DataFrame({"n": range(30), "amount": rng.integers(0, 50, 30)}) for d in (1, 2)}
     assert sqlrel.connect(frames).schema.table("t").versions is None
+
+
+def test_a_stored_model_of_shards_and_nested_values_gives_what_it_gave():
+    samples = Path(__file__).parents[1] / "samples"
+    with duckdb.connect() as connection:
+        connection.execute((samples / "database-v4-nested.sql").read_text())
+        model = sqlrel.load(samples / "model-v4-nested.json", sqlrel.connect(connection))
+        X = pd.DataFrame(
+            {"visitor_id": list("abab"), "cutoff": pd.to_datetime(["2024-02-29"] * 2 + ["2024-03-01"] * 2)}
+        )
+        assert model.transform(X).to_numpy().tolist() == [[5, 1, 0], [0, 0, 0], [15, 1, 40], [1, 0, 15]]

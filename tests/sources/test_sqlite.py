@@ -118,9 +118,9 @@ def test_a_link_column_is_read_as_its_parent_is(tmp_path):
 
 
 def test_unsupported_columns_are_left_out_by_name(tmp_path):
-    script = """CREATE TABLE t (id INT, photo BLOB, doc JSON, odd TEXT, "" INT);
-        INSERT INTO t VALUES (1, NULL, '{}', x'00', 1)"""
-    with pytest.warns(SqlrelWarning, match=r"t.photo \(blob\), t.doc \(json\), t.odd .*no name"):
+    script = """CREATE TABLE t (id INT, photo BLOB, opens TIME, odd TEXT, "" INT);
+        INSERT INTO t VALUES (1, NULL, '9:00', x'00', 1)"""
+    with pytest.warns(SqlrelWarning, match=r"t.photo \(blob\), t.opens \(time\), t.odd .*no name"):
         db = sqlrel.connect(sqlite_file(tmp_path, script))
     assert db.schema.table("t").column_names == ["id"]
 

@@ -36,6 +36,7 @@ def with_items_linked(session: Session, schema: Schema, settings: SchemaFile) ->
             time = [parent.time] if is_undated and parent.time else []
             items = _unused(carrying(items, parent, [*names, *time]), (*names,))
             items = replace(items, time=parent.time, static=parent.static) if is_undated else items
+            items = replace(items, uncounted=bool(parent.versions))  # each version would count
             sample = parent.sample and renamed_sample(parent.sample, name)
         schema = replace(schema.with_table(replace(items, sample=sample)), links=(*schema.links, *links))
     return schema
