@@ -80,10 +80,15 @@ def with_fields_of(table: Table, learned: Table) -> Table:
             fields[wanted.name] = found
             if before is None or before.type is not found.type:
                 columns[wanted.name] = Column(wanted.name, found.type)
+    # A model of flat rows finds its columns in documents, by their whole paths.
     own = {each.name for each in learned.layout.fields}
-    for column in (each for each in learned.as_stored().columns if each.name in fields and each.name not in own):
-        if column.type is Type.ZONED and fields[column.name].type is Type.TIMESTAMP:  # it was learned from a flat table
-            fields[column.name], columns[column.name] = replace(fields[column.name], type=column.type), column
+    paths = {"_".join((each.document.name, *each.keys)): each for each in table.layout.fields}
+    for column in (each for each in learned.as_stored().columns if each.name in paths and each.name not in own):
+        found = paths[column.name]
+        if column.name not in columns or found.name == column.name:
+            type = column.type if {column.type, found.type} == {Type.ZONED, Type.TIMESTAMP} else found.type
+            fields[column.name] = replace(found, name=column.name, type=type)
+            columns[column.name] = replace(columns[found.name], name=column.name, type=type)
     return replace(table, columns=tuple(columns.values()), layout=replace(table.layout, fields=tuple(fields.values())))
 
 

@@ -224,3 +224,30 @@ def test_a_view_is_looked_into_once_it_is_named(tmp_path):
     db = sqlrel.connect(connection)
     assert "device_category" not in db.schema.table("labelled").column_names
     assert "device_category" in sqlrel.Task(db, "labelled", "odd", cutoff=False).examples()[0]
+
+
+def test_a_row_that_a_loader_has_wrapped_keeps_its_own_names(tmp_path):
+    for name, rows in {"users": USERS, "orders": ORDERS}.items():
+        cells = {"_load_no": 1, "_payload": [json.dumps(row, default=str) for row in rows]}
+        pd.DataFrame(cells).to_csv(tmp_path / f"{name}.csv", index=False)
+    task = sqlrel.Task(sqlrel.connect(tmp_path), "users", "churned", cutoff="as_of", where="count(orders_items.*) = 3")
+    assert len(task.examples()[0]) == len(USERS)
+
+
+def test_a_model_of_flat_rows_scores_nested_ones(tmp_path):
+    def orders(shape):
+        return [
+            {
+                "user_id": each["user_id"],
+                **shape(each["device"]["category"], pd.Timestamp(each["created_at"], tz="UTC")),
+            }
+            for each in ORDERS
+        ]
+
+    flat = orders(lambda kind, at: {"seen_kind": kind, "seen_created_at": at})
+    nested = orders(lambda kind, at: {"seen": {"kind": kind, "created_at": at.isoformat()}})
+    task = task_on(arrow(USERS, flat))
+    X, y = task.examples()
+    fitted(task).save(tmp_path / "model.json")
+    model = sqlrel.load(tmp_path / "model.json", sqlrel.connect(stored_as("jsonl", tmp_path, orders=nested)))
+    assert (model.predict(X) == y).all()

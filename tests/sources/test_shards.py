@@ -172,3 +172,13 @@ def test_a_stored_model_of_shards_and_nested_values_gives_what_it_gave():
             {"visitor_id": list("abab"), "cutoff": pd.to_datetime(["2024-02-29"] * 2 + ["2024-03-01"] * 2)}
         )
         assert model.transform(X).to_numpy().tolist() == [[5, 1, 0], [0, 0, 0], [15, 1, 40], [1, 0, 15]]
+
+
+def test_dates_and_keys_count_inside_documents():
+    def wrapped(frame):
+        return pd.DataFrame({"_row": frame.to_json(orient="records", lines=True).splitlines()})
+
+    dated = {f"t_20240{m}": wrapped(sales(100 * m).assign(created_at=f"2024-0{m}-15")) for m in (1, 2)}
+    assert sqlrel.connect(dated).schema.table("t").time == "created_at"
+    repeated = sqlrel.connect({name: wrapped(frame) for name, frame in snapshots().items()})
+    assert repeated.schema.table("accounts").versions.of == ("account_id",)

@@ -21,6 +21,10 @@ def with_items_linked(session: Session, schema: Schema, settings: SchemaFile) ->
         items = schema.table(name)
         assert items.layout.parent
         parent = schema.table(items.layout.parent.name)
+        # A schema file may have named some of the parent's columns, before it was known which are late.
+        fields = {each.name for each in items.layout.fields}
+        late = [c.name for c in parent.columns if c.late and c.name in items.column_names and c.name not in fields]
+        items = carrying(replace(items, columns=tuple(c for c in items.columns if c.name not in late)), parent, late)
         is_stated = entry_of(settings, name).time is not None
         if items.time and not is_stated and _is_before_parent(session, items, parent):
             items = replace(items, time=None)

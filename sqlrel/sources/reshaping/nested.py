@@ -85,7 +85,7 @@ class Unnesting:
         taken, named = {*reserved, *table.column_names, ITEM}, []
         array = table.layout.array
         for each in fields:
-            name = "_".join(each.keys if array else (each.document.name, *each.keys)) or "value"
+            name = _words(table, each) or "value"
             if array and name.casefold() in map(str.casefold, reserved):
                 name = f"{array.name}_{name}"
             named.append(replace(each, name=free_name(name.strip() or "value", taken)))
@@ -101,7 +101,7 @@ class Unnesting:
         if array.document.name.casefold() in map(str.casefold, entry_of(self.settings, parent.name).late):
             self._leave_out(parent, array.document, array.keys, "an array that is late")
             return []
-        words = "_".join(array.keys if parent.layout.array else (array.document.name, *array.keys)) or "items"
+        words = _words(parent, array) or "items"
         beside = [name.removeprefix(full_name(parent.namespace, " ")[:-1]) for name in self.taken]
         name = full_name(parent.namespace, free_name(f"{parent.stored_name}_{words}", beside))
         self.taken.add(name)
@@ -149,6 +149,13 @@ class Unnesting:
             self._leave_out(table.layout.parent, array.document, (*array.keys, *keys), reason)
         else:
             self.unused[table.name, document.name, keys] = reason
+
+
+def _words(table: Table, nested: Nested) -> str:
+    """A loader marks its own columns with an underscore. If there are no others, the document is the row itself."""
+    own = set(table.column_names) - {each.name for each in table.layout.fields} - {table.layout.shard_date}
+    is_row = bool(table.layout.array) or (bool(nested.keys) and all(name.startswith("_") for name in own))
+    return "_".join(nested.keys if is_row else (nested.document.name, *nested.keys))
 
 
 def _is_json(kind: pa.DataType, is_inside: bool) -> bool:

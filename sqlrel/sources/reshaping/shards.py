@@ -9,9 +9,11 @@ from sqlglot import exp
 
 from sqlrel.engines.base import Session
 from sqlrel.errors import warn
-from sqlrel.schema.computed import free_name, with_versions
-from sqlrel.schema.tables import Column, Layout, Shard, Table, Type
+from sqlrel.schema.computed import free_name
+from sqlrel.schema.file import SchemaFile
+from sqlrel.schema.tables import Column, Layout, Shard, Table, Type, Versions
 from sqlrel.sources.reshaping.items import renamed_sample
+from sqlrel.sources.reshaping.nested import Unnesting
 from sqlrel.sources.reshaping.periods import Period
 from sqlrel.sql import nodes
 from sqlrel.sql.layouts import stored_rows
@@ -52,16 +54,23 @@ def united(session: Session, name: str, periods: Sequence[Period], parts: Sequen
     sample = next((renamed_sample(part.sample, name) for part in parts if part.sample), None)
     layout = Layout(shards=shards, shard_date=dating.name)
     table = Table(name, (*columns, dating), namespace=parts[0].namespace, layout=layout, sample=sample)
-    own_dates = _following(session, table, periods)
+    return _dated(session, table, periods, label)
+
+
+def _dated(session: Session, table: Table, periods: Sequence[Period], label: str) -> Table | None:
+    """By the rows' own dates, or else by their shards'. Snapshots become versions."""
+    name, (*columns, dating) = table.name, table.columns
+    opened = Unnesting(session, SchemaFile(), set()).tables(table)[0]  # dates and keys may be nested
+    own_dates = _following(session, opened, periods)
     if periods[0].is_year and not own_dates and any(b.first.year - a.first.year > 1 for a, b in pairwise(periods)):
         return None
     dated = replace(table, columns=tuple(columns)) if own_dates else replace(table, time=dating.name)
-    key = _repeated_thing(session, table, own_dates)
+    key = _repeated_thing(session, opened, own_dates)
     if key is None:
         return dated
     if key and not own_dates:
         warn(f"{label} repeat the same {key}, so they are read as versions of each row of {name!r}, which counts once.")
-        return replace(with_versions(table, [key], dating.name, None), key=(key, dating.name))
+        return replace(dated, key=(key, dating.name), versions=Versions((key,), counts_once=True))
     if key:
         warn(
             f"{label} repeat the same {key}, so in {name!r} each counts once for each period. If they are snapshots, "
@@ -121,7 +130,8 @@ def _following(session: Session, table: Table, periods: Sequence[Period]) -> lis
 def _repeated_thing(session: Session, table: Table, own_dates: list[str]) -> str | None:
     """If the last two shards hold much the same rows: the column that identifies those, or "" if none does."""
     dating, shards = table.layout.shard_date, table.layout.shards[-2:]
-    columns = [c for c in table.columns if c.type is not Type.OTHER and c.name not in (dating, *own_dates)]
+    apart = {dating, *own_dates, *(each.document.name for each in table.layout.fields)}
+    columns = [each for each in table.columns if each.type is not Type.OTHER and each.name not in apart]
     if len(shards) < 2 or len(columns) < 2:
         return None
     names = [each.name for each in columns]
