@@ -251,3 +251,15 @@ def test_a_model_of_flat_rows_scores_nested_ones(tmp_path):
     fitted(task).save(tmp_path / "model.json")
     model = sqlrel.load(tmp_path / "model.json", sqlrel.connect(stored_as("jsonl", tmp_path, orders=nested)))
     assert (model.predict(X) == y).all()
+
+
+def test_json_lines_reads_nested_values_as_it_does_cells(tmp_path):
+    rows = [{"user": {"born": "31/01/1990", "score": "n/a"}}, {"user": {"born": "01/02/1991", "score": 8.5}}]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    db = sqlrel.connect(tmp_path)
+    assert db.schema.table("t").column_names == ["user", "user_born", "user_score"]
+    assert rows_of(db, "t", "user_born", "user_score") == [(date(1990, 1, 31), None), (date(1991, 2, 1), 8.5)]
+
+
+def test_json_is_found_below_many_missing_cells():
+    assert rows_of(documents(*["NA", None] * 200, '{"a": 1}'), "t", "doc_a")[0] == (1,)

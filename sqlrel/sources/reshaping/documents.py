@@ -20,6 +20,7 @@ MAX_KEYS = 100  # an object with more is a map from values, not a record
 MAX_DEPTH = 8
 _SAMPLED, _GLANCED = 5000, 200
 _MOSTLY = 0.9
+_MISSING = r"(?i)^(|na|n/a|nan|null|none|-?inf(inity)?|[-?.])$"  # among values that are not text
 
 Keys = tuple[str, ...]
 
@@ -36,7 +37,7 @@ class _Form(IntFlag):
 
 # Digits that start with 0, or are too many for 64 bits, are codes.
 _PATTERNS = {
-    _Form.MISSING: "^(|NaN|-?Infinity)$",
+    _Form.MISSING: _MISSING,
     _Form.INTEGER: "^-?(0|[1-9][0-9]{0,17}|[1-8][0-9]{18})$",
     _Form.REAL: "^-?(0|[1-9][0-9]*)([.][0-9]+([eE][+-]?[0-9]+)?|e[+-]?[0-9]{1,3})$",
     _Form.BOOLEAN: "^(true|false|True|False|TRUE|FALSE)$",
@@ -86,12 +87,10 @@ def holding_json(session: Session, table: Table, names: Sequence[str], context: 
 
     found, rows = set(), first(names, None) if names else []
     for i, name in enumerate(names):
-        texts = [row[i] for row in rows if row[i] and row[i] != "null"]
+        texts = [row[i] for row in rows if not re.match(_MISSING, row[i] or "")]
         if not texts and len(rows) == _GLANCED:
-            starts = exp.RegexpLike(
-                this=nodes.cast(nodes.column("t", name), exp.DType.TEXT), expression=nodes.literal("^[^n]|^n[^u]")
-            )
-            texts = [text for (text,) in first([name], starts)]
+            is_missing = session.dialect.matches(nodes.cast(nodes.column("t", name), exp.DType.TEXT), _MISSING)
+            texts = [text for (text,) in first([name], nodes.negate(is_missing))]
         n_documents = sum(isinstance(_parsed(text), dict | list) for text in texts if re.match(r"\s*[\[{]", text))
         if texts and n_documents >= _MOSTLY * len(texts):
             found.add(name)

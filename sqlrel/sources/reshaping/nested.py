@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 import pyarrow as pa
 
@@ -77,9 +78,22 @@ class Unnesting:
         scalars = self._named(table, scalars, reserved)
         untyped = [each for each in scalars if not each.declared and each.name.casefold() not in as_text]
         fields = {each.name: each for each in (*scalars, *typed(self.session, table, untyped, _context(table)))}
-        table = _with_fields(table, list(fields.values()), {nested.document.name for nested, _ in found})
+        kept = [each for each in fields.values() if not self._is_read_already(table, each)]
+        table = _with_fields(table, kept, {nested.document.name for nested, _ in found})
         below = (each for array, kind in arrays for each in self._items(table, array, kind, reserved, depth + 1))
         return [table, *below]
+
+    def _is_read_already(self, table: Table, nested: Nested) -> bool:
+        """Whether it is the text behind a date or a number that JSON Lines has given a column of its own."""
+        name = "_".join((nested.document.name, *nested.keys))
+        later = list(dropwhile(lambda each: each != nested.document.name, table.column_names))[1:]
+        if nested.type is not Type.TEXT or name not in later or table.column(name).type is Type.TEXT:
+            return False
+        both = _with_fields(table, [nested], set())
+        known = (nodes.call("count", nodes.column("t", each)) for each in (name, nested.name))
+        source = stored_rows(self.session.dialect, both, "t", [name, nested.name])
+        [(n_read, n_texts)] = self.session.rows(nodes.select(dict(zip("ab", known, strict=True)), source))
+        return bool(nested.keys and not nested.declared and n_read <= n_texts)
 
     def _named(self, table: Table, fields: list[Nested], reserved: set[str]) -> list[Nested]:
         taken, named = {*reserved, *table.column_names, ITEM}, []
