@@ -28,7 +28,6 @@ class Spark(Dialect):
     two_pass = frozenset()
     limits_names = False
     shares_rows = False
-    has_structs = True
     max_steps = 9  # it goes over the whole query again for each step in a chain, but not for a subquery
     max_written_splits = 200  # it takes minutes to compile a few thousand
 
@@ -162,6 +161,8 @@ class Spark(Dialect):
         return self.dbt_merge(run, keys) | {"file_format": "delta"}
 
     # Nested values
+
+    has_structs = True
 
     def parsed_json(self, text: Node) -> Node:
         return call("try_parse_json", text)
