@@ -14,7 +14,10 @@ from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.tables import Table
 from sqlrel.sources.limits import check_size, check_table_names
+from sqlrel.sources.nested_cells import as_json
 from sqlrel.sql import nodes
+
+_KNOWN = ("arrow.uuid", "arrow.json")  # the extension types that DuckDB reads
 
 
 def copy_frames(session: Session, frames: Mapping[Any, Any]) -> None:
@@ -64,6 +67,8 @@ def _from_series(label: str, values: pd.Series) -> pa.Array:
         values = values.sparse.to_dense()
     elif isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.cat.categories, pd.IntervalIndex):
         values = values.cat.rename_categories(str)  # the bins of pd.cut
+    if (nested := as_json(values)) is not None:
+        return nested
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
@@ -94,7 +99,7 @@ def _readable(table: str, rows: pa.Table) -> pa.Table:
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         is_coded = pa.types.is_dictionary(values.type)
         kind = values.type.value_type if is_coded else values.type
-        if isinstance(kind, pa.BaseExtensionType) and (is_coded or kind.extension_name != "arrow.uuid"):
+        if isinstance(kind, pa.BaseExtensionType) and (is_coded or kind.extension_name not in _KNOWN):
             # DuckDB would see only what it is stored as, such as a bare count of months for a pandas Period.
             warn(f"{table}.{name} ({kind.extension_name}) is left out. Convert it to a date, number or text.")
             continue

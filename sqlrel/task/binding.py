@@ -1,9 +1,11 @@
 """Checks that a database still fits a model."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import as_held
+from sqlrel.schema.layouts import held_in, outermost
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Origin, Table
 from sqlrel.sql.features import Reads
@@ -11,21 +13,21 @@ from sqlrel.task.database import Database
 
 
 def tables_read(problem: Problem, reads: Reads) -> set[str]:
-    return {source.name for name, _ in reads.stored for source in problem.schema.table(name).sources}
+    return {outermost(source).name for name, _ in reads.stored for source in problem.schema.table(name).sources}
 
 
 def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
     """The model's task, with the columns that it reads typed and stored as this database has them."""
     db._include({*(each.name for each in problem.entities.sources), *tables_read(problem, reads)})
     has_examples = problem.table in db.schema.table_names and not problem.question.entity
-    schema = problem.schema
+    schema = replace(problem.schema, tables=tuple(_laid_out(table, db) for table in problem.schema.tables))
     for name, column in sorted(reads.stored | {(problem.table, own) for own in reads.own if has_examples}):
         table = schema.table(name)
         try:
             if table.implied_by:
                 table = replace(table, implied_by=tuple(_held_origin(each, db) for each in table.implied_by))
             else:
-                table = table.with_column(as_held(table.column(column), db.schema.table(name)))
+                table = table.with_column(as_held(table.column(column), held_in(db.schema, table)))
         except SqlrelError as error:
             if (name, column) not in reads.stored:
                 continue  # X may bring it; if the stored table is scored, that says so
@@ -39,8 +41,19 @@ def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
 
 
 def _held_origin(origin: Origin, db: Database) -> Origin:
-    table = db.schema.table(origin.table)
+    table = held_in(db.schema, origin.as_table())
     return replace(origin, column=as_held(origin.column, table), time=origin.time and as_held(origin.time, table))
+
+
+def _laid_out(table: Table, db: Database) -> Table:
+    """With this database's shards and documents. If it lacks the table, that is said where the model reads it."""
+    if table.implied_by:
+        origins = (replace(each, layout=_laid_out(each.as_table(), db).layout) for each in table.implied_by)
+        return replace(table, implied_by=tuple(origins))
+    if outermost(table).name.casefold() in map(str.casefold, db.schema.table_names):
+        with suppress(SqlrelError):
+            return replace(table, layout=held_in(db.schema, table).layout)
+    return table
 
 
 def scored_table(problem: Problem, db: Database, name: str) -> Table:
