@@ -10,6 +10,8 @@ from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.errors import SqlrelError
 from sqlrel.findings import Finding, Severity
 
+_MAX_KINDS = 40
+
 
 def inspect(
     source: options.Source,
@@ -56,6 +58,8 @@ def inspect(
 
 
 def _show(shown: dict[str, Any], findings: list[Finding]) -> None:
+    from sqlrel.discovery.unused import summary
+
     tables = shown["tables"]
     sizes = [
         (
@@ -75,9 +79,15 @@ def _show(shown: dict[str, Any], findings: list[Finding]) -> None:
         ([_label(each["name"], [column["name"]]), column["kind"]], column)
         for each in tables
         for column in each["columns"]
-        if column["status"] == "guessed" or column["kind"] == "ignored"
+        if column["status"] == "guessed"
     ]
-    _show_facts(["Column", "Kind"], kinds)
+    _show_facts(["Column", "Kind"], kinds[:_MAX_KINDS])
+    if kinds[_MAX_KINDS:]:
+        say(f"--json lists the {len(kinds) - _MAX_KINDS:,} other guessed kinds.")
+    if unused := summary(list(each.values()) for each in shown["unused"]):
+        say("\nColumns that are not used (--json lists them all)", style="bold")
+        for reason in unused:
+            say(f"- {reason}")
     say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
     say(shown["mermaid"])
     # What needs an answer comes last, where it stays on the screen.

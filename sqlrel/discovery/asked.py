@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from sqlrel.discovery.advice import put
 from sqlrel.discovery.keys import is_named_for_table
 from sqlrel.discovery.placeholders import without_placeholder_ids
 from sqlrel.discovery.survey import Survey
@@ -13,7 +14,6 @@ from sqlrel.errors import warn
 from sqlrel.schema.computed import free_name, with_entity, with_expression
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Link, Schema, Table, Type
-from sqlrel.schema.writer import toml_key, toml_text
 from sqlrel.sql import nodes
 
 
@@ -75,9 +75,8 @@ def _doubt(survey: Survey, link: Link) -> str | None:
     table, [name] = survey.tables[link.table], link.columns
     if table.versions or not (key := possible_tenant(survey, table, table.column(name))):
         return None
-    derived = toml_text(_joined(table, (key[0], name)).sql("duckdb"))
+    derived = {"member": _joined(table, (key[0], name)).sql("duckdb")}
     return (
         f"{table.name}.{key[1]} starts anew in each {key[0]}, but one {name} is taken for the same {link.to} in all of "
-        f"them. If it starts anew too, put derived = {{ member = {derived} }} under [tables.{toml_key(table.name)}] in "
-        "the schema file, and ask about member."
+        f"them. If it starts anew too, {put(table.name, derived=derived)} Then ask about member."
     )

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 
 from sqlrel.discovery.containment import Place
-from sqlrel.discovery.keys import may_identify, numbers_rows
+from sqlrel.discovery.keys import leading_column, may_identify
 from sqlrel.discovery.names import GENERIC, Marker, Name, Words, endings, root, word_set
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Table, Type
@@ -19,6 +20,7 @@ _PERSON_ROLES = word_set(
     "salesperson clerk cashier buyer seller sender recipient receiver follower followee friend head director"
 )
 _MIN_UNIQUE_ROWS = 20
+_FEW_GAPS = 0.8
 _PEOPLE = ("employee", "staff", "user", "person", "member")
 
 
@@ -80,10 +82,19 @@ class Candidates:
         if len(bearers) < 2 or any(survey.names.is_own(*each) and survey.names.of(*each).stem for each in bearers):
             return False
         columns = [(survey.tables[table], name) for table, name in bearers]
-        if not all(numbers_rows(survey, *each) for each in columns):
+        # A short list of codes may be numbered in any way.
+        longer = [each for each in columns if survey.profile.n_rows(each[0]) >= _MIN_UNIQUE_ROWS]
+        columns = longer if longer[1:] else columns
+        if not all(table.column(name).type is Type.INTEGER for table, name in columns):
+            return False
+        if not all(survey.profile.identifies_rows(table, (name,)) for table, name in columns):
             return False
         spreads = {survey.profile.spread(*each) for each in columns}
-        return len(spreads) > 1 and len({spread.low for spread in spreads}) == 1
+        if all(spread.n_known == spread.width for spread in spreads):
+            return len(spreads) > 1 and len({spread.low for spread in spreads}) == 1
+        # Deleted rows leave gaps. But tables that describe the same things would end at about the same number.
+        highs = [spread.high for spread in spreads]
+        return min(highs) < _FEW_GAPS * max(highs) and all(each.n_known >= _FEW_GAPS * each.high for each in spreads)
 
     def _targets_in(self, table: Table) -> list[str]:
         """The key first, then other columns that links might point at if they prove unique."""
@@ -92,7 +103,8 @@ class Candidates:
             return []
         targets = list(table.key) if len(table.key) == 1 else []
         noun = root(survey.names.table_words(table.name))
-        shared, first = [], table.column_names[:1]
+        leading = None if table.key else leading_column(survey, table) if self._by_values else table.columns[0]
+        shared, first = [], [leading.name] if leading else []
         if first and not table.key and self._by_values and self._is_mere_row_number((table.name, first[0])):
             first = table.column_names[:2]
         for column in table.columns:
@@ -125,6 +137,11 @@ class Candidates:
         words = self._survey.names.table_words(table.name)
         parents = [name for n in range(1, len(words)) for name in self._survey.names.tables_called(root(words[:n]))]
         return [(parent, target) for parent in parents for target in self._targets[parent][:1]]
+
+    @cached_property
+    def has_texts(self) -> bool:
+        """Whether any target holds text."""
+        return any(self._survey.tables[table].column(name).type is Type.TEXT for table, name in self.targets())
 
     def bare_ids(self) -> list[Place]:
         return [place for place in self.targets() if self._survey.names.of(*place).words == ("id",)]

@@ -114,8 +114,9 @@ def _choose(survey: Survey, options: list[_Option]) -> None:
     if len(options) == 1:
         survey.guess_link(link, f"named as the parts of the key there; {options[0].found}")
     else:
-        survey.doubt(
-            survey.tables[link.table],
-            f"{link.table}({', '.join(link.columns)}) fits {' and '.join(sorted(o.link.to for o in options))} equally "
-            "well, so it is not linked. Choose one under links in the schema file.",
+        parents = sorted(option.link.to for option in options)
+        survey.offer_link(
+            min(option.link for option in options),
+            f"{link.table}({', '.join(link.columns)}) fits {' and '.join(parents)} equally well, so it is not linked. "
+            "To choose one",
         )

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlrel.discovery.profile import Profile, as_number, as_text
-from sqlrel.schema.tables import Table, Type
+from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
+from sqlrel.sql.tables import names_in
 
 Place = tuple[str, str]  # a table and one of its columns
 
@@ -20,7 +21,7 @@ _PLACEHOLDERS = ("", "0", "-1", "0.0", "-1.0")  # these often stand for "none", 
 
 
 @dataclass(frozen=True)
-class Probe:
+class DrawnValues:
     """Some of a column's distinct values."""
 
     n_values: int
@@ -54,7 +55,7 @@ class Probes:
         self._places = [(table.name, name) for table, name in columns]
         self._numbers = {place: number for number, place in enumerate(self._places)}
         self._nameless = nameless
-        self._probes: dict[Place, Probe] = {}
+        self._probes: dict[Place, DrawnValues] = {}
         drawn = [self._draw(number, *column) for number, column in enumerate(columns)]
         batches = [
             profile.materialise(nodes.union_all(drawn[start : start + _COLUMNS_PER_QUERY]), _CONTEXT)
@@ -69,12 +70,12 @@ class Probes:
             "n_distinct": nodes.call("max", _probed("n_distinct")),
         }
         for number, *counts in profile.session.rows(self._by_column(measures, None)):
-            self._probes[self._places[number]] = Probe(*counts)
+            self._probes[self._places[number]] = DrawnValues(*counts)
 
     def _draw(self, number: int, table: Table, name: str) -> exp.Query:
         value, type_ = nodes.column("t", name), table.column(name).type
         known = nodes.is_known(as_number(self._dialect, value, type_) if type_ is Type.REAL else value)
-        distinct = nodes.select({name: value}, self._profile.sample(table), where=known, distinct=True)
+        distinct = nodes.select({name: value}, self._profile.sample(table, [name]), where=known, distinct=True)
         query = nodes.select(
             {
                 "place": nodes.literal(number),
@@ -95,19 +96,20 @@ class Probes:
         place = _probed("place")
         return nodes.select({"place": place, **measures}, nodes.relation(self._table, "p"), where=where, group=[place])
 
-    def of(self, place: Place) -> Probe:
-        return self._probes.get(place, Probe(0, 0, 0, 0))
+    def of(self, place: Place) -> DrawnValues:
+        return self._probes.get(place, DrawnValues(0, 0, 0, 0))
 
     def found_in(
         self, parent: Table, name: str, named: Iterable[Place], width: float | None
     ) -> dict[Place, Containment]:
         """Text meets text as text, and any other pair as numbers, as when a link is followed."""
         key, type_ = nodes.column("t", name), parent.column(name).type
-        as_numbers = is_among(_probed("number"), as_number(self._dialect, key, type_), self._profile.whole(parent))
+        keys = self._profile.whole(parent, names=[name])
+        as_numbers = is_among(_probed("number"), as_number(self._dialect, key, type_), keys)
         conditions: list[nodes.Node | None] = [as_numbers]
         if type_ is Type.TEXT:
-            spelled = as_text if parent.column(name).is_padded else folded
-            as_texts = is_among(spelled(_probed("text")), spelled(key), self._profile.whole(parent))
+            spelled = as_text if parent.column(name).is_padded else _loosest
+            as_texts = is_among(spelled(_probed("text")), spelled(key), keys)
             conditions = [
                 nodes.all_of([nodes.negate(_probed("is_text")), as_numbers]),
                 nodes.all_of([_probed("is_text"), as_texts]),
@@ -115,7 +117,7 @@ class Probes:
             if parent.column(name).is_padded:
                 value, unpadded = (nodes.call("rtrim", each) for each in (_probed("text"), as_text(key)))
                 conditions[1] = nodes.all_of([nodes.negate(_probed("is_padded")), conditions[1]])
-                as_padded = is_among(value, unpadded, self._profile.whole(parent))
+                as_padded = is_among(value, unpadded, keys)
                 conditions.append(nodes.all_of([_probed("is_padded"), as_padded]))
         measures = {"n": nodes.count_rows(), "n_placeholders": _n_placeholders()}
         numbers = [nodes.literal(self._numbers[place]) for place in named]
@@ -152,8 +154,49 @@ def folded(text: nodes.Node) -> nodes.Node:
     return exp.Lower(this=exp.Trim(this=as_text(text), position="TRAILING"))
 
 
+def without_hyphens(text: nodes.Node) -> nodes.Node:
+    """One spelling for a UUID, which systems write with or without hyphens and braces."""
+    text = folded(text)
+    for sign in "-{}":
+        text = exp.Replace(this=text, expression=nodes.literal(sign), replacement=nodes.literal(""))
+    return text
+
+
+def without_leading_zeros(text: nodes.Node) -> nodes.Node:
+    return _unpadded(folded(text))
+
+
+def _unpadded(text: nodes.Node) -> nodes.Node:
+    return exp.Trim(this=text, expression=nodes.literal("0"), position="LEADING")
+
+
+def _loosest(text: nodes.Node) -> nodes.Node:
+    """It makes alike whatever `spellings.py` can."""
+    return _unpadded(without_hyphens(text))
+
+
 def is_among(value: nodes.Node, key: nodes.Node, rows: exp.Table) -> nodes.Node:
     return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, rows)))
+
+
+def overlap(profile: Profile, *places: tuple[Table, Column]) -> tuple[int, int, int]:
+    """The different values in one column, in the other, and in both."""
+    if len({column.type.is_number for _, column in places}) > 1:
+        return 0, 0, 0
+    value, side = nodes.column("v", "value"), nodes.column("v", "side")
+    sides = [
+        nodes.select(
+            {"value": nodes.column("t", column.name), "side": nodes.literal(i + 1)},
+            profile.whole(table, names=[column.name]),
+            distinct=True,
+        )
+        for i, (table, column) in enumerate(places)
+    ]
+    both = nodes.subquery(nodes.union_all(sides), "v")
+    seen = nodes.select({"side": exp.Sum(this=side)}, both, where=nodes.is_known(value), group=[value])
+    query = nodes.select({"side": side, "n": nodes.count_rows()}, nodes.subquery(seen, "v"), group=[side])
+    counts = defaultdict(int, profile.rows(places[0][0], query))
+    return counts[1] + counts[3], counts[2] + counts[3], counts[3]
 
 
 def repeats_key(profile: Profile, table: Table, name: str, key: str) -> bool:
@@ -176,7 +219,9 @@ def rows_found_in(
     """The containment of several columns taken together."""
     values = nodes.columns_of("t", columns)
     known = nodes.all_of([*map(nodes.is_known, values.values()), where])
-    tried = nodes.subquery(nodes.select(values, profile.sample(child), where=known, distinct=True), "t")
+    tried = nodes.subquery(
+        nodes.select(values, profile.sample(child, names_in([known])), where=known, distinct=True), "t"
+    )
     equalities = []
     for near, far in zip(map(child.column, columns), map(parent.column, to_columns), strict=True):
         left, right = nodes.column("t", near.name), nodes.column("parent", far.name)
@@ -186,5 +231,8 @@ def rows_found_in(
             left, right = as_number(profile.dialect, left, near.type), as_number(profile.dialect, right, far.type)
         equalities.append(nodes.binary(left, "=", right))
     counts = {"n_found": nodes.call("count", nodes.column("parent", to_columns[0])), "n": nodes.count_rows()}
-    join = nodes.join(profile.whole(parent, "parent"), nodes.all_of(equalities), left=True)
+    keys: nodes.Node = profile.whole(parent, "parent", to_columns)
+    if parent.versions:
+        keys = nodes.subquery(nodes.select(nodes.columns_of("parent", to_columns), keys, distinct=True), "parent")
+    join = nodes.join(keys, nodes.all_of(equalities), left=True)
     return Containment(*profile.rows(child, nodes.select(counts, tried, joins=[join]))[0])

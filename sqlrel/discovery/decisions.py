@@ -17,6 +17,10 @@ class Topic(StrEnum):
     KIND = "kind"
 
 
+def referenced(link: Link) -> str:
+    return f"{link.to}({', '.join(link.to_columns)})"
+
+
 @dataclass(frozen=True)
 class Decision:
     table: str
@@ -28,7 +32,7 @@ class Decision:
 
     @classmethod
     def of_link(cls, link: Link, guessed: bool, evidence: str) -> "Decision":
-        return cls(link.table, Topic.LINK, link.columns, guessed, evidence, f"{link.to}({', '.join(link.to_columns)})")
+        return cls(link.table, Topic.LINK, link.columns, guessed, evidence, referenced(link))
 
     @property
     def subject(self) -> str:
@@ -74,7 +78,9 @@ class Discovery:
             "time columns": [found.subject for found in guessed if found.topic is Topic.TIME],
             "kinds": [f"{found.subject} ({found.value})" for found in guessed if found.topic is Topic.KIND],
         }
-        lines = [f"Guessed {what}: {_shortened(names)}." for what, names in listed.items() if names]
+        lines = [
+            f"Guessed {what}: {shortened(names, _MAX_NAMES_IN_A_LINE)}." for what, names in listed.items() if names
+        ]
         unsure = [ambiguity.message for ambiguity in self.ambiguities if ambiguity.table in tables]
         lines += unsure[:_MAX_AMBIGUITIES_SHOWN]
         if n_more := len(unsure[_MAX_AMBIGUITIES_SHOWN:]):
@@ -82,6 +88,5 @@ class Discovery:
         return lines
 
 
-def _shortened(names: list[str]) -> str:
-    n_more = len(names[_MAX_NAMES_IN_A_LINE:])
-    return ", ".join(names[:_MAX_NAMES_IN_A_LINE]) + (f" and {n_more} more" if n_more else "")
+def shortened(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

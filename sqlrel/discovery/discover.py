@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 
-from sqlrel.discovery.appended import guess_appended_versions
+from sqlrel.discovery.advice import open_questions
+from sqlrel.discovery.appended import date_resent_rows, guess_appended_versions
 from sqlrel.discovery.composite_links import guess_composite_links
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
-from sqlrel.discovery.entities import adopt, guess_implied_entities, guess_versions
-from sqlrel.discovery.keys import guess_keys
+from sqlrel.discovery.implied import guess_implied_entities
+from sqlrel.discovery.keys import guess_keys, prefer_referenced_keys
 from sqlrel.discovery.kinds import guess_kinds, guess_serials
 from sqlrel.discovery.links import guess_links
 from sqlrel.discovery.placeholders import without_placeholder_ids
+from sqlrel.discovery.ranges import guess_links_by_range
 from sqlrel.discovery.spellings import fold_links
 from sqlrel.discovery.stored_times import guess_units
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.discovery.tenants import guess_tenants
 from sqlrel.discovery.times import guess_times
+from sqlrel.discovery.versions import guess_versions
 from sqlrel.discovery.views import inherit_in_views
 from sqlrel.engines.base import Session
 from sqlrel.schema.computed import stated_columns
@@ -38,18 +41,22 @@ def discover(session: Session, schema: Schema, settings: SchemaFile) -> Discover
     survey = Survey(session, schema, settings)
     database_has_links = any(not _is_in_file(survey, link) for link in schema.links)
     guess_keys(survey)
-    adopt(survey, merge_links(survey.schema, settings))
+    survey.adopt(merge_links(survey.schema, settings))
     guess_links(survey, database_has_links)
     guess_composite_links(survey, database_has_links)
     guess_units(survey)
     guess_versions(survey)
     guess_appended_versions(survey, passed_over=guess_tenants(survey))
+    if not database_has_links:
+        guess_links_by_range(survey)
+    prefer_referenced_keys(survey)
     guess_implied_entities(survey, database_has_links)
     guess_times(survey)
+    date_resent_rows(survey)
     guess_kinds(survey)
     view_links = inherit_in_views(survey)
     survey.profile.drop_temporary_tables()
-    return Discovery(survey.schema, _decisions(survey), tuple(sorted(survey.ambiguities)), view_links)
+    return Discovery(survey.schema, _decisions(survey), tuple(sorted(open_questions(survey))), view_links)
 
 
 def examine_identifiers(session: Session, discovery: Discovery, settings: SchemaFile) -> Discovery:
@@ -62,11 +69,11 @@ def examine_identifiers(session: Session, discovery: Discovery, settings: Schema
     links = [link for link in discovery.schema.links if not is_view(survey.tables[link.table])]
     guess_serials(survey)
     schema, notes = without_placeholder_ids(survey.profile, survey.schema, settings, links)
-    adopt(survey, schema)
+    survey.adopt(schema)
     fold_links(survey)
     inherit_in_views(survey)
     survey.profile.drop_temporary_tables()
-    ambiguities = tuple(sorted({*discovery.ambiguities, *survey.ambiguities, *notes}))
+    ambiguities = tuple(sorted({*discovery.ambiguities, *open_questions(survey), *notes}))
     return Discovery(survey.schema, _decisions(survey), ambiguities, discovery.view_links)
 
 
@@ -79,13 +86,18 @@ def _is_in_file(survey: Survey, link: Link) -> bool:
 
 def _decisions(survey: Survey) -> tuple[Decision, ...]:
     """The guesses, and for all the rest where it comes from."""
-    guessed = {(found.table, found.topic, found.columns): found for found in survey.guessed}
+    guessed = {_identity(found): found for found in survey.guessed}
     referenced = {(link.to, name) for link in survey.schema.links for name in link.to_columns}
     return tuple(
-        guessed.get((found.table, found.topic, found.columns), found)
+        guessed.get(_identity(found), found)
         for table in survey.tables.values()
         for found in _as_given(survey, table, referenced)
     )
+
+
+def _identity(found: Decision) -> tuple[object, ...]:
+    """One column may have links to several tables."""
+    return found.table, found.topic, found.columns, found.value if found.topic is Topic.LINK else None
 
 
 def _as_given(survey: Survey, table: Table, referenced: set[tuple[str, str]]) -> Iterator[Decision]:

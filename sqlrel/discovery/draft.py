@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from sqlrel.discovery.advice import link_entry
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.survey import is_view
-from sqlrel.schema.computed import stated_columns
-from sqlrel.schema.file import LinkSettings, SchemaFile, TableSettings
-from sqlrel.schema.tables import Kind, Link, Rule, Schema, Table
+from sqlrel.schema.file import SchemaFile, TableSettings
+from sqlrel.schema.tables import Kind, Rule, Schema, Table, TimeUnit
 from sqlrel.schema.writer import schema_file_text
 
 _HEADING = (
@@ -54,8 +54,7 @@ def draft_schema_file(discovery: Discovery, given: SchemaFile) -> str:
 
 def _list_of(table: Table, decision: Decision) -> str:
     kind = table.column(decision.columns[0]).kind
-    assert kind
-    return _LISTS[kind]
+    return _LISTS[kind] if kind else "time_units"
 
 
 def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Decision]) -> TableSettings:
@@ -68,21 +67,18 @@ def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list
     settings = replace(settings, derived={**given.derived, **added})
     how = table.column(table.time).computed if table.time else None
     if versions := table.versions:
-        settings = replace(settings, versions_of=versions.of, valid_from=table.time, valid_to=versions.until)
+        settings = replace(settings, time=None, versions_of=versions.of, valid_from=table.time, valid_to=versions.until)
     elif how and how.rule is Rule.PARTS:
         settings = replace(settings, time=tuple(part.name for part in how.inputs))
     elif table.time:
         settings = replace(settings, time=table.time)
     if given.links is None:
-        settings = replace(settings, links=tuple(_entry(schema, link) for link in schema.links_from(table.name)))
+        settings = replace(settings, links=tuple(link_entry(schema, link) for link in schema.links_from(table.name)))
     for decision in guesses:
-        if decision.topic is Topic.KIND:
-            option = _list_of(table, decision)
+        if decision.topic is not Topic.KIND:
+            continue
+        if (option := _list_of(table, decision)) == "time_units":
+            settings = replace(settings, time_units={**settings.time_units, decision.columns[0]: TimeUnit.YYYYMMDD})
+        else:
             settings = replace(settings, **{option: (*getattr(settings, option), *decision.columns)})  # type: ignore[arg-type]
     return settings
-
-
-def _entry(schema: Schema, link: Link) -> LinkSettings:
-    parent, (columns, where) = schema.table(link.to), stated_columns(schema.table(link.table), link)
-    to_columns = None if link.to_columns == parent.key and not parent.versions else link.to_columns
-    return LinkSettings(columns, link.to, to_columns, link.at_cutoff, where)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from sqlrel.discovery.judge import MIN_RANGE_COVERED
 from sqlrel.discovery.keys import may_refer
+from sqlrel.discovery.link_choice import MIN_RANGE_COVERED
 from sqlrel.discovery.profile import SAMPLE_ROWS
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.tables import Link, Table
@@ -19,9 +19,8 @@ def guess_hierarchies(survey: Survey, table: Table) -> None:
     columns = [c for c in table.columns if c.name not in taken and c.type.is_number and may_refer(survey, table, c)]
     if not (keys and columns and _MIN_ROWS <= survey.profile.n_rows(table) <= SAMPLE_ROWS):
         return
-    counts = {f"n{i}": nodes.call("count", nodes.column("t", column.name)) for i, column in enumerate(columns)}
-    [n_known] = survey.profile.rows(table, nodes.select(counts, survey.profile.whole(table)))
-    for column, n in zip(columns, n_known, strict=True):
+    for name, spread in survey.profile.spreads(table, columns, is_exact=True).items():
+        column, n = table.column(name), spread.n_known
         if n == survey.profile.n_rows(table) - 1 and (
             key := next((key for key in keys if _forms_tree(survey, table, column.name, key)), None)
         ):

@@ -1,12 +1,14 @@
 """Guesses a table's key. Being unique is never enough: the columns must also look like identifiers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
+from sqlrel.discovery.advice import put
 from sqlrel.discovery.decisions import Topic
 from sqlrel.discovery.markers import learn_marker
 from sqlrel.discovery.names import YEARS, Marker, word_set
+from sqlrel.discovery.stored_times import may_count_time
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Column, Kind, Table, Type
 
@@ -16,7 +18,10 @@ _SEQUENCES = word_set(
 _MAX_KEY_PARTS = 3
 _MAX_CANDIDATE_PARTS = 5
 _MAX_IDENTIFIERS = 2
+_MAX_LEADING = 4
+_LOWEST_SERIAL = 10_000  # a count from a lower number, but for 0 and 1, may be one of years or ages
 _MIN_NUMBERED_ROWS = 20
+_MIN_GENERATED_LENGTH = 8  # shorter texts may be codes of something else, and unique by chance
 _MIN_EXPECTED_REPEATS = 3
 
 
@@ -42,12 +47,45 @@ def guess_keys(survey: Survey) -> None:
             found = next(_other_keys(survey, table, columns, is_needed), None) or shortest_key(survey, table, columns)
         if found:
             survey.guess_key(table.name, *found)
-        elif own and not is_described and _is_spoiled_key(survey, table, own[0]):
+        elif own and not (is_described or table.versions) and _is_spoiled_key(survey, table, own[0]):
             survey.doubt(
                 table,
                 f"{table.name}.{own[0]} is named like a key, but its values repeat, so nothing can link to it. "
-                "Remove the duplicates, or set key in the schema file.",
+                "Remove the duplicates. If the rows are versions, and COLUMN says when each began, "
+                + put(table.name, versions_of=own[0], valid_from="COLUMN"),
+                about=(own[0],),
             )
+
+
+def prefer_referenced_keys(survey: Survey) -> None:
+    """A unique column that links point at is a better key than none, or than a loader's own text for each row."""
+    referenced = defaultdict(set)
+    for link in survey.schema.links:
+        referenced[link.to].add(link.to_columns)
+    for table in map(survey.tables.__getitem__, referenced):
+        [key, *others] = referenced[table.name]
+        is_guess = (
+            not table.implied_by and survey.settings(table).key is None and not survey.given.table(table.name).key
+        )
+        if others or key[1:] or key == table.key or table.versions or not is_guess or survey.is_target(table, *key):
+            continue
+        is_weak = not table.key or (
+            not table.key[1:]
+            and table.column(*table.key).type is Type.TEXT
+            and not survey.names.is_own(table.name, *table.key)
+            and not any(link.columns == table.key for link in survey.links[table.name])
+        )
+        if is_weak and survey.settings(table).links is None and survey.profile.identifies_rows(table, key):
+            survey.guess_key(table.name, key, "unique, and other tables refer to it")
+
+
+def leading_column(survey: Survey, table: Table, after_key: bool = False) -> Column | None:
+    """The first column that tells rows apart. One before it may hold the same client or company in every row."""
+    columns = [column for column in table.columns[:_MAX_LEADING] if not (after_key and table.key == (column.name,))]
+    if survey.settings(table).links is not None or survey.profile.n_rows(table) < _MIN_NUMBERED_ROWS:
+        return next(iter(columns), None)
+    constants = survey.profile.constants(table, columns)
+    return next((column for column in columns if column.name not in constants), None)
 
 
 def key_columns(survey: Survey, table: Table) -> list[Column]:
@@ -127,6 +165,10 @@ def may_identify(survey: Survey, table: Table, column: Column) -> bool:
     return column.type in (Type.INTEGER, Type.TEXT) or (column.type is Type.REAL and name.marker is not Marker.NONE)
 
 
+def is_marked_identifier(survey: Survey, table: Table, column: Column) -> bool:
+    return may_identify(survey, table, column) and survey.name(table, column.name).marker is not Marker.NONE
+
+
 def may_refer(survey: Survey, table: Table, column: Column) -> bool:
     is_real = column.type is Type.REAL and column.kind is None and not survey.name(table, column.name).is_measure
     return column.kind not in (Kind.NONE, Kind.TEXT) and (is_real or may_identify(survey, table, column))
@@ -138,13 +180,9 @@ def _named_for_table(survey: Survey, table: Table) -> list[str]:
         for column in key_columns(survey, table)
         if may_identify(survey, table, column)
         and survey.names.is_own(table.name, column.name)
-        and (survey.name(table, column.name).marker is Marker.ID or _leads(table, column))
+        and (survey.name(table, column.name).marker is Marker.ID or column == leading_column(survey, table))
     ]
     return sorted(own, key=lambda name: -survey.name(table, name).marker)
-
-
-def _leads(table: Table, column: Column) -> bool:
-    return column.name == table.columns[0].name
 
 
 def _own_keys(survey: Survey, table: Table, own: list[str]) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -161,24 +199,36 @@ def _other_keys(
     survey: Survey, table: Table, columns: list[Column], is_needed: bool
 ) -> Iterator[tuple[tuple[str, ...], str]]:
     """An identifier by another name, the key of the table that this one extends, or a row number."""
-    profile = survey.profile
+    profile, leading = survey.profile, leading_column(survey, table)
     for column in (column for column in columns if may_identify(survey, table, column)):
         name, key = survey.name(table, column.name), (column.name,)
         parents = _parents(survey, table, column.name)
         is_own_code = name.marker is Marker.NUMBERING and survey.names.is_own(table.name, column.name) and name.stem
-        if not (_leads(table, column) or is_own_code):
+        if not (is_own_code or column == leading):
             continue
         if parents and not is_needed:
             if is_one_to_one(survey, table, column.name, parents[0]):
                 yield key, f"unique: at most one row for each of {parents[0]}"
-        elif name.marker is not Marker.NONE or is_needed:
+        elif name.marker is not Marker.NONE or is_needed or _looks_generated(survey, table, column):
             if profile.n_rows(table) and profile.identifies_rows(table, key):
                 yield key, f"looks like an identifier, and is unique in {profile.n_rows(table):,} rows"
         elif column.type is Type.INTEGER and not _orders_rows(survey, table, column):
             n_rows = profile.n_rows(table)
             is_numbering = n_rows >= _MIN_NUMBERED_ROWS and numbers_rows(survey, table, column.name)
-            if is_numbering and profile.spread(table, column.name).low in (0, 1):
+            if is_numbering and _starts_as_a_serial(survey, table, column):
                 yield key, f"comes first, and numbers the {n_rows:,} rows without a gap"
+
+
+def _starts_as_a_serial(survey: Survey, table: Table, column: Column) -> bool:
+    low = survey.profile.spread(table, column.name).low
+    return low in (0, 1) or (low >= _LOWEST_SERIAL and not may_count_time(survey, table, column))
+
+
+def _looks_generated(survey: Survey, table: Table, column: Column) -> bool:
+    if column.type is not Type.TEXT:
+        return False
+    texts = survey.profile.text_range(table, column.name)
+    return texts.looks_generated and texts.n_known >= _MIN_NUMBERED_ROWS and texts.mean_length >= _MIN_GENERATED_LENGTH
 
 
 def _parents(survey: Survey, table: Table, column: str) -> list[str]:

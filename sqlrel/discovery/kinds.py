@@ -6,7 +6,7 @@ import numpy as np
 
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, Name, word_set
-from sqlrel.discovery.profile import Variety
+from sqlrel.discovery.profile import TextRange, Variety
 from sqlrel.discovery.serials import serials
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.digit_codes import SHORTEST_CODE, are_codes
@@ -24,7 +24,9 @@ _KINDS = {
 }
 _LOOKUP_ROWS = 200  # even the long descriptions in a table this small are categories of the rows that refer to it
 _PROSE_LENGTH = 50
+_GENERATED_LENGTH = 15
 _FEW_VALUES = 20
+_FEW_ENTITIES = 50
 _LONG_NUMBER = 1e6  # no line or round is numbered so high
 _LOOKED_AT = 1000  # different numbers
 
@@ -39,20 +41,23 @@ def guess_kinds(survey: Survey) -> None:
     parents = {(link.table, *link.columns): link.to for link in links if (link.table, link.columns) in guessed}
     for table in survey.examined():
         columns = _unsettled(table)
-        suspects = [c for c in columns if (table.name, c.name) not in joined and _is_suspect(survey, table, c)]
+        suspects = {c.name: c for c in columns if (table.name, c.name) not in joined and _is_suspect(survey, table, c)}
+        texts = survey.profile.text_ranges(table, [c for c in suspects.values() if c.type is Type.TEXT])
+        for plain in (name for name, found in texts.items() if _is_plain_text(survey.name(table, name), found)):
+            del suspects[plain]
         varieties = survey.profile.varieties(
-            table, [c for c in suspects if not _is_code(survey.name(table, c.name), c)]
+            table, [c for c in suspects.values() if not _is_code(survey.name(table, c.name), c)]
         )
         for column in columns:
             name = survey.name(table, column.name)
             if parent := parents.get((table.name, column.name)):
-                guess = _kind_of_natural_link(name, column, survey.profile.n_rows(survey.tables[parent]))
-            elif column not in suspects:
+                guess = _kind_of_natural_link(survey, table, column, survey.tables[parent])
+            elif column.name not in suspects:
                 continue
             elif _is_code(name, column):
                 guess = "code", "a whole number, named as a code"
             elif column.type is Type.TEXT:
-                guess = _kind_of_text(name, varieties[column.name], table.name in referenced)
+                guess = _kind_of_text(name, texts[column.name], varieties[column.name], table.name in referenced)
             else:
                 guess = _kind_of_number(survey, table, column, varieties[column.name])
             if guess:
@@ -85,8 +90,8 @@ def _note(survey: Survey, table: Table, column: Column, guess: _Guess) -> None:
 def _guess_digit_codes(survey: Survey, table: Table, columns: list[Column]) -> None:
     """Phone numbers and the like, under any name. A frame holds them as reals if one is missing."""
     numbers = [column for column in columns if _may_be_digit_codes(survey, table, column)]
-    for column, highest in zip(numbers, survey.profile.highest(table, numbers), strict=True):
-        is_long = highest >= 10 ** (SHORTEST_CODE - 1)
+    for column, spread in zip(numbers, survey.profile.spreads(table, numbers).values(), strict=True):
+        is_long = spread.high >= 10 ** (SHORTEST_CODE - 1)
         if is_long and are_codes(np.array(survey.profile.some_numbers(table, column, _LOOKED_AT))):
             variety = survey.profile.varieties(table, [column])[column.name]
             evidence = f"long whole numbers, spread as codes are; {_counted(variety)}"
@@ -123,10 +128,12 @@ def _is_code(name: Name, column: Column) -> bool:
     return column.type is Type.INTEGER and is_named_so and not name.is_measure
 
 
-def _kind_of_natural_link(name: Name, column: Column, n_parents: int) -> _Guess | None:
+def _kind_of_natural_link(survey: Survey, table: Table, column: Column, parent: Table) -> _Guess | None:
     """A guessed link must not cost a column that meant something by itself."""
-    if column.type is Type.TEXT and name.marker is not Marker.ID and n_parents <= _LOOKUP_ROWS:
-        return "category", "a link, but also a category in itself"
+    name, profile = survey.name(table, column.name), survey.profile
+    if column.type is Type.TEXT and name.marker is not Marker.ID and (n := profile.n_rows(parent)) <= _LOOKUP_ROWS:
+        names_entities = n > _FEW_ENTITIES and profile.text_range(table, column.name).looks_generated
+        return None if names_entities else ("category", "a link, but also a category in itself")
     if column.type.is_number and not YEARS.isdisjoint(name.stem[-1:]) and name.marker is Marker.NONE:
         return "number", "a link, but also a year"
     return None
@@ -146,13 +153,26 @@ def _kind_of_number(survey: Survey, table: Table, column: Column, variety: Varie
     return None
 
 
-def _kind_of_text(name: Name, variety: Variety, is_referenced: bool) -> _Guess | None:
-    if variety.repeats or variety.n_known < _FEW_VALUES:
+def _is_named_as_an_identifier(name: Name) -> bool:
+    return name.marker is Marker.ID or not _CONTACTS.isdisjoint(name.words[-2:])
+
+
+def _is_generated(texts: TextRange) -> bool:
+    """Digits alone may be a quantity, and are judged by their spread."""
+    return texts.looks_generated and texts.mean_length >= _GENERATED_LENGTH and not texts.last.isdigit()
+
+
+def _is_plain_text(name: Name, texts: TextRange) -> bool:
+    """It is a category however many values it has, which spares counting them."""
+    return texts.mean_length < _PROSE_LENGTH and not (_is_named_as_an_identifier(name) or _is_generated(texts))
+
+
+def _kind_of_text(name: Name, texts: TextRange, variety: Variety, is_referenced: bool) -> _Guess | None:
+    if 10 * variety.n_distinct < 9 * variety.n_known or variety.n_known < _FEW_VALUES:
         return None
     is_lookup = is_referenced and variety.n_known <= _LOOKUP_ROWS
-    if variety.mean_length >= _PROSE_LENGTH and not is_lookup and 10 * variety.n_distinct >= 9 * variety.n_known:
-        return "text", f"{variety.mean_length:.0f} characters on average; {_counted(variety)}"
-    is_named_so = name.marker is Marker.ID or not _CONTACTS.isdisjoint(name.words[-2:])
-    if is_named_so and 10 * variety.n_distinct >= 9 * variety.n_known:
+    if texts.mean_length >= _PROSE_LENGTH and not is_lookup and not _is_generated(texts):
+        return "text", f"{texts.mean_length:.0f} characters on average; {_counted(variety)}"
+    if _is_named_as_an_identifier(name):
         return "identifier", f"named as an identifier or an address; {_counted(variety)}"
-    return None
+    return ("identifier", f"spelled as an identifier; {_counted(variety)}") if _is_generated(texts) else None

@@ -5,12 +5,12 @@ import sys
 from sqlrel.discovery.candidates import Candidates, Fit
 from sqlrel.discovery.containment import Place
 from sqlrel.discovery.hierarchies import guess_hierarchies
-from sqlrel.discovery.judge import MIN_RANGE_COVERED, Judge
 from sqlrel.discovery.keys import find_alternates, may_refer, repeats
+from sqlrel.discovery.link_choice import MIN_RANGE_COVERED, LinkChooser
 from sqlrel.discovery.names import DIRECTIONS, Marker, Name
 from sqlrel.discovery.polymorphic_links import guess_polymorphic_links
 from sqlrel.discovery.survey import Survey
-from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.schema.tables import Column, Link, Table, Type
 
 
 def guess_links(survey: Survey, database_has_links: bool) -> None:
@@ -25,6 +25,7 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
     by_values: dict[Place, float] = {}
     for table in tables:
         linked = {name for link in survey.links[table.name] for name in link.columns} | polymorphic[table.name]
+        wordy = set() if database_has_links or candidates.has_texts else _without_numbers(survey, table)
         for column in table.columns:
             if column.name in linked or not may_refer(survey, table, column):
                 continue
@@ -33,14 +34,17 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
                 is_id = survey.name(table, column.name).marker is Marker.ID
                 fits = {target: fit for target, fit in fits.items() if fit is Fit.TABLE and is_id}
             if fits and table.name in survey.declares_links:
-                survey.doubt(
-                    table,
-                    f"{table.name}.{column.name} is named after {min(fits)[0]}, but is not among the links that its "
-                    "table declares, so it is not followed. If it is one, add it to links in the schema file.",
+                parent, key = min(fits)
+                survey.offer_link(
+                    Link(table.name, (column.name,), parent, (key,)),
+                    f"{table.name}.{column.name} is named after {parent}, but is not among the links that its table "
+                    "declares, so it is not followed. If it is one",
                 )
                 continue
             is_spoken_for = Fit.TABLE in fits.values() and column.type is not Type.TEXT
-            if not (database_has_links or is_spoken_for) and _may_refer_namelessly(survey, table, column):
+            if not (database_has_links or is_spoken_for or column.name in wordy) and _may_refer_namelessly(
+                survey, table, column
+            ):
                 if _is_row_number(survey, table, column):
                     fits = dict.fromkeys(candidates.extended_by(table), Fit.NONE) | fits
                 else:
@@ -48,19 +52,20 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
             if fits or (table.name, column.name) in by_values:
                 proposed[table.name, column.name] = fits
     if proposed and candidates.targets():
-        Judge(survey, candidates, proposed, by_values).decide_all()
+        LinkChooser(survey, candidates, proposed, by_values).decide_all()
     for table in tables:
-        if not (database_has_links or _is_looked_at(survey, table)):
+        if not (database_has_links or survey.is_looked_at(table)):
             guess_hierarchies(survey, survey.tables[table.name])
 
 
-def _is_looked_at(survey: Survey, table: Table) -> bool:
-    """Whoever gave its key, and other tables' links, has looked at it."""
-    return survey.settings(table).key is not None and survey.file_has_links
+def _without_numbers(survey: Survey, table: Table) -> set[str]:
+    """The columns of text whose values all start with a letter, and so cannot refer to a key of numbers."""
+    texts = [] if survey.is_looked_at(table) else [column for column in table.columns if column.type is Type.TEXT]
+    return {name for name, found in survey.profile.text_ranges(table, texts).items() if found.first[:1].isalpha()}
 
 
 def _may_refer_namelessly(survey: Survey, table: Table, column: Column) -> bool:
-    if _is_looked_at(survey, table):
+    if survey.is_looked_at(table):
         return False
     name = survey.name(table, column.name)
     if survey.names.is_own(table.name, column.name) and name.stem and name.marker:

@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from itertools import pairwise
 
 from sqlrel.schema.tables import Table
+from sqlrel.wording.nouns import singular
 
 Words = tuple[str, ...]
 
@@ -20,7 +22,7 @@ _ONE_WORD = re.compile(
     r"|monkey|donkey|turkey|hockey|jockey|whiskey|update|candidate|mandate|validate|lastupdate"
 )
 _MIN_LETTERS = 4
-_IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "indices": "index"}
+_singular = lru_cache(maxsize=10_000)(singular)
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -84,11 +86,6 @@ def words_of(text: str) -> Words:
         glued = _GLUED.fullmatch(word)
         words += glued.groups() if glued and not _ONE_WORD.fullmatch(word) else [word]
     return tuple(words)
-
-
-def _singular(word: str) -> str:
-    is_plural = len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
-    return _IRREGULAR.get(word, word[:-1] if is_plural else word)
 
 
 def root(words: Iterable[str]) -> str:
@@ -183,6 +180,10 @@ class Names:
         if first:
             self._by_initial[first[0]].append((first, table.name))
 
+    def add_columns(self, table: Table) -> None:
+        for name in (each for each in table.column_names if (table.name, each) not in self._columns):
+            self._columns[table.name, name] = _parse(words_of(name), self._learned_marker)
+
     def of(self, table: str, column: str) -> Name:
         return self._columns[table, column]
 
@@ -200,6 +201,10 @@ class Names:
         """Tables whose name ends a compound word: Kunden in Stammkunde."""
         tails = (words[-1][start:] for start in range(2, len(words[-1]))) if words else ()
         return [table for tail in tails if is_long_enough(tail) for table in self.tables_inflecting((tail,))]
+
+    def tables_ending_in(self, words: Words) -> list[str]:
+        """Tables whose last words these are: auth_user for user."""
+        return [table for table in self._hinted.get(root(words), ()) if root(words) in endings(self._words[table])]
 
     def tables_hinted_by(self, words: Words) -> list[str]:
         """Tables whose name the words shorten (cust, dept, group for chem_group) or extend (transaction for trans)."""

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlrel.discovery.decisions import Decision, Discovery, Topic
+from sqlrel.discovery.decisions import Decision, Discovery, Topic, referenced
 from sqlrel.discovery.profile import Profile
 from sqlrel.discovery.survey import is_view
+from sqlrel.discovery.unused import unused_columns
 from sqlrel.engines.base import Session
 from sqlrel.schema.tables import Link, Table
 
@@ -15,6 +16,7 @@ def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
     found: dict[tuple[str, Topic], dict[tuple[str, ...], Decision]] = defaultdict(dict)
     for decision in discovery.decisions:
         found[decision.table, decision.topic][decision.columns] = decision
+    links = {(each.table, each.columns, each.value): each for each in discovery.decisions if each.topic is Topic.LINK}
     tables = [
         {
             "name": table.name,
@@ -28,7 +30,8 @@ def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
     ]
     return {
         "tables": tables,
-        "links": [_link(link, found[link.table, Topic.LINK][link.columns]) for link in schema.links],
+        "links": [_link(link, links[link.table, link.columns, referenced(link)]) for link in schema.links],
+        "unused": [each._asdict() for each in unused_columns(session, discovery)],
         "ambiguities": [{"table": each.table, "message": each.message} for each in discovery.ambiguities],
         "mermaid": mermaid(discovery),
     }

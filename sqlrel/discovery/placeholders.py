@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from sqlrel.discovery.advice import put
 from sqlrel.discovery.decisions import Ambiguity
 from sqlrel.discovery.names import word_set
 from sqlrel.discovery.profile import Profile, as_text
 from sqlrel.schema.computed import with_missing, without_rows_of
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Column, Constant, Link, Schema, Table, Type
-from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 
 _LOOKED_AT = 200  # the commonest values
@@ -73,8 +73,8 @@ def _is_lookup(profile: Profile, table: Table) -> bool:
 def _note(link: Link, name: str, found: _Placeholder) -> str:
     return (
         f"{link.table}.{name} is {found.value!r} in {found.share:.0%} of its rows. That is taken for a placeholder, "
-        f"so those rows belong to no one in {link.to}. If it is a real identifier, put "
-        f"missing = {{ {toml_key(name)} = [] }} under [tables.{toml_key(link.table)}] in the schema file."
+        f"so those rows belong to no one in {link.to}. If it is a real identifier, "
+        + put(link.table, missing={name: []})
     )
 
 
@@ -117,7 +117,9 @@ def _commonest(profile: Profile, table: Table, column: Column) -> list[tuple]:
     """Values with their counts. Each also has the number of rows, that of values, and whether one of them is 1."""
     stored = nodes.column("t", column.name)
     known = nodes.is_known(profile.dialect.finite(stored) if column.type is Type.REAL else stored)
-    counts = nodes.select({"v": stored, "n": nodes.count_rows()}, profile.sample(table), where=known, group=[stored])
+    counts = nodes.select(
+        {"v": stored, "n": nodes.count_rows()}, profile.sample(table, [column.name]), where=known, group=[stored]
+    )
     value, n = nodes.columns_of("c", ("v", "n")).values()
     number = profile.dialect.try_double(value) if column.type is Type.TEXT else value
     totals = {

@@ -1,6 +1,7 @@
 """Guesses links whose parent table is named in another column, as with owner_type and owner_id."""
 
 import re
+from dataclasses import replace
 
 from sqlrel.discovery.containment import Containment, rows_found_in
 from sqlrel.discovery.keys import may_refer
@@ -8,11 +9,11 @@ from sqlrel.discovery.names import Marker, root, word_set, words_of
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.computed import with_typed_reference
 from sqlrel.schema.tables import Column, Constant, Kind, Link, Table, Type
-from sqlrel.schema.writer import toml_key, toml_text
 from sqlrel.sql import nodes
 
 _TYPE_WORDS = word_set("type kind class table model")
 _MAX_TYPES = 50
+_MAX_LISTED_TYPES = 5000
 _NEEDED = 0.5
 
 
@@ -23,13 +24,16 @@ def guess_polymorphic_links(survey: Survey, table: Table, database_has_links: bo
     for reference in table.columns:
         name = survey.name(table, reference.name)
         is_free = reference.name not in linked and not survey.is_key(table.name, reference.name)
-        if survey.names.is_own(table.name, reference.name) or not (
-            is_free and name.marker and name.stem and may_refer(survey, table, reference)
-        ):
+        # A name such as commentable_id resembles its own table's, which comment_id is.
+        is_own = table.name in survey.names.tables_called(root(name.stem))
+        if is_own or not (is_free and name.marker and name.stem and may_refer(survey, table, reference)):
             continue
         is_spoken_for = bool(survey.names.other_tables_named_by(table.name, reference.name))
         for selector, is_named_alike in _selectors(survey, table, reference, is_spoken_for or database_has_links):
-            parents = {value: _table_named(survey, value) for value in _types(survey, table, selector)}
+            listed = _listed_types(survey, table, selector)
+            parents = {
+                value: _table_named(survey, *listed.get(value, [value])) for value in _types(survey, table, selector)
+            }
             named = list(filter(None, parents.values()))
             is_typed = is_named_alike and not _TYPE_WORDS.isdisjoint(survey.name(table, selector.name).words)
             is_plain = is_typed and not is_spoken_for  # the two names alone say what the columns are for
@@ -44,7 +48,7 @@ def guess_polymorphic_links(survey: Survey, table: Table, database_has_links: bo
 
 
 def _selectors(survey: Survey, table: Table, reference: Column, must_be_alike: bool) -> list[tuple[Column, bool]]:
-    """The columns that could say the type: those named as the reference is, and else text beside it."""
+    """The columns that could say the type: those named as the reference is, and else its neighbours."""
     stem, at = "".join(survey.name(table, reference.name).stem), table.columns.index(reference)
     alike, beside = [], []
     for position, column in enumerate(table.columns):
@@ -54,25 +58,49 @@ def _selectors(survey: Survey, table: Table, reference: Column, must_be_alike: b
             continue
         if stem in "".join(name.words) and (is_typed or (column.type is Type.TEXT and name.marker is Marker.NONE)):
             alike.append((column, True))
-        elif column.type is Type.TEXT and abs(position - at) == 1 and not must_be_alike:
-            beside.append((column, False))
+        elif not must_be_alike and (abs(position - at) == 1 or is_typed):
+            beside += [(column, False)] * bool(column.type is Type.TEXT or _list_of_types(survey, table, column))
     return alike + beside
 
 
 def _types(survey: Survey, table: Table, selector: Column) -> list[Constant]:
     value = nodes.columns_of("t", [selector.name])
     known = nodes.is_known(value[selector.name])
-    query = nodes.select(value, survey.profile.sample(table), where=known, distinct=True, limit=_MAX_TYPES + 1)
+    query = nodes.select(value, survey.profile.sample(table, value), where=known, distinct=True, limit=_MAX_TYPES + 1)
     values = sorted(each for (each,) in survey.profile.rows(table, query))
     return values if len(values) <= _MAX_TYPES else []
 
 
-def _table_named(survey: Survey, value: Constant) -> str | None:
-    """A class's name may come with its module, as in Admin::User."""
-    for text in (str(value), re.split(r"[:\\./]", str(value))[-1]):
-        words = words_of(text)
-        if len(tables := survey.names.tables_called(root(words)) or survey.names.tables_inflecting(words)) == 1:
-            return tables[0]
+def _list_of_types(survey: Survey, table: Table, selector: Column) -> Table | None:
+    """The table in which a number such as content_type_id is looked up."""
+    name = survey.name(table, selector.name)
+    if selector.type is not Type.INTEGER or not name.marker or _TYPE_WORDS.isdisjoint(name.stem):
+        return None
+    declared = [link.to for link in survey.links[table.name] if link.columns == (selector.name,)]
+    named = set(declared or survey.names.tables_called(root(name.stem)) or survey.names.tables_hinted_by(name.stem))
+    listing = survey.tables[named.pop()] if len(named) == 1 else None
+    return listing if listing and len(listing.key) == 1 else None
+
+
+def _listed_types(survey: Survey, table: Table, selector: Column) -> dict[Constant, list[Constant]]:
+    """For each number, the texts that may name its table: those of its row together, and then each alone."""
+    listing = _list_of_types(survey, table, selector)
+    if not listing or survey.profile.n_rows(listing) > _MAX_LISTED_TYPES:
+        return {}
+    names = [*listing.key, *(column.name for column in listing.columns if column.type is Type.TEXT)]
+    rows = survey.profile.rows(listing, nodes.select(nodes.columns_of("t", names), survey.profile.whole(listing)))
+    texts = {key: [str(each) for each in others if each] for key, *others in rows}
+    return {key: [" ".join(each), *reversed(each)] for key, each in texts.items()}
+
+
+def _table_named(survey: Survey, *values: Constant) -> str | None:
+    """A class's name may come with its module, as in Admin::User, and a table's with its application's."""
+    spellings = [words_of(text) for each in map(str, values) for text in (each, re.split(r"[:\\./]", each)[-1])]
+    names = survey.names
+    for find in (lambda words: names.tables_called(root(words)), names.tables_inflecting, names.tables_ending_in):
+        for words in spellings:
+            if len(tables := find(words)) == 1:
+                return tables[0]
     return None
 
 
@@ -85,15 +113,18 @@ def _link_each(
         if not parent or not (best := _key_with(survey, table, reference, is_typed, survey.tables[parent])):
             left.append(value)
             continue
-        survey.tables[table.name], name = with_typed_reference(
-            survey.tables[table.name], reference.name, selector.name, value
-        )
-        survey.read_names()
-        evidence = f"{selector.name} names the table; {best[1]}"
-        survey.guess_link(Link(table.name, (name,), parent, (best[0],)), evidence)
+        link = Link(table.name, (reference.name,), parent, (best[0],))
+        guess_typed_link(survey, link, selector.name, value, f"{selector.name} names the table; {best[1]}")
     if 0 < len(left) < len(parents):
         _ask(survey, table, reference, selector, left)
     return len(left) < len(parents)
+
+
+def guess_typed_link(survey: Survey, link: Link, selector: str, value: Constant, evidence: str) -> None:
+    """The link holds only where the selector has this value."""
+    table, name = with_typed_reference(survey.tables[link.table], link.columns[0], selector, value)
+    survey.update(table)
+    survey.guess_link(replace(link, columns=(name,)), evidence)
 
 
 def _key_with(
@@ -117,12 +148,10 @@ def _are_shared(survey: Survey, table: Table, reference: Column, selector: Colum
 
 
 def _ask(survey: Survey, table: Table, reference: Column, selector: Column, values: list[Constant]) -> None:
-    first = toml_text(values[0]) if isinstance(values[0], str) else values[0]
-    where = f"where = {{ {toml_key(selector.name)} = {first} }}"
     shown = " or ".join(map(repr, values[:3])) + (f" or {len(values) - 3} more" if values[3:] else "")
-    survey.doubt(
-        table,
+    survey.offer_link(
+        Link(table.name, (reference.name,), "TABLE", ()),
         f"{table.name}.{reference.name} may refer to several tables, and is not linked where {selector.name} is "
-        f"{shown}. In the schema file, give each type an entry under links: "
-        f'{{ columns = {toml_text(reference.name)}, to = "TABLE", {where} }}.',
+        f"{shown}. Each type needs a link. If the first means TABLE",
+        where={selector.name: values[0]},
     )

@@ -1,12 +1,15 @@
 """Recognises moments that are stored as numbers or in parts."""
 
+import re
 from dataclasses import replace
 
 from sqlglot import exp
 
+from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, word_set
 from sqlrel.discovery.profile import Spread, as_number
 from sqlrel.discovery.survey import Survey
+from sqlrel.schema.computed import with_unit
 from sqlrel.schema.tables import Column, Table, TimeUnit, Type
 from sqlrel.sql import nodes, stored_times
 from sqlrel.sql.dialect import Dialect
@@ -24,22 +27,30 @@ _PERIOD_WORDS = _CLOCK_WORDS.union(*_PARTS, YEARS, word_set("t second seconds mi
 _YEARS = (1700, 2100)
 _EPOCHS = (TimeUnit.SECONDS, TimeUnit.MILLISECONDS, TimeUnit.MICROSECONDS, TimeUnit.NANOSECONDS)
 _PLAUSIBLE = (4e8, 4.2e9)  # 1982 to 2103, in seconds. No two units can put one number there
-_LOWEST = 19_000_101
+_LOWEST, _HIGHEST = 19_000_101, 99_991_231
+_A_MONTH_ON = 69  # from 20240131 to 20240201
+_MIN_DAYS = 10
 _YEAR = 365.2425 * 86_400
 
 
 def guess_units(survey: Survey) -> None:
-    """Notes the unit of each number that is named as a time, or that falls among the database's dates."""
+    """Notes the unit of each number that is named as a time, that spells dates, or that falls among them."""
     nameless = []
     for table in survey.examined():
         has_date = bool(table.time) or any(column.type.is_moment for column in table.columns)
         numbers = [each for each in table.columns if each.type.is_number and _may_be_a_time(survey, table, each)]
         named = [each for each in numbers if _is_named_as_a_time(survey, table, each)]
-        for column in _large(survey, table, named if has_date or table.static else numbers):
-            if column not in named:
+        is_open = not (table.static or survey.settings(table).links is not None or survey.given.table(table.name).key)
+        for column in _large(survey, table, numbers if is_open or not (has_date or table.static) else named):
+            if column in named:
+                if unit := _unit_of(survey, table, column, share=0.5):
+                    _note(survey, table, column, unit)
+            elif _spells_dates(survey, table, column):
+                _note(survey, table, column, TimeUnit.YYYYMMDD)
+            elif not has_date:
                 nameless.append((table, column))
-            elif unit := _unit_of(survey, table, column, share=0.5):
-                _note(survey, table, column, unit)
+        if is_open:
+            _read_texts_as_dates(survey, table)
     dates = [
         spread_in_seconds(survey, table, column)
         for table in (survey.examined() if nameless else ())
@@ -57,6 +68,29 @@ def guess_units(survey: Survey) -> None:
                 and survey.tables[table.name].time is None
             ):
                 _note(survey, table, column, unit)
+
+
+def _spells_dates(survey: Survey, table: Table, column: Column) -> bool:
+    """As 20240131 does. Numbers that count on from such a one soon reach a day that no month has."""
+    spread = survey.profile.spreads(table, [column])[column.name]
+    if spread.high > _HIGHEST or _unit_of(survey, table, column, share=1) is not TimeUnit.YYYYMMDD:
+        return False
+    return spread.width > _A_MONTH_ON and survey.profile.varieties(table, [column])[column.name].n_distinct >= _MIN_DAYS
+
+
+def _read_texts_as_dates(survey: Survey, table: Table) -> None:
+    """Some systems store such dates as text, with 00000000 for none."""
+    ends = (
+        end for links in survey.links.values() for k in links for end in ((k.table, k.columns), (k.to, k.to_columns))
+    )
+    texts = [c for c in table.columns if c.type is Type.TEXT and not c.computed and _may_be_a_time(survey, table, c)]
+    ranges = survey.profile.text_ranges(table, texts)
+    texts = [each for each in texts if re.fullmatch(r"\d{8}", ranges[each.name].last)]
+    joined = {name for owner, names in ends if owner == table.name for name in names} if texts else set()
+    for column in (each for each in texts if each.name not in joined and table.key != (each.name,)):
+        if _spells_dates(survey, table, column):
+            survey.tables[table.name] = with_unit(survey.tables[table.name], column.name, TimeUnit.YYYYMMDD)
+            survey.guessed.append(Decision(table.name, Topic.KIND, (column.name,), True, "spells dates", "date"))
 
 
 def _note(survey: Survey, table: Table, column: Column, unit: TimeUnit) -> None:
@@ -92,8 +126,8 @@ def _may_be_a_time(survey: Survey, table: Table, column: Column) -> bool:
 
 
 def _large(survey: Survey, table: Table, columns: list[Column]) -> list[Column]:
-    highest = survey.profile.highest(table, columns)
-    return [column for column, high in zip(columns, highest, strict=True) if high >= _LOWEST]
+    spreads = survey.profile.spreads(table, columns)
+    return [column for column in columns if spreads[column.name].high >= _LOWEST]
 
 
 def _number(dialect: Dialect, column: Column) -> nodes.Node:
@@ -111,10 +145,10 @@ def _unit_of(survey: Survey, table: Table, column: Column, share: float) -> Time
     is_date = nodes.is_known(
         stored_times.from_number(dialect, nodes.column("t", column.name), column, TimeUnit.YYYYMMDD)
     )
-    fits[TimeUnit.YYYYMMDD] = exp.And(this=between(_LOWEST, 99_991_231), expression=is_date)
+    fits[TimeUnit.YYYYMMDD] = exp.And(this=between(_LOWEST, _HIGHEST), expression=is_date)
     tests = [nodes.binary(number, ">", nodes.literal(0)), *fits.values()]
     counts = {f"n{i}": exp.Count(this=nodes.when(test, nodes.literal(1))) for i, test in enumerate(tests)}
-    [(n, *found)] = survey.profile.rows(table, nodes.select(counts, survey.profile.sample(table)))
+    [(n, *found)] = survey.profile.rows(table, nodes.select(counts, survey.profile.sample(table, [column.name])))
     units = {unit: n_fitting for unit, n_fitting in zip(fits, found, strict=True) if n_fitting}
     # One number in 27 spells a date by chance, but a column of dates has next to no others.
     needed = max(share, 0.95) if TimeUnit.YYYYMMDD in units else share
@@ -135,6 +169,13 @@ def spread_in_seconds(survey: Survey, table: Table, column: Column) -> Spread:
     spread, unit = survey.profile.spread(table, column.name), column.unit
     if unit is None:
         return spread
+    if spread.low <= 0:  # it stands for no time
+        moment = in_seconds(survey.profile.dialect, column)
+        measures = {function: nodes.call(function, moment) for function in ("count", "min", "max")}
+        known = nodes.binary(_number(survey.profile.dialect, column), ">", nodes.literal(0))
+        query = nodes.select(measures, survey.profile.whole(table, names=[column.name]), where=known)
+        [(n, first, last)] = survey.profile.rows(table, query)
+        return Spread(n, first or 0.0, last or 0.0)
     ends = (spread.low, spread.high)
     if unit is TimeUnit.YYYYMMDD:
         low, high = ((n // 10_000 - 1970 + (n // 100 % 100 - 1) / 12) * _YEAR + (n % 100 - 1) * 86_400 for n in ends)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from sqlrel.discovery.containment import rows_found_in
 from sqlrel.discovery.decisions import Topic
-from sqlrel.discovery.entities import referring
 from sqlrel.discovery.keys import is_named_for_table, may_identify, possible_identifiers
 from sqlrel.discovery.stored_times import is_year
 from sqlrel.discovery.survey import Survey, is_view
+from sqlrel.discovery.versions import referring
 from sqlrel.schema.tables import Column, Link, Table, Type
 
 _MAX_TRIED = 5

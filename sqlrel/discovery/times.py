@@ -6,15 +6,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from sqlrel.discovery.advice import put
 from sqlrel.discovery.decisions import Decision, Topic
-from sqlrel.discovery.entities import adopt
+from sqlrel.discovery.imports import share_imported
 from sqlrel.discovery.names import YEARS, Marker, root
 from sqlrel.discovery.profile import Spread
 from sqlrel.discovery.stored_times import TIME_WORDS, date_parts, is_year, spread_in_seconds, with_clock
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.computed import dated_by_parts
 from sqlrel.schema.tables import Column, Table, Type
-from sqlrel.schema.writer import toml_key
 
 _PERSONAL = re.compile(
     r"birth|\b(dob|dod|bday|born|death|died|hire|founded|established|debut|final)"
@@ -33,7 +33,7 @@ _CALENDAR = -1
 _NUMBER_CLOCKS = (1e3, 1e4, 1e6, 1e8, 1e11)  # a count, a year, YYMMDD, YYYYMMDD, seconds, milliseconds
 _YEAR_RANGE = (1000, 2200)
 _CHILDHOOD = 15 * 365 * 86_400
-_SET_IT = 'In the schema file set time = "COLUMN", or time = false.'
+_WEEK = 7 * 86_400
 
 
 class Rank(IntEnum):
@@ -95,6 +95,7 @@ def guess_times(survey: Survey) -> None:
             for option in usable[table.name]
             if not any(_starts_late(option, other) for other in history if other is not option)
             and not _is_birth(option, referring)
+            and not _is_load(option, referring)
         ]
         if fitting:
             _choose(survey, table, fitting)
@@ -118,6 +119,12 @@ def _is_birth(option: _Option, referring: list[_Option]) -> bool:
     starts = [other.spread.low for other in referring if other.clock == _CALENDAR]
     is_nameless = option.rank is Rank.UNKNOWN and option.clock == _CALENDAR and bool(starts)
     return is_nameless and option.spread.width > 2 * _CHILDHOOD and option.spread.middle < min(starts) - _CHILDHOOD
+
+
+def _is_load(option: _Option, others: list[_Option]) -> bool:
+    """Whatever the names: all rows get it within days, when these other times are half over."""
+    is_brief = option.clock == _CALENDAR and option.spread.width < _WEEK
+    return is_brief and any(_starts_late(option, other) for other in others)
 
 
 def _given_time(survey: Survey, table: Table) -> list[_Option]:
@@ -216,20 +223,35 @@ def _main_clock(survey: Survey, options: dict[str, list[_Option]]) -> int:
 
 
 def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
-    best = options[0]
+    best, reason = options[0], options[0].rank.evidence
+    for other in options[1:]:
+        is_older = other.clock == best.clock == _CALENDAR and other.spread.low < best.spread.low - _WEEK
+        if (
+            is_older
+            and not (other.parts or best.parts)
+            and (share := share_imported(survey, table, best.column, other.column))
+        ):
+            reason = f"{best.column} agrees with it, but for {share:.0%} of the rows that were imported at once"
+            best, options = other, [other]
+            break
     dated, column = replace(survey.tables[table.name], time=best.column), table.column(best.column)
     parts = list(best.parts) if best.clock == _CALENDAR else []
     if parts or column.type is Type.DATE:
         parts = with_clock(survey, table, parts or [best.column])
     if parts[1:]:
-        adopt(survey, survey.schema.with_table(dated := dated_by_parts(dated, parts)))
-    survey.tables[table.name] = dated
-    evidence = f"{best.rank.evidence}; known in {best.spread.n_known:,} of {survey.profile.n_rows(table):,} rows"
+        dated = dated_by_parts(dated, parts)
+    survey.update(dated)
+    evidence = f"{reason}; known in {best.spread.n_known:,} of {survey.profile.n_rows(table):,} rows"
     evidence += f'; its unit is "{column.unit}"' if column.unit else f"; made of {', '.join(parts)}" * bool(parts[1:])
     survey.guessed.append(Decision(table.name, Topic.TIME, (dated.time or "",), True, evidence))
-    if rivals := [option.column for option in options[1:] if option.rank >= min(best.rank, Rank.OWN)]:
+    rivals = [
+        each.column for each in options[1:] if each.rank >= min(best.rank, Rank.OWN) and not _is_load(each, [best])
+    ]
+    if rivals:
         survey.doubt(
-            table, f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. {_SET_IT}"
+            table,
+            f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. "
+            f"If {rivals[0]} says when a row became known, {put(table.name, time=rivals[0])}",
         )
 
 
@@ -243,12 +265,13 @@ def _report_unused(survey: Survey, table: Table, options: list[_Option]) -> None
         elif column.type is Type.TEXT and is_named_so and _rank(survey, table, column):
             survey.doubt(
                 table,
-                f"{table.name}.{column.name} holds text, so it cannot be a time. For a file, set dates = "
-                f'{{ {toml_key(column.name)} = "FORMAT" }} under its table in the schema file, with a format such as '
-                '"%d/%m/%Y %H:%M". In a database, store it as a date.',
+                f"{table.name}.{column.name} holds text, so it cannot be a time. In a database, store it as a "
+                'date. For a file whose dates have a FORMAT such as "%d/%m/%Y %H:%M", '
+                + put(table.name, dates={column.name: "FORMAT"}),
             )
     if unused:
         survey.doubt(
             table,
-            f"{table.name} is given no time: {' or '.join(unused)} may not say when a row became known. {_SET_IT}",
+            f"{table.name} is given no time: {' or '.join(unused)} may not say when a row became known. "
+            f"If {unused[0]} does, {put(table.name, time=unused[0])} If rows never change, set time = false there.",
         )

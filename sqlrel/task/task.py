@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlrel.checks.audit import audit_task
 from sqlrel.checks.gaps import unused_files, unused_tables
 from sqlrel.discovery.survey import is_view
+from sqlrel.discovery.unused import unused_columns
 from sqlrel.errors import SqlrelError, warn
 from sqlrel.findings import Finding, collecting
 from sqlrel.schema.file import TaskSettings
@@ -152,6 +153,12 @@ class Task:
     def describe(self) -> str:
         """The task in English, with its cutoffs, its examples and who was left out. It reads the examples."""
         return "\n".join(self._account(*self._labelled(None, 0)))
+
+    def unused_columns(self) -> pd.DataFrame:
+        """Each column that no feature can read: its `table`, the `column` and the `reason`."""
+        with self._db._engine.session() as session:
+            unused = unused_columns(session, self._db._discovery, self._problem, self._findings)
+        return pd.DataFrame(unused, columns=["table", "column", "reason"]).astype(str)
 
     def to_sql(self) -> str:
         """The SELECT that gives all the labelled examples, in the SQL of DuckDB or, on Spark, of Spark."""

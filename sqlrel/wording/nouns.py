@@ -13,6 +13,8 @@ _ORDINALS = {"1": "first", "2": "second", "3": "third"}
 _TO_SINGULAR = (
     (r"(?i)(child)ren$", r"\1"),
     (r"(?i)(p)eople$", r"\1erson"),
+    (r"(?i)^(m|wom)en$", r"\1an"),
+    (r"(?i)(ind)ices$", r"\1ex"),
     (r"(?i)(movie|cookie)s$", r"\1"),
     (r"(?<=[^aeiou])ies$", "y"),
     (r"(ss|x|sh|[^a]ch|[eo]ach|tus)es$", r"\1"),

@@ -47,7 +47,7 @@ def test_each_fact_is_marked_and_names_stay_text(run, shop):
     assert "broken view 2" in lines
     assert "buyer(id) declared in the database" in lines
     assert "card(buyer_id) buyer(id) guessed named after the table; 30 of 30 values tried are found there" in lines
-    assert "buyer(photo) ignored declared its type is not supported" in lines
+    assert "- Unreadable type: buyer.photo." in lines
     assert run(shop, "--mermaid") in output.partition("\nWarnings\n")[0]
 
 

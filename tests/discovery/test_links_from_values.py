@@ -112,8 +112,9 @@ def test_a_type_that_names_no_table_is_asked_about_and_the_answer_works(tmp_path
     discovery = discovered(connection)
     assert links(discovery) == linked
     entry = re.search("{ columns.* }", doubts(discovery))[0].replace("TABLE", "teams")
-    [link] = discovered(connection, settings_from(tmp_path, f"tables.flags.links = [{entry}]")).schema.links
-    assert (link.table, link.to) == ("flags", "teams")
+    answered = discovered(connection, settings_from(tmp_path, f"tables.flags.links = [{entry}]"))
+    assert {link.partition(">")[2] for link in links(answered) - linked} == {"teams"}
+    assert linked < links(answered)
 
 
 def test_a_type_that_describes_the_parent_leaves_its_link_whole():

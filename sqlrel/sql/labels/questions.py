@@ -49,7 +49,7 @@ def exists(scope: Scope) -> Node | None:
     problem = scope.statement.problem
     if problem.question.entity not in problem.timed_tables:
         return None
-    return nodes.is_known(entity_row(scope).raw(problem.entities.key[0]))
+    return nodes.is_known(entity_row(scope).raw(problem.candidates.key[0]))
 
 
 def passes_filter(scope: Scope) -> Typed | None:

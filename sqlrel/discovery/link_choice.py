@@ -3,10 +3,12 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from sqlrel.discovery.candidates import SUPERIORS, Candidates, Fit
-from sqlrel.discovery.containment import Containment, Place, Probes, repeats_key
-from sqlrel.discovery.keys import is_one_to_one, numbers_rows
+from sqlrel.discovery.containment import Containment, Place, Probes, overlap, repeats_key
+from sqlrel.discovery.failed_links import report_failed_link
+from sqlrel.discovery.keys import is_one_to_one, leading_column, numbers_rows
 from sqlrel.discovery.names import Marker
 from sqlrel.discovery.profile import Spread
 from sqlrel.discovery.survey import Survey
@@ -22,6 +24,7 @@ _N_LETTERS = 26
 _MAX_CHANCE = 1e-3
 MIN_RANGE_COVERED = 0.25
 _MIN_STANDARD_ERRORS = 4
+_NO_CHANCE_LENGTH = 15  # generated texts this long are never equal by chance
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class _Option:
     found: Containment
 
 
-class Judge:
+class LinkChooser:
     def __init__(
         self,
         survey: Survey,
@@ -44,6 +47,7 @@ class Judge:
         self._proposed = proposed
         self._probes = Probes(survey.profile, [(survey.tables[table], column) for table, column in proposed], by_values)
         self._options: dict[Place, list[_Option]] = defaultdict(list)
+        self._partial: dict[Place, list[_Option]] = defaultdict(list)  # text keys that hold some of a column's values
         self._chosen: dict[Place, _Option] = {}
         self._merely_unique = candidates.merely_unique
         naming: dict[Place, dict[Place, Fit]] = defaultdict(dict)
@@ -60,6 +64,8 @@ class Judge:
                 for place, fit in (nameless | naming[target]).items():
                     if fit or found[place].share >= _NEEDED[Fit.NONE]:
                         self._options[place].append(_Option(target, fit, found[place]))
+                    if found[place].n_found and self._is_text(place) and self._is_text(target) and self._is_key(target):
+                        self._partial[place].append(_Option(target, fit, found[place]))
 
     def _is_text(self, place: Place) -> bool:
         return self._survey.tables[place[0]].column(place[1]).type is Type.TEXT
@@ -79,7 +85,7 @@ class Judge:
     def _identifies(self, place: Place) -> bool:
         """Whether the column is its table's key, or would do for one."""
         table = self._survey.tables[place[0]]
-        is_first = not table.key and table.columns[0].name == place[1]
+        is_first = not table.key and leading_column(self._survey, table) == table.column(place[1])
         is_given = self._is_key(place) or place in self._merely_unique
         return is_given or (is_first and self._profile.identifies_rows(table, place[1:]))
 
@@ -97,7 +103,37 @@ class Judge:
         order = [*sorted(keys, key=self._standing, reverse=True), *(p for p in places if p not in keys)]
         for place in order:
             self._decide(place)
+        for place in [each for each in self._partial if self._partial[each][1:] or each not in self._chosen]:
+            self._link_to_several(place)
         self._drop_copies()
+
+    def _link_to_several(self, place: Place) -> None:
+        """Where no two tables share a key, one column can refer to several with nothing to say which."""
+        table, column = self._survey.tables[place[0]], place[1]
+        options = [each for each in self._partial[place] if each.target not in self._chosen]
+        if (
+            not options
+            or self._identifies(place)
+            or 2 * self._probes.of(place).n_numeric > self._probes.of(place).n_values
+        ):
+            return
+        texts = self._profile.text_range(table, column)
+        is_no_chance = texts.looks_generated and texts.mean_length >= _NO_CHANCE_LENGTH
+        options = [each for each in options if is_no_chance or each.found.n_found >= _FEW_TEXTS]
+        share = sum(each.found.share for each in options)
+        is_apart = sum(each.found.n_found for each in options) <= self._probes.of(place).n_values
+        is_enough = is_no_chance or (options[1:] and texts.looks_generated and share >= _NEEDED[Fit.NONE])
+        if not (is_enough and is_apart) or not all(self._is_unique(place, each.target) for each in options):
+            return
+        keys = [(self._survey.tables[parent], name) for parent, name in (each.target for each in options)]
+        if any(parent.name == table.name and repeats_key(self._profile, table, column, name) for parent, name in keys):
+            return
+        if any(overlap(self._profile, *((t, t.column(n)) for t, n in pair))[2] for pair in combinations(keys, 2)):
+            return
+        self._chosen.pop(place, None)
+        self._survey.settle(*place)
+        for each in options:
+            self._survey.guess_link(_link(place, each), f"it refers to more than this table; {each.found}")
 
     def _drop_copies(self) -> None:
         """An order that has its customer's number may repeat the customer's name too. That is no second link."""
@@ -134,10 +170,10 @@ class Judge:
         best = max(self._preference(place, option) for option in passing)
         chosen, *rivals = [option for option in passing if self._preference(place, option) == best]
         if rivals:
-            self._survey.doubt(
-                table,
+            self._survey.offer_link(
+                _link(place, chosen),
                 f"{table.name}.{column} fits {_listed([chosen, *rivals])} equally well, so it is not linked. "
-                "Choose one under links in the schema file.",
+                "To choose the first",
             )
             return
         if chosen.fit < Fit.TABLE and chosen.found.share < _NEEDED[Fit.NONE] and chosen.target in self._chosen:
@@ -160,10 +196,10 @@ class Judge:
         }
         close = [o for o in passing if (n := depth.get(o.target)) and self._preference(place, o)[:n] == best[:n]]
         if close:
-            self._survey.doubt(
-                table,
+            self._survey.offer_link(
+                _link(place, close[0]),
                 f"{table.name}.{column} is linked to {parent}.{to_column}, but also fits {_listed(close)}. "
-                "To choose otherwise, set links in the schema file.",
+                f"To choose {_listed(close[:1])}",
             )
 
     def _preference(self, place: Place, option: _Option) -> tuple[float, ...]:
@@ -241,7 +277,7 @@ class Judge:
         n, parent = option.found.n_found, self._survey.tables[option.target[0]]
         if not _FEWEST_TEXTS <= n < _FEW_TEXTS:
             return n >= _FEW_TEXTS
-        length = self._profile.varieties(parent, [parent.column(option.target[1])])[option.target[1]].mean_length
+        length = self._profile.text_range(parent, option.target[1]).mean_length
         return n * (math.log(self._n_rows(option.target)) - length * math.log(_N_LETTERS)) < math.log(_MAX_CHANCE)
 
     def _numbers_agree(self, place: Place, option: _Option) -> bool:
@@ -278,19 +314,17 @@ class Judge:
             if option.found.share >= _NEEDED[Fit.NONE] and self._is_key(option.target) and not self._is_key(place)
         ]
         if named:
-            reason = f"is named after {named[0].target[0]}, but "
-            if named[0].found.share >= _NEEDED[Fit.TABLE]:
-                reason += "the keys there repeat when read as numbers"
-            else:
-                reason += f"only {named[0].found}" if named[0].found.n_found else "none of its values is found there"
+            report_failed_link(self._survey, _link(place, named[0]), named[0].found)
         elif fitting := [option for option in fitting if self._spans(place, option.target)]:
-            reason = f"has values that fit {_listed(fitting)}, which may be chance"
-        else:
-            return
-        self._survey.doubt(
-            table,
-            f"{table.name}.{column} {reason}, so it is not linked. If it should be, set links in the schema file.",
-        )
+            self._survey.offer_link(
+                _link(place, fitting[0]),
+                f"{table.name}.{column} has values that fit {_listed(fitting)}, which may be chance, so it is not "
+                f"linked. If it refers to {fitting[0].target[0]}",
+            )
+
+
+def _link(place: Place, option: _Option) -> Link:
+    return Link(place[0], place[1:], option.target[0], option.target[1:])
 
 
 def _listed(options: list[_Option]) -> str:

@@ -1,19 +1,17 @@
-"""Finds the entities that no table lists once each: those held as versions, and those implied by a shared column."""
+"""Finds tables that hold versions of a thing, each with its start and end, and links other tables to the thing."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import permutations
 
 from sqlglot import exp
 
+from sqlrel.discovery.containment import overlap
 from sqlrel.discovery.decisions import Decision, Topic
-from sqlrel.discovery.keys import may_identify
-from sqlrel.discovery.names import Marker
+from sqlrel.discovery.keys import is_marked_identifier
 from sqlrel.discovery.stored_times import in_seconds
 from sqlrel.discovery.survey import Survey, is_view
-from sqlrel.schema.computed import free_name, with_entity, with_versions
-from sqlrel.schema.merge import holders_of
-from sqlrel.schema.tables import Column, Kind, Link, Schema, Table
+from sqlrel.schema.computed import with_versions
+from sqlrel.schema.tables import Column, Link, Table
 from sqlrel.sql import nodes
 from sqlrel.sql.tables import table_rows
 
@@ -21,7 +19,6 @@ _DAY = 86_400
 _MAX_TIMES = 5
 _MIN_SUCCESSIONS = 5
 _MIN_ADJOINING = 0.8
-_MIN_ENTITIES = 20  # fewer values are a code, such as a status
 _MIN_SHARED = 0.5
 
 
@@ -45,7 +42,7 @@ def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
     # A table that links to the thing itself is just its history.
     linked = {name for link in survey.links[table.name] if link.to != table.name for name in link.columns}
     for column in table.columns if times[1:] else ():
-        if column.name in linked or table.key == (column.name,) or not _identifies(survey, table, column):
+        if column.name in linked or table.key == (column.name,) or not is_marked_identifier(survey, table, column):
             continue
         if not survey.names.is_own(table.name, column.name) and not referring(survey, table, column.name):
             continue
@@ -59,10 +56,6 @@ def _as_versions(survey: Survey, table: Table) -> Iterator[Table]:
                     )
                     survey.guessed.append(Decision(table.name, Topic.TIME, (start.name,), True, evidence))
                     yield with_versions(table, [column.name], start.name, end.name)
-
-
-def _identifies(survey: Survey, table: Table, column: Column) -> bool:
-    return may_identify(survey, table, column) and survey.name(table, column.name).marker is not Marker.NONE
 
 
 def _successions(survey: Survey, table: Table, thing: Column, start: Column, end: Column) -> tuple[int, int]:
@@ -112,7 +105,7 @@ def referring(survey: Survey, table: Table, name: str) -> list[tuple[Table, Colu
 
 
 def _link_to_versions(survey: Survey, child: Table, column: Column, table: Table, name: str) -> None:
-    n, _, n_shared = _overlap(survey, (child, column), (table, table.column(name)))
+    n, _, n_shared = overlap(survey.profile, (child, column), (table, table.column(name)))
     if n and n_shared >= _MIN_SHARED * n:
         place = (child.name, Topic.LINK, (column.name,))
         survey.links[child.name] = [link for link in survey.links[child.name] if link.columns != (column.name,)]
@@ -120,70 +113,3 @@ def _link_to_versions(survey: Survey, child: Table, column: Column, table: Table
         survey.settle(child.name, column.name)
         evidence = f"reaches the version in force; {n_shared:,} of its {n:,} values are there"
         survey.guess_link(Link(child.name, (column.name,), table.name, (name,)), evidence)
-
-
-def _overlap(survey: Survey, *places: tuple[Table, Column]) -> tuple[int, int, int]:
-    """The different values in one column, in the other, and in both."""
-    if len({column.type.is_number for _, column in places}) > 1:
-        return 0, 0, 0
-    dialect, value, side = survey.profile.dialect, nodes.column("v", "value"), nodes.column("v", "side")
-    sides = [
-        nodes.select(
-            {"value": nodes.column("t", column.name), "side": nodes.literal(i + 1)},
-            table_rows(dialect, table, "t", [column.name]),
-            distinct=True,
-        )
-        for i, (table, column) in enumerate(places)
-    ]
-    both = nodes.subquery(nodes.union_all(sides), "v")
-    seen = nodes.select({"side": exp.Sum(this=side)}, both, where=nodes.is_known(value), group=[value])
-    query = nodes.select({"side": side, "n": nodes.count_rows()}, nodes.subquery(seen, "v"), group=[side])
-    counts = defaultdict(int, survey.profile.rows(places[0][0], query))
-    return counts[1] + counts[3], counts[2] + counts[3], counts[3]
-
-
-def guess_implied_entities(survey: Survey, database_has_links: bool) -> None:
-    """Tables that share an identifier and its values, with no table for it, share an entity."""
-    joined = {(link.table, name) for link in survey.schema.links for name in link.columns}
-    joined |= {(link.to, name) for link in survey.schema.links for name in link.to_columns}
-    alike = defaultdict(list)
-    for table in (each for each in survey.examined() if not is_view(each)):
-        for column in (each for each in table.columns if _identifies(survey, table, each)):
-            alike[column.name.casefold()].append((table, column))
-    for places in (each for each in alike.values() if each[1:]):
-        stem = survey.name(places[0][0], places[0][1].name).stem
-        if not stem or any(_is_spoken_for(survey, table, column, joined) for table, column in places):
-            continue
-        holders = [(table.name, column.name) for table, column in places]
-        is_described = database_has_links or survey.file_has_links
-        if is_described and survey.schema.connected_to(holders[0][0]) >= {table for table, _ in holders}:
-            continue
-        largest = max(places, key=lambda place: survey.profile.n_rows(place[0]))
-        overlaps = [_overlap(survey, largest, other) for other in places if other is not largest]
-        is_shared = all(n_both >= max(_MIN_ENTITIES, _MIN_SHARED * min(m, n)) for m, n, n_both in overlaps)
-        repeats = not all(survey.profile.n_unique(table, (column.name,)) for table, column in places)
-        if is_shared and repeats and holders == holders_of(survey.schema, holders[0][1]):
-            _imply(survey, free_name("_".join(stem), [*survey.tables, *survey.given.left_out]), holders)
-
-
-def _is_spoken_for(survey: Survey, table: Table, column: Column, joined: set[tuple[str, str]]) -> bool:
-    is_described = survey.settings(table).links is not None or column.kind not in (None, Kind.CATEGORY)
-    has_a_table = bool(survey.names.other_tables_named_by(table.name, column.name))
-    return is_described or has_a_table or (table.name, column.name) in joined or survey.is_target(table, column.name)
-
-
-def _imply(survey: Survey, name: str, holders: list[tuple[str, str]]) -> None:
-    key = holders[0][1]
-    adopt(survey, with_entity(survey.schema, name, key, holders))
-    evidence = f"no table lists it, and {' and '.join(table for table, _ in holders)} share its values"
-    survey.guessed.append(Decision(name, Topic.KEY, (key,), True, evidence))
-    survey.guessed += [Decision.of_link(link, True, evidence) for link in survey.schema.links if link.to == name]
-
-
-def adopt(survey: Survey, schema: Schema) -> None:
-    """Goes on with a schema that may have new tables or columns."""
-    known = {name: table.column_names for name, table in survey.tables.items()}
-    survey.tables.update({table.name: table for table in schema.tables})
-    survey.set_links(schema.links)
-    if any(known.get(table.name) != table.column_names for table in schema.tables):
-        survey.read_names()
