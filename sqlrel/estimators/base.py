@@ -20,8 +20,11 @@ from sqlrel.estimators.class_weights import as_pairs, weighted_by_class
 from sqlrel.estimators.deploying import Deploying
 from sqlrel.estimators.learning import Learned, TrainingSet
 from sqlrel.estimators.listing import Listing
+from sqlrel.estimators.wishes import steering_options, wishes_of
+from sqlrel.explain.asking import explain_rows, require_predictions
 from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
+from sqlrel.explain.importances import Features
 from sqlrel.explain.text import model_clauses, model_text
 from sqlrel.export.model_query import feature_names, reads_of
 from sqlrel.files import PathLike
@@ -31,14 +34,17 @@ from sqlrel.models.file import write_model
 from sqlrel.models.model import Label, Model, Option
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.notebook import model_html
+from sqlrel.notebook.results import Findings
 from sqlrel.search.categories import repeated_entities
 from sqlrel.search.options import SearchOptions
+from sqlrel.search.steering import Steering, Wishes
 from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
 from sqlrel.task.families import find_families, missing_horizon
 from sqlrel.task.frames import input_columns, to_pandas, warn_of_foreign_columns, with_cutoff
 from sqlrel.task.task import Task
+from sqlrel.task.user_features import check_user_features
 from sqlrel.trees.labels import Labels
 from sqlrel.wording.context import WORDING
 
@@ -55,6 +61,9 @@ class Estimator(Deploying, Listing):
     def _search_options(self) -> SearchOptions:
         """Checks all the options, and returns those of the search."""
         raise NotImplementedError
+
+    def _wishes(self) -> Wishes:
+        return wishes_of(self)
 
     def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         """The classes, if any, and the targets as example by output."""
@@ -108,9 +117,9 @@ class Estimator(Deploying, Listing):
         is_weighted = bool(np.ptp(weights[weights > 0]))
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
-        options = replace(
-            options, trusted=frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
-        )
+        trusted = frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
+        options = replace(options, trusted=trusted, wishes=self._wishes())
+        Steering(self.task._problem, options.wishes)  # refuses a wrong name before any work
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
@@ -121,7 +130,9 @@ class Estimator(Deploying, Listing):
                     learned = learn(TrainingSet(examples, labels, classes, options, random))
                     break
                 except CopiedTarget as copied:
-                    examples = load_rows(session, copied.mended(examples.problem), examples.rows)
+                    with collecting() as found:
+                        examples = load_rows(session, copied.mended(examples.problem), examples.rows)
+                    check_user_features(self.task.db, examples.problem, found)
             ensemble, long_histories = learned.ensemble, tuple(learned.columns.long_histories)
             training = record_training(day, examples, labels.targets, classes, ensemble, long_histories)
         kind = type(self).__name__
@@ -146,8 +157,8 @@ class Estimator(Deploying, Listing):
             setattr(self, f"{name}_", int(value) if name.startswith("n_") else value)
         self._model = model
         self._reads = reads_of(model)
-        self.features_: list[Value] = list(model.ensemble.features)
-        self.findings_ = list(model.findings)
+        self.features_: list[Value] = Features(model)
+        self.findings_ = Findings(model.findings)
         self.feature_importances_ = np.array(model.ensemble.importances)
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)
@@ -164,7 +175,8 @@ class Estimator(Deploying, Listing):
                 return tuple(map(plain, value))  # type: ignore[arg-type]
             return value if isinstance(value, str) else None
 
-        return {name: plain(value) for name, value in self.get_params(deep=False).items() if name != "task"}
+        options = self.get_params(deep=False) | steering_options(self)
+        return {name: plain(value) for name, value in options.items() if name != "task"}
 
     def _values(self, X: Any) -> np.ndarray:
         return self._scorer().values(X)
@@ -196,8 +208,9 @@ class Estimator(Deploying, Listing):
         """For each row of X, what each feature added to its score, and the way to the rows behind that.
 
         `label` is the class whose score is explained: by default the second of two, or else the predicted one.
+        A ranker explains each listed item.
         """
-        return Explanations(self._predictor("explain"), inputs.as_table(X), label)
+        return explain_rows(self._scorer(), X, label)
 
     def summarize(self, X: Any, y: Any, *, max_rules: int = 10, max_conditions: int = 3, held_out: Any = True) -> Any:
         """A fitted model of at most `max_rules` rules that imitates this one on X. `y` gives their precision.
@@ -215,7 +228,8 @@ class Estimator(Deploying, Listing):
                 "A summary's rules predict a class or a number, and cannot give a wait. Summarize a model of whether "
                 'the wait ends in time, with a target such as "count(TABLE.*) > 0".'
             )
-        kind = ESTIMATORS["SummaryClassifier" if self._predictor("summarize").model.classes else "SummaryRegressor"]
+        require_predictions(self._fitted(), "summarize")
+        kind = ESTIMATORS["SummaryClassifier" if self._fitted().classes else "SummaryRegressor"]
         shared = {"time_limit": self.time_limit, "random_state": self.random_state}
         summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)
         return summary._imitate(self, X, y, held_out)
