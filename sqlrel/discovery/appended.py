@@ -127,7 +127,8 @@ def _as_resent(survey: Survey, table: Table, thing: Column, n_copies: int) -> Ta
     _claim(survey, table, thing)
     survey.doubt(
         table,
-        f"{table.name}.{thing.name} repeats in {n_copies:,} rows that were sent again unchanged. Links and questions count each once.",
+        f"{table.name}.{thing.name} repeats in {n_copies:,} rows that were sent again unchanged. "
+        "Links and questions count each once.",
     )
     return replace(table, versions=Versions((thing.name,), counts_once=True))
 

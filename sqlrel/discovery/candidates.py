@@ -46,7 +46,7 @@ class Fit(IntEnum):
         }[self]
 
 
-class Candidates:
+class LinkProposals:
     def __init__(self, survey: Survey, by_values: bool) -> None:
         """With `by_values`, a column that another table also has is a target if it is unique."""
         self._survey, self._by_values = survey, by_values

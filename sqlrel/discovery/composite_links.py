@@ -34,9 +34,10 @@ def guess_composite_links(survey: Survey, database_has_links: bool) -> None:
         is_open = survey.may_guess_key(table.name) and survey.links[table.name]
         if is_open and (found := shortest_key(survey, table, key_columns(survey, table))):
             survey.guess_key(table.name, *found)
-    parents: dict[str, list[tuple[Table, _Key]]] = defaultdict(list)
-    for parent, key in _composite_keys(survey, database_has_links):
-        parents[_label(survey, parent, key[-1])].append((parent, key))
+    n_uses = Counter(_label(survey, table, name) for table in survey.examined() for name in table.column_names)
+    parents: dict[str, list[tuple[Table, _Key]]] = defaultdict(list)  # under the rarest name in the key
+    for parent, key in _composite_keys(survey, database_has_links, n_uses):
+        parents[min((_label(survey, parent, name) for name in key), key=n_uses.__getitem__)].append((parent, key))
     options: dict[tuple[str, frozenset[str]], list[_Option]] = defaultdict(list)
     for table in (survey.tables[table.name] for table in tables):
         usable = [column.name for column in table.columns if column.kind not in (Kind.NONE, Kind.TEXT)]
@@ -53,9 +54,8 @@ def guess_composite_links(survey: Survey, database_has_links: bool) -> None:
         _choose(survey, [option for option in rivals if (option.is_named, option.link.to not in extensions) == best])
 
 
-def _composite_keys(survey: Survey, database_has_links: bool) -> Iterator[tuple[Table, _Key]]:
+def _composite_keys(survey: Survey, database_has_links: bool, n_uses: Counter[str]) -> Iterator[tuple[Table, _Key]]:
     """Also those of tables whose key is a row number or a bare id that nothing refers to."""
-    n_uses = Counter(_label(survey, table, name) for table in survey.examined() for name in table.column_names)
     referenced = {link.to for links in survey.links.values() for link in links} | survey.alternates.keys()
     for table in (table for table in survey.examined() if not is_view(table)):
         if len(table.key) > 1:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from sqlrel.discovery.candidates import SUPERIORS, Candidates, Fit
+from sqlrel.discovery.candidates import SUPERIORS, Fit, LinkProposals
 from sqlrel.discovery.containment import Containment, Place, Probes, overlap, repeats_key
 from sqlrel.discovery.failed_links import report_failed_link
 from sqlrel.discovery.keys import is_one_to_one, leading_column, numbers_rows
 from sqlrel.discovery.names import Marker
-from sqlrel.discovery.profile import Spread
+from sqlrel.discovery.profile import NumberRange
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.tables import Link, Type
 
@@ -38,7 +38,7 @@ class LinkChooser:
     def __init__(
         self,
         survey: Survey,
-        candidates: Candidates,
+        candidates: LinkProposals,
         proposed: dict[Place, dict[Place, Fit]],
         by_values: dict[Place, float],
     ) -> None:
@@ -79,7 +79,7 @@ class LinkChooser:
     def _n_rows(self, place: Place) -> int:
         return self._profile.n_rows(self._survey.tables[place[0]])
 
-    def _spread(self, place: Place) -> Spread:
+    def _spread(self, place: Place) -> NumberRange:
         return self._profile.spread(self._survey.tables[place[0]], place[1])
 
     def _identifies(self, place: Place) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 
-from sqlrel.discovery.candidates import Candidates, Fit
+from sqlrel.discovery.candidates import Fit, LinkProposals
 from sqlrel.discovery.containment import Place
 from sqlrel.discovery.hierarchies import guess_hierarchies
 from sqlrel.discovery.keys import find_alternates, may_refer, repeats
@@ -20,7 +20,7 @@ def guess_links(survey: Survey, database_has_links: bool) -> None:
     if not database_has_links:
         find_alternates(survey)
     polymorphic = {table.name: guess_polymorphic_links(survey, table, database_has_links) for table in tables}
-    candidates = Candidates(survey, not database_has_links)
+    candidates = LinkProposals(survey, not database_has_links)
     proposed: dict[Place, dict[Place, Fit]] = {}
     by_values: dict[Place, float] = {}
     for table in tables:
@@ -95,7 +95,7 @@ def _names_versions(survey: Survey, name: Name, parent: Table) -> bool:
     )
 
 
-def _proposals(survey: Survey, candidates: Candidates, table: Table, column: str) -> dict[Place, Fit]:
+def _proposals(survey: Survey, candidates: LinkProposals, table: Table, column: str) -> dict[Place, Fit]:
     fits = {
         target: fit
         for target, fit in candidates.of(table, column).items()

@@ -135,7 +135,7 @@ def _shared_prefix(columns: Sequence[Words]) -> str | None:
     return prefix if 0 < len(prefix) <= 3 and prefix not in _MARKERS else None
 
 
-class Names:
+class NameIndex:
     """The names in one database, indexed so that finding a column's table takes no search."""
 
     def __init__(self, tables: Sequence[Table], indexed: set[str], learned_marker: str | None = None) -> None:

@@ -25,7 +25,7 @@ _Measures = Callable[[Dialect, Column], list[nodes.Node]]
 
 
 @dataclass(frozen=True)
-class Spread:
+class NumberRange:
     """A column's known values, as numbers; moments are in seconds."""
 
     n_known: int
@@ -147,6 +147,8 @@ class Profile:
 
     def n_unique(self, table: Table, names: tuple[str, ...], as_numbers: bool = False) -> int | None:
         """The number of rows in which the columns are all known; None if a value repeats. This is exact."""
+        if len(names) == 1 and self._is_known_to_repeat(table, table.column(*names)):
+            return None
         if (table.name, names, as_numbers) not in self._unique:
             values = [nodes.column("t", name) for name in names]
             if as_numbers:
@@ -159,6 +161,15 @@ class Profile:
             fails_early = step > 1 and self._n_unique(table, values, _one_in(self.dialect, step, values)) is None
             self._unique[table.name, names, as_numbers] = None if fails_early else self._n_unique(table, values, None)
         return self._unique[table.name, names, as_numbers]
+
+    def _is_known_to_repeat(self, table: Table, column: Column) -> bool:
+        """By what was measured before: there are fewer values than rows, or no room for as many."""
+        for is_exact in (False, True):
+            n, n_distinct = self._measured.get((table.name, column.name, column.computed, _variety, is_exact), (0, 0))
+            m, low, high = self._measured.get((table.name, column.name, column.computed, _spread, is_exact), (0, 0, 0))
+            if n > n_distinct or (m and column.type is Type.INTEGER and abs(high) < 2**53 and m > high - low + 1):
+                return True
+        return False
 
     def _n_unique(self, table: Table, values: list[nodes.Node], where: nodes.Node | None) -> int | None:
         row = values[0] if len(values) == 1 else self.dialect.record(values)
@@ -193,12 +204,12 @@ class Profile:
             self._measured |= {place: tuple(next(row) for _ in each) for place, each in asked.items()}
         return [self._measured[place] for place in places]
 
-    def spread(self, table: Table, name: str) -> Spread:
+    def spread(self, table: Table, name: str) -> NumberRange:
         return self.spreads(table, [table.column(name)], is_exact=True)[name]
 
-    def spreads(self, table: Table, columns: Sequence[Column], is_exact: bool = False) -> dict[str, Spread]:
+    def spreads(self, table: Table, columns: Sequence[Column], is_exact: bool = False) -> dict[str, NumberRange]:
         found = zip(columns, self._measure(table, columns, _spread, is_exact), strict=True)
-        return {column.name: Spread(n, low or 0.0, high or 0.0) for column, (n, low, high) in found}
+        return {column.name: NumberRange(n, low or 0.0, high or 0.0) for column, (n, low, high) in found}
 
     def text_ranges(self, table: Table, columns: Sequence[Column], is_exact: bool = False) -> dict[str, TextRange]:
         found = zip(columns, self._measure(table, columns, _text_range, is_exact), strict=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlrel.discovery.containment import rows_found_in
 from sqlrel.discovery.keys import may_identify
 from sqlrel.discovery.polymorphic_links import guess_typed_link
-from sqlrel.discovery.profile import Spread
+from sqlrel.discovery.profile import NumberRange
 from sqlrel.discovery.stored_times import may_count_time
 from sqlrel.discovery.survey import Survey, is_view
 from sqlrel.schema.tables import Column, Constant, Kind, Link, Table, Type
@@ -26,7 +26,7 @@ _NEIGHBOURS = 3  # on each side
 class _Key:
     table: str
     column: str
-    spread: Spread
+    spread: NumberRange
 
     @property
     def is_plain(self) -> bool:
@@ -35,14 +35,14 @@ class _Key:
 
 
 class _Keys:
-    """The columns that may identify rows, in the order of their highest values."""
+    """The columns that identify rows, in the order of their highest values."""
 
     def __init__(self, survey: Survey, tables: list[Table]) -> None:
-        keys = (_Key(t.name, name, spread) for t in tables for name, spread in _possible_keys(survey, t).items())
+        keys = (_Key(t.name, name, spread) for t in tables for name, spread in _unique_numbers(survey, t).items())
         self._keys = sorted(keys, key=lambda key: key.spread.high)
         self._highs = [key.spread.high for key in self._keys]
 
-    def near(self, spread: Spread, table: Table) -> list[_Key]:
+    def near(self, spread: NumberRange, table: Table) -> list[_Key]:
         """Those of other tables with much the same range, the closest first."""
         slack = spread.width * (1 / _MIN_OVERLAP - 1)
         keys = self._keys[
@@ -67,7 +67,7 @@ def guess_links_by_range(survey: Survey) -> None:
                 _link(survey, table, name, apart)
 
 
-def _overlap(one: Spread, other: Spread) -> float:
+def _overlap(one: NumberRange, other: NumberRange) -> float:
     return (min(one.high, other.high) - max(one.low, other.low) + 1) / (
         max(one.high, other.high) - min(one.low, other.low) + 1
     )
@@ -85,14 +85,15 @@ def _free_numbers(survey: Survey, table: Table) -> list[Column]:
     ]
 
 
-def _possible_keys(survey: Survey, table: Table) -> dict[str, Spread]:
-    """Its key, and the first numbers that have room for all its rows, as a row number may have been added."""
+def _unique_numbers(survey: Survey, table: Table) -> dict[str, NumberRange]:
+    """Its key, and unique numbers among its first columns, as a row number may have been added."""
     numbers, known = _free_numbers(survey, table), table.versions.of if table.versions else table.key
     keys = [column for column in numbers if known == (column.name,) or survey.is_key(table.name, column.name)]
     if not (table.versions or survey.is_looked_at(table)):
         others = [column for column in numbers if column not in keys and (not keys or column in table.columns[:2])]
         n_rows, spreads = survey.profile.n_rows(table), survey.profile.spreads(table, others)
         keys += [column for column in others if spreads[column.name].width >= _NEEDED * n_rows][:_MAX_TRIED]
+    keys = [column for column in keys if table.versions or survey.profile.identifies_rows(table, (column.name,))]
     spreads = survey.profile.spreads(table, keys, is_exact=True)
     return {name: spread for name, spread in spreads.items() if spread.n_known >= _MIN_VALUES}
 
@@ -107,16 +108,14 @@ def _possible_references(survey: Survey, table: Table) -> list[Column]:
 
 
 def _holds(survey: Survey, table: Table, name: str, key: _Key, where: nodes.Node | None = None) -> str | None:
-    """The evidence, if the key is one and has nearly all the column's values."""
+    """The evidence, if the key has nearly all the column's values."""
     parent = survey.tables[key.table]
-    if not parent.versions and not survey.profile.identifies_rows(parent, (key.column,)):
-        return None
     found = rows_found_in(survey.profile, table, [name], parent, [key.column], where)
     is_held = found.share >= _NEEDED and found.n_found >= _MIN_VALUES
     return f"its numbers cover the same range as the key's; {found}" if is_held else None
 
 
-def _is_telling(spread: Spread, key: _Key) -> bool:
+def _is_telling(spread: NumberRange, key: _Key) -> bool:
     is_within = spread.high <= key.spread.high
     return not key.is_plain or (
         is_within and key.spread.width >= _MIN_PLAIN_KEYS and _overlap(spread, key.spread) >= _SAME_RANGE
@@ -169,12 +168,14 @@ def _link_by_type(survey: Survey, keys: _Keys, table: Table, name: str) -> bool:
     return False
 
 
-def _spreads_by_type(survey: Survey, table: Table, name: str, selector: Column) -> dict[Constant, Spread]:
+def _spreads_by_type(survey: Survey, table: Table, name: str, selector: Column) -> dict[Constant, NumberRange]:
     value, type_ = nodes.column("t", name), nodes.column("t", selector.name)
     measures = {"type": type_, **{function: nodes.call(function, value) for function in ("count", "min", "max")}}
     known = nodes.all_of(map(nodes.is_known, (value, type_)))
     source = survey.profile.sample(table, [name, selector.name])
     rows = survey.profile.rows(table, nodes.select(measures, source, where=known, group=[type_], limit=_MAX_TYPES + 1))
     return (
-        {} if rows[_MAX_TYPES:] else {each: Spread(n, float(low), float(high)) for each, n, low, high in sorted(rows)}
+        {}
+        if rows[_MAX_TYPES:]
+        else {each: NumberRange(n, float(low), float(high)) for each, n, low, high in sorted(rows)}
     )

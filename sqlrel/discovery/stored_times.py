@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import YEARS, Marker, word_set
-from sqlrel.discovery.profile import Spread, as_number
+from sqlrel.discovery.profile import NumberRange, as_number
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.computed import with_unit
 from sqlrel.schema.tables import Column, Table, TimeUnit, Type
@@ -115,7 +115,7 @@ def may_count_time(survey: Survey, table: Table, column: Column) -> bool:
     spread = survey.profile.spread(table, column.name)
     if spread.low >= _YEARS[0] and spread.high <= _YEARS[1]:
         return True
-    unit = _unit_of(survey, table, column, share=1)
+    unit = _unit_of(survey, table, column, share=1) if spread.high >= _LOWEST else None
     return unit is not None and spread.width * unit.seconds > 86_400
 
 
@@ -164,7 +164,7 @@ def in_seconds(dialect: Dialect, column: Column) -> nodes.Node:
     return as_number(dialect, stored_times.from_number(dialect, node, column, column.unit), type)
 
 
-def spread_in_seconds(survey: Survey, table: Table, column: Column) -> Spread:
+def spread_in_seconds(survey: Survey, table: Table, column: Column) -> NumberRange:
     """Where the column has a unit; a YYYYMMDD number is placed to within a few days."""
     spread, unit = survey.profile.spread(table, column.name), column.unit
     if unit is None:
@@ -175,13 +175,13 @@ def spread_in_seconds(survey: Survey, table: Table, column: Column) -> Spread:
         known = nodes.binary(_number(survey.profile.dialect, column), ">", nodes.literal(0))
         query = nodes.select(measures, survey.profile.whole(table, names=[column.name]), where=known)
         [(n, first, last)] = survey.profile.rows(table, query)
-        return Spread(n, first or 0.0, last or 0.0)
+        return NumberRange(n, first or 0.0, last or 0.0)
     ends = (spread.low, spread.high)
     if unit is TimeUnit.YYYYMMDD:
         low, high = ((n // 10_000 - 1970 + (n // 100 % 100 - 1) / 12) * _YEAR + (n % 100 - 1) * 86_400 for n in ends)
     else:
         low, high = (n * unit.seconds for n in ends)
-    return Spread(spread.n_known, low, high)
+    return NumberRange(spread.n_known, low, high)
 
 
 def date_parts(survey: Survey, table: Table, year: str) -> list[str]:

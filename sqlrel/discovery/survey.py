@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sqlrel.discovery.decisions import Decision, Topic
-from sqlrel.discovery.names import Name, Names
+from sqlrel.discovery.names import Name, NameIndex
 from sqlrel.discovery.profile import Profile
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
@@ -67,7 +67,7 @@ class Survey:
 
     def read_names(self) -> None:
         """Call it again when tables were added."""
-        self.names = Names(list(self.tables.values()), set(self._examined), self.learned_marker)
+        self.names = NameIndex(list(self.tables.values()), set(self._examined), self.learned_marker)
 
     @property
     def schema(self) -> Schema:

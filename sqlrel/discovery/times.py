@@ -10,7 +10,7 @@ from sqlrel.discovery.advice import put
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.imports import share_imported
 from sqlrel.discovery.names import YEARS, Marker, root
-from sqlrel.discovery.profile import Spread
+from sqlrel.discovery.profile import NumberRange
 from sqlrel.discovery.stored_times import TIME_WORDS, date_parts, is_year, spread_in_seconds, with_clock
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.computed import dated_by_parts
@@ -59,7 +59,7 @@ class Rank(IntEnum):
 class _Option:
     column: str
     rank: Rank
-    spread: Spread
+    spread: NumberRange
     clock: int  # only times on one clock can be compared
     parts: tuple[str, ...] = ()  # for a year, the columns that make it a date
 
@@ -110,8 +110,8 @@ def _with_dates(options: list[_Option]) -> list[_Option]:
     return [replace(o, clock=_CALENDAR, spread=_years_in_seconds(o.spread)) if o.parts else o for o in options]
 
 
-def _years_in_seconds(spread: Spread) -> Spread:
-    return Spread(spread.n_known, *((year - 1970) * 365.2425 * 86_400 for year in (spread.low, spread.high + 1)))
+def _years_in_seconds(spread: NumberRange) -> NumberRange:
+    return NumberRange(spread.n_known, *((year - 1970) * 365.2425 * 86_400 for year in (spread.low, spread.high + 1)))
 
 
 def _is_birth(option: _Option, referring: list[_Option]) -> bool:
@@ -203,7 +203,7 @@ def _options(survey: Survey, table: Table) -> list[_Option]:
     return sorted(options, key=lambda o: (-o.rank, o.spread.low, o.spread.high, table.column_names.index(o.column)))
 
 
-def _counts_time(words: tuple[str, ...], spread: Spread, counts_years: bool) -> bool:
+def _counts_time(words: tuple[str, ...], spread: NumberRange, counts_years: bool) -> bool:
     if counts_years:
         return _YEAR_RANGE[0] <= spread.low and spread.high <= _YEAR_RANGE[1]
     return "date" in words or "timestamp" in words or spread.low >= 1e8  # a small `time` is a duration

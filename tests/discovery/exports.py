@@ -49,7 +49,7 @@ class Export:
 
 
 def meaningless(name, salt=""):
-    return "".join(chr(ord("α") + byte % 17) for byte in hashlib.sha256(f"{salt}{name}".encode()).digest()[:7])
+    return "".join(chr(0x3B1 + byte % 17) for byte in hashlib.sha256(f"{salt}{name}".encode()).digest()[:7])
 
 
 def renamed(connection, salt):
@@ -61,7 +61,7 @@ def renamed(connection, salt):
     for (table,) in connection.sql("SHOW TABLES").fetchall():
         names[meaningless(table, f"{salt} table")] = table
         connection.execute(f'ALTER TABLE "{table}" RENAME TO "{meaningless(table, f"{salt} table")}"')
-    return lambda text: re.sub("[α-ω]{7}", lambda found: names[found[0]], text)
+    return lambda text: re.sub("[\u03b1-\u03c9]{7}", lambda found: names[found[0]], text)
 
 
 def comments(selector, team, user, reference="commentable_id"):
@@ -198,7 +198,8 @@ EXPORTS = {
         {
             "KNA1": f"{hyphenated('n::TEXT')} _airbyte_raw_id, '100' MANDT, 100000 + n KUNNR, {ymd(MADE)} ERDAT, "
             f"{AS_OF}, gone FROM things",
-            "VBAK": f"'100' MANDT, 4000000 + i VBELN, if(i % 99 = 0 AND outcome = 'fine', '00000000', {ymd(THEN)}) ERDAT, "
+            "VBAK": f"'100' MANDT, 4000000 + i VBELN, "
+            f"if(i % 99 = 0 AND outcome = 'fine', '00000000', {ymd(THEN)}) ERDAT, "
             "outcome, 100000 + n KUNNR, TIMESTAMP '2023-12-02' + to_seconds(i) _airbyte_extracted_at FROM events",
         },
         "VBAK.KUNNR>KNA1",
