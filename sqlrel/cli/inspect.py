@@ -30,21 +30,15 @@ def inspect(
     if write and write.expanduser().exists() and not force:
         raise SqlrelError(f"{write} exists. Name another file, or pass --force to replace it.")
 
-    from sqlrel.checks.audit import audit_database
-    from sqlrel.checks.gaps import unused_files
-    from sqlrel.discovery.draft import draft_schema_file
-    from sqlrel.discovery.overview import overview
     from sqlrel.files import write_text
     from sqlrel.task.database import connect
+    from sqlrel.task.inspection import Inspection
 
     with working() as warned:
-        db = connect(source, schema, threads=threads, memory_limit=memory_limit)
-        discovery = db._discovery
-        with db._engine.session() as session:
-            shown = overview(session, discovery)
-            findings = [*audit_database(session, discovery.schema, db._settings), *unused_files(db._unread)]
+        inspection = Inspection(connect(source, schema, threads=threads, memory_limit=memory_limit))
+    shown, findings = inspection.as_json(), inspection.findings
     if write:
-        write_text(write, draft_schema_file(discovery, db._settings))
+        write_text(write, inspection.to_toml())
     if as_json:
         warned += map(str, findings)
         warned.findings += findings
