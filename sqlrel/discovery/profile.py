@@ -115,9 +115,7 @@ class Profile:
         self._samples.clear()
 
     def whole(self, table: Table, alias: str = "t", names: Iterable[str] | None = None) -> exp.Table:
-        """The table, with at least these columns."""
-        if not table.implied_by and not any(column.computed for column in table.columns):
-            names = ()  # it is read as it is stored
+        """The table, with these columns or all. Naming them saves time if it is wide."""
         return table_rows(self.dialect, table, alias, names)
 
     def n_rows(self, table: Table) -> int:

@@ -14,7 +14,7 @@ from sqlrel.discovery.profile import NumberRange
 from sqlrel.discovery.stored_times import TIME_WORDS, date_parts, is_year, spread_in_seconds, with_clock
 from sqlrel.discovery.survey import Survey
 from sqlrel.schema.computed import dated_by_parts
-from sqlrel.schema.tables import Column, Table, Type
+from sqlrel.schema.tables import Column, Kind, Table, Type
 
 _PERSONAL = re.compile(
     r"birth|\b(dob|dod|bday|born|death|died|hire|founded|established|debut|final)"
@@ -232,6 +232,7 @@ def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
             and (share := share_imported(survey, table, best.column, other.column))
         ):
             reason = f"{best.column} agrees with it, but for {share:.0%} of the rows that were imported at once"
+            _leave_out_import(survey, table, best.column)
             best, options = other, [other]
             break
     dated, column = replace(survey.tables[table.name], time=best.column), table.column(best.column)
@@ -253,6 +254,13 @@ def _choose(survey: Survey, table: Table, options: list[_Option]) -> None:
             f"{table.name} is dated by {best.column}, but {' or '.join(rivals)} could be its time. "
             f"If {rivals[0]} says when a row became known, {put(table.name, time=rivals[0])}",
         )
+
+
+def _leave_out_import(survey: Survey, table: Table, name: str) -> None:
+    """For the imported rows it lies in the future of many a cutoff."""
+    if table.column(name).kind is None:
+        survey.update(survey.tables[table.name].with_column(replace(table.column(name), kind=Kind.NONE)))
+        survey.guessed.append(Decision(table.name, Topic.KIND, (name,), True, "it records an import", "ignored"))
 
 
 def _report_unused(survey: Survey, table: Table, options: list[_Option]) -> None:

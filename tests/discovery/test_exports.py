@@ -66,6 +66,11 @@ def test_only_an_import_overrules_the_time_of_creation(stamp, time):
     }
 
 
+def test_the_time_of_an_import_is_not_taken_for_that_of_a_change():
+    db = sqlrel.connect(EXPORTS["orders that were imported"].connect())
+    assert [str(each) for each in sqlrel.inspect(db).findings if "create_date" in str(each)] == []
+
+
 @pytest.mark.parametrize("number", ["20230101 + i", "20230100 + pick(28, 1)", "19000000 + pick(2000000, 1)"])
 def test_numbers_that_only_start_as_dates_are_no_time(number):
     assert times(discovered(database({"t": (300, f"i id, {number} x, ({number})::TEXT y")}))) == {}
