@@ -10,6 +10,8 @@ from sqlrel.cli.console import say, show_json, show_table, working
 from sqlrel.errors import SqlrelError
 from sqlrel.findings import Finding, Severity
 
+_MAX_KINDS = 40
+
 
 def inspect(
     source: options.Source,
@@ -28,21 +30,15 @@ def inspect(
     if write and write.expanduser().exists() and not force:
         raise SqlrelError(f"{write} exists. Name another file, or pass --force to replace it.")
 
-    from sqlrel.checks.audit import audit_database
-    from sqlrel.checks.gaps import unused_files
-    from sqlrel.discovery.draft import draft_schema_file
-    from sqlrel.discovery.overview import overview
     from sqlrel.files import write_text
     from sqlrel.task.database import connect
+    from sqlrel.task.inspection import Inspection
 
     with working() as warned:
-        db = connect(source, schema, threads=threads, memory_limit=memory_limit)
-        discovery = db._discovery
-        with db._engine.session() as session:
-            shown = overview(session, discovery)
-            findings = [*audit_database(session, discovery.schema, db._settings), *unused_files(db._unread)]
+        inspection = Inspection(connect(source, schema, threads=threads, memory_limit=memory_limit))
+    shown, findings = inspection.as_json(), inspection.findings
     if write:
-        write_text(write, draft_schema_file(discovery, db._settings))
+        write_text(write, inspection.to_toml())
     if as_json:
         warned += map(str, findings)
         warned.findings += findings
@@ -56,6 +52,8 @@ def inspect(
 
 
 def _show(shown: dict[str, Any], findings: list[Finding]) -> None:
+    from sqlrel.discovery.unused import summary
+
     tables = shown["tables"]
     sizes = [
         (
@@ -75,9 +73,15 @@ def _show(shown: dict[str, Any], findings: list[Finding]) -> None:
         ([_label(each["name"], [column["name"]]), column["kind"]], column)
         for each in tables
         for column in each["columns"]
-        if column["status"] == "guessed" or column["kind"] == "ignored"
+        if column["status"] == "guessed"
     ]
-    _show_facts(["Column", "Kind"], kinds)
+    _show_facts(["Column", "Kind"], kinds[:_MAX_KINDS])
+    if kinds[_MAX_KINDS:]:
+        say(f"--json lists the {len(kinds) - _MAX_KINDS:,} other guessed kinds.")
+    if unused := summary(list(each.values()) for each in shown["unused"]):
+        say("\nColumns that are not used (--json lists them all)", style="bold")
+        for reason in unused:
+            say(f"- {reason}")
     say("\nDiagram (Mermaid; guessed links are dotted)", style="bold")
     say(shown["mermaid"])
     # What needs an answer comes last, where it stays on the screen.
