@@ -18,8 +18,8 @@ import sqlrel
 from sqlrel.language.terms import Value
 from sqlrel.models import codec
 from sqlrel.models.file import FORMAT_VERSION
+from sqlrel.models.file_keys import STORED, Stored
 from sqlrel.models.model import Model, Output
-from sqlrel.models.stored_names import STORED, Stored
 from sqlrel.schema.tables import Cleaning, Kind, Late, Type
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -145,10 +145,29 @@ def test_a_schema_file_with_a_question_gives_the_task_that_it_gave():
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("model-*.json")), ids=lambda path: path.stem)
 def test_a_model_is_saved_again_in_the_current_format_with_nothing_else_changed(sample, tmp_path):
     (model := sqlrel.load(sample)).save(tmp_path / "again.json")
-    current = json.loads(sample.read_text()) | {"format_version": FORMAT_VERSION}
-    assert json.loads((tmp_path / "again.json").read_text()) == current
+    before, saved = json.loads(sample.read_text()), json.loads((tmp_path / "again.json").read_text())
+    if before.pop("wording", 1) == 1 and "names" not in before:
+        assert [each["kind"] for each in saved.pop("findings")] == ["unchecked"]
+    assert saved == {"names": list(model.get_feature_names_out())} | before | {"format_version": FORMAT_VERSION}
     again = sqlrel.load(tmp_path / "again.json")
     assert list(again.get_feature_names_out()) == list(model.get_feature_names_out())
+
+
+def test_a_saved_model_keeps_its_column_names_when_the_wording_changes(tmp_path, monkeypatch):
+    (model := sqlrel.load(SAMPLES / "model-v4-start.json")).save(tmp_path / "again.json")
+    names = list(model.get_feature_names_out())
+    monkeypatch.setattr("sqlrel.models.column_names.column_words", lambda *_: "other words")
+    again = sqlrel.load(tmp_path / "again.json")
+    assert list(again.get_feature_names_out()) == names and all(name in again.to_sql(what="features") for name in names)
+
+
+@pytest.mark.parametrize("names", [[], ['a"; --'], "a", [1]])
+def test_a_file_with_wrong_column_names_is_damaged(names, tmp_path):
+    sqlrel.load(SAMPLES / "model-v4-start.json").save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    path.write_text(json.dumps(document | {"names": names and names * len(document["names"])}))
+    with pytest.raises(sqlrel.SqlrelError, match="is damaged"):
+        sqlrel.load(path)
 
 
 def held_fields(kind):

@@ -26,10 +26,11 @@ from sqlrel.explain.describing import describe_item
 from sqlrel.explain.explanation import Explanations
 from sqlrel.explain.importances import Features
 from sqlrel.explain.text import model_clauses, model_text
-from sqlrel.export.model_query import feature_names, reads_of
+from sqlrel.export.model_query import reads_of
 from sqlrel.files import PathLike
 from sqlrel.findings import collecting, record
 from sqlrel.language.terms import Value
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.file import write_model
 from sqlrel.models.model import Label, Model, Option
 from sqlrel.monitoring.recording import record_training, training_day
@@ -46,7 +47,6 @@ from sqlrel.task.frames import input_columns, to_pandas, warn_of_foreign_columns
 from sqlrel.task.task import Task
 from sqlrel.task.user_features import check_user_features
 from sqlrel.trees.labels import Labels
-from sqlrel.wording.context import WORDING
 
 # The public estimators by name. They inherit from the classes here, so the package's `__init__` fills it in.
 ESTIMATORS: dict[str, Any] = {}
@@ -94,7 +94,7 @@ class Estimator(Deploying, Listing):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         with collecting() as found:
             model, learned, kept = self._fit_model(X, y, sample_weight, learn)
-        self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self._adopt(replace(model, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
         self._note_columns(X)
         self.left_out_, self._recipe = learned.left_out, learned.recipe
         return kept, learned.columns.out_of_fold

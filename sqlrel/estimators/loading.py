@@ -12,6 +12,7 @@ from sqlrel.task.task import Task
 
 # Another fit finds these anew. It keeps the task, and so the task's findings.
 _OF_A_FIT = {
+    "unchecked",
     "near_copy",
     "dominant_column",
     "no_horizon",

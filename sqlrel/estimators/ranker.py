@@ -26,7 +26,6 @@ from sqlrel.task.samples import refuse_inexact
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
 from sqlrel.validation.lists import list_metrics
-from sqlrel.wording.context import WORDING
 
 
 @dataclass(eq=False, repr=False)
@@ -56,7 +55,7 @@ class BoostedTreesRanker(Estimator):
         refuse_inexact(self.task._problem, ())
         with collecting() as found:
             model = self._fit_lists(inputs.as_table(X), y, sample_weight)
-        self._adopt(replace(model, wording=WORDING, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self._adopt(replace(model, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
         self._note_columns(X)
         return self
 

@@ -10,12 +10,13 @@ from sqlglot import exp
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.export.dialects import dialect_named
 from sqlrel.export.list_query import export_of
-from sqlrel.export.model_query import feature_names, usual_rows
+from sqlrel.export.model_query import usual_rows
 from sqlrel.export.scored_rows import Cutoff
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Test, Value
 from sqlrel.language.validity import check_feature
 from sqlrel.learners.miner import Rule
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.models.summary import SummaryRule
 from sqlrel.sql import nodes

@@ -42,10 +42,10 @@ from sqlrel.sql.features import feature_columns
 from sqlrel.sql.labels.questions import entity_row, peers_of, settled_outcomes, target_of
 from sqlrel.sql.labels.user_features import all_history, definition_of
 from sqlrel.sql.labels.windows import Timing, Window, rows_in_window
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 from sqlrel.wording.english import describe
+from sqlrel.wording.identifiers import Names
 from sqlrel.wording.matches import step_label
 from sqlrel.wording.rates import rate_in
 from sqlrel.wording.shrinkage import without_shrinkage

@@ -14,9 +14,9 @@ from sqlrel.compute.examples import require_columns
 from sqlrel.errors import SqlrelError
 from sqlrel.explain.evidence import Evidence, find_evidence
 from sqlrel.explain.evidence_query import parts_shown
-from sqlrel.export.model_query import feature_names
 from sqlrel.export.scoring import Scorer, position_of
 from sqlrel.language.terms import Value, aggregates_in
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.contributions import contributions
 from sqlrel.models.model import Label, Model, Output, to_numbers, to_probabilities
 from sqlrel.notebook.results import Result

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from sqlrel.export.model_query import feature_names
 from sqlrel.language.terms import Value
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.model import Model
 from sqlrel.notebook.results import Result, counted
 from sqlrel.wording.ideas import idea_of

@@ -18,10 +18,9 @@ from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.ranking.listing import Listed
 from sqlrel.ranking.pairs import Pairs
-from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.names import Names
 from sqlrel.sql.ranking.problems import pair_model
 from sqlrel.task.frames import to_pandas
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 
 def listed_items(
@@ -51,7 +50,7 @@ def as_rows(model: Model, listed: Listed, keys: list[str], n_reasons: int) -> pa
     rank, item, score = list_outputs(model.problem)
     columns = {name: listed.pairs.rows[name] for name in keys}
     columns |= {rank: pa.array(listed.ranks), item: listed.pairs.rows[item], score: pa.array(listed.scores)}
-    names = Names(Dialect.max_name_length, columns)
+    names = Names(MAX_NAME_LENGTH, columns)
     for place, cells in enumerate(ListReasons(model).of(listed, n_reasons) if n_reasons else (), start=1):
         columns[names.unique(f"reason_{place}")] = pa.array(cells, pa.string())
     return pa.table(columns)

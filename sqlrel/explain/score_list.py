@@ -9,11 +9,11 @@ import pyarrow as pa
 from sqlrel.explain.reasons import Reasons, pushes
 from sqlrel.export.model_query import prediction_names
 from sqlrel.export.score_file import StoredRows, open_rows
-from sqlrel.export.scored_rows import Cutoff, identifying_columns
+from sqlrel.export.scored_rows import Cutoff
 from sqlrel.export.scoring import Scorer, position_of
+from sqlrel.models.column_names import identifying_columns
 from sqlrel.models.model import Label, Model
-from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.names import Names
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 _N_COMPARED = 2000  # rows that say what is typical
 _MAX_WORDED = 20_000  # rows at a time, as their text takes far more room than their numbers
@@ -76,5 +76,5 @@ def _parts(rows: pa.Table, size: int) -> Iterator[pa.Table]:
 
 
 def _reason_names(model: Model, n: int) -> list[str]:
-    names = Names(Dialect.max_name_length, taken=[*identifying_columns(model.problem), *prediction_names(model)])
+    names = Names(MAX_NAME_LENGTH, taken=[*identifying_columns(model.problem), *prediction_names(model)])
     return [names.unique(f"reason_{place}") for place in range(1, n + 1)]

@@ -18,8 +18,8 @@ from sqlrel.schema.tables import SCORED_AT, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MARK
 from sqlrel.sql.dialects.objects import SCORED_ON
-from sqlrel.sql.names import Names
 from sqlrel.sql.printing import printed
+from sqlrel.wording.identifiers import Names
 
 _ROLES = "|".join([rf"(features(_\d+)?|predictions)({PART})?", *TABLE_ROLES.values()])
 _SLOT = "\0"  # around the place of a source in a query's text, which cannot hold this character

@@ -16,11 +16,11 @@ from sqlrel.sql.compile.scope import Scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.features import feature_columns
 from sqlrel.sql.labels.lists import items_of
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node, in_order
 from sqlrel.sql.ranking.candidates import select_candidates
 from sqlrel.sql.ranking.problems import PairProblem, item_name, keys_read, pair_model, tie_breaker
 from sqlrel.sql.ranking.steps import CUTOFF, ITEM, Steps, asking, at_most
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 
 def export_of(model: Model, dialect: Dialect, scored: Scored) -> Export:
@@ -34,7 +34,7 @@ def list_keys(problem: Problem, has_cutoffs: bool) -> list[str]:
 
 def list_outputs(problem: Problem) -> tuple[str, str, str]:
     """The names of a listed item's rank, of the item, and of its score."""
-    names = Names(Dialect.max_name_length, taken=[*problem.examples.key, item := item_name(problem)])
+    names = Names(MAX_NAME_LENGTH, taken=[*problem.examples.key, item := item_name(problem)])
     return names.unique("rank"), item, names.unique("score")
 
 

@@ -9,17 +9,11 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.export import readouts, start, trees
-from sqlrel.export.scored_rows import (
-    Cutoff,
-    identifying_columns,
-    names_a_column,
-    scored_columns,
-    select_scored,
-    usual_cutoff,
-)
+from sqlrel.export.scored_rows import Cutoff, names_a_column, scored_columns, select_scored, usual_cutoff
 from sqlrel.language.paths import n_leading_lookups
-from sqlrel.language.terms import Formula, Own, Path, Season, UserFeature, Value, Weight, aggregates_in, operands_of
+from sqlrel.language.terms import Formula, Own, Path, Season, Value, Weight, aggregates_in, operands_of
 from sqlrel.language.visibility import visibility_of
+from sqlrel.models.column_names import feature_names, identifying_columns
 from sqlrel.models.model import Model, Output
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
@@ -29,13 +23,12 @@ from sqlrel.sql.compile.scope import Scope, example_scope
 from sqlrel.sql.compile.subquery import as_subquery, has_subquery
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.features import Reads, columns_read, feature_columns
-from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.ranking.candidates import select_candidates
 from sqlrel.sql.ranking.problems import pair_problem
 from sqlrel.sql.ranking.steps import Steps
 from sqlrel.sql.statement import Statement
-from sqlrel.wording.column_words import column_words
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 _SPARE_COLUMNS = 100  # for keys, and for the parts that features are computed from
 
@@ -65,18 +58,9 @@ def reads_of(model: Model) -> Reads:
     return Reads(own.own, own.stored | statement.reads | of_pairs.stored)
 
 
-def feature_names(model: Model) -> list[str]:
-    features, most = model.ensemble.features, Dialect.max_name_length
-    given: dict[Value, str] = {each: each.name for each in features if isinstance(each, UserFeature)}
-    names = Names(most, taken=[*identifying_columns(model.problem), *given.values()])
-    return [given.get(each) or names.unique(identifier(column_words(each, model.wording), most)) for each in features]
-
-
 def prediction_names(model: Model, dialect: Dialect = DUCKDB) -> list[str]:
-    names = Names(Dialect.max_name_length, taken=identifying_columns(model.problem))
-    return [
-        names.unique(dialect.column_name(Names(Dialect.max_name_length).unique(name))) for name in model.output_names
-    ]
+    names = Names(MAX_NAME_LENGTH, taken=identifying_columns(model.problem))
+    return [names.unique(dialect.column_name(Names(MAX_NAME_LENGTH).unique(name))) for name in model.output_names]
 
 
 def carried_columns(model: Model, table: Table) -> list[str]:

@@ -7,21 +7,15 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError, check_choice, warn
 from sqlrel.export.list_query import export_of, list_outputs
-from sqlrel.export.model_query import (
-    Export,
-    Scored,
-    entity_keys,
-    feature_names,
-    max_features,
-    prediction_names,
-)
+from sqlrel.export.model_query import Export, Scored, entity_keys, max_features, prediction_names
 from sqlrel.export.scored_rows import names_a_column
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.model import Model
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.names import Names
 from sqlrel.sql.printing import comment, printed
+from sqlrel.wording.identifiers import Names
 
 
 @dataclass(frozen=True)

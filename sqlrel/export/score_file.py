@@ -18,13 +18,14 @@ from sqlrel import budget, progress
 from sqlrel.compute.values import batch_size, compute
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
-from sqlrel.export.model_query import carried_columns, feature_names, prediction_names
+from sqlrel.export.model_query import carried_columns, prediction_names
 from sqlrel.export.queries import makes_predictions
 from sqlrel.export.scored_rows import Cutoff, scored_rows
 from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.files import PathLike, replacing
 from sqlrel.files.kinds import FileKind
 from sqlrel.language.terms import Value
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.model import Model
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type

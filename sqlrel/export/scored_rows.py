@@ -17,10 +17,10 @@ from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import example_scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.questions import exists, passes_filter, time_columns
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import names_in, table_rows
+from sqlrel.wording.identifiers import Names
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,6 @@ class CutoffParameter:
 
 
 Cutoff = str | int | float | date | CutoffParameter
-
-
-def identifying_columns(problem: Problem) -> list[str]:
-    """What an output row starts with: the example table's key or, with no key, all of X's columns."""
-    table = problem.examples
-    names = (each.name for each in table.as_stored().columns)
-    return list(table.key) or [
-        name for name in dict.fromkeys([*names, problem.cutoff]) if name and name not in problem.outcome
-    ]
 
 
 def scored_rows(

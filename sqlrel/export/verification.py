@@ -18,12 +18,13 @@ from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.export.copying import Copier
 from sqlrel.export.dialects import DIALECTS
 from sqlrel.export.list_scoring import listed_columns
-from sqlrel.export.model_query import Scored, entity_keys, feature_names, stored_keys
+from sqlrel.export.model_query import Scored, entity_keys, stored_keys
 from sqlrel.export.queries import Query, all_queries, scores_now
 from sqlrel.export.scored_rows import scored_columns, select_scored
 from sqlrel.export.scoring import Scorer, predictions
 from sqlrel.export.targets import Opened, Target, dialect_of, located
 from sqlrel.export.views import View
+from sqlrel.models.column_names import feature_names
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type

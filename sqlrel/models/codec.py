@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sqlrel.language.terms import Own, Value
-from sqlrel.models.stored_names import STORED
+from sqlrel.models.file_keys import STORED
 from sqlrel.schema.tables import Link
 
 _TAGGED = {stored.name: kind for kind, stored in STORED.items() if issubclass(kind, Value | Own)}

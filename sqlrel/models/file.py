@@ -1,11 +1,8 @@
-"""The model file: JSON with a format version, holding no rows, credentials or SQL that loading would run.
-
-Each format only added names to the one before, and a field that is left out has its default. So one reader opens them
-all, and an old model is saved again in the current format with nothing changed.
-"""
+"""The model file: JSON with a format version, holding no rows, credentials or SQL that loading would run."""
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,6 +13,8 @@ from sqlrel.files.kinds import FileKind
 from sqlrel.language.terms import Holds, Test, Value, Weight, WeightTable, walk
 from sqlrel.language.validity import check_feature
 from sqlrel.models.codec import Shared, decode, encode
+from sqlrel.models.column_names import feature_names
+from sqlrel.models.migrations import migrated, take_edition
 from sqlrel.models.model import Model, Output
 from sqlrel.models.start import Start
 from sqlrel.models.training import Training
@@ -33,7 +32,7 @@ def write_model(model: Model, path: PathLike) -> None:
             dataclasses.replace(model, training=None), {Link: model.problem.schema.links, Problem: [model.problem]}
         ),
     }
-    document["problem"] = encode(model.problem, {})
+    document["problem"], document["names"] = encode(model.problem, {}), feature_names(model)
     if model.training:
         document["training"] = encode(_of_own_features(model, model.training), _shared_with_training(model))
     write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", FileKind.MODEL)
@@ -71,15 +70,23 @@ def read_model(path: PathLike) -> Model:
             f"{path} has format_version {version}, but this sqlrel reads up to {FORMAT_VERSION}. Upgrade sqlrel."
         )
     try:
+        names = document.pop("names", None)
+        edition = take_edition(document) if names is None else None
         problem = decode(Problem, document.get("problem"), {})
         first = {**document, "problem": 0, "training": None}
         model = decode(Model, first, {Link: problem.schema.links, Problem: [problem]})
         if (training := document.get("training")) is not None:
             model = dataclasses.replace(model, training=decode(Training, training, _shared_with_training(model)))
         _check(model)
+        return migrated(model, edition) if edition else _named(model, decode(tuple[str, ...], names, {}))
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise damaged(path, str(error)) from None
-    return model
+
+
+def _named(model: Model, names: tuple[str, ...]) -> Model:
+    if len(names) != len(model.ensemble.features) or not all(re.fullmatch(r"[\w ]+", name) for name in names):
+        raise ValueError("it lacks a plain name for each feature")
+    return dataclasses.replace(model, stored_names=dict(zip(model.ensemble.features, names, strict=True)))
 
 
 def damaged(path: PathLike, fault: str) -> SqlrelError:

@@ -16,7 +16,6 @@ from sqlrel.models.start import Start
 from sqlrel.models.training import Training
 from sqlrel.models.trees import LEAF, Tree
 from sqlrel.schema.problem import Problem
-from sqlrel.wording.context import FIRST_WORDING
 
 Label = bool | int | float | str
 Option = Label | tuple[Label | tuple[Label, float], ...] | None  # pairs stand for a dict by class
@@ -152,12 +151,13 @@ class Model:
     long_histories: tuple[Path, ...] = ()
     options: dict[str, Option] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)  # what fitting found out, such as the out-of-bag score
-    wording: int = FIRST_WORDING  # the edition that its features' columns are named after, so that they never change
     findings: tuple[Finding, ...] = ()  # of its task and its fit
     threshold: float | None = None  # of two classes, the second is predicted from this probability on
     flagged_share: float | None = None  # if the threshold was chosen by a share, that of the second class
     training: Training | None = None  # none in a file of format 1 or 2
     ranking: Ranking | None = None  # if it lists items; the ensemble then scores pairs of an example and an item
+    # The names of its features' columns, if it was read from a file.
+    stored_names: dict[Value, str] = field(default_factory=dict, metadata={"is_held": False})
 
     @property
     def output_names(self) -> list[str]:

@@ -9,7 +9,6 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.report.scored_sample import Study
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Schema
-from sqlrel.wording.context import FIRST_WORDING
 
 # What a kind of finding means to a reader who did not make the model. Other kinds are said by their severity.
 _MEANINGS = {
@@ -47,9 +46,6 @@ _BY_SEVERITY = {
     Severity.HANDLED: "Something that could have told it the future was found, and kept from it.",
     Severity.WARNING: "A check gave a warning that its author should read.",
 }
-_UNCHECKED = Finding(
-    "unchecked", Severity.QUESTION, "The model's file stores no checks for leaks.", advice="Learn the model again."
-)
 
 
 @dataclass(frozen=True)
@@ -75,7 +71,7 @@ class Cautions:
 
 def find_cautions(study: Study) -> Cautions:
     problem, db = study.model.problem, study.estimator.task.db
-    findings = study.model.findings if study.model.wording > FIRST_WORDING else (_UNCHECKED,)
+    findings = study.model.findings
     for finding in findings:
         warn(finding)
     skipped = [name for name, entry in db._settings.tables.items() if entry.skip]

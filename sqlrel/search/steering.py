@@ -17,14 +17,12 @@ from sqlrel.schema.tables import Kind, Type
 from sqlrel.search.config import EFFORTS, Effort
 from sqlrel.search.feature_kinds import KINDS, LEARNED, PEERS
 from sqlrel.search.sampling import evenly
-from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.questions import target_of
 from sqlrel.sql.labels.references import Expression, end_table
 from sqlrel.sql.labels.user_features import definition_of, user_features
-from sqlrel.sql.names import Names, identifier
 from sqlrel.trees.block import Block
 from sqlrel.wording.column_words import column_words
-from sqlrel.wording.context import WORDING
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names, identifier
 
 _TWINS, _COMPARED = 0.95, 2000  # the rank correlation from which a feature could stand in for another; the examples
 _WITH_NO_TABLE = ("cutoff", "outcome")  # a feature's name has one of these words, or a table's or a column's
@@ -200,5 +198,5 @@ def _names_of(value: Value) -> list[str]:
     """Its English, and its column's name, which is numbered where other features have the same."""
     if isinstance(value, UserFeature):
         return [_plain(value.name)]
-    names, column = Names(Dialect.max_name_length), identifier(column_words(value, WORDING), Dialect.max_name_length)
+    names, column = Names(MAX_NAME_LENGTH), identifier(column_words(value), MAX_NAME_LENGTH)
     return [_plain(str(value)), *(names.unique(column).replace("_", " ").replace("  ", " ") for _ in range(3))]

@@ -14,11 +14,11 @@ from sqlrel.sql import nodes
 from sqlrel.sql.clock import Clock
 from sqlrel.sql.dialect import DUCKDB, Dialect
 from sqlrel.sql.expressions import cutoff_inputs, row_expression
-from sqlrel.sql.names import Names, identifier
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import commented
 from sqlrel.sql.tables import TableRows, first_version_name, next_version_name, table_rows
 from sqlrel.wording.english import describe
+from sqlrel.wording.identifiers import Names, identifier
 
 
 class Statement:

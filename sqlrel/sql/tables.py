@@ -14,8 +14,8 @@ from sqlrel.sql import nodes, stored_times
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, checked, typed_column
 from sqlrel.sql.layouts import stored_rows
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 _INNER = "stored"
 
@@ -136,11 +136,11 @@ class TableRows:
 
 
 def next_version_name(table: Table) -> str:
-    return Names(Dialect.max_name_length, table.column_names).unique("next_version")
+    return Names(MAX_NAME_LENGTH, table.column_names).unique("next_version")
 
 
 def first_version_name(table: Table) -> str:
-    return Names(Dialect.max_name_length, table.column_names).unique("first_version")
+    return Names(MAX_NAME_LENGTH, table.column_names).unique("first_version")
 
 
 def read_stored(dialect: Dialect, alias: str, unportable: list[str], column: Column) -> Node:

@@ -17,18 +17,18 @@ from sqlrel.schema.question import Question, read_length
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
 from sqlrel.sources.integrity import warn_of_rows_at_cutoff, warn_of_unmatched_rows
 from sqlrel.sql import nodes
-from sqlrel.sql.dialect import DUCKDB, Dialect
+from sqlrel.sql.dialect import DUCKDB
 from sqlrel.sql.expressions import parse, row_expression
 from sqlrel.sql.labels.questions import check_question, labels_the_absent, time_columns
 from sqlrel.sql.labels.references import has_aggregate
 from sqlrel.sql.labels.target import columns_read, parse_target
-from sqlrel.sql.names import Names
 from sqlrel.sql.ranking.validity import check_ranking
 from sqlrel.task.clocks import on_one_clock
 from sqlrel.task.database import Database
 from sqlrel.task.inputs import check_flag
 from sqlrel.task.moments import read_moment
 from sqlrel.task.user_features import read_features
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 MAX_CUTOFFS = 10_000
 _MAX_NAME = 120  # of one that is no column's, in a message
@@ -153,7 +153,7 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
             cutoff = time_column(table, parsed.name, "cutoff")
         else:
             type = row_expression(DUCKDB, table, text, lambda name: nodes.column("t", name), []).type
-            cutoff = Names(Dialect.max_name_length, table.column_names).unique("cutoff")
+            cutoff = Names(MAX_NAME_LENGTH, table.column_names).unique("cutoff")
             computed, inputs = Column(cutoff, type, Kind.NONE), set(table.spelled(columns_read(parsed)))
             question = replace(question, cutoff_expression=text)
     parsed = parse(target) if target and not _is_column(table, target) else None
@@ -210,8 +210,8 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
             "Give it one in the schema file; or, if it holds prepared examples, name their time with --cutoff."
         )
     is_calendar = bool(question.horizon and question.horizon.unit)
-    name = Names(Dialect.max_name_length, asked.schema.table_names).unique("example")
-    cutoff = Names(Dialect.max_name_length, entity.column_names).unique("cutoff")
+    name = Names(MAX_NAME_LENGTH, asked.schema.table_names).unique("example")
+    cutoff = Names(MAX_NAME_LENGTH, entity.column_names).unique("cutoff")
     keys = [Column(each, entity.column(each).type, storage=entity.column(each).storage) for each in key]
     question = replace(question, entity=entity.name, computes_label=bool(asked.target))
 

@@ -13,12 +13,12 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import example_scope
-from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.references import column_at, end_table
 from sqlrel.sql.labels.user_features import definition_of, role_of, user_features, user_value
 from sqlrel.sql.statement import Statement
 from sqlrel.task.database import Database
 from sqlrel.task.samples import refuse_inexact
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH
 
 _MOST_FEATURES = 200
 _NAME = re.compile(r"[^\W\d]\w*( \w+)*")
@@ -35,10 +35,10 @@ def read_features(given: object) -> tuple[tuple[str, str], ...]:
         raise SqlrelError(f"features lists {len(given):,}, over the limit of {_MOST_FEATURES}. Store them in a table.")
     seen = set()
     for name, text in given.items():
-        if not (isinstance(name, str) and _NAME.fullmatch(name) and len(name.encode()) <= Dialect.max_name_length):
+        if not (isinstance(name, str) and _NAME.fullmatch(name) and len(name.encode()) <= MAX_NAME_LENGTH):
             raise SqlrelError(
                 f"{name!r} cannot name a feature, as it becomes a column. Use letters, digits, underscores and spaces, "
-                f"with a letter first, and at most {Dialect.max_name_length} bytes."
+                f"with a letter first, and at most {MAX_NAME_LENGTH} bytes."
             )
         if not (isinstance(text, str) and text.strip()):
             raise SqlrelError(f"{role_of(name)} must be a SQL expression, such as count(TABLE.*); not {text!r}.")

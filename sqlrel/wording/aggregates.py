@@ -69,7 +69,7 @@ def aggregate_phrase(voice: Voice, aggregate: Aggregate) -> str:
     elif any(isinstance(each, Step) for each in walk(of)):
         if isinstance(of, Field) and " " in value:
             value = f"{of.column} of the {owner_of(of.via)}"
-        elif isinstance(of, Aggregate) and of.function == function == "sum" and not voice.is_name:
+        elif isinstance(of, Aggregate) and of.function == function == "sum" and not voice.edition:
             return f"{value}, added up across {these}"
         elif isinstance(of, Aggregate) and (of.of or of.conditions or function.startswith("count")):
             value = f"({value})"

@@ -6,21 +6,16 @@ from typing import TypeGuard
 
 from sqlrel.language.terms import Aggregate, Contains, Holds, Own, Test, Value
 
-# Columns are named after their features' wording. A model keeps the edition that it was fitted with, so a change that
-# would rename a column needs a new edition.
-FIRST_WORDING, WORDING = 1, 2
-
 
 @dataclass(frozen=True)
 class Voice(ABC):
     example: str  # what the example is called
-    edition: int = WORDING
+    edition: int | None = None  # an older wording, for the column names of a model file that stores none
     names_size: bool = False  # where a bare bound would seem to be on another column
-    is_name: bool = False  # of a column, whose words must stay as they are
 
     @property
     def is_first_edition(self) -> bool:
-        return self.edition == FIRST_WORDING
+        return self.edition == 1
 
     @abstractmethod
     def value(self, value: Value) -> str: ...

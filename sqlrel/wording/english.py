@@ -29,7 +29,7 @@ from sqlrel.language.terms import (
     in_english,
 )
 from sqlrel.wording.aggregates import aggregate_phrase, ratio_phrase
-from sqlrel.wording.context import WORDING, Voice, counts_rows, is_yes_or_no
+from sqlrel.wording.context import Voice, counts_rows, is_yes_or_no
 from sqlrel.wording.decay import without_decay
 from sqlrel.wording.flags import is_zero_or_one
 from sqlrel.wording.nouns import owned, row_of, singular, stands_for
@@ -44,9 +44,9 @@ _ARITHMETIC = {"*": "times", "/": "divided by", "+": "plus", "-": "minus"}
 
 
 @in_english.register
-def describe(value: Value, example: str | None = None, edition: int = WORDING) -> str:
+def describe(value: Value, example: str | None = None) -> str:
     """`example` is the example table, which a value of another table's rows does not tell."""
-    return voice_of(value, example, edition).value(value)
+    return voice_of(value, example).value(value)
 
 
 @in_english.register
@@ -82,7 +82,7 @@ def describe_amount(feature: Value, number: float) -> str:
     return describe_constant(feature, rounded)
 
 
-def voice_of(value: Value, example: str | None = None, edition: int = WORDING) -> Voice:
+def voice_of(value: Value, example: str | None = None, edition: int | None = None) -> Voice:
     first = next((each.path[0] for each in aggregates_in(value)), None)
     name = row_of(example or first.source, first.naming) if first else singular(example or "example")
     return _English(name, edition)

@@ -3,7 +3,6 @@
 import html
 import json
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -103,8 +102,11 @@ def test_a_model_from_before_the_audit_keeps_its_scores_and_its_report_says_it_i
     task = open_task(tables, tmp_path, LINKED + 'trusted = ["x"]')
     X, y = task.examples()
     model = sqlrel.BoostedTreesClassifier(task, max_depth=1, random_state=0).fit(X, y)
-    model._adopt(replace(model._model, wording=1, findings=()))
-    model.save(tmp_path / "old.json")
+    model.save(tmp_path / "new.json")
+    stored = json.loads((tmp_path / "new.json").read_text()).items()
+    (tmp_path / "old.json").write_text(
+        json.dumps({key: each for key, each in stored if key not in ("names", "findings")})
+    )
     old = sqlrel.load(tmp_path / "old.json", open_task(tables, tmp_path, LINKED).db)
     assert (old.predict_proba(X) == model.predict_proba(X)).all()
     with pytest.warns(sqlrel.SqlrelWarning, match="stores no checks for leaks. Learn the model again"):

@@ -8,7 +8,6 @@ import numpy as np
 import sqlrel
 from sqlrel.models.model import Model, Output
 from sqlrel.models.start import Factor, LinearTerm, Start
-from sqlrel.wording.context import WORDING
 from tests.deployment.awkward import random_ensemble
 from tests.estimators.support import given
 
@@ -26,7 +25,7 @@ KINDS = {
 def adopted(task, ensemble, classes=()):
     name = "BoostedTreesClassifier" if classes else "BoostedTreesRegressor"
     estimator = getattr(sqlrel, name)(task)
-    estimator._adopt(Model(name, task._problem, ensemble, classes, wording=WORDING))
+    estimator._adopt(Model(name, task._problem, ensemble, classes))
     return estimator
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 
 import sqlrel
-from sqlrel.export.model_query import feature_names
 from sqlrel.language.paths import next_steps
 from sqlrel.language.ranges import Range
 from sqlrel.language.refinement import own_age
 from sqlrel.language.terms import Age, Attribute, Day, Decay, Field, Holds, Ratio, Recency, Test, over
+from sqlrel.models.column_names import feature_names
 from sqlrel.models.file import read_model
+from sqlrel.models.migrations import migrated
 from sqlrel.models.model import Ensemble
 from sqlrel.report.phrases import coarse_value
 from sqlrel.schema.naming import Naming, naming_of
@@ -183,7 +184,9 @@ def test_an_older_model_keeps_the_names_that_its_wording_no_longer_gives():
         "total_amount_of_payments_is_over_1_5001": Holds(Test(TOTAL, ">", threshold_between(1, 2, False, 0.01))),
     }
     model = read_model(SAMPLES / "model-v1-features.json")
-    assert feature_names(replace(model, ensemble=Ensemble(tuple(names.values()), (0.0,) * len(names)))) == list(names)
+    model = replace(model, ensemble=Ensemble(tuple(names.values()), (0.0,) * len(names)), stored_names={})
+    assert feature_names(migrated(model, 1)) == list(names)
+    assert set(feature_names(model)).isdisjoint(names)
 
 
 def test_a_gap_names_its_date_where_the_table_has_another_and_a_saved_model_still_does(make_db, tmp_path):

@@ -9,12 +9,11 @@ from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Age, Attribute, Field, Ratio, Recency, Step, Test, matching, over
 from sqlrel.schema.naming import Naming
 from sqlrel.schema.tables import Link
-from sqlrel.sql.names import identifier
 from sqlrel.wording.column_words import column_words
-from sqlrel.wording.context import WORDING
 from sqlrel.wording.english import describe_value
 from sqlrel.wording.facts import FactTeller
 from sqlrel.wording.ideas import idea_of
+from sqlrel.wording.identifiers import identifier
 from sqlrel.wording.notation import feature_clause
 from tests.explanations.test_wording import where
 
@@ -105,7 +104,7 @@ def test_english(text):
 
 
 def test_a_column_keeps_its_rows_and_window_in_its_name():
-    words = column_words(shrunk(within(STARS, 90), 3.5), WORDING)
+    words = column_words(shrunk(within(STARS, 90), 3.5))
     assert identifier(words, 63) == "shrunk_average_stars_of_ratings_in_the_last_90_days"
 
 

@@ -7,11 +7,10 @@ import pytest
 
 from sqlrel.language.ranges import Range
 from sqlrel.language.terms import Age, Attribute, Formula, Ratio, Season, over
-from sqlrel.sql.names import identifier
 from sqlrel.wording.column_words import column_words
-from sqlrel.wording.context import WORDING
 from sqlrel.wording.facts import FactTeller
 from sqlrel.wording.ideas import idea_of
+from sqlrel.wording.identifiers import identifier
 from sqlrel.wording.notation import feature_clause
 from tests.explanations.test_wording_of_matches import ALL_SALES, SALES, within
 
@@ -81,7 +80,7 @@ def test_english(text):
     ],
 )
 def test_a_column_keeps_its_rows_and_window_in_its_name(feature, name):
-    assert identifier(column_words(feature, WORDING), 63) == name
+    assert identifier(column_words(feature), 63) == name
 
 
 def test_a_season_as_a_clause_has_a_pair_for_each_year():

@@ -12,9 +12,9 @@ from sqlrel.language.terms import Aggregate, Attribute, Condition, Own, Test
 from sqlrel.sql import nodes
 from sqlrel.sql.compile import two_pass
 from sqlrel.sql.dialect import Dialect
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
+from sqlrel.wording.identifiers import Names
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from sqlrel.sql.compile.functions import JoinedRows, aggregate_rows, compare, or
 from sqlrel.sql.compile.narrowing import limits_of, widest
 from sqlrel.sql.compile.scope import Scope
 from sqlrel.sql.compile.shared_rows import PLACE, SharedRows, shareable
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node
+from sqlrel.wording.identifiers import Names
 
 _PLAIN = {Statistic.COUNT, Statistic.INSTANCES, Statistic.SUM, Statistic.MIN, Statistic.MAX}
 _WORTH_A_JOIN = 4  # fewer plain aggregates cost less than finding their rows a second time

@@ -12,8 +12,8 @@ from sqlrel.sql import nodes
 from sqlrel.sql.compile import partials
 from sqlrel.sql.compile.functions import SqlArithmetic, compare, selected_value
 from sqlrel.sql.compile.shared_rows import SharedRows
-from sqlrel.sql.names import Names
 from sqlrel.sql.nodes import Node, binary
+from sqlrel.wording.identifiers import Names
 
 _OF_AGES = {Statistic.COUNT, Statistic.SUM, Statistic.MIN, Statistic.MAX}
 _OF_FIXED_VALUES = {*_OF_AGES, Statistic.INSTANCES, Statistic.VARIANCE}

@@ -17,6 +17,7 @@ from sqlrel.schema.tables import Column, Schema, Storage, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.printing import printed
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH
 
 MICROS_PER_DAY = 86_400_000_000
 # The text that every engine is made to read as a number. It has no backslash, which they would escape differently.
@@ -33,7 +34,7 @@ Cleaner = Callable[[Column, Node], Node]
 class Expressions(ABC):
     name: str  # sqlglot's, and the one that users give
     title: str
-    max_name_length = 63  # PostgreSQL's, so that a feature has one name on every engine
+    max_name_length = MAX_NAME_LENGTH
     limits_names = True  # whether longer ones may fail
     max_columns = sys.maxsize  # in one SELECT
     max_stored_columns = sys.maxsize  # in a step whose rows the engine stores

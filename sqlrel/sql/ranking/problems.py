@@ -9,9 +9,8 @@ from sqlrel.models.ranking import Source, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Question
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
-from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.labels.lists import items_of
-from sqlrel.sql.names import Names
+from sqlrel.wording.identifiers import MAX_NAME_LENGTH, Names
 
 SCORE, RANK, COUNT, AGE, FIRST, REPEATS, TREND = "score", "rank", "count", "age", "first", "repeats", "trend"
 # What a source says of a candidate beside its score and its rank, and in which words. Model files have these names.
@@ -65,12 +64,12 @@ def keys_read(problem: PairProblem, feature: Value) -> frozenset[str]:
 
 
 def item_name(problem: Problem) -> str:
-    return Names(Dialect.max_name_length, problem.examples.column_names).unique(items_of(problem).name)
+    return Names(MAX_NAME_LENGTH, problem.examples.column_names).unique(items_of(problem).name)
 
 
 def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str, str]]:
     """For each source, the pairs' column for each thing that it says."""
-    names = Names(Dialect.max_name_length, [*problem.examples.column_names, item_name(problem)])
+    names = Names(MAX_NAME_LENGTH, [*problem.examples.column_names, item_name(problem)])
     found = []
     for source in sources:
         name = source.name.encode()[:_NAME_BYTES].decode(errors="ignore")
@@ -101,7 +100,7 @@ def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
 def pair_model(model: Model) -> Model:
     """The ranker's trees as a plain classifier: of whether a pair's item is in its example's list."""
     problem = pair_problem(model.problem, ranking_of(model).sources)
-    return Model(model.estimator, problem, model.ensemble, (False, True), wording=model.wording)
+    return Model(model.estimator, problem, model.ensemble, (False, True), stored_names=model.stored_names)
 
 
 def item_problem(problem: Problem) -> Problem:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+MAX_NAME_LENGTH = 63  # PostgreSQL's, so that a feature has one name on every engine
+
 
 class Names:
     def __init__(self, max_bytes: int, taken: Iterable[str] = ()) -> None:

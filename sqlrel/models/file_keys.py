@@ -32,8 +32,7 @@ def _stored(name: str, keys: str, **renamed: str) -> Stored:
 STORED: dict[type, Stored] = {
     Model: _stored(
         "model",
-        "estimator problem ensemble classes hubs options measures wording findings threshold flagged_share training "
-        "ranking",
+        "estimator problem ensemble classes hubs options measures findings threshold flagged_share training ranking",
         hubs="long_histories",
     ),
     Finding: _stored("finding", "kind severity evidence columns advice fix"),
