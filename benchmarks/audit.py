@@ -33,9 +33,9 @@ def wide_task(holder: str) -> sqlrel.Task:
 
 def costs(task: sqlrel.Task, X: pd.DataFrame, y: pd.Series) -> tuple[float, float]:
     problem = define(task.db, TaskSettings(task.table, task.target, task.cutoff))
-    with task.db._engine.session() as session, timing() as audit:
-        audit_task(session, problem, task.db._settings)
-    kind = sqlrel.BoostedTreesRegressor if task._is_regression(y) else sqlrel.BoostedTreesClassifier
+    with task.db.engine.session() as session, timing() as audit:
+        audit_task(session, problem, task.db.settings)
+    kind = sqlrel.BoostedTreesRegressor if task.is_regression(y) else sqlrel.BoostedTreesClassifier
     with timing() as fit:
         kind(task, random_state=0).fit(X, y)
     return audit.cpu, fit.cpu

@@ -41,7 +41,7 @@ def forest_accuracies(public: PublicTask, aggregates: str, share: float | str) -
     model = sqlrel.ForestClassifier(public.task, n_estimators=max(SIZES), **options)
     scores = []
     for training, test in public.splits:
-        ensemble = model.fit(public.X[training], public.y[training])._fitted().ensemble
+        ensemble = model.fit(public.X[training], public.y[training]).fitted_model().ensemble
         values, truth = model.transform(public.X[test]).to_numpy().T, public.y[test].to_numpy()
         shares = (replace(ensemble, trees=ensemble.trees[:size]).probabilities(values) for size in SIZES)
         scores.append([np.mean(model.classes_[each.argmax(axis=1)] == truth) for each in shares])

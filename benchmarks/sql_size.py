@@ -23,10 +23,10 @@ def main(arguments: list[str] | None = None) -> None:
     sizes, longest = [], []
     for name in parser.parse_args(arguments).tasks:
         model = default_model(open_task(name))
-        views = model._views(DIALECTS["bigquery"], "sqlrel_", "scores", None, None)
+        views = model.views(DIALECTS["bigquery"], "sqlrel_", "scores", None, None)
         sizes.append(sum(len(statement.encode()) for statement in views[-1].statements()) / 1000)
         longest.append(max(len(statement.encode()) for statement in script(views).split(";\n\n")) / 1000)
-        counts = len(model.features_), n_splits(model._fitted().ensemble)
+        counts = len(model.features_), n_splits(model.fitted_model().ensemble)
         row(name, *map(str, counts), f"{sizes[-1]:.0f}", str(len(views[-1].layers)), f"{longest[-1]:.0f}")
     print(f"\nThe median model is {median(sizes):.0f} kB, and the longest statement {max(longest):.0f} kB.")
 

@@ -1,13 +1,13 @@
 """What a check found, as data. Findings are stored in model files, so they never quote a row's values."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from sqlrel.toml_text import toml_key, toml_text
 
 
 class Severity(StrEnum):
@@ -47,19 +47,7 @@ class Finding:
 
 def setting(table: str, option: str, value: object) -> str:
     """A table's section of a schema file, with one line."""
-    return f"[tables.{_key(table)}]\n{option} = {_value(value)}"
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(name)} = {_value(each)}" for name, each in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return f"[tables.{toml_key(table)}]\n{option} = {toml_text(value)}"
 
 
 _COLLECTIONS: ContextVar[tuple[list[Finding], ...]] = ContextVar("collections", default=())

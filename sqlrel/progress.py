@@ -13,7 +13,7 @@ _LOG_SECONDS = 5  # between two lines on one stage
 _MIN_OBSERVED_SECONDS = 0.5  # a shorter time tells too little of the rate
 
 
-class Forecast:
+class TimeLeft:
     """Estimates the time that a stage has left from its rate so far. Stages may take turns, and may recur."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ def describe(stage: str, done: int, total: int | None, seconds_left: float | Non
 
 class _Log:
     def __init__(self) -> None:
-        self._logger, self._forecast = logging.getLogger("sqlrel"), Forecast()
+        self._logger, self._forecast = logging.getLogger("sqlrel"), TimeLeft()
         self._logged_at: dict[str, float] = {}
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:

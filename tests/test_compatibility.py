@@ -137,8 +137,7 @@ def test_a_schema_file_with_a_question_gives_the_task_that_it_gave():
         connection.execute((SAMPLES / "database-v2.sql").read_text())
         db = sqlrel.connect(connection, SAMPLES / "schema-v1-question.toml")
         assert (
-            sqlrel.Task(db)._problem.question
-            == sqlrel.load(SAMPLES / "model-v2-earlier.json", db).task._problem.question
+            sqlrel.Task(db).problem.question == sqlrel.load(SAMPLES / "model-v2-earlier.json", db).task.problem.question
         )
 
 

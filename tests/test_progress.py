@@ -12,7 +12,7 @@ from sqlrel.cli import console
 
 
 def test_the_time_left_follows_the_pace_of_the_stage_alone():
-    forecast = progress.Forecast()
+    forecast = progress.TimeLeft()
     assert forecast.seconds_left("Searching", 0, 10, now=100) is None
     assert forecast.seconds_left("Joining", 0, 3, now=101) is None
     assert forecast.seconds_left("Searching", 2, 10, now=104) == 16
@@ -21,7 +21,7 @@ def test_the_time_left_follows_the_pace_of_the_stage_alone():
 
 
 def test_a_stage_that_recurs_starts_afresh():
-    forecast = progress.Forecast()
+    forecast = progress.TimeLeft()
     forecast.seconds_left("Mining", 1, 4, now=0)
     assert forecast.seconds_left("Mining", 3, 4, now=60) == 30
     assert forecast.seconds_left("Mining", 1, 4, now=1000) is None

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sqlrel.checks.changes import check_last_changes, check_overwritten
 from sqlrel.checks.clocks import check_clocks
-from sqlrel.checks.context import Cutoffs, Scene
+from sqlrel.checks.context import AuditContext, Cutoffs
 from sqlrel.checks.ends import check_ends
 from sqlrel.checks.gaps import check_undated, unused_tables
 from sqlrel.checks.label_copies import check_label_copies
@@ -33,7 +33,7 @@ from sqlrel.sql.labels.target import columns_read
 def audit_task(session: Session, problem: Problem, file: SchemaFile) -> tuple[Problem, list[Finding]]:
     """The task without what would leak. With no cutoff nothing is the future, and only a copy of the label leaks."""
     schema, question = problem.stored_schema, problem.question
-    scene = Scene(session, schema, trusted_columns(schema, file), _cutoffs(problem))
+    scene = AuditContext(session, schema, trusted_columns(schema, file), _cutoffs(problem))
     if problem.target and not question.entity and not question.computes_label:
         check_label_copies(scene, problem.target)
     if problem.cutoff:
@@ -58,7 +58,7 @@ def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[F
     if len(schema.tables) > 1:
         found += unused_tables([name for name in schema.table_names if name not in linked | planned], None)
     if any(table.time for table in schema.tables):
-        scene = Scene(session, schema, trusted_columns(schema, file), Cutoffs())
+        scene = AuditContext(session, schema, trusted_columns(schema, file), Cutoffs())
         _check_times(scene, file)
         check_undated(scene, scene.schema.tables)
         found += scene.findings
@@ -92,7 +92,7 @@ def _cutoffs(problem: Problem) -> Cutoffs:
 
 
 @np.errstate(invalid="ignore", divide="ignore")  # "never" is an infinite time, and no rows have no average
-def _check_times(scene: Scene, file: SchemaFile) -> None:
+def _check_times(scene: AuditContext, file: SchemaFile) -> None:
     def stored() -> list[Table]:
         return [each for each in scene.schema.tables if not each.implied_by]
 
@@ -141,7 +141,7 @@ def _names_in(expression: str | None) -> frozenset[str]:
     return frozenset(map(str.casefold, columns_read(parsed) if parsed else ()))
 
 
-def _refuse_a_filter_on_the_future(scene: Scene, problem: Problem) -> None:
+def _refuse_a_filter_on_the_future(scene: AuditContext, problem: Problem) -> None:
     """Keeping a column from the features does not mend a choice of examples that rests on it."""
     if not problem.question.where or not (parsed := parse(problem.question.where)):
         return

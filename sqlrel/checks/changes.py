@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import binom
 
 from sqlrel.checks.clocks import share
-from sqlrel.checks.context import Scene, rank_correlation
+from sqlrel.checks.context import AuditContext, rank_correlation
 from sqlrel.discovery.names import words_of
 from sqlrel.findings import Severity
 from sqlrel.schema.tables import Table
@@ -27,7 +27,7 @@ _BINS = 8
 _N_NAMED = 8
 
 
-def check_last_changes(scene: Scene, table: Table) -> None:
+def check_last_changes(scene: AuditContext, table: Table) -> None:
     for column in scene.other_times(table):
         name = column.name
         if not (is_movable(scene, table, name) and scene.is_ahead(table, name).any()):
@@ -44,7 +44,7 @@ def check_last_changes(scene: Scene, table: Table) -> None:
         leave_out_last_change(scene, table, name, evidence, is_of_row=not _LAST.search(words))
 
 
-def is_movable(scene: Scene, table: Table, name: str) -> bool:
+def is_movable(scene: AuditContext, table: Table, name: str) -> bool:
     """Whether the time is open to doubt, or was only hidden for being a number."""
     if table.versions and table.versions.until == name:
         return False
@@ -53,7 +53,7 @@ def is_movable(scene: Scene, table: Table, name: str) -> bool:
     return (table.name, name) not in scene.moving and (is_hidden_number or scene.is_open(table, table.column(name)))
 
 
-def leave_out_last_change(scene: Scene, table: Table, name: str, evidence: str, is_of_row: bool) -> None:
+def leave_out_last_change(scene: AuditContext, table: Table, name: str, evidence: str, is_of_row: bool) -> None:
     """A last login or order is not `is_of_row`: it does not say that other columns were overwritten."""
     label = (f"{table.name}.{name}",)
     scene.findings = [found for found in scene.findings if (found.kind, found.columns) != ("numeric_time", label)]
@@ -83,7 +83,7 @@ def moves(lags: np.ndarray, born: np.ndarray) -> bool:
     return bool(grows_with_age or (np.mean(lags == 0) > 0.05 and overhang < np.median(lags[lags > 0]) / 2))
 
 
-def check_overwritten(scene: Scene, table: Table) -> None:
+def check_overwritten(scene: AuditContext, table: Table) -> None:
     """A row that changed after a cutoff shows its new values, and nothing says which those are."""
     sample, born = scene.sample(table), scene.births(table)
     stamps = [name for (owner, name), is_of_row in scene.moving.items() if owner == table.name and is_of_row]

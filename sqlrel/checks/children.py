@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from sqlrel.checks.context import Scene
+from sqlrel.checks.context import AuditContext
 from sqlrel.schema.tables import Kind, Link, Table, Type
 from sqlrel.sql import nodes
 
@@ -43,7 +43,7 @@ class Children:
         return found
 
 
-def routes(scene: Scene, table: Table) -> Iterator[Route]:
+def routes(scene: AuditContext, table: Table) -> Iterator[Route]:
     def down(name: str) -> list[Link]:
         return [link for link in scene.schema.links if link.to == name and not scene.schema.reaches_versions(link)]
 
@@ -55,13 +55,13 @@ def routes(scene: Scene, table: Table) -> Iterator[Route]:
         yield from islice(longer, _MOST_LONGER_ROUTES)
 
 
-def is_dated(scene: Scene, route: Route) -> bool:
+def is_dated(scene: AuditContext, route: Route) -> bool:
     """Whether its rows have another time than that of the row that it starts from."""
     tables = [scene.schema.table(link.table) for link in route]
     return any(map(scene.time_of, tables)) or scene.dating(tables[-1], "c", route)[0] is not None
 
 
-def read_children(scene: Scene, table: Table, route: Route) -> Children | None:
+def read_children(scene: AuditContext, table: Table, route: Route) -> Children | None:
     """None if even a few parents have too many."""
     joins, time, alias = [], None, "t"
     for i, link in enumerate(route):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from sqlrel.checks.context import DAY, YEAR, Scene, rank_correlation
+from sqlrel.checks.context import DAY, YEAR, AuditContext, rank_correlation
 from sqlrel.errors import SqlrelError
 from sqlrel.findings import Severity, setting
 from sqlrel.schema.computed import without_placeholders
@@ -23,7 +23,7 @@ _EPOCH = 1e8
 _UNIT_RATIO = 10
 
 
-def check_clocks(scene: Scene, table: Table) -> None:
+def check_clocks(scene: AuditContext, table: Table) -> None:
     """It comes first, as the other checks compare the times that it corrects."""
     time = scene.time_of(table)
     if time and not scene.is_cutoff(table, time) and (table.name, time) not in scene.trusted:
@@ -36,7 +36,7 @@ def check_clocks(scene: Scene, table: Table) -> None:
         _check_placeholders(scene, table, column)
 
 
-def _check_placeholders(scene: Scene, table: Table, column: Column) -> None:
+def _check_placeholders(scene: AuditContext, table: Table, column: Column) -> None:
     sample, name = scene.sample(table), column.name
     times = sample.of(name)
     if name != table.time:  # "never" is hidden like any date to come, so only the checks need to know
@@ -76,7 +76,7 @@ def _placeholder(times: np.ndarray, is_moment: bool) -> float | None:
     return None
 
 
-def _starts_versions(scene: Scene, table: Table, name: str, low: float) -> bool:
+def _starts_versions(scene: AuditContext, table: Table, name: str, low: float) -> bool:
     """In a table of versions, the first one holds "since always", and each other starts when one ends."""
     if name != table.time:
         return False
@@ -92,7 +92,7 @@ def _starts_versions(scene: Scene, table: Table, name: str, low: float) -> bool:
     return False
 
 
-def _check_range(scene: Scene, table: Table, name: str) -> None:
+def _check_range(scene: AuditContext, table: Table, name: str) -> None:
     times = scene.sample(table).values[name].dropna()
     if times.empty or not math.isfinite(scene.first_cutoff):
         return
@@ -125,7 +125,7 @@ def _check_range(scene: Scene, table: Table, name: str) -> None:
         scene.note("time_range", Severity.WARNING, table, [name], evidence, "If all rows were there all along", fix)
 
 
-def _check_number(scene: Scene, table: Table, column: Column) -> None:
+def _check_number(scene: AuditContext, table: Table, column: Column) -> None:
     """Hides a number that is really a time to come, as a date is hidden."""
     name, numbers = column.name, scene.sample(table).of(column.name)
     if scene.is_cutoff(table, name) or column.kind in (Kind.CATEGORY, Kind.TEXT):
@@ -146,7 +146,7 @@ def _check_number(scene: Scene, table: Table, column: Column) -> None:
         return
 
 
-def _readings(scene: Scene, table: Table, numbers: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _readings(scene: AuditContext, table: Table, numbers: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """The ways to read the numbers that put them among the table's times or the cutoffs, each with its unit."""
     born, known = scene.births(table), np.isfinite(numbers)
     marks = np.concatenate([[scene.first_cutoff, scene.last_cutoff], [] if born is None else born])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
-from sqlrel.discovery.profile import Profile, as_number, as_text
+from sqlrel.discovery.profile import Profiler, as_number, as_text
 from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity, setting
 from sqlrel.schema.tables import Column, Kind, Late, Layout, Link, Schema, Table, Type
@@ -19,6 +19,7 @@ from sqlrel.sql.tables import table_rows
 
 SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 1_000_000  # a wide table gives fewer rows
 DAY = 86_400
+LONGEST_MONTH = 31 / 28  # in shortest months
 YEAR = 365.25 * DAY
 TEXT_READ = 40  # characters: enough to tell categories apart
 
@@ -38,7 +39,7 @@ class Cutoffs:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledRows:
     """Some of a table's rows. Times are numbers, in seconds for moments, and NULL is NaN."""
 
     values: pd.DataFrame
@@ -49,7 +50,7 @@ class Sample:
         return self.values[name].to_numpy(dtype=float)
 
 
-class Scene:
+class AuditContext:
     def __init__(self, session: Session, schema: Schema, trusted: set[tuple[str, str]], cutoffs: Cutoffs) -> None:
         self.session, self.schema, self.trusted, self.cutoffs = session, schema, trusted, cutoffs
         self.findings: list[Finding] = []
@@ -57,8 +58,8 @@ class Scene:
         self.moving: dict[tuple[str, str], bool] = {}  # last-change dates, and whether they are the whole row's
         self.hidden: dict[tuple[str, str], str] = {}  # the columns that no feature reads, with their findings' kinds
         self.spans: dict[str, str | int] = {}  # tables whose rows sum up a span: its end's column, or its days
-        self._samples: dict[str, Sample] = {}
-        self._profile = Profile(session)
+        self._samples: dict[str, SampledRows] = {}
+        self._profile = Profiler(session)
         types = [table.column(table.time).type for table in schema.tables if table.time]
         by_majority = 2 * sum(each.is_moment for each in types) >= len(types)
         self.is_calendar = by_majority if cutoffs.is_calendar is None else cutoffs.is_calendar
@@ -228,7 +229,7 @@ class Scene:
     def n_rows(self, table: Table) -> int:
         return self._profile.n_rows(table)
 
-    def sample(self, table: Table) -> Sample:
+    def sample(self, table: Table) -> SampledRows:
         if table.name not in self._samples:
             names = [column.name for column in table.columns if column.type is not Type.OTHER]
             look, joins = self.first_look(table)
@@ -238,7 +239,7 @@ class Scene:
             rows = self.fetch(table, query).sort_values("hash", ignore_index=True)
             hashes = rows.pop("hash").to_numpy()
             looks = rows.pop("look").astype(float).fillna(-math.inf).to_numpy()
-            self._samples[table.name] = Sample(rows.set_axis(names, axis=1), looks, hashes)
+            self._samples[table.name] = SampledRows(rows.set_axis(names, axis=1), looks, hashes)
         return self._samples[table.name]
 
     def births(self, table: Table) -> np.ndarray | None:

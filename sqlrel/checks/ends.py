@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sqlrel.checks.context import Scene, rank_correlation
+from sqlrel.checks.context import AuditContext, rank_correlation
 from sqlrel.schema.tables import Table
 
 _MOST_STATES = 12
@@ -14,7 +14,7 @@ _HOUR = 3600
 _SAME_ORDER = 0.995
 
 
-def check_ends(scene: Scene, table: Table) -> None:
+def check_ends(scene: AuditContext, table: Table) -> None:
     times = [column.name for column in scene.other_times(table)]
     ends = [name for name in times if (table.name, name) not in scene.trusted and scene.is_ahead(table, name).any()]
     if not ends or len(scene.sample(table).values) < _FEWEST_ROWS:
@@ -30,7 +30,7 @@ def check_ends(scene: Scene, table: Table) -> None:
             scene.hide("follows_end", table, name, evidence, doubt, end if is_final else None)
 
 
-def _follows(scene: Scene, table: Table, name: str, end: str) -> str | None:
+def _follows(scene: AuditContext, table: Table, name: str, end: str) -> str | None:
     sample, born = scene.sample(table), scene.births(table)
     values, ends = sample.values[name], sample.of(end)
     if born is None and np.isfinite(ends).all():

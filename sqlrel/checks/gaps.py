@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from sqlrel.checks.context import DAY, Scene
+from sqlrel.checks.context import DAY, LONGEST_MONTH, AuditContext
 from sqlrel.findings import Finding, Severity, setting
 from sqlrel.schema.layouts import comes_with_parent
 from sqlrel.schema.tables import Link, Table
@@ -15,10 +15,10 @@ from sqlrel.sql import nodes
 _N_NAMED = 8
 _CHECKED_PARENTS = 2000
 _NEARLY_ALL, _WITH_LINES = 0.98, 0.9
-_FEWEST_STEPS, _LONGEST_MONTH = 10, 31 / 28
+_FEWEST_STEPS = 10
 
 
-def check_undated(scene: Scene, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
+def check_undated(scene: AuditContext, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
     """The `planned` tables need no time, as their coming rows are counted by a planned date."""
     undated = [table for table in tables if not (table.time or table.static) and _may_grow(scene, table)]
     for table in undated:
@@ -35,7 +35,7 @@ def check_undated(scene: Scene, tables: Iterable[Table], planned: Collection[str
         scene.findings.append(Finding("undated_table", Severity.WARNING, evidence, (), advice, fix))
 
 
-def _may_grow(scene: Scene, table: Table) -> bool:
+def _may_grow(scene: AuditContext, table: Table) -> bool:
     if comes_with_parent(scene.schema, table):
         return False
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
@@ -48,7 +48,7 @@ def _may_grow(scene: Scene, table: Table) -> bool:
     return any(link.to != scene.cutoffs.examples and not _all_have_one(scene, table, link) for link in events)
 
 
-def _is_event(scene: Scene, table: Table, link: Link) -> bool:
+def _is_event(scene: AuditContext, table: Table, link: Link) -> bool:
     """Whether the link leads to something that happens at once, as an invoice does, and can lend its time."""
     parent, examples = scene.schema.table(link.to), scene.cutoffs.examples
     born = None if parent.versions or parent.implied_by else scene.births(parent)
@@ -60,16 +60,16 @@ def _is_event(scene: Scene, table: Table, link: Link) -> bool:
     return len(scene.schema.links_from(parent.name)) + len(scene.schema.links_from(table.name)) > 1
 
 
-def _is_calendar(scene: Scene, link: Link) -> bool:
+def _is_calendar(scene: AuditContext, link: Link) -> bool:
     """With one row for each day, or other step, it is the time of the rows that reference it."""
     births = scene.births(scene.schema.table(link.to))
     assert births is not None
     gaps = np.diff(np.sort(births[np.isfinite(births)]))
-    is_regular = len(gaps) >= _FEWEST_STEPS and 0 < np.median(gaps) <= _LONGEST_MONTH * gaps.min()
+    is_regular = len(gaps) >= _FEWEST_STEPS and 0 < np.median(gaps) <= LONGEST_MONTH * gaps.min()
     return bool(is_regular) and not scene.schema.links_from(link.to)
 
 
-def _all_have_one(scene: Scene, table: Table, link: Link) -> bool:
+def _all_have_one(scene: AuditContext, table: Table, link: Link) -> bool:
     """Few invoices are without lines, so they came with it."""
     parent = scene.schema.table(link.to)
     join = nodes.join(scene.rows(table, "child"), scene.matches(link, "child", "t"), left=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
-from sqlrel.checks.context import SAMPLE_ROWS, Scene, rank_correlation
+from sqlrel.checks.context import SAMPLE_ROWS, AuditContext, rank_correlation
 from sqlrel.findings import Severity
 from sqlrel.schema.tables import Link, Table
 from sqlrel.sql import nodes
@@ -17,7 +17,7 @@ _MOST_STATES = 20
 _DETERMINED, _SAME_ORDER = 0.95, 0.9999
 
 
-def check_label_copies(scene: Scene, target: str) -> None:
+def check_label_copies(scene: AuditContext, target: str) -> None:
     examples = scene.schema.table(scene.cutoffs.examples or "")
     label = parse_target(examples, target, "example")
     for link in (each for each in scene.schema.links if each.to == examples.name):
@@ -29,7 +29,7 @@ def check_label_copies(scene: Scene, target: str) -> None:
             _check(scene, examples, _previous(scene, examples, link, label), f"the previous row of its {link.to}")
 
 
-def _referenced(scene: Scene, table: Table, link: Link, label: nodes.Node) -> exp.Select:
+def _referenced(scene: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
     examples = scene.schema.table(link.to)
     join = nodes.join(scene.rows(examples, "example"), scene.matches(link, "t", "example"))
     is_seen = None
@@ -40,7 +40,7 @@ def _referenced(scene: Scene, table: Table, link: Link, label: nodes.Node) -> ex
     return nodes.select(columns, scene.some_rows(table, SAMPLE_ROWS), joins=[join], where=is_seen)
 
 
-def _previous(scene: Scene, table: Table, link: Link, label: nodes.Node) -> exp.Select:
+def _previous(scene: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
     parent = [scene.read(table, name, "example") for name in link.columns]
     order = [nodes.ordered(scene.read(table, name, "example")) for name in (table.time, *table.key) if name]
     row, previous = scene.hash(table, "example"), nodes.over(nodes.call("lag", label), parent, order)
@@ -48,7 +48,7 @@ def _previous(scene: Scene, table: Table, link: Link, label: nodes.Node) -> exp.
     return nodes.select(columns, scene.rows(table, "example"), order=[nodes.ordered(row)], limit=SAMPLE_ROWS)
 
 
-def _check(scene: Scene, table: Table, labelled: exp.Select, whose: str) -> None:
+def _check(scene: AuditContext, table: Table, labelled: exp.Select, whose: str) -> None:
     rows = scene.fetch(table, labelled).dropna().sort_values("row").drop_duplicates("example")
     if len(rows) < _FEWEST_EXAMPLES:
         return

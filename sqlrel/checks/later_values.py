@@ -23,11 +23,11 @@ from sqlrel.checks.children import (
     read_children,
     routes,
 )
-from sqlrel.checks.context import Scene
+from sqlrel.checks.context import AuditContext
 from sqlrel.checks.next_rows import check_next_rows
 from sqlrel.checks.rank_tests import follows, holds_both, likeness
 from sqlrel.checks.spans import check_spans
-from sqlrel.checks.summaries import Summary, View, summaries
+from sqlrel.checks.summaries import ChildAggregate, CountedChildren, summaries
 from sqlrel.schema.tables import Kind, Table
 
 _LEAST_CORRELATION, _N_TRIED = 0.7, 4
@@ -53,7 +53,7 @@ class _Holder(NamedTuple):
     born: np.ndarray | None
 
 
-def check_later_values(scene: Scene, table: Table) -> None:
+def check_later_values(scene: AuditContext, table: Table) -> None:
     every = list(routes(scene, table))
     if not (dated := [route for route in every if is_dated(scene, route)]):
         return
@@ -77,7 +77,7 @@ def check_later_values(scene: Scene, table: Table) -> None:
             _check_moving(scene, table, children, own)
 
 
-def _may_repeat(scene: Scene, route: Route) -> bool:
+def _may_repeat(scene: AuditContext, route: Route) -> bool:
     """Whether some column of the children is the same for all of a parent's, as far as their own sample shows."""
     if route[1:] or not (names := _doubtful(scene, child := scene.schema.table(route[0].table))):
         return False
@@ -95,14 +95,14 @@ def _is_repeated(values: np.ndarray, follows: np.ndarray) -> bool:
     return bool(is_same[follows].sum() >= _NEARLY_ALL * follows.sum())
 
 
-def _doubtful(scene: Scene, table: Table) -> list[str]:
+def _doubtful(scene: AuditContext, table: Table) -> list[str]:
     names = [column.name for column in scene.open_columns(table) if column.kind is not Kind.TEXT]
     names += [column.name for column in scene.other_times(table) if is_movable(scene, table, column.name)]
     names += [name for link in scene.schema.links_from(table.name) for name in link.columns if not link.columns[1:]]
     return [name for name in dict.fromkeys(names) if name not in table.key and scene.is_doubted(table, name)]
 
 
-def _sides(scene: Scene, table: Table, name: str, column: pd.Series) -> Iterator[_Stored]:
+def _sides(scene: AuditContext, table: Table, name: str, column: pd.Series) -> Iterator[_Stored]:
     """A status may follow by one of its states, and an amount by being there at all."""
     values, is_time = in_order(column), scene.is_time(table, name)
     if (n_values := len(np.unique(values))) > 1:
@@ -114,7 +114,7 @@ def _sides(scene: Scene, table: Table, name: str, column: pd.Series) -> Iterator
         yield from (_Stored(name, side.astype(float)) for side in sides)
 
 
-def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
+def _repeated_in(scene: AuditContext, children: Children, n: int) -> _Holder:
     """The children's columns that are the same for all of a parent's, as a customer's total on each of her orders."""
     table, follows, found = children.table, ~children.is_first[1:], list[_Stored]()
 
@@ -128,13 +128,13 @@ def _repeated_in(scene: Scene, children: Children, n: int) -> _Holder:
     return _Holder(table, found, np.bincount(children.parent, minlength=n) > 0, born)
 
 
-def _looks(scene: Scene, table: Table, children: Children) -> np.ndarray:
+def _looks(scene: AuditContext, table: Table, children: Children) -> np.ndarray:
     """The cutoff at which each parent is seen."""
     looks = scene.sample(table).cutoffs[: children.n_parents]
     return np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
 
 
-def _check_route(scene: Scene, table: Table, children: Children, holders: list[_Holder]) -> None:
+def _check_route(scene: AuditContext, table: Table, children: Children, holders: list[_Holder]) -> None:
     n, births = children.n_parents, scene.births(table)
     looks = _looks(scene, table, children)
     is_later = children.time >= looks[children.parent]
@@ -143,7 +143,7 @@ def _check_route(scene: Scene, table: Table, children: Children, holders: list[_
         or not (is_later if births is None else is_later & ~(children.time <= births[children.parent])).any()
     ):
         return
-    end = View(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
+    end = CountedChildren(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
     features = list(summaries(scene, children, None if births is None else births[:n]))
     at_end, has_children = np.array([each.of(end) for each in features]), np.bincount(children.parent, minlength=n) > 0
     for holder in holders:
@@ -177,7 +177,7 @@ def _counting_both(children: Children, holder: _Holder, among: np.ndarray, looks
 
 
 def _likely_pairs(
-    holder: _Holder, columns: np.ndarray, features: list[Summary], values: np.ndarray, child: Table
+    holder: _Holder, columns: np.ndarray, features: list[ChildAggregate], values: np.ndarray, child: Table
 ) -> Iterator[tuple[int, int]]:
     """Each column with the features that it is most like. One product of matrices compares them all."""
     if columns.shape[1] < FEWEST_PARENTS:
@@ -192,23 +192,28 @@ def _likely_pairs(
 
 
 def _other_accounts(
-    scene: Scene, children: Children, born: np.ndarray | None, feature: Summary, end: View, looks: np.ndarray
+    scene: AuditContext,
+    children: Children,
+    born: np.ndarray | None,
+    feature: ChildAggregate,
+    end: CountedChildren,
+    looks: np.ndarray,
 ) -> Iterator[np.ndarray]:
     """What an honest column would follow about as well."""
     look, time = looks[children.parent], children.time
     is_early, now = (time <= look if scene.cutoffs.inclusive else time < look), looks
     if born is not None:
         is_early, now = is_early | (time <= born[children.parent]), np.fmax(looks, born)
-    yield feature.of(View(is_early, now))
+    yield feature.of(CountedChildren(is_early, now))
     if born is not None:
         yield born
-    half = feature.of(View(children.is_in_half, end.now))
+    half = feature.of(CountedChildren(children.is_in_half, end.now))
     yield np.where(np.isfinite(half), half, feature.of(end))
     if feature.reads is not None:  # the children may only copy it, or it is set once, by the first of them
-        yield feature.of(View(children.is_first, end.now))
+        yield feature.of(CountedChildren(children.is_first, end.now))
 
 
-def _leave_out(scene: Scene, table: Table, column: _Stored, feature: Summary) -> None:
+def _leave_out(scene: AuditContext, table: Table, column: _Stored, feature: ChildAggregate) -> None:
     evidence = f"follows the {feature.words} as of the end of the data, so it was written after a cutoff"
     if column.is_time:
         leave_out_last_change(scene, table, column.name, evidence, is_of_row=False)
@@ -216,7 +221,7 @@ def _leave_out(scene: Scene, table: Table, column: _Stored, feature: Summary) ->
         scene.hide("all_time_total", table, column.name, evidence, "If it is known before those rows are")
 
 
-def _check_moving(scene: Scene, table: Table, children: Children, stored: list[_Stored]) -> None:
+def _check_moving(scene: AuditContext, table: Table, children: Children, stored: list[_Stored]) -> None:
     """A row with no time of its own was there by its first child's."""
     first = children.of_first(children.time)
     for name, values, _ in (each for each in stored if each.is_time and not table.time):

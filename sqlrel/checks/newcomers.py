@@ -4,7 +4,7 @@ import numpy as np
 from sqlglot import exp
 
 from sqlrel.checks.children import read_children
-from sqlrel.checks.context import Cutoffs, Scene
+from sqlrel.checks.context import AuditContext, Cutoffs
 from sqlrel.engines.base import Session
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity, setting
@@ -20,7 +20,7 @@ _ACTIVE = 0.9  # the share that must have some row, as those with none would nev
 def newcomers_filter(session: Session, problem: Problem) -> str | None:
     """A filter for having an earlier row, if the table seems to gain its rows with their first activity."""
     entity, schema = problem.entities, problem.stored_schema
-    scene = Scene(session, schema, set(), Cutoffs(is_calendar=problem.has_calendar))
+    scene = AuditContext(session, schema, set(), Cutoffs(is_calendar=problem.has_calendar))
     links = [link for link in schema.links if link.to == entity.name and scene.time_of(schema.table(link.table))]
     said, fix = f"Table {entity.name!r} has no time", setting(entity.name, "time", False)
     if not _has_newcomers(scene, entity, links):
@@ -38,7 +38,7 @@ def newcomers_filter(session: Session, problem: Problem) -> str | None:
     return where
 
 
-def _has_newcomers(scene: Scene, entity: Table, links: list[Link]) -> bool:
+def _has_newcomers(scene: AuditContext, entity: Table, links: list[Link]) -> bool:
     """Whether many have all their rows too late in the data for that to be luck."""
     found = [each for link in links if (each := read_children(scene, entity, (link,)))]
     if not found:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlrel.checks.children import FEWEST_PARENTS, Children, in_order
-from sqlrel.checks.context import Scene
+from sqlrel.checks.context import AuditContext
 from sqlrel.checks.rank_tests import follows, likeness
 from sqlrel.schema.tables import Kind
 
@@ -22,7 +22,7 @@ class _Outlook(NamedTuple):
     earlier: np.ndarray  # the same of its earlier ones, which an honest column would follow as well
 
 
-def check_next_rows(scene: Scene, children: Children, names: list[str], is_later: np.ndarray) -> None:
+def check_next_rows(scene: AuditContext, children: Children, names: list[str], is_later: np.ndarray) -> None:
     """`names` are the children's columns to check, and `is_later` marks the rows after their parent's cutoff."""
     table, is_first = children.table, children.is_first
     is_last, some = np.roll(is_first, -1), slice(_MOST_ROWS)

@@ -7,11 +7,11 @@ from sqlglot import exp
 
 from sqlrel.checks.children import read_children, routes
 from sqlrel.checks.clocks import share
-from sqlrel.checks.context import DAY, Scene
+from sqlrel.checks.context import DAY, AuditContext
 from sqlrel.errors import SqlrelError
 from sqlrel.findings import Severity, setting
 from sqlrel.schema.computed import computed, free_name
-from sqlrel.schema.tables import Column, Kind, Late, Rule, Table, Type
+from sqlrel.schema.tables import Column, Computation, Kind, Late, Table, Type
 from sqlrel.sql import nodes
 
 _EARLY_CHILDREN, _FEWEST_DATED = 0.2, 25
@@ -21,7 +21,7 @@ _MONDAY, _SUNDAY = 4, 3  # the remainders of their days since 1970
 _HOURS_BEHIND, _HOURS_AHEAD = 12, 14  # of the zones furthest from UTC
 
 
-def check_guessed_time(scene: Scene, table: Table) -> None:
+def check_guessed_time(scene: AuditContext, table: Table) -> None:
     """Children do not come long before their parent, unless it is dated by its last change."""
     if not (time := _doubted_time(scene, table)) or scene.sample(table).values[time].nunique() < 2:
         return  # one value is the date of a snapshot
@@ -55,7 +55,7 @@ def check_guessed_time(scene: Scene, table: Table) -> None:
         return
 
 
-def check_periods(scene: Scene, table: Table, is_guessed: bool) -> None:
+def check_periods(scene: AuditContext, table: Table, is_guessed: bool) -> None:
     """A row that is dated by the first day of its month may hold the whole month, so it waits for the last."""
     time, examples = _doubted_time(scene, table), scene.cutoffs.examples
     if not time or not scene.is_calendar or table.versions or not scene.schema.links_from(table.name):
@@ -81,7 +81,7 @@ def check_periods(scene: Scene, table: Table, is_guessed: bool) -> None:
     scene.note("period_start", Severity.HANDLED, table, [time], evidence, "If a row is known at that very time")
 
 
-def _wait_for_span(scene: Scene, table: Table, time: str, span: str | int) -> None:
+def _wait_for_span(scene: AuditContext, table: Table, time: str, span: str | int) -> None:
     if isinstance(span, str):
         scene.amend_table(table, time=span)
     else:
@@ -112,7 +112,7 @@ def _starts(times: np.ndarray, amount: int, unit: str, origin: float) -> np.ndar
     return ((moments == units) & ((units - units[-1]).astype(int) % amount == 0))[:-1]
 
 
-def check_zones(scene: Scene, table: Table) -> None:
+def check_zones(scene: AuditContext, table: Table) -> None:
     """Where only one of a time and the cutoff has a zone, the time has surely passed only once it has in every zone."""
     cutoff, links = scene.cutoffs.type, scene.schema.links
     if cutoff not in (Type.ZONED, Type.TIMESTAMP) or any(link.at_cutoff and link.to == table.name for link in links):
@@ -143,10 +143,10 @@ def check_zones(scene: Scene, table: Table) -> None:
 def _is_derived(table: Table, time: str) -> bool:
     """Versions are compared with one another, and a time that SQL computes is in the zone that was meant."""
     how = table.column(time).computed
-    return bool(table.versions or (how and how.rule is Rule.SQL))
+    return bool(table.versions or (how and how.rule is Computation.SQL))
 
 
-def _doubted_time(scene: Scene, table: Table) -> str | None:
+def _doubted_time(scene: AuditContext, table: Table) -> str | None:
     time = scene.time_of(scene.schema.table(table.name))
     return time if time and not scene.is_cutoff(table, time) and (table.name, time) not in scene.trusted else None
 
@@ -156,11 +156,11 @@ def _later(time: nodes.Node, amount: int, unit: str) -> nodes.Node:
     return nodes.binary(time, "+" if amount > 0 else "-", length)
 
 
-def _redate(scene: Scene, table: Table, name: str, expression: nodes.Node, type: Type) -> None:
+def _redate(scene: AuditContext, table: Table, name: str, expression: nodes.Node, type: Type) -> None:
     """The stored time keeps its meaning for links and for the user's own SQL, but is no feature."""
     table = scene.schema.table(table.name)
     stored = table.column(table.time or "")
-    how = computed(Rule.SQL, [stored], expression.sql("duckdb"))
+    how = computed(Computation.SQL, [stored], expression.sql("duckdb"))
     time = Column(free_name(name, table.column_names), type, Kind.MOMENT, computed=how)
     table = table.with_column(replace(stored, kind=Kind.NONE))
     scene.amend_table(table, columns=(*table.columns, time), time=time.name)

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from sqlrel.checks.children import FEWEST_PARENTS, Children
-from sqlrel.checks.context import DAY, Scene
+from sqlrel.checks.context import DAY, LONGEST_MONTH, AuditContext
 from sqlrel.checks.rank_tests import follows, likeness
 
 _MOST_ROWS, _MOST_COLUMNS = 3000, 12
-_REGULAR, _LONGEST_MONTH = 0.4, 31 / 28  # a span with no rows may have no row of its own
+_REGULAR = 0.4  # a span with no rows may have no row of its own
 _LEAST_CORRELATION = 0.9
 
 
-def check_spans(scene: Scene, rows: Children, details: Iterable[Children | None]) -> None:
+def check_spans(scene: AuditContext, rows: Children, details: Iterable[Children | None]) -> None:
     """`details` are the same parents' other children, which are read only if they are needed."""
     names, spans = _numbers(scene, rows), list(_spans(scene, rows))
     for detail in filter(None, details) if names and spans else ():
@@ -31,12 +31,12 @@ def check_spans(scene: Scene, rows: Children, details: Iterable[Children | None]
                     return
 
 
-def _numbers(scene: Scene, children: Children) -> list[str]:
+def _numbers(scene: AuditContext, children: Children) -> list[str]:
     columns = (each for each in scene.open_columns(children.table) if each.type.is_number)
     return sorted(each.name for each in columns if each.name in children.values)[:_MOST_COLUMNS]
 
 
-def _spans(scene: Scene, rows: Children) -> Iterator[tuple[str | None, np.ndarray]]:
+def _spans(scene: AuditContext, rows: Children) -> Iterator[tuple[str | None, np.ndarray]]:
     """Their lengths: up to a column that ends them, or else to the next row, if that comes at regular gaps."""
     for end in (each.name for each in scene.other_times(rows.table) if each.name in rows.values):
         if ((lengths := rows.values[end].to_numpy(float) - rows.time) > 0).all():
@@ -44,7 +44,7 @@ def _spans(scene: Scene, rows: Children) -> Iterator[tuple[str | None, np.ndarra
             yield end, lengths + DAY * (not is_exclusive and not (lengths % DAY).any())
     gaps = np.where(np.roll(rows.is_first, -1), np.nan, np.roll(rows.time, -1) - rows.time)
     if np.isfinite(gaps).sum() >= FEWEST_PARENTS and (shortest := np.nanquantile(gaps, 0.05)) > DAY:
-        is_regular = (gaps >= shortest) & (gaps <= _LONGEST_MONTH * shortest)
+        is_regular = (gaps >= shortest) & (gaps <= LONGEST_MONTH * shortest)
         if is_regular.sum() >= _REGULAR * np.isfinite(gaps).sum():
             yield None, np.where(is_regular, gaps, np.median(gaps[is_regular]))
 

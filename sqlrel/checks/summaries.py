@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlrel.checks.children import Children, commonest_states, in_order
-from sqlrel.checks.context import DAY, Scene
+from sqlrel.checks.context import DAY, AuditContext
 from sqlrel.schema.tables import Kind
 
 _WINDOWS = (7, 30, 90, 365)  # days
@@ -17,66 +17,66 @@ _MOST_VALUES, _MOST_STATES = 24, 6  # of a column whose values are kinds of row
 _MOST_CROSSED = 60  # pairs of two numbers, or of a number and a kind
 
 
-class View(NamedTuple):
+class CountedChildren(NamedTuple):
     """Which children are counted, and when."""
 
     rows: np.ndarray
     now: np.ndarray  # by parent
 
 
-Measure = Callable[[View], np.ndarray]
+Measure = Callable[[CountedChildren], np.ndarray]
 
 
-class Summary(NamedTuple):
+class ChildAggregate(NamedTuple):
     words: str
     of: Measure  # by parent
     reads: str | None = None  # the column whose values it shows; None if it only counts rows
     is_time: bool = False
 
 
-def summaries(scene: Scene, children: Children, born: np.ndarray | None) -> Iterator[Summary]:
+def summaries(scene: AuditContext, children: Children, born: np.ndarray | None) -> Iterator[ChildAggregate]:
     table, time, ones = children.table, children.time, np.ones(len(children.time))
     total, mean, latest, extreme = (partial(each, children) for each in (_total, _mean, _latest, _extreme))
     rows = f"rows in {table.name}"
     count, last, first = total(ones), latest(time), extreme(time, np.fmin)
-    yield Summary(f"number of {rows}", count)
-    yield Summary(f"time of the last row in {table.name}", last, table.time or "", is_time=True)
-    yield Summary(f"time that the {rows} span", lambda view: last(view) - first(view))
-    yield Summary(f"gap between {rows}", lambda view: (last(view) - first(view)) / (count(view) - 1))
-    yield Summary(f"rate of {rows}", lambda view: count(view) / (view.now - first(view)))
+    yield ChildAggregate(f"number of {rows}", count)
+    yield ChildAggregate(f"time of the last row in {table.name}", last, table.time or "", is_time=True)
+    yield ChildAggregate(f"time that the {rows} span", lambda view: last(view) - first(view))
+    yield ChildAggregate(f"gap between {rows}", lambda view: (last(view) - first(view)) / (count(view) - 1))
+    yield ChildAggregate(f"rate of {rows}", lambda view: count(view) / (view.now - first(view)))
     if born is not None:
-        yield Summary(f"rate of {rows}", lambda view: count(view) / (view.now - born))
+        yield ChildAggregate(f"rate of {rows}", lambda view: count(view) / (view.now - born))
     numbers, kinds = dict[str, np.ndarray](), list[tuple[str, np.ndarray]]()
     for name in sorted(name for name in children.values if name != table.time):
         column, values, label = table.column(name), in_order(children.values[name]), f"{table.name}.{name}"
         if (n_values := len(np.unique(values))) < 2 or column.type.is_moment:
             continue
-        yield Summary(f"latest {label}", latest(values), name)
+        yield ChildAggregate(f"latest {label}", latest(values), name)
         if n_values <= _MOST_VALUES:
             kinds += [(f"with some {name}", each) for each in commonest_states(values, _MOST_STATES)]
         if column.type.is_number and column.kind is not Kind.CATEGORY and not scene.is_identifier(table, name):
             numbers[name] = values
-            yield Summary(f"total {label}", total(values), name)
-            yield Summary(f"average {label}", mean(values), name)
-            yield Summary(f"highest {label}", extreme(values, np.fmax), name)
-            yield Summary(f"lowest {label}", extreme(values, np.fmin), name)
+            yield ChildAggregate(f"total {label}", total(values), name)
+            yield ChildAggregate(f"average {label}", mean(values), name)
+            yield ChildAggregate(f"highest {label}", extreme(values, np.fmax), name)
+            yield ChildAggregate(f"lowest {label}", extreme(values, np.fmin), name)
         elif table.key != (name,):
             codes = np.unique(values, return_inverse=True)[1]
-            yield Summary(f"number of different {label}", partial(_n_different, children, codes))
-            yield Summary(f"commonest {label}", partial(_commonest, children, codes), name)
+            yield ChildAggregate(f"number of different {label}", partial(_n_different, children, codes))
+            yield ChildAggregate(f"commonest {label}", partial(_commonest, children, codes), name)
     for words, is_kind in kinds:
-        yield Summary(f"number of {rows} {words}", total(is_kind))
-        yield Summary(f"share of {rows} {words}", mean(is_kind))
+        yield ChildAggregate(f"number of {rows} {words}", total(is_kind))
+        yield ChildAggregate(f"share of {rows} {words}", mean(is_kind))
         when = latest(np.where(is_kind, time, np.nan))
-        yield Summary(f"time of the last row in {table.name} {words}", when, table.time or "", is_time=True)
+        yield ChildAggregate(f"time of the last row in {table.name} {words}", when, table.time or "", is_time=True)
     for one, other in combinations(numbers, 2) if math.comb(len(numbers), 2) <= _MOST_CROSSED else ():
-        yield Summary(f"total {one} * {other} in {table.name}", total(numbers[one] * numbers[other]), one)
+        yield ChildAggregate(f"total {one} * {other} in {table.name}", total(numbers[one] * numbers[other]), one)
     for name, (words, is_kind) in product(numbers, kinds) if len(numbers) * len(kinds) <= _MOST_CROSSED else ():
-        yield Summary(f"total {table.name}.{name} {words}", total(numbers[name] * is_kind), name)
-    amounts = [Summary(f"total {table.name}.{name}", total(numbers[name]), name) for name in numbers]
-    windowed = [Summary(f"number of {rows}", count), *amounts * (len(amounts) <= _MOST_STATES)]
+        yield ChildAggregate(f"total {table.name}.{name} {words}", total(numbers[name] * is_kind), name)
+    amounts = [ChildAggregate(f"total {table.name}.{name}", total(numbers[name]), name) for name in numbers]
+    windowed = [ChildAggregate(f"number of {rows}", count), *amounts * (len(amounts) <= _MOST_STATES)]
     for days, (words, measure, reads, _) in product(_WINDOWS, windowed) if scene.is_calendar else ():
-        yield Summary(f"{words} in the last {days} days", partial(_recent, children, measure, days * DAY), reads)
+        yield ChildAggregate(f"{words} in the last {days} days", partial(_recent, children, measure, days * DAY), reads)
 
 
 def _total(children: Children, values: np.ndarray) -> Measure:
@@ -90,7 +90,7 @@ def _mean(children: Children, values: np.ndarray) -> Measure:
 
 
 def _latest(children: Children, values: np.ndarray) -> Measure:
-    def measure(view: View) -> np.ndarray:
+    def measure(view: CountedChildren) -> np.ndarray:
         found, rows = np.full(children.n_parents, np.nan), view.rows & ~np.isnan(values)
         found[children.parent[rows]] = values[rows]  # of several, the last is kept
         return found
@@ -99,7 +99,7 @@ def _latest(children: Children, values: np.ndarray) -> Measure:
 
 
 def _extreme(children: Children, values: np.ndarray, pick: np.ufunc) -> Measure:
-    def measure(view: View) -> np.ndarray:
+    def measure(view: CountedChildren) -> np.ndarray:
         found, starts = np.full(children.n_parents, np.nan), np.flatnonzero(children.is_first)
         found[children.parent[starts]] = pick.reduceat(np.where(view.rows, values, np.nan), starts)
         return found
@@ -107,22 +107,22 @@ def _extreme(children: Children, values: np.ndarray, pick: np.ufunc) -> Measure:
     return measure
 
 
-def _pairs(children: Children, codes: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(children: Children, codes: np.ndarray, view: CountedChildren) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each parent and value that occur together, and how often."""
     pairs, counts = np.unique((children.parent * len(codes) + codes)[view.rows], return_counts=True)
     return pairs // len(codes), pairs % len(codes), counts
 
 
-def _n_different(children: Children, codes: np.ndarray, view: View) -> np.ndarray:
+def _n_different(children: Children, codes: np.ndarray, view: CountedChildren) -> np.ndarray:
     return np.bincount(_pairs(children, codes, view)[0], minlength=children.n_parents).astype(float)
 
 
-def _commonest(children: Children, codes: np.ndarray, view: View) -> np.ndarray:
+def _commonest(children: Children, codes: np.ndarray, view: CountedChildren) -> np.ndarray:
     (parents, values, counts), found = _pairs(children, codes, view), np.full(children.n_parents, np.nan)
     order = np.lexsort((-values, counts))
     found[parents[order]] = values[order]
     return found
 
 
-def _recent(children: Children, measure: Measure, length: float, view: View) -> np.ndarray:
-    return measure(View(view.rows & (children.time >= view.now[children.parent] - length), view.now))
+def _recent(children: Children, measure: Measure, length: float, view: CountedChildren) -> np.ndarray:
+    return measure(CountedChildren(view.rows & (children.time >= view.now[children.parent] - length), view.now))

@@ -9,7 +9,7 @@ from datetime import date
 import numpy as np
 
 from sqlrel.checks.clocks import share
-from sqlrel.checks.context import DAY, TEXT_READ, YEAR, Scene
+from sqlrel.checks.context import DAY, TEXT_READ, YEAR, AuditContext
 from sqlrel.discovery.profile import as_text
 from sqlrel.schema.tables import Table, Type
 from sqlrel.sql import nodes
@@ -23,7 +23,7 @@ _YEAR_FIRST = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?)")
 _EPOCH = date(1970, 1, 1)
 
 
-def check_quoted_dates(scene: Scene, table: Table) -> None:
+def check_quoted_dates(scene: AuditContext, table: Table) -> None:
     texts = [column.name for column in scene.open_columns(table) if column.type is Type.TEXT]
     time, joins = scene.dating(table, "t")
     if not (texts and time and scene.is_calendar):

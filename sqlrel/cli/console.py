@@ -104,7 +104,7 @@ def working() -> Iterator[Warned]:
     ) as bars:
         _BARS.set(bars)
         bar = bars.add_task("Starting", total=None)
-        forecast = progress.Forecast()
+        forecast = progress.TimeLeft()
 
         def show_progress(stage: str, done: int, total: int | None) -> None:
             bars.tasks[0].total = total  # update() cannot unset it

@@ -53,11 +53,11 @@ def examples(
         if sql and not out and not as_json:
             print(f"{task.to_sql()};")
             return
-        X, y, census = task._labelled(sample, 0)
-        rows = X.assign(**{Statement(task._problem).own_column(task._problem.examples, "label"): y})
+        X, y, census = task.labelled(sample, 0)
+        rows = X.assign(**{Statement(task.problem).own_column(task.problem.examples, "label"): y})
         if file:
             write_scores((pa.Table.from_pandas(each, preserve_index=False) for each in [rows]), file)
-        lines, query = task._account(X, y, census), task.to_sql() if sql or as_json else None
+        lines, query = task.account(X, y, census), task.to_sql() if sql or as_json else None
     shown = rows.iloc[:: max(1, len(rows) // _N_SHOWN)].head(_N_SHOWN).astype(object)
     shown = shown.where(shown.notna(), None)
     if as_json:

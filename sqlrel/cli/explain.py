@@ -119,7 +119,7 @@ def _show_sum(explanation: "Explanation", target: str, notes: list[str], top: in
     say()
     effect = "the score" if is_listed else "the prediction" if label is None else f"the chance of {label}"
     effect = {"log-rate": "the chance that the wait ends soon", "median": "the median"}.get(explanation.scale, effect)
-    lines = [(amount, _line(text)) for amount, text in explanation._ledger(top)]
+    lines = [(amount, _line(text)) for amount, text in explanation.ledger(top)]
     show_table(["points", _line(f"reason (a plus raises {effect})")], lines, right=[0])
 
 

@@ -16,14 +16,14 @@ def features_document(model: Any) -> dict[str, Any]:
             features[-1][side] = [{"value": value, "points": points} for value, points in pairs]
     ideas = [{"idea": idea.text, "importance": idea.amount} for idea in group_by_idea(model.features_, importances)]
     document: dict[str, Any] = {"ideas": ideas, "features": features}
-    if ranking := model._fitted().ranking:
+    if ranking := model.fitted_model().ranking:
         sources = [{"source": each.name, "size": each.size, "recall": each.recall} for each in ranking.sources]
         document["candidates"] = {"per_example": ranking.n_candidates, "recall": ranking.recall, "sources": sources}
     return document
 
 
 def show_sources(model: Any) -> None:
-    if ranking := model._fitted().ranking:
+    if ranking := model.fitted_model().ranking:
         say("\nCandidates, and the share of the true items that they held at the latest cutoffs", "bold")
         rows = [(each.name, f"up to {each.size}", f"{each.recall:.1%}") for each in ranking.sources]
         rows.append(("all together", f"{ranking.n_candidates:.0f}", f"{ranking.recall:.1%}"))

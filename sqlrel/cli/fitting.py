@@ -10,7 +10,7 @@ import pandas as pd
 
 from sqlrel import progress
 from sqlrel.cli.threshold import Threshold
-from sqlrel.cli.timing import Deadline
+from sqlrel.cli.timing import CommandClock
 from sqlrel.compute.shared_joins import shared_joins
 from sqlrel.errors import SqlrelError
 from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials
@@ -25,7 +25,7 @@ class Fitting:
     X: pd.DataFrame
     y: pd.Series
     split_column: str | None  # says only which part a row is in, and so is no feature
-    deadline: Deadline
+    deadline: CommandClock
     decision: Threshold
     out: Path | None
 
@@ -33,7 +33,7 @@ class Fitting:
         self._fit(is_scored=False)
 
     def scored(self, splits: Splits) -> tuple[list[Trial], Assessment]:
-        searches_once = hasattr(self.model, "_refit")
+        searches_once = hasattr(self.model, "refit_from")
         # Joins are worth keeping only for a further search.
         with shared_joins(self._own) if splits.masks[1:] or not searches_once else nullcontext():
             trials = self._score_then_refit(splits) if searches_once else self._fit_then_score(splits)
@@ -62,7 +62,7 @@ class Fitting:
 
     def _score_then_refit(self, splits: Splits) -> list[Trial]:
         """Each split searches for itself, so that its score is honest. The last typical one's features are kept."""
-        classes = self.model._read_labels(self.y, len(self.y))[0]  # refuses a target that no split could learn
+        classes = self.model.read_labels(self.y, len(self.y))[0]  # refuses a target that no split could learn
         try:
             with self.deadline.searching(self.model, len(splits.masks)):
                 trials = run_trials(self.model, self.X, self.y, splits)
@@ -76,7 +76,7 @@ class Fitting:
         has_features = [bool(trial.model and trial.model.features_) for trial in trials]
         typical = max(i for i, has in enumerate(has_features) if has == (2 * sum(has_features) >= len(trials)))
         scored = trials[typical].model
-        if scored is None or scored._fitted().classes != classes:
+        if scored is None or scored.fitted_model().classes != classes:
             self._fit(is_scored=False)
         else:
             self._refit(scored, n_learned=int(splits.masks[typical][0].sum()))
@@ -85,7 +85,7 @@ class Fitting:
     def _refit(self, scored: Any, n_learned: int) -> None:
         try:
             with self.deadline.refitting(self.model, scored), progress.within("All examples"):
-                self.model._refit(scored, self._own, self.y)
+                self.model.refit_from(scored, self._own, self.y)
         except SqlrelError as error:
             if not self.out:
                 raise

@@ -13,7 +13,7 @@ from sqlrel.cli.objective import Objective
 from sqlrel.cli.scores import show_assessment
 from sqlrel.cli.setup import LEARNERS, make_estimator, named, open_task, steer
 from sqlrel.cli.threshold import Threshold
-from sqlrel.cli.timing import Deadline
+from sqlrel.cli.timing import CommandClock
 from sqlrel.errors import SqlrelError, check_choice
 from sqlrel.files.kinds import FileKind
 from sqlrel.findings import Finding
@@ -76,7 +76,7 @@ def learn(
     as_json: o.Json = False,
 ) -> None:
     """Learn a model from all labelled examples, and say what it found."""
-    deadline = Deadline(time_limit, settings)
+    deadline = CommandClock(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, times, class_weight)
     o.check_output(out, source, schema, kind=FileKind.MODEL)
@@ -135,7 +135,7 @@ def learn(
     say(f"\nSaved the model to {out}." if out else "\nThe model was not saved; add --out model.json to keep it.")
     if report:
         say(f"Wrote the report to {report}.")
-    if out and model._fitted().ranking:
+    if out and model.fitted_model().ranking:
         say("Next: `sqlrel predict --reasons 2` for the lists, `report` for a page, `export` for SQL.")
     elif out and features and not is_luck:
         say("Next: `sqlrel summarize` for a few rules, `report` for a page, `predict` for scores, `export` for SQL.")
@@ -186,7 +186,7 @@ def evaluate(
 
     They are the latest where the cutoffs differ, and else each of five folds.
     """
-    deadline = Deadline(time_limit, settings)
+    deadline = CommandClock(time_limit, settings)
     check_choice("--learner", learner, LEARNERS)
     objective = Objective(learner, regression, loss, tweedie_power, quantile, times, class_weight)
     with working() as warnings:
@@ -200,7 +200,7 @@ def evaluate(
         X, y, question = _examples(task, sample, as_json)
         model = make_estimator(task, y, learner, objective.regression, settings, seed, **objective.options(y))
         steer(model, exclude, monotone, effort)
-        model._read_labels(y, len(y))  # refuses a target that no split could learn
+        model.read_labels(y, len(y))  # refuses a target that no split could learn
         splits = make_splits(task, X, y, folds, split, seed, origins=origins)
         with deadline.scoring(model, len(splits.masks), is_quiet=False):
             found = evaluate_on(model, X, y, splits)
@@ -208,7 +208,7 @@ def evaluate(
         show_json({**_describe(task, model, len(y)), "question": question, **found.as_json(), **warnings.as_json()})
     else:
         _show_task(task, model, len(y))
-        show_assessment(found, found._yardstick, by_split="rolling" in splits.method)
+        show_assessment(found, found.yardstick, by_split="rolling" in splits.method)
         _show_doubts(warnings.findings)
 
 
@@ -222,8 +222,8 @@ def _show_doubts(findings: list[Finding]) -> None:
 
 def _examples(task: "Task", sample: int | None, is_quiet: bool) -> tuple["pd.DataFrame", "pd.Series", list[str]]:
     """A question is said back before the fit, so that a wrong one can be stopped."""
-    X, y, census = task._labelled(sample, 0)
-    lines = task._account(X, y, census)
+    X, y, census = task.labelled(sample, 0)
+    lines = task.account(X, y, census)
     if (census.counts or task.horizon) and not is_quiet:
         with paused():
             say("\n".join(lines) + "\n")
@@ -238,13 +238,13 @@ def _describe(task: "Task", model: Any, n_examples: int) -> dict[str, Any]:
         "horizon": task.horizon,
         "n_examples": n_examples,
         "estimator": type(model).__name__,
-        "guesses": task.db._discovery.guesses(set(task._problem.schema.table_names)),
+        "guesses": task.db.discovery.guesses(set(task.problem.schema.table_names)),
     }
 
 
 def _show_task(task: "Task", model: Any, n_examples: int) -> None:
     rows = f"rows of {task.table}" + (f", as of {task.cutoff}" if task.cutoff else "")
-    rows = "examples" if task._problem.question.entity else rows
+    rows = "examples" if task.problem.question.entity else rows
     say(f"{type(model).__name__} for {task.target}, on {n_examples:,} {rows}", "bold")
     if guesses := _describe(task, model, n_examples)["guesses"]:
         say("\nGuessed from the data; `sqlrel inspect` shows why, and writes a schema file to correct it:")

@@ -50,8 +50,8 @@ def monitor(
         document = found.as_json()
         show_json({**document, "warnings": warnings, "findings": document["findings"] + warnings.as_json()["findings"]})
     else:
-        show_training(model._fitted())
-        _show_periods(model._fitted(), found)
+        show_training(model.fitted_model())
+        _show_periods(model.fitted_model(), found)
         _show_drifts(found)
         _show_findings(found)
     if found.alarm:

@@ -37,7 +37,7 @@ def report(
     o.check_output(out, source, model_file, schema)
     with working() as warnings:
         model = open_estimator(model_file, source, schema, threads, memory_limit)
-        names = dict(_class_and_name(text, model._fitted().classes) for text in class_name or ())
+        names = dict(_class_and_name(text, model.fitted_model().classes) for text in class_name or ())
         sqlrel.write_report(
             model, out, folds=folds, split=split, refit=refit, evidence=evidence, title=title, class_names=names
         )

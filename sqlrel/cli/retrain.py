@@ -37,7 +37,7 @@ def retrain(
     if as_json:
         show_json({**result.as_json(), "model": out, **warnings.as_json()})
         return
-    show_training(new := result.model._fitted())
+    show_training(new := result.model.fitted_model())
     if result.comparison:
         _show_comparison(result.comparison)
     if new.flagged_share is not None:

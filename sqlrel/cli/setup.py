@@ -83,13 +83,13 @@ def make_estimator(
     from sqlrel.sql.labels.waits import is_wait
 
     if regression is None:
-        regression = task._is_regression(y)
+        regression = task.is_regression(y)
     name = LEARNERS[learner][regression]
-    if is_ranking(task._problem):
+    if is_ranking(task.problem):
         if learner != "boosting" or options:
             raise SqlrelError("Only boosting learns a list, by a loss of its own. Leave out --learner and any loss.")
         name = "BoostedTreesRanker"
-    elif is_wait(task._problem):
+    elif is_wait(task.problem):
         if learner != "boosting" or set(options) - {"times"}:
             raise SqlrelError("Only boosting learns a wait, by a loss of its own. Leave out --learner and any loss.")
         name = "BoostedTreesSurvival"

@@ -48,7 +48,7 @@ def summarize(
         show_json({"rules": rules, "held_out": held_out, "model": out, "warnings": warnings})
         return
     n = len(summary.rules_)
-    rows = "examples" if model.task._problem.question.entity else f"rows of {model.task.table}"
+    rows = "examples" if model.task.problem.question.entity else f"rows of {model.task.table}"
     say(f"{n} rule{'s' * (n != 1)} for {model.task.target}, from {len(X):,} {rows}", "bold")
     say(summary.to_text())
     if splits:

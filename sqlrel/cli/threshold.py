@@ -32,7 +32,7 @@ class Threshold:
         from sqlrel.validation.thresholds import check_two_classes
 
         if self._fixed or self.goal:
-            check_two_classes(classes := model._read_labels(y, len(y))[0])
+            check_two_classes(classes := model.read_labels(y, len(y))[0])
             self._label = classes[1] if self._label is None else class_named(classes, self._label)
 
     def fix(self, model: Any) -> None:
@@ -49,13 +49,13 @@ class Threshold:
 
         if not (self._fixed or self.goal):
             return trials
-        position = model._fitted().classes.index(self._label)
+        position = model.fitted_model().classes.index(self._label)
         has_label = np.concatenate([trial.truth == position for trial in trials])
         chances = np.concatenate([trial.predicted[:, position] for trial in trials])
         if not self.goal:
             self._cut = measure_cut(self._label, self._fixed or 0, has_label, chances)
             return with_threshold(trials, model)
-        cut = model._meet(self.goal, position, has_label, chances)
+        cut = model.meet_goal(self.goal, position, has_label, chances)
         trials = with_threshold(trials, model)
         self._cut = carry_over(cut, self.goal, [trial.model for trial in trials if trial.model], model, held_out)
         return trials

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from sqlrel.budget import clock
@@ -15,7 +14,7 @@ _FITTING_SHARE = 0.8  # of a split's time; the rest scores its held-out examples
 _SEARCHING_SHARE = 0.65  # for the held-out fits, where the saved model only refits the last one's features
 
 
-class Deadline:
+class CommandClock:
     def __init__(self, seconds: float | None, settings: list[str] | None) -> None:
         if seconds is not None and not 0 < seconds < math.inf:
             raise SqlrelError(f"--time-limit must be a number of seconds above 0, not {seconds:g}.")
@@ -51,7 +50,7 @@ class Deadline:
         with self._keeping(estimator, _FITTING_SHARE):
             yield
         estimator.set_params(time_limit=scored.time_limit)
-        estimator._model = replace(estimator._model, options=estimator._options())
+        estimator.amend(options=estimator.stored_options())
 
     @contextmanager
     def _keeping(self, estimator: Any, share: float) -> Iterator[None]:
@@ -63,7 +62,7 @@ class Deadline:
             warn(finding := cut_short("--time-limit"))
             reworded = (finding if each.kind == finding.kind else each for each in estimator.findings_)
             estimator.findings_[:] = list(dict.fromkeys(reworded))
-            estimator._model = replace(estimator._model, findings=tuple(estimator.findings_))
+            estimator.amend(findings=tuple(estimator.findings_))
 
     @contextmanager
     def _holding_out(self, estimator: Any, share: float, is_quiet: bool) -> Iterator[None]:

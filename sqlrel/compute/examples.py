@@ -27,7 +27,7 @@ from sqlrel.task.samples import refuse_outsiders
 from sqlrel.task.schedule import label_times
 
 
-class Origin(NamedTuple):
+class PartOf(NamedTuple):
     whole: "Examples"
     positions: np.ndarray
 
@@ -43,11 +43,11 @@ class Examples:
     number: str
     local_relation: str  # the same rows in `session.local`
     oriented: dict[str, str] = field(default_factory=dict)  # symmetric tables, stored both ways once per session
-    origin: Origin | None = None  # the examples that these are some of
+    origin: PartOf | None = None  # the examples that these are some of
     kept: KeptJoins | None = None  # if these are all the examples of several fits
     histories: list[Any] | None = None  # if they are kept, the `ArrayHistory`s that features were computed from
     _owners: dict[Path, pa.Table] = field(default_factory=dict)
-    _answers: dict[str, pa.Table] = field(default_factory=dict)
+    answers: dict[str, pa.Table] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.rows.num_rows
@@ -56,15 +56,15 @@ class Examples:
         if len(positions) == len(self):
             return self
         taken = load_examples(self.session, self.problem, take_rows(self.rows, positions))
-        return replace(taken, oriented=self.oriented, origin=Origin(self, positions))
+        return replace(taken, oriented=self.oriented, origin=PartOf(self, positions))
 
-    def origins(self) -> Iterator[Origin]:
+    def origins(self) -> Iterator[PartOf]:
         """Ever larger sets that these examples are among."""
         if self.origin:
             yield self.origin
-            yield from (Origin(whole, places[self.origin.positions]) for whole, places in self.origin.whole.origins())
+            yield from (PartOf(whole, places[self.origin.positions]) for whole, places in self.origin.whole.origins())
 
-    def sharers(self) -> Origin | None:
+    def sharers(self) -> PartOf | None:
         """The examples of several fits, if these are so many of them that one query had better serve all."""
         shared = (each for each in self.origins() if each.whole.kept)
         return next((each for each in shared if len(self) >= COSTS.shared_part * len(each.whole)), None)
@@ -84,16 +84,16 @@ class Examples:
 
     def owners(self, path: Path) -> pa.Table:
         """Per example: its owner in the path's shared history, its cutoff and its marks."""
-        known = self._known_owners
+        known = self.known_owners
         if path not in known:
-            if origin := next((each for each in self.origins() if path in each.whole._known_owners), self.sharers()):
+            if origin := next((each for each in self.origins() if path in each.whole.known_owners), self.sharers()):
                 known[path] = asked_by_part(origin.whole.owners(path), origin.positions)
             else:
                 known[path] = self.answer(self.history_query(path, (), shared=True).examples)
         return known[path]
 
     @property
-    def _known_owners(self) -> dict[Path, pa.Table]:
+    def known_owners(self) -> dict[Path, pa.Table]:
         return self.kept.owners if self.kept else self._owners
 
     def history_query(self, path: Path, attributes: Sequence[Attribute], shared: bool) -> HistoryQuery:
@@ -112,12 +112,12 @@ class Examples:
         """For the `examples` query of a history, which many paths ask alike."""
         dialect = self.session.dialect
         text = dialect.text(query).replace(dialect.text(nodes.name(self.relation)), "")
-        if text not in self._answers:
-            origin = next((each for each in self.origins() if text in each.whole._answers), None)
-            self._answers[text] = (
-                asked_by_part(origin.whole._answers[text], origin.positions) if origin else self.session.fetch(query)
+        if text not in self.answers:
+            origin = next((each for each in self.origins() if text in each.whole.answers), None)
+            self.answers[text] = (
+                asked_by_part(origin.whole.answers[text], origin.positions) if origin else self.session.fetch(query)
             )
-        return self._answers[text]
+        return self.answers[text]
 
     def sharing(self, path: Path, by_example: bool = False) -> float:
         """How many times the rows of a typical example's owner would be joined, if its history were not shared."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sqlrel import budget
 from sqlrel.compute.costs import COSTS
-from sqlrel.compute.examples import Examples, Origin, load_examples, take_rows
+from sqlrel.compute.examples import Examples, PartOf, load_examples, take_rows
 from sqlrel.compute.joined import KeptJoins
 from sqlrel.engines.base import Engine
 from sqlrel.task import inputs
@@ -38,7 +38,7 @@ class _Sharing:
         if (source := (engine, version, problem, everyone)) != self._source:
             self._source, self._kept = source, KeptJoins(COSTS.kept_joins_memory * budget.memory())
         whole = replace(load_examples(examples.session, problem, everyone), oriented=examples.oriented, kept=self._kept)
-        return replace(examples, origin=Origin(whole, positions))
+        return replace(examples, origin=PartOf(whole, positions))
 
 
 _sharing: ContextVar[_Sharing | None] = ContextVar("sharing", default=None)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sqlrel import budget
 from sqlrel.compute.arrays.history import ArrayHistory, TooManyRows, max_rows
 from sqlrel.compute.costs import COSTS
-from sqlrel.compute.examples import Examples, Origin
+from sqlrel.compute.examples import Examples, PartOf
 from sqlrel.compute.grouped import GroupedHistory
 from sqlrel.compute.history import ARITHMETIC, Column, History, as_numbers
 from sqlrel.language.inputs import attributes_of, can_share, comparison_of
@@ -213,7 +213,7 @@ def _attributes(problem: Problem, features: Iterable[Value]) -> list[Attribute]:
 
 def _fill_from_kept(values: np.ndarray, examples: Examples, path: Path, features: dict[int, Value]) -> dict[int, Value]:
     """Returns those that no kept history holds."""
-    for whole, positions in (Origin(examples, np.arange(len(examples))), *examples.origins()):
+    for whole, positions in (PartOf(examples, np.arange(len(examples))), *examples.origins()):
         for history in (each for each in whole.histories or () if each.path == path):
             held = {i: each for i, each in features.items() if all(map(history.holds, aggregates_in(each)))}
             for i, column in zip(held, from_history(history, list(held.values())), strict=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from sqlrel.discovery.profile import Profile, as_number, as_text
+from sqlrel.discovery.profile import Profiler, as_number, as_text
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.tables import names_in
@@ -46,7 +46,9 @@ class Containment:
 class Probes:
     """Values drawn from many columns, so that one pass over a key tries them all."""
 
-    def __init__(self, profile: Profile, columns: Sequence[tuple[Table, str]], nameless: Mapping[Place, float]) -> None:
+    def __init__(
+        self, profile: Profiler, columns: Sequence[tuple[Table, str]], nameless: Mapping[Place, float]
+    ) -> None:
         """Columns are tried against the keys that they are named for.
 
         Those in `nameless` are also tried against all keys whose range is no wider than the number given there.
@@ -179,7 +181,7 @@ def is_among(value: nodes.Node, key: nodes.Node, rows: exp.Table) -> nodes.Node:
     return exp.In(this=value, query=exp.Subquery(this=nodes.select({"key": key}, rows)))
 
 
-def overlap(profile: Profile, *places: tuple[Table, Column]) -> tuple[int, int, int]:
+def overlap(profile: Profiler, *places: tuple[Table, Column]) -> tuple[int, int, int]:
     """The different values in one column, in the other, and in both."""
     if len({column.type.is_number for _, column in places}) > 1:
         return 0, 0, 0
@@ -199,7 +201,7 @@ def overlap(profile: Profile, *places: tuple[Table, Column]) -> tuple[int, int, 
     return counts[1] + counts[3], counts[2] + counts[3], counts[3]
 
 
-def repeats_key(profile: Profile, table: Table, name: str, key: str) -> bool:
+def repeats_key(profile: Profiler, table: Table, name: str, key: str) -> bool:
     """Whether the column nearly always holds its own row's key, and so is a copy of that."""
     value = nodes.column("t", name)
     is_own = nodes.binary(as_text(value), "=", as_text(nodes.column("t", key)))
@@ -209,7 +211,7 @@ def repeats_key(profile: Profile, table: Table, name: str, key: str) -> bool:
 
 
 def rows_found_in(
-    profile: Profile,
+    profile: Profiler,
     child: Table,
     columns: Sequence[str],
     parent: Table,

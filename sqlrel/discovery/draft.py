@@ -7,7 +7,7 @@ from sqlrel.discovery.advice import link_entry
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.discovery.survey import is_view
 from sqlrel.schema.file import SchemaFile, TableSettings
-from sqlrel.schema.tables import Kind, Rule, Schema, Table, TimeUnit
+from sqlrel.schema.tables import Computation, Kind, Schema, Table, TimeUnit
 from sqlrel.schema.writer import schema_file_text
 
 _HEADING = (
@@ -60,7 +60,7 @@ def _list_of(table: Table, decision: Decision) -> str:
 def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list[Decision]) -> TableSettings:
     settings = replace(given, key=table.key)
     derived = {
-        c.name: str(c.computed.constants[0]) for c in table.columns if c.computed and c.computed.rule is Rule.SQL
+        c.name: str(c.computed.constants[0]) for c in table.columns if c.computed and c.computed.rule is Computation.SQL
     }
     stated = {name.casefold() for name in given.derived}
     added = {name: text for name, text in derived.items() if name.casefold() not in stated}
@@ -68,7 +68,7 @@ def _completed(schema: Schema, table: Table, given: TableSettings, guesses: list
     how = table.column(table.time).computed if table.time else None
     if versions := table.versions:
         settings = replace(settings, time=None, versions_of=versions.of, valid_from=table.time, valid_to=versions.until)
-    elif how and how.rule is Rule.PARTS:
+    elif how and how.rule is Computation.PARTS:
         settings = replace(settings, time=tuple(part.name for part in how.inputs))
     elif table.time:
         settings = replace(settings, time=table.time)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from sqlrel.discovery.decisions import Decision, Discovery, Topic, referenced
-from sqlrel.discovery.profile import Profile
+from sqlrel.discovery.profile import Profiler
 from sqlrel.discovery.survey import is_view
 from sqlrel.discovery.unused import unused_columns
 from sqlrel.engines.base import Session
@@ -12,7 +12,7 @@ from sqlrel.schema.tables import Link, Table
 
 
 def overview(session: Session, discovery: Discovery) -> dict[str, Any]:
-    schema, profile = discovery.schema, Profile(session)
+    schema, profile = discovery.schema, Profiler(session)
     found: dict[tuple[str, Topic], dict[tuple[str, ...], Decision]] = defaultdict(dict)
     for decision in discovery.decisions:
         found[decision.table, decision.topic][decision.columns] = decision

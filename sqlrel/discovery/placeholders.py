@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlrel.discovery.advice import put
 from sqlrel.discovery.decisions import Ambiguity
 from sqlrel.discovery.names import word_set
-from sqlrel.discovery.profile import Profile, as_text
+from sqlrel.discovery.profile import Profiler, as_text
 from sqlrel.schema.computed import with_missing, without_rows_of
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Column, Constant, Link, Schema, Table, Type
@@ -35,7 +35,7 @@ class _Placeholder:
 
 
 def without_placeholder_ids(
-    profile: Profile, schema: Schema, file: SchemaFile, links: Iterable[Link]
+    profile: Profiler, schema: Schema, file: SchemaFile, links: Iterable[Link]
 ) -> tuple[Schema, list[Ambiguity]]:
     """Placeholders in these links read as missing, and the rows that stand for them are left out."""
     referring: dict[tuple[str, str], list[tuple[Link, str]]] = defaultdict(list)
@@ -64,7 +64,7 @@ def _is_settled(file: SchemaFile, table: str, column: str) -> bool:
     return any(column.casefold() in map(str.casefold, each) for each in entries if not isinstance(each, tuple))
 
 
-def _is_lookup(profile: Profile, table: Table) -> bool:
+def _is_lookup(profile: Profiler, table: Table) -> bool:
     """In a short list of codes, 0 is often the usual one, such as "no error"."""
     is_dated = table.time or any(column.type.is_moment for column in table.columns)
     return not (table.implied_by or is_dated) and profile.n_rows(table) <= _LOOKUP_ROWS
@@ -92,7 +92,7 @@ def _without(
     return schema.with_table(replace(parent, implied_by=tuple(origins)))
 
 
-def _placeholders(profile: Profile, table: Table, name: str) -> Iterator[_Placeholder]:
+def _placeholders(profile: Profiler, table: Table, name: str) -> Iterator[_Placeholder]:
     """A placeholder both looks unlike the other identifiers and has far more rows."""
     column = table.column(name)
     if not (column.type.is_number or column.type is Type.TEXT) or table.key == (name,):
@@ -113,7 +113,7 @@ def _placeholders(profile: Profile, table: Table, name: str) -> Iterator[_Placeh
             yield _Placeholder(_plain(value), n / n_rows, False)
 
 
-def _commonest(profile: Profile, table: Table, column: Column) -> list[tuple]:
+def _commonest(profile: Profiler, table: Table, column: Column) -> list[tuple]:
     """Values with their counts. Each also has the number of rows, that of values, and whether one of them is 1."""
     stored = nodes.column("t", column.name)
     known = nodes.is_known(profile.dialect.finite(stored) if column.type is Type.REAL else stored)

@@ -93,7 +93,7 @@ def _context(table: Table) -> str:
     return f"Cannot examine table {table.name!r} (to leave it out, put {line} under {section} in the schema file)"
 
 
-class Profile:
+class Profiler:
     def __init__(self, session: Session) -> None:
         self.session, self.dialect = session, session.dialect
         self._temporary: list[str] = []

@@ -10,7 +10,7 @@ from sqlrel.discovery.containment import folded, is_among, without_hyphens, with
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.survey import OpenQuestion, Survey, is_view
 from sqlrel.schema.computed import free_name, with_expression
-from sqlrel.schema.tables import Column, Kind, Link, Rule, Table, Type
+from sqlrel.schema.tables import Column, Computation, Kind, Link, Table, Type
 from sqlrel.sql import nodes
 
 
@@ -46,7 +46,7 @@ def fold_links(survey: Survey) -> None:
 
 
 def _may_fold(near: Column, far: Column) -> bool:
-    is_derived = near.computed is not None and near.computed.rule in (Rule.SQL, Rule.WHERE)
+    is_derived = near.computed is not None and near.computed.rule in (Computation.SQL, Computation.WHERE)
     return near.type is far.type is Type.TEXT and not (is_derived or near.is_padded or far.is_padded)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sqlrel.discovery.decisions import Decision, Topic
 from sqlrel.discovery.names import Name, NameIndex
-from sqlrel.discovery.profile import Profile
+from sqlrel.discovery.profile import Profiler
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.file import LinkSettings, SchemaFile, TableSettings
@@ -46,7 +46,7 @@ class Survey:
         self.unfolded: dict[Link, Link] = {}  # for a link that ignores spelling, the one that it replaces
         self.guessed: list[Decision] = []
         self.questions: list[OpenQuestion] = []
-        self.profile = Profile(session)
+        self.profile = Profiler(session)
         self._settings = table_settings(schema, file)
         self.file_has_links = any(settings.links for settings in self._settings.values())
         wanted = (file.task.table or "").casefold()

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sqlrel.discovery.decisions import Discovery, Topic, shortened
-from sqlrel.discovery.profile import Profile
+from sqlrel.discovery.profile import Profiler
 from sqlrel.discovery.survey import is_view
 from sqlrel.engines.base import Session
 from sqlrel.findings import Finding, Severity
@@ -37,7 +37,7 @@ def unused_columns(
     session: Session, discovery: Discovery, problem: Problem | None = None, findings: Iterable[Finding] = ()
 ) -> list[UnusedColumn]:
     """In any task, or in this one, whose audit found these. Keys, links and times are in use."""
-    profile, schema = Profile(session), problem.stored_schema if problem else discovery.schema
+    profile, schema = Profiler(session), problem.stored_schema if problem else discovery.schema
     leaks = {name for found in findings if found.severity is Severity.HANDLED for name in found.columns}
     identifiers = {
         (each.table, *each.columns)

@@ -154,6 +154,7 @@ class Engine(base.Engine):
     ) -> None:
         self._open_connection = open_connection
         self._version = version
+        self.is_borrowed = version is None  # its owner may change the data at any time
 
     @contextmanager
     def session(self) -> Iterator[Session]:

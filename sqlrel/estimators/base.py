@@ -52,7 +52,7 @@ from sqlrel.trees.labels import Labels
 ESTIMATORS: dict[str, Any] = {}
 
 
-class Estimator(Deploying, Listing):
+class Estimator(Deploying, Listing, internal="read_labels check_question adopt stored_options feature_values"):
     """Subclasses declare their options as dataclass fields, and leave equality and repr to scikit-learn."""
 
     random_state: Any
@@ -65,17 +65,17 @@ class Estimator(Deploying, Listing):
     def _wishes(self) -> Wishes:
         return wishes_of(self)
 
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+    def read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         """The classes, if any, and the targets as example by output."""
         raise NotImplementedError
 
     def _learn(self, training: TrainingSet) -> Learned:
         raise NotImplementedError
 
-    def _check_question(self) -> None:
-        if is_ranking(self.task._problem):
+    def check_question(self) -> None:
+        if is_ranking(self.task.problem):
             raise SqlrelError(f"The target {self.task.target!r} is a list of items. Use BoostedTreesRanker.")
-        if is_wait(self.task._problem):
+        if is_wait(self.task.problem):
             raise SqlrelError(
                 f"The target {self.task.target!r} is a wait, which has not ended for every example. "
                 "Use BoostedTreesSurvival, which counts those too."
@@ -94,7 +94,7 @@ class Estimator(Deploying, Listing):
             raise SqlrelError(f"The first argument of {type(self).__name__} must be a sqlrel.Task.")
         with collecting() as found:
             model, learned, kept = self._fit_model(X, y, sample_weight, learn)
-        self._adopt(replace(model, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self.adopt(replace(model, findings=tuple(dict.fromkeys([*self.task.findings, *found]))))
         self._note_columns(X)
         self.left_out_, self._recipe = learned.left_out, learned.recipe
         return kept, learned.columns.out_of_fold
@@ -104,29 +104,29 @@ class Estimator(Deploying, Listing):
     ) -> tuple[Model, Learned, np.ndarray]:
         inputs.check_seconds("time_limit", self.time_limit)
         options, random, day = self._search_options(), inputs.make_random(self.random_state), training_day()
-        self._check_question()
-        X, readable = with_cutoff(self.task._problem, X), input_columns(self.task._problem)
+        self.check_question()
+        X, readable = with_cutoff(self.task.problem, X), input_columns(self.task.problem)
         # A column left out of X is just not learned from, so a misspelled one would vanish in silence.
-        require_columns(self.task._problem, inputs.in_another_case(X, readable), inputs.column_names(X))
-        warn_of_foreign_columns(self.task._problem, X)
+        require_columns(self.task.problem, inputs.in_another_case(X, readable), inputs.column_names(X))
+        warn_of_foreign_columns(self.task.problem, X)
         rows = inputs.read_x(X, readable)
         if not rows.num_rows:
             raise SqlrelError("X has no rows to learn from.")
-        classes, targets = self._read_labels(y, rows.num_rows)
+        classes, targets = self.read_labels(y, rows.num_rows)
         weights = inputs.read_weights(sample_weight, rows.num_rows)
         is_weighted = bool(np.ptp(weights[weights > 0]))
         weights = weighted_by_class(getattr(self, "class_weight", None), classes, targets, weights)
         kept = np.flatnonzero(weights)
-        trusted = frozenset(trusted_columns(self.task._problem.schema, self.task.db._settings))
+        trusted = frozenset(trusted_columns(self.task.problem.schema, self.task.db.settings))
         options = replace(options, trusted=trusted, wishes=self._wishes())
-        Steering(self.task._problem, options.wishes)  # refuses a wrong name before any work
+        Steering(self.task.problem, options.wishes)  # refuses a wrong name before any work
         with budgeted(self.task, self.time_limit) as (session, problem):
             kept = kept[affordable(Labels(targets[kept], weights[kept]), budget.memory(), random)]
             examples = load_rows(session, problem, take_rows(rows, kept))
             labels = self._labels(examples, targets[kept], weights[kept])
             while True:
                 try:
-                    examples = keeping_histories(with_shared_joins(examples, self.task.db._engine))
+                    examples = keeping_histories(with_shared_joins(examples, self.task.db.engine))
                     learned = learn(TrainingSet(examples, labels, classes, options, random))
                     break
                 except CopiedTarget as copied:
@@ -136,7 +136,9 @@ class Estimator(Deploying, Listing):
             ensemble, long_histories = learned.ensemble, tuple(learned.columns.long_histories)
             training = record_training(day, examples, labels.targets, classes, ensemble, long_histories)
         kind = type(self).__name__
-        model = Model(kind, examples.problem, ensemble, classes, long_histories, self._options(), learned.measures)
+        model = Model(
+            kind, examples.problem, ensemble, classes, long_histories, self.stored_options(), learned.measures
+        )
         withheld = tuple(name for name in readable if name not in rows.column_names)
         return replace(model, training=replace(training, withheld=withheld, is_weighted=is_weighted)), learned, kept
 
@@ -150,7 +152,7 @@ class Estimator(Deploying, Listing):
             record(finding)  # `Task.examples` has warned of it
         return labels.in_families(families.numbers, families.span_cutoffs) if families else labels
 
-    def _adopt(self, model: Model) -> None:
+    def adopt(self, model: Model) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:  # what an earlier fit found
             delattr(self, name)
         for name, value in model.measures.items():
@@ -163,7 +165,7 @@ class Estimator(Deploying, Listing):
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)
 
-    def _options(self) -> dict[str, Option]:
+    def stored_options(self) -> dict[str, Option]:
         def plain(value: object) -> Option:
             if isinstance(value, bool | np.bool_):
                 return bool(value)
@@ -178,31 +180,31 @@ class Estimator(Deploying, Listing):
         options = self.get_params(deep=False) | steering_options(self)
         return {name: plain(value) for name, value in options.items() if name != "task"}
 
-    def _values(self, X: Any) -> np.ndarray:
-        return self._scorer().values(X)
+    def feature_values(self, X: Any) -> np.ndarray:
+        return self.scorer().values(X)
 
     def transform(self, X: Any) -> pd.DataFrame:
         """The features that the model uses, a column each, as its features view has them."""
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(self._values(X).T, columns=feature_names(self._fitted()), index=index)
+        return pd.DataFrame(self.feature_values(X).T, columns=feature_names(self.fitted_model()), index=index)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array(feature_names(self._fitted()), dtype=object)
+        return np.array(feature_names(self.fitted_model()), dtype=object)
 
     def to_text(self, max_trees: int | None = None) -> str:
         """The model in plain English."""
-        return model_text(self._fitted(), max_trees)
+        return model_text(self.fitted_model(), max_trees)
 
     def to_clauses(self, max_trees: int | None = None) -> str:
         """The model as logical clauses, one for each leaf that adds to the score."""
-        return model_clauses(self._fitted(), max_trees)
+        return model_clauses(self.fitted_model(), max_trees)
 
     def describe(self, item: Any, form: str = "english", dialect: str = "duckdb") -> str:
         """A feature or a rule in one of three forms: "english", "clause" or "sql".
 
         The SQL gives a feature's value for each row of the example table, or the rows for which a rule holds.
         """
-        return describe_item(self._fitted(), item, form, dialect)
+        return describe_item(self.fitted_model(), item, form, dialect)
 
     def explain(self, X: Any, label: Label | None = None) -> Explanations:
         """For each row of X, what each feature added to its score, and the way to the rows behind that.
@@ -210,7 +212,7 @@ class Estimator(Deploying, Listing):
         `label` is the class whose score is explained: by default the second of two, or else the predicted one.
         A ranker explains each listed item.
         """
-        return explain_rows(self._scorer(), X, label)
+        return explain_rows(self.scorer(), X, label)
 
     def summarize(self, X: Any, y: Any, *, max_rules: int = 10, max_conditions: int = 3, held_out: Any = True) -> Any:
         """A fitted model of at most `max_rules` rules that imitates this one on X. `y` gives their precision.
@@ -218,25 +220,25 @@ class Estimator(Deploying, Listing):
         To score it on unseen rows, this model is fitted again on splits of X. `held_out=(X_test, y_test)` uses
         rows that it has not seen instead, and `held_out=False` measures nothing.
         """
-        if self._fitted().ranking:
+        if self.fitted_model().ranking:
             raise SqlrelError(
                 "A ranker has no summary, as a few rules would give most candidates the same score, and so no order. "
                 "Use `sqlrel report`, or `sqlrel predict --reasons 2`."
             )
-        if self._fitted().ensemble.hazard:
+        if self.fitted_model().ensemble.hazard:
             raise SqlrelError(
                 "A summary's rules predict a class or a number, and cannot give a wait. Summarize a model of whether "
                 'the wait ends in time, with a target such as "count(TABLE.*) > 0".'
             )
-        require_predictions(self._fitted(), "summarize")
-        kind = ESTIMATORS["SummaryClassifier" if self._fitted().classes else "SummaryRegressor"]
+        require_predictions(self.fitted_model(), "summarize")
+        kind = ESTIMATORS["SummaryClassifier" if self.fitted_model().classes else "SummaryRegressor"]
         shared = {"time_limit": self.time_limit, "random_state": self.random_state}
         summary = kind(self.task, max_rules=max_rules, max_conditions=max_conditions, **shared)
-        return summary._imitate(self, X, y, held_out)
+        return summary.imitate(self, X, y, held_out)
 
     def save(self, path: PathLike) -> None:
         """Writes the model file. An older file is replaced only once the new one is whole."""
-        write_model(self._fitted(), path)
+        write_model(self.fitted_model(), path)
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

@@ -27,7 +27,7 @@ from sqlrel.task import inputs
 from sqlrel.task.task import Task
 from sqlrel.trees.growing import MAX_TREE_DEPTH
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
+from sqlrel.trees.losses import LogLoss, Loss, PinballLoss, Tweedie
 
 # The findings of a search.
 _OF_A_SEARCH = ("left_out", "identifiers", "near_copy", "dominant_column", "no_signal", "unmet_name", "time_limit")
@@ -36,7 +36,7 @@ _LOSSES = ("squared_error", "absolute_error", "poisson", "tweedie", "quantile")
 
 
 @dataclass(eq=False, repr=False)
-class BoostedTrees(Estimator):
+class BoostedTrees(Estimator, internal="refit_from"):
     task: Task
     _: KW_ONLY
     n_estimators: int | None = None
@@ -101,11 +101,11 @@ class BoostedTrees(Estimator):
         found = fit_boosted(examples, labels, classes, *given, finish, seeks_spread=bool(self._shares()))
         return training.conclude(found.context, found.ensemble, _measures(found.ensemble), found.recipe)
 
-    def _refit(self, scored: "BoostedTrees", X: Any, y: Any) -> None:
+    def refit_from(self, scored: "BoostedTrees", X: Any, y: Any) -> None:
         """Fits the features of a model that has learned from some of these rows, with no new search if it can."""
 
         def learn(training: TrainingSet) -> Learned:
-            recipe = scored._recipe
+            recipe = scored._recipe  # noqa: SLF001
             assert recipe
             columns = Columns(training.examples, recipe.long_histories, self.backend)
             features = weighed_again(recipe.features, columns, self._searched(training.labels), training.classes)
@@ -116,7 +116,7 @@ class BoostedTrees(Estimator):
             ensemble = ensemble.with_features(list(dict.fromkeys([*ensemble.features, *own])))
             for finding in (each for each in scored.findings_ if each.kind in _OF_A_SEARCH):
                 warn(finding)
-            return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)
+            return Learned(ensemble, columns, _measures(ensemble), scored.left_out_, scored._recipe)  # noqa: SLF001
 
         self._fit(X, y, None, learn)
 
@@ -167,8 +167,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
     def _finisher(self, labels: Labels) -> Finisher:
         return partial(fit_range, shares) if (shares := self._shares()) else fit_recipe
 
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
-        classes, targets = super()._read_labels(y, n)
+    def read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+        classes, targets = super().read_labels(y, n)
         if self.loss in ("poisson", "tweedie") and (n_negative := int((targets < 0).sum())):
             raise SqlrelError(
                 f"loss={self.loss!r} needs targets of 0 or more, but {n_negative:,} of {n:,} are negative, down to "
@@ -182,5 +182,5 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
             return Tweedie(1.0 if self.loss == "poisson" else float(self.tweedie_power), targets)
         if self.loss in ("quantile", "absolute_error"):
             is_single = self.loss == "quantile" and not self._shares()
-            return Quantile(float(self.quantile) if is_single else MEDIAN, targets)  # type: ignore[arg-type]
+            return PinballLoss(float(self.quantile) if is_single else MEDIAN, targets)  # type: ignore[arg-type]
         return Loss()

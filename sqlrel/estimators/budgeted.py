@@ -35,7 +35,7 @@ def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.n
 @contextmanager
 def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
     """A session of its own, and the task under its schema as the data now bears it out."""
-    with task.db._engine.session() as session, watching_compilation():
+    with task.db.engine.session() as session, watching_compilation():
         with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
             yield session, _with_keys_as_they_are(task)
         if spent.was_cut_short:
@@ -48,10 +48,10 @@ def cut_short(limit: str) -> Finding:
 
 
 def _with_keys_as_they_are(task: Task) -> Problem:
-    schema = task._problem.schema
-    for now in task.db._check_keys(task._problem.stored_schema).tables:
+    schema = task.problem.schema
+    for now in task.db.check_keys(task.problem.stored_schema).tables:
         schema = schema.with_table(replace(schema.table(now.name), key=now.key, null_keys=now.null_keys))
-    return replace(task._problem, schema=schema)
+    return replace(task.problem, schema=schema)
 
 
 def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:

@@ -21,7 +21,7 @@ from sqlrel.sql.dialect import Dialect
 _PARAMETER = "?"
 
 
-class Deploying(Fitted):
+class Deploying(Fitted, internal="views"):
     def to_sql(
         self, dialect: str = "duckdb", what: str = "predictions", table: str | None = None, cutoff: Cutoff | None = None
     ) -> str:
@@ -30,13 +30,13 @@ class Deploying(Fitted):
         `cutoff` scores another moment: a column, a constant, "now", or "?" for the query's one parameter.
         """
         cutoff = CutoffParameter() if cutoff == _PARAMETER else cutoff
-        return one_query(self._fitted(), self._dialect(dialect), what, self._scored(table, cutoff)).text
+        return one_query(self.fitted_model(), self._dialect(dialect), what, self._scored(table, cutoff)).text
 
     def to_entity_sql(
         self, dialect: str = "duckdb", what: str | None = None, table: str | None = None, cutoff: Cutoff | None = None
     ) -> str:
         """As `to_sql`, for one entity. The query takes its key as parameters, and aggregates only its rows."""
-        model, scored = self._fitted(), replace(self._scored(table, cutoff), by_key=True)
+        model, scored = self.fitted_model(), replace(self._scored(table, cutoff), by_key=True)
         return one_query(model, self._dialect(dialect), usual_output(model) if what is None else what, scored).text
 
     def to_script(
@@ -51,7 +51,7 @@ class Deploying(Fitted):
         store: bool = False,
     ) -> str:
         """The statements that create the views, as `sqlrel export` prints them. The options are `create_views`'s."""
-        views = self._views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
+        views = self.views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
         return script(views, stored_table(views, prefix) if store else None)
 
     def write_dbt(
@@ -70,9 +70,9 @@ class Deploying(Fitted):
 
         With `cutoff="?"`, the cutoff is a variable.
         """
-        problem, is_variable = self._fitted().problem, cutoff == _PARAMETER
+        problem, is_variable = self.fitted_model().problem, cutoff == _PARAMETER
         cutoff = CUTOFF_VARIABLE if is_variable else cutoff
-        views = self._views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
+        views = self.views(self._dialect(dialect), prefix, schema, table, cutoff, source_schema)
         variable = problem.examples.column(problem.cutoff or "").type if is_variable else None
         return write_dbt(Path(folder), views, prefix, store, variable).written
 
@@ -98,7 +98,7 @@ class Deploying(Fitted):
         which one SQL statement refreshes.
         """
         return deploy(
-            self._scorer(),
+            self.scorer(),
             target,
             self._scored(table, cutoff),
             prefix=prefix,
@@ -110,9 +110,9 @@ class Deploying(Fitted):
         ).names
 
     def _dialect(self, name: str) -> Dialect:
-        return dialect_named(name).learned_from(self._fitted().problem.schema)
+        return dialect_named(name).learned_from(self.fitted_model().problem.schema)
 
-    def _views(
+    def views(
         self,
         dialect: Dialect,
         prefix: str,
@@ -121,14 +121,14 @@ class Deploying(Fitted):
         cutoff: Cutoff | None,
         home: str | None = None,
     ) -> list[View]:
-        return name_views(all_queries(self._fitted(), dialect, self._scored(table, cutoff)), prefix, schema, home)
+        return name_views(all_queries(self.fitted_model(), dialect, self._scored(table, cutoff)), prefix, schema, home)
 
     def _scored(self, table: str | None, cutoff: Cutoff | None) -> Scored:
-        return find_scored(self._fitted().problem, table, cutoff, self.task.db._find if self.task else None)
+        return find_scored(self.fitted_model().problem, table, cutoff, self.task.db.find if self.task else None)
 
     def write_table(self, name: str, *, table: str | None = None, cutoff: Cutoff | None = None) -> None:
         """Scores on the Spark cluster, and stores there the rows that `to_sql` selects; no row comes to the driver.
 
         It replaces a table that sqlrel wrote, and nothing else. A FeatureLearner writes its features.
         """
-        write_table(self._scorer(), name, table, cutoff)
+        write_table(self.scorer(), name, table, cutoff)

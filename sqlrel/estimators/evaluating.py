@@ -40,8 +40,8 @@ def evaluate(
         raise SqlrelError(f"split must be the name of a column, not a {type(split).__name__}.")
     X, y = _examples(estimator, X, y, sample, split)
     learner = _predictor(estimator, y)
-    learner._check_question()
-    learner._read_labels(y, len(y))  # refuses a target that no split could learn
+    learner.check_question()
+    learner.read_labels(y, len(y))  # refuses a target that no split could learn
     seed = int(learner.random_state) if isinstance(learner.random_state, Integral) else 0
     return evaluate_on(learner, X, y, make_splits(learner.task, X, y, folds, split, seed, origins=origins))
 
@@ -61,7 +61,7 @@ def _examples(
     estimator: Estimator, X: Any, y: Any, sample: int | None, split: str | None
 ) -> tuple[pd.DataFrame, pd.Series]:
     """A fitted estimator is scored without the columns that were kept from it."""
-    training = estimator._fitted().training if estimator.__sklearn_is_fitted__() else None
+    training = estimator.fitted_model().training if estimator.__sklearn_is_fitted__() else None
     if training and training.is_weighted:
         warn("The model was fitted with sample_weight, but its copies are fitted and scored with equal weights.")
     if X is None and y is None:
@@ -70,7 +70,7 @@ def _examples(
         return X.drop(columns=[name for name in withheld if name.casefold() != str(split).casefold()]), y
     if X is None or y is None or sample is not None:
         raise SqlrelError("Give both X and y, or neither. `sample` draws the task's own examples, so it takes neither.")
-    X = as_frame(with_cutoff(estimator.task._problem, X)).reset_index(drop=True)
+    X = as_frame(with_cutoff(estimator.task.problem, X)).reset_index(drop=True)
     return X, (inputs.read_lists if isinstance(estimator, BoostedTreesRanker) else inputs.read_y)(y, len(X))
 
 

@@ -42,7 +42,7 @@ class FeatureLearner(TransformerMixin, Estimator):
         inputs.check_whole("n_features", self.n_features, 1)
         return search_options(self.max_depth, "rich", self.backend, self.search_examples)
 
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+    def read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return inputs.read_classes(y, n) if inputs.looks_like_classes(y, n) else ((), inputs.read_numbers(y, n))
 
     def _learn(self, training: TrainingSet) -> Learned:
@@ -73,4 +73,4 @@ class FeatureLearner(TransformerMixin, Estimator):
         return super().to_sql(dialect, what, table, cutoff)
 
     def to_text(self, max_trees: int | None = None) -> str:
-        return "\n".join(map(str, self._fitted().ensemble.features))
+        return "\n".join(map(str, self.fitted_model().ensemble.features))

@@ -1,5 +1,6 @@
 """An estimator's fitted model, and what scikit-learn asks about it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from sqlrel.errors import SqlrelError
 from sqlrel.export.scoring import Scorer
 from sqlrel.models.model import Model
 from sqlrel.sql.features import Reads
+from sqlrel.surface import Surface
 from sqlrel.task import inputs
 from sqlrel.task.task import Task
 
@@ -19,23 +21,27 @@ class _NotFitted(SqlrelError, NotFittedError):
     pass
 
 
-class Fitted(BaseEstimator):
+class Fitted(Surface, BaseEstimator, internal="fitted_model amend scorer"):
     task: Task
     _model: Model
     _reads: Reads
 
-    def _fitted(self) -> Model:
+    def fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
             raise _NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
         return self._model
 
-    def _scorer(self) -> Scorer:
-        return Scorer(self._fitted(), self._reads, self.task.db if self.task else None)
+    def amend(self, **changes: Any) -> None:
+        """Changes what the model stores beside its features and trees, such as its threshold."""
+        self._model = replace(self.fitted_model(), **changes)
+
+    def scorer(self) -> Scorer:
+        return Scorer(self.fitted_model(), self._reads, self.task.db if self.task else None)
 
     @cached_property
     def feature_names_in_(self) -> np.ndarray:
         """The columns of the X that was fitted on. A model file lacks them, so it gives those of `task.examples()`."""
-        problem = self._fitted().problem
+        problem = self.fitted_model().problem
         return np.array([name for name in problem.examples.column_names if name not in problem.outcome], dtype=object)
 
     @cached_property

@@ -26,7 +26,7 @@ class Listing(Fitted):
 
         `label` is the class to rank by and give reasons for: by default the second of two, or else the predicted one.
         """
-        return to_pandas(pa.concat_tables(list_rows(self._scorer(), table, cutoff, top, reasons, label)))
+        return to_pandas(pa.concat_tables(list_rows(self.scorer(), table, cutoff, top, reasons, label)))
 
     def write_predictions(
         self,
@@ -40,4 +40,4 @@ class Listing(Fitted):
     ) -> int:
         """Streams those rows into a .csv or .parquet file, in bounded memory, and returns their number."""
         file = score_file.checked_format(path)
-        return score_file.write_scores(list_rows(self._scorer(), table, cutoff, top, reasons, label), file)
+        return score_file.write_scores(list_rows(self.scorer(), table, cutoff, top, reasons, label), file)

@@ -32,14 +32,14 @@ def load(path: PathLike, db: Database | None = None) -> Any:
         raise SqlrelError(f"load needs a database from sqlrel.connect(), not a {type(db).__name__}.")
     model = open_model(path)
     kind = ESTIMATORS.get(model.estimator)
-    if kind is None or not set(model.options) <= set(kind._get_param_names()) - {"task"}:
+    if kind is None or not set(model.options) <= set(kind(None).get_params()) - {"task"}:
         raise unknown_kind(path, model)
     if db is not None:
         model = connected(model, db).model
     options = {name: _as_given(name, value) for name, value in model.options.items()}
     of_task = (found for found in model.findings if found.kind not in _OF_A_FIT)
-    estimator = kind(Task._of(db, model.problem, of_task) if db else None, **options)
-    estimator._adopt(model)
+    estimator = kind(Task.of_problem(db, model.problem, of_task) if db else None, **options)
+    estimator.adopt(model)
     return estimator
 
 

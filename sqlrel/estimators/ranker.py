@@ -16,7 +16,7 @@ from sqlrel.findings import collecting
 from sqlrel.models.model import Ensemble, Label, Model, ranking_of
 from sqlrel.monitoring.recording import record_training, training_day
 from sqlrel.ranking.fit import fit_ranker
-from sqlrel.ranking.labels import Lists
+from sqlrel.ranking.labels import ListedItems
 from sqlrel.ranking.listing import as_lists
 from sqlrel.search.params import TreeOptions
 from sqlrel.sql.labels.lists import is_ranking
@@ -51,21 +51,21 @@ class BoostedTreesRanker(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from entities with their cutoffs, and a list of items for each. An empty list teaches nothing."""
-        self._check_question()
-        refuse_inexact(self.task._problem, ())
+        self.check_question()
+        refuse_inexact(self.task.problem, ())
         with collecting() as found:
             model = self._fit_lists(inputs.as_table(X), y, sample_weight)
-        self._adopt(replace(model, findings=tuple(dict.fromkeys([*self.task._findings, *found]))))
+        self.adopt(replace(model, findings=tuple(dict.fromkeys([*self.task.findings, *found]))))
         self._note_columns(X)
         return self
 
-    def _check_question(self) -> None:
-        if not isinstance(self.task, Task) or not is_ranking(self.task._problem):
+    def check_question(self) -> None:
+        if not isinstance(self.task, Task) or not is_ranking(self.task.problem):
             raise SqlrelError(
                 'BoostedTreesRanker needs a sqlrel.Task with a horizon, and a target such as "list(TABLE.COLUMN)".'
             )
 
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+    def read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         return (), inputs.read_lists(y, n).to_numpy()[:, None]
 
     def _fit_lists(self, X: Any, y: Any, sample_weight: Any) -> Model:
@@ -77,16 +77,16 @@ class BoostedTreesRanker(Estimator):
         inputs.check_whole("min_samples_leaf", self.min_samples_leaf, 1, also=(None,))
         inputs.check_seconds("time_limit", self.time_limit)
         trees = TreeOptions(self.n_estimators, self.learning_rate, self.max_tree_depth, self.min_samples_leaf)
-        random, day, key = inputs.make_random(self.random_state), training_day(), self.task._problem.examples.key
-        require_columns(self.task._problem, key, inputs.column_names(X))
-        warn_of_foreign_columns(self.task._problem, X)
+        random, day, key = inputs.make_random(self.random_state), training_day(), self.task.problem.examples.key
+        require_columns(self.task.problem, key, inputs.column_names(X))
+        warn_of_foreign_columns(self.task.problem, X)
         rows = inputs.read_x(X, key)
         true, weights = inputs.read_lists(y, rows.num_rows), inputs.read_weights(sample_weight, max(rows.num_rows, 1))
         if not len(
             kept := np.flatnonzero([bool(len(each) and weight) for each, weight in zip(true, weights, strict=False)])
         ):
             raise SqlrelError("X has no row with an item in its list, so there is nothing to learn from.")
-        lists = Lists.of(true.iloc[kept].tolist(), weights[kept])
+        lists = ListedItems.of(true.iloc[kept].tolist(), weights[kept])
         with budgeted(self.task, self.time_limit) as (session, problem):
             examples = load_rows(session, problem, rows.take(kept))
             ranking, ensemble = fit_ranker(
@@ -99,25 +99,25 @@ class BoostedTreesRanker(Estimator):
             type(self).__name__,
             problem,
             ensemble,
-            options=self._options(),
+            options=self.stored_options(),
             measures=measures,
             training=training,
             ranking=ranking,
         )
 
-    def _adopt(self, model: Model) -> None:
-        super()._adopt(model)
+    def adopt(self, model: Model) -> None:
+        super().adopt(model)
         self.sources_ = {each.name: each.recall for each in ranking_of(model).sources}
         self.recall_ = ranking_of(model).recall
 
     def predict(self, X: Any) -> list[list[Any]]:
         """For each row of X, its `top` items, the best first."""
-        examples, _, (items, _) = listed_columns(self._scorer(), X)
+        examples, _, (items, _) = listed_columns(self.scorer(), X)
         return as_lists(len(inputs.as_table(X)), examples, items).tolist()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean average precision at `top`, over the rows whose list in `y` has an item."""
-        n, top = len(inputs.as_table(X)), ranking_of(self._fitted()).top
+        n, top = len(inputs.as_table(X)), ranking_of(self.fitted_model()).top
         true, weights = inputs.read_lists(y, n), inputs.read_weights(sample_weight, n)
         scores = list_metrics(true, self.predict(X), top)["map"]
         if not weights[is_scored := ~np.isnan(scores)].any():

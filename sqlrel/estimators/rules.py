@@ -85,7 +85,7 @@ def mine_rules(
         raise SqlrelError("The first argument of mine_rules must be a sqlrel.Task.")
     _check_miner(max_conditions, min_support, max_rules)
     options = _miner_options(max_depth, language, backend, search_examples)
-    rows = inputs.read_x(task._rows(), input_columns(task._problem))
+    rows = inputs.read_x(task.all_rows(), input_columns(task.problem))
     if not rows.num_rows:
         raise SqlrelError(f"Table {task.table!r} has no rows.")
     with opened(task, rows) as examples:
@@ -161,8 +161,8 @@ class RuleBoostClassifier(Classifier):
             ensemble = calibrated(ensemble, *held_out, may_shift=self.language != "papers")
         return training.conclude(fit, ensemble, {"n_rounds": float(n_rounds)})
 
-    def _adopt(self, model: Model) -> None:
-        super()._adopt(model)
+    def adopt(self, model: Model) -> None:
+        super().adopt(model)
         ensemble = model.ensemble
         votes = [
             Vote(split_test(ensemble.features, stump, 0), label, weight)
@@ -173,7 +173,7 @@ class RuleBoostClassifier(Classifier):
         self.rules_: list[Vote] = Rules(votes, "label", "weight", text="test")
 
     def to_text(self, max_trees: int | None = None) -> str:
-        model = self._fitted()
+        model = self.fitted_model()
         shifts = zip(model.classes[-len(model.ensemble.base) :], model.ensemble.base, strict=True)
         always = [f"{shift:+.2f} for {label} always" for label, shift in shifts if round(shift, 2) and self.rules_]
         return "\n".join([*map(str, self.rules_[:max_trees]), *always, *threshold_lines(model)])

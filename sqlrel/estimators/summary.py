@@ -27,7 +27,7 @@ MAX_CONDITIONS = 4
 
 
 @dataclass(eq=False, repr=False)
-class _Summary(Estimator):
+class _Summary(Estimator, internal="imitate"):
     task: Task
     _: KW_ONLY
     max_rules: int = MAX_RULES
@@ -40,25 +40,25 @@ class _Summary(Estimator):
         self._check_options()
         kind = BoostedTreesClassifier if isinstance(self, Classifier) else BoostedTreesRegressor
         full = kind(self.task, time_limit=self.time_limit, random_state=self.random_state).fit(X, y, sample_weight)
-        return self._imitate(full, X, y, held_out=False)
+        return self.imitate(full, X, y, held_out=False)
 
     def _check_options(self) -> None:
         inputs.check_whole("max_rules", self.max_rules, 1, MAX_RULES)
         inputs.check_whole("max_conditions", self.max_conditions, 1, MAX_CONDITIONS)
 
-    def _imitate(self, full: Estimator, X: Any, y: Any, held_out: Any) -> Self:
+    def imitate(self, full: Estimator, X: Any, y: Any, held_out: Any) -> Self:
         self._check_options()
         is_given = isinstance(held_out, tuple) and len(held_out) == 2
         if not is_given and not isinstance(held_out, bool | Splits):
             raise SqlrelError("held_out must be True, False, or a pair (X, y) of rows that the model has not seen.")
-        model = summarize(full._scorer(), X, y, self.max_rules, self.max_conditions)
+        model = summarize(full.scorer(), X, y, self.max_rules, self.max_conditions)
         if is_given:
-            measures = compare(model, full._scorer(), *held_out)
+            measures = compare(model, full.scorer(), *held_out)
         else:
             measures = self._compare_on_refits(full, X, y, held_out) if held_out else {}
         model = replace(model, training=for_summary(model))
         measures = model.measures | {name: value for name, value in measures.items() if not np.isnan(value)}
-        self._adopt(replace(model, estimator=type(self).__name__, options=self._options(), measures=measures))
+        self.adopt(replace(model, estimator=type(self).__name__, options=self.stored_options(), measures=measures))
         self._note_columns(X)
         return self
 
@@ -66,7 +66,7 @@ class _Summary(Estimator):
         """The full model has seen all of X, so each split fits it again, and summarizes that."""
         if isinstance(full, _Summary):
             raise SqlrelError("A summary cannot be fitted again as it was. Summarize the full model, or pass held_out.")
-        X = as_frame(with_cutoff(full.task._problem, X))
+        X = as_frame(with_cutoff(full.task.problem, X))
         y = inputs.read_y(y, len(X))
         if not isinstance(splits, Splits):
             splits = make_splits(full.task, X, y, None, None, seed=0, quick=True)
@@ -74,15 +74,15 @@ class _Summary(Estimator):
             trials = run_trials(full, X, y, splits)
             return compare_on_trials(trials, splits.masks, X, y, self.max_rules, self.max_conditions)
 
-    def _adopt(self, model: Model) -> None:
+    def adopt(self, model: Model) -> None:
         overall = {name: value for name, value in model.measures.items() if not name.startswith(RULE_MEASURE)}
-        super()._adopt(replace(model, measures=overall))
+        super().adopt(replace(model, measures=overall))
         self._model = model
         figures = ("label", "weight", "support", "precision") if model.classes else ("weight", "support", "mean")
         self.rules_: list[SummaryRule] = Rules(summary_rules(model), *figures)
 
     def to_text(self, max_trees: int | None = None) -> str:
-        return "\n".join([summary_text(self._fitted(), max_trees), *threshold_lines(self._fitted())])
+        return "\n".join([summary_text(self.fitted_model(), max_trees), *threshold_lines(self.fitted_model())])
 
 
 class SummaryClassifier(Classifier, _Summary):

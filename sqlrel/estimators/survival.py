@@ -12,7 +12,7 @@ from sqlrel.models.model import Label
 from sqlrel.schema.question import read_length
 from sqlrel.search.final_trees import Finisher
 from sqlrel.search.steering import Wishes
-from sqlrel.search.waits import Waits
+from sqlrel.search.waits import WaitFit
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.task import inputs
 from sqlrel.trees.labels import Labels
@@ -29,8 +29,8 @@ class BoostedTreesSurvival(BoostedTrees):
 
     times: Sequence[str | float] | str | float | None = None
 
-    def _check_question(self) -> None:
-        if not is_wait(self.task._problem):
+    def check_question(self) -> None:
+        if not is_wait(self.task.problem):
             raise SqlrelError(
                 f"BoostedTreesSurvival needs a wait, not {self.task.target!r}. Ask for one, with a horizon: "
                 'target="min(TABLE.TIME) - cutoff".'
@@ -38,7 +38,7 @@ class BoostedTreesSurvival(BoostedTrees):
         self._deadlines()
 
     def _deadlines(self) -> dict[str, float]:
-        horizon = self.task._problem.question.horizon
+        horizon = self.task.problem.question.horizon
         assert horizon
         given = [self.times] if isinstance(self.times, str | int | float) else self.times
         lengths = [horizon] if given is None else [read_length("times", each) for each in given]
@@ -50,16 +50,16 @@ class BoostedTreesSurvival(BoostedTrees):
                 )
         return {str(length): length.in_ages for length in lengths}
 
-    def _read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
+    def read_labels(self, y: Any, n: int) -> tuple[tuple[Label, ...], np.ndarray]:
         if not ((targets := inputs.read_numbers(y, n)) >= 0).any():
             raise SqlrelError("No wait ended within the horizon, so there is nothing to learn. Raise the horizon.")
         return (), targets
 
-    def _waits(self, labels: Labels) -> Waits:
-        problem = self.task._problem
+    def _waits(self, labels: Labels) -> WaitFit:
+        problem = self.task.problem
         assert problem.question.horizon
         shift = 0.0 if (labels.targets % 1).any() else -0.5 if problem.inclusive else 0.5
-        return Waits(problem.question.horizon.in_ages, self._deadlines(), shift)
+        return WaitFit(problem.question.horizon.in_ages, self._deadlines(), shift)
 
     def _wishes(self) -> Wishes:
         """A direction is that of the wait, and the trees learn its rate."""
@@ -77,14 +77,14 @@ class BoostedTreesSurvival(BoostedTrees):
 
     def predict(self, X: Any) -> np.ndarray:
         """The median wait, in days or in time's own unit. It is NaN where that lies past the horizon."""
-        return self._scorer().each_batch(X, self._fitted().ensemble.outputs)[:, 0]
+        return self.scorer().each_batch(X, self.fitted_model().ensemble.outputs)[:, 0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For each of `times`, a column with the chance that the wait is over by then."""
-        return self._scorer().each_batch(X, self._fitted().ensemble.outputs)[:, 1:]
+        return self.scorer().each_batch(X, self.fitted_model().ensemble.outputs)[:, 1:]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The concordance: of the pairs whose order is known, the share in which it says rightly who is sooner."""
-        rates = self._scorer().each_batch(X, self._fitted().ensemble.numbers)[:, 0]
+        rates = self.scorer().each_batch(X, self.fitted_model().ensemble.numbers)[:, 0]
         measure = concordance(inputs.read_numbers(y, len(rates))[:, 0], rates)
         return measure(inputs.read_weights(sample_weight, len(rates)))

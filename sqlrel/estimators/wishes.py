@@ -16,7 +16,7 @@ Monotone = Mapping[Any, int] | None
 def steering_options(estimator: Any) -> dict[str, Any]:
     """Those of `exclude`, `monotone` and `effort` that it has, in a form that a model file can hold."""
     task = estimator.task
-    defaults = task.db._settings.task
+    defaults = task.db.settings.task
     is_for_this_task = (defaults.table or task.table).casefold() == task.table.casefold()
     found = {}
     for option, read in (("exclude", _exclude), ("monotone", _monotone), ("effort", _effort)):

@@ -71,10 +71,10 @@ class Explanation(Result):
 
     def evidence(self, feature: Value | Reason) -> Evidence:
         """Reads the rows behind this example's value of the feature."""
-        return self._source._evidence(self._position, feature.feature if isinstance(feature, Reason) else feature)
+        return self._source.evidence_of(self._position, feature.feature if isinstance(feature, Reason) else feature)
 
     def __str__(self) -> str:
-        return "\n".join(f"{amount:>10}  {text}" for amount, text in self._ledger(_N_SHOWN))
+        return "\n".join(f"{amount:>10}  {text}" for amount, text in self.ledger(_N_SHOWN))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each reason."""
@@ -86,10 +86,10 @@ class Explanation(Result):
         return f"Predicted {self.prediction if self.label is not None else format(self.prediction, ',.6g')}.{chance}"
 
     def _tables(self) -> Mapping[str, pd.DataFrame]:
-        lines = [(amount, text.replace("  ", "\N{EM SPACE}", not amount)) for amount, text in self._ledger(_N_SHOWN)]
+        lines = [(amount, text.replace("  ", "\N{EM SPACE}", not amount)) for amount, text in self.ledger(_N_SHOWN)]
         return {"": pd.DataFrame(lines, columns=["points", "reason"])}
 
-    def _ledger(self, n_reasons: int) -> list[tuple[str, str]]:
+    def ledger(self, n_reasons: int) -> list[tuple[str, str]]:
         """The sum as lines of an amount and what it is for, with each idea's leading reasons under it."""
         reasons = [reason for reason in self.reasons if reason.contribution]
         largest = abs(reasons[0].contribution) if reasons else 1
@@ -188,7 +188,7 @@ class Explanations(Result):
     def __repr__(self) -> str:
         return f"<explanations of {len(self):,} examples, on the {self.scale} scale>"
 
-    def _evidence(self, position: int, feature: Value) -> Evidence:
+    def evidence_of(self, position: int, feature: Value) -> Evidence:
         problem, features = self._model.problem, self._model.ensemble.features
         # Any other feature could read a column that the task hides.
         if not any(feature in (each, *aggregates_in(each), *parts_shown(each)) for each in features):
@@ -198,7 +198,7 @@ class Explanations(Result):
         rows = self._X.iloc if isinstance(self._X, pd.DataFrame) else self._X
         example = inputs.read_x(rows[position : position + 1], reads.own | set(problem.example_identity))
         problem = with_checked_keys(problem, reads, self._db)
-        with self._db._engine.session() as session:
+        with self._db.engine.session() as session:
             return find_evidence(session, problem, example, feature)
 
 

@@ -48,7 +48,7 @@ def pick_examples(
         limit=MAX_EXAMPLES + 1,
         distinct=True,
     )
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         rows = session.fetch(query, f"Cannot read table {table.name!r}")
     described = " and ".join(f"{key} = {text!r}" for key, text in wanted.items())
     if not rows.num_rows:

@@ -52,7 +52,7 @@ def compare_on_trials(
     """`compare`, averaged over the splits, for the model that was fitted on each and its summary."""
     found = []
     for trial, (seen, unseen) in zip(trials, masks, strict=True):
-        full = trial.model and trial.model._scorer()
+        full = trial.model and trial.model.scorer()
         if full and (not full.model.classes or y[unseen].isin(full.model.classes).any()):
             summary = summarize(full, X[seen], y[seen], max_rules, max_conditions)
             found.append(compare(summary, full, X[unseen], y[unseen]))

@@ -94,12 +94,12 @@ def _check_rows(target: Target, scorer: Scorer, scored: Scored, home: str | None
 
 def write_table(scorer: Scorer, name: str, table: str | None, cutoff: Cutoff | None) -> None:
     """An older table of sqlrel's is replaced only once the new one is whole."""
-    if not (scorer.connected and isinstance(engine := scorer.db._engine, Engine)):
+    if not (scorer.connected and isinstance(engine := scorer.db.engine, Engine)):
         raise SqlrelError(
             "write_table needs a model that is connected to Spark: sqlrel.load(path, sqlrel.connect(spark)). "
             "Elsewhere, use create_views(store=True)."
         )
-    scored = find_scored(scorer.model.problem, table, cutoff, scorer.db._find)
+    scored = find_scored(scorer.model.problem, table, cutoff, scorer.db.find)
     model = replace(scorer.model, problem=scorer.checked_problem())
     query = one_query(model, Session.dialect, usual_output(model), scored)
     if not isinstance(name, str) or not all(name.split(".")) or name.count(".") > 1:

@@ -10,14 +10,14 @@ from dataclasses import replace
 from sqlrel.errors import SqlrelError
 from sqlrel.export.stacking import PART
 from sqlrel.export.targets import Rows, Target
-from sqlrel.export.verification import Sample
+from sqlrel.export.verification import Expectation
 from sqlrel.export.views import View, objects_of
 from sqlrel.sql.dialect import MARK
 from sqlrel.sql.dialects.objects import Objects, ScoreTable
 
 
 def install(
-    target: Target, views: Sequence[View], table: ScoreTable | None = None, sample: Sample | None = None
+    target: Target, views: Sequence[View], table: ScoreTable | None = None, sample: Expectation | None = None
 ) -> None:
     """All or nothing. Where the engine has no transaction for it, every query is tried before any view is made."""
     dialect, objects = target.dialect, objects_of(views, table)

@@ -17,7 +17,7 @@ def ranked(scorer: Scorer, X: Any, top: int | None = None) -> Iterator[Listed]:
     """At least one batch."""
     model = replace(scorer.model, problem=scorer.checked_problem())
     require_columns(model.problem, scorer.reads.own, inputs.column_names(X := inputs.as_table(X)))
-    with scorer.db._engine.session() as session, budget.spending(session.budget()):
+    with scorer.db.engine.session() as session, budget.spending(session.budget()):
         yield from listed_pairs(session, model, inputs.read_x(X, scorer.reads.own), top or ranking_of(model).top)
 
 

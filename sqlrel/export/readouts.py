@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from sqlrel.export.trees import exponential
-from sqlrel.models.readouts import HALF_WAY, MEDIAN, Hazard, Quantile, Range
+from sqlrel.models.readouts import HALF_WAY, MEDIAN, Hazard, Quantile, QuantileRange
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.nodes import Node, binary
 
 
-def quantiles(dialect: Dialect, spread: Range, scores: Sequence[Node]) -> list[Node]:
+def quantiles(dialect: Dialect, spread: QuantileRange, scores: Sequence[Node]) -> list[Node]:
     """From the scores of the median and then of the tails."""
 
     def written(quantile: Quantile) -> Node:

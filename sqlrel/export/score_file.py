@@ -101,10 +101,10 @@ def _place() -> nodes.Node:
 @contextmanager
 def open_rows(scorer: Scorer, name: str | None, cutoff: Cutoff | None) -> Iterator[StoredRows]:
     problem, db = scorer.checked_problem(), scorer.db
-    if db._dialect == "spark":
+    if db.dialect == "spark":
         raise SqlrelError("On Spark, scores stay on the cluster. Use write_table(name), or predict(X) for a sample.")
     table, cutoff = scorer.stored_rows(name, cutoff)
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         yield StoredRows(scorer, session, problem, table, cutoff)
 
 

@@ -48,7 +48,7 @@ class Scorer:
         problem, db = self.model.problem, self.db
         table = scored_table(problem, db, name or problem.entities.name)
         if cutoff is None and usual_cutoff(problem, table, None):
-            with db._engine.session() as session:
+            with db.engine.session() as session:
                 return table, end_of_data(session, problem)
         return table, cutoff
 
@@ -63,7 +63,7 @@ class Scorer:
         require_columns(model.problem, self.reads.own, inputs.column_names(X))
         if not rows.num_rows or not model.ensemble.features:
             return convert(np.empty((len(model.ensemble.features), rows.num_rows)))
-        with self.db._engine.session() as session, budget.spending(session.budget()):
+        with self.db.engine.session() as session, budget.spending(session.budget()):
             size, batches = batch_size(len(model.ensemble.features)), []
             if problem.cutoff and rows.num_rows > size:  # so that a refusal counts rows over all of X
                 load_examples(session.local, problem, rows.select([problem.cutoff]))

@@ -47,18 +47,18 @@ TOLERANCE = 1e-9
 
 def place_of(db: Database) -> object:
     """Where the database keeps its tables; None for a copy of files or frames, and for a pickled copy."""
-    if isinstance(db._engine, spark.Engine):
-        return db._engine.owner
-    if db._opened and isinstance(dialect := DIALECTS[db._dialect], Warehouse):
-        return Opened(db._opened.connection, dialect)
-    if db._address or db._dialect != "duckdb":
-        return db._address
-    is_borrowed = isinstance(db._engine, Engine) and db._engine._version is None
-    return db._engine if is_borrowed else db._file
+    if isinstance(db.engine, spark.Engine):
+        return db.engine.owner
+    if db.opened and isinstance(dialect := DIALECTS[db.dialect], Warehouse):
+        return Opened(db.opened.connection, dialect)
+    if db.address or db.dialect != "duckdb":
+        return db.address
+    is_borrowed = isinstance(db.engine, Engine) and db.engine.is_borrowed
+    return db.engine if is_borrowed else db.file
 
 
 @dataclass(frozen=True)
-class Sample:
+class Expectation:
     """Some rows, what Python gives for them, and the model's queries for just those rows."""
 
     columns: dict[str, Column]  # those that identify a row
@@ -87,7 +87,7 @@ class Sample:
                 )
 
 
-def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None = None) -> Sample:
+def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None = None) -> Expectation:
     """From what the target holds now."""
     model, dialect = scorer.model, dialect_of(place)
     if scores_now(model, scored):
@@ -106,7 +106,7 @@ def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None 
     if model.ranking:  # the lists alone, where a row is known by its rank too
         rank, (examples, ranks, listed) = queries[-1].keys[-1], listed_columns(live, rows)
         keys = [(*keys[example], place) for example, place in zip(examples, ranks, strict=True)]
-        return Sample(columns | {rank: Column(rank, Type.INTEGER)}, keys, queries[-1:], {"predictions": listed})
+        return Expectation(columns | {rank: Column(rank, Type.INTEGER)}, keys, queries[-1:], {"predictions": listed})
     values = live.values(rows)
     features = dict(zip(feature_names(model), values.tolist(), strict=True))
     expected = {
@@ -115,7 +115,7 @@ def draw_sample(scorer: Scorer, place: object, scored: Scored, home: str | None 
         else [features[name] for name in query.outputs]
         for query in queries
     }
-    return Sample(columns, keys, queries, expected)
+    return Expectation(columns, keys, queries, expected)
 
 
 def _among(
@@ -146,7 +146,7 @@ def _reading(scorer: Scorer, place: object, scored: Table) -> Scorer:
         if own is None:
             raise SqlrelError("To verify on Spark, load the model with a database that holds the same rows.")
         return scorer
-    settings = own._settings if own and place_of(own) == located(place) else SchemaFile()
+    settings = own.settings if own and place_of(own) == located(place) else SchemaFile()
     starts = sorted({*(each.name for each in scored.sources), *tables_read(model.problem, scorer.reads)})
     return _bound(scorer, Database(open_source(place, {}, settings, starts), settings, {}, starts))
 
@@ -195,7 +195,7 @@ def _with_zones_of(db: Database, problem: Problem) -> Problem:
 def _some_rows(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tuple[list[tuple[Any, ...]], pa.Table]:
     """Some rows that have a cutoff: what identifies each, and the columns that the model reads."""
     problem, needed = live.model.problem, sorted(live.reads.own)
-    dialect = live.db._engine.dialect
+    dialect = live.db.engine.dialect
     statement = Statement(problem, dialect)
     own = scored_columns(statement, scored.table, scored.cutoff, needed)
     keys = [_comparable(dialect, nodes.column("t", column.name), column) for column in columns.values()]
@@ -205,7 +205,7 @@ def _some_rows(live: Scorer, scored: Scored, columns: dict[str, Column]) -> tupl
     outputs = nodes.columns_of("t", selected)
     order = [nodes.ordered(dialect.hash(list(outputs.values())))]
     query = statement.finish(nodes.select(outputs, source, order=order, limit=SAMPLE_SIZE))
-    with live.db._engine.session() as session:
+    with live.db.engine.session() as session:
         rows = session.fetch(query, f"Cannot read table {scored.table.name!r}")
     if not rows.num_rows:
         fix = " None passes the filter at that cutoff. If the data is old, name an earlier one with --cutoff (cutoff=)."

@@ -305,7 +305,7 @@ class Test(_HashedOnce):
         return self.operator == "within" or isinstance(self.value, Recency)
 
     @cached_property
-    def _structure(self) -> str:
+    def sort_key(self) -> str:
         return _spelled(self)
 
     def implies(self, other: "Test") -> bool:
@@ -333,7 +333,7 @@ class Literal(_HashedOnce):
         if len(self.conditions) > 1:
             tests = set(self.conditions)
             needed = [test for test in tests if not any(other.implies(test) for other in tests - {test})]
-            object.__setattr__(self, "conditions", tuple(sorted(needed, key=lambda test: test._structure)))
+            object.__setattr__(self, "conditions", tuple(sorted(needed, key=lambda test: test.sort_key)))
 
 
 class Attribute(NamedTuple):
@@ -438,7 +438,7 @@ class Season(Value):
 
 def matching(examples: str, table: str, shared: Iterable[tuple[Field, Field]], naming: Naming) -> Step:
     """From the example to the rows of a table. `shared` has pairs of such a row's field and the example's."""
-    tests = sorted((Test(theirs, "=", Own(ours)) for theirs, ours in shared), key=lambda test: test._structure)
+    tests = sorted((Test(theirs, "=", Own(ours)) for theirs, ours in shared), key=lambda test: test.sort_key)
     return Step(Link(table, (), examples, ()), False, naming=naming, shared=tuple(tests))
 
 

@@ -27,7 +27,7 @@ from sqlrel.language.terms import (
 )
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import SECONDS
-from sqlrel.schema.tables import Kind, Rule, Table, Type
+from sqlrel.schema.tables import Computation, Kind, Table, Type
 
 
 class Place(NamedTuple):
@@ -131,7 +131,7 @@ def pending_date(problem: Problem, place: Place, name: str) -> Wait | None:
         return None
     own = table.time if place.arrival else problem.cutoff
     how = table.column(own).computed if own else None
-    if name == own or (how and how.rule is Rule.PARTS and name == how.inputs[0].name):
+    if name == own or (how and how.rule is Computation.PARTS and name == how.inputs[0].name):
         return None
     return Wait(place, name, _grace(table, name))
 

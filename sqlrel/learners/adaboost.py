@@ -13,7 +13,7 @@ from sqlrel.models.model import Ensemble, Output
 from sqlrel.models.trees import LEAF
 from sqlrel.trees.block import Block
 from sqlrel.trees.folds import Split
-from sqlrel.trees.growing import Fitted, Grown, assemble
+from sqlrel.trees.growing import Grown, ValuedTrees, assemble
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 
@@ -224,7 +224,7 @@ def fit_adaboost(
         structure = ([column, LEAF, LEAF], [cut, 0, 0], [False] * 3, [1, 0, 0], [np.abs(vote).sum() + 1e-12, 0, 0])
         value = _LOG_ODDS_PER_MARGIN * np.array([0 * vote, -vote, vote])
         fitted.append(
-            Fitted(Grown(1, *map(np.array, structure)), value, np.array([0, weights @ ~above, weights @ above]))
+            ValuedTrees(Grown(1, *map(np.array, structure)), value, np.array([0, weights @ ~above, weights @ above]))
         )
     prior = np.average(targets, axis=0, weights=weights).clip(1e-9, 1 - 1e-9)
     return assemble(pool, fitted, np.zeros(n_outputs) if fitted else np.log(prior / (1 - prior)), Output.LOGISTIC)

@@ -17,7 +17,7 @@ from sqlrel.search.config import LIMITS
 from sqlrel.search.plain import plain_features
 from sqlrel.search.space import Space
 from sqlrel.trees.block import Block
-from sqlrel.trees.growing import Candidates, Fitted, TreeParams, assemble, grow
+from sqlrel.trees.growing import TestableColumns, TreeParams, ValuedTrees, assemble, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.routing import leaf_sums
@@ -127,7 +127,7 @@ def in_batches(n_trees: int, n_examples: int) -> list[int]:
 
 def fit_forest(
     pool: Pool,
-    candidates: Candidates,
+    candidates: TestableColumns,
     labels: Labels,
     batches: Sequence[int],
     limits: TreeParams,
@@ -143,7 +143,7 @@ def fit_forest(
     n, targets = len(labels), labels.targets
     per_example = np.column_stack([np.ones(n), targets if limits.entropy else targets - targets.mean(axis=0)])
     held_out, n_votes = np.zeros((len(powers), *targets.shape)), np.zeros(n)
-    fitted: list[Fitted] = []
+    fitted: list[ValuedTrees] = []
     for done, n_trees in enumerate(batches):
         if done and budget.must_stop(1):
             break
@@ -166,7 +166,7 @@ def fit_forest(
             for total, power in zip(held_out, powers, strict=True):
                 total[unseen] += sharpened(value[reached], power)[places]
             n_votes += drawn == 0
-        fitted.append(Fitted(grown, value, weight))
+        fitted.append(ValuedTrees(grown, value, weight))
     held_out /= np.where(n_votes, n_votes, np.nan)[:, None]
     best = best_power(held_out, labels) if calibrates else 0
     fitted = [replace(each, value=sharpened(each.value, powers[best])) for each in fitted]

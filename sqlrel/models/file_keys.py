@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sqlrel.findings import Finding
 from sqlrel.language import terms
 from sqlrel.models.model import Ensemble, Model
-from sqlrel.models.ranking import Ranking, Source
-from sqlrel.models.readouts import Deadline, Hazard, Quantile, Range
+from sqlrel.models.ranking import CandidateSource, Ranking
+from sqlrel.models.readouts import Deadline, Hazard, Quantile, QuantileRange
 from sqlrel.models.start import Factor, LinearTerm, Start
 from sqlrel.models.training import Distribution, HeldOut, Training
 from sqlrel.models.trees import Tree
@@ -43,8 +43,8 @@ STORED: dict[type, Stored] = {
     HeldOut: _stored("held_out", "method scores baseline interval"),
     Ensemble: _stored("ensemble", "features importances trees base output start range hazard"),
     Ranking: _stored("ranking", "sources top recall n_candidates"),
-    Source: _stored("source", "kind name size paths group recall"),
-    Range: _stored("range", "quantiles stretch is_floored"),
+    CandidateSource: _stored("source", "kind name size paths group recall"),
+    QuantileRange: _stored("range", "quantiles stretch is_floored"),
     Quantile: _stored("quantile", "share base trees"),
     Hazard: _stored("hazard", "waits cumulative deadlines"),
     Deadline: _stored("deadline", "length hazard"),

@@ -11,7 +11,7 @@ from sqlrel import budget
 from sqlrel.findings import Finding
 from sqlrel.language.terms import Path, Value
 from sqlrel.models.ranking import Ranking
-from sqlrel.models.readouts import Hazard, Range
+from sqlrel.models.readouts import Hazard, QuantileRange
 from sqlrel.models.start import Start
 from sqlrel.models.training import Training
 from sqlrel.models.trees import LEAF, Tree
@@ -45,7 +45,7 @@ class Ensemble:
     base: tuple[float, ...] = (0.0,)
     output: Output = Output.SUM
     start: Start | None = None
-    range: Range | None = None  # then the trees give the median
+    range: QuantileRange | None = None  # then the trees give the median
     hazard: Hazard | None = None  # then they give the log of the rate
 
     def scores(self, values: np.ndarray) -> np.ndarray:

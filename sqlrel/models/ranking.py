@@ -17,7 +17,7 @@ class SourceKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Source:
+class CandidateSource:
     """A way to score items for an entity. The `size` best of them are candidates."""
 
     kind: SourceKind
@@ -40,7 +40,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Ranking:
-    sources: tuple[Source, ...]
+    sources: tuple[CandidateSource, ...]
     top: int
     recall: float = 0.0  # of all the candidates together
     n_candidates: float = 0.0  # per example

@@ -25,7 +25,7 @@ class Quantile:
 
 
 @dataclass(frozen=True, eq=False)
-class Range:
+class QuantileRange:
     quantiles: tuple[Quantile, ...]  # the lowest first
     stretch: float = 1.0  # of each one's distance from the median, as held-out examples asked for
     is_floored: bool = False  # at 0

@@ -21,7 +21,7 @@ from sqlrel.monitoring.distributions import FEWEST_ENTITIES, MAX_EXAMPLES, distr
 from sqlrel.monitoring.drift import Drift, Reference, compare, drift_finding, with_causes
 from sqlrel.monitoring.examples import Settled, entities_at, latest, settled_examples
 from sqlrel.monitoring.live import is_live, is_served
-from sqlrel.monitoring.performance import Performance, Period
+from sqlrel.monitoring.performance import LivePerformance, Period
 from sqlrel.monitoring.scores import main_metric
 from sqlrel.monitoring.tables import Tables
 from sqlrel.monitoring.times import Given, cutoffs_of, first_unseen, from_stored, read_time, time_at
@@ -55,11 +55,11 @@ def monitor(model: Any, *, since: Given = None, as_of: Given = None, sample: int
 
 
 def scorer_of(model: Any, verb: str) -> Scorer:
-    if not hasattr(model, "_scorer"):
+    if not hasattr(model, "scorer"):
         raise SqlrelError(
             f"{verb} needs a fitted estimator, as from sqlrel.load(path, db), not a {type(model).__name__}."
         )
-    return model._scorer()
+    return model.scorer()
 
 
 class _Monitor:
@@ -73,11 +73,11 @@ class _Monitor:
             if "more than once" not in str(error) and "now repeats" not in str(error):
                 raise
             self._unfit = [Finding("repeated_rows", Severity.ALARM, f"{error} Until then, it cannot score.")]
-        db._include([each.name for each in problem.entities.sources])
+        db.include([each.name for each in problem.entities.sources])
         self._has_examples = bool(problem.question.entity) or problem.table in db.schema.table_names
         asked = places_of_question(problem) if self._has_examples else set()
         self._model: Model = replace(model, problem=bind(problem, Reads(set(), asked), db))
-        self._estimator, self._task, self._sample = estimator, Task._of(db, self._model.problem), sample
+        self._estimator, self._task, self._sample = estimator, Task.of_problem(db, self._model.problem), sample
         self._end: Time | None = self._as_of
         self._notes: list[Finding] = []
 
@@ -85,7 +85,7 @@ class _Monitor:
         model = self._model
         if self._unfit:
             return Checkup(model.training, None, None, main_metric(model), [], Drifts(), Findings(self._unfit))
-        with self._task.db._engine.session() as session:
+        with self._task.db.engine.session() as session:
             tables = Tables(session, model, self._has_examples)
             self._end = tables.last_time if self._as_of is None else self._as_of
             if not model.training and self._start is None:
@@ -167,7 +167,7 @@ class _Monitor:
         if not is_new.any():
             self._note("nothing_settled", self._why_nothing_settled())
             return [], []
-        performance = Performance(self._estimator, settled, is_new)
+        performance = LivePerformance(self._estimator, settled, is_new)
         return performance.periods(), list(performance.findings())
 
     def _why_nothing_settled(self) -> str:
@@ -188,7 +188,7 @@ class _Monitor:
         if not len(current):
             self._note("no_new_examples", f"There is no new example in {problem.entities.name!r} to check for drift.")
             return [], []
-        with self._task.db._engine.session() as session, budget.spending(session.budget()):
+        with self._task.db.engine.session() as session, budget.spending(session.budget()):
 
             def loaded(X: pd.DataFrame) -> Examples:
                 rows = inputs.read_x(X.iloc[evenly(len(X), MAX_EXAMPLES)], input_columns(problem))
@@ -219,7 +219,7 @@ class _Monitor:
         if problem.question.entity:
             if self._as_of is not None:
                 return entities_at(self._task, self._as_of)
-            with self._task.db._engine.session() as session, _without_end_warnings():
+            with self._task.db.engine.session() as session, _without_end_warnings():
                 end = end_of_data(session, problem)
             return entities_at(self._task, end)
         X = to_pandas(read_examples(self._task.db, problem, False, self._sample)[0])

@@ -24,7 +24,7 @@ from sqlrel.monitoring.faults import (
     new_category,
     stopped_table,
 )
-from sqlrel.monitoring.timelines import BINS_PER_E, REMEMBERED_STEPS, Timeline
+from sqlrel.monitoring.timelines import BINS_PER_E, REMEMBERED_STEPS, RowCounts
 from sqlrel.monitoring.times import show_tick
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Link
@@ -76,7 +76,7 @@ def _counts_by_batch(counted: pd.DataFrame, column: str, n_batches: int) -> list
     return [counts.iloc[start:end] for start, end in pairwise(starts)]
 
 
-def column_faults(problem: Problem, place: Place, timeline: Timeline, lookup: Link | None) -> Iterator[Finding]:
+def column_faults(problem: Problem, place: Place, timeline: RowCounts, lookup: Link | None) -> Iterator[Finding]:
     """With `lookup`, the column is seen through the dated rows that reference it."""
     counted, name = timeline.values(place[1], lookup), ".".join(place)
     old = counted[counted["step"] < 0]

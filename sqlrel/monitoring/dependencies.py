@@ -34,25 +34,25 @@ from sqlrel.sql.statement import Statement
 Place = tuple[str, str]  # a table and a column
 
 
-class Reading(NamedTuple):
+class ColumnRead(NamedTuple):
     place: Place
     category: Constant | None = None  # that the column is compared with
 
 
-def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator[Reading]:
+def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator[ColumnRead]:
     """Of a term on a row of `table`, by default the example. They include the columns that it joins by."""
     table = table or problem.table
     if isinstance(term, Step) and term.coming:
-        yield Reading((term.target, term.coming.column))
+        yield ColumnRead((term.target, term.coming.column))
     match term:
         case Step(is_match=True):
             if time := problem.schema.table(term.target).time:  # a count of all its rows reads nothing else
-                yield Reading((term.target, time))
+                yield ColumnRead((term.target, time))
             for test in term.shared:
                 yield from readings(problem, test, term.target)
         case Step():
-            yield from (Reading((term.link.table, name)) for name in term.link.columns)
-            yield from (Reading((term.link.to, name)) for name in term.link.to_columns)
+            yield from (ColumnRead((term.link.table, name)) for name in term.link.columns)
+            yield from (ColumnRead((term.link.to, name)) for name in term.link.to_columns)
         case Aggregate():
             for literal in term.clause:
                 for part in children(literal):
@@ -62,15 +62,16 @@ def readings(problem: Problem, term: Term, table: str | None = None) -> Iterator
         case UserFeature():
             reads = columns_read(problem, [term])
             yield from map(
-                Reading, sorted({*reads.stored, *((table, name) for name in reads.own if not problem.question.entity)})
+                ColumnRead,
+                sorted({*reads.stored, *((table, name) for name in reads.own if not problem.question.entity)}),
             )
         case Own():
             yield from readings(problem, term.field)
         case _:
             if isinstance(term, Field | Age | Day):
-                yield Reading(_place(problem, table, term))
+                yield ColumnRead(_place(problem, table, term))
             if isinstance(term, Test) and term.operator == "=" and isinstance(term.value, Field):
-                yield Reading(
+                yield ColumnRead(
                     _place(problem, table, term.value), None if isinstance(term.operand, Own) else term.operand
                 )
             for child in children(term):

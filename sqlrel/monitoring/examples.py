@@ -10,8 +10,8 @@ from sqlrel.monitoring.times import as_stored, cutoffs_of, from_stored
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Table
 from sqlrel.sql import nodes
-from sqlrel.sql.labels.example_rows import Standing, define_candidates
-from sqlrel.sql.sampling import Sample, sampled
+from sqlrel.sql.labels.example_rows import LabelStatus, define_candidates
+from sqlrel.sql.sampling import RandomDraw, sampled
 from sqlrel.sql.statement import Statement
 from sqlrel.task.coverage import Span, Time, measure_span
 from sqlrel.task.frames import entity_columns, to_pandas
@@ -38,8 +38,8 @@ def owners_of(problem: Problem, X: pd.DataFrame) -> np.ndarray:
 
 
 def span_of(task: Task) -> Span:
-    with task.db._engine.session() as session:
-        return measure_span(session, task._problem)
+    with task.db.engine.session() as session:
+        return measure_span(session, task.problem)
 
 
 def cutoffs_from(problem: Problem, start: Time, end: Time) -> list[Time]:
@@ -63,7 +63,7 @@ def settled_examples(
 
     `trained` has the first and last cutoff of the training, which shows how many cutoffs can be afforded.
     """
-    problem, horizon = task._problem, task._problem.question.horizon
+    problem, horizon = task.problem, task.problem.question.horizon
     if problem.question.entity and horizon and start is not None and end is not None:
         span = span_of(task)
         end = min(end, covered_until(problem, span))
@@ -85,21 +85,21 @@ def settled_examples(
     times = cutoffs_of(problem, X)
     is_settled = times.notna() if end is None else (shifted(times, horizon) if horizon else times) <= end
     X, y, times = (each[is_settled].reset_index(drop=True) for each in (X, y, times))
-    return Settled(X, y, times, bool(census.counts.get(Standing.UNLABELLED)))
+    return Settled(X, y, times, bool(census.counts.get(LabelStatus.UNLABELLED)))
 
 
 def entities_at(task: Task, cutoff: Time) -> pd.DataFrame:
     """A sample of a question's examples at one moment."""
-    problem = task._problem
-    with task.db._engine.session() as session:
+    problem = task.problem
+    with task.db.engine.session() as session:
         statement = Statement(problem, session.dialect)
         found = define_candidates(statement, [cutoff], None, is_labelled=False)
-        counts = nodes.binary(nodes.column("t", found.standing), "=", nodes.literal(int(Standing.EXAMPLE)))
+        counts = nodes.binary(nodes.column("t", found.standing), "=", nodes.literal(int(LabelStatus.EXAMPLE)))
         names = nodes.columns_of("t", problem.examples.column_names)
         query = statement.finish(nodes.select(names, nodes.relation(found.step, "t"), where=counts))
         context = f"Cannot read the examples in {problem.entities.name!r}"
         table = Table(session.materialise(query, context), problem.examples.columns)
-        some = sampled(session.dialect, table, None, table.columns, [], Sample(MAX_EXAMPLES, 0))
+        some = sampled(session.dialect, table, None, table.columns, [], RandomDraw(MAX_EXAMPLES, 0))
         return to_pandas(session.fetch(some, context))
 
 

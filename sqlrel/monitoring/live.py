@@ -13,7 +13,7 @@ _SERVER_LAG, _FILE_LAG = pd.Timedelta(days=365), pd.Timedelta(days=7)
 
 def is_served(db: Database) -> bool:
     """Files and frames are often one export, but a server or a cluster is usually being loaded."""
-    return db._dialect not in ("duckdb", "sqlite")
+    return db.dialect not in ("duckdb", "sqlite")
 
 
 def is_live(db: Database, model: Model, last: Time | None) -> bool:

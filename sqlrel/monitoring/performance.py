@@ -49,12 +49,12 @@ class Period:
     baselines: dict[str, float]  # the main metric of each
 
 
-class Performance:
+class LivePerformance:
     """`is_new` marks the examples to score. The others are what the baselines learn from."""
 
     def __init__(self, estimator: Any, settled: Settled, is_new: np.ndarray) -> None:
         self._estimator, self._settled, self._is_old = estimator, settled, ~is_new
-        self._model: Model = estimator._fitted()
+        self._model: Model = estimator.fitted_model()
         self._yardstick = yardstick_of(self._model)
         self._classes = all_classes(self._model, settled.y)
         self._all_truth = as_truth(self._model, self._classes, settled.y)

@@ -58,13 +58,13 @@ def record_training(
 
 def record_learning(estimator: Any, assessment: Assessment | None, sample: int | None) -> None:
     """Adds what is known only outside `fit`: the held-out score, and how many examples were asked for."""
-    model: Model = estimator._fitted()
+    model: Model = estimator.fitted_model()
     assert model.training
     held_out = None
     if assessment:
         interval = tuple(_brief({end: assessment.interval.get(end, math.nan) for end in ("low", "high")}).values())
         held_out = HeldOut(assessment.method, _brief(assessment.scores), _brief(assessment.baseline), interval)
-    estimator._model = replace(model, training=replace(model.training, held_out=held_out, sample=sample))
+    estimator.amend(training=replace(model.training, held_out=held_out, sample=sample))
 
 
 def _brief(figures: dict[str, float]) -> dict[str, float]:

@@ -70,11 +70,11 @@ class Retraining(Result):
     comparison: Comparison | None
 
     def as_json(self) -> dict[str, Any]:
-        training = self.model._fitted().training
+        training = self.model.fitted_model().training
         return {
             "n_examples": training.n_examples,
             "cutoffs": training.cutoffs,
-            "threshold": self.model._fitted().threshold,
+            "threshold": self.model.fitted_model().threshold,
             "held_out": training.held_out and asdict(training.held_out),
             "comparison": self.comparison and asdict(self.comparison),
         }
@@ -109,7 +109,7 @@ def retrain(
         )
     if not (sample_weight is None or callable(sample_weight)):
         raise SqlrelError("sample_weight must be a function of X and y, as retrain reads the examples itself.")
-    task = _task_today(old, Task._of(scorer.db, old.problem, model.task._findings))
+    task = _task_today(old, Task.of_problem(scorer.db, old.problem, model.task.findings))
     sample = old.training.sample if sample is None and old.training else sample
     X, y = task.examples(sample)
     given = sample_weight(X, y) if sample_weight else None
@@ -129,10 +129,10 @@ def retrain(
 
 
 def _keep_threshold(old: Model, new: Any, X: pd.DataFrame) -> None:
-    if old.flagged_share is not None and new._fitted().classes == old.classes:
+    if old.flagged_share is not None and new.fitted_model().classes == old.classes:
         keep_share(old.flagged_share, new, X)
-    elif old.threshold is not None and new._fitted().classes == old.classes:
-        new._model = replace(new._fitted(), threshold=old.threshold)
+    elif old.threshold is not None and new.fitted_model().classes == old.classes:
+        new.amend(threshold=old.threshold)
     elif old.threshold is not None:
         warn(Finding("no_threshold", Severity.WARNING, "The classes have changed, so the threshold is dropped."))
 
@@ -143,27 +143,27 @@ def _task_today(old: Model, task: Task) -> Task:
     used = Statement(problem).used_columns
     columns = {(table.name, name) for table in stored.tables for name in used(table) if name in table.column_names}
     columns |= {(problem.table, name) for name in problem.outcome}
-    task = _audited(task.db, bind(problem, Reads(set(), columns), task.db), task._findings)
+    task = _audited(task.db, bind(problem, Reads(set(), columns), task.db), task.findings)
     if not (listed := list(map(from_stored, problem.question.cutoffs))) or not problem.question.horizon:
         return task
     later = cutoffs_from(problem, shifted(listed[-1], problem.question.horizon), covered_until(problem, span_of(task)))
-    return Task._of(task.db, with_cutoffs(task._problem, listed + later), task._findings)
+    return Task.of_problem(task.db, with_cutoffs(task.problem, listed + later), task.findings)
 
 
 def _audited(db: Database, problem: Problem, known: tuple[Finding, ...]) -> Task:
     """A column that was honest may since have been written back. What was left out before stays out."""
-    trusted = {*problem.question.trusted, *trusted_columns(problem.stored_schema, db._settings)}
+    trusted = {*problem.question.trusted, *trusted_columns(problem.stored_schema, db.settings)}
     problem = replace(problem, question=replace(problem.question, trusted=tuple(sorted(trusted))))
     with collecting() as found:
         warn_of_doubtful_rows(db, problem)
-        with db._engine.session() as session:
-            problem, audited = audit_task(session, problem, _as_settled(db._settings, problem))
+        with db.engine.session() as session:
+            problem, audited = audit_task(session, problem, _as_settled(db.settings, problem))
         told = {(each.kind, each.columns) for each in known}
         for finding in (each for each in audited if (each.kind, each.columns) not in told):
             warn(finding)
     check_user_features(db, problem, found)
     renewed = {(each.kind, each.columns) for each in found}
-    return Task._of(db, problem, (*(each for each in known if (each.kind, each.columns) not in renewed), *found))
+    return Task.of_problem(db, problem, (*(each for each in known if (each.kind, each.columns) not in renewed), *found))
 
 
 def _as_settled(file: SchemaFile, problem: Problem) -> SchemaFile:
@@ -183,17 +183,17 @@ def _as_settled(file: SchemaFile, problem: Problem) -> SchemaFile:
 def _weighted_trial(new: Any, X: pd.DataFrame, y: pd.Series, weights: np.ndarray, masks: Any) -> Trial:
     training, held_out = masks
     model = clone(new).fit(X[training], y[training], sample_weight=weights[training])
-    classes = all_classes(new._fitted(), y)
-    plain = guess(new, X[held_out], classes, new._fitted().training.usual).predicted
+    classes = all_classes(new.fitted_model(), y)
+    plain = guess(new, X[held_out], classes, new.fitted_model().training.usual).predicted
     found = forecast(model, X[held_out], classes)
     return Trial(
-        as_truth(model._fitted(), classes, y[held_out]),
+        as_truth(model.fitted_model(), classes, y[held_out]),
         found.predicted,
         plain,
         model,
         None,
         found.curves,
-        yardstick_of(new._fitted()),
+        yardstick_of(new.fitted_model()),
     )
 
 
@@ -208,24 +208,24 @@ def _judged(
             trials = run_trials(new, own, y, splits)
         else:
             trials = with_threshold([_weighted_trial(new, own, y, weights, each) for each in splits.masks], new)
-    owners = [owners_of(new.task._problem, X)[held_out] for _, held_out in splits.masks]
+    owners = [owners_of(new.task.problem, X)[held_out] for _, held_out in splits.masks]
     metrics = [[each.weighted()] for each in trials]
     low, high = interval(resampled(metrics, owners)[:, 0])
     assessment = replace(score_trials(splits.method, trials), interval={"low": low, "high": high})
     if not fair or not (candidate := trials[0].model):
-        warn(_why_no_comparison(old._fitted(), start))
+        warn(_why_no_comparison(old.fitted_model(), start))
         return assessment, None
-    candidate._model = replace(candidate._fitted(), threshold=new._fitted().threshold)
+    candidate.amend(threshold=new.fitted_model().threshold)
     held_out = fair.masks[0][1]
-    classes = all_classes(old._fitted(), y)
+    classes = all_classes(old.fitted_model(), y)
     truth, both = (
-        as_truth(old._fitted(), classes, y[held_out]),
+        as_truth(old.fitted_model(), classes, y[held_out]),
         [forecast(each, X[held_out], classes) for each in (old, candidate)],
     )
-    yardstick = yardstick_of(old._fitted())
+    yardstick = yardstick_of(old.fitted_model())
     before, after = (measure(yardstick, truth, each) for each in both)
     olds, news = draws(yardstick, truth, both, owners[0])
-    (low, high), metric = interval(news - olds), main_metric(old._fitted())
+    (low, high), metric = interval(news - olds), main_metric(old.fitted_model())
     better = {Standing.BETTER: "new", Standing.WORSE: "old"}.get(standing_of(news, olds, yardstick.is_ranked))
     change = after[metric] - before[metric]
     return assessment, Comparison(fair.method, len(truth), metric, before, after, change, (low, high), better)
@@ -233,12 +233,12 @@ def _judged(
 
 def _unseen_by_both(task: Task, X: pd.DataFrame, start: Time | None) -> Splits | None:
     """Holds out the latest of the examples that are new to the old model."""
-    if start is None or not (is_new := ((times := cutoffs_of(task._problem, X)) >= start).to_numpy()).any():
+    if start is None or not (is_new := ((times := cutoffs_of(task.problem, X)) >= start).to_numpy()).any():
         return None
     share = min(_SHARE_OF_NEW, HELD_OUT_SHARE * len(X) / is_new.sum())
     held_out, latest = is_new.copy(), latest_near(times[is_new].to_numpy(), share)
     held_out[is_new] = True if latest is None else latest
-    first, horizon = times[held_out].min(), task._problem.question.horizon
+    first, horizon = times[held_out].min(), task.problem.question.horizon
     training = (shifted(times, horizon) <= first if horizon else times < first).to_numpy()
     method = f"the {held_out.sum():,} examples with {task.cutoff} from {show_time(first)} on"
     return Splits(method, [(training, held_out)]) if training.any() else None

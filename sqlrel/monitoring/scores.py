@@ -31,7 +31,7 @@ def as_truth(model: Model, classes: Sequence[Label], y: pd.Series) -> np.ndarray
 
 
 def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forecast:
-    model: Model = estimator._fitted()
+    model: Model = estimator.fitted_model()
     if not classes:
         return yardstick_of(model).forecast(estimator, X)
     own, places = estimator.predict_proba(X), np.array([classes.index(each) for each in model.classes])
@@ -42,7 +42,7 @@ def forecast(estimator: Any, X: pd.DataFrame, classes: Sequence[Label]) -> Forec
 
 def guess(estimator: Any, X: pd.DataFrame, classes: Sequence[Label], usual: Sequence[float]) -> Forecast:
     """The majority, the mean or the popular items."""
-    n, yardstick = len(X), yardstick_of(estimator._fitted())
+    n, yardstick = len(X), yardstick_of(estimator.fitted_model())
     if isinstance(yardstick, Lists):
         return Forecast(yardstick.guessed(estimator.task, X))
     if not classes:

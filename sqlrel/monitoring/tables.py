@@ -12,12 +12,12 @@ from sqlrel.findings import Finding, Severity
 from sqlrel.language.terms import Step, walk
 from sqlrel.models.model import Model
 from sqlrel.monitoring.column_faults import column_faults
-from sqlrel.monitoring.dependencies import Place, Reading, places_of_question, readings
+from sqlrel.monitoring.dependencies import ColumnRead, Place, places_of_question, readings
 from sqlrel.monitoring.faults import dangling_link, lost_category, missing_values, named, stopped_table
 from sqlrel.monitoring.timelines import (
     GRAINS_PER_STEP,
     Dated,
-    Timeline,
+    RowCounts,
     clock_of,
     count_rows,
     dated,
@@ -43,7 +43,7 @@ class Tables:
         problem, features = model.problem, model.ensemble.features
         self._session, self._problem = session, problem
         if model.ranking:  # its candidates read more than its features do
-            features, self._readings = (), {Reading(place) for place in reads_of(model).stored}
+            features, self._readings = (), {ColumnRead(place) for place in reads_of(model).stored}
         else:
             self._readings = {each for feature in features for each in readings(problem, feature)}
         stored = set(problem.stored_schema.table_names) - (set() if has_example_table else {problem.table})
@@ -88,8 +88,8 @@ class Tables:
         if problem.has_calendar and step > MICROS_PER_DAY:
             step = GRAINS_PER_STEP * MICROS_PER_DAY
 
-        def timeline(rows: Dated) -> Timeline:
-            return Timeline(self._session, problem, rows, start, end, step)
+        def timeline(rows: Dated) -> RowCounts:
+            return RowCounts(self._session, problem, rows, start, end, step)
 
         for name, rows in self._dated.items():
             extent = self._extents.get(clock_of(problem, rows).name)
@@ -168,7 +168,7 @@ class Tables:
             if is_plain and link.table in self._dated and ends <= set(self._places) and link.to not in empty:
                 yield link
 
-    def _lost_parents(self, link: Link, timeline: Timeline) -> Iterator[Finding]:
+    def _lost_parents(self, link: Link, timeline: RowCounts) -> Iterator[Finding]:
         """Where the earlier rows dangle as well, only the training can show that they used not to."""
         if self._is_new("dangling_link", link.table, link.columns):
             old = timeline.values(link.to_columns[0], link).query("step < 0")

@@ -62,7 +62,7 @@ def has_category(session: Session, table: Table, name: str, category: str | int 
     return has_rows(session, table, nodes.binary(value, "=", dialect.constant(category)))
 
 
-class Timeline:
+class RowCounts:
     """The rows up to `end`, in steps that are numbered from 0 at `start`. Times here are ticks."""
 
     def __init__(self, session: Session, problem: Problem, rows: Dated, start: Time, end: Time, step: float) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sqlrel.findings import Finding, Severity
 from sqlrel.monitoring.faults import stopped_table
-from sqlrel.monitoring.timelines import GRAINS_PER_STEP, REMEMBERED_STEPS, Timeline
+from sqlrel.monitoring.timelines import GRAINS_PER_STEP, REMEMBERED_STEPS, RowCounts
 from sqlrel.monitoring.times import show_length, show_tick
 from sqlrel.schema.problem import Problem
 from sqlrel.task.coverage import Extent, tick_of
@@ -26,7 +26,7 @@ _ERRORS = 4  # many tables are checked on every run
 class Load:
     """The rows of a table, from the `timeline`'s start on, against those before. `extent` is that of their times."""
 
-    def __init__(self, problem: Problem, table: str, timeline: Timeline, extent: Extent, columns: tuple[str, ...]):
+    def __init__(self, problem: Problem, table: str, timeline: RowCounts, extent: Extent, columns: tuple[str, ...]):
         self._problem, self._table, self._timeline = problem, table, timeline
         self._extent, self._columns = extent, columns
         self._grain = timeline.step / GRAINS_PER_STEP

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 
 SIZES = (0, 10, 20, 30, 50, 75, 100)  # that a source can have
 _PER_PLACE = 3, 10  # the candidates for each place in a list: with very many entities, and with few
@@ -21,7 +21,9 @@ def candidates_wanted(n_at_a_cutoff: int, top: int) -> float:
     return float(np.clip(_AT_A_CUTOFF / n_at_a_cutoff, *np.multiply(_PER_PLACE, max(top, _FEWEST_PLACES))))
 
 
-def choose_sources(offered: Sequence[Source], ranks: np.ndarray, worth: np.ndarray, room: float) -> list[Source]:
+def choose_sources(
+    offered: Sequence[CandidateSource], ranks: np.ndarray, worth: np.ndarray, room: float
+) -> list[CandidateSource]:
     """`ranks` is source by candidate, with NaN where it offers none. A hit has some `worth`, and a miss none."""
     needed = np.searchsorted(SIZES, ranks).astype(np.int8)  # the place in SIZES from which a source offers a candidate
     fewest = np.array([each.is_for_everyone for each in offered], dtype=int)

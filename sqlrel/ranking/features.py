@@ -7,7 +7,7 @@ from sqlrel.language.derivations import age_along
 from sqlrel.language.paths import can_match, column_of, end_of, is_category, matchable_tables, next_steps
 from sqlrel.language.refinement import row_values
 from sqlrel.language.terms import Age, Attribute, Condition, Field, Path, Ratio, Step, Test, Value, matching, over
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind
 from sqlrel.sql.labels.lists import items_of, rows_part
@@ -17,7 +17,7 @@ _WINDOWS = (0.25, 1, 3)  # in horizons
 _MOST_MEASURES = 8  # a table with more numbers gets no averages, as only names could choose among them
 
 
-def pair_features(problem: Problem, pairs: PairProblem, sources: Sequence[Source]) -> list[Value]:
+def pair_features(problem: Problem, pairs: PairProblem, sources: Sequence[CandidateSource]) -> list[Value]:
     found: list[Value] = [Field(name) for some in source_columns(problem, sources) for name in some.values()]
     looked_up = (each for each in row_values(pairs, (), 1) if each.via)
     found += (each for each in looked_up if not is_category(pairs, pairs.table, each))
@@ -54,7 +54,7 @@ def _way_back(rows: Path) -> Path:
 
 
 def _shared_fields(
-    problem: Problem, pairs: PairProblem, sources: Sequence[Source], back: Path
+    problem: Problem, pairs: PairProblem, sources: Sequence[CandidateSource], back: Path
 ) -> Iterator[list[tuple[Field, Field]]]:
     """What a row of the target may share with a pair: the item; the entity too; or the entity and the item's group."""
     items, key = items_of(problem), pairs.entity_link.columns

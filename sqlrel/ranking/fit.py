@@ -13,10 +13,10 @@ from sqlrel.errors import SqlrelError
 from sqlrel.language.paths import is_exact, is_whole
 from sqlrel.language.terms import Value
 from sqlrel.models.model import Ensemble
-from sqlrel.models.ranking import Ranking, Source
+from sqlrel.models.ranking import CandidateSource, Ranking
 from sqlrel.ranking.choosing import candidates_wanted, choose_sources
 from sqlrel.ranking.features import pair_features
-from sqlrel.ranking.labels import Lists
+from sqlrel.ranking.labels import ListedItems
 from sqlrel.ranking.offering import offered_sources
 from sqlrel.ranking.pairs import Pairs, by_cutoff, finding, pair_values
 from sqlrel.schema.problem import Problem
@@ -46,7 +46,7 @@ _GATHERING_TIME = 0.5  # the share of a time limit
 
 def fit_ranker(
     examples: Examples,
-    lists: Lists,
+    lists: ListedItems,
     top: int,
     trees: TreeOptions,
     most: int | None,
@@ -74,14 +74,14 @@ def fit_ranker(
 
 
 def _gather(
-    examples: Examples, lists: Lists, worth: np.ndarray, top: int, scale: float
+    examples: Examples, lists: ListedItems, worth: np.ndarray, top: int, scale: float
 ) -> tuple[Ranking, Pairs, np.ndarray]:
     """The latest cutoffs try every source. Earlier ones get only those that were chosen."""
     problem, parts, hits = examples.problem, list[Pairs](), list[np.ndarray]()
     cutoffs = by_cutoff(examples)[-_CUTOFFS[1] :]
     waiting = [each[evenly(len(each), int(scale * _EXAMPLES_PER_CUTOFF))] for each in cutoffs]
 
-    def add_a_cutoff(sources: Sequence[Source]) -> np.ndarray:
+    def add_a_cutoff(sources: Sequence[CandidateSource]) -> np.ndarray:
         progress.report("Finding candidates", len(parts), _CUTOFFS[1])
         with finding(examples.session, problem) as finder:
             parts.append(finder.candidates(examples.rows, positions := waiting.pop(), sources, 1))
@@ -112,7 +112,7 @@ def _gather(
 
 
 def _narrowed(
-    problem: Problem, pairs: Pairs, offered: Sequence[Source], sources: Sequence[Source]
+    problem: Problem, pairs: Pairs, offered: Sequence[CandidateSource], sources: Sequence[CandidateSource]
 ) -> tuple[Pairs, np.ndarray]:
     """With the columns that the chosen sources alone would give; and source by pair, whether it offers that one."""
     before = dict(zip((replace(each, size=1) for each in offered), source_columns(problem, offered), strict=True))

@@ -12,7 +12,7 @@ from sqlrel.ranking.pairs import codes_of
 
 
 @dataclass(frozen=True)
-class Lists:
+class ListedItems:
     """The examples' different items, laid end to end."""
 
     items: pa.Array
@@ -20,7 +20,7 @@ class Lists:
     weights: np.ndarray  # of each example
 
     @classmethod
-    def of(cls, lists: Sequence[Collection[Any]], weights: np.ndarray) -> "Lists":
+    def of(cls, lists: Sequence[Collection[Any]], weights: np.ndarray) -> "ListedItems":
         try:
             distinct = [set(each) - {None} for each in lists]
             items = pa.array([item for each in distinct for item in each])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlrel.language.paths import can_match, end_of, is_to_one, next_steps
 from sqlrel.language.terms import Field, Path, Step
-from sqlrel.models.ranking import TARGET_ROWS, Source, SourceKind
+from sqlrel.models.ranking import TARGET_ROWS, CandidateSource, SourceKind
 from sqlrel.ranking.choosing import SIZES
 from sqlrel.ranking.words import source_name
 from sqlrel.schema.problem import Problem
@@ -18,7 +18,7 @@ _MAX_STEPS = 3
 _MOST_PATHS, _MOST_GROUPS = 6, 6
 
 
-def offered_sources(problem: Problem) -> list[Source]:
+def offered_sources(problem: Problem) -> list[CandidateSource]:
     """Each at its largest size. The first is plain popularity."""
     items, paths = items_of(problem), own_paths(problem)
     found: list[tuple[SourceKind, tuple[Path, ...], Field | None]] = [(SourceKind.POPULAR, (), None)]
@@ -29,7 +29,8 @@ def offered_sources(problem: Problem) -> list[Source]:
         found += [(SourceKind.NEWEST, (), None)] * bool(items.table.time)
         found += [(SourceKind.ALIKE, paths, group) for group in _groups(item_problem(problem))]
     return [
-        Source(kind, source_name(problem, kind, some, group), SIZES[-1], some, group) for kind, some, group in found
+        CandidateSource(kind, source_name(problem, kind, some, group), SIZES[-1], some, group)
+        for kind, some, group in found
     ]
 
 

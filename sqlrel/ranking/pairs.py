@@ -14,7 +14,7 @@ from sqlrel.compute.examples import Examples, load_examples
 from sqlrel.compute.values import compute_numbers
 from sqlrel.engines.base import Session
 from sqlrel.language.terms import Field, Value
-from sqlrel.models.ranking import Source
+from sqlrel.models.ranking import CandidateSource
 from sqlrel.schema.problem import Problem
 from sqlrel.sql import nodes
 from sqlrel.sql.ranking.candidates import select_candidates
@@ -58,7 +58,7 @@ class Finder:
     def __init__(self, session: Session, problem: Problem, kept: Kept) -> None:
         self._session, self._problem, self._kept = session, problem, kept
 
-    def candidates(self, rows: pa.Table, positions: np.ndarray, sources: Sequence[Source], top: int) -> Pairs:
+    def candidates(self, rows: pa.Table, positions: np.ndarray, sources: Sequence[CandidateSource], top: int) -> Pairs:
         """For the rows at these positions."""
         with loaded(self._session, self._problem, rows.take(positions)) as examples:
             statement, keys = examples.statement(), self._problem.examples.key

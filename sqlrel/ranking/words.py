@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sqlrel.language.terms import Field, Path
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.labels.lists import items_of, rows_part
 from sqlrel.sql.labels.references import dated_by
@@ -20,7 +20,7 @@ def source_name(problem: Problem, kind: SourceKind, paths: tuple[Path, ...], gro
     return {SourceKind.POPULAR: "popularity", SourceKind.NEWEST: "newness", SourceKind.TOGETHER: "co-occurrence"}[kind]
 
 
-def source_fact(problem: Problem, source: Source, said: Mapping[str, float], seed: object) -> str | None:
+def source_fact(problem: Problem, source: CandidateSource, said: Mapping[str, float], seed: object) -> str | None:
     """`said` has NaN for what the source does not say. None if that is nothing in the item's favour."""
     entities, is_offered = rows_of(problem.entities.name, problem.naming), said[RANK] > 0
     if not said[SCORE] > 0:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sqlrel.discovery.decisions import Decision, Discovery, Topic
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Schema
 
@@ -69,18 +69,18 @@ class Cautions:
     unused_columns: list[str]
 
 
-def find_cautions(study: Study) -> Cautions:
+def find_cautions(study: ScoredSample) -> Cautions:
     problem, db = study.model.problem, study.estimator.task.db
     findings = study.model.findings
     for finding in findings:
         warn(finding)
-    skipped = [name for name, entry in db._settings.tables.items() if entry.skip]
+    skipped = [name for name, entry in db.settings.tables.items() if entry.skip]
     unsaid = [] if any(found.kind == "no_cutoff" for found in findings) else _missing_cutoff(problem)
     cautions = _by_meaning([*findings, *unsaid])
     return Cautions(
         doubts=[each for each in cautions if each.finding.is_open],
         others=[each for each in cautions if not each.finding.is_open],
-        guesses=_guesses(db._discovery, problem.schema),
+        guesses=_guesses(db.discovery, problem.schema),
         unused_tables=sorted({*db.schema.table_names, *db.schema.left_out, *skipped} - set(problem.schema.table_names)),
         unused_columns=_unused_columns(problem),
     )

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sqlrel.language.paths import is_exact
 from sqlrel.language.terms import Value
 from sqlrel.report.phrases import class_at, feature_value, names_a_class, rounded
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.search.sampling import evenly
 from sqlrel.trees.thresholds import noise_of, quantile_thresholds
 from sqlrel.wording.quantities import as_chosen, is_date, is_share, is_year
@@ -59,7 +59,7 @@ class Effect:
         return describe_weights(self.feature)
 
 
-def effect_of(study: Study, index: int, class_names: Sequence[str]) -> Effect:
+def effect_of(study: ScoredSample, index: int, class_names: Sequence[str]) -> Effect:
     feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
     groups = _by_class(values, class_names) if names_a_class(feature) else _by_range(feature, values, truth)
     output = 1 if len(study.model.classes) == 2 else _told_apart(truth, [rows for _, rows in groups])

@@ -18,7 +18,7 @@ _N_COLUMNS = 12
 
 
 @dataclass(frozen=True)
-class Rows:
+class ShownRows:
     table: str
     n_rows: int
     columns: list[str]
@@ -28,14 +28,14 @@ class Rows:
     sql: str
 
 
-def rows_of(found: Evidence, dialect: str) -> Rows:
+def rows_of(found: Evidence, dialect: str) -> ShownRows:
     marked = [name for name in (found.measure, found.part) if name]
     columns = list(dict.fromkeys([*marked, *found.rows.columns[:_N_COLUMNS]]))
     rows = with_dates(found.rows[columns])
     shown = rows if len(rows) <= _MOST_ROWS else rows.head(_N_ROWS)
     cells = [list(map(cell, row)) for row in shown.itertuples(index=False)]
     totals = _totals(found, rows.iloc[:, : len(marked)], len(shown))
-    return Rows(found.table, len(rows), list(rows.columns), len(marked), cells, totals, found.to_sql(dialect))
+    return ShownRows(found.table, len(rows), list(rows.columns), len(marked), cells, totals, found.to_sql(dialect))
 
 
 def _totals(found: Evidence, marked: pd.DataFrame, n_shown: int) -> list[tuple[str, list[str]]]:

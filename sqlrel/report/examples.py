@@ -9,9 +9,9 @@ from sqlrel import progress
 from sqlrel.explain.explanation import Explanation, Reason
 from sqlrel.models.model import Label
 from sqlrel.report import phrases
-from sqlrel.report.evidence import Rows, cell, rows_of
+from sqlrel.report.evidence import ShownRows, cell, rows_of
 from sqlrel.report.question import Asked
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.wording.english import voice_of
 from sqlrel.wording.outline import outline
 from sqlrel.wording.quantities import is_date
@@ -26,7 +26,7 @@ _CLOSE = 0.2  # a clear case misses by at most this share of the outcomes' sprea
 class Push:
     text: str
     amount: float  # rounded, so that the amounts add up as they are shown
-    rows: Rows | None = None
+    rows: ShownRows | None = None
     parts: tuple["Push", ...] = ()  # an idea's reasons
 
 
@@ -47,7 +47,7 @@ class Example:
         return self.start + sum(push.amount for push in self.pushes)
 
 
-def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example]:
+def explain_examples(study: ScoredSample, asked: Asked, evidence: bool) -> list[Example]:
     progress.report("Explaining examples")
     model, predicted = study.model, study.predict(study.values)
     titles = _of_classes(study, predicted, asked) if model.classes else _of_numbers(study.truth[:, 0], predicted[:, 0])
@@ -58,13 +58,13 @@ def explain_examples(study: Study, asked: Asked, evidence: bool) -> list[Example
     for (position, title), why in zip(titles.items(), explanations, strict=True):
         keys = {str(name): cell(study.X[name].iloc[position]) for name in identity if name in study.X}
         guess = model.classes[model.decide(predicted[[position]])[0]] if model.classes else why.prediction
-        ledger = _ledger(why, asked.named(model.classes), evidence, study.estimator.task.db._dialect)
+        ledger = _ledger(why, asked.named(model.classes), evidence, study.estimator.task.db.dialect)
         runner_up = _runner_up(study, position, why) if model.classes[2:] else None
         examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger, runner_up))
     return examples
 
 
-def _runner_up(study: Study, position: int, why: Explanation) -> tuple[Label, float]:
+def _runner_up(study: ScoredSample, position: int, why: Explanation) -> tuple[Label, float]:
     scores = zip(study.model.classes, study.model.ensemble.scores(study.values[:, [position]])[0].tolist(), strict=True)
     return max((each for each in scores if each[0] != why.label), key=lambda each: each[1])
 
@@ -79,7 +79,7 @@ def _by_position(found: dict[str, list[int]]) -> dict[int, str]:
     return {position: title for title, positions in found.items() for position in positions}
 
 
-def _of_classes(study: Study, chances: np.ndarray, asked: Asked) -> dict[int, str]:
+def _of_classes(study: ScoredSample, chances: np.ndarray, asked: Asked) -> dict[int, str]:
     """Two that it gets right and is sure of, and a mistake."""
     classes, actual, decided = study.model.classes, study.truth.argmax(axis=1), study.model.decide(chances)
     is_right = decided == actual

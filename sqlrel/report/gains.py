@@ -8,7 +8,7 @@ import pandas as pd
 from sqlrel.models.model import Label
 from sqlrel.report.performance import Performance, Refits
 from sqlrel.report.phrases import dates
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.task.frames import entity_columns
 from sqlrel.validation.baselines import OWN_FEATURES, SINGLE, from_one_feature, from_the_past
 
@@ -29,7 +29,7 @@ class Pick:
 
 
 @dataclass(frozen=True)
-class Reach:
+class ClassReach:
     label: Label | None  # none for a number
     total: float
     picks: list[Pick]
@@ -40,10 +40,10 @@ class Gains:
     n_tested: int
     when: str  # the one cutoff, if there is one
     is_each_once: bool  # no entity is counted twice
-    reaches: list[Reach]
+    reaches: list[ClassReach]
 
 
-def measure_gains(study: Study, tested: Performance, refits: Refits) -> Gains | None:
+def measure_gains(study: ScoredSample, tested: Performance, refits: Refits) -> Gains | None:
     """None for lists, for waits, some of which were not watched to their end, and for many classes."""
     model, classes = study.model, tested.classes
     if model.ranking or model.ensemble.hazard or len(classes) > _MAX_CLASSES or not model.ensemble.features:
@@ -57,7 +57,7 @@ def measure_gains(study: Study, tested: Performance, refits: Refits) -> Gains | 
     truth = (np.eye(len(classes))[tested.truth] if classes else tested.truth[:, None])[rows]
     own, rule = tested.predicted.reshape(len(X), -1)[rows], _by_the_rule(study, tested, refits)
     reaches = [
-        Reach(
+        ClassReach(
             classes[k] if classes else None,
             float(truth[:, k].sum()),
             [_pick(share, truth[:, k], own[:, k], None if rule is None else rule[rows, k]) for share in _SHARES],
@@ -76,7 +76,7 @@ def _latest_full_cutoff(cutoffs: pd.Series) -> np.ndarray | None:
     return (cutoffs == full.max()).to_numpy() if len(full) else None
 
 
-def _by_the_rule(study: Study, tested: Performance, refits: Refits) -> np.ndarray | None:
+def _by_the_rule(study: ScoredSample, tested: Performance, refits: Refits) -> np.ndarray | None:
     """What the best simple rule predicts for the held-out examples, example by output."""
     if (rule := tested.rule) is None:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from sqlrel.language.terms import Age, Aggregate, Day, Earlier, Field, Ratio, Value, walk
 from sqlrel.report.effects import Effect, effect_of
 from sqlrel.report.schema_map import paths_behind
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.schema.problem import Problem
 from sqlrel.wording.outline import Idea, group_by_idea
 
@@ -22,7 +22,7 @@ class Card:
     effect: Effect  # of its leading feature
 
 
-def leading_ideas(study: Study, class_names: Sequence[str]) -> list[Card]:
+def leading_ideas(study: ScoredSample, class_names: Sequence[str]) -> list[Card]:
     ideas = group_by_idea(study.model.ensemble.features, study.model.ensemble.importances)
     n_shown = np.clip(sum(idea.amount >= _MIN_IMPORTANCE for idea in ideas), *_N_CARDS)
     return [Card(idea, effect_of(study, idea.members[0], class_names)) for idea in ideas[:n_shown]]

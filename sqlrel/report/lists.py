@@ -7,9 +7,9 @@ from sqlrel.explain.item_list import as_rows
 from sqlrel.export.list_scoring import ranked
 from sqlrel.language.terms import Field, Step, Value, over
 from sqlrel.models.model import Model, ranking_of
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 from sqlrel.report.question import Asked
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.search.sampling import evenly
 from sqlrel.sql.labels.lists import items_of
 from sqlrel.sql.ranking.problems import source_columns
@@ -20,16 +20,16 @@ _N_FEATURES = 12
 _N_LISTS, _N_ITEMS, _N_REASONS = 3, 5, 2
 
 
-def some_lists(study: Study) -> list[dict[str, Any]]:
+def some_lists(study: ScoredSample) -> list[dict[str, Any]]:
     """The first items of a few examples at the latest cutoff, as rows."""
     problem = study.model.problem
     latest = study.X[study.X[problem.cutoff] == study.X[problem.cutoff].max()]
-    batches = ranked(study.estimator._scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
+    batches = ranked(study.estimator.scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
     keys = list(problem.candidates.key)
     return [row for each in batches for row in as_rows(study.model, each, keys, _N_REASONS).to_pylist()]
 
 
-def source_meaning(source: Source, asked: Asked) -> str:
+def source_meaning(source: CandidateSource, asked: Asked) -> str:
     by = f" {source.group}" if source.group else ""
     return {
         SourceKind.OWN: f"what the {asked.one} has had before" + f" ({source.name})" * any(source.paths),

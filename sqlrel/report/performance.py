@@ -11,7 +11,7 @@ import pandas as pd
 from sqlrel.errors import SqlrelError, SqlrelWarning
 from sqlrel.estimators.base import Estimator
 from sqlrel.models.model import Label, Model
-from sqlrel.report.scored_sample import Study
+from sqlrel.report.scored_sample import ScoredSample
 from sqlrel.search.sampling import evenly
 from sqlrel.validation.assessment import Assessment, Trial, assess, run_trials, score_trials, sorted_classes
 from sqlrel.validation.metrics import class_metrics
@@ -140,7 +140,7 @@ class Performance:
         return [self.classes[k] for k in shown], counts
 
 
-def on_training_rows(study: Study) -> Performance:
+def on_training_rows(study: ScoredSample) -> Performance:
     yardstick = yardstick_of(study.model)
     if study.model.ranking:
         found, popular = (
@@ -158,7 +158,7 @@ def on_training_rows(study: Study) -> Performance:
     return _of_a_trial(study, trial)
 
 
-def _of_a_trial(study: Study, trial: Trial) -> Performance:
+def _of_a_trial(study: ScoredSample, trial: Trial) -> Performance:
     assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], study.model)
     classes, is_whole = study.model.classes, not study.is_sampled
     return Performance(
@@ -202,7 +202,7 @@ def refit_on_splits(
     return Refits(X, y, splits, trials, assessment, is_sampled, is_whole)
 
 
-def on_held_out(study: Study, refits: Refits) -> Performance:
+def on_held_out(study: ScoredSample, refits: Refits) -> Performance:
     classes = tuple(sorted_classes(refits.y).tolist()) if study.model.classes else ()
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])

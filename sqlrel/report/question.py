@@ -15,7 +15,7 @@ from sqlrel.report.classes import class_meanings
 from sqlrel.schema.problem import Problem
 from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import filter_of, target_of
-from sqlrel.sql.labels.references import FIELD, SUMMARY, Expression, Summary, column_at
+from sqlrel.sql.labels.references import FIELD, SUMMARY, Expression, WrittenAggregate, column_at
 from sqlrel.sql.nodes import Node
 from sqlrel.task.description import in_words, listed_items, next_row, period_of
 from sqlrel.wording.flags import flagged
@@ -246,7 +246,7 @@ def _said(expression: Expression, tree: Node) -> str:
     return in_words(replace(expression, tree=tree))
 
 
-def _summary_at(expression: Expression, tree: Node) -> Summary | None:
+def _summary_at(expression: Expression, tree: Node) -> WrittenAggregate | None:
     return expression.summaries[int(tree.name)] if isinstance(tree, exp.Column) and tree.table == SUMMARY else None
 
 

@@ -15,7 +15,7 @@ from sqlrel.models.rule_trees import rule_of
 from sqlrel.models.summary import SummaryRule, summary_rules
 from sqlrel.report.performance import Refits, thinned
 from sqlrel.report.phrases import rounded
-from sqlrel.report.scored_sample import MAX_SAMPLE, Study
+from sqlrel.report.scored_sample import MAX_SAMPLE, ScoredSample
 from sqlrel.search.sampling import evenly
 from sqlrel.wording.quantities import is_date, is_share, is_year
 
@@ -27,7 +27,7 @@ _MOVED = 0.01  # the share of a condition's examples that rounding a limit may m
 
 
 @dataclass(frozen=True)
-class Rule:
+class ShownRule:
     """With what happened to the study's examples, whichever examples it was made from."""
 
     rule: SummaryRule
@@ -40,14 +40,14 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Summary:
-    rules: list[Rule]
+class RulesSection:
+    rules: list[ShownRule]
     start: float  # the score before any rule, of the last class
     is_the_model: bool
     held_out: dict[str, float]  # means over the splits; empty if there were none
 
 
-def summarize(study: Study, refits: Refits | None) -> Summary | None:
+def summarize(study: ScoredSample, refits: Refits | None) -> RulesSection | None:
     if study.model.ensemble.hazard or (len(study.model.classes) > MAX_CLASSES and not study.is_summary):
         return None
     progress.report("Summarizing")
@@ -62,10 +62,10 @@ def summarize(study: Study, refits: Refits | None) -> Summary | None:
         for rule, tree in zip(summary_rules(model), ensemble.trees, strict=True)
     ]
     held_out = _held_out(refits) if refits and not study.is_summary else {}
-    return Summary(rules, ensemble.base[-1], study.is_summary, held_out)
+    return RulesSection(rules, ensemble.base[-1], study.is_summary, held_out)
 
 
-def _measured(study: Study, rule: SummaryRule, holds: np.ndarray) -> Rule:
+def _measured(study: ScoredSample, rule: SummaryRule, holds: np.ndarray) -> ShownRule:
     classes = study.model.classes
     label = classes[1] if len(classes) == 2 else rule.label
     truth = study.truth[:, classes.index(label) if classes else 0]
@@ -73,7 +73,7 @@ def _measured(study: Study, rule: SummaryRule, holds: np.ndarray) -> Rule:
     amount = rule.weight if label == rule.label else -rule.weight
     features = study.model.ensemble.features
     conditions = [with_round_limits(each, study.values[features.index(each.value)]) for each in rule.conditions]
-    return Rule(rule, conditions, label, amount, int(holds.sum()), actual, float(truth.mean()))
+    return ShownRule(rule, conditions, label, amount, int(holds.sum()), actual, float(truth.mean()))
 
 
 def with_round_limits(condition: Range, values: np.ndarray) -> Range:

@@ -29,7 +29,7 @@ _WHOLE_HORIZON = 0.9  # as months differ in length
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class ScoredSample:
     estimator: Estimator
     X: pd.DataFrame
     y: pd.Series
@@ -38,7 +38,7 @@ class Study:
 
     @property
     def model(self) -> Model:
-        return self.estimator._fitted()
+        return self.estimator.fitted_model()
 
     @property
     def predicts(self) -> bool:
@@ -66,7 +66,7 @@ class Study:
     def values_of(self, features: Sequence[Value], X: pd.DataFrame) -> np.ndarray:
         """Some of the model's features for other examples, feature by example."""
         some = replace(self.model, ensemble=Ensemble(tuple(features), (0.0,) * len(features)))
-        return replace(self.estimator._scorer(), model=some).values(X)
+        return replace(self.estimator.scorer(), model=some).values(X)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Shaped like `truth`."""
@@ -78,7 +78,7 @@ class Study:
 
 def check_database(estimator: Estimator) -> None:
     """A report searches again, and so reads more than the model's own features do."""
-    problem = estimator._fitted().problem
+    problem = estimator.fitted_model().problem
     if estimator.task is None:
         raise SqlrelError("A report needs the model's database. Pass one: sqlrel.load(path, db).")
     tables = problem.stored_schema.tables
@@ -92,11 +92,11 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
         raise SqlrelError("Give both X and y, or neither for all of the task's labelled examples.")
     if X is None:
         X, y = estimator.task.examples()
-    X = as_frame(with_cutoff(estimator.task._problem, X))
-    y = (inputs.read_lists if estimator._fitted().ranking else inputs.read_y)(y, len(X))
+    X = as_frame(with_cutoff(estimator.task.problem, X))
+    y = (inputs.read_lists if estimator.fitted_model().ranking else inputs.read_y)(y, len(X))
     if not len(X):
         raise SqlrelError("X has no rows to report on.")
-    if classes := estimator._fitted().classes:
+    if classes := estimator.fitted_model().classes:
         known = y.isin(classes).to_numpy()
         if y[known].nunique() < 2:
             raise SqlrelError(
@@ -106,20 +106,20 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
         if not known.all():
             warn(f"{(~known).sum():,} examples are left out of the report, as the model does not know their class.")
         X, y = X[known], y[known].infer_objects()
-    elif not estimator._fitted().ranking:
+    elif not estimator.fitted_model().ranking:
         y = pd.Series(inputs.read_numbers(y, len(y))[:, 0])
     return X.reset_index(drop=True), y.reset_index(drop=True)
 
 
-def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> Study:
+def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> ScoredSample:
     progress.report("Computing the model's features")
     # A class too rare for the sample still gets one example.
-    firsts = y.drop_duplicates().index if estimator._fitted().classes else []
-    settled = _settled(estimator._fitted(), X, y)
+    firsts = y.drop_duplicates().index if estimator.fitted_model().classes else []
+    settled = _settled(estimator.fitted_model(), X, y)
     chosen = np.union1d(settled[evenly(len(settled), MAX_SAMPLE)], firsts).astype(int)
     sample = X.iloc[chosen].reset_index(drop=True)
-    values = np.empty((0, len(sample))) if estimator._fitted().ranking else estimator._values(sample)
-    return Study(estimator, sample, y.iloc[chosen].reset_index(drop=True), values, len(y))
+    values = np.empty((0, len(sample))) if estimator.fitted_model().ranking else estimator.feature_values(sample)
+    return ScoredSample(estimator, sample, y.iloc[chosen].reset_index(drop=True), values, len(y))
 
 
 def _settled(model: Model, X: pd.DataFrame, y: pd.Series) -> np.ndarray:

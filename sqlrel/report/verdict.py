@@ -25,7 +25,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Result:
+class Headline:
     """One sentence in two parts, and its figures."""
 
     conclusion: str
@@ -47,9 +47,9 @@ class Trust:
     grounds: str
 
 
-def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
+def result_of(model: Model, measured: Performance, asked: Asked) -> Headline:
     if not model.ensemble.features:
-        return Result("It is no better than guessing", f"it predicts the same for every {asked.one}.", "", [])
+        return Headline("It is no better than guessing", f"it predicts the same for every {asked.one}.", "", [])
     assessment, metric = measured.assessment, measured.metric
     guess = "the popular items" if model.ranking else "guessing" + " the average" * (metric == "mae")
     named = [("This model", "", assessment.scores), (guess.capitalize(), guess, assessment.baseline)]
@@ -62,7 +62,7 @@ def result_of(model: Model, measured: Performance, asked: Asked) -> Result:
     bars = [Bar(label, value, text) for (label, *_), value, text in zip(named, values, texts, strict=True)]
     remark = _remark(measured, asked)
     conclusion = _conclusion(measured, "the popular items" if model.ranking else "guessing")
-    return Result(conclusion, f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
+    return Headline(conclusion, f"{figure}, against {others}. {remark}".rstrip(), caption, bars)
 
 
 def _remark(measured: Performance, asked: Asked) -> str:

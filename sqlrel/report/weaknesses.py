@@ -13,7 +13,7 @@ from sqlrel.report.performance import Performance, Refits
 from sqlrel.report.phrases import number, percent, told_apart
 from sqlrel.report.question import Asked
 from sqlrel.report.rivals import rival_named
-from sqlrel.report.scored_sample import MAX_SAMPLE, Study
+from sqlrel.report.scored_sample import MAX_SAMPLE, ScoredSample
 from sqlrel.search.sampling import evenly
 from sqlrel.validation.baselines import SINGLE
 from sqlrel.wording.english import describe_value
@@ -29,7 +29,7 @@ _OFF_LEVEL = 0.1  # of the outcome's standard deviation
 _WIDE = {"roc_auc": 0.1, "mae": 0.3}  # an interval's width; for an error, as a share of it
 
 
-def find_weaknesses(study: Study, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
+def find_weaknesses(study: ScoredSample, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
     if not study.model.ensemble.features:
         return []
     unbeaten = [*_unbeaten_rules(tested, asked)]
@@ -75,7 +75,7 @@ def _large_misses(tested: Performance) -> Iterator[str]:
         yield f"One prediction in ten was off by {number(large, 2)} or more."
 
 
-def _worst_group(study: Study, tested: Performance, refits: Refits) -> Iterator[str]:
+def _worst_group(study: ScoredSample, tested: Performance, refits: Refits) -> Iterator[str]:
     """Among ranges of the leading features. A weight's ranges would mean nothing to the reader."""
     ensemble, chosen = study.model.ensemble, evenly(len(tested.truth), MAX_SAMPLE)
     ranked = (ensemble.features[i] for i in np.argsort(-np.array(ensemble.importances), kind="stable"))
@@ -108,7 +108,7 @@ def _excess(errors: np.ndarray, rows: np.ndarray) -> float:
     return float((inside.mean() - outside.mean()) / errors.std() / math.sqrt(1 / len(inside) + 1 / len(outside)))
 
 
-def _wrong_level(study: Study, tested: Performance, asked: Asked) -> Iterator[str]:
+def _wrong_level(study: ScoredSample, tested: Performance, asked: Asked) -> Iterator[str]:
     """Whether it expects too much or too little overall. A median is not meant to match the average."""
     if len(tested.classes) > 2 or study.model.options.get("loss") in ("absolute_error", "quantile"):
         return

@@ -20,7 +20,7 @@ from sqlrel.report.gains import measure_gains
 from sqlrel.report.question import Asked, ask
 from sqlrel.report.rivals import rival_named
 from sqlrel.report.rules import summarize
-from sqlrel.report.scored_sample import Study, check_database, labelled_examples, study_sample
+from sqlrel.report.scored_sample import ScoredSample, check_database, labelled_examples, study_sample
 from sqlrel.report.verdict import result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs
@@ -52,7 +52,7 @@ def write_report(
     _check_wording(title, class_names)
     with replacing(path, FileKind.REPORT) as draft:  # first, so that a bad path is refused before the work
         check_database(model)
-        asked = ask(model._fitted(), class_names or {})
+        asked = ask(model.fitted_model(), class_names or {})
         X, y = labelled_examples(model, X, y)
         study = study_sample(model, X, y)
         refits = performance.refit_on_splits(model, X, y, folds, split) if refit and study.predicts else None
@@ -63,7 +63,7 @@ def write_scored_report(model: Estimator, path: PathLike, X: Any, y: Any, refits
     """The same page, from the held-out fits that `sqlrel learn` has made already."""
     with replacing(path, FileKind.REPORT) as draft:
         X, y = labelled_examples(model, X, y)
-        shown = _gather(study_sample(model, X, y), X, refits, ask(model._fitted(), {}), evidence=False)
+        shown = _gather(study_sample(model, X, y), X, refits, ask(model.fitted_model(), {}), evidence=False)
         draft.write_text(render(shown | {"title": None}), encoding="utf-8")
 
 
@@ -88,7 +88,9 @@ def _check_wording(title: object, class_names: object) -> None:
         raise SqlrelError(f'class_names must map classes to names, such as {{True: "leaves"}}, not {class_names!r}.')
 
 
-def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool) -> dict[str, Any]:
+def _gather(
+    study: ScoredSample, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool
+) -> dict[str, Any]:
     estimator, model, cautions = study.estimator, study.model, find_cautions(study)
     has_values = not model.ranking  # for each example, to chart and to explain
     training = performance.on_training_rows(study) if study.predicts and (has_values or not refits) else None
@@ -97,7 +99,7 @@ def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Aske
     has_reasons = has_values and study.predicts and bool(estimator.features_)
     cards = ideas.leading_ideas(study, asked.named(model.classes)) if has_values else []
     summary = summarize(study, refits) if has_reasons else None
-    dialect, cutoff = estimator.task.db._dialect, model.problem.cutoff
+    dialect, cutoff = estimator.task.db.dialect, model.problem.cutoff
     described = [*(each.effect.feature for each in cards), *(each.rule for each in (summary.rules if summary else ()))]
     as_of = _end_of_data(study) if described else None
     return {
@@ -128,12 +130,12 @@ def _gather(study: Study, X: Any, refits: performance.Refits | None, asked: Aske
     }
 
 
-def _end_of_data(study: Study) -> Time | None:
+def _end_of_data(study: ScoredSample) -> Time | None:
     """For entities, which have no cutoff of their own. As of now, none of an older database might pass the filter."""
     problem = study.model.problem
     if not problem.question.entity:
         return None
-    with study.estimator.task.db._engine.session() as session, catch_warnings(action="ignore", category=SqlrelWarning):
+    with study.estimator.task.db.engine.session() as session, catch_warnings(action="ignore", category=SqlrelWarning):
         return end_of_data(session, problem)
 
 

@@ -11,12 +11,12 @@ from sqlrel.errors import SqlrelError
 from sqlrel.schema.layouts import with_fields_of
 from sqlrel.schema.tables import (
     Column,
+    Computation,
     Computed,
     Constant,
     Kind,
     Link,
     Origin,
-    Rule,
     Schema,
     Table,
     TimeUnit,
@@ -27,7 +27,7 @@ from sqlrel.schema.tables import (
 _MAX_NAME_BYTES = 60
 
 
-def computed(rule: Rule, inputs: Iterable[Column], *constants: Constant) -> Computed:
+def computed(rule: Computation, inputs: Iterable[Column], *constants: Constant) -> Computed:
     """Of its inputs it keeps only what says how to read them."""
     bare = (
         Column(c.name, c.type, c.kind if c.kind is Kind.NUMBER else None, storage=c.storage, computed=c.computed)
@@ -40,7 +40,7 @@ def with_missing(table: Table, name: str, words: Sequence[Constant]) -> Table:
     """The column reads as NULL where it holds one of the words that its type can hold."""
     column = table.column(name)
     fitting = [each for word in words for each in _as_type(word, column.type)]
-    return table.with_column(_filtered(column, Rule.MISSING, *fitting)) if fitting else table
+    return table.with_column(_filtered(column, Computation.MISSING, *fitting)) if fitting else table
 
 
 def without_rows_of(table: Table, name: str, identifiers: Sequence[Constant]) -> Table:
@@ -48,7 +48,7 @@ def without_rows_of(table: Table, name: str, identifiers: Sequence[Constant]) ->
     column = table.column(name)
     if not (fitting := [each for word in identifiers for each in _as_type(word, column.type)]):
         return table
-    column = _filtered(column, Rule.MISSING, *fitting)
+    column = _filtered(column, Computation.MISSING, *fitting)
     assert column.computed
     marked = replace(column.computed, inputs=(replace(column.computed.inputs[0], kind=Kind.NONE),))
     return table.with_column(replace(column, computed=marked))
@@ -59,13 +59,15 @@ def row_filters(table: Table) -> list[Computed]:
     rules = [column.computed for column in table.columns if column.computed]
     for how in rules:
         rules += [each.computed for each in how.inputs if each.computed]
-    return list(dict.fromkeys(how for how in rules if how.rule is Rule.MISSING and how.inputs[0].kind is Kind.NONE))
+    return list(
+        dict.fromkeys(how for how in rules if how.rule is Computation.MISSING and how.inputs[0].kind is Kind.NONE)
+    )
 
 
 def with_expression(table: Table, wanted: str, type: Type, expression: exp.Expr) -> tuple[Table, str]:
     """Adds a derived column unless the table has it already, and names it."""
     inputs = [table.column(name) for name in sorted({each.name for each in expression.find_all(exp.Column)})]
-    how = computed(Rule.SQL, inputs, expression.sql("duckdb"))
+    how = computed(Computation.SQL, inputs, expression.sql("duckdb"))
     if known := next((c.name for c in table.columns if c.computed and c.computed.constants == how.constants), None):
         return table, known
     added = Column(free_name(wanted, table.column_names), type, computed=how)
@@ -74,10 +76,10 @@ def with_expression(table: Table, wanted: str, type: Type, expression: exp.Expr)
 
 def without_placeholders(table: Table, name: str, limit: float) -> Table:
     """The column reads as NULL at or below the limit, which for a moment is in seconds since 1970."""
-    return table.with_column(_filtered(table.column(name), Rule.ABOVE, limit))
+    return table.with_column(_filtered(table.column(name), Computation.ABOVE, limit))
 
 
-def _filtered(column: Column, rule: Rule, *constants: Constant) -> Column:
+def _filtered(column: Column, rule: Computation, *constants: Constant) -> Column:
     return replace(column, type=_unzoned(column.type), storage=None, computed=computed(rule, [column], *constants))
 
 
@@ -104,7 +106,7 @@ def with_unit(table: Table, name: str, unit: TimeUnit) -> Table:
     if not (column.type.is_number or column.type is Type.TEXT):
         raise SqlrelError(f"{table.name}.{column.name} is of type {column.type}, so it cannot count {unit}.")
     type = Type.DATE if unit in (TimeUnit.DAYS, TimeUnit.YYYYMMDD) else Type.TIMESTAMP
-    kind, how = Kind.NONE if column.kind is Kind.NONE else None, computed(Rule.UNIT, [column], unit.value)
+    kind, how = Kind.NONE if column.kind is Kind.NONE else None, computed(Computation.UNIT, [column], unit.value)
     return table.with_column(replace(column, type=type, kind=kind, storage=None, computed=how, unit=None))
 
 
@@ -123,7 +125,7 @@ def dated_by_parts(table: Table, names: Sequence[str]) -> Table:
     for part in (each for each in parts if not each.type.is_number):
         table = table.with_column(replace(part, kind=Kind.NONE))
     name = free_name("_".join(each.name for each in parts), table.column_names)
-    time = Column(name, Type.TIMESTAMP if clock else Type.DATE, computed=computed(Rule.PARTS, parts))
+    time = Column(name, Type.TIMESTAMP if clock else Type.DATE, computed=computed(Computation.PARTS, parts))
     return replace(table, columns=(*table.columns, time), time=name)
 
 
@@ -132,7 +134,7 @@ def with_typed_reference(table: Table, name: str, type_column: str, value: Const
     reference, selector = table.column(name), table.column(type_column)
     if selector.type not in (Type.TEXT, Type.INTEGER) or not (fitting := list(_as_type(value, selector.type))):
         raise SqlrelError(f"{table.name}.{selector.name} is of type {selector.type}, and cannot equal {value!r}.")
-    how = computed(Rule.WHERE, [reference, selector], *fitting)
+    how = computed(Computation.WHERE, [reference, selector], *fitting)
     if known := next((each.name for each in table.columns if each.computed == how), None):
         return table, known
     added = Column(free_name(f"{reference.name} ({value})", table.column_names), reference.type, computed=how)
@@ -143,7 +145,7 @@ def with_typed_reference(table: Table, name: str, type_column: str, value: Const
 def stated_columns(table: Table, link: Link) -> tuple[tuple[str, ...], dict[str, Constant]]:
     """The link's columns as they are stored and, if it is polymorphic, the type for which it holds."""
     how = table.column(link.columns[0]).computed
-    if not how or how.rule is not Rule.WHERE:
+    if not how or how.rule is not Computation.WHERE:
         return link.columns, {}
     return (how.inputs[0].name, *link.columns[1:]), {how.inputs[1].name: how.constants[0]}
 
@@ -184,7 +186,7 @@ def with_first_sight(schema: Schema, name: str) -> Schema:
         origins = tuple(_origin(table, column) for table, column in holders)
         return schema.with_table(replace(entity, static=False, implied_by=origins))
     type = next(iter(types)) if len(types) == 1 else Type.REAL if Type.REAL in types else Type.TIMESTAMP
-    first = Column(free_name("first_seen", entity.column_names), type, computed=Computed(Rule.FIRST_SEEN, ()))
+    first = Column(free_name("first_seen", entity.column_names), type, computed=Computed(Computation.FIRST_SEEN, ()))
     origins = tuple(_origin(table, column, table.time) for table, column in holders)
     dated = replace(entity, columns=(*entity.columns, first), time=first.name, static=False, implied_by=origins)
     return schema.with_table(dated)

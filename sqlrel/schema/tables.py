@@ -96,7 +96,7 @@ class TimeUnit(StrEnum):
         return {"seconds": 1, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}.get(self.value, 86_400)
 
 
-class Rule(StrEnum):
+class Computation(StrEnum):
     """How a column is computed. `sql/tables.py` spells each rule."""
 
     SQL = "sql"  # the constant is the user's expression
@@ -112,16 +112,21 @@ class Rule(StrEnum):
 class Computed:
     """An input may be computed in turn. One with the column's own name is the stored column that it replaces."""
 
-    rule: Rule
+    rule: Computation
     inputs: tuple["Column", ...]
     constants: tuple[Constant, ...] = ()
 
     def __post_init__(self) -> None:
-        sizes = {Rule.WHERE: (2,), Rule.PARTS: (2, 3, 4), Rule.FIRST_SEEN: (0,), Rule.SQL: (len(self.inputs),)}
-        takes_constants = self.rule not in (Rule.PARTS, Rule.FIRST_SEEN)
+        sizes = {
+            Computation.WHERE: (2,),
+            Computation.PARTS: (2, 3, 4),
+            Computation.FIRST_SEEN: (0,),
+            Computation.SQL: (len(self.inputs),),
+        }
+        takes_constants = self.rule not in (Computation.PARTS, Computation.FIRST_SEEN)
         if len(self.inputs) not in sizes.get(self.rule, (1,)) or bool(self.constants) != takes_constants:
             raise ValueError(f"a computed column does not fit its rule {self.rule}")
-        if self.rule is Rule.UNIT:
+        if self.rule is Computation.UNIT:
             TimeUnit(str(self.constants[0]))
 
 
@@ -246,7 +251,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Sample:
+class CopiedShare:
     """Which of a table's rows a copy holds, where that has only a share of the entities."""
 
     share: float
@@ -269,7 +274,7 @@ class Table:
     implied_by: tuple[Origin, ...] = ()  # it is stored nowhere, and has a row for each value in these columns
     uncounted: bool = False  # nothing says which of its rows a cutoff hides, so they are only looked up or crossed
     layout: Layout = Layout()
-    sample: Sample | None = field(default=None, metadata={"is_held": False})  # of the copy, so no model holds it
+    sample: CopiedShare | None = field(default=None, metadata={"is_held": False})  # of the copy, so no model holds it
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

@@ -1,11 +1,11 @@
 """Writes settings as the text of a schema file."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 from sqlrel.schema.file import FORMAT_VERSION, Delay, SchemaFile, TableSettings, TaskSettings
+from sqlrel.toml_text import toml_key, toml_text
 
 # Comments by table and option. Those on an option that is not set stand where it would.
 Comments = Mapping[tuple[str, str], Sequence[str]]
@@ -47,10 +47,6 @@ def _assignment(option: str, value: Any) -> str:
 
 
 def _value(value: Any, stays_list: bool = True) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str):
-        return toml_text(value)
     if isinstance(value, tuple):
         items = [_value(item) for item in value]
         return items[0] if len(items) == 1 and not stays_list else f"[{', '.join(items)}]"
@@ -60,7 +56,7 @@ def _value(value: Any, stays_list: bool = True) -> str:
         return "{ " + ", ".join(f"{toml_key(key)} = {_value(entry)}" for key, entry in value.items()) + " }"
     if is_dataclass(value):
         return "{ " + ", ".join(_assignment(option, entry) for option, entry in _options(value).items()) + " }"
-    return repr(value)
+    return toml_text(value)
 
 
 def _delay(delay: Delay) -> str:
@@ -68,14 +64,6 @@ def _delay(delay: Delay) -> str:
         return repr(delay.amount)
     unit = next((unit for unit, seconds in _UNITS.items() if delay.amount % seconds == 0), "seconds")
     return '"' + f"{delay.amount / _UNITS[unit]:.12f}".rstrip("0").rstrip(".") + f' {unit}"'
-
-
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
-
-
-def toml_text(text: str) -> str:
-    return '"' + _printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def _comment(text: str) -> str:

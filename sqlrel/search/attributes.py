@@ -14,7 +14,7 @@ from sqlrel.language.terms import Aggregate, Attribute, Condition, Field, Formul
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link
 from sqlrel.search.config import LIMITS, TUNING
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from sqlrel.search.plan import Plan, Reach
 from sqlrel.wording.english import describe
 
@@ -48,7 +48,7 @@ def choose_attributes(
             tested, room = tested + alike, room - len(alike)
         else:
             for each in alike:
-                plan.left_out.add(path, Reason.TOO_MANY_COLUMNS, describe(each.value, problem.table))
+                plan.left_out.add(path, Omission.TOO_MANY_COLUMNS, describe(each.value, problem.table))
     tested = list(dict.fromkeys(tested))
     # Joined for each cutoff, a path that repeats rows has histograms too.
     if not is_shared or (size.multiplies and size.per_example <= COSTS.joined_per_cutoff):
@@ -56,7 +56,7 @@ def choose_attributes(
     apart = examples.unshareable(path, tested)
     apart |= {each for each in tested if _is_ordered_comparison(each) and size.per_example > COSTS.joined_per_cutoff}
     for each in (each for each in tested if each in apart and not is_match):
-        plan.left_out.add(path, Reason.PER_EXAMPLE, describe(each.value, problem.table))
+        plan.left_out.add(path, Omission.PER_EXAMPLE, describe(each.value, problem.table))
     return [each for each in tested if each not in apart], True
 
 

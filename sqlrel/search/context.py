@@ -16,7 +16,7 @@ from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.earlier import earlier_outcomes
 from sqlrel.search.feature_kinds import LEARNED
 from sqlrel.search.label_table import tells_most
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from sqlrel.search.options import SearchOptions
 from sqlrel.search.plan import Plan, Reach, plan_paths
 from sqlrel.search.pooling import Columns, pool_of
@@ -106,7 +106,7 @@ def open_search(
     label_paths = [path for path in space.paths if reads_label_table(examples.problem, path)]
     if label_paths and (labels is None or not tells_most(space, label_paths, labels.take(searched))):
         for path in label_paths:
-            space.leave_out(path, Reason.LABEL_TABLE)
+            space.leave_out(path, Omission.LABEL_TABLE)
     plan.left_out.warn()
     return FitContext(
         examples, plan, searched, space, Columns(examples, plan.long_histories, options.backend), classes, random

@@ -10,7 +10,7 @@ from sqlrel.search.config import TUNING
 from sqlrel.trees.block import Block
 from sqlrel.trees.boosting import Booster, BoostingParams, new_booster
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import Loss, Quantile
+from sqlrel.trees.losses import Loss, PinballLoss
 from sqlrel.trees.pool import Pool
 from sqlrel.trees.thresholds import noise_of
 
@@ -32,7 +32,7 @@ class Correction:
         """A factor is learned as the target's multiple of the amount, so that the largest amounts do not decide it."""
         if start and start.factor and loss.output is not Output.EXP:
             labels = replace(labels, targets=labels.targets / estimate)
-            labels = labels if isinstance(loss, Quantile) else _without_freaks(labels)
+            labels = labels if isinstance(loss, PinballLoss) else _without_freaks(labels)
         elif start:
             labels = replace(labels, offsets=np.log(estimate) if start.factor else estimate)
         return cls(pool, labels, loss.for_targets(labels.targets))

@@ -12,7 +12,7 @@ from sqlrel.schema.tables import Schema
 _N_NAMED = 3
 
 
-class Reason(StrEnum):
+class Omission(StrEnum):
     TOO_MANY = "there are too many paths to search, and others are more direct"
     TOO_MANY_COLUMNS = "their path has too many columns, and others are nearer"
     FAR = "they lead to other entities' rows, and nearer ones were searched instead"
@@ -27,9 +27,9 @@ class Reason(StrEnum):
 class LeftOut:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self.reasons: dict[str, Reason] = {}  # by a path's tables, or those and a column
+        self.reasons: dict[str, Omission] = {}  # by a path's tables, or those and a column
 
-    def add(self, path: Path, reason: Reason, column: object = None) -> None:
+    def add(self, path: Path, reason: Omission, column: object = None) -> None:
         way = path_name(self._schema, path)
         self.reasons.setdefault(way if column is None else f"{way}: {column}", reason)
 
@@ -37,7 +37,7 @@ class LeftOut:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
-        for harmless in (Reason.FAR, Reason.SAME_ROWS, Reason.LABEL_TABLE, Reason.UNWEIGHTED):
+        for harmless in (Omission.FAR, Omission.SAME_ROWS, Omission.LABEL_TABLE, Omission.UNWEIGHTED):
             by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""

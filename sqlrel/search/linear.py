@@ -8,7 +8,7 @@ from sqlrel.models.model import Output
 from sqlrel.search.config import TUNING
 from sqlrel.search.sampling import evenly
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import LogLoss, Loss, Quantile, Tweedie
+from sqlrel.trees.losses import LogLoss, Loss, PinballLoss, Tweedie
 
 _STEPS = 6
 _MAX_STEP = 4.0  # on a log scale; where a class is rare, a whole step overshoots
@@ -65,7 +65,7 @@ class Linear:
 
     def loss_of(self, scores: np.ndarray) -> float:
         """A mean amount is judged as a count is, or the few largest targets would decide alone."""
-        if self.is_factor and not isinstance(self._loss, Quantile):
+        if self.is_factor and not isinstance(self._loss, PinballLoss):
             y = self.labels.targets.clip(0)
             return float(self.labels.weights @ Tweedie(1.0, y).of(y, np.log(scores.clip(self.floor / 10))))
         return float(self.labels.weights @ self._loss.of(self.labels.targets, scores))
@@ -123,7 +123,7 @@ class Linear:
         if self.is_on_log_scale:
             return given * curvatures.mean(axis=1) * (1 + (y.shape[1] > 1)), given[:, None] * gradients
         errors = (y - scores)[:, 0]
-        if isinstance(self._loss, Quantile):
+        if isinstance(self._loss, PinballLoss):
             weights = np.where(errors, np.abs(gradients[:, 0]), 1) / np.maximum(np.abs(errors), self._least_error)
         else:
             weights = 1 / np.maximum(scores[:, 0], self.floor) if self.is_factor else np.ones(len(errors))

@@ -34,7 +34,7 @@ from sqlrel.search.categories import entities_of
 from sqlrel.search.coming import ahead, coming_dates
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.groupings import calendar_matches, matches
-from sqlrel.search.left_out import LeftOut, Reason
+from sqlrel.search.left_out import LeftOut, Omission
 from sqlrel.search.sampling import evenly
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.histories import OWNER
@@ -122,9 +122,9 @@ class _Planner:
             paths = [ahead(problem, path, date) for path in tier for date in dates[path[-1].target]]
             paths = [path for path in paths if not self._is_too_large_a_calendar(path)]
             if self._plan.paths and budget.must_stop(LIMITS.joining_time):
-                self._leave_out(paths, Reason.NO_TIME)
+                self._leave_out(paths, Omission.NO_TIME)
             elif len(paths) > room:
-                self._leave_out(paths, Reason.FAR if room < LIMITS.coming_paths else Reason.TOO_MANY)
+                self._leave_out(paths, Omission.FAR if room < LIMITS.coming_paths else Omission.TOO_MANY)
             else:
                 # Only the nearest way to a table is worth a warning, if it has too many rows.
                 reach = {path: Reach.CHAIN if path[-1].target in reached else Reach.PARENT for path in paths}
@@ -142,9 +142,9 @@ class _Planner:
         while tiers := [key for key in self._waiting if key[0] is reach]:
             paths = self._waiting.pop(min(tiers))
             if self._plan.paths and budget.must_stop(LIMITS.planning_time):
-                self._leave_out(paths, Reason.NO_TIME)
+                self._leave_out(paths, Omission.NO_TIME)
             elif len(paths) > room and self._plan.paths:
-                self._leave_out(paths, Reason.FAR if reach is Reach.CHAIN else Reason.TOO_MANY)
+                self._leave_out(paths, Omission.FAR if reach is Reach.CHAIN else Omission.TOO_MANY)
             else:
                 room -= len(paths)
                 sizes = {path: size for path in paths if (size := self._measure(path, reach))}
@@ -154,7 +154,7 @@ class _Planner:
     def _take(self, path: Path, size: Size) -> None:
         repeated = sum(each.per_example for each in (size, *self._plan.paths.values()) if each.multiplies)
         if size.multiplies and repeated > TUNING.chained_rows[bool(self._problem.cutoff)]:
-            self._leave_out([path], Reason.FAR)
+            self._leave_out([path], Omission.FAR)
         else:
             self._plan.paths[path] = size
             self._queue(path, size.reach)
@@ -166,9 +166,9 @@ class _Planner:
             for width in sorted(set(map(self._width, paths))):
                 alike = [path for path in paths if self._width(path) == width]
                 if budget.must_stop(LIMITS.planning_time):
-                    self._leave_out(alike, Reason.NO_TIME)
+                    self._leave_out(alike, Omission.NO_TIME)
                 elif width * len(alike) > room:
-                    self._leave_out(alike, Reason.FAR)
+                    self._leave_out(alike, Omission.FAR)
                 else:
                     room -= width * sum(map(self._take_match, alike))
 
@@ -178,7 +178,7 @@ class _Planner:
         rolled_up = [name for name in children if not self._problem.schema.table(name).time]
         cost = n_rows + sum(map(self._n_rows, rolled_up))
         if self._matched_rows + cost > LIMITS.matched_rows or n_rows > _rows_in_memory():
-            self._leave_out([path], Reason.FAR)
+            self._leave_out([path], Omission.FAR)
             return False
         self._matched_rows += cost
         self._plan.paths[path] = Size(Reach.MATCH, 0.0, n_rows)
@@ -214,7 +214,7 @@ class _Planner:
                 if not end.time:  # it may still be crossed, to rows that have one
                     self._queue(path, max(reach, self._reach(path)))
             elif parent and reads_label_table(self._problem, path):
-                self._leave_out([path], Reason.LABEL_TABLE)
+                self._leave_out([path], Omission.LABEL_TABLE)
             else:
                 n_walks = math.prod(self._n_steps(path[:i]) for i in range(len(path)))
                 n_walks *= _UNLIKELY if _may_come_back(self._problem, path) else 1
@@ -248,7 +248,7 @@ class _Planner:
         seen = np.bincount(names, counts, len(sample))[owners]
         held = (seen / np.bincount(everyone)[everyone[self._positions]]).mean() * len(examples)
         if (multiplies and counts.sum() > limit) or (reach is not Reach.OWN and held > _most_shared_rows()):
-            self._leave_out([path], Reason.FAR if reach is Reach.CHAIN else Reason.TOO_LARGE)
+            self._leave_out([path], Omission.FAR if reach is Reach.CHAIN else Omission.TOO_LARGE)
             return None
         if not len(counts):
             rows = nodes.limited(examples.history_query(path, (), shared=True).rows, 1)
@@ -259,13 +259,13 @@ class _Planner:
             sketch = np.bincount(names, least.astype(float), len(sample))[owners]
             others = self._sketches[end.name, path[-1].coming]
             if any((sketch == other)[seen > 0].mean() >= LIMITS.same_rows for other in others):
-                self._leave_out([path], Reason.SAME_ROWS)
+                self._leave_out([path], Omission.SAME_ROWS)
                 return None
             others.append(sketch)
         long = is_long(seen.mean(), self._n_examples) and examples.sharing(path) >= COSTS.shared_cutoffs
         return Size(reach, float(seen.mean()), float(held), multiplies, long)
 
-    def _leave_out(self, paths: list[Path], reason: Reason) -> None:
+    def _leave_out(self, paths: list[Path], reason: Omission) -> None:
         for path in paths:
             self._plan.left_out.add(path, reason)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqlrel.models.model import Ensemble
-from sqlrel.models.readouts import MEDIAN, Quantile, Range
+from sqlrel.models.readouts import MEDIAN, Quantile, QuantileRange
 from sqlrel.search.final_trees import Finishing, Known, Recipe, fit_recipe, fit_trees, sampled_block
 from sqlrel.search.pooling import Columns
 from sqlrel.search.start import fit_start
@@ -43,11 +43,13 @@ def _with_tails(
     def quantile(share: float) -> Quantile:
         if share == MEDIAN:
             return Quantile(share)
-        aimed = replace(finishing, loss=losses.Quantile(share, targets))
+        aimed = replace(finishing, loss=losses.PinballLoss(share, targets))
         tail = fit_trees(aimed, block, median.start, n_rounds, training)
         return Quantile(share, tail.base[0], tail.trees)
 
-    return replace(median, range=Range(tuple(map(quantile, sorted(shares))), is_floored=bool(targets.min() >= 0)))
+    return replace(
+        median, range=QuantileRange(tuple(map(quantile, sorted(shares))), is_floored=bool(targets.min() >= 0))
+    )
 
 
 def _stretch(shares: Sequence[float], finishing: Finishing, recipe: Recipe, block: Block) -> float:

@@ -11,7 +11,7 @@ from sqlrel.language.validity import check_feature
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Kind, Type
 from sqlrel.sql.expressions import length_in
-from sqlrel.sql.labels.references import CUTOFF, FIELD, Expression, Summary
+from sqlrel.sql.labels.references import CUTOFF, FIELD, Expression, WrittenAggregate
 from sqlrel.sql.labels.user_features import definition_of
 from sqlrel.sql.nodes import Node
 
@@ -30,7 +30,7 @@ def seeds_of(problem: Problem, name: str) -> Iterator[Aggregate]:
 
 
 class _Reader:
-    def __init__(self, problem: Problem, definition: Expression, summary: Summary) -> None:
+    def __init__(self, problem: Problem, definition: Expression, summary: WrittenAggregate) -> None:
         self._problem, self._fields, self._summary = problem, definition.fields, summary
         self._start: Path = (Step(link, True, naming=problem.naming),) if (link := problem.entity_link) else ()
         self._path = (*self._start, *summary.path)

@@ -47,7 +47,7 @@ from sqlrel.search.calendar import worth_trying
 from sqlrel.search.categories import groups_of
 from sqlrel.search.columns import BlockMaker
 from sqlrel.search.config import LIMITS
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Plan, Reach, Size, is_long
 from sqlrel.search.searched_path import SearchedPath
@@ -86,7 +86,7 @@ class Space:
         for done, path in enumerate(in_order):
             is_own = plan.paths[path].reach is Reach.OWN
             if done and budget.must_stop(LIMITS.own_joining_time if is_own else LIMITS.joining_time):
-                plan.left_out.add(path, Reason.NO_TIME)
+                plan.left_out.add(path, Omission.NO_TIME)
             else:
                 progress.report("Joining tables", done, len(plan.paths))
                 self._join(path, max(n_all, len(examples)))
@@ -127,7 +127,7 @@ class Space:
     def searched(self, path: Path) -> SearchedPath:
         return self._searched[path]
 
-    def leave_out(self, path: Path, reason: Reason) -> None:
+    def leave_out(self, path: Path, reason: Omission) -> None:
         self._searched.pop(path).release()
         self.paths.remove(path)
         del self._plan.paths[path]
@@ -140,7 +140,7 @@ class Space:
         """As many as there is time to compute features on, and at least one."""
         for done, path in enumerate(self.paths):
             if done and budget.must_stop(LIMITS.search_time):
-                self._plan.left_out.add(path, Reason.NO_TIME)
+                self._plan.left_out.add(path, Omission.NO_TIME)
             else:
                 progress.report("Computing features", done, len(self.paths))
                 yield path

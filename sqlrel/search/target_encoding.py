@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from sqlrel.language.terms import Constant, Value, Weight, WeightTable, Words
 from sqlrel.search.bag import Bag
@@ -15,7 +16,7 @@ from sqlrel.trees.folds import Split
 from sqlrel.trees.labels import Labels
 
 _PRIORS = (1, 4, 16, 64)  # a weight is shrunk as if so many more examples showed no effect
-_MAX_ITERATIONS, _TOLERANCE = 20, 1e-4
+_MAX_ITERATIONS, _TOLERANCE = 20, 0.01
 _TYPICAL_POINTS = 20
 
 
@@ -83,19 +84,16 @@ class _Ridge:
 def _conjugate_gradients(
     shares: sparse.csr_array, weights: np.ndarray, squares: np.ndarray, residual: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """On all outputs at once."""
-    solution, diagonal, by_value = np.zeros(residual.shape), squares + penalty, shares.T
-    direction = residual / diagonal
-    size = at_start = (residual * direction).sum(axis=0)
-    for _ in range(_MAX_ITERATIONS):
-        if (size <= _TOLERANCE * at_start).all():
-            break
-        moved = by_value @ (weights * (shares @ direction)) + penalty * direction
-        step = size / np.maximum((direction * moved).sum(axis=0), 1e-300)
-        solution, residual = solution + step * direction, residual - step * moved
-        size, before = (residual**2 / diagonal).sum(axis=0), size
-        direction = residual / diagonal + size / np.maximum(before, 1e-300) * direction
-    return solution
+    """On all outputs at once. Each value is scaled by its own size, so that rare ones converge with the rest."""
+    scale, by_value = (squares + penalty) ** -0.5, shares.T
+
+    def multiply(flat: np.ndarray) -> np.ndarray:
+        points = scale * flat.reshape(residual.shape)
+        return (scale * (by_value @ (weights * (shares @ points)) + penalty * points)).ravel()
+
+    system = LinearOperator((residual.size, residual.size), multiply, dtype=float)
+    solution, _ = cg(system, (scale * residual).ravel(), rtol=_TOLERANCE, maxiter=_MAX_ITERATIONS)
+    return scale * solution.reshape(residual.shape)
 
 
 def _evidence(values: np.ndarray, target: np.ndarray, clusters: np.ndarray, among: np.ndarray) -> float:

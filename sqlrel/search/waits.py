@@ -15,14 +15,14 @@ from sqlrel.search.final_trees import Finishing, Known, Recipe, fit_recipe, fit_
 from sqlrel.search.pooling import Columns
 from sqlrel.search.start import fit_start
 from sqlrel.trees.labels import Labels
-from sqlrel.trees.losses import Rate
+from sqlrel.trees.losses import ExposedPoisson
 
 _MOST_PIECES, _EVENTS_PER_PIECE = 16, 40
 _LEAST_EXPOSURE = 1e-4  # of the mean
 
 
 @dataclass(frozen=True)
-class Waits:
+class WaitFit:
     horizon: float
     deadlines: Mapping[str, float]
     shift: float  # from a wait in whole days to the middle of its day
@@ -37,7 +37,9 @@ class Waits:
         recipe, labels = replace(recipe, terms=recipe.terms._replace(is_factor=False)), finishing.labels
         rows, block = known = known or sampled_block(recipe, columns, labels)
         some = labels.take(rows)
-        first = replace(finishing, labels=self._as_rates(some, self._hazard(some, np.ones(len(some)))), loss=Rate())
+        first = replace(
+            finishing, labels=self._as_rates(some, self._hazard(some, np.ones(len(some)))), loss=ExposedPoisson()
+        )
         draft = fit_trees(first, block, fit_start(block, recipe.terms, first.labels, first.loss), recipe.n_rounds)
         hazard = self._hazard(some, draft.numbers(block.values)[:, 0])
         final = fit_recipe(replace(first, labels=self._as_rates(labels, hazard)), recipe, columns, known)

@@ -11,7 +11,7 @@ from sqlrel.search.bag import Bag
 from sqlrel.search.config import LIMITS, TUNING
 from sqlrel.search.context import FitContext
 from sqlrel.search.gathering import own_bags, path_bags
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from sqlrel.search.ordering import by_form, digest
 from sqlrel.search.plan import Reach
 from sqlrel.search.pooling import Columns
@@ -49,7 +49,7 @@ def _bags(fit: FitContext, labels: Labels, ranked: Sequence[Value]) -> Iterator[
             chosen.append(path)
             room -= n_rows
         else:
-            plan.left_out.add(path, Reason.UNWEIGHTED, "weights per value")
+            plan.left_out.add(path, Omission.UNWEIGHTED, "weights per value")
     if labels.targets.shape[1] > LIMITS.max_weighted_classes:
         own += [over(path, "mode", Attribute(len(path) - 1, each)) for path in chosen for each in space.weighable(path)]
     yield from own_bags(fit.examples, plan.long_histories, own, labels.clusters)

@@ -14,7 +14,7 @@ from sqlglot import exp
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.merge import identifier_pattern
-from sqlrel.schema.tables import Link, Sample, Schema, Table, Type
+from sqlrel.schema.tables import CopiedShare, Link, Schema, Table, Type
 from sqlrel.sources.warehouses.base import N_BUCKETS, OpenReader
 from sqlrel.sql import nodes
 from sqlrel.sql.layouts import stored_rows
@@ -26,7 +26,7 @@ _IDENTIFIER = re.compile(r".+(id|key|no|number|code)", re.IGNORECASE)
 
 
 @dataclass
-class Plan:
+class SamplingPlan:
     hashed: dict[str, str]  # by table, the column that holds the entity
     owners: dict[str, list[Link]] = field(default_factory=dict)  # a row is copied with any row that these reference
     share: float = 1.0
@@ -47,13 +47,13 @@ class Sampler:
             cache(identifier_pattern),
         )
 
-    def plan(self, start: str | None, holders: Sequence[tuple[str, str]], max_rows: int) -> Plan:
+    def plan(self, start: str | None, holders: Sequence[tuple[str, str]], max_rows: int) -> SamplingPlan:
         """The entity is the table `start`, one of its parents, or what the (table, column) `holders` imply."""
         total = sum(self._sizes.values())
         too_many = f"The tables have {total:,} rows, and max_rows is {max_rows:,}"
         if not start:
             raise SqlrelError(f"{too_many}. Name the entities to sample with table=, or raise max_rows.")
-        plans = [self._descend(Plan(dict(holders)))] if holders else list(self._plans(start, max_rows / total))
+        plans = [self._descend(SamplingPlan(dict(holders)))] if holders else list(self._plans(start, max_rows / total))
         if not plans:
             raise SqlrelError(
                 f"{too_many}, but no column identifies the rows of {start!r}, to sample them by. Give its key in the "
@@ -70,7 +70,7 @@ class Sampler:
             )
         return replace(plan, share=(max_rows - n_whole) / (total - n_whole))
 
-    def _plans(self, start: str, share: float) -> Iterator[Plan]:
+    def _plans(self, start: str, share: float) -> Iterator[SamplingPlan]:
         """The coarsest first: by a parent, an example's siblings are in the sample too."""
         reached, table = [start], self._schema.table(start)
         key, roots = self.key(start), list[tuple[str, str]]()
@@ -78,16 +78,18 @@ class Sampler:
             for link in (each for each in self._parents(name) if each.to not in reached):
                 reached.append(link.to)
                 roots += [(link.to, link.to_columns[0])] * (self._sizes[link.to] * share >= _MIN_ENTITIES)
-        plans = [self._descend(Plan({name: column})) for name, column in reversed(roots)]
+        plans = [self._descend(SamplingPlan({name: column})) for name, column in reversed(roots)]
         linked = {name for link in self._parents(start) for name in link.columns} | {key}
         for column in (each for each in table.columns if _IDENTIFIER.fullmatch(each.name) and each.name not in linked):
             if self._n_distinct(table, column.name) * share >= _MIN_ENTITIES:  # an entity with no table
                 alike = ((t, c) for t in self._schema.tables for c in t.columns if c.type is column.type)
-                plans.append(self._descend(Plan({t.name: c.name for t, c in alike if _same(c.name, column.name)})))
-        plans += [self._descend(Plan({start: key}))] if key else []
+                plans.append(
+                    self._descend(SamplingPlan({t.name: c.name for t, c in alike if _same(c.name, column.name)}))
+                )
+        plans += [self._descend(SamplingPlan({start: key}))] if key else []
         return (each for each in plans if start in each.tables)
 
-    def _descend(self, plan: Plan) -> Plan:
+    def _descend(self, plan: SamplingPlan) -> SamplingPlan:
         """Adds the tables below the entity, each after all its parents that do not form a cycle with it."""
         below = list(plan.hashed)
         for name in below:
@@ -137,7 +139,7 @@ class Sampler:
     def _n_distinct(self, table: Table, column: str) -> int:
         return int(self._reader.summarise(table, {"n": nodes.count_distinct(nodes.column("t", column))})["n"])
 
-    def condition(self, plan: Plan, name: str) -> Node | None:
+    def condition(self, plan: SamplingPlan, name: str) -> Node | None:
         """Which rows of the table, as "t", are in the sample."""
         if name in plan.hashed:
             return self._is_drawn(plan, name, plan.hashed[name])
@@ -156,7 +158,7 @@ class Sampler:
             parts += filter(None, [nodes.all_of([*unowned, self._is_drawn(plan, name, key)])])
         return nodes.any_of(parts)
 
-    def _is_drawn(self, plan: Plan, name: str, column: str) -> Node:
+    def _is_drawn(self, plan: SamplingPlan, name: str, column: str) -> Node:
         limit = nodes.literal(max(1, int(plan.share * N_BUCKETS)))
         drawn = nodes.binary(self._reader.bucket(self._spelling(name, column)), "<", limit)
         return exp.Paren(this=nodes.all_of([nodes.is_known(nodes.column("t", column)), drawn]))
@@ -170,12 +172,12 @@ class Sampler:
         return nodes.cast(nodes.cast(value, exp.DType.BIGINT) if held.type is Type.REAL else value, exp.DType.TEXT)
 
 
-def with_samples(session: Session, schema: Schema, plan: Plan) -> Schema:
+def with_samples(session: Session, schema: Schema, plan: SamplingPlan) -> Schema:
     """Records on each table of the copy which of its rows are there."""
     for table in map(schema.table, plan.tables):
         owners = tuple(plan.owners.get(table.name, ()))
         found = tuple(link for link in owners if not owners[1:] or not _dangles(session, schema, link))
-        sample = Sample(plan.share, plan.hashed.get(table.name), owners, found)
+        sample = CopiedShare(plan.share, plan.hashed.get(table.name), owners, found)
         schema = schema.with_table(replace(table, sample=sample))
     return schema
 

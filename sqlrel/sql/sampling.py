@@ -12,7 +12,7 @@ from sqlrel.sql.nodes import Node
 from sqlrel.sql.tables import table_rows
 
 
-class Sample(NamedTuple):
+class RandomDraw(NamedTuple):
     size: int
     seed: int
 
@@ -23,7 +23,7 @@ def sampled(
     where: Node | None,
     identity: Sequence[Column],
     tie_break: Sequence[Node],
-    sample: Sample,
+    sample: RandomDraw,
 ) -> exp.Select:
     """The rows of "t" whose identity has the lowest MD5, which is the one hash that engines agree on."""
     parts = [nodes.literal(str(sample.seed)), *(_spelled(dialect, column) for column in identity)]

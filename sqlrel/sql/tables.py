@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import row_filters
-from sqlrel.schema.tables import Column, Computed, Constant, Layout, Origin, Rule, Table, TimeUnit, Type
+from sqlrel.schema.tables import Column, Computation, Computed, Constant, Layout, Origin, Table, TimeUnit, Type
 from sqlrel.sql import nodes, stored_times
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, checked, typed_column
@@ -154,7 +154,7 @@ def compute(dialect: Dialect, column: Column, read: Callable[[Column], Node], un
     """A computed column's value, from those of its inputs. Both are in the form that `Dialect.read` gives."""
     how = column.computed
     assert how
-    if how.rule is Rule.SQL:
+    if how.rule is Computation.SQL:
         node, found = derivation(dialect, column, read, unportable)
         if found is Type.OTHER and column.type.is_moment and not dialect.has_moments:
             raise SqlrelError(
@@ -163,19 +163,19 @@ def compute(dialect: Dialect, column: Column, read: Callable[[Column], Node], un
         is_cast = found is not column.type and (column.type.is_number or column.type is Type.TEXT)
         return nodes.cast(node, nodes.SQL_TYPES[column.type]) if is_cast else nodes.operand(node)
     values = list(map(read, how.inputs))
-    if how.rule is Rule.UNIT:
+    if how.rule is Computation.UNIT:
         return stored_times.from_number(dialect, values[0], how.inputs[0], TimeUnit(str(how.constants[0])))
-    if how.rule is Rule.PARTS:
+    if how.rule is Computation.PARTS:
         return stored_times.from_parts(dialect, values, how.inputs)
     tested, type = typed_column(dialect, values[-1], replace(how.inputs[-1], kind=None))
     kept = tested if type.is_moment else values[0]
-    if how.rule is Rule.ABOVE:
+    if how.rule is Computation.ABOVE:
         limit = float(how.constants[0])
         if type.is_moment:
             return nodes.when(nodes.binary(dialect.micros(tested, type), ">", nodes.literal(round(limit * 1e6))), kept)
         return nodes.when(nodes.binary(tested, ">", nodes.literal(limit)), kept)
     is_among = exp.In(this=nodes.operand(tested), expressions=[_constant(dialect, c, type) for c in how.constants])
-    if how.rule is Rule.WHERE:
+    if how.rule is Computation.WHERE:
         return nodes.when(is_among, values[0])
     return nodes.when(nodes.negate(is_among), kept)
 

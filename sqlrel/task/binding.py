@@ -18,7 +18,7 @@ def tables_read(problem: Problem, reads: Reads) -> set[str]:
 
 def bind(problem: Problem, reads: Reads, db: Database) -> Problem:
     """The model's task, with the columns that it reads typed and stored as this database has them."""
-    db._include({*(each.name for each in problem.entities.sources), *tables_read(problem, reads)})
+    db.include({*(each.name for each in problem.entities.sources), *tables_read(problem, reads)})
     has_examples = problem.table in db.schema.table_names and not problem.question.entity
     schema = replace(problem.schema, tables=tuple(_laid_out(table, db) for table in problem.schema.tables))
     for name, column in sorted(reads.stored | {(problem.table, own) for own in reads.own if has_examples}):
@@ -60,7 +60,7 @@ def scored_table(problem: Problem, db: Database, name: str) -> Table:
     """The database's table of that name, as the model reads it."""
     if problem.entities.implied_by and name.casefold() == problem.entities.name.casefold():
         return problem.candidates
-    db._include([name])
+    db.include([name])
     return problem.as_scored(db.schema.table(name))
 
 
@@ -70,7 +70,7 @@ def with_checked_keys(problem: Problem, reads: Reads, db: Database) -> Problem:
     read = problem.stored_schema.keeping({table for table, _ in reads.stored})
     links = [link for link in read.links if all((link.to, name) in reads.stored for name in link.to_columns)]
     keyed = [t if all((t.name, name) in reads.stored for name in t.key) else replace(t, key=()) for t in read.tables]
-    checked = db._check_keys(replace(read, tables=tuple(keyed), links=tuple(links)))
+    checked = db.check_keys(replace(read, tables=tuple(keyed), links=tuple(links)))
     for before, now in zip(keyed, checked.tables, strict=True):
         if now.key != before.key:
             raise SqlrelError(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlrel.schema.computed import with_unit
 from sqlrel.schema.question import Question
-from sqlrel.schema.tables import Column, Rule, Schema, Table, TimeUnit
+from sqlrel.schema.tables import Column, Computation, Schema, Table, TimeUnit
 
 
 def on_one_clock(
@@ -44,7 +44,7 @@ def _converted(table: Table, name: str, unit: TimeUnit) -> Table:
 def _dated_by_year(table: Table) -> Table:
     """Beside a cutoff that is a plain number, a date in parts can only be compared by its year."""
     how = table.column(table.time).computed if table.time else None
-    if not how or how.rule is not Rule.PARTS or not how.inputs[0].type.is_number:
+    if not how or how.rule is not Computation.PARTS or not how.inputs[0].type.is_number:
         return table
     columns = tuple(column for column in table.columns if column.name != table.time)
     return replace(table, columns=columns, time=how.inputs[0].name)

@@ -18,7 +18,7 @@ from sqlrel.schema.tables import Link, Schema, Table
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import MICROS_PER_DAY
 from sqlrel.sql.joins import linked
-from sqlrel.sql.labels.questions import Clock, label_clocks, time_columns
+from sqlrel.sql.labels.questions import TimeColumn, label_clocks, time_columns
 from sqlrel.sql.tables import table_rows
 from sqlrel.task.volume import Volume
 
@@ -148,7 +148,7 @@ def measure_span(session: Session, problem: Problem, with_filter: bool = False) 
     of_label = {each[:2] for group in groups for each in group}
     measured = {
         each: measure_extent(session, problem, problem.schema.table(each.table), each.column, each.via)
-        for each in set().union(*groups, (Clock(*each) for each in columns if each not in of_label))
+        for each in set().union(*groups, (TimeColumn(*each) for each in columns if each not in of_label))
     }
     found = {place: extent for place, extent in measured.items() if extent}
     if not found:

@@ -27,7 +27,10 @@ from sqlrel.sources.snapshot import Snapshots
 from sqlrel.sources.source import Source, open_source
 from sqlrel.sources.spark_catalog import describe
 from sqlrel.sources.transfer import MAX_ROWS, OpenConnection
+from sqlrel.surface import Surface
 from sqlrel.task.derived import with_derived
+
+_INTERNAL = "engine settings dialect discovery findings unread opened address file include find without check_keys"
 
 
 class _Checked(NamedTuple):
@@ -38,33 +41,36 @@ class _Checked(NamedTuple):
     counts: dict[str, int]  # a task, its fit and its model have different schemas, but ask much the same
 
 
-class Database:
+class Database(
+    Surface,
+    internal=_INTERNAL,
+):
     """A source and its schema. Make one with `connect`."""
 
     def __init__(self, source: Source, settings: SchemaFile, limits: Mapping[str, str], starts: Sequence[str]) -> None:
-        self._settings = settings
+        self.settings = settings
         self._limits = limits
         self._starts = starts
         self._added: tuple[str, ...] = ()
-        self._dialect = source.dialect
+        self.dialect = source.dialect
         self._snapshots = Snapshots()
         self._adopt(source)
 
     def _adopt(self, source: Source) -> None:
-        self._engine, self._file, self._address = source.engine, source.file, source.address
-        self._opened, self._declared, self._are_files = source.opened, source.declared, source.are_files
-        self._unread, self._findings = source.unread, source.findings
+        self.engine, self.file, self.address = source.engine, source.file, source.address
+        self.opened, self._declared, self._are_files = source.opened, source.declared, source.are_files
+        self.unread, self.findings = source.unread, source.findings
         self._reshape(source.settings)
         self._checked: _Checked | None = None
         if sampled := self._sampled():
             warn(finding := sample_finding(self.schema))
-            self._findings = {
-                **self._findings,
-                next((n for n in sampled if n not in self._findings), sampled[0]): finding,
+            self.findings = {
+                **self.findings,
+                next((n for n in sampled if n not in self.findings), sampled[0]): finding,
             }
 
     def _reshape(self, settings: SchemaFile, unless: Reshaped | None = None) -> None:
-        with self._engine.session() as session:
+        with self.engine.session() as session:
             named = (*self._starts, *self._added)
             self._reshaped = reshaped(session, self._declared, settings, named, self._are_files)
         if self._reshaped != unless:
@@ -72,19 +78,19 @@ class Database:
             warn_of_unused(self._reshaped, self.schema, settings)
 
     def _discover(self, settings: SchemaFile) -> None:
-        with self._engine.session() as session:
+        with self.engine.session() as session:
             merged = merge_tables(self._reshaped.schema, settings, partial(with_derived, session))
             guesses = discover(session, merged, settings)
             self._guesses = replace(guesses, schema=with_items_linked(session, guesses.schema, settings))
         self.schema, self._applied_settings = self._guesses.schema, settings
         self._examined: Discovery | None = None
 
-    def _without(self, table: str | None, columns: Sequence[str], tables: Sequence[str]) -> "Database":
+    def without(self, table: str | None, columns: Sequence[str], tables: Sequence[str]) -> "Database":
         """The same data, as if its schema had ignored these columns and skipped these tables."""
-        if (settings := leaving_out(self._settings, table, columns, tables)) == self._settings:
+        if (settings := leaving_out(self.settings, table, columns, tables)) == self.settings:
             return self
         other = object.__new__(Database)
-        vars(other).update(vars(self), _settings=settings, _snapshots=Snapshots())
+        vars(other).update(vars(self), settings=settings, _snapshots=Snapshots())
         # What was not copied needs no leaving out.
         columns = [each for each in columns if not self.schema.is_left_out(each.rpartition(".")[0])]
         tables = [each for each in tables if not self.schema.is_left_out(each)]
@@ -95,24 +101,24 @@ class Database:
         return [table.name for table in self.schema.tables if table.sample]
 
     @property
-    def _discovery(self) -> Discovery:
+    def discovery(self) -> Discovery:
         """What a new task starts from. A model brings its own schema, so scoring never waits for this."""
         if self._examined is None:
-            with self._engine.session() as session:
+            with self.engine.session() as session:
                 self._examined = examine_identifiers(session, self._guesses, self._applied_settings)
         return self._examined
 
-    def _include(self, names: Iterable[str]) -> None:
+    def include(self, names: Iterable[str]) -> None:
         """Brings in those of these tables and views that `connect` did not copy. Call it before looking one up."""
         names = list(names)
         if closed := [name for name in names if name not in self._added and self._reshaped.may_open(name)]:
             self._added = (*self._added, *closed)
             self._reshape(self._applied_settings, unless=self._reshaped)
-        if isinstance(self._engine, spark.Engine):  # tables of other databases, and those made since `connect`
-            known = {name.casefold() for name in (*self.schema.table_names, *self._settings.tables)}
-            if missing := [name for name in names if name.casefold() not in known and self._find(name)]:
-                self._reopen(self._engine.owner, missing)
-        elif (place := self._address or self._opened) and (
+        if isinstance(self.engine, spark.Engine):  # tables of other databases, and those made since `connect`
+            known = {name.casefold() for name in (*self.schema.table_names, *self.settings.tables)}
+            if missing := [name for name in names if name.casefold() not in known and self.find(name)]:
+                self._reopen(self.engine.owner, missing)
+        elif (place := self.address or self.opened) and (
             missing := [name for name in names if self.schema.is_left_out(name)]
         ):
             self._reopen(place, missing)  # all is copied again, so that all tables still come from one moment
@@ -123,7 +129,7 @@ class Database:
 
     def _reopen(self, source: object, missing: list[str]) -> None:
         added = (*self._added, *missing)
-        reopened = open_source(source, self._limits, self._settings, self._starts, added)
+        reopened = open_source(source, self._limits, self.settings, self._starts, added)
         # Tasks and models that exist already count on the rows that they had.
         if {each.name for each in reopened.declared.tables if each.sample} & set(self.schema.table_names) - set(
             self._sampled()
@@ -135,24 +141,24 @@ class Database:
         self._added = added
         self._adopt(reopened)
 
-    def _find(self, name: str) -> Table | None:
+    def find(self, name: str) -> Table | None:
         """A table to score, which needs no key or link."""
-        if isinstance(self._engine, spark.Engine):
-            with self._engine.session() as session:
+        if isinstance(self.engine, spark.Engine):
+            with self.engine.session() as session:
                 entry = describe(session, name)
             if entry:
                 return entry.table
         else:
-            self._include([name])
+            self.include([name])
         return self.schema.table(name) if name.casefold() in map(str.casefold, self.schema.table_names) else None
 
-    def _check_keys(self, schema: Schema) -> Schema:
+    def check_keys(self, schema: Schema) -> Schema:
         """`check_keys`, run again only if the data may have changed."""
-        version, checked = self._engine.version(), self._checked
+        version, checked = self.engine.version(), self._checked
         if not checked or checked.version != version:
             checked = self._checked = _Checked(version, {}, {})
         if schema not in checked.schemas:
-            with self._engine.session() as session:
+            with self.engine.session() as session:
                 checked.schemas[schema] = check_keys(session, self._with_asked_entity(session, schema), checked.counts)
         return checked.schemas[schema]
 
@@ -160,7 +166,7 @@ class Database:
         """Discovery has not seen an entity that only a question names. A model's own is no longer static."""
         for table in schema.tables:
             if table.implied_by and table.static and table.name not in self.schema.table_names:
-                return examine_entity(session, schema, self._settings, table.name)
+                return examine_entity(session, schema, self.settings, table.name)
         return schema
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Database":
@@ -170,30 +176,30 @@ class Database:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        if not isinstance(self._engine, Engine):
+        if not isinstance(self.engine, Engine):
             raise SqlrelError(
                 "A task on Spark cannot be pickled, as its session lives in this process. Leave n_jobs at 1, or run "
                 'it under joblib.parallel_config("threading"). To keep a model, use model.save().'
             )
         # What is kept is listed, so that the address and its password can never slip in.
-        kept = ("schema", "_settings", "_limits", "_starts", "_added", "_dialect", "_unread", "_findings")
+        kept = ("schema", "settings", "_limits", "_starts", "_added", "dialect", "unread", "findings")
         found = {
             name: getattr(self, name)
             for name in (*kept, "_declared", "_reshaped", "_guesses", "_examined", "_applied_settings")
         }
         stored = Schema(tuple({each.name: each for table in self.schema.tables for each in table.holders}.values()))
-        file = self._file or self._snapshots.take(self._engine, stored)
-        return {"_file": file, **found}
+        file = self.file or self._snapshots.take(self.engine, stored)
+        return {"file": file, **found}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        file: Path = state["_file"]
+        file: Path = state["file"]
         if not file.exists():
             raise SqlrelError(
                 f"The pickled database {file} is gone. A pickle holds only a location or a temporary snapshot; "
                 "to keep a model, use model.save() and sqlrel.load()."
             )
         vars(self).update(state)
-        self._engine, self._address, self._opened = file_engine(file, self._limits), None, None
+        self.engine, self.address, self.opened = file_engine(file, self._limits), None, None
         self._snapshots, self._checked = Snapshots(), None
         self._reshaped = replace(self._reshaped, closed=frozenset())  # a snapshot has only what was in use
 
@@ -201,7 +207,7 @@ class Database:
         return f"<sqlrel database: {len(self.schema.tables)} tables, {len(self.schema.links)} links>"
 
     def _repr_html_(self) -> str:
-        return database_html(self._discovery)
+        return database_html(self.discovery)
 
 
 def connect(

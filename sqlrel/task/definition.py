@@ -45,13 +45,13 @@ def define(db: Database, given: TaskSettings) -> Problem:
             raise SqlrelError(f"{option} must be {wanted}, not {value!r}.")
     for option in (name for name in ("inclusive", "new_only") if getattr(given, name) is not None):
         check_flag(option, getattr(given, option))
-    name = given.table or db._settings.task.table
+    name = given.table or db.settings.task.table
     if name is None:
         raise SqlrelError(f"Name the table with a row per example (--table); {suggest('', db.schema.table_names)}")
-    db._include([name])
-    discovery, name = _with_entity(db._discovery, name, given, db._settings.task)
+    db.include([name])
+    discovery, name = _with_entity(db.discovery, name, given, db.settings.task)
     table = discovery.schema.table(name)
-    settings = _with_defaults(given, db._settings.task, table)
+    settings = _with_defaults(given, db.settings.task, table)
     if not isinstance(settings.cutoff, str | None) and settings.cutoff is not False:
         raise SqlrelError(f"cutoff must name a column of {table.name!r}, or be False; not {settings.cutoff!r}.")
     question = replace(_question(settings), features=read_features(settings.features))
@@ -67,7 +67,7 @@ def define(db: Database, given: TaskSettings) -> Problem:
         asked = _of_generated_examples(db, discovery, asked)
     _check_lengths(asked)
     problem = define_problem(asked)
-    trusted = tuple(sorted(trusted_columns(problem.stored_schema, db._settings)))
+    trusted = tuple(sorted(trusted_columns(problem.stored_schema, db.settings)))
     problem = replace(problem, question=replace(problem.question, trusted=trusted))
     check_question(problem)
     check_ranking(problem)
@@ -162,12 +162,12 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     else:
         inputs |= set(table.column(cutoff).inputs) if cutoff and not computed else set()
         read = _with_inputs(table, columns_read(parse_target(table, target))) - inputs if target else set()
-    whole = db._discovery.schema_for(table.name, cutoff, read | table.computed_from(read))
+    whole = db.discovery.schema_for(table.name, cutoff, read | table.computed_from(read))
     table = whole.table(table.name)
     outcome = {name for name in read - {*table.key, cutoff} if not table.column(name).planned}
     if settings.outcome is not None:
         # The list describes the file's own target; the columns of any other target stay hidden too.
-        is_files_target = db._settings.task.target in (None, target)
+        is_files_target = db.settings.task.target in (None, target)
         outcome = set(table.spelled(settings.outcome)) | (set() if is_files_target else outcome)
         if cutoff in outcome:
             raise SqlrelError(f"[task] outcome lists {cutoff!r}, but every example needs its cutoff. Take it out.")
@@ -179,7 +179,7 @@ def _of_stored_examples(db: Database, asked: Problem, settings: TaskSettings) ->
     if cutoff:
         kept = {(table.name, name) for name in (read | inputs | _own_columns(table, question.where)) - {cutoff}}
         whole = on_one_clock(whole, computed or table.column(cutoff), question, kept)
-    schema = db._check_keys(whole)
+    schema = db.check_keys(whole)
     if computed:
         table = schema.table(table.name)
         schema = schema.with_table(replace(table, columns=(*table.columns, computed), time=time))
@@ -193,9 +193,9 @@ def _with_inputs(table: Table, names: Iterable[str]) -> set[str]:
 def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -> Problem:
     """The examples are a table that is stored nowhere: an entity's key and a cutoff, with a link to the entity."""
     whole = discovery.schema_for(asked.table, None, _own_columns(asked.examples, asked.target))
-    whole = whole.keeping(set(whole.table_names) - set(_label_table(whole, db._settings.task, asked.table)))
+    whole = whole.keeping(set(whole.table_names) - set(_label_table(whole, db.settings.task, asked.table)))
     whole = whole.keeping(whole.within_reach(asked.table, has_horizon=True))
-    schema = db._check_keys(on_one_clock(whole, None, asked.question, ()))
+    schema = db.check_keys(on_one_clock(whole, None, asked.question, ()))
     if schema.table(asked.table).implied_by:
         schema = with_first_sight(schema, asked.table)
     entity, question = schema.table(asked.table), asked.question
@@ -223,7 +223,7 @@ def _of_generated_examples(db: Database, discovery: Discovery, asked: Problem) -
     draft = with_cutoff(Type.TIMESTAMP if is_calendar else Type.REAL)
     types = {schema.table(table).column(column).type for table, column in time_columns(draft)}
     if not entity.time and not entity.static and not question.where and labels_the_absent(draft):
-        with db._engine.session() as session:
+        with db.engine.session() as session:
             question = replace(question, where=newcomers_filter(session, draft))
     return with_cutoff(_cutoff_type(question, types))
 
@@ -272,7 +272,7 @@ def _check_lengths(problem: Problem) -> None:
 
 def warn_of_doubtful_rows(db: Database, problem: Problem) -> None:
     schema, cutoff = problem.stored_schema, problem.cutoff
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         warn_of_unmatched_rows(session, schema, (problem.table, cutoff) if cutoff else None)
         if cutoff and not (problem.inclusive or problem.question.entity or problem.computed_cutoff):
             warn_of_rows_at_cutoff(session, schema, problem.table, cutoff)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqlrel.engines.base import Session
 from sqlrel.errors import SqlrelError
 from sqlrel.schema.computed import computed
-from sqlrel.schema.tables import Column, Rule, Table, Type
+from sqlrel.schema.tables import Column, Computation, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.labels.target import columns_read
 from sqlrel.sql.layouts import stored_rows
@@ -33,7 +33,7 @@ def with_derived(session: Session, table: Table, name: str, text: str) -> Table:
     inputs = sorted(set(table.spelled(columns_read(derived_expression(name, text)))))
     if not inputs:
         raise SqlrelError(f"The derived column {table.name}.{name} reads no column. Write names without single quotes.")
-    column = Column(name, Type.OTHER, computed=computed(Rule.SQL, map(table.column, inputs), text))
+    column = Column(name, Type.OTHER, computed=computed(Computation.SQL, map(table.column, inputs), text))
     node, type = derivation(session.dialect, column, partial(read_stored, session.dialect, "t", []), [])
     if any(islice(node.walk(), _MAX_NODES, None)) or _depth(column) > _MAX_CHAIN:
         raise SqlrelError(f"The derived column {table.name}.{name} builds on too many others. Compute it in a view.")

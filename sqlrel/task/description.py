@@ -8,10 +8,10 @@ from sqlglot import exp
 from sqlrel.schema.naming import Naming
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Type
-from sqlrel.sql.labels.example_rows import Standing
+from sqlrel.sql.labels.example_rows import LabelStatus
 from sqlrel.sql.labels.lists import is_ranking, items_of
 from sqlrel.sql.labels.questions import filter_of, inspect_label, target_of
-from sqlrel.sql.labels.references import CUTOFF, SUMMARY, Expression, Summary
+from sqlrel.sql.labels.references import CUTOFF, SUMMARY, Expression, WrittenAggregate
 from sqlrel.sql.labels.waits import is_wait
 from sqlrel.sql.nodes import Node
 from sqlrel.task.coverage import show_time
@@ -87,18 +87,18 @@ def account(problem: Problem, X: pd.DataFrame, y: pd.Series, census: Census, is_
         examples += f" of {len(X[list(problem.candidates.key)].drop_duplicates()):,} {entities}"
     labels = _waits(y) if is_wait(problem) else _lists(y) if is_ranking(problem) else _labels(y, is_number)
     lines.append(f"{examples}; {labels}.")
-    if (n := census.counts.get(Standing.EXAMPLE, 0)) > len(y):
+    if (n := census.counts.get(LabelStatus.EXAMPLE, 0)) > len(y):
         lines.append(f"They are a random sample of all {n:,}, by a hash of each key. --sample (sample=) sets its size.")
     return lines + ([f"Left out: {dropped}."] if (dropped := left_out(problem, census)) else [])
 
 
 def left_out(problem: Problem, census: Census) -> str:
     reasons = {
-        Standing.NOT_YET_THERE: f"where the {row_of(problem.entities.name, problem.naming)} did not exist yet",
-        Standing.FILTERED_OUT: "that do not pass the filter",
-        Standing.UNSETTLED: "whose horizon runs past the end of the data",
-        Standing.IN_A_GAP: "whose horizon falls into a gap in the data",
-        Standing.UNLABELLED: "with no item in the horizon" if is_ranking(problem) else "whose target is NULL",
+        LabelStatus.NOT_YET_THERE: f"where the {row_of(problem.entities.name, problem.naming)} did not exist yet",
+        LabelStatus.FILTERED_OUT: "that do not pass the filter",
+        LabelStatus.UNSETTLED: "whose horizon runs past the end of the data",
+        LabelStatus.IN_A_GAP: "whose horizon falls into a gap in the data",
+        LabelStatus.UNLABELLED: "with no item in the horizon" if is_ranking(problem) else "whose target is NULL",
     }
     dropped = "; ".join(f"{n:,} {reason}" for why, reason in reasons.items() if (n := census.counts.get(why)))
     pairs = f"pairs of {with_article(row_of(problem.entities.name, problem.naming))} and a cutoff"
@@ -150,7 +150,7 @@ class _Writer:
     def whole(self) -> str:
         return self.text(self._expression.tree, None)
 
-    def text(self, node: Node, summary: Summary | None) -> str:
+    def text(self, node: Node, summary: WrittenAggregate | None) -> str:
         """What has no wording stays SQL."""
         if isinstance(node, exp.Column):
             return self._name(node, summary)
@@ -165,7 +165,7 @@ class _Writer:
         named = node.transform(lambda e: exp.Var(this=self._name(e, summary)) if isinstance(e, exp.Column) else e)
         return named.sql("duckdb", normalize_functions="lower")
 
-    def _name(self, node: exp.Column, summary: Summary | None) -> str:
+    def _name(self, node: exp.Column, summary: WrittenAggregate | None) -> str:
         if node.table == CUTOFF:
             return "the cutoff"
         if node.table == SUMMARY:
@@ -176,7 +176,7 @@ class _Writer:
             return f"{noun_of(value.via[-1]) if value.via else row_of(first.source, first.naming)}'s {value.column}"
         return f"{owner_of(value.via)}'s {value.column}" if value.via and not summary else value.column
 
-    def _summary(self, summary: Summary) -> str:
+    def _summary(self, summary: WrittenAggregate) -> str:
         rows = rows_of(summary.path[-1].target, summary.path[-1].naming)
         if summary.condition:
             rows += f" (where {self.text(summary.condition, summary)})"

@@ -73,7 +73,7 @@ def _grandparents(db: Database, problem: Problem, link: Link, keys: pd.Series) -
     names = [each.columns[0] for each in problem.schema.links_from(parent.name) if not each.columns[1:]]
     if not names or parent.versions:
         return
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         columns = {name: session.dialect.read(nodes.column("t", name), parent.column(name)) for name in (key, *names)}
         query = nodes.select(columns, table_rows(session.dialect, parent, names=columns), limit=_MOST_PARENTS)
         rows = to_pandas(session.fetch(query, f"Cannot read table {parent.name!r}")).dropna(subset=key)

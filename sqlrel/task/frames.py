@@ -10,7 +10,7 @@ from sqlrel.engines.duckdb import memory_engine
 from sqlrel.errors import warn
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Column, Rule, Table, Type
+from sqlrel.schema.tables import Column, Computation, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB
 from sqlrel.sql.expressions import cutoff_inputs
@@ -115,7 +115,7 @@ def _has_its_inputs(table: Table, column: Column) -> bool:
 
 def _is_given(column: Column, rows: pa.Table, present: set[str]) -> bool:
     """Whether X holds the computed value itself. Otherwise it holds what the database does."""
-    if column.computed and column.computed.rule is Rule.UNIT:
+    if column.computed and column.computed.rule is Computation.UNIT:
         type = rows[column.name].type
         spells_dates = not pa.types.is_floating(type) and not pa.types.is_integer(type)
         return pa.types.is_temporal(type) or (spells_dates and column.stored[0].type is not Type.TEXT)

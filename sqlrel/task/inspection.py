@@ -17,11 +17,11 @@ from sqlrel.task.database import Database
 
 class Inspection(Result):
     def __init__(self, db: Database) -> None:
-        self._discovery, self._settings = db._discovery, db._settings
-        with db._engine.session() as session:
+        self._discovery, self._settings = db.discovery, db.settings
+        with db.engine.session() as session:
             self._overview = overview(session, self._discovery)
             audited = audit_database(session, self._discovery.schema, self._settings)
-            self.findings = Findings([*audited, *unused_files(db._unread)])
+            self.findings = Findings([*audited, *unused_files(db.unread)])
         self.ambiguities: list[str] = [each["message"] for each in self._overview["ambiguities"]]
         self.mermaid: str = self._overview["mermaid"]
 

@@ -11,10 +11,10 @@ from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Column, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.dialect import DUCKDB, Dialect
-from sqlrel.sql.labels.example_rows import Candidates, Standing, define_candidates
+from sqlrel.sql.labels.example_rows import CandidateExamples, LabelStatus, define_candidates
 from sqlrel.sql.labels.target import parse_target
 from sqlrel.sql.printing import printed
-from sqlrel.sql.sampling import Sample, sampled
+from sqlrel.sql.sampling import RandomDraw, sampled
 from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import table_rows
 from sqlrel.task.database import Database
@@ -26,7 +26,7 @@ LABEL = "\0label"
 
 @dataclass(frozen=True)
 class Census:
-    counts: dict[Standing, int] = field(default_factory=dict)  # none for a table that is read as it stands
+    counts: dict[LabelStatus, int] = field(default_factory=dict)  # none for a table that is read as it stands
     schedule: Schedule | None = None
 
 
@@ -45,10 +45,10 @@ def read_examples(
     """In a canonical order, without the outcome columns, and with any label last."""
     name = problem.entities.name
     context = f"Cannot read the examples in {name!r}" + f" with the target {problem.target!r}" * is_labelled
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         found = _open(session, db, problem, is_labelled, context)
         dialect, table, names, label, where = session.dialect, found.table, found.names, found.label, found.where
-        if not size and problem.question.entity and found.census.counts[Standing.EXAMPLE] > MAX_COLLECTED:
+        if not size and problem.question.entity and found.census.counts[LabelStatus.EXAMPLE] > MAX_COLLECTED:
             size = MAX_COLLECTED
         columns = [read_column(table.column(name), dialect) for name in names] + ([] if label is None else [label])
         leading = [name for name in problem.examples.key if name in names]
@@ -58,7 +58,7 @@ def read_examples(
         source: nodes.Node = table_rows(dialect, table)
         if size:
             identity = [table.column(name) for name in leading or sortable]
-            source = nodes.subquery(sampled(dialect, table, where, identity, order, Sample(size, seed)), "t")
+            source = nodes.subquery(sampled(dialect, table, where, identity, order, RandomDraw(size, seed)), "t")
         elif not session.is_local:
             first = nodes.select({"one": nodes.literal(1)}, source, where=where, limit=MAX_COLLECTED + 1)
             if session.counts([Count(first, context)])[0] > MAX_COLLECTED:
@@ -69,8 +69,8 @@ def read_examples(
 
 
 def examples_sql(db: Database, problem: Problem) -> str:
-    statement = Statement(problem, db._engine.dialect, readable=True)
-    with db._engine.session() as session:
+    statement = Statement(problem, db.engine.dialect, readable=True)
+    with db.engine.session() as session:
         found = _candidates(statement, _schedule(session, problem, True), True)
     names = [name for name in problem.examples.column_names if name not in problem.outcome]
     label = nodes.column("t", found.label)
@@ -86,13 +86,13 @@ def _schedule(session: Session, problem: Problem, is_labelled: bool) -> Schedule
     return plan_schedule(session, problem) if question.entity or (question.computes_label and is_labelled) else None
 
 
-def _candidates(statement: Statement, schedule: Schedule | None, is_labelled: bool) -> Candidates:
+def _candidates(statement: Statement, schedule: Schedule | None, is_labelled: bool) -> CandidateExamples:
     cutoffs, end = (schedule.cutoffs, schedule.covered_until) if schedule else ((), None)
     return define_candidates(statement, cutoffs, end, is_labelled, schedule.spoiled if schedule else ())
 
 
-def _counts(found: Candidates) -> nodes.Node:
-    return nodes.binary(nodes.column("t", found.standing), "=", nodes.literal(int(Standing.EXAMPLE)))
+def _counts(found: CandidateExamples) -> nodes.Node:
+    return nodes.binary(nodes.column("t", found.standing), "=", nodes.literal(int(LabelStatus.EXAMPLE)))
 
 
 def _open(session: Session, db: Database, problem: Problem, is_labelled: bool, context: str) -> _Source:
@@ -109,10 +109,10 @@ def _open(session: Session, db: Database, problem: Problem, is_labelled: bool, c
     label, standing = nodes.column("t", found.label), nodes.column("t", found.standing)
     usable = nodes.all_of([_counts(found), _is_usable(dialect, label)])
     assert usable is not None
-    unusable = nodes.when(_counts(found), nodes.literal(int(Standing.UNLABELLED)), standing)
+    unusable = nodes.when(_counts(found), nodes.literal(int(LabelStatus.UNLABELLED)), standing)
     why = nodes.when(usable, standing, unusable)
     counted = nodes.select({"why": why, "n": nodes.count_rows()}, nodes.relation(stored, "t"), group=[why])
-    counts = dict.fromkeys(Standing, 0) | {Standing(why): n for why, n in session.rows(counted, context)}
+    counts = dict.fromkeys(LabelStatus, 0) | {LabelStatus(why): n for why, n in session.rows(counted, context)}
     added = (Column(found.label, Type.OTHER), Column(found.standing, Type.INTEGER))
     table = Table(stored, (*(replace(each, computed=None) for each in problem.examples.columns), *added))
     names = [name for name in problem.examples.column_names if name not in problem.outcome]

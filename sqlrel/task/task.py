@@ -19,6 +19,7 @@ from sqlrel.schema.question import Length
 from sqlrel.schema.tables import Kind
 from sqlrel.sql.labels.lists import is_ranking
 from sqlrel.sql.labels.questions import is_quantity
+from sqlrel.surface import Surface
 from sqlrel.task.database import Database
 from sqlrel.task.definition import define
 from sqlrel.task.description import account, left_out
@@ -30,7 +31,7 @@ from sqlrel.task.splitter import Splitter
 from sqlrel.task.user_features import check_user_features
 
 
-class Task:
+class Task(Surface, internal="problem findings of_problem labelled account is_regression all_rows"):
     """What to predict for the rows of a table, and as of when.
 
     With a `horizon` and no `cutoff`, the rows are entities, and the examples are generated: each entity that passes
@@ -64,31 +65,31 @@ class Task:
         if not isinstance(db, Database):
             raise SqlrelError(f"A Task needs a database from sqlrel.connect(), not a {type(db).__name__}.")
         if ignore is not None or skip is not None:
-            db._include([table] if isinstance(table, str) else [])
-            db = db._without(table, read_names("ignore", ignore), read_names("skip", skip))
+            db.include([table] if isinstance(table, str) else [])
+            db = db.without(table, read_names("ignore", ignore), read_names("skip", skip))
         self._db = db
         given = TaskSettings(table, target, cutoff, inclusive, None, horizon, where, lookback, every, cutoffs)
         given = replace(given, new_only=new_only, items=items, features=features)
         with collecting() as found:
             problem = define(db, given)
-            with db._engine.session() as session:
-                self._problem, audited = audit_task(session, problem, db._settings)
-            for finding in (*audited, *unused_tables(self._unreached(), self.table), *unused_files(db._unread)):
+            with db.engine.session() as session:
+                self.problem, audited = audit_task(session, problem, db.settings)
+            for finding in (*audited, *unused_tables(self._unreached(), self.table), *unused_files(db.unread)):
                 warn(finding)
-        check_user_features(db, self._problem, found)
-        read = {source.name for each in self._problem.schema.tables for source in each.sources}
-        self._findings = (*(finding for name, finding in db._findings.items() if name in read), *found)
+        check_user_features(db, self.problem, found)
+        read = {source.name for each in self.problem.schema.tables for source in each.sources}
+        self.findings = (*(finding for name, finding in db.findings.items() if name in read), *found)
 
     @classmethod
-    def _of(cls, db: Database, problem: Problem, findings: Iterable[Finding] = ()) -> "Task":
+    def of_problem(cls, db: Database, problem: Problem, findings: Iterable[Finding] = ()) -> "Task":
         task = cls.__new__(cls)
-        task._db, task._problem, task._findings = db, problem, tuple(findings)
+        task._db, task.problem, task.findings = db, problem, tuple(findings)  # noqa: SLF001
         return task
 
     def _unreached(self) -> list[str]:
         """Views repeat other tables, and so are no loss."""
-        starts = [each.name for each in self._problem.entities.sources]
-        schema = self._db._discovery.schema_for(starts[0])
+        starts = [each.name for each in self.problem.entities.sources]
+        schema = self._db.discovery.schema_for(starts[0])
         stored = {table.name for table in schema.tables if not is_view(table) and not table.implied_by}
         shown = {origin for column in schema.table(starts[0]).columns for origin, _ in column.origins}
         reached = (schema.within_reach(name, bool(self.horizon)) for name in starts)
@@ -100,60 +101,58 @@ class Task:
 
     @property
     def table(self) -> str:
-        return self._problem.entities.name
+        return self.problem.entities.name
 
     @property
     def target(self) -> str | None:
-        return self._problem.target
+        return self.problem.target
 
     @property
     def cutoff(self) -> str | None:
-        return self._problem.cutoff
+        return self.problem.cutoff
 
     @property
     def inclusive(self) -> bool:
-        return self._problem.inclusive
+        return self.problem.inclusive
 
     @property
     def horizon(self) -> str | float | None:
-        return _as_given(self._problem.question.horizon)
+        return _as_given(self.problem.question.horizon)
 
     @property
     def where(self) -> str | None:
-        return self._problem.question.where
+        return self.problem.question.where
 
     @property
     def lookback(self) -> str | float | None:
-        return _as_given(self._problem.question.lookback)
+        return _as_given(self.problem.question.lookback)
 
     @property
     def every(self) -> str | float | None:
-        return _as_given(self._problem.question.every)
+        return _as_given(self.problem.question.every)
 
     @property
     def cutoffs(self) -> list[Any] | None:
-        return [
-            pd.Timestamp(each) if isinstance(each, str) else each for each in self._problem.question.cutoffs
-        ] or None
+        return [pd.Timestamp(each) if isinstance(each, str) else each for each in self.problem.question.cutoffs] or None
 
     @property
     def new_only(self) -> bool:
-        return self._problem.question.new_only
+        return self.problem.question.new_only
 
     @property
     def items(self) -> str | None:
-        return self._problem.question.items
+        return self.problem.question.items
 
     @property
     def features(self) -> dict[str, str]:
-        return dict(self._problem.question.features)
+        return dict(self.problem.question.features)
 
     def examples(self, sample: int | None = None, *, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
         """The labelled rows without their outcome columns, in a canonical order, and their labels.
 
         With `sample`, at most that many: the engine draws them at random, and the same ones for one `random_state`.
         """
-        return self._labelled(sample, random_state)[:2]
+        return self.labelled(sample, random_state)[:2]
 
     def splitter(self, n_splits: int = 5, *, random_state: int = 0) -> Splitter:
         """Honest splits of the examples, for scikit-learn's `cv=`. A single split holds out about a fifth.
@@ -162,33 +161,33 @@ class Task:
         """
         check_whole("n_splits", n_splits, 1)
         check_whole("random_state", random_state, 0)
-        return Splitter(self._db, self._problem, int(n_splits), int(random_state))
+        return Splitter(self._db, self.problem, int(n_splits), int(random_state))
 
     def describe(self) -> str:
         """The task in English, with its cutoffs, its examples and who was left out. It reads the examples."""
-        return "\n".join(self._account(*self._labelled(None, 0)))
+        return "\n".join(self.account(*self.labelled(None, 0)))
 
     def unused_columns(self) -> pd.DataFrame:
         """Each column that no feature can read: its `table`, the `column` and the `reason`."""
-        with self._db._engine.session() as session:
-            unused = unused_columns(session, self._db._discovery, self._problem, self._findings)
+        with self._db.engine.session() as session:
+            unused = unused_columns(session, self._db.discovery, self.problem, self.findings)
         return pd.DataFrame(unused, columns=["table", "column", "reason"]).astype(str)
 
     def to_sql(self) -> str:
         """The SELECT that gives all the labelled examples, in the SQL of DuckDB or, on Spark, of Spark."""
         self._require_target()
-        return examples_sql(self._db, self._problem)
+        return examples_sql(self._db, self.problem)
 
     def _require_target(self) -> None:
         if self.target is None:
             raise SqlrelError("The task has no target. Pass target= (--target), or set it in the schema file's [task].")
 
-    def _labelled(self, sample: int | None, seed: int) -> tuple[pd.DataFrame, pd.Series, Census]:
+    def labelled(self, sample: int | None, seed: int) -> tuple[pd.DataFrame, pd.Series, Census]:
         self._require_target()
         if sample is not None:
             check_whole("sample", sample, 1)
         check_whole("random_state", seed, 0)
-        problem = self._problem
+        problem = self.problem
         rows, census = read_examples(self._db, problem, True, sample and int(sample), int(seed))
         if not rows.num_rows and (dropped := left_out(problem, census)):
             raise SqlrelError(f"The task has no example. Left out: {dropped}. Check the target and the filter.")
@@ -203,19 +202,19 @@ class Task:
     def _overlap(self, X: pd.DataFrame, y: pd.Series) -> Finding | None:
         if self.horizon or not self.cutoff:
             return None
-        families = find_families(self._db, self._problem, X, pd.factorize(y, sort=True)[0])
-        return missing_horizon(self._problem, X, families)
+        families = find_families(self._db, self.problem, X, pd.factorize(y, sort=True)[0])
+        return missing_horizon(self.problem, X, families)
 
-    def _account(self, X: pd.DataFrame, y: pd.Series, census: Census) -> list[str]:
-        return account(self._problem, X, y, census, self._is_regression(y))
+    def account(self, X: pd.DataFrame, y: pd.Series, census: Census) -> list[str]:
+        return account(self.problem, X, y, census, self.is_regression(y))
 
-    def _rows(self) -> pa.Table:
+    def all_rows(self) -> pa.Table:
         """All examples, labelled or not."""
-        return read_examples(self._db, self._problem, is_labelled=False)[0]
+        return read_examples(self._db, self.problem, is_labelled=False)[0]
 
-    def _is_regression(self, y: pd.Series) -> bool:
+    def is_regression(self, y: pd.Series) -> bool:
         """Whether the labels are quantities. A link's values name rows, such as a genre's, whatever their size."""
-        problem, schema, target = self._problem, self._db.schema, str(self.target).casefold()
+        problem, schema, target = self.problem, self._db.schema, str(self.target).casefold()
         if is_ranking(problem):
             return False
         if problem.question.computes_label:

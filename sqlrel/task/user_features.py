@@ -77,7 +77,7 @@ def _is_withheld(db: Database, problem: Problem, value: Field) -> bool:
     linked = {(name, each) for a, own, b, theirs in ends for name, some in ((a, own), (b, theirs)) for each in some}
     if column.kind is not Kind.NONE or column.name in (*table.key, table.time) or (table.name, column.name) in linked:
         return False
-    guessed = db._discovery.schema
+    guessed = db.discovery.schema
     is_stored = table.name in guessed.table_names and column.name in guessed.table(table.name).column_names
     is_unused = column.type is Type.OTHER or (
         is_stored and guessed.table(table.name).column(column.name).kind is Kind.NONE
@@ -92,7 +92,7 @@ def _leaks(name: str, read: str, findings: Iterable[Finding]) -> SqlrelError:
 
 def _try_out(db: Database, problem: Problem, name: str) -> None:
     """On no rows, as only the engine knows every function and its type."""
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         statement = Statement(problem, session.dialect)
         relation, columns = statement.reserve("the", "example"), problem.examples.columns
         own = {

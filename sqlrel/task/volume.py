@@ -48,7 +48,7 @@ class Volume:
         start, end = self._thin_edge(_THIN_START, at_end=False), self._thin_edge(_THIN_END, at_end=True)
         end = 0 if end == 1 and not has_whole_steps else end
         kept = self.between(self._tick(start), self._tick(len(self._rows) - end)) if start or end else self
-        return kept._without_island()
+        return kept._without_island()  # noqa: SLF001
 
     def gaps(self) -> list[tuple[float, float]]:
         """The holes between the first row and the last, in ticks."""

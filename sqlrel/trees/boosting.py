@@ -10,7 +10,7 @@ from sqlrel import budget, kernels, progress
 from sqlrel.language.terms import Value
 from sqlrel.models.trees import LEAF
 from sqlrel.trees.gain import SKETCH, normalised_gain, sampling_weights, sketched
-from sqlrel.trees.growing import Fitted, SameEverywhere, TreeParams, column_gains, grow
+from sqlrel.trees.growing import SameEverywhere, TreeParams, ValuedTrees, column_gains, grow
 from sqlrel.trees.labels import Labels
 from sqlrel.trees.losses import Loss
 from sqlrel.trees.monotone import in_order
@@ -57,7 +57,7 @@ class Booster:
         if labels.offsets is not None:
             self.base = loss.base_beside(labels.offsets[seen], labels.targets[seen], labels.weights[seen])
             self.scores = labels.offsets + self.base
-        self.trees: list[Fitted] = []
+        self.trees: list[ValuedTrees] = []
         self.charges: np.ndarray | None = None  # what a split on each column must pay
         self._derivatives = np.empty((len(labels), 2 * len(self.base)))  # the gradients, then the curvatures
         self._advance(np.zeros(len(labels), dtype=np.int64), np.zeros((1, len(self.base))))
@@ -98,7 +98,7 @@ class Booster:
         steps = self._loss.steps(leaves, sums, self._labels.targets, self.scores, weights, params.limits.l2)
         steps = steps if self._directions is None else in_order(grown, self._directions, steps, sizes)
         self._advance(leaves, params.learning_rate * steps)
-        self.trees.append(Fitted(grown, params.learning_rate * steps, sizes))
+        self.trees.append(ValuedTrees(grown, params.learning_rate * steps, sizes))
         return grown.column[grown.column != LEAF]
 
     def _advance(self, leaves: np.ndarray, values: np.ndarray) -> None:

@@ -28,7 +28,7 @@ class TreeParams:
     entropy: bool = False
 
 
-class Candidates(Protocol):
+class TestableColumns(Protocol):
     """Says which columns each node of a level may test."""
 
     def offer(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ def grow(
     pool: Pool,
     samples: Sequence[np.ndarray],
     stats: np.ndarray,
-    candidates: Candidates,
+    candidates: TestableColumns,
     limits: TreeParams,
     random: np.random.Generator,
     charges: np.ndarray | None = None,
@@ -131,7 +131,7 @@ def _children(
 
 
 @dataclass(frozen=True)
-class Fitted:
+class ValuedTrees:
     """Grown trees with a value (node by output) and a weight at each leaf."""
 
     grown: Grown
@@ -139,7 +139,7 @@ class Fitted:
     weight: np.ndarray
 
 
-def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
+def column_gains(fitted: Sequence[ValuedTrees], n_columns: int) -> np.ndarray:
     if not fitted:
         return np.zeros(n_columns)
     columns = np.concatenate([each.grown.column for each in fitted])
@@ -147,7 +147,7 @@ def column_gains(fitted: Sequence[Fitted], n_columns: int) -> np.ndarray:
     return np.bincount(columns[is_split], gains[is_split], n_columns).astype(float)
 
 
-def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Output) -> Ensemble:
+def assemble(pool: Pool, fitted: Sequence[ValuedTrees], base: np.ndarray, output: Output) -> Ensemble:
     """A plain model with just the features that the trees test, the most important first."""
     gains = column_gains(fitted, len(pool))
     used = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
@@ -158,7 +158,7 @@ def assemble(pool: Pool, fitted: Sequence[Fitted], base: np.ndarray, output: Out
     return Ensemble(features, tuple((gains[used] / gains.sum()).tolist()), trees, tuple(base.tolist()), output)
 
 
-def _tree(pool: Pool, fitted: Fitted, root: int, place: np.ndarray) -> Tree:
+def _tree(pool: Pool, fitted: ValuedTrees, root: int, place: np.ndarray) -> Tree:
     grown = fitted.grown
     nodes, left, value, weight = extract_tree(grown.column, grown.left, fitted.value, fitted.weight, root)
     column = grown.column[nodes]

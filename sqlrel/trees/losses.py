@@ -53,7 +53,7 @@ class Loss:
         return sums[:, : targets.shape[1]] / (sums[:, targets.shape[1] :] + l2)
 
 
-class Quantile(Loss):
+class PinballLoss(Loss):
     """Twice the pinball loss, so that at the median it is the absolute error."""
 
     def __init__(self, share: float, targets: np.ndarray) -> None:
@@ -61,7 +61,7 @@ class Quantile(Loss):
         self._usual_error = float(np.abs(targets - np.median(targets)).mean()) or 1.0
 
     def for_targets(self, targets: np.ndarray) -> Loss:
-        return Quantile(self._share, targets)
+        return PinballLoss(self._share, targets)
 
     def base(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _quantiles(np.zeros(len(targets), dtype=int), 1, targets[:, 0], weights, self._share)
@@ -132,7 +132,7 @@ class Tweedie(Loss):
         return np.log(factors.clip(np.exp(-_MAX_LOG_STEP), np.exp(_MAX_LOG_STEP)))
 
 
-class Rate(Tweedie):
+class ExposedPoisson(Tweedie):
     """Poisson's, for events per exposure with the exposures as weights. Their unit is then one event."""
 
     def __init__(self) -> None:

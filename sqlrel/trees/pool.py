@@ -145,9 +145,9 @@ class Pool:
     def only(self, columns: np.ndarray) -> "Pool":
         """A pool to grow trees on, with some of the columns, numbered anew."""
         pool = copy(self)
-        pool._bins, pool._n_bins, pool._lengths = self._bins[columns], self._n_bins[columns], self._lengths[columns]
-        pool._origins = [self._origins[column] for column in columns.tolist()]
-        pool._by_digest, pool._features, pool._thresholds, pool._discounts = {}, {}, {}, {}
+        pool._bins, pool._n_bins, pool._lengths = self._bins[columns], self._n_bins[columns], self._lengths[columns]  # noqa: SLF001
+        pool._origins = [self._origins[column] for column in columns.tolist()]  # noqa: SLF001
+        pool._by_digest, pool._features, pool._thresholds, pool._discounts = {}, {}, {}, {}  # noqa: SLF001
         return pool
 
     def feature(self, column: int) -> Value:

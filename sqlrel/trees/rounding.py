@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 
 from sqlrel.models.trees import LEAF
-from sqlrel.trees.growing import Fitted
+from sqlrel.trees.growing import ValuedTrees
 
 _DIGITS = 3
 _HALF = 0.4871  # a simple fraction would often be an exact tie, which noise would decide
 
 
-def with_short_leaves(tree: Fitted) -> Fitted:
+def with_short_leaves(tree: ValuedTrees) -> ValuedTrees:
     """A leaf is a small step among many, so three significant digits of it are far finer than its own error."""
     values = tree.value.copy()
     is_leaf = tree.grown.column == LEAF

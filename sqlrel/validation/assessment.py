@@ -104,7 +104,7 @@ def assess(
         baselines={name: score_trials("", some).scores for name, some in by_name.items()},
         single_feature=str(feature) if feature else None,
     )
-    entity = entity_columns(task._problem, X)
+    entity = entity_columns(task.problem, X)
     owners = X.groupby(entity, dropna=False).ngroup().to_numpy() if entity else np.arange(len(X))
     return _judged(assessment, trials, by_name, [owners[held_out] for _, held_out in splits.masks], entity)
 
@@ -173,7 +173,7 @@ def _run_trial(estimator: Any, X: pd.DataFrame, y: pd.Series, training: np.ndarr
     seen, truth = y[training], y[held_out].to_numpy()
     if not is_classifier(estimator):
         model = clone(estimator).fit(X[training], seen)
-        yardstick = yardstick_of(model._fitted())
+        yardstick = yardstick_of(model.fitted_model())
         found, guessed = yardstick.forecast(model, X[held_out]), yardstick.guessed(model.task, X[held_out], seen)
         plain = with_own_features_alone(model, X[training], seen)
         alone = yardstick.forecast(plain, X[held_out]).predicted if plain else None
@@ -197,8 +197,8 @@ def with_threshold(trials: list[Trial], estimator: Any) -> list[Trial]:
     if (threshold := getattr(estimator, "threshold_", None)) is None or trials[0].predicted.shape[1] != 2:
         return trials
     for model in (trial.model for trial in trials if trial.model):
-        model._model = replace(model._fitted(), threshold=threshold)
-    return [replace(trial, decided=estimator._fitted().decide(trial.predicted)) for trial in trials]
+        model.amend(threshold=threshold)
+    return [replace(trial, decided=estimator.fitted_model().decide(trial.predicted)) for trial in trials]
 
 
 def _copy_for(classifier: Any, absent: set[Any]) -> Any:

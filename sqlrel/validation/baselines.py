@@ -36,7 +36,7 @@ def from_the_past(
     task: Task, X: pd.DataFrame, targets: np.ndarray, classes: Sequence[Any], split: Split
 ) -> dict[str, np.ndarray]:
     """From each entity's own outcomes that had settled by its cutoff. With none, it gets the training average."""
-    problem, (training, held_out) = task._problem, split
+    problem, (training, held_out) = task.problem, split
     if problem.question.entity and problem.question.computes_label:
         found = _computed_outcomes(task, X[held_out], classes)
     elif problem.question.horizon and (entity := entity_columns(problem, X)):
@@ -48,7 +48,7 @@ def from_the_past(
 
 
 def _computed_outcomes(task: Task, X: pd.DataFrame, classes: Sequence[Any]) -> dict[str, np.ndarray]:
-    found, labels = {}, outcome_classes(task._problem, classes)
+    found, labels = {}, outcome_classes(task.problem, classes)
     for name, n in ((LAST, 1), (AVERAGE, PAST_HORIZONS)) if labels else ():
         values = _values(task, X, [Earlier(n, str(task.horizon), (), label) for label in labels]).T
         if labels == [None] and len(classes):
@@ -62,8 +62,8 @@ def _computed_outcomes(task: Task, X: pd.DataFrame, classes: Sequence[Any]) -> d
 def _prepared_outcomes(
     task: Task, X: pd.DataFrame, targets: np.ndarray, entity: list[str], held_out: np.ndarray
 ) -> dict[str, np.ndarray]:
-    assert task._problem.question.horizon
-    times, ends = label_times(X[task.cutoff], task._problem.question.horizon)
+    assert task.problem.question.horizon
+    times, ends = label_times(X[task.cutoff], task.problem.question.horizon)
     owners = X.groupby(entity, dropna=False).ngroup().to_numpy()
     # With the entities' times laid end to end, an example's settled labels are a range.
     ranks = np.unique(np.concatenate([times, ends]), return_inverse=True)[1].reshape(2, -1)
@@ -106,7 +106,7 @@ def from_one_feature(
 def with_own_features_alone(model: Any, X: pd.DataFrame, y: pd.Series) -> Any:
     """The same learner, fitted with no search. None unless the model has both the user's features and others."""
     own = [each.name for each in model.features_ if isinstance(each, UserFeature)]
-    if model._fitted().ranking or not 0 < len(own) < len(model.features_):
+    if model.fitted_model().ranking or not 0 < len(own) < len(model.features_):
         return None
     with unheard():
         return clone(model).set_params(exclude=[LEARNED, *(model.task.features.keys() - own)]).fit(X, y)
@@ -142,7 +142,7 @@ def _error(truth: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def _values(task: Task, X: pd.DataFrame, features: Sequence[Value]) -> np.ndarray:
-    problem = task._problem
-    with task.db._engine.session() as session, budget.spending(session.budget()):
+    problem = task.problem
+    with task.db.engine.session() as session, budget.spending(session.budget()):
         examples = load_examples(session, problem, inputs.read_x(X, input_columns(problem)))
         return compute_numbers(examples, (), features)

@@ -18,10 +18,10 @@ class Evaluation(Assessment, Result):
     target: str | None
     n_examples: int
     findings: Findings
-    _yardstick: Yardstick = field(repr=False, compare=False)
+    yardstick: Yardstick = field(repr=False, compare=False)
 
     def verdict(self, yardstick: Yardstick | None = None) -> str:
-        return super().verdict(yardstick or self._yardstick)
+        return super().verdict(yardstick or self.yardstick)
 
     def as_json(self) -> dict[str, Any]:
         held_out = asdict(Assessment(**{each.name: getattr(self, each.name) for each in fields(Assessment)}))
@@ -30,7 +30,7 @@ class Evaluation(Assessment, Result):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each metric, and a column for the model and for each baseline."""
-        columns = {"model": self.scores, self._yardstick.guess: self.baseline, **self.baselines}
+        columns = {"model": self.scores, self.yardstick.guess: self.baseline, **self.baselines}
         return pd.DataFrame(columns, pd.Index(self.scores, name="metric"))
 
     def __str__(self) -> str:
@@ -44,7 +44,7 @@ class Evaluation(Assessment, Result):
         doubts = [f"Before you trust the score: {each}" for each in self.findings if each.is_open]
         spread = self.interval and "95% interval of {metric}: {low:,.3f} to {high:,.3f}.".format(**self.interval)
         single = self.single_feature and f"The best single feature is: {self.single_feature}."
-        said = (self.verdict(), self.search_added(self._yardstick), spread, self._yardstick.remark(self.scores), single)
+        said = (self.verdict(), self.search_added(self.yardstick), spread, self.yardstick.remark(self.scores), single)
         return [*(str(each) for each in said if each), *doubts]
 
 
@@ -53,12 +53,12 @@ def evaluate_on(estimator: Any, X: pd.DataFrame, y: pd.Series, splits: Splits) -
     with collecting() as found:
         trials = run_trials(estimator, X, y, splits)
         assessment = assess(estimator, X, y, splits, trials)
-    findings = {(each.kind, each.columns): each for each in (*estimator.task._findings, *found)}  # once, not per split
+    findings = {(each.kind, each.columns): each for each in (*estimator.task.findings, *found)}  # once, not per split
     return Evaluation(
         **vars(assessment),
         estimator=type(estimator).__name__,
         target=estimator.task.target,
         n_examples=len(y),
         findings=Findings(findings.values()),
-        _yardstick=trials[0].yardstick,
+        yardstick=trials[0].yardstick,
     )

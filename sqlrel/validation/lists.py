@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sqlrel.models.ranking import TARGET_ROWS, Source, SourceKind
+from sqlrel.models.ranking import TARGET_ROWS, CandidateSource, SourceKind
 from sqlrel.ranking.listing import as_lists, best_of
 from sqlrel.ranking.pairs import by_cutoff, finding, loaded
 from sqlrel.sql.ranking.problems import SCORE, item_name, source_columns
@@ -34,11 +34,11 @@ def list_metrics(
 
 def simple_lists(task: Task, X: pd.DataFrame, top: int, name: str) -> np.ndarray:
     """By POPULARITY, the items that most entities have had lately. For SAME_AGAIN, an entity's own come first."""
-    problem, rows = task._problem, inputs.read_x(X, task._problem.examples.key)
-    sources = [Source(SourceKind.OWN, SAME_AGAIN, top, (TARGET_ROWS,))] * (name == SAME_AGAIN)
-    sources.append(Source(SourceKind.POPULAR, POPULARITY, top))
+    problem, rows = task.problem, inputs.read_x(X, task.problem.examples.key)
+    sources = [CandidateSource(SourceKind.OWN, SAME_AGAIN, top, (TARGET_ROWS,))] * (name == SAME_AGAIN)
+    sources.append(CandidateSource(SourceKind.POPULAR, POPULARITY, top))
     columns, examples, items = source_columns(problem, sources), list[int](), list[Any]()
-    with task.db._engine.session() as session:
+    with task.db.engine.session() as session:
         with loaded(session.local, problem, rows) as everyone:
             groups = by_cutoff(everyone)
         for group in groups:

@@ -38,7 +38,7 @@ def make_splits(
     origins: int | None = None,
 ) -> Splits:
     """By the column given, and else by the task's splitter: `quick` runs fewer splits, and `origins` are by time."""
-    problem = task._problem
+    problem = task.problem
     if [bool(folds), bool(column), bool(origins)].count(True) > 1:
         raise SqlrelError(
             "Give --folds or --split, not both." if not origins else "Give --origins with no --folds or --split."

@@ -101,8 +101,8 @@ class Ranges(Yardstick):
     shares: Sequence[float]
 
     def forecast(self, estimator: Any, X: Any) -> Forecast:
-        ensemble = estimator._fitted().ensemble
-        found = estimator._scorer().each_batch(
+        ensemble = estimator.fitted_model().ensemble
+        found = estimator.scorer().each_batch(
             X, lambda values: np.hstack([ensemble.numbers(values), ensemble.outputs(values)])
         )
         return Forecast(np.maximum(found[:, 0], 0) if ensemble.range.is_floored else found[:, 0], curves=found[:, 1:])
@@ -134,8 +134,8 @@ class Waits(Yardstick):
     metric, is_ranked, guess, has_past = "concordance", True, "constant", False
 
     def forecast(self, estimator: Any, X: Any) -> Forecast:
-        ensemble = estimator._fitted().ensemble
-        rates = estimator._scorer().each_batch(X, ensemble.numbers)
+        ensemble = estimator.fitted_model().ensemble
+        rates = estimator.scorer().each_batch(X, ensemble.numbers)
         curves = 1 - np.exp(-rates * ensemble.hazard.at(waits.steps(self.horizon)))
         return Forecast(curves[:, -1], curves=curves)
 

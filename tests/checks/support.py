@@ -33,7 +33,7 @@ def open_task(tables, tmp_path, schema="", **options):
 
 def found(task):
     """What the audit says of columns: the kind for each, by its table and name."""
-    return {column: finding.kind for finding in task._findings for column in finding.columns}
+    return {column: finding.kind for finding in task.findings for column in finding.columns}
 
 
 def held_out_auc(task, max_depth=1):

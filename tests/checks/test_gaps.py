@@ -18,7 +18,7 @@ CUSTOMERS = {"table": "customer", "target": "y", "cutoff": "as_of"}
 def findings(sql, tmp_path, schema="", **options):
     with duckdb.connect() as connection:
         connection.execute(SHOP + sql)
-        return {each.kind: each for each in open_task(connection, tmp_path, schema, **options)._findings}
+        return {each.kind: each for each in open_task(connection, tmp_path, schema, **options).findings}
 
 
 def test_lines_take_their_sales_time_but_rows_that_may_come_later_are_named(tmp_path):

@@ -107,7 +107,7 @@ def test_the_true_state_draws_no_doubt_and_each_changed_column_is_named_or_is_an
     then, later = world.export(CUTOFF, changes), world.export(LATER, changes)
     assert set(found(task_on(then, tmp_path)).values()) <= {"placeholder_time"}
     hidden_until_passed = {f"card.{world.names['e']}", f"history.{world.names['g']}"}
-    handled = (each for each in task_on(later, tmp_path)._findings if each.severity is Severity.HANDLED)
+    handled = (each for each in task_on(later, tmp_path).findings if each.severity is Severity.HANDLED)
     named = {column for each in handled for column in each.columns}
     assert set(differing(then, later)) - hidden_until_passed == named - hidden_until_passed
 

@@ -144,7 +144,7 @@ def test_a_row_may_tell_of_the_rows_before_it_and_not_of_those_after(name, tmp_p
     tables, _ = shop()
     tables["sale"]["v"] = (OF_NEXT_ROWS | OF_EARLIER_ROWS)[name](tables["sale"].groupby("member_id"))
     task = opened(tables, tmp_path)
-    assert [each.columns for each in task._findings] == [("sale.v",)] * (name in OF_NEXT_ROWS)
+    assert [each.columns for each in task.findings] == [("sale.v",)] * (name in OF_NEXT_ROWS)
     if name == "is latest":
         assert held_out_auc(task) < 0.6
 

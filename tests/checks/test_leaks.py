@@ -91,14 +91,14 @@ LAYOUTS = [last_change, status_of_a_version, reason_for_an_end, end_as_a_number,
 def test_a_leak_is_stopped_by_default_and_the_line_of_its_finding_lets_it_through(layout, tmp_path):
     tables, kind = layout(np.random.default_rng(0))
     task = open_task(tables, tmp_path, LINKED)
-    [finding] = [each for each in task._findings if each.severity is Severity.HANDLED]
+    [finding] = [each for each in task.findings if each.severity is Severity.HANDLED]
     assert finding.kind == kind
     assert held_out_auc(task) < 0.7  # an end before the cutoff honestly rules out leaving
 
     section, line = finding.fix.split("\n")
     overruled = open_task(tables, tmp_path, LINKED.replace(section, f"{section}\n{line}"))
     assert kind not in found(overruled).values()
-    assert overruled._problem != task._problem
+    assert overruled.problem != task.problem
     if layout in (last_change, counter):  # the others would only take time
         assert held_out_auc(overruled) > 0.85
 
@@ -126,7 +126,7 @@ def test_a_column_that_differs_in_the_rows_that_changed_later_is_left_out_and_th
     is_closed = tables["label"].left & (random.random(N) < share)
     tables["fact"] = tables["fact"].assign(closed=is_closed, colour=random.choice(["red", "blue"], N))
     task = open_task(tables, tmp_path, LINKED)
-    leak, warning = (each for each in task._findings if each.kind == "overwritten")
+    leak, warning = (each for each in task.findings if each.kind == "overwritten")
     assert (leak.severity, leak.columns, warning.columns) == (Severity.HANDLED, ("fact.closed",), ("fact.colour",))
     assert held_out_auc(task) < 0.56
     trusting = open_task(tables, tmp_path, LINKED + 'trusted = ["closed", "colour"]')
@@ -172,7 +172,7 @@ def test_dates_that_happen_once_and_values_that_children_copy_draw_no_finding(tm
     fact = fact.assign(t=on(start), shipped=on(np.where(shipped < 600, shipped, np.nan)), due=on(start + 30))
     fact = fact.assign(born=on(random.uniform(-30_000, -6000, len(fact))), till=np.where(start < 200, "old", "new"))
     fact["cents"] = random.integers(0, 2_000_000_000, len(fact))
-    assert open_task({"label": label, "fact": fact}, tmp_path, LINKED)._findings == ()
+    assert open_task({"label": label, "fact": fact}, tmp_path, LINKED).findings == ()
 
 
 def test_a_time_in_another_unit_than_the_cutoff_is_refused_with_ways_out(tmp_path):
@@ -201,7 +201,7 @@ def test_dates_that_cannot_meet_the_cutoffs_are_flagged(days, severity, tmp_path
     random = np.random.default_rng(8)
     tables = {"label": labels(random)[0], "fact": facts(t=on(days + random.uniform(0, 1, N)))}
     tables["fact"] = tables["fact"][tables["label"].left]
-    [finding] = (task := open_task(tables, tmp_path, LINKED))._findings
+    [finding] = (task := open_task(tables, tmp_path, LINKED)).findings
     assert (finding.kind, finding.severity, finding.columns) == ("time_range", severity, ("fact.t",))
     assert held_out_auc(task) == 0.5
 
@@ -211,7 +211,7 @@ def test_a_last_change_that_was_guessed_to_be_its_rows_time_is_left_out(tmp_path
     member = facts(stempel=on(random.uniform(100, 500, N)))
     visit = pd.DataFrame({"member_id": IDS.repeat(3), "day": on(random.uniform(0, 500, 3 * N))})
     task = open_task({"label": labels(random)[0], "member": member, "visit": visit}, tmp_path)
-    assert found(task) == {"member.stempel": "doubtful_time"} and task._problem.schema.table("member").time is None
+    assert found(task) == {"member.stempel": "doubtful_time"} and task.problem.schema.table("member").time is None
 
 
 def test_a_filter_on_a_status_to_come_is_refused_until_it_is_trusted(tmp_path):

@@ -41,4 +41,4 @@ def test_the_flights_departure_delay_is_questioned_with_no_schema_file():
 @pytest.mark.parametrize("name", WITH_A_CUTOFF.split())
 def test_a_data_set_with_its_schema_file_draws_no_leak_finding(name):
     task = sqlrel.Task(sqlrel.connect(opened(name), SCHEMAS / f"{name}.toml"))
-    assert [str(each) for each in task._findings if each.severity is not Severity.WARNING] == []
+    assert [str(each) for each in task.findings if each.severity is not Severity.WARNING] == []

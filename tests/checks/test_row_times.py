@@ -109,7 +109,7 @@ def test_undated_rows_are_not_counted_until_their_table_is_said_not_to_change(la
         tables["fact"]["shop_id"] = random.integers(0, 3, len(tables["fact"]))
         schema = LINKED.replace("}]", '}, { columns = "shop_id", to = "shop" }]')
     task = open_task(tables, tmp_path, schema)
-    [finding] = (each for each in task._findings if each.kind == "undated_table")
+    [finding] = (each for each in task.findings if each.kind == "undated_table")
     assert finding.fix == "[tables.fact]\ntime = false" and held_out_auc(task, 3) < 0.58
     assert held_out_auc(open_task(tables, tmp_path, schema + "time = false"), 3) > 0.9
 
@@ -122,7 +122,7 @@ def test_an_undated_table_still_links_to_dated_rows(tmp_path):
     payment = pd.DataFrame({"account_id": accounts, "t": on(random.uniform(0, 390, len(accounts)))})
     tables = {"label": label, "fact": holders, "account": holders[["account_id"]], "payment": payment}
     task = open_task(tables, tmp_path, LINKED.replace("}]", '}, { columns = "account_id", to = "account" }]'))
-    assert "undated_table" in [each.kind for each in task._findings] and held_out_auc(task, 3) > 0.9
+    assert "undated_table" in [each.kind for each in task.findings] and held_out_auc(task, 3) > 0.9
 
 
 def test_the_lines_of_the_example_itself_take_its_date(tmp_path):
@@ -130,7 +130,7 @@ def test_the_lines_of_the_example_itself_take_its_date(tmp_path):
     label, y = labels(random, cutoff=on(random.uniform(0, 400, N)))
     tables = {"label": label, "fact": pd.DataFrame({"member_id": IDS.repeat(1 + random.poisson(1 + 5 * y))})}
     task = open_task(tables, tmp_path, LINKED.replace("time = false", 'time = "as_of"'))
-    assert not task._findings and held_out_auc(task) > 0.9
+    assert not task.findings and held_out_auc(task) > 0.9
 
 
 def test_with_no_cutoff_dated_rows_are_not_counted_until_that_is_confirmed(tmp_path):

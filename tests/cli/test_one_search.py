@@ -45,8 +45,8 @@ def test_the_saved_model_has_the_last_searchs_features_and_has_seen_all_examples
     saved = sqlrel.load("model.json")
     assert [size for size, _ in searches] == sizes
     assert set(saved.features_) == searches[-1][1] != set()
-    assert saved._fitted().training.n_examples == learned["n_examples"]
-    assert (saved._fitted().training.held_out is None) == (options == "--no-score")
+    assert saved.fitted_model().training.n_examples == learned["n_examples"]
+    assert (saved.fitted_model().training.held_out is None) == (options == "--no-score")
 
 
 @pytest.mark.parametrize("target", ["id % 5 = 3", "CASE WHEN id % 5 = 3 THEN 'new' ELSE kind END"])
@@ -81,7 +81,7 @@ def test_a_failure_of_the_score_loses_no_model(run, monkeypatch, step):
     failed = run(f"{LEARN} --split part --threshold 0.7")
     assert failed.code == 2 and "is locked.\nThe model itself is saved to model.json, with no held-out" in failed.err
     saved = sqlrel.load("model.json")
-    assert (saved.threshold_, saved._fitted().training.n_examples) == (0.7, 36)
+    assert (saved.threshold_, saved.fitted_model().training.n_examples) == (0.7, 36)
 
 
 def test_a_failure_of_the_refit_keeps_the_model_that_was_scored(run, monkeypatch):
@@ -89,7 +89,7 @@ def test_a_failure_of_the_refit_keeps_the_model_that_was_scored(run, monkeypatch
     failed = run(f"{LEARN} --split part --threshold 0.7")
     assert failed.code == 2 and "It has learned from only 22 of the 36 examples." in failed.err
     saved = sqlrel.load("model.json")
-    assert (saved.threshold_, saved._fitted().training.n_examples) == (0.7, 22)
+    assert (saved.threshold_, saved.fitted_model().training.n_examples) == (0.7, 22)
 
 
 def test_a_bad_option_saves_nothing(run):

@@ -46,7 +46,7 @@ def test_learn_prints_the_metrics_beside_simple_lists_and_the_sources_recall(run
     said = " ".join(done.out.split())
     assert "predict which products will be in its lines in the next 20 days" in said
     assert "metric model popularity baseline the same again map" in said and "own looks up to" in said
-    held_out = sqlrel.load("next.json")._fitted().training.held_out
+    held_out = sqlrel.load("next.json").fitted_model().training.held_out
     assert held_out.scores["map"] > 2 * held_out.baseline["map"] and f"map {held_out.scores['map']:.3f}" in said
     page = Path("next.html").read_text()
     assert "Which products will each customer have in the next 20 days?" in page and "own looks" in page
@@ -108,7 +108,7 @@ def test_monitor_and_retrain_score_the_lists_since_the_training(run, saved):
     assert "map beside the baselines" in run("monitor next.json store").out
     compared = run("retrain next.json store --out new.json --json").json["comparison"]
     assert compared["metric"] == "map" and min(compared["old"]["map"], compared["new"]["map"]) > 0.2
-    assert sqlrel.load("new.json")._fitted().training.cutoffs[-1] > saved._fitted().training.cutoffs[-1]
+    assert sqlrel.load("new.json").fitted_model().training.cutoffs[-1] > saved.fitted_model().training.cutoffs[-1]
 
 
 def test_monitor_raises_an_alarm_when_later_lines_name_the_wrong_products(run, saved):

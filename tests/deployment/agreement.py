@@ -31,8 +31,8 @@ def by_key(result, n_keys=1):
 
 def assert_views_agree(engine, estimator, rows=None, prefix="sqlrel_"):
     """`rows` are the scored rows, in the order of their key."""
-    model = estimator._fitted()
-    values = estimator._values(estimator.task._rows() if rows is None else rows)
+    model = estimator.fitted_model()
+    values = estimator.feature_values(estimator.task.all_rows() if rows is None else rows)
     n_keys = len(model.problem.examples.key)
     n_seen = 0
     for part in itertools.count(1):  # features that do not fit in one view continue in the next
@@ -47,5 +47,5 @@ def assert_views_agree(engine, estimator, rows=None, prefix="sqlrel_"):
 
 
 def assert_features_agree(engine, estimator, rows=None, **scored):
-    values = estimator._values(estimator.task._rows() if rows is None else rows)
+    values = estimator.feature_values(estimator.task.all_rows() if rows is None else rows)
     assert_close(*by_key(engine.query(estimator.to_sql(engine.dialect, "features", **scored))), values)

@@ -83,7 +83,7 @@ def club_task(folder, source, schema=SCHEMA):
 
 def every_function(task):
     """Over the member's visits, whether the examples are members or link to them."""
-    links = {link.table: link for link in task._problem.schema.links}
+    links = {link.table: link for link in task.problem.schema.links}
     path = (*[Step(links[name], up=True) for name in [task.table] if name != "member"], Step(links["visit"], up=False))
     last = len(path) - 1
 
@@ -114,16 +114,16 @@ def estimator_of(task, features, n_trees=3, depth=3, chain=False, long_histories
     """A classifier with random trees over these features."""
     model = Model(
         "ForestClassifier",
-        task._problem,
+        task.problem,
         Ensemble(tuple(features), (0.0,) * len(features)),
         (False, True),
         long_histories,
     )
     estimator = sqlrel.ForestClassifier(task)
-    estimator._adopt(model)
-    values = estimator._values(task._rows())
+    estimator.adopt(model)
+    values = estimator.feature_values(task.all_rows())
     ensemble = random_ensemble(random.Random(0), features, values, 1, Output.MEAN, n_trees, depth, chain)
-    estimator._adopt(replace(model, ensemble=ensemble))
+    estimator.adopt(replace(model, ensemble=ensemble))
     return estimator
 
 

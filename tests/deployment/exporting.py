@@ -83,7 +83,7 @@ def exists(engine, name):
 def with_classes(model, *classes):
     """The same trees as a classifier of two other classes or, with none, as a regressor."""
     other = estimator_of(model.task, model.features_)
-    other._adopt(
-        replace(other._fitted(), classes=classes, estimator=f"Forest{'Classifier' if classes else 'Regressor'}")
+    other.adopt(
+        replace(other.fitted_model(), classes=classes, estimator=f"Forest{'Classifier' if classes else 'Regressor'}")
     )
     return other

@@ -25,7 +25,7 @@ KINDS = {
 def adopted(task, ensemble, classes=()):
     name = "BoostedTreesClassifier" if classes else "BoostedTreesRegressor"
     estimator = getattr(sqlrel, name)(task)
-    estimator._adopt(Model(name, task._problem, ensemble, classes))
+    estimator.adopt(Model(name, task.problem, ensemble, classes))
     return estimator
 
 
@@ -35,7 +35,7 @@ def with_start(task, features, kind, n_trees=4, depth=3):
     With a factor, every other feature is divided by the start, and some examples are at the floor.
     """
     (output, classes, is_factor), rng = KINDS[kind], random.Random(0)
-    n_outputs, values = len(classes) if len(classes) > 2 else 1, given(task, *features)._values(task._rows())
+    n_outputs, values = len(classes) if len(classes) > 2 else 1, given(task, *features).feature_values(task.all_rows())
     terms = []
     for i in range(3):
         low, centre, high = np.nanquantile(values[i], [0.2, 0.5, 0.8]).tolist()

@@ -92,14 +92,14 @@ def test_cleaning_is_repeated(name, key_type, new_database, tmp_path):
     (tmp_path / "schema.toml").write_text(SCHEMA)
     task = sqlrel.Task(sqlrel.connect(engine.place, tmp_path / "schema.toml"), "parent", cutoff="asked")
     path, features = (Step(task.db.schema.links[0], up=False),), []
-    for value in refinement.row_values(task._problem, path, 0):
+    for value in refinement.row_values(task.problem, path, 0):
         features.append(over(path).where(Condition(0, Test(value, "missing"))))
-        if is_category(task._problem, "child", value):
+        if is_category(task.problem, "child", value):
             features += [over(path).where(Condition(0, Test(value, "=", word))) for word in ("a", "7", "true")]
         else:
             features += [over(path, function, Attribute(0, value)) for function in ("sum", "latest")]
     model = estimator_of(task, features)
-    assert model.transform(task._rows()).to_numpy().any()
+    assert model.transform(task.all_rows()).to_numpy().any()
     model.create_views(verify=True)
     if "text" not in key_type.lower() and "char" not in key_type:  # there the stored keys sort as the copied ones do
         assert_views_agree(engine, model)

@@ -46,7 +46,7 @@ def test_coming_rows_equal_the_twin(engine, tmp_path, horizon, inclusive, has_ho
     engine.load(tables)
     (tmp_path / "stores.toml").write_text(SCHEMA.replace("[tables.offer]", '[tables.offer]\ntime = "day"') + VISIT)
     db = sqlrel.connect(tables, tmp_path / "stores.toml")
-    problem = sqlrel.Task(db, "visit", None, "asked", inclusive, horizon=horizon)._problem
+    problem = sqlrel.Task(db, "visit", None, "asked", inclusive, horizon=horizon).problem
     features, rows = features_of(problem), {name: table.to_pylist() for name, table in tables.items()}
     expected = np.array([[Twin(problem, rows, row).feature(each) for row in rows["visit"]] for each in features], float)
     assert (np.nanstd(expected, axis=1) > 0).all()

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
 def values_at(model, moment):
-    return model._values(at(model.task._rows(), datetime.fromisoformat(moment)))
+    return model.feature_values(at(model.task.all_rows(), datetime.fromisoformat(moment)))
 
 
 @pytest.mark.parametrize("kind", ["zoned", pytest.param("date", marks=pytest.mark.full)])
@@ -24,7 +24,7 @@ def test_one_query_scores_any_cutoff(engine, tmp_path, kind):
     model = club_on(engine, tmp_path, few_features, cutoff_type=TIME_TYPES[kind])
     query = export(model, "--dialect", engine.dialect, "--cutoff-parameter")
     for moment in ("2024-03-05", "2024-03-10 02:30:00.5"):
-        assert_predictions(*by_key(engine.query(query, moment)), model._fitted(), values_at(model, moment))
+        assert_predictions(*by_key(engine.query(query, moment)), model.fitted_model(), values_at(model, moment))
 
 
 @pytest.mark.parametrize("engine_name", ["duckdb", "sqlite", "mariadb", "clickhouse"])
@@ -45,7 +45,9 @@ def test_a_dbt_variable_is_a_time_and_nothing_else(engine, tmp_path):
     names, rows = by_key(engine.query(sql))
     assert settings["unique_key"] == names[-1] == "sqlrel_cutoff"
     assert {row[-1] for row in rows} == {datetime(2024, 3, 10, 2, 30)}
-    assert_predictions(names[:-2], [row[:-2] for row in rows], model._fitted(), values_at(model, "2024-03-10 02:30"))
+    assert_predictions(
+        names[:-2], [row[:-2] for row in rows], model.fitted_model(), values_at(model, "2024-03-10 02:30")
+    )
     with pytest.raises(ValueError, match="Invalid isoformat"):
         dbt_models.build(engine, project, "sqlrel_scores", {"sqlrel_cutoff": "2024-03-09' OR '"})
 

@@ -63,8 +63,8 @@ def test_examples_are_duckdbs_and_the_session_is_left_alone(engine):
     X, y = ours.examples()
     assert y.equals(theirs.examples()[1])
     assert X.equals(theirs.examples()[0])
-    with ours.db._engine.session() as own:
-        sent = load_examples(own, ours._problem, PEOPLE).relation
+    with ours.db.engine.session() as own:
+        sent = load_examples(own, ours.problem, PEOPLE).relation
         assert own.fetch(nodes.everything(nodes.relation(sent))).select(["seen", "noted"]) == PEOPLE.select([1, 2])
     assert session.conf.getAll == settings
     assert session.conf.get("spark.sql.session.timeZone") == ZONE
@@ -187,7 +187,7 @@ def test_what_a_search_is_offered_equals_the_twin(new_database, monkeypatch, see
         for block in (space.direct, space.evaluate(summaries), *refined):
             for i in rng.sample(range(len(block)), min(20, len(block))):
                 assert_as_twin(world, block.feature(i), with_nulls(block.values[i]), rows)
-    assert refined or IS_FULL
+    assert refined or seed > 300  # the first world has something to refine, and the others may not
 
 
 def test_char_columns_of_two_lengths_are_linked_as_spark_joins_them(new_database):
@@ -203,5 +203,5 @@ def test_char_columns_of_two_lengths_are_linked_as_spark_joins_them(new_database
     [link] = task.db.schema.links
     model = given(task, over((Step(link, up=False),)))
     joined = engine.rows("SELECT shop.shop_id, count(sale.shop_id) FROM shop LEFT JOIN sale USING (shop_id) GROUP BY 1")
-    assert [n for _, n in sorted(joined)] == model.transform(task._rows()).iloc[:, 0].tolist() == [2, 0, 1]
+    assert [n for _, n in sorted(joined)] == model.transform(task.all_rows()).iloc[:, 0].tolist() == [2, 0, 1]
     assert sorted(engine.rows(model.to_sql("spark", "features"))) == sorted(joined)

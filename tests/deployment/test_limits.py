@@ -22,8 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
 def assert_predicts_alike(engine, model):
-    values = model._values(model.task._rows())
-    assert_predictions(*by_key(engine.query(model.to_sql(engine.dialect))), model._fitted(), values)
+    values = model.feature_values(model.task.all_rows())
+    assert_predictions(*by_key(engine.query(model.to_sql(engine.dialect))), model.fitted_model(), values)
 
 
 def test_deep_trees(engine, tmp_path):
@@ -40,7 +40,7 @@ def test_more_features_than_a_select_has_columns(name, new_database, tmp_path):
     with pytest.raises(sqlrel.SqlrelError, match=f"{n:,} features are more than"):
         model.to_sql(engine.dialect, "features")
 
-    assert len(np.unique([tree.feature for tree in model._fitted().ensemble.trees])) > DIALECTS[name].max_columns
+    assert len(np.unique([tree.feature for tree in model.fitted_model().ensemble.trees])) > DIALECTS[name].max_columns
     assert model.create_views(**engine.target) == ["sqlrel_features", "sqlrel_features_2", "sqlrel_predictions"]
     assert_views_agree(engine, model)
 
@@ -75,7 +75,7 @@ def with_classes(task, n, output):
     features = [Holds(Test(Field("x"), ">", i)) for i in range(3)]
     ensemble = random_ensemble(random.Random(0), features, np.zeros((3, 1)), n, output, n_trees=2, depth=1)
     model = sqlrel.ForestClassifier(task)
-    model._adopt(Model("ForestClassifier", task._problem, ensemble, tuple(range(n))))
+    model.adopt(Model("ForestClassifier", task.problem, ensemble, tuple(range(n))))
     return model
 
 
@@ -107,9 +107,9 @@ def test_the_sql_grows_only_in_step_with_the_classes():
 def test_what_an_engine_cannot_hold_is_refused_by_name(tmp_path):
     task = club_task(tmp_path, club_tables())
     model = estimator_of(task, few_features(task))
-    values = model._values(task._rows())
+    values = model.feature_values(task.all_rows())
     full = random_ensemble(random.Random(0), model.features_, np.nan_to_num(values), 1, Output.MEAN, 1, 11)
-    model._adopt(replace(model._fitted(), ensemble=full))
+    model.adopt(replace(model.fitted_model(), ensemble=full))
     with pytest.raises(sqlrel.SqlrelError, match="2,048 leaves nests deeper than SQLite"):
         model.to_sql("sqlite")
     path = model.features_[0].path

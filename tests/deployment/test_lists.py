@@ -45,7 +45,7 @@ def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked):
 @pytest.mark.parametrize("engine_name", ["clickhouse", TRINO, BIGQUERY])
 def test_a_ranker_with_few_steps_is_a_view_in_a_warehouse(engine, monkeypatch):
     store, cutoff = make_store(0, "date"), moment("date", 100)
-    sources = offered_sources((task := task_of(store))._problem)[:2]
+    sources = offered_sources((task := task_of(store)).problem)[:2]
     monkeypatch.setattr("sqlrel.ranking.fit.choose_sources", lambda *_: sources)
     model = small_ranker(task, n_estimators=2, n_features=1).fit(*task.examples())
     engine.load(arrow(store))

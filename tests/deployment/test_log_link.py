@@ -12,9 +12,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 def test_sql_predicts_the_exponential_of_the_score_and_never_overflows(engine, tmp_path):
     estimator = club_on(engine, tmp_path, few_features)
-    model, values = estimator._fitted(), estimator._values(estimator.task._rows())
+    model, values = estimator.fitted_model(), estimator.feature_values(estimator.task.all_rows())
     for base in (0.5, 1000.0):
         ensemble = replace(model.ensemble, base=(base,), output=Output.EXP)
-        estimator._adopt(replace(model, estimator="BoostedTreesRegressor", ensemble=ensemble, classes=()))
+        estimator.adopt(replace(model, estimator="BoostedTreesRegressor", ensemble=ensemble, classes=()))
         expected = np.exp(ensemble.scores(values).clip(max=700))
         assert_close(*by_key(engine.query(estimator.to_sql(engine.dialect))), expected.T)

@@ -76,7 +76,7 @@ def sales(n):
 def task_and_path(folder, tables):
     (folder / "sales.toml").write_text(SCHEMA)
     task = sqlrel.Task(sqlrel.connect(tables, folder / "sales.toml"))
-    link = {each.table: each for each in task._problem.schema.links}
+    link = {each.table: each for each in task.problem.schema.links}
     return task, (Step(link["review"], True), Step(link["sale"], True), Step(link["sale"], False))
 
 
@@ -94,7 +94,7 @@ def window(days):
 def as_long_histories(dialect, task, features):
     paths = tuple({each.path for feature in features for each in aggregates_in(feature)})
     model, ensemble = sqlrel.FeatureLearner(task), Ensemble(tuple(features), (0.0,) * len(features))
-    model._adopt(Model("FeatureLearner", task._problem, ensemble, long_histories=paths))
+    model.adopt(Model("FeatureLearner", task.problem, ensemble, long_histories=paths))
     sql = model.to_sql(dialect, "features")
     assert "_history" in sql
     return sql
@@ -129,7 +129,7 @@ def with_another_future(tables, now):
 
 def by_the_twin(task, tables, features):
     rows = {name: table.to_pylist() for name, table in tables.items()}
-    twins = [Twin(task._problem, rows, review) for review in rows["review"]]
+    twins = [Twin(task.problem, rows, review) for review in rows["review"]]
     return np.array([[twin.feature(feature) for twin in twins] for feature in features], dtype=float)
 
 
@@ -149,7 +149,7 @@ def expected_after_changing_the_future(engine, folder):
 
 def test_every_aggregate_on_a_shared_history_equals_the_twin_and_reads_no_future(engine, tmp_path):
     task, _, features, expected = expected_after_changing_the_future(engine, tmp_path)
-    assert all(has_spans(task._problem, each) for feature in features for each in aggregates_in(feature))
+    assert all(has_spans(task.problem, each) for feature in features for each in aggregates_in(feature))
     assert_close(*exported(engine, task, features), expected)
 
 
@@ -158,9 +158,9 @@ def test_so_does_the_shared_history_that_a_search_on_spark_asks(new_database, tm
     engine = new_database("spark")
     task, path, features, expected = expected_after_changing_the_future(engine, tmp_path)
     parts = [each for feature in features for each in aggregates_in(feature)]
-    attributes = list(dict.fromkeys(each for part in parts for each in attributes_of(task._problem, part)))
+    attributes = list(dict.fromkeys(each for part in parts for each in attributes_of(task.problem, part)))
     with spark.Engine(engine.place, {}).session() as session:
-        examples = load_examples(session, task._problem, task._rows())
+        examples = load_examples(session, task.problem, task.all_rows())
         with closing(GroupedHistory(examples, path, attributes, shared=True)) as history:
             np.testing.assert_allclose(list(from_history(history, features)), expected, rtol=1e-9, atol=1e-9)
 
@@ -168,7 +168,7 @@ def test_so_does_the_shared_history_that_a_search_on_spark_asks(new_database, tm
 @pytest.mark.parametrize("cutoff_type", [pa.timestamp("us", "Asia/Kolkata"), *[pa.date32()] * IS_FULL], ids=str)
 def test_every_function_on_an_examples_own_history(engine, tmp_path, cutoff_type):
     model = club_on(engine, tmp_path, cutoff_type=cutoff_type)
-    assert_close(*exported(engine, model.task, model.features_), model._values(model.task._rows()))
+    assert_close(*exported(engine, model.task, model.features_), model.feature_values(model.task.all_rows()))
 
 
 def test_a_huge_value_outside_the_window_or_in_the_own_row_leaves_no_trace(engine, tmp_path):

@@ -49,7 +49,7 @@ def reviewed(n_members=8, n_visits=None):
 
 def model_of(task):
     features = every_function(task)
-    [link] = task._problem.schema.links_from("drink")
+    [link] = task.problem.schema.links_from("drink")
     visits = features[0].clause
     window = Condition(1, Test(Age("came"), "within", 5))
     drinks = Aggregate("avg", (*visits, Literal(Step(link, False))), Field("price"))
@@ -69,7 +69,7 @@ def test_every_function_equals_python(name, new_database, tmp_path):
     sql = model.to_sql(engine.dialect, "features")
     assert all(part in sql for part in ("visit_numbered", "leaves_last_3", "superseded"))
     assert all(f"drink_{part}" in sql for part in ("subtotals", "firsts", "origin")) and "drink_totals_3" not in sql
-    assert_close(*by_key(engine.query(sql), 2), model._values(tables["review"]))
+    assert_close(*by_key(engine.query(sql), 2), model.feature_values(tables["review"]))
     assert "_history" not in model.to_sql(engine.dialect, "features", cutoff="now")
 
 
@@ -81,10 +81,10 @@ def test_a_lone_aggregate_is_one_subquery(name, new_database, tmp_path):
     features = [
         each
         for each in model_of(task).features_
-        if has_subquery(Statement(task._problem, DIALECTS[engine.dialect]), each)
+        if has_subquery(Statement(task.problem, DIALECTS[engine.dialect]), each)
     ]
     features = features[:: 1 if IS_FULL else 5]
-    expected = estimator_of(task, features)._values(tables["review"])
+    expected = estimator_of(task, features).feature_values(tables["review"])
     for feature, values in zip(features, expected, strict=True):
         sql = estimator_of(task, [feature]).to_sql(engine.dialect, "features")
         assert_close(*by_key(engine.query(sql), 2), values[None])
@@ -104,7 +104,7 @@ def test_sqlite_uses_the_suggested_index_on_text_whatever_its_collation(new_data
 def indexed(engine, folder, n_members):
     engine.load(tables := reviewed(n_members, 10 * n_members))
     model = model_of(club_task(folder, tables, REVIEWS))
-    engine.index(view.query for view in model._views(DIALECTS[engine.dialect], "", None, None, None))
+    engine.index(view.query for view in model.views(DIALECTS[engine.dialect], "", None, None, None))
     return model.to_sql(engine.dialect, "features")
 
 

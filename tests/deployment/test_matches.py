@@ -48,11 +48,11 @@ def test_matches_equal_the_twin_and_read_no_future(engine, tmp_path, is_long):
     tables, now = sales(60), START + timedelta(days=25)
     engine.load(changed := with_another_future(tables, now))
     task, _ = task_and_path(tmp_path, changed)
-    features = features_of(task._problem)
+    features = features_of(task.problem)
     before, after = (by_the_twin(task, each, features) for each in (tables, changed))
     is_early = np.array([each < now for each in tables["review"]["asked"].to_pylist()])
     assert is_early.sum() > 20 and (abs(before - after) > 0.1).any(axis=1).all()
-    query = query_of(task._problem, features, engine.dialect, is_long)
+    query = query_of(task.problem, features, engine.dialect, is_long)
     engine.index([query])
     assert_close(*by_key(engine.query(query.text)), np.where(is_early, before, after))
 
@@ -63,13 +63,13 @@ def test_a_match_on_a_flag(engine, tmp_path):
     engine.load(tables)
     task, (to_sale, *_) = task_and_path(tmp_path, tables)
     shared = [(Field("online"), Field("online", (to_sale,)))]
-    features = (over((matching("review", "sale", shared, task._problem.naming),)),)
-    query = query_of(task._problem, features, engine.dialect, True)
+    features = (over((matching("review", "sale", shared, task.problem.naming),)),)
+    query = query_of(task.problem, features, engine.dialect, True)
     assert_close(*by_key(engine.query(query.text)), by_the_twin(task, tables, features))
 
 
 def test_the_shared_columns_and_the_links_that_lead_to_them_are_asked_to_have_indexes(tmp_path):
-    problem = task_and_path(tmp_path, sales(8))[0]._problem
+    problem = task_and_path(tmp_path, sales(8))[0].problem
     indexed = {each.split(" ON ")[1] for each in query_of(problem, features_of(problem), "postgres", True).indexes}
     expected = ['"sale"("kind", "store")', '"sale"("kind")', '"review"("sale")', '"sale"("id")', '"review"("id")']
     assert {each.replace(" (", "(") for each in indexed} == set(expected)
@@ -79,8 +79,8 @@ def test_at_one_moment_a_group_is_joined_once_unless_each_example_leaves_itself_
     tables, now = sales(60), START + timedelta(days=25)
     engine.load(tables)
     task, _ = task_and_path(tmp_path, tables)
-    features = features_of(task._problem)
-    query = query_of(task._problem, features, engine.dialect, True, cutoff=now)
+    features = features_of(task.problem)
+    query = query_of(task.problem, features, engine.dialect, True, cutoff=now)
     assert "review_history" in query.text and "sale_history" not in query.text
     moved = tables | {"review": pa.table(tables["review"].to_pydict() | {"asked": [now] * 60})}
     assert_close(*by_key(engine.query(query.text)), by_the_twin(task, moved, features))

@@ -41,8 +41,8 @@ def test_every_function_in_views_and_for_one_entity(new_database, tmp_path):
     model = club_on(engine, tmp_path)
     model.create_views(engine.place)
     assert_views_agree(engine, model)
-    values = model._values(model.task._rows())[:, [4]]
-    assert_predictions(*engine.query(model.to_entity_sql("mysql"), 4), model._fitted(), values)
+    values = model.feature_values(model.task.all_rows())[:, [4]]
+    assert_predictions(*engine.query(model.to_entity_sql("mysql"), 4), model.fitted_model(), values)
 
 
 @pytest.mark.parametrize("name", ["mysql", "mariadb"])
@@ -58,7 +58,7 @@ def test_text_means_the_same_over_a_latin1_connection(name, new_database, tmp_pa
     task, path = star_task(engine.place, tmp_path)
     tests = [Test(Field(column), "=", word) for column in ("one", "some", "plain") for word in words]
     model = estimator_of(task, [over(path).where(Condition(0, test)) for test in tests])
-    engine.server.run("SET NAMES latin1", *split(script(model._views(DIALECTS["mysql"], "sqlrel_", None, None, None))))
+    engine.server.run("SET NAMES latin1", *split(script(model.views(DIALECTS["mysql"], "sqlrel_", None, None, None))))
     found = {key: list(counts) for key, *counts in engine.rows("SELECT * FROM sqlrel_features")}
     assert found == {word: [float(word == each) for each in words] * 3 for word in words}
 
@@ -87,7 +87,7 @@ def test_more_features_than_innodb_has_columns(spilling):
     spilling.load(tables)
     task = sqlrel.Task(sqlrel.connect(tables), "item")
     model = estimator_of(task, [Holds(Test(Field("x"), ">", i)) for i in range(1200)], n_trees=25, depth=7)
-    assert len(features_tested(model._fitted().ensemble, [range(25)])) > 1017
+    assert len(features_tested(model.fitted_model().ensemble, [range(25)])) > 1017
     assert model.create_views(spilling.place) == ["sqlrel_features", "sqlrel_features_2", "sqlrel_predictions"]
     assert_views_agree(spilling, model)
     assert_features_agree(spilling, model)

@@ -34,8 +34,8 @@ def billing_on(engine, folder, now, recent):
     (folder / "billing.toml").write_text(SCHEMA)
     asked = {"horizon": "36 hours", "where": "count(invoice.*) > 0", "lookback": "30 days"}
     task = sqlrel.Task(sqlrel.connect(tables, folder / "billing.toml"), "client", "count(invoice.*) > 0", **asked)
-    links = {link.table: link for link in task._problem.schema.links}
-    path = (Step(links[task._problem.table], up=True), Step(links["invoice"], up=False))
+    links = {link.table: link for link in task.problem.schema.links}
+    path = (Step(links[task.problem.table], up=True), Step(links["invoice"], up=False))
     return estimator_of(task, [over(path, "count")])
 
 
@@ -73,6 +73,6 @@ def test_one_entity_is_scored_now_without_reading_the_other_rows(engine, tmp_pat
     now = datetime.now(UTC).replace(tzinfo=None)
     model = billing_on(engine, tmp_path, now, [(1, 8), *((4 + i // 5, -1 - i / 10) for i in range(10_000))])
     model.create_views(**engine.target)
-    engine.index(view.query for view in model._views(DIALECTS["postgres"], "", None, None, None))
+    engine.index(view.query for view in model.views(DIALECTS["postgres"], "", None, None, None))
     plan = str(engine.rows("EXPLAIN SELECT * FROM sqlrel_predictions WHERE id = 1"))
     assert "ix_invoice_sent" in plan and "Seq Scan on invoice" not in plan

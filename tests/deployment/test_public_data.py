@@ -48,9 +48,9 @@ def fitted(data, learner):
         X, y = task.examples()
         step = 1 if IS_FULL else 1 + len(X) // 700
         model = LEARNERS.get(learner, SMALL_FOREST)(task, random_state=0).fit(X.iloc[::step], y.iloc[::step])
-    rows = tables[task.table].sort_by([(name, "ascending") for name in task._problem.examples.key])
+    rows = tables[task.table].sort_by([(name, "ascending") for name in task.problem.examples.key])
     scored = rows if IS_FULL else rows.take(list(range(0, len(rows), len(rows) // 40)))
-    return model, {**{name: tables[name] for name in task._problem.schema.table_names}, "scored": scored}
+    return model, {**{name: tables[name] for name in task.problem.schema.table_names}, "scored": scored}
 
 
 @with_a_current_schema  # GoogleSQL's reference engine joins by nested loops
@@ -59,7 +59,7 @@ def test_the_views_give_what_python_gives(engine, data, learner):
     model, tables = fitted(data, learner)
     assert model.features_
     engine.load(tables)
-    views = model._views(DIALECTS[engine.dialect], "sqlrel_", None, "scored", None)
+    views = model.views(DIALECTS[engine.dialect], "sqlrel_", None, "scored", None)
     engine.index(view.query for view in views)
     with open_target(engine.opened) as target:
         install(target, views)

@@ -63,7 +63,7 @@ def test_a_computed_cutoff_and_a_month_long_label(engine):
     others = ("sale", "customer_id", True), ("sale", "customer_id", False)
     model = given(task, count_of(task, *others), count_of(task, *others, function="sum", of="amount"))
     engine.load(arrow(market))
-    values = model._values(task._rows())
+    values = model.feature_values(task.all_rows())
     assert values.shape == (2, 40) and values.any(axis=1).all()
     assert_close(*by_key(engine.query(model.to_sql(engine.dialect, "features"))), values)
 
@@ -98,7 +98,7 @@ def retail_until_yesterday():
 def test_views_of_a_retail_model_score_todays_recent_customers(engine):
     model, tables = retail_until_yesterday()
     engine.load(tables)
-    engine.index(view.query for view in model._views(DIALECTS[engine.dialect], "sqlrel_", None, None, None))
+    engine.index(view.query for view in model.views(DIALECTS[engine.dialect], "sqlrel_", None, None, None))
     model.create_views(**engine.target)
     names, rows = by_key(engine.query("SELECT * FROM sqlrel_predictions"))
     # The view says which moment it scored.

@@ -146,7 +146,7 @@ def test_clickhouses_own_types_views_and_generated_columns(opened, way):
         1.25,
         1,
     ]
-    assert sqlrel.Task(db, "loan", "is_bad", "day")._problem.examples.column("status").kind is Kind.NONE
+    assert sqlrel.Task(db, "loan", "is_bad", "day").problem.examples.column("status").kind is Kind.NONE
     assert db.schema.table("example").column("y").origins == (("loan", "fee"),)
 
 
@@ -162,7 +162,7 @@ def test_only_what_the_task_reaches_is_read_and_nothing_is_written(opened, way, 
     assert not any("weather" in each or "country" in each for each in recorded.sent)
     assert ("Copying line", 360, 360) in reports
     assert values(pickle.loads(pickle.dumps(db)), "product", "id") == values(db, "product", "id")
-    db._include(["weather"])
+    db.include(["weather"])
     assert sorted(values(db, "weather", "degrees")) == [1.5, 2.5]
 
 
@@ -248,7 +248,7 @@ def test_stored_examples_are_scored_only_if_their_parents_were_drawn(opened, tmp
         schema = schema_file(tmp_path, f"tables.invoice.links = {listed}")
         db = sqlrel.connect(connection, schema, dialect="clickhouse", table="invoice", max_rows=6000)
         task = sqlrel.Task(db, "invoice", cutoff="invoiced_at")
-        assert sum(step.up for step in next_steps(task._problem, ())) == n_ways  # either of two may not be drawn
+        assert sum(step.up for step in next_steps(task.problem, ())) == n_ways  # either of two may not be drawn
     model, invoices = given(task, count_of(task, ("line", "invoice_no", False))), tables["invoice"].to_pandas()
     is_drawn = invoices.invoice_no.isin(values(db, "invoice", "invoice_no"))
     assert model.transform(invoices[is_drawn]).iloc[:, 0].eq(2).all()
@@ -319,4 +319,4 @@ def test_retail_is_learned_from_clickhouse_and_its_view_equals_python_on_all_row
     X, _ = sqlrel.Task(db, "customer", task.target, horizon="30 days", cutoffs=["2011-11-01"]).examples()
     X = X.sort_values("customer_id")
     assert [row[0] for row in rows] == X.customer_id.tolist() and len(rows) > 3500
-    assert_predictions(names, rows, model._fitted(), model._values(X))
+    assert_predictions(names, rows, model.fitted_model(), model.feature_values(X))

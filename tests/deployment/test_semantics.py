@@ -27,14 +27,14 @@ def test_every_function_at_stored_given_and_present_cutoffs(engine, tmp_path, ki
     model = club_on(engine, tmp_path, cutoff_type=TIME_TYPES[kind])
     assert_features_agree(engine, model)
 
-    task, rows = model.task, model.task._rows()
+    task, rows = model.task, model.task.all_rows()
     model = estimator_of(task, [*few_features(task), *every_function(task)[-6:-1]])
     assert_features_agree(engine, model, at(rows, datetime(2024, 3, 10, 2, 30)), cutoff="2024-03-09T21:30-05:00")
 
     model = estimator_of(task, few_features(task))
-    before = model._values(at(rows, datetime.now(UTC)))
+    before = model.feature_values(at(rows, datetime.now(UTC)))
     _, found = by_key(engine.query(model.to_sql(engine.dialect, "features", cutoff="now")))
-    after = model._values(at(rows, datetime.now(UTC)))
+    after = model.feature_values(at(rows, datetime.now(UTC)))
     values, slack = np.array([row[1:] for row in found], float).T, 1e-7  # SQLite's clock stops at milliseconds
     ahead = (engine.dialect == "clickhouse") / 86400  # its now is the next whole second
     assert before[0].sum() > 50 and (values[0] == before[0]).all()
@@ -52,20 +52,20 @@ def test_another_table_with_its_own_cutoff_column_and_a_null_in_it(engine, tmp_p
     rows = tables["due"].rename_columns(["id", "born", "asked"]).slice(1)
     names, found = by_key(engine.query(model.to_sql(engine.dialect, table="due", cutoff="day")))
     assert found[0] == (0, None, None, None)
-    assert_predictions(names, found[1:], model._fitted(), model._values(rows))
+    assert_predictions(names, found[1:], model.fitted_model(), model.feature_values(rows))
 
 
 def test_one_entity_by_parameter(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
-    values = model._values(model.task._rows())[:, [4]]
-    assert_predictions(*engine.query(model.to_entity_sql(engine.dialect), 4), model._fitted(), values)
+    values = model.feature_values(model.task.all_rows())[:, [4]]
+    assert_predictions(*engine.query(model.to_entity_sql(engine.dialect), 4), model.fitted_model(), values)
     assert_close(*engine.query(model.to_entity_sql(engine.dialect, "features"), 4), values)
 
 
 def test_a_model_that_learned_nothing(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
-    model._adopt(replace(model._fitted(), ensemble=Ensemble((), (), base=(1.0,), output=Output.LOGISTIC)))
-    assert_predictions(*engine.query(model.to_sql(engine.dialect)), model._fitted(), np.empty((0, 8)))
+    model.adopt(replace(model.fitted_model(), ensemble=Ensemble((), (), base=(1.0,), output=Output.LOGISTIC)))
+    assert_predictions(*engine.query(model.to_sql(engine.dialect)), model.fitted_model(), np.empty((0, 8)))
     assert sorted(engine.rows(model.to_sql(engine.dialect, "features"))) == [(i,) for i in range(8)]
     assert "learned nothing" in model.to_sql(engine.dialect)
 

@@ -68,7 +68,7 @@ def test_the_check_refuses_duckdbs_sql(model):
 
 @pytest.mark.parametrize("cutoff", [None, "now"])
 def test_every_function(model, cutoff):
-    assert_is_documented(texts(estimator_of(model.task, every_function(model.task), 30)._fitted(), cutoff)[1])
+    assert_is_documented(texts(estimator_of(model.task, every_function(model.task), 30).fitted_model(), cutoff)[1])
 
 
 @pytest.mark.parametrize("seed", seeds(0, 12))
@@ -93,10 +93,10 @@ def test_the_script_guards_and_keeps_grants_and_never_drops(model):
 
 def test_names_are_in_upper_case_unless_they_were_read_from_snowflake(model):
     assert '"VISIT"' in (sql := model.to_sql("snowflake")) and '"p_True"' in sql and '"visit"' not in sql
-    fitted = model._fitted()
+    fitted = model.fitted_model()
     schema, visit = fitted.problem.schema, fitted.problem.schema.table("visit")
     visit = replace(visit, columns=tuple(replace(each, storage=Storage("snowflake", "")) for each in visit.columns))
-    model._adopt(replace(fitted, problem=replace(fitted.problem, schema=schema.with_table(visit))))
+    model.adopt(replace(fitted, problem=replace(fitted.problem, schema=schema.with_table(visit))))
     assert '"visit"' in (sql := model.to_sql("snowflake")) and '"came"' in sql and '"VISIT"' not in sql
 
 

@@ -23,14 +23,14 @@ def of_visits(task):
 
 
 def assert_predicts_alike(engine, model):
-    values = model._values(model.task._rows())
-    assert_predictions(*by_key(engine.query(model.to_sql(engine.dialect))), model._fitted(), values)
+    values = model.feature_values(model.task.all_rows())
+    assert_predictions(*by_key(engine.query(model.to_sql(engine.dialect))), model.fitted_model(), values)
 
 
 @pytest.fixture
 def club(engine, tmp_path):
     model = club_on(engine, tmp_path, of_visits)
-    assert np.isnan(model._values(model.task._rows())[:2]).any(axis=1).all()
+    assert np.isnan(model.feature_values(model.task.all_rows())[:2]).any(axis=1).all()
     return model.task, model.features_
 
 
@@ -63,13 +63,13 @@ def test_the_sum_is_the_same_double(engine, kind, tmp_path):
     features = [Field("x"), *(Formula(Field("x"), operator, Field("x")) for operator in "*+")]
     model = with_start(sqlrel.Task(sqlrel.connect(tables), "item"), features, kind, n_trees=60)
     _, rows = by_key(engine.query(model.to_sql(engine.dialect)))
-    assert [row[1] for row in rows] == model.predict(model.task._rows()).tolist()
+    assert [row[1] for row in rows] == model.predict(model.task.all_rows()).tolist()
 
 
 @pytest.mark.parametrize("engine_name", ["duckdb"])
 def test_the_start_is_computed_once_and_says_what_it_is(club):
     model = with_start(*club, "factor", n_trees=20)
-    sql, slope = model.to_sql(), model._fitted().ensemble.start.terms[0].slopes[0]
+    sql, slope = model.to_sql(), model.fitted_model().ensemble.start.terms[0].slopes[0]
     assert sql.count(DIALECTS["duckdb"].real(slope).name) == 1 and sql.count("GREATEST(") == 1
     assert sql.startswith("-- Predicts stayed with 3 linear terms and 20 trees over 5 features.")
     assert sql.index("-- The start:") < sql.index("as multiples of the start") < sql.index("-- Tree 1")

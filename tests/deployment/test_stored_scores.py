@@ -116,7 +116,7 @@ def test_stored_scores_never_become_features(name, new_database, tmp_path):
     said = export(estimator_of(task, [Field("size")]), "--apply", engine.place, "--store")
     assert "and sqlrel_scores.\nTo refresh the scores, run:\n" in said
     engine.query(said.splitlines()[-1])
-    assert sqlrel.Task(sqlrel.connect(engine.place), "shop", "shut")._problem == task._problem
+    assert sqlrel.Task(sqlrel.connect(engine.place), "shop", "shut").problem == task.problem
 
 
 @pytest.mark.full
@@ -126,7 +126,7 @@ def test_features_with_a_long_text_key_in_a_schema_with_an_awkward_name(name, ne
     engine.load(tables := {"item": pa.table({key: ["a" * 300, "b"], "x": [1, 2]})})
     (tmp_path / "items.toml").write_text(f'[tables.item]\nkey = "{key}"')
     model = estimator_of(sqlrel.Task(sqlrel.connect(tables, tmp_path / "items.toml"), "item"), [Field("x")])
-    model._adopt(replace(model._fitted(), estimator="FeatureLearner"))
+    model.adopt(replace(model.fitted_model(), estimator="FeatureLearner"))
     exported = printed(engine, model, "--target-schema", schema, "--prefix", "$$'")
     assert run_in_client(engine, exported["script"]) == ""
     engine.query(exported["refresh"])

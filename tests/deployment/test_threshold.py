@@ -11,10 +11,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 def test_sql_predicts_the_second_class_from_the_threshold_on(engine, tmp_path):
     estimator = club_on(engine, tmp_path, few_features)
-    model, values = estimator._fitted(), estimator._values(estimator.task._rows())
+    model, values = estimator.fitted_model(), estimator.feature_values(estimator.task.all_rows())
     shares = model.ensemble.probabilities(values)
     threshold = float(np.unique(shares[:, 1].round(6))[-2:].mean())
-    estimator._adopt(replace(model, threshold=threshold))
+    estimator.adopt(replace(model, threshold=threshold))
     names, rows = by_key(engine.query(estimator.to_sql(engine.dialect)))
     expected = (shares[:, 1] >= threshold).astype(int)
     assert expected.any() and (expected != shares.argmax(axis=1)).any()

@@ -39,7 +39,7 @@ def task_on(engine, folder, owner, event, more="", cutoff="asked"):
 
 
 def of_events(task, function="count", value=None):
-    [link] = task._problem.schema.links
+    [link] = task.problem.schema.links
     return over((Step(link, up=False),), function, value and Attribute(0, value))
 
 
@@ -47,7 +47,7 @@ def assert_gives(engine, task, expected, **scored):
     """`expected` has each feature's value for each owner."""
     model, values = estimator_of(task, list(expected), n_trees=0), np.array(list(expected.values()), float)
     if not scored:
-        np.testing.assert_allclose(model._values(task._rows()), values, rtol=1e-9)
+        np.testing.assert_allclose(model.feature_values(task.all_rows()), values, rtol=1e-9)
     assert_close(*by_key(engine.query(model.to_sql(engine.dialect, "features", **scored))), values)
 
 
@@ -159,4 +159,4 @@ def test_more_trees_than_one_statement_or_one_java_method_holds(engine):
     assert len(model.to_sql(engine.dialect)) > 262_144
     model.create_views(**engine.target)
     found = by_key(engine.query("SELECT * FROM sqlrel_predictions"))
-    assert_predictions(*found, model._fitted(), model._values(task._rows()))
+    assert_predictions(*found, model.fitted_model(), model.feature_values(task.all_rows()))

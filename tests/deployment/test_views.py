@@ -80,7 +80,7 @@ def test_duckdb_views_name_the_schema_that_the_connection_uses(tmp_path):
         for schema in ("scoring", None):
             [view, _] = model.create_views(schema=schema, verify=True)
             found = connection.sql(f"SELECT * EXCLUDE (id) FROM {view} ORDER BY id").df()
-            pd.testing.assert_frame_equal(found, model.transform(task._rows()))
+            pd.testing.assert_frame_equal(found, model.transform(task.all_rows()))
 
 
 def test_verify_reads_through_a_view_in_the_same_schema(new_database, tmp_path, monkeypatch):
@@ -114,7 +114,7 @@ def test_verify_scores_only_its_sample_of_a_key_with_a_cutoff(name, new_database
     (tmp_path / "starts.toml").write_text('[tables.start]\nkey = ["driver", "day"]')
     task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "starts.toml"), "start", cutoff="day")
     model = estimator_of(task, [Field("x")])
-    for query in draw_sample(model._scorer(), engine.place, model._scored(None, None)).queries:
+    for query in draw_sample(model.scorer(), engine.place, model._scored(None, None)).queries:
         assert len(engine.rows(query.text)) == SAMPLE_SIZE
     model.create_views(**engine.target, verify=True)
 
@@ -149,8 +149,8 @@ sys.exit(" ".join({"duckdb", "matplotlib", "numba", "pandas", "pyarrow", "scipy"
 @with_a_current_schema
 def test_a_failure_leaves_no_view(engine, tmp_path):
     model = club_on(engine, tmp_path, few_features)
-    views = model._views(DIALECTS[engine.dialect], "new_", None, None, None)
-    broken = model._views(views[0].query.dialect, "new_", None, "no_such_table", None)
+    views = model.views(DIALECTS[engine.dialect], "new_", None, None, None)
+    broken = model.views(views[0].query.dialect, "new_", None, "no_such_table", None)
     with pytest.raises(SqlrelError, match="new_predictions"), open_target(engine.opened) as target:
         install(target, [views[0], broken[1]])
     assert not exists(engine, "new_features")
@@ -202,7 +202,7 @@ def test_views_go_by_default_where_the_model_reads(new_database, tmp_path):
     task = club_task(tmp_path, engine.place)
     estimator_of(task, copied.features_).create_views(verify=True)
     assert_views_agree(engine, copied)
-    assert club_task(tmp_path, engine.place)._problem == task._problem, "the views must not become features"
+    assert club_task(tmp_path, engine.place).problem == task.problem, "the views must not become features"
 
     with closing(duckdb.connect()) as connection:
         for name, rows in club_tables().items():
@@ -251,7 +251,7 @@ def test_postgres_reads_only_one_entitys_rows_for_a_filter_on_the_view(new_datab
     task = club_task(tmp_path, tables)
     model = estimator_of(task, every_function(task), n_trees=10)
     model.create_views(**engine.target)
-    engine.index(view.query for view in model._views(DIALECTS["postgres"], "", None, None, None))
+    engine.index(view.query for view in model.views(DIALECTS["postgres"], "", None, None, None))
 
     def rows_read(plan):
         own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]

@@ -89,7 +89,9 @@ def test_dbt_models_with_parts_give_what_python_gives(engine, model, tmp_path, m
     export(long, "--dialect", engine.dialect, "--dbt", project, "--store")
     settings, sql = dbt_models.build(engine, project, "sqlrel_scores")
     names, rows = by_key(engine.query(sql))
-    assert_predictions(names[:-1], [row[:-1] for row in rows], long._fitted(), long._values(long.task._rows()))
+    assert_predictions(
+        names[:-1], [row[:-1] for row in rows], long.fitted_model(), long.feature_values(long.task.all_rows())
+    )
     assert settings["unique_key"] in (engine.quoted("id"), [engine.quoted("id")])
 
     engine.create_table("sqlrel_scores", sql)
@@ -190,14 +192,14 @@ def test_large_tables_are_verified_on_a_sample_unless_the_model_reads_other_enti
         "".join(f'[tables.{name}]\nkey = "id"\n' for name in tables) + f"links = {links}"
     )
     task = sqlrel.Task(sqlrel.connect(tables, tmp_path / "shops.toml"), "member")
-    to = {link.to: link for link in task._problem.schema.links}
+    to = {link.to: link for link in task.problem.schema.links}
     visits = (Step(to["member"], up=False),)
     own = estimator_of(task, [over(visits)])
     others = estimator_of(task, [over((*visits, Step(to["shop"], up=True), Step(to["shop"], up=False)))])
 
     def n_verified(model):
         home = engine.target.get("schema")
-        return len(draw_sample(model._scorer(), engine.opened, model._scored(None, None), home).keys)
+        return len(draw_sample(model.scorer(), engine.opened, model._scored(None, None), home).keys)
 
     monkeypatch.setattr("sqlrel.export.verification.SAMPLED_ROWS", 150)
     assert 5 < n_verified(own) < 45 and n_verified(others) == 60

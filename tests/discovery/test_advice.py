@@ -30,13 +30,13 @@ def followed(folder, source, message, **blanks):
 
 
 def question(source, about):
-    [message] = [each.message for each in sqlrel.connect(source)._discovery.ambiguities if about in each.message]
+    [message] = [each.message for each in sqlrel.connect(source).discovery.ambiguities if about in each.message]
     return message
 
 
 def audited(db):
-    with db._engine.session() as session:
-        return audit_database(session, db._discovery.schema, db._settings)
+    with db.engine.session() as session:
+        return audit_database(session, db.discovery.schema, db.settings)
 
 
 def sales(columns, n_rows=600):
@@ -90,11 +90,11 @@ def test_advice_on_a_link_makes_that_link_and_keeps_the_others(tmp_path, about):
     message = question(connection := database(tables), about)
     blanks = {"SQL": "regexp_extract(user_id, '[0-9]+$')::INT", "TABLE": "users"}
     db = followed(tmp_path, connection, message, **{k: v for k, v in blanks.items() if f'"{k}"' in message})
-    assert {each for each in links(db._discovery) if each.startswith("sales")} == {
+    assert {each for each in links(db.discovery) if each.startswith("sales")} == {
         "sales.shop_id>shops",
         f"sales.{wanted}",
     }
-    assert about not in doubts(db._discovery)
+    assert about not in doubts(db.discovery)
     if "respelled" in wanted:
         assert not {found.kind for found in audited(db)} & {"dangling_link", "refusal"}
 
@@ -102,10 +102,10 @@ def test_advice_on_a_link_makes_that_link_and_keeps_the_others(tmp_path, about):
 def test_advice_on_a_link_keeps_an_implied_entity(tmp_path):
     tables = {"parts": (300, "i id"), **sales("pick(180, 1) xy_id, 900 + pick(50, 2) guest_id")}
     connection = database({**tables, "visits": (500, "i id, 900 + pick(50, 3) guest_id")})
-    before = links(sqlrel.connect(connection)._discovery)
+    before = links(sqlrel.connect(connection).discovery)
     db = followed(tmp_path, connection, question(connection, "fit parts.id"))
     assert "visits.guest_id>guest" in before
-    assert links(db._discovery) == {*before, "sales.xy_id>parts"}
+    assert links(db.discovery) == {*before, "sales.xy_id>parts"}
 
 
 def test_a_link_that_the_database_does_not_declare(tmp_path):
@@ -113,7 +113,7 @@ def test_a_link_that_the_database_does_not_declare(tmp_path):
         CREATE TABLE sale (id INT PRIMARY KEY, shop_id INT REFERENCES shop (id), buyer_id INT)"""
     connection = database({}, script)
     db = followed(tmp_path, connection, question(connection, "is not among the links"))
-    assert (links(db._discovery), doubts(db._discovery)) == ({"sale.shop_id>shop", "sale.buyer_id>buyer"}, "")
+    assert (links(db.discovery), doubts(db.discovery)) == ({"sale.shop_id>shop", "sale.buyer_id>buyer"}, "")
 
 
 def test_values_of_another_system_get_no_advice_to_link_them():
@@ -127,31 +127,31 @@ def test_values_of_another_system_get_no_advice_to_link_them():
 )
 def test_advice_on_a_time(tmp_path, columns, about, time):
     message = question(connection := database({"log": (30, columns)}), about)
-    discovery = followed(tmp_path, connection, message)._discovery
+    discovery = followed(tmp_path, connection, message).discovery
     assert (times(discovery), doubts(discovery)) == ({"log": time}, "")
 
 
 def test_rows_that_never_change(tmp_path):
     message = question(connection := database({"log": (30, "if(i < 20, day(2020), NULL) d1")}), "no time")
     line = re.search("set (time = false) there", message)[1]
-    discovery = followed(tmp_path, connection, message.replace('time = "d1"', line))._discovery
+    discovery = followed(tmp_path, connection, message.replace('time = "d1"', line)).discovery
     assert (discovery.schema.table("log").static, doubts(discovery)) == (True, "")
 
 
 def test_advice_on_dates_as_text(tmp_path):
     (folder := tmp_path / "data").mkdir()
     (folder / "sales.csv").write_text("id,sale_date\n" + "".join(f"{i},day {i} of 05 in 2023\n" for i in range(1, 30)))
-    discovery = followed(tmp_path, folder, question(folder, "holds text"), FORMAT="day %d of %m in %Y")._discovery
+    discovery = followed(tmp_path, folder, question(folder, "holds text"), FORMAT="day %d of %m in %Y").discovery
     assert (times(discovery), doubts(discovery)) == ({"sales": "sale_date"}, "")
 
 
 def test_advice_on_a_key_that_repeats(tmp_path):
     connection = database({"users": (42, "i % 40 id, pick(900, 1) size, i turn"), **sales("pick(40, 1) - 1 user_id")})
     message = question(connection, "its values repeat")
-    as_versions = followed(tmp_path, connection, message, COLUMN="turn")._discovery
+    as_versions = followed(tmp_path, connection, message, COLUMN="turn").discovery
     assert ("sales.user_id>users.id" in links(as_versions), doubts(as_versions)) == (True, "")
     connection.execute("DELETE FROM users WHERE turn > 40")
-    assert "sales.user_id>users" in links(sqlrel.connect(connection)._discovery)
+    assert "sales.user_id>users" in links(sqlrel.connect(connection).discovery)
 
 
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
@@ -183,6 +183,6 @@ def test_advice_on_a_table_that_cannot_be_read(tmp_path):
 @pytest.mark.parametrize("name", EXPORTS)
 def test_the_draft_of_an_export_reads_back_as_the_same_schema(tmp_path, name):
     db = sqlrel.connect(connection := EXPORTS[name].connect())
-    (tmp_path / "draft.toml").write_text(draft_schema_file(db._discovery, db._settings), encoding="utf-8")
-    again = sqlrel.connect(connection, tmp_path / "draft.toml")._discovery
-    assert (links(again), times(again)) == (links(db._discovery), times(db._discovery))
+    (tmp_path / "draft.toml").write_text(draft_schema_file(db.discovery, db.settings), encoding="utf-8")
+    again = sqlrel.connect(connection, tmp_path / "draft.toml").discovery
+    assert (links(again), times(again)) == (links(db.discovery), times(db.discovery))

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def test_the_structure_is_found_under_any_names(name, salt):
     export, connection = EXPORTS[name], EXPORTS[name].connect()
     restore = renamed(connection, salt) if salt else str
-    discovery = sqlrel.connect(connection)._discovery
+    discovery = sqlrel.connect(connection).discovery
     # Two small numbers say nothing of the table of types, and no example is reached through it.
     found = {restore(each).casefold() for each in links(discovery)} - {"club_note.content_type_id>django_content_type"}
     assert found == set(export.links.casefold().split("|"))
@@ -108,4 +108,4 @@ def test_one_identifier_under_two_names_implies_an_entity():
 
 def test_minus_one_is_not_spelled_as_one():
     tables = {"items": (40, "i::TEXT item_id"), "sales": (400, "i id, if(i = 1, -1, pick(40, 1))::TEXT item_id")}
-    assert links(sqlrel.connect(database(tables))._discovery) == {"sales.item_id>items"}
+    assert links(sqlrel.connect(database(tables)).discovery) == {"sales.item_id>items"}

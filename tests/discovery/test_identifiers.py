@@ -19,7 +19,7 @@ SOME_DAY = f"{START} + to_hours(pick(4800, 9))"
 
 
 def found(tables, script=""):
-    return sqlrel.connect(database(tables, script))._discovery
+    return sqlrel.connect(database(tables, script)).discovery
 
 
 def asked(connection, table, log="orders", schema=None):
@@ -78,7 +78,7 @@ def test_the_line_that_is_given_keeps_a_placeholder(tmp_path, parent):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SqlrelWarning)
         asked(connection, "customers")
-    said = doubts(sqlrel.connect(connection)._discovery) + "".join(str(each.message) for each in caught)
+    said = doubts(sqlrel.connect(connection).discovery) + "".join(str(each.message) for each in caught)
     assert f"{line} under [tables.orders]" in said
     (tmp_path / "s.toml").write_text(f"[tables.orders]\n{line}")
     assert len(asked(connection, "customers", schema=tmp_path / "s.toml")[0]) == 121
@@ -171,7 +171,7 @@ LOADER = "md5(n || state) _raw_id, stamp + INTERVAL 1 HOUR _extracted_at,"
     ],
 )
 def test_an_appended_row_is_known_from_its_change(layout, time):
-    discovery = sqlrel.connect(appended(**layout))._discovery
+    discovery = sqlrel.connect(appended(**layout)).discovery
     assert times(discovery)[layout.get("table", "orders")] == time
 
 
@@ -266,6 +266,6 @@ def test_keys_that_differ_only_in_case_stay_apart():
 )
 def test_a_draft_reads_back_as_the_same_schema(tmp_path, make):
     db = sqlrel.connect(connection := make())
-    (tmp_path / "draft.toml").write_text(draft_schema_file(db._discovery, db._settings), encoding="utf-8")
-    assert db._discovery.schema.links
-    assert sqlrel.connect(connection, tmp_path / "draft.toml")._discovery.schema == db._discovery.schema
+    (tmp_path / "draft.toml").write_text(draft_schema_file(db.discovery, db.settings), encoding="utf-8")
+    assert db.discovery.schema.links
+    assert sqlrel.connect(connection, tmp_path / "draft.toml").discovery.schema == db.discovery.schema

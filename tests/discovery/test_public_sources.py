@@ -15,9 +15,9 @@ FINANCIAL_SCHEMA = Path(__file__).parents[2] / "schemas" / "financial.toml"
 def test_financial_without_its_schema_file_poses_the_same_problem_but_for_order():
     folder = require("financial") / "tables"
     with pytest.warns(sqlrel.SqlrelWarning) as caught:
-        guessed = sqlrel.Task(sqlrel.connect(folder), "loan", "status IN ('B','D')", "date")._problem.schema
+        guessed = sqlrel.Task(sqlrel.connect(folder), "loan", "status IN ('B','D')", "date").problem.schema
     assert any("and 'order' have no time column" in str(warning.message) for warning in caught)
-    described = sqlrel.Task(sqlrel.connect(folder, FINANCIAL_SCHEMA))._problem.schema
+    described = sqlrel.Task(sqlrel.connect(folder, FINANCIAL_SCHEMA)).problem.schema
     assert guessed.table("order").column("account_to").kind is Kind.NONE
     guessed = guessed.keeping(set(guessed.table_names) - {"order"})
     assert guessed.links == described.links

@@ -157,9 +157,7 @@ def count_of(task, *steps, where=(), function="count", of=None):
 def given(task, *features, long_histories=()):
     """A transformer whose features are given and not learned, so that none can drop out of a test."""
     model = sqlrel.FeatureLearner(task)
-    model._adopt(
-        Model(
-            "FeatureLearner", task._problem, Ensemble(features, (0.0,) * len(features)), long_histories=long_histories
-        )
+    model.adopt(
+        Model("FeatureLearner", task.problem, Ensemble(features, (0.0,) * len(features)), long_histories=long_histories)
     )
     return model

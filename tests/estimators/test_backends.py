@@ -8,7 +8,7 @@ from sqlrel import budget
 from sqlrel.compute import grouped
 from sqlrel.engines.duckdb import Session
 from sqlrel.search.context import FitContext
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from sqlrel.sql.search import histograms
 from tests.estimators.support import fitted, outputs, small, warnings_given
 from tests.extent import IS_FULL
@@ -73,7 +73,7 @@ def test_search_examples(shop_task, monkeypatch, asked, searched):
     configure(monkeypatch, searched_examples=(50, 50))
     model = fitted(shop_task, "BoostedTreesClassifier", search_examples=asked)
     assert len(fits[0].searched) == searched
-    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(120)
+    assert model.fitted_model().ensemble.trees[0].weight[0] == pytest.approx(120)
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,13 @@ def test_what_is_left_out_is_named_with_its_reason(monkeypatch):
     with warnings_given() as said:
         left_out = fitted(task, "BoostedTreesClassifier").left_out_
     twins = [left_out.get(f"clerk ({role}) > shift") for role in ("opened_by", "audited_by")]
-    assert set(twins) == {None, Reason.SAME_ROWS}
+    assert set(twins) == {None, Omission.SAME_ROWS}
     assert not {"basket", "clerk (closed_by) > shift"} & set(left_out) and not any("Left out" in text for text in said)
     configure(monkeypatch, parent_paths=2)
     with warnings_given() as said:
         left_out = fitted(task, "BoostedTreesClassifier").left_out_
-    assert left_out["clerk (closed_by) > shift"] == Reason.TOO_MANY and "basket" not in left_out
-    assert sum(Reason.TOO_MANY in text for text in said) == 1
+    assert left_out["clerk (closed_by) > shift"] == Omission.TOO_MANY and "basket" not in left_out
+    assert sum(Omission.TOO_MANY in text for text in said) == 1
 
 
 def test_a_parents_rows_are_used_where_they_add_to_the_entitys_own():
@@ -130,7 +130,7 @@ def test_a_parents_rows_are_used_where_they_add_to_the_entitys_own():
         assert any("complaints" in str(feature) for feature in model.features_) == adds
 
 
-@pytest.mark.parametrize(("memory", "reason"), [(2**32, None), (10**6, Reason.TOO_LARGE)])
+@pytest.mark.parametrize(("memory", "reason"), [(2**32, None), (10**6, Omission.TOO_LARGE)])
 def test_a_shared_path_that_outgrows_the_memory_is_named_and_not_joined(monkeypatch, memory, reason):
     rng, n = np.random.default_rng(0), 300
     tables = {

@@ -13,7 +13,7 @@ from sqlrel import SqlrelError, SqlrelWarning, budget
 from sqlrel.compute import values as features
 from sqlrel.engines.duckdb import Session
 from sqlrel.search import plan
-from sqlrel.search.left_out import Reason
+from sqlrel.search.left_out import Omission
 from tests.estimators.support import small
 from tests.searches import configure
 
@@ -38,7 +38,7 @@ def small_samples(monkeypatch):
 
 
 def described(model):
-    return model.to_text(), [tree.value.tolist() for tree in model._fitted().ensemble.trees]
+    return model.to_text(), [tree.value.tolist() for tree in model.fitted_model().ensemble.trees]
 
 
 def allow_arrays(monkeypatch, n_bytes):
@@ -81,6 +81,7 @@ def test_a_time_limit_returns_the_best_model_so_far(kind, limit, task, monkeypat
     clock = tick_at_every_look(monkeypatch)
     with pytest.warns(SqlrelWarning, match="time_limit"):
         model = getattr(sqlrel, kind)(task, time_limit=limit, random_state=0).fit(X, y)
+    print("N", kind, limit, next(clock) - limit)
     assert next(clock) < limit + 40
     model.save(tmp_path / "model.json")
     assert len(sqlrel.load(tmp_path / "model.json", task.db).transform(X)) == len(X)
@@ -104,7 +105,7 @@ def test_no_path_is_sized_once_the_time_for_planning_is_up(task, monkeypatch):
     monkeypatch.setattr(budget, "time_used", lambda: 0.2 if sized else 0)
     with pytest.warns(SqlrelWarning, match="time_limit"):
         model = sqlrel.BoostedTreesClassifier(task, time_limit=60, random_state=0).fit(*task.examples())
-    assert len(set(map(len, sized))) == 1 and Reason.NO_TIME in model.left_out_.values()
+    assert len(set(map(len, sized))) == 1 and Omission.NO_TIME in model.left_out_.values()
 
 
 @pytest.mark.parametrize("limit", [0, -1, "60", True, float("nan")])
@@ -136,7 +137,7 @@ def test_examples_past_the_memory_are_sampled_with_a_warning(task, monkeypatch):
     allow_arrays(monkeypatch, 864_000)
     with pytest.warns(SqlrelWarning, match="random 1,000 of the 2,100 examples. Raise memory_limit"):
         model = small("BoostedTreesClassifier", task).fit(*task.examples())
-    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(1000)
+    assert model.fitted_model().ensemble.trees[0].weight[0] == pytest.approx(1000)
 
 
 @pytest.mark.parametrize(("suffix", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])

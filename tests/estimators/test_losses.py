@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance, r2_score
 
 import sqlrel
-from sqlrel.trees.losses import Quantile, Tweedie
+from sqlrel.trees.losses import PinballLoss, Tweedie
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
@@ -48,10 +48,10 @@ def test_the_deviance_is_scikit_learns_and_the_gradient_is_its_slope(power):
 
 def test_the_quantile_loss_is_twice_the_pinball_loss():
     targets, scores = np.arange(1.0, 101)[:, None], np.full((100, 1), 30.0)
-    assert Quantile(0.9, targets).of(targets, scores).mean() == pytest.approx(
+    assert PinballLoss(0.9, targets).of(targets, scores).mean() == pytest.approx(
         2 * mean_pinball_loss(targets, scores, alpha=0.9)
     )
-    assert Quantile(0.895, targets).base(targets, np.ones(100)) == [90]
+    assert PinballLoss(0.895, targets).base(targets, np.ones(100)) == [90]
 
 
 def test_a_leaf_steps_to_its_mean_unless_that_is_very_far():
@@ -148,6 +148,9 @@ def test_the_report_shows_predictions_and_not_their_logs(world, poisson, tmp_pat
     rows = world[1][:N_SEEN]
     sqlrel.write_report(poisson, tmp_path / "report.html", rows, rows.orders, refit=False)
     page = (tmp_path / "report.html").read_text()
-    high = float(re.findall(r"The model predicts <b>(.*?)</b>", page)[0])
-    assert np.quantile(poisson.predict(rows), 0.79) <= high <= poisson.predict(rows).max()
+    shown, predicted = re.findall(r"The model predicts <b>(.*?)</b>", page), poisson.predict(rows)
+    for text, ends in zip(shown, ([0.8, 0.99], [0.01, 0.2]), strict=False):  # the clear cases, high and low
+        low, high = np.quantile(predicted, ends)
+        assert np.isclose(predicted[(predicted >= low) & (predicted <= high)], float(text), rtol=0.005).any()
+    assert len(shown) == 3
     assert f"{poisson.score(rows, rows.orders):.3f}" in page and "(the log of the prediction)" in page

@@ -87,7 +87,7 @@ def test_the_same_features_with_new_weights_and_trees(tables, is_expected, monke
     scored, X, y = scored_model(tables)
     monkeypatch.setattr(boosted_trees, "fit_boosted", lambda *_: pytest.fail("It searched again."))
     model = clone(scored)
-    model._refit(scored, X, y)
+    model.refit_from(scored, X, y)
 
     assert sorted(model.get_feature_names_out()) == sorted(scored.get_feature_names_out())
     old, new = weights_of(scored), weights_of(model)
@@ -97,7 +97,7 @@ def test_the_same_features_with_new_weights_and_trees(tables, is_expected, monke
 
     model.save(tmp_path / "model.json")
     query = sqlglot.parse_one(sqlrel.load(tmp_path / "model.json").to_sql(), "duckdb")
-    with model.task.db._engine.session() as session:
+    with model.task.db.engine.session() as session:
         in_sql = session.fetch(query).to_pandas().sort_values("id")
     if is_classifier(model):
         np.testing.assert_allclose(in_sql[f"p_{model.classes_[-1]}"], model.predict_proba(X)[:, -1], atol=1e-9)
@@ -112,7 +112,7 @@ def test_the_trees_learn_from_the_new_rows():
 
     scored, X, y = scored_model(tables)
     model = clone(scored).set_params(n_estimators=None)
-    model._refit(scored, X, y)
+    model.refit_from(scored, X, y)
     assert model.features_ == scored.features_
     assert model.score(X, y) > 0.98 > 0.9 > scored.score(X, y)
 
@@ -121,5 +121,5 @@ def test_weights_that_cannot_be_fitted_again_take_a_new_search(monkeypatch):
     scored, X, y = scored_model(path_average)
     monkeypatch.setattr(weighing, "path_bags", lambda *_: [])
     model = clone(scored)
-    model._refit(scored, X, y)
+    model.refit_from(scored, X, y)
     assert weights_of(scored) and not weights_of(model)

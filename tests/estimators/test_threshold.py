@@ -96,7 +96,7 @@ def test_a_chosen_threshold_is_saved_and_honoured_everywhere(model, learned, sma
 
 @pytest.mark.parametrize("label", [True, False])
 def test_a_probability_on_the_threshold_gets_the_label(model, label):
-    decided = model.set_threshold(0.25, label)._fitted().decide(np.array([[0.25, 0.75], [0.75, 0.25]]))
+    decided = model.set_threshold(0.25, label).fitted_model().decide(np.array([[0.25, 0.75], [0.75, 0.25]]))
     assert model.classes_[decided].tolist() == [label, label]
 
 

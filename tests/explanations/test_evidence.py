@@ -181,10 +181,10 @@ def third_loan(folder, settings):
     task = sqlrel.Task(sqlrel.connect(folder / "bank.sqlite", folder / "bank.toml"), "loan", "status", "day")
     total = count_of(task, ("loan", "account", True), ("loan", "account", False), function="sum", of="amount")
     model = sqlrel.BoostedTreesRegressor(task)
-    model._adopt(
+    model.adopt(
         Model(
             "BoostedTreesRegressor",
-            task._problem,
+            task.problem,
             Ensemble((total, Field("amount")), (1.0, 0.0)),
             long_histories=(total.path,),
         )

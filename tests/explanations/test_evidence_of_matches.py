@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def explained(small_shop):
     """The features, an example that has them all, its explanation, and its value of each."""
     task = open_task(*small_shop, NUMBER)
-    features, (X, _) = matched_features(task._problem), task.examples()
+    features, (X, _) = matched_features(task.problem), task.examples()
     model = with_start(task, features, "factor")
     example = X[model.transform(X).notna().all(axis=1).to_numpy()].tail(1)
     why = model.explain(example)[0]
@@ -82,7 +82,7 @@ def test_a_rate_has_its_rows_with_the_first_on_top_and_the_report_divides_by_the
 
 def test_a_list_gives_reasons_from_every_kind_of_feature(small_shop):
     task = open_task(*small_shop, NUMBER)
-    features = matched_features(task._problem)
+    features = matched_features(task.problem)
     models = [
         with_start(task, each, "factor", n_trees=20) for each in (features, features[::-1])
     ]  # each is a term once

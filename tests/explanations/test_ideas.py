@@ -131,8 +131,8 @@ def test_a_weight_shows_its_highest_and_lowest_values_as_text(shop, tmp_path, ca
     task = sqlrel.Task(sqlrel.connect(shop), "customers", "stays")
     model = sqlrel.FeatureLearner(task, random_state=0).fit(*task.examples())
     weight = Weight(Field("city"), WeightTable(("Bath", "<b>York\x1b", "Hull", "Ely"), (3, 12, -7, 0)))
-    ensemble = replace(model._fitted().ensemble, features=(weight,), importances=(1.0,), trees=())
-    model._adopt(replace(model._fitted(), ensemble=ensemble))
+    ensemble = replace(model.fitted_model().ensemble, features=(weight,), importances=(1.0,), trees=())
+    model.adopt(replace(model.fitted_model(), ensemble=ensemble))
     show_features(model, 10)
     assert [line.strip() for line in capsys.readouterr().out.splitlines()[1:]] == [
         "100%  city",

@@ -162,7 +162,9 @@ def test_a_fit_words_its_tables_by_the_schema_and_so_does_its_file(tmp_path):
         assert each.get_feature_names_out()[0] == "number_of_bestellungen"
         assert "the Kunden has at least 2 Bestellungen?" in each.to_text(1)
         flagged = Ensemble((where(PAYMENTS, KEPT),), (1.0,))
-        assert feature_names(replace(each._fitted(), ensemble=flagged)) == ["number_of_payments_that_are_not_cancelled"]
+        assert feature_names(replace(each.fitted_model(), ensemble=flagged)) == [
+            "number_of_payments_that_are_not_cancelled"
+        ]
 
 
 def test_released_model_files_keep_their_column_names():
@@ -198,8 +200,8 @@ def test_a_gap_names_its_date_where_the_table_has_another_and_a_saved_model_stil
         '[tables.parcel]\ntime = "sent"\n[tables.call]\ntime = "day"',
     )
     task = sqlrel.Task(db, "buyer", "gone", "seen")
-    paths = [(step,) for step in next_steps(task._problem, ())]
-    gaps = [over(path, "gap", Attribute(0, own_age(task._problem, path))) for path in paths]
+    paths = [(step,) for step in next_steps(task.problem, ())]
+    gaps = [over(path, "gap", Attribute(0, own_age(task.problem, path))) for path in paths]
     given(task, *gaps).save(tmp_path / "model.json")
     expected = {"average days between calls", "average days between parcels (by sent)"}
     assert set(map(str, sqlrel.load(tmp_path / "model.json").features_)) == expected

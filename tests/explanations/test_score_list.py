@@ -56,14 +56,14 @@ def model(folder):
         Field("=debt"): (100, 1.0),
         Weight(Field("city"), WeightTable(("Bath", "York"), (5, -5))): (0, 0.5),
     }
-    values = given(task, *rules)._values(task.examples()[0])
+    values = given(task, *rules).feature_values(task.examples()[0])
     trees = [
         rule_tree([Branch(i, float(cut), False, True)], np.array([amount]), values)
         for i, (cut, amount) in enumerate(rules.values())
     ]
     ensemble = Ensemble(tuple(rules), (0.25,) * 4, tuple(trees), (-2.2,), Output.LOGISTIC)
     model = sqlrel.BoostedTreesClassifier(task)
-    model._adopt(Model("BoostedTreesClassifier", task._problem, ensemble, (False, True)))
+    model.adopt(Model("BoostedTreesClassifier", task.problem, ensemble, (False, True)))
     model.save(folder / "model.json")
     return model
 
@@ -141,8 +141,8 @@ def test_the_top_is_the_head_of_all_scores_sorted(learned, name, target, label):
 
 
 def test_a_low_number_is_explained_by_what_lowers_it(model):
-    fitted, regressor = model._fitted(), sqlrel.BoostedTreesRegressor(model.task)
-    regressor._adopt(replace(fitted, classes=(), ensemble=replace(fitted.ensemble, output=Output.SUM)))
+    fitted, regressor = model.fitted_model(), sqlrel.BoostedTreesRegressor(model.task)
+    regressor.adopt(replace(fitted, classes=(), ensemble=replace(fitted.ensemble, output=Output.SUM)))
     assert reasons_of(regressor.list_predictions(reasons=1), 15) == ["the person has no calls (typically 2)"]
     ranked = regressor.list_predictions(top=1000, reasons=1)
     assert len(ranked) == 60 and reasons_of(ranked, 15) == []
@@ -150,7 +150,7 @@ def test_a_low_number_is_explained_by_what_lowers_it(model):
 
 def test_a_model_with_no_features_has_no_reasons(model):
     constant = sqlrel.BoostedTreesClassifier(model.task)
-    constant._adopt(replace(model._fitted(), ensemble=Ensemble((), (), output=Output.LOGISTIC)))
+    constant.adopt(replace(model.fitted_model(), ensemble=Ensemble((), (), output=Output.LOGISTIC)))
     listed = constant.list_predictions(top=3, reasons=1)
     assert listed.id.tolist() == [0, 1, 2] and listed.reason_1.isna().all()
 
@@ -158,7 +158,7 @@ def test_a_model_with_no_features_has_no_reasons(model):
 def test_a_key_keeps_its_name_if_that_is_a_reasons(make_db):
     _, db = make_db("CREATE TABLE t (reason_1 INT PRIMARY KEY, y INT); INSERT INTO t VALUES (7, 1)")
     model = sqlrel.BoostedTreesRegressor(task := sqlrel.Task(db, "t", "y"))
-    model._adopt(Model("BoostedTreesRegressor", task._problem, Ensemble((), ())))
+    model.adopt(Model("BoostedTreesRegressor", task.problem, Ensemble((), ())))
     assert list(model.list_predictions(reasons=1).columns) == ["reason_1", "prediction", "reason_1_2"]
 
 
@@ -222,7 +222,7 @@ def test_a_test_on_a_category_names_the_rows_own():
 
 def test_the_same_rows_are_counted_once(model):
     features = (PAYMENTS, where(PAYMENTS, LATE, RECENT), over((PAYMENT, FEES)), BALANCE)
-    fitted = replace(model._fitted(), ensemble=Ensemble(features, (0.25,) * 4))
+    fitted = replace(model.fitted_model(), ensemble=Ensemble(features, (0.25,) * 4))
     reasons = Reasons(fitted, lambda numbers: np.empty((len(numbers), 0)))
     # By example: no rows at all; one payment, which is late and has two fees; and three payments, of which one is late.
     numbers = np.array([[0, 1, 3], [0, 1, 1], [0, 2, 0], [math.nan, 5, 5]], dtype=float)

@@ -41,7 +41,7 @@ def by_hand(task, factor=FACTOR, output=Output.SUM, trees=(STUMP,)):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_base_and_the_contributions_add_up_to_the_score(task, kind, n_trees):
     model, (X, _) = with_start(task, FEATURES, kind, n_trees), task.examples()
-    explanations, scores = model.explain(X), model._fitted().ensemble.scores(model._values(X))
+    explanations, scores = model.explain(X), model.fitted_model().ensemble.scores(model.feature_values(X))
     totals = [why.base + sum(reason.contribution for reason in why.reasons) for why in explanations]
     np.testing.assert_allclose(totals, scores.max(axis=1), rtol=1e-12, atol=1e-12)
     assert explanations.contributions["size"].any()  # which no tree tests
@@ -104,12 +104,12 @@ def test_the_clauses_define_the_start_that_the_trees_divide_by(task):
 def test_a_summary_cuts_the_features_that_have_no_thresholds_of_their_own(task, options):
     model, (X, y) = by_hand(task, **options), task.examples()
     summary = model.summarize(X, y, held_out=(X, y))
-    assert summary.agreement_ > 0.9 and summary._fitted().ensemble.start is None
+    assert summary.agreement_ > 0.9 and summary.fitted_model().ensemble.start is None
     assert Field("size") in summary.features_ and Field("spare") not in summary.features_
 
 
 def test_a_threshold_on_a_multiple_of_the_start_is_not_taken_for_one_on_the_feature(task):
-    ensemble = by_hand(task)._fitted().ensemble
+    ensemble = by_hand(task).fitted_model().ensemble
     flat = Start((replace(TERMS[0], slopes=(0.0,)),), FACTOR)
     [rule, *_] = adopted(task, replace(ensemble, start=flat)).summarize(*task.examples(), held_out=False).rules_
     [condition] = rule.conditions
@@ -119,8 +119,8 @@ def test_a_threshold_on_a_multiple_of_the_start_is_not_taken_for_one_on_the_feat
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_start_gives_the_same_scores(task, kind, tmp_path):
     (model := with_start(task, FEATURES, kind)).save(tmp_path / "model.json")
-    values = model._values(task.examples()[0])
-    saved, loaded = (each._fitted().ensemble for each in (model, sqlrel.load(tmp_path / "model.json")))
+    values = model.feature_values(task.examples()[0])
+    saved, loaded = (each.fitted_model().ensemble for each in (model, sqlrel.load(tmp_path / "model.json")))
     assert loaded.start == saved.start and np.array_equal(loaded.scores(values), saved.scores(values))
 
 

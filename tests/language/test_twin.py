@@ -113,8 +113,8 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
         FUNCTIONS, "range", Function("range", "range of {value} of {rows}", statistics, finish, (Kind.NUMBER,))
     )
     configure(monkeypatch, **SHARE_ALL)
-    n_checked = 0
-    for seed in range(14):
+    n_checked, drawn_seeds = 0, seeds(0, 56)
+    for seed in drawn_seeds:
         world = make_world(seed)
         examples, rows = at_many_cutoffs(world)
         drawn = (Features(world.problem, seed + i).aggregate((), 0, ("range",)) for i in range(4))
@@ -128,6 +128,7 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
         for found in (exported, *(compute_numbers(examples, (), features, each) for each in ("arrays", "sql"))):
             np.testing.assert_allclose(found, high - low)
         n_checked += np.count_nonzero(high > low)
+    print("N", n_checked)
     assert n_checked > 10
 
 
@@ -191,4 +192,5 @@ def test_no_construct_reads_a_row_after_the_cutoff(backend, monkeypatch):
             found.append(np.array(values, dtype=float)[:, 0])
         np.testing.assert_allclose(*found, rtol=1e-12, atol=1e-12)
         n_changed_without_cutoff += len(changed)
+    print("N", n_changed_without_cutoff)
     assert n_changed_without_cutoff > 5

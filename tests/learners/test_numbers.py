@@ -9,7 +9,7 @@ from sqlrel.trees.binning import MISSING
 from sqlrel.trees.block import Block
 from sqlrel.trees.folds import latest_near
 from sqlrel.trees.growing import SameEverywhere, TreeParams, grow
-from sqlrel.trees.losses import Quantile
+from sqlrel.trees.losses import PinballLoss
 from sqlrel.trees.pool import Pool
 
 
@@ -81,7 +81,7 @@ def test_the_root_split_is_the_best_one(seed, entropy):
 
 def test_absolute_error_steps_to_each_leafs_median():
     leaf, targets = np.array([1, 2, 1, 2, 1, 2]), np.array([[1.0], [10], [2], [20], [900], [30]])
-    steps = Quantile(0.5, np.ones(1)).steps(
+    steps = PinballLoss(0.5, np.ones(1)).steps(
         leaf, np.array([[0, 0], [3, 3], [7, 7]]), targets, np.zeros((6, 1)), np.array([1, 1, 1, 1, 1, 5.0]), 1e-12
     )
     assert steps[:, 0] == pytest.approx([0, 2, 30])

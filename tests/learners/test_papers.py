@@ -51,7 +51,7 @@ def test_adaboost_equals_the_papers(seed):
 def test_support_counts_examples_and_no_label_is_read():
     task = planted.daughters(n=200).task
     rules = {str(rule): rule.support for rule in sqlrel.mine_rules(task, min_support=20)}
-    with task.db._engine.session() as session:
+    with task.db.engine.session() as session:
         [(expected,)] = session.connection.sql(
             "SELECT count(DISTINCT person_id) FROM child WHERE sex = 'female'"
         ).fetchall()
@@ -111,7 +111,7 @@ def test_a_yes_branch_shares_its_variables():
     X, y = task.examples()
     options = {"n_estimators": 1, "max_features": 1.0, "bootstrap": False, "aggregates": "none"}
     model = sqlrel.ForestClassifier(task, **options).fit(X, y)
-    [tree] = model._fitted().ensemble.trees
+    [tree] = model.fitted_model().ensemble.trees
     no, yes = tree.left[0], tree.left[0] + 1
     assert tree.feature[no] == LEAF
     assert str(model.features_[tree.feature[yes]]) == "the buyer has sales with web channel and large size"

@@ -57,7 +57,7 @@ def test_a_long_shared_history_is_learned():
     task = planted.make_task(tables, per_day[airport, day] > 8, "created_at", examples="flight")
     X, y, X_test, y_test = planted.Planted(task, ()).split()
     model = sqlrel.BoostedTreesClassifier(task, random_state=0).fit(X, y)
-    assert model._fitted().long_histories
+    assert model.fitted_model().long_histories
     assert model.score(X_test, y_test) >= 0.98
     assert str(model.features_[0]).startswith("number of the airport's other flights in the last day")
 

@@ -21,7 +21,7 @@ def test_the_model_is_fitted_on_all_examples(kind):
     X, y, X_test, y_test = concept.split()
     model = kind(concept.task, random_state=0).fit(X, y)
     assert model.score(X_test, y_test) >= 0.98
-    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(len(X))
+    assert model.fitted_model().ensemble.trees[0].weight[0] == pytest.approx(len(X))
 
 
 def test_support_is_counted_on_all_examples():
@@ -49,4 +49,4 @@ def test_features_chosen_on_a_sample_are_computed_for_all_examples(n_searched, m
     X, y, X_test, y_test = concept.split()
     model = sqlrel.BoostedTreesClassifier(concept.task, random_state=0).fit(X, y)
     assert len(X) > 250 and model.score(X_test, y_test) >= 0.98
-    assert model._fitted().ensemble.trees[0].weight[0] == pytest.approx(len(X))
+    assert model.fitted_model().ensemble.trees[0].weight[0] == pytest.approx(len(X))

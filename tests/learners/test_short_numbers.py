@@ -17,7 +17,7 @@ def test_leaves_have_three_digits_at_any_scale(scale):
     task = sqlrel.Task(sqlrel.connect({"item": pd.DataFrame({"id": range(300), "x": x, "y": y})}), "item", "y")
     X, y = task.examples()
     model = sqlrel.BoostedTreesRegressor(task, random_state=0).fit(X, y)
-    leaves = np.concatenate([tree.value[tree.feature == LEAF, 0] for tree in model._fitted().ensemble.trees])
+    leaves = np.concatenate([tree.value[tree.feature == LEAF, 0] for tree in model.fitted_model().ensemble.trees])
     assert leaves.any() and leaves.tolist() == [float(f"{each:.3g}") for each in leaves]
     assert model.score(X, y) > 0.8
 

@@ -47,12 +47,12 @@ class Shop:
     def record(self, features_of, *changes):
         """Saves a model of given features, so that what it reads does not hang on a search."""
         task = sqlrel.Task(self.connect(*changes, *self.earlier))
-        features, (X, _) = tuple(features_of(task._problem)), task.examples()
+        features, (X, _) = tuple(features_of(task.problem)), task.examples()
         ensemble = Ensemble(features, (1 / len(features),) * len(features))
-        with opened(task, read_x(X, input_columns(task._problem))) as examples:
+        with opened(task, read_x(X, input_columns(task.problem))) as examples:
             training = record_training("2024-01-01", examples, np.zeros((len(X), 1)), (), ensemble, ())
         estimator = sqlrel.FeatureLearner(task)
-        estimator._adopt(Model("FeatureLearner", task._problem, ensemble, training=training))
+        estimator.adopt(Model("FeatureLearner", task.problem, ensemble, training=training))
         estimator.save(self.file)
         return self
 

@@ -118,7 +118,7 @@ def test_a_live_source_is_held_to_the_clock(file, monkeypatch, dialect, trained,
     for module in (checkup, live):
         monkeypatch.setattr(module, "present", lambda: on(today))
     model = opened(file, trade())
-    model.task.db._dialect = dialect
+    model.task.db.dialect = dialect
     model._model = replace(model._model, training=replace(model._model.training, day=str(on(trained).date())))
     assert ("stopped_table" in kinds(sqlrel.monitor(model))) == is_outage
 

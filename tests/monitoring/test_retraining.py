@@ -49,7 +49,7 @@ def test_listed_cutoffs_go_on_and_with_nothing_new_there_is_no_comparison(churn)
         same = sqlrel.retrain(old)
     assert same.comparison is None and same.model.to_text() == old.to_text()
     assert [TRAINED in each.evidence for each in found if each.kind == "no_comparison"] == [True]
-    old.set_params(task=sqlrel.Task._of(churn.connect(), task._problem))
+    old.set_params(task=sqlrel.Task.of_problem(churn.connect(), task.problem))
     cutoffs = sqlrel.retrain(old, sample=300).model.task.cutoffs
     assert [str(each.date())[5:] for each in cutoffs] == ["05-31", "07-30", "08-29", "09-28", "10-28", "11-27"]
 

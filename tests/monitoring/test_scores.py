@@ -123,7 +123,7 @@ def test_time_may_be_a_number(make_db):
     schema = '[tables.visit]\ntime = "tick"\nlinks = [{ columns = "person_id", to = "person" }]'
     (_, before), (_, after) = (make_db(visits.format(n), schema) for n in (50, 70))
     model = fitted(sqlrel.Task(before, "person", "count(visit.*) > 0", horizon=10))
-    model.set_params(task=sqlrel.Task._of(after, model.task._problem))
+    model.set_params(task=sqlrel.Task.of_problem(after, model.task.problem))
     checkup = sqlrel.monitor(model)
     assert [each.name for each in checkup.periods] == ["50", "60"] and not checkup.alarm
     assert "from 60 on" in sqlrel.retrain(model).comparison.rows

@@ -70,13 +70,13 @@ def test_a_planted_effect_inside_the_horizon_is_found(tmp_path, cause, schema, f
     task = demand(tmp_path, tables, schema)
     model, score = learned(task)
     assert str(model.features_[0]) == f"{feature} in the next 14 days" and score > 0.7
-    assert not task._findings
+    assert not task.findings
 
 
 def test_nothing_else_stands_in_for_the_holidays(tmp_path):
     task = demand(tmp_path, stores("holiday"), SCHEMA.replace(HOLIDAY, ""))
     assert learned(task)[1] < 0.3
-    assert [each.kind for each in task._findings] == ["unused_table"]
+    assert [each.kind for each in task.findings] == ["unused_table"]
 
 
 def test_a_prepared_table_looks_ahead_only_with_a_horizon(tmp_path, few):
@@ -87,7 +87,7 @@ def test_a_prepared_table_looks_ahead_only_with_a_horizon(tmp_path, few):
     db = sqlrel.connect(tables, tmp_path / "prepared.toml")
     assert tables_ahead(sqlrel.Task(db, "week", "sold", "cutoff", horizon="14 days")) == {"holiday", "offer", "booking"}
     task = sqlrel.Task(db, "week", "sold", "cutoff")
-    assert not coming(task) and {each.kind for each in task._findings} >= {"unused_table", "undated_table"}
+    assert not coming(task) and {each.kind for each in task.findings} >= {"unused_table", "undated_table"}
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_view_of_the_counted_table_is_not_read_ahead(tmp_path, few):
         connection.execute("CREATE VIEW till AS SELECT store_id, sold_on, amount FROM sale")
     schema = SCHEMA + '[tables.till]\nplanned = ["sold_on"]\nlinks = [{ columns = "store_id", to = "store" }]'
     task = demand(tmp_path, path, schema)
-    assert "till" in task._problem.schema.table_names and tables_ahead(task) == {"holiday", "offer", "booking"}
+    assert "till" in task.problem.schema.table_names and tables_ahead(task) == {"holiday", "offer", "booking"}
 
 
 def test_only_the_plans_within_the_horizon_are_read(tmp_path, few):

@@ -33,8 +33,8 @@ def ask(target=CHURN, horizon="30 days", cutoffs=None, hours=False, start=START,
 
 def outline(task):
     """Its cutoffs and its default cutoff for scoring, as day numbers, and the kinds of what was said."""
-    with collecting() as found, task.db._engine.session() as session:
-        end = end_of_data(session, task._problem)
+    with collecting() as found, task.db.engine.session() as session:
+        end = end_of_data(session, task.problem)
         cutoffs = sorted(set(task.examples()[0].cutoff))
     return [(pd.Timestamp(each) - START).days for each in cutoffs], (end - START).days, {each.kind for each in found}
 

@@ -33,8 +33,8 @@ CHURN = "count(sale.*) = 0"
 
 
 def earlier_outcomes(task):
-    to_customer = Step(task._problem.entity_link, True)
-    to_region = Step(task._problem.schema.links_from("customer")[0], True)
+    to_customer = Step(task.problem.entity_link, True)
+    to_region = Step(task.problem.schema.links_from("customer")[0], True)
     label = "much" if "CASE" in task.target else None
     return [Earlier(n, str(task.horizon), via, label) for n in (1, 3) for via in ((), (to_customer, to_region))]
 
@@ -98,7 +98,7 @@ def test_stray_dates_neither_end_nor_start_the_data(clock, stray):
     twin.market["sale"] += [{**odd, "id": 1000 + i} for i in range(3)]
     assert labels_of(twin, task := task_of(twin)) == clean
     if stray.year == 1900:
-        assert "placeholder_time" in [finding.kind for finding in task._findings]
+        assert "placeholder_time" in [finding.kind for finding in task.findings]
     else:
         assert "apart from 3 with a stray time" in task.describe()
 

@@ -38,9 +38,9 @@ def test_another_future_changes_the_labels_and_no_feature(seed):
     twin, cutoffs = random_question(seed)
     cutoff = sorted(cutoffs)[3]
     tasks = [task_of(each, cutoffs=[cutoff]) for each in (twin, with_another_future(twin, cutoff, seed))]
-    problem = tasks[0]._problem
+    problem = tasks[0].problem
     features = [numeric(problem, each) for each in Features(problem, seed).draw(25)] + earlier_outcomes(tasks[0])
-    X, same = (task._rows().to_pandas() for task in tasks)
+    X, same = (task.all_rows().to_pandas() for task in tasks)
     assert X.equals(same)
     assert not tasks[0].examples()[1].equals(tasks[1].examples()[1])
     np.testing.assert_allclose(*(given(task, *features).transform(X) for task in tasks), rtol=1e-12)

@@ -81,7 +81,7 @@ def test_training_labels_settle_before_the_first_held_out_cutoff(how, horizon):
     assert len(masks) == max([1, *(n for n in how.values() if n != "cutoff")])
     for training, held_out in masks:
         assert held_out.any() and training.tolist() == (ends <= X.cutoff[held_out].min()).tolist()
-    times = label_times(X.cutoff, task._problem.question.horizon)
+    times = label_times(X.cutoff, task.problem.question.horizon)
     inner = Labels(y.to_numpy(float)[:, None], np.ones(len(y)), *times).splits(3, np.random.default_rng(0))
     assert inner and all(ends[training].max() <= X.cutoff[held_out].min() for training, held_out in inner)
 

@@ -88,7 +88,7 @@ def small_ranker(task, top=5, **options):
 
 def with_every_source(task, size=3, **options):
     """Whatever their recall."""
-    sources = [replace(each, size=size) for each in offered_sources(task._problem)]
+    sources = [replace(each, size=size) for each in offered_sources(task.problem)]
     with patch("sqlrel.ranking.fit.choose_sources", return_value=sources):
         return small_ranker(task, **options).fit(*task.examples())
 

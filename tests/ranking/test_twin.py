@@ -33,9 +33,9 @@ def random_case(seed, **sizes):
 
 
 def candidates_of(task, twin, sources, features=()):
-    problem = task._problem
+    problem = task.problem
     rows = pa.table({"id": list(twin.customers), "cutoff": [twin.cutoff] * len(twin.customers)})
-    with task.db._engine.session() as session, budget.spending(session.budget()), finding(session, problem) as finder:
+    with task.db.engine.session() as session, budget.spending(session.budget()), finding(session, problem) as finder:
         pairs = finder.candidates(rows, np.arange(len(rows)), sources, 1)
         return pairs.rows.to_pylist(), pair_values(session, pair_problem(problem, sources), pairs, features)
 
@@ -55,12 +55,12 @@ def test_every_source_offers_the_twins_items_with_the_twins_scores(seed, monkeyp
     twin.latest, twin.most_compared = 6, 600  # so that both limits bite
     monkeypatch.setattr(source_sql, "LATEST_ITEMS", twin.latest)
     monkeypatch.setattr(source_sql, "MOST_COMPARED", twin.most_compared)
-    sources = [replace(each, size=3) for each in offered_sources(task._problem)]
+    sources = [replace(each, size=3) for each in offered_sources(task.problem)]
     assert {each.kind for each in sources} == {"own", "popular", "newest", "together", "alike"}
     found = candidates_of(task, twin, sources)[0]
     for customer in twin.customers:
         rows, offered = [row for row in found if row["id"] == customer], set()
-        for source, names in zip(sources, source_columns(task._problem, sources), strict=True):
+        for source, names in zip(sources, source_columns(task.problem, sources), strict=True):
             scores = twin.scores(source, customer)
             ranks = {row["code"]: row[names["rank"]] for row in rows if row[names["rank"]]}
             assert ranks == {code: i + 1 for i, code in enumerate(best(scores, 3))}, source.name
@@ -72,9 +72,9 @@ def test_every_source_offers_the_twins_items_with_the_twins_scores(seed, monkeyp
 @pytest.mark.parametrize("seed", SEEDS[:3])
 def test_the_features_of_pairs_are_the_twins(seed):
     task, twin = random_case(seed, n_customers=5, n_products=12)
-    sources = [replace(each, size=2) for each in offered_sources(task._problem)]
-    pairs = pair_problem(task._problem, sources)
-    features = pair_features(task._problem, pairs, sources)
+    sources = [replace(each, size=2) for each in offered_sources(task.problem)]
+    pairs = pair_problem(task.problem, sources)
+    features = pair_features(task.problem, pairs, sources)
     for feature in features:
         check_feature(pairs, feature)
     rows, values = candidates_of(task, twin, sources, features)

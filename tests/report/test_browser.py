@@ -230,7 +230,7 @@ def test_warnings_leave_the_result_on_the_first_screen_and_a_threshold_is_honour
     chances = model.predict_proba(X)[:, 1]
     threshold = round(float(np.quantile(chances, 0.5)) - 0.01, 2)
     findings = tuple(Finding(f"kind_{i}", Severity.LEAK, f"Leak {i}." + " Long words." * 40) for i in range(30))
-    model._adopt(replace(model._model, findings=findings, threshold=threshold))
+    model.adopt(replace(model._model, findings=findings, threshold=threshold))
     names = {True: "leaves us for good within a month or two", False: "stays on as a loyal and happy customer"}
     seen = shown(model, refit=False, title="Who is about to leave us? " * 5, class_names=names)
     assert "Do not rely on it yet" in seen.text(".trust") and names[True] in seen.text(".result")

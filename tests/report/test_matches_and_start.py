@@ -28,7 +28,7 @@ def shop(tmp_path_factory):
 )
 def test_the_page_names_the_start_and_the_matches(shop, tmp_path, target, kind, n_trees, said):
     task = open_task(*shop, target)
-    model = with_start(task, features := matched_features(task._problem), kind, n_trees)
+    model = with_start(task, features := matched_features(task.problem), kind, n_trees)
     sqlrel.write_report(model, tmp_path / "report.html", refit=False, evidence=True)
     page = unescape((tmp_path / "report.html").read_text("utf-8"))
     assert said in page and page.count("It is a term of the first estimate.") == 3
@@ -38,7 +38,7 @@ def test_the_page_names_the_start_and_the_matches(shop, tmp_path, target, kind, 
 
 def test_the_page_gives_the_evidence_of_rates_and_seasons(shop, tmp_path):
     task = open_task(*shop, NUMBER)
-    features = matched_features(task._problem)
+    features = matched_features(task.problem)
     terms = [features.rate, features.forecast, features.forecast.right]
     sqlrel.write_report(with_start(task, terms, "sum", 0), tmp_path / "report.html", refit=False, evidence=True)
     page = unescape((tmp_path / "report.html").read_text("utf-8"))
@@ -48,9 +48,9 @@ def test_the_page_gives_the_evidence_of_rates_and_seasons(shop, tmp_path):
 
 def test_the_map_draws_a_match_from_the_entities_of_a_question(tmp_path):
     task = sqlrel.Task(raw_shop(tmp_path, n_customers=40).connect())
-    features = matched_features(task._problem)
+    features = matched_features(task.problem)
     model = with_start(task, [features.own_mean, features.in_store, features.all_tickets], "logit")
-    drawn = map_schema(model._fitted())
+    drawn = map_schema(model.fitted_model())
     assert [tables for tables, _ in drawn.paths] == [
         ("customer", "purchase"),
         ("customer", "purchase (same customer store)"),
@@ -60,4 +60,4 @@ def test_the_map_draws_a_match_from_the_entities_of_a_question(tmp_path):
         ("purchase", "customer"),
         ("ticket", "customer"),
     }
-    assert not any(line.is_match for line in map_schema(given(task, features.own_mean)._fitted()).lines)
+    assert not any(line.is_match for line in map_schema(given(task, features.own_mean).fitted_model()).lines)

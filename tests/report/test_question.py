@@ -33,7 +33,7 @@ OWN = {"table": "customers", "cutoff": False}
 def model_of(tmp_path_factory):
     run_sql(path := tmp_path_factory.mktemp("question") / "shop.duckdb", SQL)
     db = sqlrel.connect(path)
-    return lambda classes, **task: Model("", sqlrel.Task(db, **task)._problem, Ensemble((), ()), classes)
+    return lambda classes, **task: Model("", sqlrel.Task(db, **task).problem, Ensemble((), ()), classes)
 
 
 @pytest.mark.parametrize(

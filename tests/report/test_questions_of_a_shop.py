@@ -157,7 +157,7 @@ def test_copied_sql_gives_the_values_at_the_end_of_the_data(shop, sizes, visit):
         assert sorted(rows.iloc[:, 0]) == sorted(active.customer_id)
         X = rows.iloc[:, :1].assign(**{model.task.cutoff: end})
         index = list(map(str, model.features_)).index(card.locator(".leading b").text_content())
-        np.testing.assert_allclose(rows.iloc[:, -1].astype(float), model._values(X)[index], rtol=1e-6)
+        np.testing.assert_allclose(rows.iloc[:, -1].astype(float), model.feature_values(X)[index], rtol=1e-6)
     assert any(len(run_sql(shop, sql)) for sql in seen.page.locator(".rule .sql").all_text_contents())
 
 
@@ -194,9 +194,9 @@ def test_the_ideas_and_their_cards_have_one_order_with_directions_and_links(size
 
 def test_a_total_of_totals_is_worded_plainly_and_keeps_its_column_name(shop):
     task = task_of(shop, SPEND)
-    links = {link.table: link for link in task._problem.schema.links}
+    links = {link.table: link for link in task.problem.schema.links}
     of_a_sale = over((Step(links["item"], False),), "sum", Attribute(0, Field("price")))
-    feature = over((Step(task._problem.entity_link, True), Step(links["sale"], False)), "sum", Attribute(1, of_a_sale))
+    feature = over((Step(task.problem.entity_link, True), Step(links["sale"], False)), "sum", Attribute(1, of_a_sale))
     assert str(feature) == "total price of items, added up across the customer's sales"
     assert list(given(task, feature).get_feature_names_out()) == [
         "total_total_price_of_items_across_the_customer_sales"

@@ -29,7 +29,7 @@ def connect_quietly(*arguments, **options):
 
 def copied(db, table):
     """The table as Arrow, in the order in which it was copied."""
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         return session.fetch(exp.select(exp.Star()).from_(nodes.stored(db.schema.table(table))))
 
 

@@ -45,7 +45,7 @@ def said(*arguments, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            last = [each.message for each in sqlrel.connect(*arguments, **options)._discovery.ambiguities]
+            last = [each.message for each in sqlrel.connect(*arguments, **options).discovery.ambiguities]
         except SqlrelError as error:
             last = [str(error)]
     return "\n".join([*(str(warning.message) for warning in caught), *last])

@@ -53,7 +53,7 @@ def test_a_write_during_a_fit_is_refused(path, try_writing):
 
 @pytest.mark.parametrize("threads", [None, 1])
 def test_another_connect_keeps_the_lock(path, try_writing, threads, no_leftovers):
-    with sqlrel.connect(path)._engine.session():
+    with sqlrel.connect(path).engine.session():
         sqlrel.connect(path, threads=threads)
         assert try_writing(path) == "refused"
     assert try_writing(path) == "written"
@@ -66,7 +66,7 @@ def test_the_lock_of_the_users_own_connection_is_kept(path, try_writing):
 
 
 def test_a_session_starts_afresh_after_one_that_spilled_or_did_not(path, no_leftovers):
-    engine, budgets = sqlrel.connect(path, threads=2, memory_limit="60MB")._engine, set()
+    engine, budgets = sqlrel.connect(path, threads=2, memory_limit="60MB").engine, set()
     for n_rows in (10, 6_000_000, 6_000_000, 10):
         with engine.session() as session:
             budgets.add(session.budget())

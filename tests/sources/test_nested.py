@@ -61,7 +61,7 @@ def stored_as(kind, folder, users=USERS, orders=ORDERS):
 
 
 def rows_of(db, table, *names):
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         source = table_rows(session.dialect, db.schema.table(table), "t", names)
         order = [nodes.ordered(each) for each in nodes.columns_of("t", names).values()]
         return session.rows(nodes.select(nodes.columns_of("t", names), source, order=order))
@@ -121,11 +121,11 @@ def test_items_are_hidden_until_their_row_is_known(has_key, tmp_path):
     """Without a key, the items repeat their row's link and time. A drafted schema file says the same."""
     settings = {"tables": {"orders": {"key": ["order_id"] * has_key}}}
     db = sqlrel.connect(arrow(USERS, ORDERS), schema=settings)
-    (tmp_path / "draft.toml").write_text(draft_schema_file(db._discovery, db._settings))
+    (tmp_path / "draft.toml").write_text(draft_schema_file(db.discovery, db.settings))
     for each in (db, sqlrel.connect(arrow(USERS, ORDERS), schema=tmp_path / "draft.toml")):
         task = sqlrel.Task(each, "users", "churned", cutoff="as_of", where="count(orders_items.*) = 3")
         assert len(task.examples()[0]) == len(USERS)
-        assert not task._problem.schema.table("orders_items").uncounted
+        assert not task.problem.schema.table("orders_items").uncounted
 
 
 def test_awkward_documents():
@@ -194,7 +194,7 @@ def test_text_that_only_starts_like_json_stays_text():
 def test_a_target_inside_a_document_hides_itself_alone_and_one_of_the_whole_hides_all():
     rows = [{"id": i, "doc": {"won": i % 2, "age": i % 7, "goals": [1] * (i % 3)}} for i in range(60)]
     db = sqlrel.connect({"t": pa.Table.from_pylist(rows)})
-    inside, whole = (sqlrel.Task(db, "t", target)._problem for target in ("doc_won", "CAST(doc AS TEXT) > '{'"))
+    inside, whole = (sqlrel.Task(db, "t", target).problem for target in ("doc_won", "CAST(doc AS TEXT) > '{'"))
     assert inside.examples.column("doc_age").kind is Kind.NUMBER and "t_doc_goals" in inside.schema.table_names
     assert {whole.examples.column(name).kind for name in ("doc_won", "doc_age")} == {Kind.NONE}
     assert whole.schema.table_names == ["t"]

@@ -112,7 +112,7 @@ def test_awkward_names_and_text_across_batches(server, monkeypatch):
     table, column = 'it\'s "a" `100%s` ${x}', "order; -- é\\"
     server.load({table: pa.table({column: AWKWARD})})
     db = sqlrel.connect(server.url)
-    assert (db._dialect, values(db, table, column)) == (server.dialect, AWKWARD)
+    assert (db.dialect, values(db, table, column)) == (server.dialect, AWKWARD)
 
 
 def test_unsupported_types_are_left_out_and_binary_keys_kept(server):
@@ -169,14 +169,14 @@ def test_a_view_is_traced_to_its_base_columns(shop, tmp_path):
         assert ("customer", "gone") in db.schema.table("churn").column("gone").origins
         with pytest.warns(SqlrelWarning, match="'churn' cannot be traced"):
             task = sqlrel.Task(db, "churn", "label", cutoff=False)
-        assert task._problem.schema.table("customer").column("gone").kind is Kind.NONE
+        assert task.problem.schema.table("customer").column("gone").kind is Kind.NONE
 
 
 def test_a_password_is_not_kept_where_it_could_be_seen(shop):
     db = sqlrel.connect(shop[2])
     pickled = pickle.dumps(db)
     assert "s3cr3t" not in repr(db) + repr(vars(db))
-    assert b"s3cr3t" not in pickled + pickle.loads(pickled)._file.read_bytes()
+    assert b"s3cr3t" not in pickled + pickle.loads(pickled).file.read_bytes()
 
 
 def refusal(source):
@@ -350,7 +350,7 @@ def test_rows_that_a_policy_hides_are_warned_of(postgres, tmp_path):
         connected = sqlrel.connect(url)
     db = pickle.loads(pickle.dumps(connected))
     with warnings.catch_warnings(action="ignore"):
-        kinds = [{each.kind for each in sqlrel.Task(db, table)._findings} for table in ("customer", "apart")]
+        kinds = [{each.kind for each in sqlrel.Task(db, table).findings} for table in ("customer", "apart")]
     assert ["row_security" in each for each in kinds] == [True, False]
 
 
@@ -387,7 +387,7 @@ def test_a_table_that_inherits_is_no_child_of_its_parent(postgres):
     db = sqlrel.connect(postgres.url, table=["mortgage", "loan_2024"])
     assert values(db, "mortgage", "rooms") == [4]
     for heir in ("mortgage", "loan_2024"):
-        tables = sqlrel.Task(db, heir, "bad")._problem.schema.tables
+        tables = sqlrel.Task(db, heir, "bad").problem.schema.tables
         assert [
             t.name for t in tables if t.name != heir and "bad" in t.column_names and t.column("bad").kind != "none"
         ] == []

@@ -155,7 +155,7 @@ SHOP = """
 )
 def test_only_what_the_task_can_reach_is_copied(tmp_path, table, settings, expected):
     db = sqlrel.connect(sqlite_file(tmp_path, SHOP), schema_file(tmp_path, settings), table=table)
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         stored = [name for (name,) in session.connection.execute("SHOW TABLES").fetchall()]
     assert db.schema.table_names == stored == expected.split()
 
@@ -224,7 +224,7 @@ def test_the_file_is_untouched_whatever_its_name(tmp_path):
     before = path.read_bytes()
     for source in (path, f"sqlite:///{path}"):
         db = sqlrel.connect(source)
-        assert (db._dialect, values(db, "customer", "gone")) == ("sqlite", [0, 1])
+        assert (db.dialect, values(db, "customer", "gone")) == ("sqlite", [0, 1])
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 

@@ -81,7 +81,7 @@ def hidden(source, tmp_path, schema=SCHEMA, table="example", target="y", **optio
     """What features lose to the target: columns, links, and with a star the counting of a table's rows."""
     with warnings.catch_warnings(action="ignore", category=sqlrel.SqlrelWarning):
         db = sqlrel.connect(source, schema_file(tmp_path, schema), table=table)
-        plain, asked = (sqlrel.Task(db, table, each, "as_of", **options)._problem.schema for each in (None, target))
+        plain, asked = (sqlrel.Task(db, table, each, "as_of", **options).problem.schema for each in (None, target))
 
     def unread(schema):
         columns = {f"{t.name}.{c.name}" for t in schema.tables for c in t.columns if c.kind is Kind.NONE}
@@ -165,5 +165,5 @@ def test_a_generated_column_waits_for_a_late_input_and_goes_with_one_that_the_au
             DATE '2023-01-02' + (i + i * 7 % 40)::INT FROM range(200) t(i)""")
     with warnings.catch_warnings(action="ignore", category=sqlrel.SqlrelWarning):
         task = sqlrel.Task(sqlrel.connect(connection), "ticket", "y", "as_of")
-    assert task._problem.examples.column("idle").kind is Kind.NONE
+    assert task.problem.examples.column("idle").kind is Kind.NONE
     assert given(task, Field("took")).transform(task.examples()[0]).iloc[:, 0].isna().all()

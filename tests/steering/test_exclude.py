@@ -93,9 +93,9 @@ def test_ignore_and_skip_are_the_schemas_and_leave_the_database_alone():
     db, tables = sqlrel.connect(make_bank(), SCHEMA), SCHEMA["tables"]
     said = tables | {"payment": {"skip": True}, "loan": tables["loan"] | {"ignore": ("rate",)}}
     task = sqlrel.Task(db, ignore=["loan.rate"], skip="payment")
-    assert task._problem == sqlrel.Task(sqlrel.connect(make_bank(), SCHEMA | {"tables": said}))._problem
-    assert "payment" not in task._problem.schema.table_names
-    assert sqlrel.Task(db)._problem == free_model().task._problem
+    assert task.problem == sqlrel.Task(sqlrel.connect(make_bank(), SCHEMA | {"tables": said})).problem
+    assert "payment" not in task.problem.schema.table_names
+    assert sqlrel.Task(db).problem == free_model().task.problem
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_it_is_worded_explained_down_to_rows_and_exported():
 
 def test_the_search_refines_it():
     task = bank_task(features={"large": LARGE})
-    [seed] = seeds_of(task._problem, "large")
+    [seed] = seeds_of(task.problem, "large")
     model, (X, _) = learn(task), task.examples()
     pd.testing.assert_series_equal(
         given(task, seed).transform(X).iloc[:, 0], model.transform(X).large, check_names=False

@@ -64,7 +64,7 @@ def test_features_see_each_order_once_as_it_was_at_the_cutoff(monkeypatch, shari
     configure(monkeypatch, **sharing)
     tables = shop()
     task = sqlrel.Task(sqlrel.connect(tables), target="count(orders.*)", **QUESTION)
-    X, problem = task.examples()[0], task._problem
+    X, problem = task.examples()[0], task.problem
     [link] = problem.schema.links_from("orders")
     up, down = Literal(Step(problem.entity_link, True)), Step(link, False)
     features = [
@@ -83,9 +83,9 @@ def test_features_see_each_order_once_as_it_was_at_the_cutoff(monkeypatch, shari
 def test_a_model_that_was_stored_with_a_row_for_each_version_keeps_it():
     tables = shop()
     task = sqlrel.Task(sqlrel.connect(tables), target="count(orders.*)", **QUESTION)
-    X, problem = task.examples()[0], task._problem
+    X, problem = task.examples()[0], task.problem
     stored = json.dumps(encode(problem, {})).replace(', "counts_once": true', "")
-    old = sqlrel.Task._of(task.db, decode(Problem, json.loads(stored), {}))
+    old = sqlrel.Task.of_problem(task.db, decode(Problem, json.loads(stored), {}))
     [link] = problem.schema.links_from("orders")
     count = Aggregate("count", (Literal(Step(problem.entity_link, True)), Literal(Step(link, False))))
     orders, pairs = tables["orders"], zip(X.customer_id, pd.to_datetime(X.cutoff), strict=True)

@@ -29,7 +29,7 @@ def event_log(time, cutoff=CUTOFF):
 
 
 def assert_drafts_as_it_is(path, db):
-    path.with_suffix(".toml").write_text(draft_schema_file(db._discovery, db._settings))
+    path.with_suffix(".toml").write_text(draft_schema_file(db.discovery, db.settings))
     assert sqlrel.connect(path, path.with_suffix(".toml")).schema == db.schema
 
 
@@ -52,7 +52,10 @@ def assert_drafts_as_it_is(path, db):
 def test_time_as_it_is_stored_hides_the_future_and_no_more(make_db, sql, stated, expected):
     path, db = make_db(sql, f"[tables.events]\n{stated}")
     task = sqlrel.Task(db, "users", "churned", "cutoff_ts")
-    assert list(given(task, count_of(task, ("events", "user_id", False)))._values(task.examples()[0])[0]) == expected
+    assert (
+        list(given(task, count_of(task, ("events", "user_id", False))).feature_values(task.examples()[0])[0])
+        == expected
+    )
     if db.schema.table("events").column(db.schema.table("events").time).computed:
         assert_drafts_as_it_is(path, db)
 
@@ -61,13 +64,13 @@ def test_numbers_on_one_clock_stay_numbers_until_a_length_has_a_unit(make_db):
     _, db = make_db(event_log(f"epoch({AT})::BIGINT ts", f"epoch({CUTOFF})::BIGINT"))
     for horizon, type in ((None, Type.INTEGER), (3600, Type.INTEGER), ("1 hour", Type.TIMESTAMP)):
         task = sqlrel.Task(db, "users", "churned", "cutoff_ts", horizon=horizon)
-        assert task._problem.examples.column("cutoff_ts").type is type
+        assert task.problem.examples.column("cutoff_ts").type is type
 
 
 def test_beside_a_year_a_date_in_parts_counts_by_its_year(make_db):
     _, db = make_db(event_log(PARTS, "2023 + i % 2"))
     task = sqlrel.Task(db, "users", "churned", "cutoff_ts")
-    [counts] = given(task, count_of(task, ("events", "user_id", False)))._values(task.examples()[0])
+    [counts] = given(task, count_of(task, ("events", "user_id", False))).feature_values(task.examples()[0])
     assert list(counts) == [0, 8] * 15
 
 
@@ -88,12 +91,12 @@ LABELS_AND_LOG = """
 
 def test_labels_and_a_log_share_an_entity_that_has_no_table(make_db):
     path, db = make_db(LABELS_AND_LOG)
-    assert links(db._discovery) == {"labels.customer_id>customer", "transactions.customer_id>customer"}
+    assert links(db.discovery) == {"labels.customer_id>customer", "transactions.customer_id>customer"}
     task = sqlrel.Task(db, "labels", "churned", "time")
     steps = ("labels", "customer_id", True), ("transactions", "customer_id", False)
     refunds = count_of(task, *steps, where=[terms.Test(Field("kind"), "=", "refund")])
     X, y = task.examples()
-    assert list(given(task, refunds)._values(X)[0] > 1) == list(y)
+    assert list(given(task, refunds).feature_values(X)[0] > 1) == list(y)
     assert str(refunds) == "number of the customer's refund transactions"
     assert_drafts_as_it_is(path, db)
 
@@ -101,7 +104,7 @@ def test_labels_and_a_log_share_an_entity_that_has_no_table(make_db):
 def test_one_log_is_enough_for_a_question_and_nobody_is_an_example_before_being_seen(make_db):
     _, db = make_db(LABELS_AND_LOG + "DROP TABLE labels")
     task = sqlrel.Task(db, "customers", "count(transactions.*) = 0", horizon="30 days", cutoffs=["2023-02-01"])
-    with db._engine.session() as session:
+    with db.engine.session() as session:
         expected = session.connection.sql("""
             SELECT customer_id, count(*) FILTER (date BETWEEN '2023-02-01' AND '2023-03-02') = 0
             FROM transactions GROUP BY 1 HAVING min(date) < '2023-02-01' ORDER BY 1""").fetchall()
@@ -141,9 +144,9 @@ def dimension(end):
 def test_a_link_reaches_the_version_in_force(make_db, end, stated):
     path, db = make_db(dimension(end), f"[tables.dim_customer]\n{stated}")
     assert db.schema.table("dim_customer").versions == Versions(("customer_id",), "valid_to", counts_once=True)
-    assert links(db._discovery) == {"orders.customer_id>dim_customer.customer_id"}
+    assert links(db.discovery) == {"orders.customer_id>dim_customer.customer_id"}
     task = sqlrel.Task(db, "orders", "returned", "order_date")
-    [tiers] = given(task, Field("tier", (Step(db.schema.links[0], True),)))._values(task.examples()[0])
+    [tiers] = given(task, Field("tier", (Step(db.schema.links[0], True),))).feature_values(task.examples()[0])
     np.testing.assert_array_equal(tiers, [np.nan, *((5 * i - 1) // 100 + i % 2 for i in range(1, 60))])
     assert_drafts_as_it_is(path, db)
 
@@ -152,7 +155,9 @@ def test_the_last_day_of_the_version_in_force_does_not_tell_of_the_next(make_db)
     _, db = make_db(dimension("valid_from + 99"), '[tables.dim_customer]\nlate = { tier = "valid_to" }')
     task = sqlrel.Task(db, "orders", "returned", "order_date")
     via = (Step(db.schema.links[0], True),)
-    assert np.isnan(given(task, terms.Age("valid_to", via), Field("tier", via))._values(task.examples()[0])).all()
+    assert np.isnan(
+        given(task, terms.Age("valid_to", via), Field("tier", via)).feature_values(task.examples()[0])
+    ).all()
 
 
 def test_rows_that_do_not_follow_each_other_are_no_versions(make_db):
@@ -174,7 +179,7 @@ def test_a_long_way_to_some_rows_is_worded_once_and_without_the_tables_shared_af
         "shop_sellers_dataset": (9, "i seller_id"),
         "shop_order_items_dataset": (99, "i item_id, pick(40, 1) order_id, pick(9, 2) seller_id, i price"),
     }
-    problem = sqlrel.Task(sqlrel.connect(database(tables)), "shop_orders_dataset", "late")._problem
+    problem = sqlrel.Task(sqlrel.connect(database(tables)), "shop_orders_dataset", "late").problem
     order, seller = problem.schema.links
     way = [(order, False), (seller, True), (seller, False), (order, True), (order, False)]
     whole, is_dear = over(tuple(Step(*each, naming=problem.naming) for each in way)), terms.Test(Field("price"), ">", 5)

@@ -68,7 +68,7 @@ def test_the_advice_on_a_link_to_repeated_values_works(make_db):
         sqlrel.Task(make_db(LABELS_AND_LOG, link.format("transactions", "labels"))[1], "labels", "churned", "time")
     advice = re.search(r'(\[tables.NAME\]) (implied_by = ".*")', str(raised.value))
     task = sqlrel.Task(make_db(LABELS_AND_LOG, "\n".join(advice.groups()))[1], "labels", "churned", "time")
-    assert task._problem.schema.table_names == ["NAME", "labels", "transactions"]
+    assert task.problem.schema.table_names == ["NAME", "labels", "transactions"]
 
     versions = '[tables.dim_customer]\nversions_of = "customer_id"\nvalid_from = "valid_from"'
     _, db = make_db(dimension("NULL::DATE"), link.format("orders", "dim_customer") + versions)

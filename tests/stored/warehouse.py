@@ -140,7 +140,7 @@ def in_force(rows, customer, day):
 
 def features_and_values(task, rows):
     """A feature for each stored form, and its values for the sales in order."""
-    links = {(link.table, link.columns[0]): link for link in task._problem.schema.links}
+    links = {(link.table, link.columns[0]): link for link in task.problem.schema.links}
     customer, device = (Step(links["sale", name], True) for name in ("customer_id", "device_id"))
 
     def of_device(table, function, value):
@@ -196,5 +196,5 @@ def features_and_values(task, rows):
 
 def count_along(task, table):
     """The number of a generated example's rows in a table that links to its entity."""
-    [link] = (each for each in task._problem.schema.links_from(table) if each.to == task.table)
-    return over((Step(task._problem.entity_link, True), Step(link, False)))
+    [link] = (each for each in task.problem.schema.links_from(table) if each.to == task.table)
+    return over((Step(task.problem.entity_link, True), Step(link, False)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlrel.engines.base import Session
 from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.layouts import carrying
-from sqlrel.schema.tables import Kind, Link, Sample, Schema, Table
+from sqlrel.schema.tables import CopiedShare, Kind, Link, Schema, Table
 from sqlrel.sources.reshaping.nested import entry_of
 from sqlrel.sql import nodes
 from sqlrel.sql.tables import table_rows
@@ -31,7 +31,7 @@ def with_items_linked(session: Session, schema: Schema, settings: SchemaFile) ->
         if parent.key and not parent.layout.parent:
             links = [Link(name, parent.key, parent.name, parent.key)]
             items = _unused(carrying(items, parent, parent.key), parent.key)
-            sample = parent.sample and Sample(parent.sample.share, None, (*links,), (*links,))
+            sample = parent.sample and CopiedShare(parent.sample.share, None, (*links,), (*links,))
         else:
             links = [replace(link, table=name) for link in schema.links_from(parent.name)]
             identifiers = [each for each in parent.column_names if _IDENTIFIER.search(each)]
@@ -46,7 +46,7 @@ def with_items_linked(session: Session, schema: Schema, settings: SchemaFile) ->
     return schema
 
 
-def renamed_sample(sample: Sample, table: str) -> Sample:
+def renamed_sample(sample: CopiedShare, table: str) -> CopiedShare:
     owners, found = (tuple(replace(link, table=table) for link in each) for each in (sample.owners, sample.found))
     return replace(sample, owners=owners, found=found)
 

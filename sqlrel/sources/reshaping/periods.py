@@ -12,7 +12,7 @@ _DATED = re.compile(r"(?s)(.*?[^\W_])[-_. ]*(?<!\d)((?:19[7-9]|20\d)\d)(?:[-_.]?
 _NUMBERED = re.compile(r"(?s)(.*?[^\W_])[-_. ]*(?<!\d)\d+")
 
 
-class Period(NamedTuple):
+class ShardPeriod(NamedTuple):
     first: date
     last: date
     table: str
@@ -22,7 +22,7 @@ class Period(NamedTuple):
         return self.first.month != self.last.month
 
 
-def stem_and_period(name: str) -> tuple[str, Period] | None:
+def stem_and_period(name: str) -> tuple[str, ShardPeriod] | None:
     if not (found := _DATED.fullmatch(name)):
         return None
     stem, year, month, day = found.groups()
@@ -32,10 +32,10 @@ def stem_and_period(name: str) -> tuple[str, Period] | None:
         return None
     last_month = int(month or 12)
     last = date(first.year, last_month, int(day or calendar.monthrange(first.year, last_month)[1]))
-    return stem, Period(first, last, name)
+    return stem, ShardPeriod(first, last, name)
 
 
-def families(names: Iterable[str]) -> dict[str, list[Period]]:
+def families(names: Iterable[str]) -> dict[str, list[ShardPeriod]]:
     """By the name that they would have together, the tables whose names differ only in periods that do not overlap."""
     names, found, spellings, numbered = sorted(names), defaultdict(list), dict[str, str](), set()
     for name in names:

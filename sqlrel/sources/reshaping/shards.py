@@ -14,7 +14,7 @@ from sqlrel.schema.file import SchemaFile
 from sqlrel.schema.tables import Column, Layout, Shard, Table, Type, Versions
 from sqlrel.sources.reshaping.items import renamed_sample
 from sqlrel.sources.reshaping.nested import Unnesting
-from sqlrel.sources.reshaping.periods import Period
+from sqlrel.sources.reshaping.periods import ShardPeriod
 from sqlrel.sql import nodes
 from sqlrel.sql.layouts import stored_rows
 
@@ -26,7 +26,9 @@ _MAX_KEYS_TRIED = 4
 _FEWEST_ROWS = 10
 
 
-def united(session: Session, name: str, periods: Sequence[Period], parts: Sequence[Table], casts: bool) -> Table | None:
+def united(
+    session: Session, name: str, periods: Sequence[ShardPeriod], parts: Sequence[Table], casts: bool
+) -> Table | None:
     """None if they stay apart. Only where the engine `casts` can a column be text in some, and not in others."""
     label = f"{parts[0].name} to {parts[-1].name}"
     names = [{each.casefold() for each in part.column_names} for part in parts]
@@ -57,7 +59,7 @@ def united(session: Session, name: str, periods: Sequence[Period], parts: Sequen
     return _dated(session, table, periods, label)
 
 
-def _dated(session: Session, table: Table, periods: Sequence[Period], label: str) -> Table | None:
+def _dated(session: Session, table: Table, periods: Sequence[ShardPeriod], label: str) -> Table | None:
     """By the rows' own dates, or else by their shards'. Snapshots become versions."""
     name, (*columns, dating) = table.name, table.columns
     opened = Unnesting(session, SchemaFile(), set()).tables(table)[0]  # dates and keys may be nested
@@ -97,7 +99,7 @@ def _filled(session: Session, parts: Sequence[Table], name: str) -> set[str]:
     return {each.name for each in parts if session.rows(nodes.select(counted, nodes.stored(each, "t")))[0][0]}
 
 
-def _following(session: Session, table: Table, periods: Sequence[Period]) -> list[str]:
+def _following(session: Session, table: Table, periods: Sequence[ShardPeriod]) -> list[str]:
     """The columns that date the rows: in most shards, their middle value lies in the shard's period."""
     dialect, dating = session.dialect, table.layout.shard_date or ""
     middles = {}
@@ -112,7 +114,7 @@ def _following(session: Session, table: Table, periods: Sequence[Period]) -> lis
     by_end = {each.last: each for each in periods}
     rows = session.rows(query, f"Cannot read the shards of {table.name!r} as one table")
 
-    def is_within(middle: float | None, period: Period, column: Column) -> bool:
+    def is_within(middle: float | None, period: ShardPeriod, column: Column) -> bool:
         if middle is None:
             return False
         low, high = ((each - _EPOCH).days for each in (period.first, period.last))

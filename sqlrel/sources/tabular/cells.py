@@ -10,7 +10,7 @@ from sqlrel.sources.limits import check_size
 from sqlrel.sources.tabular.columns import typed_columns
 from sqlrel.sources.tabular.header import column_names
 from sqlrel.sources.tabular.numbers import MARKS, standard_spelling
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import Values, matches, substitute
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
@@ -23,7 +23,7 @@ def cell_names(width: int) -> list[str]:
     return [f"c{position}" for position in range(width)]
 
 
-def stage(target: Target, source: Node, width: int) -> str:
+def stage(target: LoadedTable, source: Node, width: int) -> str:
     """Stores the tidied cells of the rows that are not empty. The source's alias is t."""
     check_size({target.name: width})
     tidied = {name: _tidy(nodes.column("t", name)) for name in cell_names(width)}
@@ -41,7 +41,11 @@ def _tidy(cell: Node) -> Node:
 
 
 def create_typed(
-    target: Target, staged: str, header: Sequence[str], usual_mark: str | None = None, with_points: Collection[str] = ()
+    target: LoadedTable,
+    staged: str,
+    header: Sequence[str],
+    usual_mark: str | None = None,
+    with_points: Collection[str] = (),
 ) -> None:
     """Makes the target from the staged cells, and drops those."""
     try:
@@ -56,7 +60,7 @@ def create_typed(
         target.session.drop(staged)
 
 
-def drop_total_row(target: Target, staged: str, width: int) -> None:
+def drop_total_row(target: LoadedTable, staged: str, width: int) -> None:
     stored = cell_names(width)
     session, source, position = target.session, nodes.relation(staged, "t"), nodes.column("t", "rowid")
     columns = nodes.columns_of("t", ["rowid", *stored])

@@ -5,19 +5,19 @@ from collections.abc import Collection, Sequence
 from sqlglot import exp
 
 from sqlrel.errors import SqlrelError
-from sqlrel.schema.writer import toml_text
 from sqlrel.sources.tabular.dates import date_option, date_readings, declared_reading, warn_of_dates_as_numbers
 from sqlrel.sources.tabular.numbers import MARKS, number_readings
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import Reading, Values, matches, try_cast
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
+from sqlrel.toml_text import toml_text
 
 _BOOLEAN = "(?i)true|false"
 
 
 def typed_columns(
-    target: Target, columns: Sequence[Values], usual_mark: str | None, with_points: Collection[str]
+    target: LoadedTable, columns: Sequence[Values], usual_mark: str | None, with_points: Collection[str]
 ) -> dict[str, Node]:
     """`usual_mark` settles numbers that nothing else does. The cells `with_points` surely have decimal points."""
     settings = target.settings

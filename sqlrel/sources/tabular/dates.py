@@ -6,10 +6,10 @@ from sqlglot import exp
 
 from sqlrel.errors import warn
 from sqlrel.schema.file import EXCEL_DAYS
-from sqlrel.schema.writer import toml_key, toml_text
 from sqlrel.sources.tabular.values import Reading, Values, matches, substitute, texts, try_cast
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
+from sqlrel.toml_text import toml_key, toml_text
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"

@@ -16,9 +16,9 @@ from sqlrel.errors import SqlrelError, warn
 from sqlrel.schema.file import TableSettings
 from sqlrel.sources.tabular import text
 from sqlrel.sources.tabular.cells import cell_names, create_typed, drop_total_row, stage
-from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
+from sqlrel.sources.tabular.header import HEAD_ROWS, TextRow, find_header
 from sqlrel.sources.tabular.layout import parsed_delimiter, rewritten
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import table_function
 from sqlrel.sql import nodes
 
@@ -28,7 +28,7 @@ _DELIMITERS = "\t;|,"  # on a tie the first wins: a comma is the likeliest to be
 _BLANK_LINE = re.compile(r"\n[ \t\x1a]+(?=\n|\Z)")
 
 
-def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
+def copy_file(path: Path, may_be_prose: bool, target: LoadedTable) -> None:
     settings = target.settings
     with ScratchFolder() as scratch:
         body = scratch.path / "body.csv"
@@ -58,7 +58,7 @@ def copy_file(path: Path, may_be_prose: bool, target: Target) -> None:
     create_typed(target, staged, header.cells[:width], usual_mark="." if delimiter == "," else None)
 
 
-def _is_one_column(head: list[Row], may_be_prose: bool, target: Target) -> bool:
+def _is_one_column(head: list[TextRow], may_be_prose: bool, target: LoadedTable) -> bool:
     """Whether to read a file in which none of the usual delimiters was found."""
     advice = f'set delimiter {target.section}: " " for spaces, "::" or the like for other marks, or "," for none.'
     if may_be_prose and target.settings.header_row is None:
@@ -70,14 +70,14 @@ def _is_one_column(head: list[Row], may_be_prose: bool, target: Target) -> bool:
     return True
 
 
-def _remedy(body: Path, target: Target) -> str:
+def _remedy(body: Path, target: LoadedTable) -> str:
     with body.open(encoding="utf-8") as lines:
         if not target.settings.escape and any('\\"' in line for line in lines):
             return f"The file has quotes after a backslash. If that escapes them, set escape = '\\' {target.section}."
     return "If the file is cut short, copy it again; else correct or delete that row."
 
 
-def _split(lines: list[str], header_row: int | None) -> tuple[str, list[Row]]:
+def _split(lines: list[str], header_row: int | None) -> tuple[str, list[TextRow]]:
     """The delimiter that cuts most rows into the same number of fields, and those rows."""
     if lines and (hint := re.fullmatch(r'"?sep=([^"\n])"?\W*', lines[0])):  # Excel's way to name it
         return hint[1], _rows(["\n", *lines[1:]], hint[1])
@@ -95,16 +95,16 @@ def _split(lines: list[str], header_row: int | None) -> tuple[str, list[Row]]:
     return delimiter, _rows(lines, delimiter)
 
 
-def _rows(lines: list[str], delimiter: str) -> list[Row]:
+def _rows(lines: list[str], delimiter: str) -> list[TextRow]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     with suppress(csv.Error):  # a huge field ends the sample, not the file
         for cells in reader:
-            rows.append(Row(rows[-1].last + 1 if rows else 1, reader.line_num, cells))
+            rows.append(TextRow(rows[-1].last + 1 if rows else 1, reader.line_num, cells))
     return rows
 
 
-def _usual_width(rows: list[Row]) -> int:
+def _usual_width(rows: list[TextRow]) -> int:
     widths = Counter(len(row.cells) for row in rows if row.filled)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlrel.errors import warn
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import MISSING
 
 HEAD_ROWS = 200
@@ -18,7 +18,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+(\u2212$€£]*\d[-+\d.,:/TZ\s]*(?:[eE][-+]?\d
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     number: int  # its first line, or its row of the sheet, counted from 1
     last: int  # a quoted line break makes a row span lines
     cells: Sequence[str]
@@ -36,14 +36,14 @@ class Row:
         return {i for i in self.filled - self.figures if self.cells[i].strip().lower() not in MISSING}
 
 
-def find_header(target: Target, head: Sequence[Row]) -> Row:
+def find_header(target: LoadedTable, head: Sequence[TextRow]) -> TextRow:
     """The data starts after its `last` line. A table that has no header gets an empty one above its first row."""
     rows = [row for row in head if row.filled]
     if not rows:
         raise target.empty()
     given = target.settings.header_row
     if given is False:
-        return Row(0, 0, [""] * len(rows[0].cells))
+        return TextRow(0, 0, [""] * len(rows[0].cells))
     if given:
         if header := next((row for row in rows if row.number == given), None):
             return _with_units(target, header, rows)
@@ -63,7 +63,7 @@ def find_header(target: Target, head: Sequence[Row]) -> Row:
     return _with_units(target, header, rows)
 
 
-def _with_units(target: Target, header: Row, rows: Sequence[Row]) -> Row:
+def _with_units(target: LoadedTable, header: TextRow, rows: Sequence[TextRow]) -> TextRow:
     """Extends the header over a next row that has nothing but words, each above a column of numbers or dates."""
     below = [row for row in rows if row.number > header.last]
     if len(below) < 2 or len(header.filled) < 2 or below[0].figures or not below[0].words:
@@ -78,12 +78,12 @@ def _with_units(target: Target, header: Row, rows: Sequence[Row]) -> Row:
     return replace(header, last=units.last)
 
 
-def _guess(rows: Sequence[Row]) -> int:
+def _guess(rows: Sequence[TextRow]) -> int:
     """The first row that spans the table, unless a later one is clearly the one that names its columns."""
     used = set[int]().union(*(row.filled for row in rows))
     candidates = range(min(len(rows), _MAX_ROWS_ABOVE))
 
-    def spans(row: Row) -> bool:
+    def spans(row: TextRow) -> bool:
         lacks_only_index = used - row.filled == {0}  # pandas leaves the first column unnamed
         return 2 * len(row.filled) > len(used) or lacks_only_index
 
@@ -97,19 +97,19 @@ def _guess(rows: Sequence[Row]) -> int:
     return first
 
 
-def _heads_figures(row: Row, below: Sequence[Row]) -> bool:
+def _heads_figures(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether the row has a word above a column of numbers or dates."""
     return any(sum(i in other.figures for other in below) > sum(i in other.words for other in below) for i in row.words)
 
 
-def _recurring(row: Row, below: Sequence[Row]) -> set[int]:
+def _recurring(row: TextRow, below: Sequence[TextRow]) -> set[int]:
     """The row's words that come again and again in their own columns, as they are or with other digits."""
     others = [other.cells for other in below if other.cells != row.cells]  # joined files repeat their header
     shapes = Counter((i, re.sub(r"\d", "0", cell)) for cells in others for i, cell in enumerate(cells))
     return {i for i in row.words if shapes[i, re.sub(r"\d", "0", row.cells[i])] > 1}
 
 
-def column_names(target: Target, cells: Sequence[str]) -> list[str]:
+def column_names(target: LoadedTable, cells: Sequence[str]) -> list[str]:
     """Tidy names, which differ by more than letter case, as SQL needs."""
     given = [unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split())) for cell in cells]
     reserved = {name.casefold() for name in given}

@@ -16,7 +16,7 @@ from sqlrel.schema.tables import Type
 from sqlrel.sources.reshaping.documents import MAX_KEYS, forms_of, type_of_forms
 from sqlrel.sources.tabular import text
 from sqlrel.sources.tabular.cells import cell_names, create_typed, stage
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import table_function, texts
 from sqlrel.sql import nodes
 
@@ -27,7 +27,7 @@ _NOTHING = ("NULL", "JSON")  # the types that DuckDB gives null and {}
 _Field = tuple[tuple[str, ...], Any]  # the keys that lead to it, and its type
 
 
-def copy_file(path: Path, target: Target) -> None:
+def copy_file(path: Path, target: LoadedTable) -> None:
     """DuckDB finds the fields. They are typed as cells are, since it would guess the order of day and month.
 
     An object stays JSON, which is read in place later. A value in it gets a column here only if it needs a cell's
@@ -71,7 +71,7 @@ def copy_file(path: Path, target: Target) -> None:
             target.session.run(exp.Alter(this=nodes.relation(target.name), kind="TABLE", actions=[dropped]))
 
 
-def _structure(source: exp.Table, copy: Path, target: Target) -> dict[str, Any]:
+def _structure(source: exp.Table, copy: Path, target: LoadedTable) -> dict[str, Any]:
     """The fields of all lines, in the order in which they first appear."""
     shape = nodes.call("json_structure", nodes.column("t", "json"))
     numbered = nodes.select({"shape": shape, "line": nodes.over(nodes.call("row_number"))}, source)
@@ -99,7 +99,7 @@ def _merged(one: Any, other: Any) -> Any:
     return "DOUBLE" if "DOUBLE" in (one, other) else "VARCHAR"
 
 
-def _check_lines(copy: Path, target: Target) -> None:
+def _check_lines(copy: Path, target: LoadedTable) -> None:
     """Names the line at fault. DuckDB's own count leaves out the blank ones."""
     with copy.open(encoding="utf-8") as lines:
         for number, line in enumerate(lines, 1):

@@ -17,7 +17,7 @@ from sqlrel.schema.file import SchemaFile, TableSettings
 from sqlrel.sources.limits import check_size
 from sqlrel.sources.reshaping.periods import families
 from sqlrel.sources.tabular import delimited, json_lines, parquet, text, workbook
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.unread import SUB_FOLDER, Unread, advice_for, may_hold_data
 from sqlrel.sql import nodes
 
@@ -26,7 +26,7 @@ from sqlrel.sql import nodes
 class _Found:
     name: str
     origin: str
-    copy: Callable[[Target], None]
+    copy: Callable[[LoadedTable], None]
     spare: Unread | None = None  # set if it gives way to another file of its name
 
 
@@ -74,7 +74,7 @@ def _copy_tables(session: Session, path: Path, shown: Path, settings: SchemaFile
     faults = []
     for done, (folded, table) in enumerate(tables.items()):
         progress.report("Reading tables", done, len(tables))
-        target = Target(session, table.name, table.origin, described.get(folded, TableSettings()))
+        target = LoadedTable(session, table.name, table.origin, described.get(folded, TableSettings()))
         try:
             if folded in skipped:  # a stand-in, so that the schema file's entry still names a table
                 target.create(nodes.select({"skipped": nodes.cast(exp.Null(), exp.DType.TEXT)}, None, limit=0))

@@ -6,10 +6,10 @@ from collections import Counter
 from sqlglot import exp
 
 from sqlrel.errors import warn
-from sqlrel.schema.writer import toml_text
 from sqlrel.sources.tabular.values import Reading, Values, matches, substitute, try_cast
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
+from sqlrel.toml_text import toml_text
 
 MARKS = (".", ",")
 

@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqlrel.engines.scratch import ScratchFolder
 from sqlrel.sources.limits import check_size
 from sqlrel.sources.tabular.dates import declared_reading
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sources.tabular.values import Values, table_function, texts
 from sqlrel.sql import nodes
 
@@ -50,7 +50,7 @@ def parts(path: Path) -> list[Path]:
     return [part for entry in entries if "=" in entry.name or not entry.is_dir() for part in parts(entry)]
 
 
-def copy_parts(path: Path, files: list[Path], target: Target) -> None:
+def copy_parts(path: Path, files: list[Path], target: LoadedTable) -> None:
     if kind := table_format(path):
         raise target.refusal(
             f"it is {kind}, whose files include deleted and replaced rows. Export it as plain Parquet, "
@@ -80,7 +80,7 @@ def copy_parts(path: Path, files: list[Path], target: Target) -> None:
 
 
 @contextmanager
-def _without_partitions_above(path: Path, is_partitioned: bool, target: Target) -> Iterator[Path]:
+def _without_partitions_above(path: Path, is_partitioned: bool, target: LoadedTable) -> Iterator[Path]:
     """Another way to the table's folder, as DuckDB makes a column of every `name=value` in a file's whole path."""
     if not is_partitioned or "=" not in str(path):
         yield path
@@ -95,7 +95,7 @@ def _without_partitions_above(path: Path, is_partitioned: bool, target: Target) 
         yield scratch.path / "table"
 
 
-def _create_converted(target: Target, everything: exp.Select) -> None:
+def _create_converted(target: LoadedTable, everything: exp.Select) -> None:
     """Parquet has its types, so only the columns that the schema file lists change theirs."""
     names = target.session.fetch(everything.limit(0), target.context).column_names
     formats = target.date_formats(names)
@@ -112,7 +112,7 @@ def _create_converted(target: Target, everything: exp.Select) -> None:
     target.session.drop(staged)
 
 
-def _column_names(file: Path, target: Target) -> list[str]:
+def _column_names(file: Path, target: LoadedTable) -> list[str]:
     try:
         with file.open("rb") as stream:
             return pq.read_schema(stream).names

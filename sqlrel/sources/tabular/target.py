@@ -8,12 +8,12 @@ from sqlglot import exp
 from sqlrel.engines.duckdb import Session
 from sqlrel.errors import SqlrelError, resolve_name
 from sqlrel.schema.file import TableSettings
-from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
+from sqlrel.toml_text import toml_key
 
 
 @dataclass(frozen=True)
-class Target:
+class LoadedTable:
     session: Session
     name: str
     origin: str  # the file or sheet, as messages name it

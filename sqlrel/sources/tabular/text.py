@@ -17,7 +17,7 @@ import pyarrow as pa
 from sqlrel import progress
 from sqlrel.errors import SqlrelError
 from sqlrel.files.full_disk import lack_of_room, no_room_for_scratch
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _BLOCK_CHARACTERS = 1 << 22
@@ -48,7 +48,7 @@ def unpacking(origin: object) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path, target: Target) -> Iterator[IO[str]]:
+def reading(path: Path, target: LoadedTable) -> Iterator[IO[str]]:
     try:
         with unpacking(target.origin), io.TextIOWrapper(_open_bytes(path), _encoding(path, target)) as text:
             yield text
@@ -60,7 +60,7 @@ def reading(path: Path, target: Target) -> Iterator[IO[str]]:
         ) from None
 
 
-def _encoding(path: Path, target: Target) -> str:
+def _encoding(path: Path, target: LoadedTable) -> str:
     """A file's first bytes show which form of Unicode it is in. Nothing in it shows a code page."""
     if (stated := target.settings.encoding) and codecs.lookup(stated).name != "utf-8":
         return stated
@@ -85,7 +85,7 @@ def members(archive: zipfile.ZipFile) -> list[str]:
     return [name for name in archive.namelist() if not name.startswith("__MACOSX/") and not name.endswith("/")]
 
 
-def write_copy(start: str, rest: IO[str], copy: Path, target: Target, tidy: Callable[[str], str] = str) -> None:
+def write_copy(start: str, rest: IO[str], copy: Path, target: LoadedTable, tidy: Callable[[str], str] = str) -> None:
     """DuckDB's parsers need UTF-8 and one kind of line end. `tidy` is given whole lines."""
     with copy.open("w", encoding="utf-8", newline="") as stream:
         while block := start + rest.read(_BLOCK_CHARACTERS) + rest.readline():

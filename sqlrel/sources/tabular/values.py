@@ -7,10 +7,10 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from sqlrel.schema.writer import toml_key, toml_text
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sql import nodes
 from sqlrel.sql.nodes import Node
+from sqlrel.toml_text import toml_key, toml_text
 
 # These stand for no value among numbers, dates and booleans. Among words they are words.
 MISSING = frozenset(
@@ -31,7 +31,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Values:
-    target: Target
+    target: LoadedTable
     table: str
     stored: str
     name: str

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from sqlrel.errors import SqlrelError
 from sqlrel.sources.tabular.cells import cell_names, create_typed, drop_total_row, stage
-from sqlrel.sources.tabular.header import HEAD_ROWS, Row, find_header
-from sqlrel.sources.tabular.target import Target
+from sqlrel.sources.tabular.header import HEAD_ROWS, TextRow, find_header
+from sqlrel.sources.tabular.target import LoadedTable
 from sqlrel.sql import nodes
 
 SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
@@ -46,11 +46,11 @@ def sheet_names(path: Path, origin: str) -> list[str]:
         return [name for name in names if book.get_sheet_by_name(name).start is not None]
 
 
-def copy_sheet(path: Path, name: str, target: Target) -> None:
+def copy_sheet(path: Path, name: str, target: LoadedTable) -> None:
     with _opened(path, target.origin) as book:
         rows = book.get_sheet_by_name(name).iter_rows()
     first = list(islice(rows, HEAD_ROWS + (target.settings.header_row or 0)))
-    header = find_header(target, [Row(n, n, list(map(_text, row))) for n, row in enumerate(first, 1)])
+    header = find_header(target, [TextRow(n, n, list(map(_text, row))) for n, row in enumerate(first, 1)])
     body = chain(first[header.last :], rows)
     stored = cell_names(len(header.cells))
     batches, with_points = [], set()

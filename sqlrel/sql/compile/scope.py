@@ -11,7 +11,7 @@ from sqlrel.language.terms import Path, Step
 from sqlrel.language.visibility import Exclusion, Place, Wait
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Length
-from sqlrel.schema.tables import Rule, Table, Type
+from sqlrel.schema.tables import Computation, Table, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.clock import Moment
 from sqlrel.sql.nodes import Node
@@ -204,7 +204,7 @@ class Scope:
                 parts.append(self.statement.dialect.finds(reached.stored(there), far, row.raw(here), near))
             else:
                 parts.append(self.statement.dialect.links(reached.raw(there), far, row.raw(here), near))
-            if reached.stored and far.computed and far.computed.rule is Rule.WHERE:  # this one can have an index
+            if reached.stored and far.computed and far.computed.rule is Computation.WHERE:  # this one can have an index
                 held = reached.table.column(far.computed.inputs[0].name)
                 parts.append(self.statement.dialect.finds(reached.stored(held.name), held, row.raw(here), near))
         return nodes.all_of(parts)

@@ -40,7 +40,7 @@ class Snowflake(Warehouse):
     def learned_from(self, schema: Schema) -> Self:
         own = [each for table in schema.tables for each in table.sources if any(map(self.storage, each.columns))]
         exact = copy.copy(self)
-        exact._exact = frozenset(
+        exact._exact = frozenset(  # noqa: SLF001
             n for each in own for n in (each.namespace or "", each.stored_name, *each.column_names)
         )
         return exact if own else self

@@ -17,7 +17,7 @@ from sqlrel.sql.statement import Statement
 from sqlrel.sql.tables import table_rows
 
 
-class Standing(IntEnum):
+class LabelStatus(IntEnum):
     EXAMPLE = 0
     NOT_YET_THERE = 1
     FILTERED_OUT = 2
@@ -26,7 +26,7 @@ class Standing(IntEnum):
     IN_A_GAP = 5
 
 
-class Candidates(NamedTuple):
+class CandidateExamples(NamedTuple):
     step: str
     label: str
     standing: str
@@ -48,7 +48,7 @@ def define_candidates(
     covered_until: datetime | float | None,
     is_labelled: bool,
     spoiled: Sequence[tuple[datetime | float, datetime | float]] = (),
-) -> Candidates:
+) -> CandidateExamples:
     """Adds a step with the example table's columns, a label, and the first reason why a row is no example.
 
     A stored example has no label if its cutoff lies strictly between the two ends of a `spoiled` stretch.
@@ -57,22 +57,22 @@ def define_candidates(
     source = statement.add(
         problem.entities.name, "candidates", _all_rows(statement, cutoffs), "Who could be an example"
     )
-    scope, faults = example_scope(statement, source), dict[Standing, Node | None]()
+    scope, faults = example_scope(statement, source), dict[LabelStatus, Node | None]()
     if (exists := questions.exists(scope)) is not None:
-        faults[Standing.NOT_YET_THERE] = nodes.negate(exists)
+        faults[LabelStatus.NOT_YET_THERE] = nodes.negate(exists)
     if (passes := questions.passes_filter(scope)) is not None:
-        faults[Standing.FILTERED_OUT] = nodes.negate(nodes.coalesce(passes.node, False))
+        faults[LabelStatus.FILTERED_OUT] = nodes.negate(nodes.coalesce(passes.node, False))
     label = nodes.literal(0)
     if is_labelled and waits.is_wait(problem):
         label = waits.label(scope, None if covered_until is None else constant(statement, covered_until))
-        faults[Standing.UNSETTLED] = nodes.is_null(label)
+        faults[LabelStatus.UNSETTLED] = nodes.is_null(label)
     elif is_labelled and problem.question.computes_label:
         label = lists.label(scope) if lists.is_ranking(problem) else questions.label(scope).node
         if not problem.question.entity and covered_until is not None and horizon:
             ends = statement.clock.shifted(scope.cutoff(), horizon)
             is_settled = nodes.binary(ends, "<=", constant(statement, covered_until))
-            faults[Standing.UNSETTLED] = nodes.negate(nodes.coalesce(is_settled, False))
-            faults[Standing.IN_A_GAP] = nodes.any_of(
+            faults[LabelStatus.UNSETTLED] = nodes.negate(nodes.coalesce(is_settled, False))
+            faults[LabelStatus.IN_A_GAP] = nodes.any_of(
                 nodes.all_of(
                     nodes.binary(scope.cutoff(), sign, constant(statement, end))
                     for sign, end in zip("><", ends, strict=True)
@@ -84,7 +84,7 @@ def define_candidates(
     standing = nodes.case(((test, nodes.literal(int(why))) for why, test in faults.items() if test), nodes.literal(0))
     names = statement.own_column(table, "label"), statement.own_column(table, "standing")
     query = scope.select({**nodes.columns_of(source, table.column_names), names[0]: label, names[1]: standing})
-    return Candidates(
+    return CandidateExamples(
         statement.add(problem.entities.name, "labels", query, "Each one's label; standing 0 counts"), *names
     )
 

@@ -11,7 +11,6 @@ from sqlrel.errors import SqlrelError
 from sqlrel.language.terms import Earlier, Path, Step, Value
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.tables import Link, Type
-from sqlrel.schema.writer import toml_key
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.scope import NestedScope, Row, Scope, example_scope
 from sqlrel.sql.expressions import Typed, as_number
@@ -29,6 +28,7 @@ from sqlrel.sql.labels.references import (
 from sqlrel.sql.labels.windows import Timing, Window, evaluate, steady
 from sqlrel.sql.nodes import Node
 from sqlrel.sql.statement import Statement
+from sqlrel.toml_text import toml_key
 
 
 def target_of(problem: Problem) -> Expression:
@@ -104,7 +104,7 @@ def time_columns(problem: Problem, with_filter: bool = False) -> set[tuple[str, 
     return found | times_read(problem, filter_of(problem)) if with_filter and problem.question.where else found
 
 
-class Clock(NamedTuple):
+class TimeColumn(NamedTuple):
     """A time column. Rows with no time of their own reach it by the links `via`."""
 
     table: str
@@ -112,17 +112,17 @@ class Clock(NamedTuple):
     via: tuple[Link, ...] = ()
 
 
-def label_clocks(problem: Problem) -> list[set[Clock]]:
+def label_clocks(problem: Problem) -> list[set[TimeColumn]]:
     """Those columns, grouped by the aggregate whose rows they date. With no aggregate, they are one group."""
     summaries = target_of(problem).summaries if problem.question.computes_label else ()
 
-    def clock(path: Path, way: Path) -> Clock:
+    def clock(path: Path, way: Path) -> TimeColumn:
         table = end_table(problem, way)
         via = tuple(step.link for step in way[len(path) :]) if way[: len(path)] == path else ()
-        return Clock(table.name, table.time or "", via)
+        return TimeColumn(table.name, table.time or "", via)
 
     found = [{clock(each.path, way) for way in dated_by(problem, each.path)} for each in summaries]
-    return found or [{Clock(*each) for each in time_columns(problem)}]
+    return found or [{TimeColumn(*each) for each in time_columns(problem)}]
 
 
 def _refuse_undated(problem: Problem, expression: Expression, window: str) -> None:

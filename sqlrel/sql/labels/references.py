@@ -26,7 +26,7 @@ _MAX_TIES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class WrittenAggregate:
     """An aggregate as the user wrote it."""
 
     function: str
@@ -41,7 +41,7 @@ class Summary:
 class Expression:
     tree: Node
     fields: list[Field] = field(default_factory=list)  # each with its whole path from the entity
-    summaries: list[Summary] = field(default_factory=list)
+    summaries: list[WrittenAggregate] = field(default_factory=list)
 
     @property
     def is_list(self) -> bool:
@@ -78,7 +78,7 @@ def dated_by(problem: Problem, path: Path) -> list[Path]:
     return found
 
 
-def awaited(problem: Problem, expression: Expression) -> Summary | None:
+def awaited(problem: Problem, expression: Expression) -> WrittenAggregate | None:
     """If the expression is the time from the cutoff to the next of some rows, the `min` of their time."""
     tree = expression.tree.unnest()
     sides = [each.unnest() for each in (tree.this, tree.expression)] if isinstance(tree, exp.Sub) else []
@@ -120,7 +120,7 @@ def resolve(problem: Problem, text: str, role: str) -> Expression:
 def list_of(path: Path, value: Field, like: Expression | None = None) -> Expression:
     """The list of a field over a path's rows. `like` is a list over the same rows, which lends its FILTER."""
     fields, condition = (like.fields, like.summaries[0].condition) if like else ([], None)
-    summary = Summary(LIST, path, _placeholder(FIELD, len(fields)), condition, False, LIST)
+    summary = WrittenAggregate(LIST, path, _placeholder(FIELD, len(fields)), condition, False, LIST)
     return Expression(_placeholder(SUMMARY), [*fields, value], [summary])
 
 
@@ -140,7 +140,7 @@ class _Resolver:
     def __init__(self, problem: Problem, role: str) -> None:
         self._problem, self._role, self._entity = problem, role, problem.entities
         self.fields: list[Field] = []
-        self.summaries: list[Summary] = []
+        self.summaries: list[WrittenAggregate] = []
 
     def outside(self, tree: Node) -> Node:
         def resolved(node: Node) -> Node:
@@ -151,7 +151,7 @@ class _Resolver:
 
         return tree.transform(resolved)
 
-    def _summary(self, node: Node) -> Summary:
+    def _summary(self, node: Node) -> WrittenAggregate:
         text = re.sub(r"^array_agg", LIST, node.sql("duckdb", normalize_functions="lower"))
         call, condition = (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
         function = _FUNCTIONS.get(type(call)) or OF_TARGETS.get(type(call))
@@ -184,7 +184,7 @@ class _Resolver:
             argument, is_distinct = self._add(Field(reached[-1].target_columns[0], reached)), True
         else:
             argument, is_distinct = None, False
-        return Summary(function, path, argument, condition and inside(condition), is_distinct, text)
+        return WrittenAggregate(function, path, argument, condition and inside(condition), is_distinct, text)
 
     def _aggregated_path(self, columns: list[exp.Column], text: str) -> Path:
         """To the nearest of the tables named from which all the others can be looked up."""

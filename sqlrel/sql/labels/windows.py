@@ -19,7 +19,7 @@ from sqlrel.sql.compile.compiler import PathScope
 from sqlrel.sql.compile.scope import Row, Scope
 from sqlrel.sql.dialect import Dialect
 from sqlrel.sql.expressions import Translator, Typed, as_number, typed_column
-from sqlrel.sql.labels.references import CUTOFF, FIELD, OF_TARGETS, Expression, Summary, awaited, dated_by
+from sqlrel.sql.labels.references import CUTOFF, FIELD, OF_TARGETS, Expression, WrittenAggregate, awaited, dated_by
 from sqlrel.sql.nodes import Node
 
 _DECIMALS, _ROUNDED_BELOW = 9, 1e6
@@ -45,10 +45,10 @@ class Timing:
 def evaluate(scope: Scope, entity: Row, expression: Expression, timing: Timing) -> list[Typed]:
     """The expression in each window. Columns are read as they were known at the window's end."""
     statement = scope.statement
-    by_path: dict[Path, list[Summary]] = defaultdict(list)
+    by_path: dict[Path, list[WrittenAggregate]] = defaultdict(list)
     for summary in expression.summaries:
         by_path[summary.path].append(summary)
-    totals: dict[tuple[Summary, Window], Typed] = {}
+    totals: dict[tuple[WrittenAggregate, Window], Typed] = {}
     for path, summaries in by_path.items():
         totals |= WindowScope(scope, entity, path, expression, timing).join_totals(summaries)
     bound = partial(_bound, scope, timing.origin, timing.length)
@@ -182,7 +182,7 @@ class WindowScope(PathScope):
         found = _known(scope, row, value.column, _bound(scope, self._timing.origin, self._timing.length, window.end))
         return Typed(self.parameter(found.node, value.column), found.type)
 
-    def selected(self, summary: Summary, window: Window) -> Typed:
+    def selected(self, summary: WrittenAggregate, window: Window) -> Typed:
         """What the summary takes from a row, and NULL if it leaves the row out."""
         statement, read = self.statement, partial(self._read, window)
         translate = Translator(statement.dialect, read, statement.unportable, self._timing.in_days).translate
@@ -208,7 +208,7 @@ class WindowScope(PathScope):
         first, *others = (dialect.micros(time, type) if type.is_moment else time for time, type in times)
         return exp.Coalesce(this=first, expressions=others) if others else first
 
-    def join_totals(self, summaries: Sequence[Summary]) -> dict[tuple[Summary, Window], Typed]:
+    def join_totals(self, summaries: Sequence[WrittenAggregate]) -> dict[tuple[WrittenAggregate, Window], Typed]:
         statement, dialect, subject = self.statement, self.statement.dialect, self.path[-1].target
         asked = {f"v{i + 1}": each for i, each in enumerate((s, w) for s in summaries for w in self._timing.windows)}
         values = {name: self.selected(*each) for name, each in asked.items()}
@@ -241,7 +241,7 @@ def _pair(time: Node, value: Node) -> Node:
     )
 
 
-def _aggregated(dialect: Dialect, summary: Summary, value: Node) -> Node:
+def _aggregated(dialect: Dialect, summary: WrittenAggregate, value: Node) -> Node:
     if pick := _BY_TIME.get(summary.function):
         return exp.Dot(this=exp.Paren(this=pick(this=value)), expression=nodes.name("value"))
     if summary.function in ("median", "mode"):
@@ -251,7 +251,7 @@ def _aggregated(dialect: Dialect, summary: Summary, value: Node) -> Node:
     return nodes.call(summary.function, nodes.double(value) if summary.function in ("sum", "avg") else value)
 
 
-def _finished(dialect: Dialect, summary: Summary, total: Node, given: Type) -> Typed:
+def _finished(dialect: Dialect, summary: WrittenAggregate, total: Node, given: Type) -> Typed:
     if summary.function == "count":
         return Typed(nodes.coalesce(total, 0), Type.INTEGER)
     if summary.function in ("sum", "avg", "median"):

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from sqlrel.models.ranking import TARGET_ROWS, Source
+from sqlrel.models.ranking import TARGET_ROWS, CandidateSource
 from sqlrel.sql import nodes
 from sqlrel.sql.labels.lists import left_join_by
 from sqlrel.sql.nodes import Node, binary, column, columns_of, join_by, literal
 from sqlrel.sql.ranking.problems import COUNT, RANK, SCORE, details_of, item_name, source_columns
-from sqlrel.sql.ranking.sources import Scored, only_allowed, scored_by, unit_of
+from sqlrel.sql.ranking.sources import ScoredItems, only_allowed, scored_by, unit_of
 from sqlrel.sql.ranking.steps import CUTOFF, GROUP, ITEM, ONE, PLACE, Steps, at_most, place_by
 
 _SOURCE = "source"
 _MOST_PASSED = 1000  # of a chart's items, as the entity has had them
 
 
-def select_candidates(steps: Steps, sources: Sequence[Source], top: int) -> exp.Select:
+def select_candidates(steps: Steps, sources: Sequence[CandidateSource], top: int) -> exp.Select:
     """The rows of `pair_problem`'s examples. Popular items make up the number, if a list of `top` needs more."""
     problem, pair = steps.problem, [*steps.example, ITEM]
     scored = [scored_by(steps, each) for each in sources]
@@ -56,13 +56,13 @@ def select_candidates(steps: Steps, sources: Sequence[Source], top: int) -> exp.
     return nodes.select(columns, nodes.relation(merged), joins=joins)
 
 
-def _with_keys(steps: Steps, source: Source) -> str:
+def _with_keys(steps: Steps, source: CandidateSource) -> str:
     """The examples, with what a source's chart is looked up by."""
     group = source.group
     return steps.once(("peers", group), lambda _: steps.with_group(steps.asked(), group)) if group else steps.asked()
 
 
-def _look_up(steps: Steps, pairs: str, source: Source, chart: Scored) -> list[exp.Join]:
+def _look_up(steps: Steps, pairs: str, source: CandidateSource, chart: ScoredItems) -> list[exp.Join]:
     keys, joins = columns_of(pairs, [CUTOFF, ITEM]), []
     if source.group:
         peers = _with_keys(steps, source)
@@ -71,7 +71,7 @@ def _look_up(steps: Steps, pairs: str, source: Source, chart: Scored) -> list[ex
     return [*joins, nodes.join(nodes.relation(chart.step), on, left=True)]
 
 
-def _offers(steps: Steps, source: Source, scored: Scored, size: int, said: dict[str, Node]) -> exp.Select:
+def _offers(steps: Steps, source: CandidateSource, scored: ScoredItems, size: int, said: dict[str, Node]) -> exp.Select:
     """For each example, a source's items with what is `said`. Of a chart, enough to pass over the example's own."""
     step = examples = scored.step
     joins, place = [], column(step, PLACE)

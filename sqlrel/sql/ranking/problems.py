@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlrel.language.terms import Field, Own, Step, UserFeature, Value, walk
 from sqlrel.models.model import Model, ranking_of
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 from sqlrel.schema.problem import Problem
 from sqlrel.schema.question import Question
 from sqlrel.schema.tables import Column, Kind, Link, Schema, Table, Type
@@ -40,7 +40,7 @@ class PairProblem(Problem):
         return tuple(Step(link, True, naming=self.naming) for link in links)
 
 
-def details_of(source: Source) -> tuple[str, ...]:
+def details_of(source: CandidateSource) -> tuple[str, ...]:
     return tuple(_DETAILS.get(source.kind, ()))
 
 
@@ -67,7 +67,7 @@ def item_name(problem: Problem) -> str:
     return Names(MAX_NAME_LENGTH, problem.examples.column_names).unique(items_of(problem).name)
 
 
-def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str, str]]:
+def source_columns(problem: Problem, sources: Sequence[CandidateSource]) -> list[dict[str, str]]:
     """For each source, the pairs' column for each thing that it says."""
     names = Names(MAX_NAME_LENGTH, [*problem.examples.column_names, item_name(problem)])
     found = []
@@ -78,13 +78,13 @@ def source_columns(problem: Problem, sources: Sequence[Source]) -> list[dict[str
     return found
 
 
-def tie_breaker(problem: Problem, sources: Sequence[Source]) -> str:
+def tie_breaker(problem: Problem, sources: Sequence[CandidateSource]) -> str:
     """The pairs' column that orders equal scores: the more popular item comes first, and then the lower."""
     columns = zip(sources, source_columns(problem, sources), strict=True)
     return next(names[SCORE] for source, names in columns if source.is_for_everyone)
 
 
-def pair_problem(problem: Problem, sources: Sequence[Source]) -> PairProblem:
+def pair_problem(problem: Problem, sources: Sequence[CandidateSource]) -> PairProblem:
     item, examples = _item_column(problem), problem.examples
     said = (Column(name, Type.REAL, Kind.NUMBER) for some in source_columns(problem, sources) for name in some.values())
     pairs = replace(examples, columns=(*examples.columns, item, *said), key=(*examples.key, item.name))

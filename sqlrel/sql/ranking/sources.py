@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from sqlrel.language.terms import Field
-from sqlrel.models.ranking import Source, SourceKind
+from sqlrel.models.ranking import CandidateSource, SourceKind
 from sqlrel.schema.tables import Link
 from sqlrel.sql import nodes
 from sqlrel.sql.compile.fields import read_field
@@ -35,7 +35,7 @@ MOST_COMPARED = 10_000_000  # pairs of one entity's items, over the entities tha
 GROUPS, MEMBERS = 10, 20  # of an entity, and of a group
 
 
-class Scored(NamedTuple):
+class ScoredItems(NamedTuple):
     """A step with an item, a score and the source's details, for each value of its keys.
 
     Unless the keys are the example's, it has only items that may be listed, and their places.
@@ -45,23 +45,23 @@ class Scored(NamedTuple):
     keys: list[str]
 
 
-def scored_by(steps: Steps, source: Source) -> Scored:
+def scored_by(steps: Steps, source: CandidateSource) -> ScoredItems:
     match source.kind:
         case SourceKind.OWN:
-            return Scored(steps.had(source.paths[0]), steps.example)
+            return ScoredItems(steps.had(source.paths[0]), steps.example)
         case SourceKind.TOGETHER:
             step, seeds, neighbours = _paths_to_neighbours(steps)
             keys = {**columns_of(seeds, steps.example), ITEM: column(neighbours, ITEM)}
             total = {SCORE: exp.Sum(this=_strength(seeds, neighbours))}
             note = "The items that go with an example's latest"
-            return Scored(steps.totals("together", note, seeds, keys, total, joins=[step]), steps.example)
+            return ScoredItems(steps.totals("together", note, seeds, keys, total, joins=[step]), steps.example)
         case SourceKind.ALIKE:
-            return Scored(_alike(steps, source), steps.example)
+            return ScoredItems(_alike(steps, source), steps.example)
     chart = steps.shared((source.kind, source.group), partial(_chart, source=source))
-    return Scored(chart, [CUTOFF, GROUP] if source.group else [CUTOFF])
+    return ScoredItems(chart, [CUTOFF, GROUP] if source.group else [CUTOFF])
 
 
-def unit_of(source: Source) -> float:
+def unit_of(source: CandidateSource) -> float:
     """The points that make a score of 1, which is about what one new row is worth."""
     return float(NEW * NEW * 100 if source.kind is SourceKind.TOGETHER else NEW)
 
@@ -74,7 +74,7 @@ def only_allowed(steps: Steps, step: str) -> list[exp.Join]:
     return [join_by(step, catalogue, [CUTOFF, ITEM], binary(column(catalogue, ALLOWED), "=", ONE))]
 
 
-def _chart(steps: Steps, source: Source) -> str:
+def _chart(steps: Steps, source: CandidateSource) -> str:
     """The most popular or the newest items, in order."""
     keys = [CUTOFF, GROUP] if source.group else [CUTOFF]
     if source.group:
@@ -195,7 +195,7 @@ def _members(steps: Steps, group: Field) -> str:
     return steps.add("members", "Its standing there", step, columns, where=nodes.is_known(column(step, GROUP)))
 
 
-def _alike(steps: Steps, source: Source) -> str:
+def _alike(steps: Steps, source: CandidateSource) -> str:
     """The leading members of the groups that an example's own items are in."""
     assert source.group
     members, example = steps.shared(("members", source.group), partial(_members, group=source.group)), steps.example

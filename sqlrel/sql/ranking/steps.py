@@ -136,7 +136,7 @@ class Steps:
 
     def had_by_all(self) -> str:
         """The items of the target's rows, for every entity."""
-        return self.shared("had", lambda steps: steps._had(steps.everyone(), TARGET_ROWS))
+        return self.shared("had", lambda steps: steps._had(steps.everyone(), TARGET_ROWS))  # noqa: SLF001
 
     def had(self, path: Path) -> str:
         """The items at the end of a path, for the examples: with a score, their rows' number, and two ages."""
