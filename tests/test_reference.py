@@ -52,7 +52,7 @@ def test_the_members_of_fitted_estimators(shop_task):
     models.append(fitted_ranker()[1])
     members = {name: getattr(model, name) for model in models for name in public(model) - set(model.get_params())}
     kinds = [each for kind in ESTIMATORS.values() for each in kind]
-    classes = {name for each in kinds for name in public(each) - set(each(None).get_params())}
+    classes = {name for each in kinds for name in public(each) - each._internal - set(each(None).get_params())}
     inherited = re.compile(r"set_\w+_request|set_output|fit_transform")
     real = {name for name in (set(members) | classes) - public(BaseEstimator) if not inherited.fullmatch(name)}
 

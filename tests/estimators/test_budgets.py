@@ -81,8 +81,7 @@ def test_a_time_limit_returns_the_best_model_so_far(kind, limit, task, monkeypat
     clock = tick_at_every_look(monkeypatch)
     with pytest.warns(SqlrelWarning, match="time_limit"):
         model = getattr(sqlrel, kind)(task, time_limit=limit, random_state=0).fit(X, y)
-    print("N", kind, limit, next(clock) - limit)
-    assert next(clock) < limit + 40
+    assert next(clock) < limit + 25
     model.save(tmp_path / "model.json")
     assert len(sqlrel.load(tmp_path / "model.json", task.db).transform(X)) == len(X)
     if kind != "FeatureLearner":

@@ -128,8 +128,7 @@ def test_a_new_aggregate_is_one_entry(monkeypatch):
         for found in (exported, *(compute_numbers(examples, (), features, each) for each in ("arrays", "sql"))):
             np.testing.assert_allclose(found, high - low)
         n_checked += np.count_nonzero(high > low)
-    print("N", n_checked)
-    assert n_checked > 10
+    assert n_checked > len(drawn_seeds)
 
 
 @pytest.mark.parametrize(
@@ -192,5 +191,4 @@ def test_no_construct_reads_a_row_after_the_cutoff(backend, monkeypatch):
             found.append(np.array(values, dtype=float)[:, 0])
         np.testing.assert_allclose(*found, rtol=1e-12, atol=1e-12)
         n_changed_without_cutoff += len(changed)
-    print("N", n_changed_without_cutoff)
-    assert n_changed_without_cutoff > 5
+    assert n_changed_without_cutoff > 25
