@@ -124,7 +124,7 @@ def leaving_out(file: SchemaFile, table: str | None, columns: Iterable[str], tab
     for text in columns:
         owner, _, column = text.rpartition(".")
         if not (owner := owner or table or file.task.table or ""):
-            raise SqlrelError(f"To ignore {text}, name its table too: TABLE.{text}.")
+            raise SqlrelError(f"To ignore {text}, name its table too, as in --ignore TABLE.{text} (ignore=).")
         name, entry = entry_of(owner)
         entries[name] = replace(entry, ignore=(*entry.ignore, column))
     for name, entry in map(entry_of, tables):

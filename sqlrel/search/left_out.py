@@ -24,6 +24,10 @@ class Omission(StrEnum):
     NO_TIME = "the time limit ran out"
 
 
+# Nearly every search has these, and a user can do nothing about them.
+_HARMLESS = (Omission.FAR, Omission.SAME_ROWS, Omission.LABEL_TABLE, Omission.UNWEIGHTED, Omission.PER_EXAMPLE)
+
+
 class LeftOut:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -37,7 +41,7 @@ class LeftOut:
         by_reason = defaultdict(list)
         for name, reason in self.reasons.items():
             by_reason[reason].append(name)
-        for harmless in (Omission.FAR, Omission.SAME_ROWS, Omission.LABEL_TABLE, Omission.UNWEIGHTED):
+        for harmless in _HARMLESS:
             by_reason.pop(harmless, None)
         for reason, names in by_reason.items():
             more = f"; and {len(names) - _N_NAMED:,} more" if names[_N_NAMED:] else ""

@@ -12,7 +12,7 @@ import pandas as pd
 from sqlrel.checks.context import rank_correlation
 from sqlrel.findings import Finding, Severity
 from sqlrel.schema.problem import Problem
-from sqlrel.schema.tables import Kind, Link, Type
+from sqlrel.schema.tables import Column, Kind, Link, Type
 from sqlrel.sql import nodes
 from sqlrel.sql.tables import table_rows
 from sqlrel.task.database import Database
@@ -61,10 +61,15 @@ def _groupings(db: Database, problem: Problem, X: pd.DataFrame) -> Iterator[tupl
     plain = [each for each in table.columns if each.name in X and each.type is not Type.OTHER]
     plain = [each for each in plain if each.name not in problem.outcome and table.key != (each.name,)]
     told = sorted({*(each.name for each in plain if each.kind is not Kind.NONE), *(n for ns in joining for n in ns)})
-    alone = ((each.name, X[each.name]) for each in plain)
+    alone = ((each.name, X[each.name]) for each in plain if not _is_ignored_amount(each, X[each.name]))
     for shared, values in (*alone, *[("values", pd.util.hash_pandas_object(X[told], index=False))] * bool(told[1:])):
         if len(X) / _LARGEST <= values.nunique() <= values.count() - _FEWEST_PAIRS:
             yield shared, _numbered(values.to_frame())
+
+
+def _is_ignored_amount(column: Column, values: pd.Series) -> bool:
+    """An ignored identifier may still name a family. An amount is more likely ignored for giving the label away."""
+    return column.kind is Kind.NONE and values.dtype.kind == "f" and bool((values % 1 > 0).any())
 
 
 def _grandparents(db: Database, problem: Problem, link: Link, keys: pd.Series) -> Iterator[tuple[str, np.ndarray]]:

@@ -67,7 +67,8 @@ def check_user_features(db: Database, problem: Problem, findings: Iterable[Findi
                 )
                 raise _leaks(name, f"the rows of {table.name}", why)
         _try_out(db, problem, name)
-    refuse_inexact(problem, features)
+    if features:
+        refuse_inexact(problem, features)
 
 
 def _is_withheld(db: Database, problem: Problem, value: Field) -> bool:

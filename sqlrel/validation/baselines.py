@@ -105,8 +105,8 @@ def from_one_feature(
 
 def with_own_features_alone(model: Any, X: pd.DataFrame, y: pd.Series) -> Any:
     """The same learner, fitted with no search. None unless the model has both the user's features and others."""
-    own = [each.name for each in model.features_ if isinstance(each, UserFeature)]
-    if model.fitted_model().ranking or not 0 < len(own) < len(model.features_):
+    own = [each.name for each in getattr(model, "features_", ()) if isinstance(each, UserFeature)]
+    if not own or len(own) == len(model.features_) or model.fitted_model().ranking:
         return None
     with unheard():
         return clone(model).set_params(exclude=[LEARNED, *(model.task.features.keys() - own)]).fit(X, y)

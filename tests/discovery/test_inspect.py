@@ -57,7 +57,8 @@ def test_json_holds_the_facts_and_warnings(run, shop):
     assert (sale["time"]["columns"], sale["time"]["status"]) == (["date"], "guessed")
     assert [column["kind"] for column in sale["columns"]] == ["identifier", "identifier", "code", "date"]
     assert [(link["table"], link["to"]) for link in shown["links"]] == [(MARKUP, "buyer"), ("card", "buyer")]
-    dangling, alone, undated = shown["warnings"]
+    binary, dangling, alone, undated = shown["warnings"]
+    assert "buyer.photo (binary)" in binary
     assert "points at no row in 6 of its rows" in dangling
     assert alone.startswith("No link reaches alone,")
     assert undated.startswith("Table 'card' has no time column,")

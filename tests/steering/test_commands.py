@@ -29,7 +29,7 @@ def learn(tmp_path, monkeypatch, capsys):
 def test_learn_takes_every_option_and_says_what_the_search_added(learn, tmp_path):
     steering = ["--feature", f"large={LARGE}", "--exclude", "calendar", "--monotone", "large=1", "--effort", "quick"]
     code, said = learn(*steering, "--out", "model.json", "--report", "report.html")
-    assert not code, said
+    assert not code and "the same loss" not in said, said
     model = sqlrel.load("model.json")
     assert (model.exclude, model.monotone, model.effort) == (["calendar"], {"large": 1}, "quick")
     assert "large" in model.get_feature_names_out() and len(model.features_) <= 20
@@ -43,7 +43,7 @@ def test_learn_takes_every_option_and_says_what_the_search_added(learn, tmp_path
     [
         (["--feature", "large"], "--feature takes NAME=SQL"),
         (["--monotone", "rate=up"], "monotone for 'rate' must be 1 (rises) or -1 (falls), not 'up'"),
-        (["--effort", "hard"], "effort must be"),
+        (["--effort", "hard"], "effort cannot be 'hard'"),
         (["--effort", "quick", "--learner", "forest"], "--effort is for boosting"),
         (["--exclude", "learned"], "the task has none"),
     ],
