@@ -34,7 +34,8 @@ build/trino/bin/trino-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/trino" --channel conda-forge trino-server
 
 # The two workers already fill two cores, and numeric libraries' own threads would only wait for each other.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# Workers and the commands that tests start share their bytecode.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test: .venv/installed
 	$(PYTEST) -m "not engines"

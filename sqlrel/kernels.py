@@ -5,9 +5,11 @@ would cost more than a short loop does, and much of the time to compile.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from numba import njit, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -15,11 +17,20 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
+class _QuickCache(FunctionCache):
+    """Before it loads code, Numba readies its whole compiler. That is a sixth of a small fit, and kernels need none of
+    it, as they do not use its runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: _Function) -> _Function:
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba has no folder that it may write to, so each process compiles for itself
-        return njit(nogil=True, **_OPTIONS)(function)
+    compiled: Any = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba has no folder that it may write to, so each process compiles for itself
+        compiled._cache = _QuickCache(function)  # noqa: SLF001 (what `cache=True` does, with another class)
+    return compiled
 
 
 def part(function: _Function) -> _Function:
