@@ -134,10 +134,10 @@ class Effort:
 
     features: int = 60  # the most that a model keeps
     examples: float = 1.0  # a factor on the number that are searched, and that choose the features
-    breadth: float = 1.0  # a factor on the paths beyond an entity's own rows, and on a path's further columns
+    breadth: float = 1.0  # a factor on the paths beyond an entity's own rows, their further columns, and the windows
     step: float = 1.0  # a factor on the learning rates; it divides the numbers of trees
     refinements: int = 5  # the most rounds of them
 
 
 TUNING, LIMITS = Tuning(), Limits()
-EFFORTS = {"quick": Effort(20, 0.4, 0.25, 2.5, 0), "normal": Effort(), "thorough": Effort(150, 3, 1, 0.5)}
+EFFORTS = {"quick": Effort(20, 0.4, 0.1, 2.5, 0), "normal": Effort(), "thorough": Effort(150, 3, 2, 0.5)}

@@ -96,7 +96,7 @@ class _OfPath:
         horizon = self._problem.question.horizon
         shortest = max(_known_quantile(latest, 0.2), horizon.in_ages / 2 if horizon else 0)
         windows = [each for each, length in length_of.items() if length >= shortest] or list(length_of)[-1:]
-        places = np.linspace(0, len(windows) - 1, TUNING.windows + 1)[:-1]
+        places = np.linspace(0, len(windows) - 1, round(TUNING.windows * max(self._space.bias.breadth, 1)) + 1)[:-1]
         return [windows[i] for i in np.unique(np.round(places)).astype(int)] if windows else []
 
     def aggregates(self) -> list[Aggregate]:
