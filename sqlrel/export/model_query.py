@@ -264,10 +264,16 @@ class Export:
             source, features = self._as_tested(source, tested, so_far, estimates)
             *earlier, last = trees.runs(ensemble, groups, self.dialect.max_splits_in_step)
             for run in (*earlier, last):
-                columns = {i: nodes.column(source, each.name) for i, each in features.items()}
-                sums = [self.dialect.carried(nodes.column(source, name)) for name in so_far] or scores
-                sums = [trees.add_trees(self.dialect, ensemble, run, columns, k, to) for k, to in enumerate(sums)]
+                columns, add = {i: nodes.column(source, each.name) for i, each in features.items()}, trees.add_trees
                 kept = [*estimates, *(each.name for each in features.values() if run is not last)]
+                is_narrow = sum(map(len, run)) + len(kept) <= max_features(self.model, self.dialect)
+                if is_narrow and trees.shares_leaves(self.dialect, ensemble):
+                    leaves = trees.leaves_reached(self.dialect, ensemble, run, columns)
+                    note = "The leaf that each tree leads to"
+                    source, found = self._stage("tree", source, list(leaves.values()), note, [*so_far, *kept])
+                    columns, add = dict(zip(leaves, found, strict=True)), trees.add_leaves
+                sums = [self.dialect.carried(nodes.column(source, name)) for name in so_far] or scores
+                sums = [add(self.dialect, ensemble, run, columns, k, to) for k, to in enumerate(sums)]
                 source, scores = self._stage("score", source, sums, "The sum of the trees", kept)
                 so_far = [score.name for score in scores]
         if not ensemble.start:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 from sqlglot import exp
@@ -64,36 +65,84 @@ def features_tested(ensemble: Ensemble, groups: Sequence[range]) -> list[int]:
 
 
 def add_trees(
-    dialect: Dialect, ensemble: Ensemble, groups: Sequence[range], features: Mapping[int, Node], output: int, to: Node
+    dialect: Dialect, ensemble: Ensemble, groups: Sequence[range], columns: Mapping[int, Node], output: int, to: Node
 ) -> Node:
     """`to` plus what these trees give for one output."""
-    size = n_splits(ensemble)
-    if size > dialect.max_written_splits:
-        return _walked(ensemble, groups, features, output, to)
+    if n_splits(ensemble) > dialect.max_written_splits:
+        return _walked(ensemble, groups, columns, output, to)
+    write = _writer(dialect, ensemble, columns)
 
-    if is_compact := size > MAX_READABLE_SPLITS:
+    def written(number: int) -> Node:
+        amounts = ensemble.trees[number].value[:, output].tolist()
+        return write(number, lambda node: _shortest(dialect, amounts[node]), lambda node: dialect.real(amounts[node]))
+
+    return _total(ensemble, groups, output, written, to)
+
+
+def shares_leaves(dialect: Dialect, ensemble: Ensemble) -> bool:
+    """Whether to find each tree's leaf once and look up what it gives each class, not to write the tree for each."""
+    size = n_splits(ensemble)
+    is_repeated = _n_written(ensemble, [range(len(ensemble.trees))]) > 2 * size
+    return dialect.has_arrays and size > MAX_READABLE_SPLITS and is_repeated
+
+
+def leaves_reached(
+    dialect: Dialect, ensemble: Ensemble, groups: Sequence[range], features: Mapping[int, Node]
+) -> dict[int, Node]:
+    """For each tree, the number of a row's leaf, from 1."""
+    write = _writer(dialect, ensemble, features)
+
+    def written(number: int) -> Node:
+        places = np.cumsum(ensemble.trees[number].feature == LEAF).tolist()
+        return write(number, lambda node: str(places[node]), lambda node: nodes.literal(places[node]))
+
+    return {number: written(number) for group in groups for number in group}
+
+
+def add_leaves(
+    dialect: Dialect, ensemble: Ensemble, groups: Sequence[range], columns: Mapping[int, Node], output: int, to: Node
+) -> Node:
+    """As `add_trees`, from the numbers of the leaves."""
+
+    def looked_up(number: int) -> Node:
+        tree = ensemble.trees[number]
+        amounts = tree.value[tree.feature == LEAF, output].tolist()
+        return dialect.nth(",".join(_shortest(dialect, each) for each in amounts), columns[number].copy())
+
+    return _total(ensemble, groups, output, looked_up, to)
+
+
+def _total(ensemble: Ensemble, groups: Sequence[range], output: int, term: Callable[[int], Node], to: Node) -> Node:
+    terms = ([term(i) for i in group if ensemble.trees[i].value[:, output].any()] for group in groups)
+    return nodes.total([to, *(nodes.total(group) for group in terms if group)])
+
+
+def _writer(
+    dialect: Dialect, ensemble: Ensemble, features: Mapping[int, Node]
+) -> Callable[[int, Callable[[int], str], Callable[[int], Node]], Node]:
+    """What writes the tree of a number, given each leaf as text and as a node."""
+    if is_compact := n_splits(ensemble) > MAX_READABLE_SPLITS:
         features = {
             i: dialect.bare(each.name) if re.fullmatch(r"[a-z]\d+", each.name) else each for i, each in features.items()
         }
     names = {i: dialect.text(each) for i, each in features.items()}
 
-    def written(number: int) -> Node:
+    def write(number: int, leaf_text: Callable[[int], str], leaf: Callable[[int], Node]) -> Node:
         tree = ensemble.trees[number]
         if is_compact and dialect.conditional and _depth(tree) <= _MAX_CALL_DEPTH:
-            node: Node = exp.Var(this=_calls(dialect, tree, names, output, 0))
+            node: Node = exp.Var(this=_calls(dialect, tree, names, leaf_text, 0))
         else:
-            node = _Cases(dialect, tree, features, output).subtree(0)
+            node = _Cases(dialect, tree, features, leaf).subtree(0)
         return exp.Tag(prefix=f"-- Tree {number + 1}\n", this=node, postfix="")
 
-    terms = ([written(i) for i in group if ensemble.trees[i].value[:, output].any()] for group in groups)
-    return nodes.total([to, *(nodes.total(group) for group in terms if group)])
+    return write
 
 
-def _calls(dialect: Dialect, tree: Tree, names: Mapping[int, str], output: int, node: int) -> str:
+def _calls(dialect: Dialect, tree: Tree, names: Mapping[int, str], leaf: Callable[[int], str], node: int) -> str:
     """A subtree as nested calls, which take a NULL condition for false. As text, it is far quicker to write."""
     if tree.feature[node] == LEAF:
-        return _shortest(dialect, float(tree.value[node, output]))
-    low, high = (_calls(dialect, tree, names, output, int(tree.left[node]) + side) for side in (0, 1))
+        return leaf(node)
+    low, high = (_calls(dialect, tree, names, leaf, int(tree.left[node]) + side) for side in (0, 1))
     if low == high:
         return low
     feature, limit = names[tree.feature[node]], float(tree.threshold[node])
@@ -102,6 +151,7 @@ def _calls(dialect: Dialect, tree: Tree, names: Mapping[int, str], output: int, 
     return f"{dialect.conditional}({feature}{arguments})"
 
 
+@lru_cache(maxsize=2**14)  # leaves have three digits, and so recur
 def _shortest(dialect: Dialect, number: float) -> str:
     """A double, such as .0125 or 125e-6."""
     sign, digits, power = Decimal(repr(number)).normalize().as_tuple()
@@ -115,8 +165,8 @@ class _Cases:
     So a tree nests no deeper than the logarithm of its number of leaves.
     """
 
-    def __init__(self, dialect: Dialect, tree: Tree, features: Mapping[int, Node], output: int) -> None:
-        self.dialect, self.tree, self.features, self.output = dialect, tree, features, output
+    def __init__(self, dialect: Dialect, tree: Tree, features: Mapping[int, Node], leaf: Callable[[int], Node]) -> None:
+        self.dialect, self.tree, self.features, self.leaf = dialect, tree, features, leaf
         self.nesting = [0] * len(tree.feature)
         for node in np.flatnonzero(tree.feature != LEAF)[::-1]:
             simpler, other = sorted(self.nesting[tree.left[node] : tree.left[node] + 2])
@@ -139,7 +189,7 @@ class _Cases:
                 test = exp.Or(this=test, expression=nodes.is_null(feature))
             branches.append((test, self.subtree(then)))
             node = otherwise
-        return nodes.case(branches, self.dialect.real(float(tree.value[node, self.output])))
+        return nodes.case(branches, self.leaf(node))
 
 
 def _walked(ensemble: Ensemble, groups: Sequence[range], features: Mapping[int, Node], output: int, to: Node) -> Node:

@@ -98,6 +98,18 @@ def test_the_most_classes_that_can_be_learned(engine):
     assert_most_classes_run(engine, Output.SOFTMAX, Output.MEAN, Output.LOGISTIC)
 
 
+@pytest.mark.parametrize("output", [Output.SOFTMAX, Output.MEAN])
+def test_a_tree_is_written_once_for_all_classes_where_there_are_arrays(engine, output):
+    tables = {"item": pa.table({"id": range(50), "x": [*range(49), None]})}
+    engine.load(tables)
+    task = sqlrel.Task(sqlrel.connect(tables), "item")
+    ensemble = random_ensemble(random.Random(0), [Field("x")], np.arange(49.0)[None], 5, output, n_trees=30, depth=4)
+    model = sqlrel.ForestClassifier(task)
+    model.adopt(Model("ForestClassifier", task.problem, ensemble, tuple(range(5))))
+    assert_predicts_alike(engine, model)
+    assert model.to_sql().count("-- Tree 30\n") == 1
+
+
 def test_the_sql_grows_only_in_step_with_the_classes():
     task = sqlrel.Task(sqlrel.connect(ITEMS), "item")
     few, many = (len(with_classes(task, n, Output.SOFTMAX).to_sql("sqlite")) for n in (30, 120))

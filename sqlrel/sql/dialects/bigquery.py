@@ -29,6 +29,7 @@ FROM {{views}}.TABLES
 class Bigquery(Warehouse):
     name = "bigquery"
     title = "BigQuery"
+    has_arrays = True
     max_columns = 10_000
     two_pass = frozenset({Statistic.MODE, Statistic.MEDIAN})
     needs_schema = True
@@ -60,6 +61,9 @@ class Bigquery(Warehouse):
 
     def real(self, number: float) -> Node:
         return exp.Literal(this=repr(float(number)), is_string=False)
+
+    def nth(self, numbers: str, position: Node) -> Node:
+        return exp.Tag(prefix=f"[{numbers}][ORDINAL(", this=position, postfix=")]")
 
     def number(self, node: Node, column: Column) -> Node:
         return super().number(nodes.cast_as(node, "INT64") if column.type is Type.BOOLEAN else node, column)

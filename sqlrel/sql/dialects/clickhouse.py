@@ -43,6 +43,7 @@ UNION ALL SELECT name, NULL FROM system.projections WHERE {_HERE} AND table IN (
 class Clickhouse(Warehouse):
     name = "clickhouse"
     title = "ClickHouse"
+    has_arrays = True
     max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE})
     shares_rows = True
@@ -94,6 +95,9 @@ class Clickhouse(Warehouse):
 
     def real(self, number: float) -> Node:
         return exp.Literal(this=repr(float(number)), is_string=False)
+
+    def nth(self, numbers: str, position: Node) -> Node:
+        return exp.Tag(prefix=f"[{numbers}][", this=position, postfix="]")
 
     def parse(self, text: Node, to: str) -> Node:
         bare = call("replaceRegexpAll", text, literal("^[[:space:]]*[+]?|[[:space:]]+$"), literal(""))

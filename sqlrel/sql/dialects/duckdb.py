@@ -49,6 +49,7 @@ QUALIFY column_index > max(column_index) FILTER (column_name = '{SCORED_AT}') OV
 class Duckdb(Dialect):
     name = "duckdb"
     title = "DuckDB"
+    has_arrays = True
     two_pass = frozenset()
     conditional = "IF"
     limits_names = False
@@ -69,6 +70,10 @@ class Duckdb(Dialect):
 
     def read(self, stored: Node, column: Column) -> Node:
         return nodes.cast(stored, exp.DType.TIMESTAMP) if column.type is Type.TIMESTAMP else stored
+
+    def nth(self, numbers: str, position: Node) -> Node:
+        # One text is parsed far sooner than a list of many literals.
+        return nodes.call("list_extract", nodes.cast_as(nodes.literal(f"[{numbers}]"), "DOUBLE[]"), position)
 
     def finite(self, value: Node) -> Node:
         return nodes.when(nodes.call("isfinite", value), value)

@@ -43,6 +43,7 @@ class Expressions(ABC):
     max_case_depth = 100
     max_written_splits = sys.maxsize  # beyond it, trees are stored as arrays and walked
     max_splits_in_step = sys.maxsize  # beyond it, the sum of the trees goes on in another step
+    has_arrays = False  # of constants, from which a row can pick one at little cost
     conditional: str | None = None  # its function of a condition and two values, which is shorter than CASE
     max_view_bytes = sys.maxsize  # beyond it, steps become views of their own
     max_table_reads = sys.maxsize  # in a view, if the engine plans a step again for each reader
@@ -143,6 +144,10 @@ class Expressions(ABC):
         plain = nodes.literal(float(number)).this.name
         power = np.format_float_scientific(float(number), trim="-", exp_digits=1)
         return exp.Literal(this=power if len(power) < len(plain) else plain, is_string=False)
+
+    def nth(self, numbers: str, position: Node) -> Node:
+        """The double at a position, from 1, among some with commas between them. Only where it `has_arrays`."""
+        raise NotImplementedError
 
     def number(self, node: Node, column: Column) -> Node:
         """A finite double, or NULL."""

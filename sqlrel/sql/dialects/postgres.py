@@ -38,6 +38,7 @@ WHERE pronamespace = {_IN_POSTGRES}
 class Postgres(Dialect):
     name = "postgres"
     title = "PostgreSQL"
+    has_arrays = True
     max_columns = 1600
     materialises = False
     rounds_to_even = True
@@ -76,6 +77,9 @@ class Postgres(Dialect):
 
     def real(self, number: float) -> Node:
         return literal(number)
+
+    def nth(self, numbers: str, position: Node) -> Node:
+        return exp.Tag(prefix=f"('{{{numbers}}}'::float8[])[", this=position, postfix="]")
 
     def number(self, node: Node, column: Column) -> Node:
         return super().number(nodes.cast(node, exp.DType.INT) if column.type is Type.BOOLEAN else node, column)
