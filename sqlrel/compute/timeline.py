@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sqlrel import budget, kernels
 from sqlrel.compute.instants import hidden_until
 from sqlrel.compute.rows import Rows, sort_by_group
-from sqlrel.compute.sweep import Spans, ranges
+from sqlrel.compute.sweep import Spans
 from sqlrel.kernels import larger, smaller
 from sqlrel.language.inputs import comparison_of
 from sqlrel.language.terms import Age, Attribute, Condition, Recency
@@ -87,19 +87,22 @@ class Timeline:
     def is_late(self, attribute: Attribute) -> bool:
         return attribute in self._late
 
-    def seen_ages(self, attribute: Attribute) -> tuple[np.ndarray, np.ndarray]:
-        """Sorted ages at which groups see rows, and about how often. Each row is asked of one group, picked by hash."""
+    def seen_ages(self, attribute: Attribute, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted ages at which groups see rows, and about how often.
+
+        At most so many rows are asked, evenly spread. Each is asked of one group, picked by hash.
+        """
         spans = self.spans(self.timing([], [attribute]))
-        rows, which = ranges(spans.low, spans.high)
-        values, first, n = (
-            self._values_of(attribute).column(attribute)[rows],
-            spans.first[which],
-            (spans.end - spans.first)[which],
-        )
+        ends = np.cumsum(spans.high - spans.low)
+        n_seen = int(ends[-1]) if len(ends) else 0
+        asked = np.arange(0, n_seen, step := -(-n_seen // most) or 1)
+        which = np.searchsorted(ends, asked, side="right")
+        values = self._values_of(attribute).column(attribute)[asked + spans.high[which] - ends[which]]
+        first, n = spans.first[which], spans.end[which] - spans.first[which]
         scrambled = (np.nan_to_num(values).astype(np.int64) % 1_000_003 + 7919 * first) * 2654435761 >> 8
         ages = self.ages(attribute, values, first + scrambled % n)
         distinct, which = np.unique(ages[ages == ages], return_inverse=True)
-        return distinct, np.bincount(which, n[ages == ages], len(distinct))
+        return distinct, step * np.bincount(which, n[ages == ages], len(distinct))
 
     def sides(self, comparison: Attribute) -> tuple[np.ndarray, np.ndarray]:
         """What a comparison with the example reads of the rows and of the groups, as numbers that compare alike."""
@@ -119,20 +122,21 @@ class Timeline:
 
     def _older_than(self, values: np.ndarray, by_day: bool, unit: float, age: float, or_equal: bool) -> np.ndarray:
         found = np.empty(len(values), np.int64)
-        _first_older(values, self._rows.starts, self._now[by_day], self._owners, float(unit), age, or_equal, found)
+
+        def of_owners(start: int, stop: int) -> None:
+            starts, owners = self._rows.starts[start : stop + 1], self._owners[start : stop + 1]
+            _first_older(values, starts, self._now[by_day], owners, float(unit), age, or_equal, found)
+
+        budget.in_parts(of_owners, len(self._owners) - 1, 10 * len(values))
         return found
 
     def _without_own_rows(self, pieces: Pieces) -> Pieces:
         for mark in self._query.marks:
-            (rows, first, end), n = pieces, len(self._owner_of)
-            hidden = np.sort(self._groups[mark].to_numpy() * n + np.arange(n))
-            marks = np.nan_to_num(self._rows.column(mark), nan=-1).astype(np.int64)[rows] * n
-            low, high = np.searchsorted(hidden, marks + first), np.searchsorted(hidden, marks + end)
-            # Each hidden group ends one piece and starts the next.
-            at, which = ranges(low, high + 1)
-            groups = np.append(hidden % n, 0)
-            first = np.where(at > low[which], groups[at - 1] + 1, first[which])
-            pieces = rows[which], first, np.where(at < high[which], groups[at], end[which])
+            own, found = self._groups[mark].to_numpy(), np.empty((3, len(pieces[0])), np.int64)
+            given = (*pieces, self._rows.column(mark), *sort_by_group(own, int(own.max()) + 1))
+            while (n := _split_pieces(*given, found)) > found.shape[1]:
+                found = np.empty((3, n), np.int64)
+            pieces = found[0, :n], found[1, :n], found[2, :n]
         return pieces
 
     def _spans(self, timing: Timing) -> Spans:
@@ -239,6 +243,33 @@ def _first_older(
                     low, middle = middle + 1, smaller(middle + reach, (middle + 1 + high) >> 1)
                 reach *= 2
             found[row] = low
+
+
+@kernels.kernel
+def _split_pieces(
+    rows: np.ndarray,
+    first: np.ndarray,
+    end: np.ndarray,
+    marks: np.ndarray,
+    hidden: np.ndarray,
+    starts: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Each group that has a row's mark ends one piece and starts the next. Returns how many `found` must hold.
+
+    `hidden` has the groups mark by mark, and `starts` says where each mark's begin.
+    """
+    n = 0
+    for piece in range(len(rows)):
+        mark, low, at, stop = marks[rows[piece]], first[piece], 0, 0
+        if mark < len(starts) - 1:  # NULL is not
+            at, stop = starts[np.int64(mark)], starts[np.int64(mark) + 1]
+        while low < end[piece]:
+            high = smaller(hidden[at], end[piece]) if at < stop else end[piece]
+            if low < high and n < found.shape[1]:
+                found[0, n], found[1, n], found[2, n] = rows[piece], low, high
+            n, low, at = n + (low < high), larger(low, high + 1), at + 1
+    return n
 
 
 @kernels.kernel

@@ -59,7 +59,9 @@ def profile_history(history: History, bias: Bias, tested: Sequence[Attribute], g
         else:
             column = rows.column(attribute)[chosen]
             is_age = timeline and isinstance(attribute.value, Age)
-            values, counts = timeline.seen_ages(attribute) if timeline and is_age else _value_counts(column)
+            values, counts = (
+                timeline.seen_ages(attribute, LIMITS.profiled_values) if timeline and is_age else _value_counts(column)
+            )
             bins, has_nulls = _number_bins(history, bias, attribute, values, counts), not np.isfinite(column).all()
             if len(values):
                 low, high = values[
