@@ -138,7 +138,7 @@ def test_the_projects_own_folders_and_schema_rule_are_heeded(small_model, tmp_pa
     (tmp_path / "dbt_project.yml").write_text(
         "name: mine\nmodel-paths:\n  - sql  # ours\n  - more\nmacro-paths: [jinja]"
     )
-    views = partial(small_model._views, DIALECTS["duckdb"], "m_", "scores", None, None)
+    views = partial(small_model.views, DIALECTS["duckdb"], "m_", "scores", None, None)
     written = write_dbt(tmp_path, views(), "m_").written
     assert {path.parent for path in written} == {tmp_path / "sql" / "sqlrel", tmp_path / "jinja" / "sqlrel"}
     (tmp_path / "jinja" / "names.sql").write_text("{%- macro generate_schema_name(name, node) %}")

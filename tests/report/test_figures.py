@@ -91,7 +91,7 @@ def test_every_row_behind_a_value_is_shown_or_added_up(make_db):
     def shown(position, function, of="amount"):
         feature = count_of(task, ("sale", "client", False), function=function, of=of)
         why = Explanations(given(task, feature).scorer(), X, None)
-        return rows_of(why._evidence(position, feature), "duckdb")
+        return rows_of(why.evidence_of(position, feature), "duckdb")
 
     few, many = shown(0, "sum"), shown(1, "avg")
     assert len(few.cells) == 9 and few.totals == [("Total of 9", ["40.5"])]

@@ -11,6 +11,8 @@ import pytest
 import sqlrel
 from sqlrel.cli.main import main
 from sqlrel.language.terms import Attribute, Earlier, Field, Step, UserFeature, over
+from sqlrel.models.column_names import feature_names
+from sqlrel.models.migrations import migrated
 from sqlrel.report import charts
 from sqlrel.report.effects import _direction, _told_apart
 from sqlrel.report.evidence import cell
@@ -192,15 +194,14 @@ def test_the_ideas_and_their_cards_have_one_order_with_directions_and_links(size
     assert [_direction(each) for each in ([1, 2, 5], [9, 4, 4.2, 1], [1, 5, 2], [3])] == [1, -1, 0, 0]
 
 
-def test_a_total_of_totals_is_worded_plainly_and_keeps_its_column_name(shop):
+def test_a_total_of_totals_is_worded_plainly_and_an_older_file_keeps_its_column_name(shop):
     task = task_of(shop, SPEND)
     links = {link.table: link for link in task.problem.schema.links}
     of_a_sale = over((Step(links["item"], False),), "sum", Attribute(0, Field("price")))
     feature = over((Step(task.problem.entity_link, True), Step(links["sale"], False)), "sum", Attribute(1, of_a_sale))
     assert str(feature) == "total price of items, added up across the customer's sales"
-    assert list(given(task, feature).get_feature_names_out()) == [
-        "total_total_price_of_items_across_the_customer_sales"
-    ]
+    released = migrated(given(task, feature).fitted_model(), edition=2)
+    assert feature_names(released) == ["total_total_price_of_items_across_the_customer_sales"]
 
 
 def test_skewed_amounts_are_charted_in_even_groups():
