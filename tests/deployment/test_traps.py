@@ -136,6 +136,17 @@ def test_a_query_runs_a_step_with_several_readers_once(engine, tmp_path):
     assert sum(f"ReadFromMergeTree ({engine.name}.owner)" in line for line in plan) == 1
 
 
+@pytest.mark.parametrize("engine_name", [TRINO])
+def test_a_join_by_keys_that_may_be_null_does_not_compare_all_pairs(engine, tmp_path):
+    event = {"owner": [0] * 3, "at": [datetime(2020, 1, 1)] * 3, "x": [5.0, 1.0, 2.0]}
+    task = task_on(engine, tmp_path, {"asked": [LATER]}, event)
+    assert_gives(engine, task, {(median := of_events(task, "median", Field("x"))): [2]})
+    [(plan,)] = engine.rows(f"EXPLAIN {estimator_of(task, [median]).to_sql(engine.dialect)}")
+    joins = [line for line in plan.splitlines() if "Join[" in line]
+    assert len(joins) > 2
+    assert all("criteria = " in line for line in joins), joins
+
+
 @pytest.mark.parametrize("engine_name", ["clickhouse", TRINO])
 def test_all_the_steps_and_parts_of_a_view_have_one_now(engine, tmp_path, monkeypatch):
     """If they had not, the aggregates would be joined back to no row."""

@@ -34,6 +34,7 @@ def _configure(folder, installed, port):
             f"discovery.uri=http://127.0.0.1:{port}",
             f"plugin.dir={folder / 'plugin'}",
             "task.concurrency=1",
+            "query.max-stage-count=1000",  # as docs/deployment.md advises for a model over many paths
         ],
         "catalog/memory.properties": ["connector.name=memory"],
         "catalog/iceberg.properties": [

@@ -1,6 +1,7 @@
 """An empty database in each warehouse that can be run here, behind the interface of `engines`."""
 
 import itertools
+import json
 import math
 import os
 from contextlib import closing
@@ -62,22 +63,18 @@ class Warehouse(Engine):
         }
         return self.TYPES[next((name for holds, name in names.items() if holds(kind)), "text")]
 
-    def _literals(self, rows):
-        """Each row's values, as casts from text."""
 
-        def text(value):
-            if isinstance(value, datetime):
-                return f"{value.astimezone(UTC).replace(tzinfo=None)} UTC" if value.tzinfo else str(value)
-            if isinstance(value, float) and not math.isfinite(value):
-                return "NaN" if math.isnan(value) else f"{'-' * (value < 0)}Infinity"
-            return value.isoformat() if isinstance(value, date) else None if value is None else str(value)
+def _as_texts(rows):
+    """Each row's values, as the texts from which a warehouse casts them."""
 
-        literal = DIALECTS[self.dialect].text_literal
-        columns = [
-            [f"CAST({literal(text(value))} AS {self._type(column.type)})" for value in column.to_pylist()]
-            for column in rows.columns
-        ]
-        return [", ".join(row) for row in zip(*columns, strict=True)]
+    def text(value):
+        if isinstance(value, datetime):
+            return f"{value.astimezone(UTC).replace(tzinfo=None)} UTC" if value.tzinfo else str(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return "NaN" if math.isnan(value) else f"{'-' * (value < 0)}Infinity"
+        return value.isoformat() if isinstance(value, date) else None if value is None else str(value)
+
+    return list(zip(*(map(text, column.to_pylist()) for column in rows.columns), strict=True))
 
 
 class Clickhouse(Warehouse):
@@ -135,9 +132,12 @@ class Trino(Warehouse):
         for name, rows in tables.items():
             columns = ", ".join(f"{self.quoted(field.name)} {self._type(field.type)}" for field in rows.schema)
             self.query(f"CREATE TABLE {self.quoted(name)} ({columns})")
-            for batch in rows.to_batches(max(1, 5000 // rows.num_columns)) if rows.num_rows else ():
-                values = ", ".join(f"({row})" for row in self._literals(batch))
-                self.query(f"INSERT INTO {self.quoted(name)} VALUES {values}")
+            casts = ", ".join(f"CAST(r[{i}] AS {self._type(field.type)})" for i, field in enumerate(rows.schema, 1))
+            # Trino takes many minutes to plan a real table as VALUES.
+            for batch in rows.to_batches(max(1, 30_000 // rows.num_columns)) if rows.num_rows else ():
+                document = DIALECTS[self.dialect].text_literal(json.dumps(_as_texts(batch)))
+                listed = f"UNNEST(CAST(json_parse({document}) AS ARRAY(ARRAY(VARCHAR)))) AS t (r)"
+                self.query(f"INSERT INTO {self.quoted(name)} SELECT {casts} FROM {listed}")
 
 
 class Bigquery(Warehouse):
@@ -156,6 +156,8 @@ class Bigquery(Warehouse):
     def load(self, tables):
         for name, rows in tables.items():
             columns = ", ".join(f"{self.quoted(field.name)} {self._type(field.type)}" for field in rows.schema)
-            values = ", ".join(f"STRUCT({row})" for row in self._literals(rows))
+            literal, types = DIALECTS[self.dialect].text_literal, [self._type(field.type) for field in rows.schema]
+            casts = (map("CAST({} AS {})".format, map(literal, row), types) for row in _as_texts(rows))
+            values = ", ".join(f"STRUCT({', '.join(row)})" for row in casts)
             listed = f"SELECT * FROM UNNEST(ARRAY<STRUCT<{columns}>>[{values}])"
             self.create_table(name, listed)

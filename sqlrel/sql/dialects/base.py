@@ -94,10 +94,13 @@ class Dialect(Expressions):
         def message(text: str) -> str:
             return self.text(self.concat([exp.Var(this="name"), nodes.literal(text)]))
 
-        owners = self.owners(objects.schema, objects.names, objects.refresher)
-        queries = [f"SELECT {message(_NOT_OURS)} AS message FROM ({owners}) AS o WHERE NOT is_ours"]
+        foreign = f"FROM ({self.owners(objects.schema, objects.names, objects.refresher)}) AS o WHERE NOT is_ours"
+        queries = [f"SELECT {message(_NOT_OURS)} AS message {foreign}"]
         if additions := self.additions(objects.schema, objects.names):
-            queries.append(f"SELECT {message(self.added)} FROM ({additions}) AS a")
+            # A union has no order, and dropping a part of someone else's table would be the wrong advice.
+            queries.append(
+                f"SELECT {message(self.added)} FROM ({additions}) AS a WHERE (SELECT count(*) {foreign}) = 0"
+            )
         return queries
 
     # The table of scores

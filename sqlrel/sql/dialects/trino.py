@@ -42,6 +42,7 @@ class Trino(Warehouse):
     max_table_reads = 300  # with several times as many, planning takes minutes
     two_pass = frozenset({Statistic.MODE, Statistic.MEDIAN})
     max_splits_in_step = 400  # an expression becomes one Java method, of at most 64 kB
+    advice = "If Trino says that it has too many stages, raise query.max-stage-count in the coordinator's settings."
 
     def column_name(self, wanted: str) -> str:
         return wanted.lower()
@@ -79,6 +80,14 @@ class Trino(Warehouse):
 
     def has_part(self, text: Node, part: Node) -> Node:
         return binary(call("strpos", text, part), ">", literal(0))
+
+    def same(self, left: Node, right: Node) -> Node:
+        # A join by IS NOT DISTINCT FROM compares every pair of rows. Here NULL becomes an empty array.
+        def listed(value: Node) -> Node:
+            is_known = exp.Lambda(this=nodes.is_known(item := exp.Var(this="item")), expressions=[item])
+            return call("filter", exp.Array(expressions=[value]), is_known)
+
+        return binary(listed(left), "=", listed(right))
 
     def micros(self, node: Node, type: Type) -> Node:
         if type is Type.DATE:
