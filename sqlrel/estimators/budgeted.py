@@ -33,10 +33,11 @@ def affordable(labels: Labels, memory: int, random: np.random.Generator) -> np.n
 
 
 @contextmanager
-def budgeted(task: Task, time_limit: float | None = None) -> Iterator[tuple[Session, Problem]]:
+def budgeted(task: Task, time_limit: float | None, learns: bool = True) -> Iterator[tuple[Session, Problem]]:
     """A session of its own, and the task under its schema as the data now bears it out."""
-    with task.db.engine.session() as session, watching_compilation():
-        with budget.spending(replace(session.budget(), seconds=time_limit or math.inf)) as spent:
+    with task.db.engine.session() as session:
+        allowed = replace(session.budget(), seconds=time_limit or math.inf)
+        with watching_compilation(warm_up=learns and allowed.threads > 1), budget.spending(allowed) as spent:
             yield session, _with_keys_as_they_are(task)
         if spent.was_cut_short:
             warn(cut_short(f"time_limit={time_limit}"))
@@ -62,5 +63,5 @@ def load_rows(session: Session, problem: Problem, rows: pa.Table) -> Examples:
 
 @contextmanager
 def opened(task: Task, rows: pa.Table) -> Iterator[Examples]:
-    with budgeted(task) as (session, problem):
+    with budgeted(task, None, learns=False) as (session, problem):
         yield load_rows(session, problem, rows)
