@@ -33,15 +33,15 @@ from sqlrel.sql.labels.target import columns_read
 def audit_task(session: Session, problem: Problem, file: SchemaFile) -> tuple[Problem, list[Finding]]:
     """The task without what would leak. With no cutoff nothing is the future, and only a copy of the label leaks."""
     schema, question = problem.stored_schema, problem.question
-    scene = AuditContext(session, schema, trusted_columns(schema, file), _cutoffs(problem))
+    context = AuditContext(session, schema, trusted_columns(schema, file), _cutoffs(problem))
     if problem.target and not question.entity and not question.computes_label:
-        check_label_copies(scene, problem.target)
+        check_label_copies(context, problem.target)
     if problem.cutoff:
-        _check_times(scene, file)
-        tables = [table for table in scene.schema.tables if not _is_dated_by_cutoff(problem, table)]
-        check_undated(scene, tables, [table.name for table in tables if planned_dates(problem, table)])
-    _refuse_a_filter_on_the_future(scene, problem)
-    return replace(problem, schema=_with_amendments(problem, scene.schema)), scene.findings
+        _check_times(context, file)
+        tables = [table for table in context.schema.tables if not _is_dated_by_cutoff(problem, table)]
+        check_undated(context, tables, [table.name for table in tables if planned_dates(problem, table)])
+    _refuse_a_filter_on_the_future(context, problem)
+    return replace(problem, schema=_with_amendments(problem, context.schema)), context.findings
 
 
 def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[Finding]:
@@ -58,10 +58,10 @@ def audit_database(session: Session, schema: Schema, file: SchemaFile) -> list[F
     if len(schema.tables) > 1:
         found += unused_tables([name for name in schema.table_names if name not in linked | planned], None)
     if any(table.time for table in schema.tables):
-        scene = AuditContext(session, schema, trusted_columns(schema, file), Cutoffs())
-        _check_times(scene, file)
-        check_undated(scene, scene.schema.tables)
-        found += scene.findings
+        context = AuditContext(session, schema, trusted_columns(schema, file), Cutoffs())
+        _check_times(context, file)
+        check_undated(context, context.schema.tables)
+        found += context.findings
     return found
 
 
@@ -92,32 +92,32 @@ def _cutoffs(problem: Problem) -> Cutoffs:
 
 
 @np.errstate(invalid="ignore", divide="ignore")  # "never" is an infinite time, and no rows have no average
-def _check_times(scene: AuditContext, file: SchemaFile) -> None:
+def _check_times(context: AuditContext, file: SchemaFile) -> None:
     def stored() -> list[Table]:
-        return [each for each in scene.schema.tables if not each.implied_by]
+        return [each for each in context.schema.tables if not each.implied_by]
 
     for table in stored():
-        check_clocks(scene, table)
+        check_clocks(context, table)
     for table in stored():
         if _entry(file, table).time is None:
-            check_guessed_time(scene, table)
-    for table in scene.schema.tables:
-        check_later_values(scene, table)
+            check_guessed_time(context, table)
+    for table in context.schema.tables:
+        check_later_values(context, table)
     for table in stored():
-        check_last_changes(scene, table)
-        check_ends(scene, table)
-        check_quoted_dates(scene, table)
-        check_overwritten(scene, table)
+        check_last_changes(context, table)
+        check_ends(context, table)
+        check_quoted_dates(context, table)
+        check_overwritten(context, table)
     for table in stored():
-        for column in scene.open_columns(table):
-            if origin := next((each for each in column.origins if each in scene.hidden), None):
+        for column in context.open_columns(table):
+            if origin := next((each for each in column.origins if each in context.hidden), None):
                 evidence = f"is computed from {'.'.join(origin)}"
-                scene.hide(scene.hidden[origin], table, column.name, evidence, "If that is safe")
+                context.hide(context.hidden[origin], table, column.name, evidence, "If that is safe")
     # These date rows anew, which the samples do not follow, and so they come last.
     for table in stored():
-        check_periods(scene, table, is_guessed=_entry(file, table).time is None)
-        if scene.cutoffs.column and scene.schema.table(table.name).time == table.time:
-            check_zones(scene, table)
+        check_periods(context, table, is_guessed=_entry(file, table).time is None)
+        if context.cutoffs.column and context.schema.table(table.name).time == table.time:
+            check_zones(context, table)
 
 
 def _is_dated_by_cutoff(problem: Problem, table: Table) -> bool:
@@ -141,16 +141,16 @@ def _names_in(expression: str | None) -> frozenset[str]:
     return frozenset(map(str.casefold, columns_read(parsed) if parsed else ()))
 
 
-def _refuse_a_filter_on_the_future(scene: AuditContext, problem: Problem) -> None:
+def _refuse_a_filter_on_the_future(context: AuditContext, problem: Problem) -> None:
     """Keeping a column from the features does not mend a choice of examples that rests on it."""
     if not problem.question.where or not (parsed := parse(problem.question.where)):
         return
     tables = {
         name.casefold() for name in (problem.entities.name, *(each.table for each in parsed.find_all(exp.Column)))
     }
-    for (table, name), kind in scene.hidden.items():
+    for (table, name), kind in context.hidden.items():
         if table.casefold() in tables and name.casefold() in _names_in(problem.question.where):
-            found = next(each for each in scene.findings if each.kind == kind and f"{table}.{name}" in each.columns)
+            found = next(each for each in context.findings if each.kind == kind and f"{table}.{name}" in each.columns)
             evidence = found.evidence.rpartition(". ")[0]
             raise SqlrelError(
                 f"The filter reads {table}.{name}, and so would choose the examples by their future. Filter by dated "

@@ -27,39 +27,39 @@ _BINS = 8
 _N_NAMED = 8
 
 
-def check_last_changes(scene: AuditContext, table: Table) -> None:
-    for column in scene.other_times(table):
+def check_last_changes(context: AuditContext, table: Table) -> None:
+    for column in context.other_times(table):
         name = column.name
-        if not (is_movable(scene, table, name) and scene.is_ahead(table, name).any()):
+        if not (is_movable(context, table, name) and context.is_ahead(table, name).any()):
             continue
-        times, born, words = scene.sample(table).of(name), scene.births(table), " ".join(words_of(name))
+        times, born, words = context.sample(table).of(name), context.births(table), " ".join(words_of(name))
         if (times == times[0]).all():
             continue  # one time for all rows, as of a bulk load, tells none apart
-        if born is not None and moves(scene.lags(table, name, times), born):
+        if born is not None and moves(context.lags(table, name, times), born):
             evidence = f"is never empty and moves on from {table.time}, as the time of a row's last change does"
         elif _CHANGE.search(words) or _LAST.search(words):
             evidence = "is named as the time of a last change"
         else:
             continue
-        leave_out_last_change(scene, table, name, evidence, is_of_row=not _LAST.search(words))
+        leave_out_last_change(context, table, name, evidence, is_of_row=not _LAST.search(words))
 
 
-def is_movable(scene: AuditContext, table: Table, name: str) -> bool:
+def is_movable(context: AuditContext, table: Table, name: str) -> bool:
     """Whether the time is open to doubt, or was only hidden for being a number."""
     if table.versions and table.versions.until == name:
         return False
     label = (f"{table.name}.{name}",)
-    is_hidden_number = any(found.kind == "numeric_time" and found.columns == label for found in scene.findings)
-    return (table.name, name) not in scene.moving and (is_hidden_number or scene.is_open(table, table.column(name)))
+    is_hidden_number = any(found.kind == "numeric_time" and found.columns == label for found in context.findings)
+    return (table.name, name) not in context.moving and (is_hidden_number or context.is_open(table, table.column(name)))
 
 
-def leave_out_last_change(scene: AuditContext, table: Table, name: str, evidence: str, is_of_row: bool) -> None:
+def leave_out_last_change(context: AuditContext, table: Table, name: str, evidence: str, is_of_row: bool) -> None:
     """A last login or order is not `is_of_row`: it does not say that other columns were overwritten."""
     label = (f"{table.name}.{name}",)
-    scene.findings = [found for found in scene.findings if (found.kind, found.columns) != ("numeric_time", label)]
-    scene.moving[table.name, name] = is_of_row or bool(_CHANGE.search(" ".join(words_of(name))))
+    context.findings = [found for found in context.findings if (found.kind, found.columns) != ("numeric_time", label)]
+    context.moving[table.name, name] = is_of_row or bool(_CHANGE.search(" ".join(words_of(name))))
     evidence += ". Even hiding its later values would tell which rows are going to change"
-    scene.hide("last_change", table, name, evidence, "If it never changes once it is set")
+    context.hide("last_change", table, name, evidence, "If it never changes once it is set")
 
 
 def moves(lags: np.ndarray, born: np.ndarray) -> bool:
@@ -83,29 +83,29 @@ def moves(lags: np.ndarray, born: np.ndarray) -> bool:
     return bool(grows_with_age or (np.mean(lags == 0) > 0.05 and overhang < np.median(lags[lags > 0]) / 2))
 
 
-def check_overwritten(scene: AuditContext, table: Table) -> None:
+def check_overwritten(context: AuditContext, table: Table) -> None:
     """A row that changed after a cutoff shows its new values, and nothing says which those are."""
-    sample, born = scene.sample(table), scene.births(table)
-    stamps = [name for (owner, name), is_of_row in scene.moving.items() if owner == table.name and is_of_row]
-    times = {column.name for column in scene.other_times(table)}
-    names = [column.name for column in scene.open_columns(table) if column.name not in {*times, *table.key}]
+    sample, born = context.sample(table), context.births(table)
+    stamps = [name for (owner, name), is_of_row in context.moving.items() if owner == table.name and is_of_row]
+    times = {column.name for column in context.other_times(table)}
+    names = [column.name for column in context.open_columns(table) if column.name not in {*times, *table.key}]
     if not stamps or not names:
         return
-    seen = np.ones(len(sample.values), dtype=bool) if born is None else born <= scene.last_cutoff
-    changed = scene.is_ahead(table, stamps[0])[seen]
+    seen = np.ones(len(sample.values), dtype=bool) if born is None else born <= context.last_cutoff
+    changed = context.is_ahead(table, stamps[0])[seen]
     if not changed.any():
         return
-    has_changed = changed if born is None else (scene.lags(table, stamps[0], sample.of(stamps[0])) > 0)[seen]
+    has_changed = changed if born is None else (context.lags(table, stamps[0], sample.of(stamps[0])) > 0)[seen]
     evidence = f"{share(changed.mean())} of the rows of {table.name} changed after a cutoff, by {stamps[0]}"
     for name in names:
         cells = _cells(sample.values[name][seen])
         if _tells(cells, changed) or _is_set_by_changes(cells, has_changed, changed):
             found = f"may hold later values: {evidence}, and it differs in those rows"
-            scene.hide("overwritten", table, name, found, "If it cannot change")
-    if others := [name for name in names if scene.is_open(table, table.column(name))]:
+            context.hide("overwritten", table, name, found, "If it cannot change")
+    if others := [name for name in names if context.is_open(table, table.column(name))]:
         found = f"{evidence}. Nothing shows that {_listed(others)} changed with them."
         advice = "List any that can change under ignore. If none can"
-        scene.note("overwritten", Severity.WARNING, table, others, found, advice)
+        context.note("overwritten", Severity.WARNING, table, others, found, advice)
 
 
 def _cells(values: pd.Series) -> np.ndarray:

@@ -43,11 +43,11 @@ class Children:
         return found
 
 
-def routes(scene: AuditContext, table: Table) -> Iterator[Route]:
+def routes(context: AuditContext, table: Table) -> Iterator[Route]:
     def down(name: str) -> list[Link]:
-        return [link for link in scene.schema.links if link.to == name and not scene.schema.reaches_versions(link)]
+        return [link for link in context.schema.links if link.to == name and not context.schema.reaches_versions(link)]
 
-    if down(table.name) and (n_rows := scene.n_rows(table)) >= FEWEST_PARENTS:
+    if down(table.name) and (n_rows := context.n_rows(table)) >= FEWEST_PARENTS:
         yield from ((link,) for link in down(table.name))
         if n_rows < _ENOUGH_PARENTS:
             return  # a few stores' rows would cost a pass over all that lies below them, and prove little
@@ -55,39 +55,39 @@ def routes(scene: AuditContext, table: Table) -> Iterator[Route]:
         yield from islice(longer, _MOST_LONGER_ROUTES)
 
 
-def is_dated(scene: AuditContext, route: Route) -> bool:
+def is_dated(context: AuditContext, route: Route) -> bool:
     """Whether its rows have another time than that of the row that it starts from."""
-    tables = [scene.schema.table(link.table) for link in route]
-    return any(map(scene.time_of, tables)) or scene.dating(tables[-1], "c", route)[0] is not None
+    tables = [context.schema.table(link.table) for link in route]
+    return any(map(context.time_of, tables)) or context.dating(tables[-1], "c", route)[0] is not None
 
 
-def read_children(scene: AuditContext, table: Table, route: Route) -> Children | None:
+def read_children(context: AuditContext, table: Table, route: Route) -> Children | None:
     """None if even a few parents have too many."""
     joins, time, alias = [], None, "t"
     for i, link in enumerate(route):
-        child, parent, alias = scene.schema.table(link.table), alias, f"child{i}"
-        joins.append(nodes.join(scene.rows(child, alias), scene.matches(link, alias, parent)))
-        time = scene.number(child, own, alias) if (own := scene.time_of(child)) else time
+        child, parent, alias = context.schema.table(link.table), alias, f"child{i}"
+        joins.append(nodes.join(context.rows(child, alias), context.matches(link, alias, parent)))
+        time = context.number(child, own, alias) if (own := context.time_of(child)) else time
     if time is None:
-        time, dating = scene.dating(child, alias, route)
+        time, dating = context.dating(child, alias, route)
         joins += dating
     names = [each.name for each in child.columns if each.type is not Type.OTHER and each.kind is not Kind.TEXT]
     names = [name for name in names if name not in route[-1].columns]
-    fan_out, width = max(1, scene.n_rows(child)) / scene.n_rows(table), len(names) + 3
+    fan_out, width = max(1, context.n_rows(child)) / context.n_rows(table), len(names) + 3
     if FEWEST_PARENTS * fan_out * width > _MOST_VALUES:
         return None
     wanted = min(_PARENTS / min(fan_out, 1), _USUAL_VALUES / width / fan_out)
     needed = max(FEWEST_PARENTS + 10, min(_ENOUGH_PARENTS, _VALUES_FOR_ENOUGH / width / fan_out))
-    parents = scene.sample(table).hashes[: int(np.clip(wanted, needed, _MOST_PARENTS))]
-    columns = {f"c{i}": scene.value(child, name, alias) for i, name in enumerate(names)}
+    parents = context.sample(table).hashes[: int(np.clip(wanted, needed, _MOST_PARENTS))]
+    columns = {f"c{i}": context.value(child, name, alias) for i, name in enumerate(names)}
     place = {
-        "parent": scene.hash(table),
+        "parent": context.hash(table),
         "time": nodes.double(time or nodes.literal(None)),
-        "row": scene.hash(child, alias),
+        "row": context.hash(child, alias),
     }
     order, most = [nodes.ordered(each) for each in place.values()], _MOST_VALUES // width
-    query = nodes.select(place | columns, scene.some_rows(table, len(parents)), joins=joins, order=order, limit=most)
-    rows = scene.fetch(child, query)
+    query = nodes.select(place | columns, context.some_rows(table, len(parents)), joins=joins, order=order, limit=most)
+    rows = context.fetch(child, query)
     parent = np.searchsorted(parents, rows["parent"].to_numpy())
     n_parents = parent[-1] if len(rows) == most else len(parents)  # the last one's children may be cut short
     rows = rows[is_kept := (parent < n_parents) & (rows["time"].notna() | (time is None))]

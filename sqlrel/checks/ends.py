@@ -14,28 +14,28 @@ _HOUR = 3600
 _SAME_ORDER = 0.995
 
 
-def check_ends(scene: AuditContext, table: Table) -> None:
-    times = [column.name for column in scene.other_times(table)]
-    ends = [name for name in times if (table.name, name) not in scene.trusted and scene.is_ahead(table, name).any()]
-    if not ends or len(scene.sample(table).values) < _FEWEST_ROWS:
+def check_ends(context: AuditContext, table: Table) -> None:
+    times = [column.name for column in context.other_times(table)]
+    ends = [name for name in times if (table.name, name) not in context.trusted and context.is_ahead(table, name).any()]
+    if not ends or len(context.sample(table).values) < _FEWEST_ROWS:
         return
-    for name in (column.name for column in scene.open_columns(table) if column.name not in {*times, *table.key}):
-        reasons = {end: reason for end in ends if (reason := _follows(scene, table, name, end))}
+    for name in (column.name for column in context.open_columns(table) if column.name not in {*times, *table.key}):
+        reasons = {end: reason for end in ends if (reason := _follows(context, table, name, end))}
         if reasons:
             end, *others = reasons
             # With several dates, the value at one of them is already that of the next.
-            is_final = not others and (table.name, end) not in scene.moving
+            is_final = not others and (table.name, end) not in context.moving
             evidence = f"{reasons[end]}, so it tells what is still to come at a cutoff"
             doubt = "If it is known as soon as its row is"
-            scene.hide("follows_end", table, name, evidence, doubt, end if is_final else None)
+            context.hide("follows_end", table, name, evidence, doubt, end if is_final else None)
 
 
-def _follows(scene: AuditContext, table: Table, name: str, end: str) -> str | None:
-    sample, born = scene.sample(table), scene.births(table)
+def _follows(context: AuditContext, table: Table, name: str, end: str) -> str | None:
+    sample, born = context.sample(table), context.births(table)
     values, ends = sample.values[name], sample.of(end)
     if born is None and np.isfinite(ends).all():
         return None  # it may be the row's own time
-    if born is not None and scene.is_calendar and (ends // _HOUR * _HOUR == born).all():
+    if born is not None and context.is_calendar and (ends // _HOUR * _HOUR == born).all():
         return None  # it is the row's own time, to the minute
     if values.nunique() > _MOST_STATES:
         if values.dtype.kind == "f" and born is not None and _is_duration(sample.of(name), born, ends):

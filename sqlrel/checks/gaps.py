@@ -18,11 +18,11 @@ _NEARLY_ALL, _WITH_LINES = 0.98, 0.9
 _FEWEST_STEPS = 10
 
 
-def check_undated(scene: AuditContext, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
+def check_undated(context: AuditContext, tables: Iterable[Table], planned: Collection[str] = ()) -> None:
     """The `planned` tables need no time, as their coming rows are counted by a planned date."""
-    undated = [table for table in tables if not (table.time or table.static) and _may_grow(scene, table)]
+    undated = [table for table in tables if not (table.time or table.static) and _may_grow(context, table)]
     for table in undated:
-        scene.amend_table(table, uncounted=True)
+        context.amend_table(table, uncounted=True)
     if undated := [table for table in undated if table.name not in planned]:
         *others, last = (repr(table.name) for table in undated)
         subject = f"Tables {', '.join(others)} and {last} have" if others else f"Table {last} has"
@@ -32,51 +32,51 @@ def check_undated(scene: AuditContext, tables: Iterable[Table], planned: Collect
         )
         advice = f'Give {"each" if others else "it"} a time, with time = "COLUMN". If {undated[0].name} never changes'
         fix = setting(undated[0].name, "time", False)
-        scene.findings.append(Finding("undated_table", Severity.WARNING, evidence, (), advice, fix))
+        context.findings.append(Finding("undated_table", Severity.WARNING, evidence, (), advice, fix))
 
 
-def _may_grow(scene: AuditContext, table: Table) -> bool:
-    if comes_with_parent(scene.schema, table):
+def _may_grow(context: AuditContext, table: Table) -> bool:
+    if comes_with_parent(context.schema, table):
         return False
     # A table that the example looks up counts too: going on to its parent and back down reaches its newer rows.
-    links = scene.schema.links_from(table.name)
+    links = context.schema.links_from(table.name)
     if any(not table.key or table.symmetric or not set(table.key) <= set(link.columns) for link in links):
-        events = [link for link in links if _is_event(scene, table, link)]
-        return not any(_is_calendar(scene, link) or _all_have_one(scene, table, link) for link in events)
+        events = [link for link in links if _is_event(context, table, link)]
+        return not any(_is_calendar(context, link) or _all_have_one(context, table, link) for link in events)
     # A row that only some events have, as a return is to an order, came later.
-    events = [link for link in links if _is_event(scene, table, link)] * (table.name != scene.cutoffs.examples)
-    return any(link.to != scene.cutoffs.examples and not _all_have_one(scene, table, link) for link in events)
+    events = [link for link in links if _is_event(context, table, link)] * (table.name != context.cutoffs.examples)
+    return any(link.to != context.cutoffs.examples and not _all_have_one(context, table, link) for link in events)
 
 
-def _is_event(scene: AuditContext, table: Table, link: Link) -> bool:
+def _is_event(context: AuditContext, table: Table, link: Link) -> bool:
     """Whether the link leads to something that happens at once, as an invoice does, and can lend its time."""
-    parent, examples = scene.schema.table(link.to), scene.cutoffs.examples
-    born = None if parent.versions or parent.implied_by else scene.births(parent)
+    parent, examples = context.schema.table(link.to), context.cutoffs.examples
+    born = None if parent.versions or parent.implied_by else context.births(parent)
     if born is None or any(column.type.is_moment for column in table.columns):
         return False
-    if parent.name in (examples, *(each.to for each in scene.schema.links_from(examples or ""))):
-        looks = scene.sample(parent).cutoffs  # an entity is looked at long after it began
-        return bool(np.mean(np.isfinite(looks) & (looks - born <= DAY * scene.is_calendar)) >= _NEARLY_ALL)
-    return len(scene.schema.links_from(parent.name)) + len(scene.schema.links_from(table.name)) > 1
+    if parent.name in (examples, *(each.to for each in context.schema.links_from(examples or ""))):
+        looks = context.sample(parent).cutoffs  # an entity is looked at long after it began
+        return bool(np.mean(np.isfinite(looks) & (looks - born <= DAY * context.is_calendar)) >= _NEARLY_ALL)
+    return len(context.schema.links_from(parent.name)) + len(context.schema.links_from(table.name)) > 1
 
 
-def _is_calendar(scene: AuditContext, link: Link) -> bool:
+def _is_calendar(context: AuditContext, link: Link) -> bool:
     """With one row for each day, or other step, it is the time of the rows that reference it."""
-    births = scene.births(scene.schema.table(link.to))
+    births = context.births(context.schema.table(link.to))
     assert births is not None
     gaps = np.diff(np.sort(births[np.isfinite(births)]))
     is_regular = len(gaps) >= _FEWEST_STEPS and 0 < np.median(gaps) <= LONGEST_MONTH * gaps.min()
-    return bool(is_regular) and not scene.schema.links_from(link.to)
+    return bool(is_regular) and not context.schema.links_from(link.to)
 
 
-def _all_have_one(scene: AuditContext, table: Table, link: Link) -> bool:
+def _all_have_one(context: AuditContext, table: Table, link: Link) -> bool:
     """Few invoices are without lines, so they came with it."""
-    parent = scene.schema.table(link.to)
-    join = nodes.join(scene.rows(table, "child"), scene.matches(link, "child", "t"), left=True)
+    parent = context.schema.table(link.to)
+    join = nodes.join(context.rows(table, "child"), context.matches(link, "child", "t"), left=True)
     keys = [nodes.column("t", name) for name in link.to_columns]
     counted = {"n": nodes.call("count", nodes.column("child", link.columns[0]))}
-    counts = scene.fetch(
-        table, nodes.select(counted, scene.some_rows(parent, _CHECKED_PARENTS), joins=[join], group=keys)
+    counts = context.fetch(
+        table, nodes.select(counted, context.some_rows(parent, _CHECKED_PARENTS), joins=[join], group=keys)
     )
     return bool((counts["n"] > 0).mean() >= _WITH_LINES)
 

@@ -17,52 +17,54 @@ _MOST_STATES = 20
 _DETERMINED, _SAME_ORDER = 0.95, 0.9999
 
 
-def check_label_copies(scene: AuditContext, target: str) -> None:
-    examples = scene.schema.table(scene.cutoffs.examples or "")
+def check_label_copies(context: AuditContext, target: str) -> None:
+    examples = context.schema.table(context.cutoffs.examples or "")
     label = parse_target(examples, target, "example")
-    for link in (each for each in scene.schema.links if each.to == examples.name):
-        if scene.open_columns(table := scene.schema.table(link.table)):
-            _check(scene, table, _referenced(scene, table, link, label), f"the row that {link.columns[0]} refers to")
+    for link in (each for each in context.schema.links if each.to == examples.name):
+        if context.open_columns(table := context.schema.table(link.table)):
+            _check(
+                context, table, _referenced(context, table, link, label), f"the row that {link.columns[0]} refers to"
+            )
     # Under a cutoff, later examples are hidden anyway.
-    for link in scene.schema.links_from(examples.name) if scene.cutoffs.type is None else ():
-        if link.to != examples.name and (examples.time or examples.key) and scene.open_columns(examples):
-            _check(scene, examples, _previous(scene, examples, link, label), f"the previous row of its {link.to}")
+    for link in context.schema.links_from(examples.name) if context.cutoffs.type is None else ():
+        if link.to != examples.name and (examples.time or examples.key) and context.open_columns(examples):
+            _check(context, examples, _previous(context, examples, link, label), f"the previous row of its {link.to}")
 
 
-def _referenced(scene: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
-    examples = scene.schema.table(link.to)
-    join = nodes.join(scene.rows(examples, "example"), scene.matches(link, "t", "example"))
+def _referenced(context: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
+    examples = context.schema.table(link.to)
+    join = nodes.join(context.rows(examples, "example"), context.matches(link, "t", "example"))
     is_seen = None
-    if scene.cutoffs.type and (time := scene.time_of(table)):
-        cutoff = scene.number(examples, scene.cutoffs.column, "example") if scene.cutoffs.column else None
-        is_seen = nodes.binary(scene.number(table, time), "<", cutoff) if cutoff else nodes.literal(False)
-    columns = {"row": scene.hash(table), "example": scene.hash(examples, "example"), "label": label}
-    return nodes.select(columns, scene.some_rows(table, SAMPLE_ROWS), joins=[join], where=is_seen)
+    if context.cutoffs.type and (time := context.time_of(table)):
+        cutoff = context.number(examples, context.cutoffs.column, "example") if context.cutoffs.column else None
+        is_seen = nodes.binary(context.number(table, time), "<", cutoff) if cutoff else nodes.literal(False)
+    columns = {"row": context.hash(table), "example": context.hash(examples, "example"), "label": label}
+    return nodes.select(columns, context.some_rows(table, SAMPLE_ROWS), joins=[join], where=is_seen)
 
 
-def _previous(scene: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
-    parent = [scene.read(table, name, "example") for name in link.columns]
-    order = [nodes.ordered(scene.read(table, name, "example")) for name in (table.time, *table.key) if name]
-    row, previous = scene.hash(table, "example"), nodes.over(nodes.call("lag", label), parent, order)
+def _previous(context: AuditContext, table: Table, link: Link, label: nodes.Node) -> exp.Select:
+    parent = [context.read(table, name, "example") for name in link.columns]
+    order = [nodes.ordered(context.read(table, name, "example")) for name in (table.time, *table.key) if name]
+    row, previous = context.hash(table, "example"), nodes.over(nodes.call("lag", label), parent, order)
     columns = {"row": row, "example": row, "label": previous}
-    return nodes.select(columns, scene.rows(table, "example"), order=[nodes.ordered(row)], limit=SAMPLE_ROWS)
+    return nodes.select(columns, context.rows(table, "example"), order=[nodes.ordered(row)], limit=SAMPLE_ROWS)
 
 
-def _check(scene: AuditContext, table: Table, labelled: exp.Select, whose: str) -> None:
-    rows = scene.fetch(table, labelled).dropna().sort_values("row").drop_duplicates("example")
+def _check(context: AuditContext, table: Table, labelled: exp.Select, whose: str) -> None:
+    rows = context.fetch(table, labelled).dropna().sort_values("row").drop_duplicates("example")
     if len(rows) < _FEWEST_EXAMPLES:
         return
-    sample = scene.sample(table)
+    sample = context.sample(table)
     rows = rows[rows["row"].isin(sample.hashes)]
     values = sample.values.iloc[np.searchsorted(sample.hashes, rows["row"])]
-    for name in _copies(values[[each.name for each in scene.open_columns(table)]], rows["label"]):
+    for name in _copies(values[[each.name for each in context.open_columns(table)]], rows["label"]):
         evidence = f"holds the target of {whose}"
-        if table.name != scene.cutoffs.examples:
-            scene.hide("label_copy", table, name, evidence, "If it is known before that target is")
-        elif not scene.schema.table(table.name).column(name).own_only:
-            scene.amend(table, name, own_only=True)
+        if table.name != context.cutoffs.examples:
+            context.hide("label_copy", table, name, evidence, "If it is known before that target is")
+        elif not context.schema.table(table.name).column(name).own_only:
+            context.amend(table, name, own_only=True)
             evidence = f"{table.name}.{name} {evidence}. It is read on the example's own row, and on no other."
-            scene.note("label_copy", Severity.HANDLED, table, [name], evidence, "If that is safe")
+            context.note("label_copy", Severity.HANDLED, table, [name], evidence, "If that is safe")
 
 
 def _copies(columns: pd.DataFrame, label: pd.Series) -> Iterator[str]:

@@ -53,39 +53,41 @@ class _Holder(NamedTuple):
     born: np.ndarray | None
 
 
-def check_later_values(scene: AuditContext, table: Table) -> None:
-    every = list(routes(scene, table))
-    if not (dated := [route for route in every if is_dated(scene, route)]):
+def check_later_values(context: AuditContext, table: Table) -> None:
+    every = list(routes(context, table))
+    if not (dated := [route for route in every if is_dated(context, route)]):
         return
-    sample = scene.sample(table).values
-    own = [each for name in _doubtful(scene, table) for each in _sides(scene, table, name, sample[name])]
-    holders = [_Holder(table, own, np.ones(len(sample), dtype=bool), scene.births(table))]
-    read = cache(partial(read_children, scene, table))
-    repeating = (read(each) for each in every if _may_repeat(scene, each))
-    holders += [_repeated_in(scene, each, len(sample)) for each in repeating if each and each.table != table]
+    sample = context.sample(table).values
+    own = [each for name in _doubtful(context, table) for each in _sides(context, table, name, sample[name])]
+    holders = [_Holder(table, own, np.ones(len(sample), dtype=bool), context.births(table))]
+    read = cache(partial(read_children, context, table))
+    repeating = (read(each) for each in every if _may_repeat(context, each))
+    holders += [_repeated_in(context, each, len(sample)) for each in repeating if each and each.table != table]
     holders = [each for each in holders if each.columns]
     for route in dated:
-        child = scene.schema.table(route[0].table)
-        of_rows = _doubtful(scene, child) if scene.time_of(child) and not route[1:] else []
+        child = context.schema.table(route[0].table)
+        of_rows = _doubtful(context, child) if context.time_of(child) and not route[1:] else []
         if not (holders or of_rows):
             continue
         if children := read(route):
-            check_next_rows(scene, children, of_rows, children.time >= _looks(scene, table, children)[children.parent])
-            if of_rows and scene.is_calendar:
-                check_spans(scene, children, (read(each) for each in dated if each[0] != route[0]))
-            _check_route(scene, table, children, holders)
-            _check_moving(scene, table, children, own)
+            check_next_rows(
+                context, children, of_rows, children.time >= _looks(context, table, children)[children.parent]
+            )
+            if of_rows and context.is_calendar:
+                check_spans(context, children, (read(each) for each in dated if each[0] != route[0]))
+            _check_route(context, table, children, holders)
+            _check_moving(context, table, children, own)
 
 
-def _may_repeat(scene: AuditContext, route: Route) -> bool:
+def _may_repeat(context: AuditContext, route: Route) -> bool:
     """Whether some column of the children is the same for all of a parent's, as far as their own sample shows."""
-    if route[1:] or not (names := _doubtful(scene, child := scene.schema.table(route[0].table))):
+    if route[1:] or not (names := _doubtful(context, child := context.schema.table(route[0].table))):
         return False
-    rows = scene.sample(child).values.dropna(subset=list(route[0].columns))
+    rows = context.sample(child).values.dropna(subset=list(route[0].columns))
     parents = rows.groupby(list(route[0].columns)).ngroup().to_numpy()
     order = np.argsort(parents, kind="stable")
     follows = np.diff(parents[order]) == 0
-    names = [name for name in names if not scene.is_identifier(child, name)]
+    names = [name for name in names if not context.is_identifier(child, name)]
     return any(_is_repeated(in_order(rows[name])[order], follows) for name in names)
 
 
@@ -95,48 +97,48 @@ def _is_repeated(values: np.ndarray, follows: np.ndarray) -> bool:
     return bool(is_same[follows].sum() >= _NEARLY_ALL * follows.sum())
 
 
-def _doubtful(scene: AuditContext, table: Table) -> list[str]:
-    names = [column.name for column in scene.open_columns(table) if column.kind is not Kind.TEXT]
-    names += [column.name for column in scene.other_times(table) if is_movable(scene, table, column.name)]
-    names += [name for link in scene.schema.links_from(table.name) for name in link.columns if not link.columns[1:]]
-    return [name for name in dict.fromkeys(names) if name not in table.key and scene.is_doubted(table, name)]
+def _doubtful(context: AuditContext, table: Table) -> list[str]:
+    names = [column.name for column in context.open_columns(table) if column.kind is not Kind.TEXT]
+    names += [column.name for column in context.other_times(table) if is_movable(context, table, column.name)]
+    names += [name for link in context.schema.links_from(table.name) for name in link.columns if not link.columns[1:]]
+    return [name for name in dict.fromkeys(names) if name not in table.key and context.is_doubted(table, name)]
 
 
-def _sides(scene: AuditContext, table: Table, name: str, column: pd.Series) -> Iterator[_Stored]:
+def _sides(context: AuditContext, table: Table, name: str, column: pd.Series) -> Iterator[_Stored]:
     """A status may follow by one of its states, and an amount by being there at all."""
-    values, is_time = in_order(column), scene.is_time(table, name)
+    values, is_time = in_order(column), context.is_time(table, name)
     if (n_values := len(np.unique(values))) > 1:
         yield _Stored(name, values, is_time)
-    if not is_time and n_values > 2 and not scene.is_identifier(table, name):
+    if not is_time and n_values > 2 and not context.is_identifier(table, name):
         sides = commonest_states(values, _MOST_STATES) if n_values <= _MOST_STATES else []
         is_filled = ~np.isnan(values) & (values != 0 if column.dtype.kind == "f" else (column != "").to_numpy())
         sides = [side for side in [*sides, is_filled] if (~side).sum() >= _FEWEST_UNUSUAL]
         yield from (_Stored(name, side.astype(float)) for side in sides)
 
 
-def _repeated_in(scene: AuditContext, children: Children, n: int) -> _Holder:
+def _repeated_in(context: AuditContext, children: Children, n: int) -> _Holder:
     """The children's columns that are the same for all of a parent's, as a customer's total on each of her orders."""
     table, follows, found = children.table, ~children.is_first[1:], list[_Stored]()
 
     def by_parent(values: pd.Series) -> pd.Series:
         return values[children.is_first].set_axis(children.parent[children.is_first]).reindex(range(n))
 
-    for name in (name for name in _doubtful(scene, table) if not scene.is_identifier(table, name)):
+    for name in (name for name in _doubtful(context, table) if not context.is_identifier(table, name)):
         if name in children.values and _is_repeated(in_order(children.values[name]), follows):
-            found += _sides(scene, table, name, by_parent(children.values[name]))
+            found += _sides(context, table, name, by_parent(children.values[name]))
     born = by_parent(pd.Series(children.time)).to_numpy() if np.isfinite(children.time).any() else None
     return _Holder(table, found, np.bincount(children.parent, minlength=n) > 0, born)
 
 
-def _looks(scene: AuditContext, table: Table, children: Children) -> np.ndarray:
+def _looks(context: AuditContext, table: Table, children: Children) -> np.ndarray:
     """The cutoff at which each parent is seen."""
-    looks = scene.sample(table).cutoffs[: children.n_parents]
+    looks = context.sample(table).cutoffs[: children.n_parents]
     return np.where(np.isfinite(looks), looks, np.quantile(children.time, _EARLY_SHARE))
 
 
-def _check_route(scene: AuditContext, table: Table, children: Children, holders: list[_Holder]) -> None:
-    n, births = children.n_parents, scene.births(table)
-    looks = _looks(scene, table, children)
+def _check_route(context: AuditContext, table: Table, children: Children, holders: list[_Holder]) -> None:
+    n, births = children.n_parents, context.births(table)
+    looks = _looks(context, table, children)
     is_later = children.time >= looks[children.parent]
     if (
         not holders
@@ -144,23 +146,23 @@ def _check_route(scene: AuditContext, table: Table, children: Children, holders:
     ):
         return
     end = CountedChildren(np.ones(len(children.time), dtype=bool), np.full(n, children.time.max()))
-    features = list(summaries(scene, children, None if births is None else births[:n]))
+    features = list(summaries(context, children, None if births is None else births[:n]))
     at_end, has_children = np.array([each.of(end) for each in features]), np.bincount(children.parent, minlength=n) > 0
     for holder in holders:
         columns = np.array([each.values[:n] for each in holder.columns])
         born = None if holder.born is None else holder.born[:n]
-        is_seen = holder.is_there[:n] & (True if born is None else ~(born > scene.last_cutoff))
+        is_seen = holder.is_there[:n] & (True if born is None else ~(born > context.last_cutoff))
         # What a parent with no children holds is anyone's choice, so the others are also judged alone.
         for among in map(np.flatnonzero, [is_seen, *[is_seen & has_children] * (not has_children[is_seen].all())]):
             for i, j in _likely_pairs(holder, columns[:, among], features, at_end[:, among], children.table):
-                column, others = holder.columns[i], _other_accounts(scene, children, born, features[j], end, looks)
+                column, others = holder.columns[i], _other_accounts(context, children, born, features[j], end, looks)
                 rivals = (each[among] for each in chain(others, [] if births is None else [births]))
-                is_doubted = scene.is_doubted(holder.table, column.name)
+                is_doubted = context.is_doubted(holder.table, column.name)
                 if is_doubted and follows(columns[i, among], at_end[j, among], rivals):
-                    _leave_out(scene, holder.table, column, features[j])
+                    _leave_out(context, holder.table, column, features[j])
         for column in _counting_both(children, holder, np.flatnonzero(is_seen), looks):
-            if scene.is_doubted(holder.table, column.name):
-                _leave_out(scene, holder.table, column, features[0])
+            if context.is_doubted(holder.table, column.name):
+                _leave_out(context, holder.table, column, features[0])
 
 
 def _counting_both(children: Children, holder: _Holder, among: np.ndarray, looks: np.ndarray) -> Iterator[_Stored]:
@@ -192,7 +194,7 @@ def _likely_pairs(
 
 
 def _other_accounts(
-    scene: AuditContext,
+    context: AuditContext,
     children: Children,
     born: np.ndarray | None,
     feature: ChildAggregate,
@@ -201,7 +203,7 @@ def _other_accounts(
 ) -> Iterator[np.ndarray]:
     """What an honest column would follow about as well."""
     look, time = looks[children.parent], children.time
-    is_early, now = (time <= look if scene.cutoffs.inclusive else time < look), looks
+    is_early, now = (time <= look if context.cutoffs.inclusive else time < look), looks
     if born is not None:
         is_early, now = is_early | (time <= born[children.parent]), np.fmax(looks, born)
     yield feature.of(CountedChildren(is_early, now))
@@ -213,19 +215,19 @@ def _other_accounts(
         yield feature.of(CountedChildren(children.is_first, end.now))
 
 
-def _leave_out(scene: AuditContext, table: Table, column: _Stored, feature: ChildAggregate) -> None:
+def _leave_out(context: AuditContext, table: Table, column: _Stored, feature: ChildAggregate) -> None:
     evidence = f"follows the {feature.words} as of the end of the data, so it was written after a cutoff"
     if column.is_time:
-        leave_out_last_change(scene, table, column.name, evidence, is_of_row=False)
+        leave_out_last_change(context, table, column.name, evidence, is_of_row=False)
     else:
-        scene.hide("all_time_total", table, column.name, evidence, "If it is known before those rows are")
+        context.hide("all_time_total", table, column.name, evidence, "If it is known before those rows are")
 
 
-def _check_moving(scene: AuditContext, table: Table, children: Children, stored: list[_Stored]) -> None:
+def _check_moving(context: AuditContext, table: Table, children: Children, stored: list[_Stored]) -> None:
     """A row with no time of its own was there by its first child's."""
     first = children.of_first(children.time)
     for name, values, _ in (each for each in stored if each.is_time and not table.time):
-        is_open = scene.is_doubted(table, name) and scene.is_ahead(table, name).any()
+        is_open = context.is_doubted(table, name) and context.is_ahead(table, name).any()
         if is_open and moves(values[: len(first)] - first, first):
             evidence = f"is never empty and moves on from the first row in {children.table.name}, as a last change does"
-            leave_out_last_change(scene, table, name, evidence, is_of_row=True)
+            leave_out_last_change(context, table, name, evidence, is_of_row=True)

@@ -20,10 +20,10 @@ _ACTIVE = 0.9  # the share that must have some row, as those with none would nev
 def newcomers_filter(session: Session, problem: Problem) -> str | None:
     """A filter for having an earlier row, if the table seems to gain its rows with their first activity."""
     entity, schema = problem.entities, problem.stored_schema
-    scene = AuditContext(session, schema, set(), Cutoffs(is_calendar=problem.has_calendar))
-    links = [link for link in schema.links if link.to == entity.name and scene.time_of(schema.table(link.table))]
+    context = AuditContext(session, schema, set(), Cutoffs(is_calendar=problem.has_calendar))
+    links = [link for link in schema.links if link.to == entity.name and context.time_of(schema.table(link.table))]
     said, fix = f"Table {entity.name!r} has no time", setting(entity.name, "time", False)
-    if not _has_newcomers(scene, entity, links):
+    if not _has_newcomers(context, entity, links):
         evidence = f"{said}, so each of its rows is an example at every cutoff."
         otherwise = "; or give it a time, or time = false" * (not entity.implied_by)
         advice = f'If some were added later, say who counts, as with --where "count(TABLE.*) > 0"{otherwise}.'
@@ -38,9 +38,9 @@ def newcomers_filter(session: Session, problem: Problem) -> str | None:
     return where
 
 
-def _has_newcomers(scene: AuditContext, entity: Table, links: list[Link]) -> bool:
+def _has_newcomers(context: AuditContext, entity: Table, links: list[Link]) -> bool:
     """Whether many have all their rows too late in the data for that to be luck."""
-    found = [each for link in links if (each := read_children(scene, entity, (link,)))]
+    found = [each for link in links if (each := read_children(context, entity, (link,)))]
     if not found:
         return False
     n = min(each.n_parents for each in found)

@@ -22,17 +22,17 @@ class _Outlook(NamedTuple):
     earlier: np.ndarray  # the same of its earlier ones, which an honest column would follow as well
 
 
-def check_next_rows(scene: AuditContext, children: Children, names: list[str], is_later: np.ndarray) -> None:
+def check_next_rows(context: AuditContext, children: Children, names: list[str], is_later: np.ndarray) -> None:
     """`names` are the children's columns to check, and `is_later` marks the rows after their parent's cutoff."""
     table, is_first = children.table, children.is_first
     is_last, some = np.roll(is_first, -1), slice(_MOST_ROWS)
     if not names or (np.roll(is_later, -1) & ~is_later & ~is_last).sum() < FEWEST_PARENTS:
         return
     values = {name: in_order(children.values[name]) for name in sorted(children.values) if name != table.time}
-    names = [name for name in names if name in values and not scene.is_time(table, name)]
+    names = [name for name in names if name in values and not context.is_time(table, name)]
     for name in (name for name in names if _are_shares(children, values[name])):
         evidence = "is a share of a total as of the end of the data, so it was written after its own row"
-        scene.hide("all_time_total", table, name, evidence, "If the shares are fixed in advance")
+        context.hide("all_time_total", table, name, evidence, "If the shares are fixed in advance")
     # With no later row to tell of, such a column has one value. A dose that lasts until the next visit has not.
     if not (names := [name for name in names if _is_one_value(values[name][is_last], values[name][~is_last])]):
         return
@@ -41,7 +41,7 @@ def check_next_rows(scene: AuditContext, children: Children, names: list[str], i
     for name, outlook in zip(names, (outlooks[i] for i in alike.argmax(axis=1)), strict=True):
         if follows(values[name][some], outlook.later[some], iter([outlook.earlier[some], children.time[some]])):
             evidence = f"follows {outlook.words}, so it was written after its own row"
-            scene.hide("all_time_total", table, name, evidence, "If it is known before that row is")
+            context.hide("all_time_total", table, name, evidence, "If it is known before that row is")
 
 
 def _are_shares(children: Children, values: np.ndarray) -> bool:

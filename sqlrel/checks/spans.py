@@ -13,13 +13,15 @@ _REGULAR = 0.4  # a span with no rows may have no row of its own
 _LEAST_CORRELATION = 0.9
 
 
-def check_spans(scene: AuditContext, rows: Children, details: Iterable[Children | None]) -> None:
+def check_spans(context: AuditContext, rows: Children, details: Iterable[Children | None]) -> None:
     """`details` are the same parents' other children, which are read only if they are needed."""
-    names, spans = _numbers(scene, rows), list(_spans(scene, rows))
+    names, spans = _numbers(context, rows), list(_spans(context, rows))
     for detail in filter(None, details) if names and spans else ():
         some = np.flatnonzero(rows.parent < detail.n_parents)[:_MOST_ROWS]
         columns, start = rows.values[names].to_numpy(float)[some].T, rows.time[some]
-        amounts = np.nan_to_num([np.ones(len(detail.time)), *detail.values[_numbers(scene, detail)].to_numpy(float).T])
+        amounts = np.nan_to_num(
+            [np.ones(len(detail.time)), *detail.values[_numbers(context, detail)].to_numpy(float).T]
+        )
         for end, lengths in spans if len(some) >= FEWEST_PARENTS else ():
             before, first, last = (
                 _totals(detail, amounts, rows.parent[some], start + n * lengths[some]) for n in (-1, 0, 1)
@@ -27,18 +29,18 @@ def check_spans(scene: AuditContext, rows: Children, details: Iterable[Children 
             within, earlier = (last - first).round(6), (first - before).round(6)
             for i, j in np.argwhere(likeness(columns, within) >= _LEAST_CORRELATION):
                 if np.ptp(within[j]) and follows(columns[i], within[j], iter([earlier[j], lengths[some]])):
-                    scene.spans[rows.table.name] = end or int(lengths.max() // DAY)
+                    context.spans[rows.table.name] = end or int(lengths.max() // DAY)
                     return
 
 
-def _numbers(scene: AuditContext, children: Children) -> list[str]:
-    columns = (each for each in scene.open_columns(children.table) if each.type.is_number)
+def _numbers(context: AuditContext, children: Children) -> list[str]:
+    columns = (each for each in context.open_columns(children.table) if each.type.is_number)
     return sorted(each.name for each in columns if each.name in children.values)[:_MOST_COLUMNS]
 
 
-def _spans(scene: AuditContext, rows: Children) -> Iterator[tuple[str | None, np.ndarray]]:
+def _spans(context: AuditContext, rows: Children) -> Iterator[tuple[str | None, np.ndarray]]:
     """Their lengths: up to a column that ends them, or else to the next row, if that comes at regular gaps."""
-    for end in (each.name for each in scene.other_times(rows.table) if each.name in rows.values):
+    for end in (each.name for each in context.other_times(rows.table) if each.name in rows.values):
         if ((lengths := rows.values[end].to_numpy(float) - rows.time) > 0).all():
             is_exclusive = np.any((np.diff(rows.time) == lengths[:-1]) & ~rows.is_first[1:])
             yield end, lengths + DAY * (not is_exclusive and not (lengths % DAY).any())

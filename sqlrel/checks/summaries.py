@@ -34,7 +34,7 @@ class ChildAggregate(NamedTuple):
     is_time: bool = False
 
 
-def summaries(scene: AuditContext, children: Children, born: np.ndarray | None) -> Iterator[ChildAggregate]:
+def summaries(context: AuditContext, children: Children, born: np.ndarray | None) -> Iterator[ChildAggregate]:
     table, time, ones = children.table, children.time, np.ones(len(children.time))
     total, mean, latest, extreme = (partial(each, children) for each in (_total, _mean, _latest, _extreme))
     rows = f"rows in {table.name}"
@@ -54,7 +54,7 @@ def summaries(scene: AuditContext, children: Children, born: np.ndarray | None) 
         yield ChildAggregate(f"latest {label}", latest(values), name)
         if n_values <= _MOST_VALUES:
             kinds += [(f"with some {name}", each) for each in commonest_states(values, _MOST_STATES)]
-        if column.type.is_number and column.kind is not Kind.CATEGORY and not scene.is_identifier(table, name):
+        if column.type.is_number and column.kind is not Kind.CATEGORY and not context.is_identifier(table, name):
             numbers[name] = values
             yield ChildAggregate(f"total {label}", total(values), name)
             yield ChildAggregate(f"average {label}", mean(values), name)
@@ -75,7 +75,7 @@ def summaries(scene: AuditContext, children: Children, born: np.ndarray | None) 
         yield ChildAggregate(f"total {table.name}.{name} {words}", total(numbers[name] * is_kind), name)
     amounts = [ChildAggregate(f"total {table.name}.{name}", total(numbers[name]), name) for name in numbers]
     windowed = [ChildAggregate(f"number of {rows}", count), *amounts * (len(amounts) <= _MOST_STATES)]
-    for days, (words, measure, reads, _) in product(_WINDOWS, windowed) if scene.is_calendar else ():
+    for days, (words, measure, reads, _) in product(_WINDOWS, windowed) if context.is_calendar else ():
         yield ChildAggregate(f"{words} in the last {days} days", partial(_recent, children, measure, days * DAY), reads)
 
 

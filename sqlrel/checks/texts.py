@@ -23,23 +23,23 @@ _YEAR_FIRST = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?)")
 _EPOCH = date(1970, 1, 1)
 
 
-def check_quoted_dates(scene: AuditContext, table: Table) -> None:
-    texts = [column.name for column in scene.open_columns(table) if column.type is Type.TEXT]
-    time, joins = scene.dating(table, "t")
-    if not (texts and time and scene.is_calendar):
+def check_quoted_dates(context: AuditContext, table: Table) -> None:
+    texts = [column.name for column in context.open_columns(table) if column.type is Type.TEXT]
+    time, joins = context.dating(table, "t")
+    if not (texts and time and context.is_calendar):
         return
-    sample = scene.sample(table)
+    sample = context.sample(table)
     starts = {name: sample.values[name][:_ROWS].dropna().astype(str) for name in texts}
     texts = [name for name, start in starts.items() if start.str.contains(rf"\d[-/.年 ]\d|^.{{{TEXT_READ}}}").any()]
     if not texts:
         return
-    whole = (nodes.call("left", as_text(scene.read(table, name)), nodes.literal(_CHARACTERS)) for name in texts)
+    whole = (nodes.call("left", as_text(context.read(table, name)), nodes.literal(_CHARACTERS)) for name in texts)
     columns = {"time": time, **{f"c{i}": each for i, each in enumerate(whole)}}
-    order = [nodes.ordered(scene.hash(table))]
-    rows = scene.fetch(table, nodes.select(columns, scene.some_rows(table, _ROWS), joins=joins, order=order))
+    order = [nodes.ordered(context.hash(table))]
+    rows = context.fetch(table, nodes.select(columns, context.some_rows(table, _ROWS), joins=joins, order=order))
     born, looks = rows["time"].to_numpy(float), sample.cutoffs[: len(rows)]
     for i, name in enumerate(texts):
-        is_seen = rows[f"c{i}"].notna().to_numpy() & (born <= scene.last_cutoff)
+        is_seen = rows[f"c{i}"].notna().to_numpy() & (born <= context.last_cutoff)
         n_later = sum(
             any(then < quoted < then + 2 * YEAR and quoted + DAY > look for quoted in _quoted_days(text, then))
             for text, then, look in zip(rows[f"c{i}"][is_seen], born[is_seen], looks[is_seen], strict=True)
@@ -49,7 +49,7 @@ def check_quoted_dates(scene: AuditContext, table: Table) -> None:
                 f"quotes a date after its row's own, and after a cutoff, in {share(n_later / is_seen.sum())} of the "
                 "rows checked, so it may have been added to later"
             )
-            scene.hide("later_text", table, name, evidence, "If it never changes once it is written")
+            context.hide("later_text", table, name, evidence, "If it never changes once it is written")
 
 
 def _quoted_days(text: str, near: float) -> Iterator[float]:

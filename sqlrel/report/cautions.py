@@ -69,9 +69,9 @@ class Cautions:
     unused_columns: list[str]
 
 
-def find_cautions(study: ScoredSample) -> Cautions:
-    problem, db = study.model.problem, study.estimator.task.db
-    findings = study.model.findings
+def find_cautions(sample: ScoredSample) -> Cautions:
+    problem, db = sample.model.problem, sample.estimator.task.db
+    findings = sample.model.findings
     for finding in findings:
         warn(finding)
     skipped = [name for name, entry in db.settings.tables.items() if entry.skip]

@@ -29,7 +29,7 @@ Span = tuple[float, float]  # over the first, and up to the second
 @dataclass(frozen=True)
 class Group:
     label: str
-    size: int  # among the study's examples
+    size: int  # among the sample's examples
     actual: float
     modelled: float | None  # the mean prediction if all examples had this group's values: the partial dependence
 
@@ -59,24 +59,24 @@ class Effect:
         return describe_weights(self.feature)
 
 
-def effect_of(study: ScoredSample, index: int, class_names: Sequence[str]) -> Effect:
-    feature, values, truth = study.model.ensemble.features[index], study.values[index], study.truth
+def effect_of(sample: ScoredSample, index: int, class_names: Sequence[str]) -> Effect:
+    feature, values, truth = sample.model.ensemble.features[index], sample.values[index], sample.truth
     groups = _by_class(values, class_names) if names_a_class(feature) else _by_range(feature, values, truth)
-    output = 1 if len(study.model.classes) == 2 else _told_apart(truth, [rows for _, rows in groups])
-    probes = study.values[:, evenly(len(values), _N_PROBES)]
+    output = 1 if len(sample.model.classes) == 2 else _told_apart(truth, [rows for _, rows in groups])
+    probes = sample.values[:, evenly(len(values), _N_PROBES)]
 
     def modelled(rows: np.ndarray) -> float:
         probes[index] = np.random.default_rng(0).choice(values[rows], probes.shape[1])
-        return float(study.predict(probes)[:, output].mean())
+        return float(sample.predict(probes)[:, output].mean())
 
     shown = [
-        Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if study.predicts else None)
+        Group(label, int(rows.sum()), float(truth[rows, output].mean()), modelled(rows) if sample.predicts else None)
         for label, rows in groups
     ]
-    ensemble = study.model.ensemble
+    ensemble = sample.model.ensemble
     is_term = ensemble.start is not None and index in ensemble.start.features
     direction = 0 if names_a_class(feature) else _direction([each.actual for each in shown if each.label != _MISSING])
-    opposite = _opposite(truth, [rows for _, rows in groups], output) if study.model.classes[2:] else None
+    opposite = _opposite(truth, [rows for _, rows in groups], output) if sample.model.classes[2:] else None
     overall = float(truth[:, output].mean())
     return Effect(feature, ensemble.importances[index], output, overall, shown, is_term, direction, opposite)
 

@@ -47,25 +47,29 @@ class Example:
         return self.start + sum(push.amount for push in self.pushes)
 
 
-def explain_examples(study: ScoredSample, asked: Asked, evidence: bool) -> list[Example]:
+def explain_examples(sample: ScoredSample, asked: Asked, evidence: bool) -> list[Example]:
     progress.report("Explaining examples")
-    model, predicted = study.model, study.predict(study.values)
-    titles = _of_classes(study, predicted, asked) if model.classes else _of_numbers(study.truth[:, 0], predicted[:, 0])
+    model, predicted = sample.model, sample.predict(sample.values)
+    titles = (
+        _of_classes(sample, predicted, asked) if model.classes else _of_numbers(sample.truth[:, 0], predicted[:, 0])
+    )
     if model.ensemble.hazard:
-        titles = _of_waits(study.truth[:, 0] > 0, predicted[:, 0])
+        titles = _of_waits(sample.truth[:, 0] > 0, predicted[:, 0])
     identity = dict.fromkeys([*model.problem.example_identity, model.problem.cutoff]) if evidence else {}
-    explanations, examples = study.estimator.explain(study.X.iloc[list(titles)]) if titles else (), []
+    explanations, examples = sample.estimator.explain(sample.X.iloc[list(titles)]) if titles else (), []
     for (position, title), why in zip(titles.items(), explanations, strict=True):
-        keys = {str(name): cell(study.X[name].iloc[position]) for name in identity if name in study.X}
+        keys = {str(name): cell(sample.X[name].iloc[position]) for name in identity if name in sample.X}
         guess = model.classes[model.decide(predicted[[position]])[0]] if model.classes else why.prediction
-        ledger = _ledger(why, asked.named(model.classes), evidence, study.estimator.task.db.dialect)
-        runner_up = _runner_up(study, position, why) if model.classes[2:] else None
-        examples.append(Example(title, keys, study.y.iloc[[position]].item(), guess, why, *ledger, runner_up))
+        ledger = _ledger(why, asked.named(model.classes), evidence, sample.estimator.task.db.dialect)
+        runner_up = _runner_up(sample, position, why) if model.classes[2:] else None
+        examples.append(Example(title, keys, sample.y.iloc[[position]].item(), guess, why, *ledger, runner_up))
     return examples
 
 
-def _runner_up(study: ScoredSample, position: int, why: Explanation) -> tuple[Label, float]:
-    scores = zip(study.model.classes, study.model.ensemble.scores(study.values[:, [position]])[0].tolist(), strict=True)
+def _runner_up(sample: ScoredSample, position: int, why: Explanation) -> tuple[Label, float]:
+    scores = zip(
+        sample.model.classes, sample.model.ensemble.scores(sample.values[:, [position]])[0].tolist(), strict=True
+    )
     return max((each for each in scores if each[0] != why.label), key=lambda each: each[1])
 
 
@@ -79,9 +83,9 @@ def _by_position(found: dict[str, list[int]]) -> dict[int, str]:
     return {position: title for title, positions in found.items() for position in positions}
 
 
-def _of_classes(study: ScoredSample, chances: np.ndarray, asked: Asked) -> dict[int, str]:
+def _of_classes(sample: ScoredSample, chances: np.ndarray, asked: Asked) -> dict[int, str]:
     """Two that it gets right and is sure of, and a mistake."""
-    classes, actual, decided = study.model.classes, study.truth.argmax(axis=1), study.model.decide(chances)
+    classes, actual, decided = sample.model.classes, sample.truth.argmax(axis=1), sample.model.decide(chances)
     is_right = decided == actual
     shown = (1, 0) if len(classes) == 2 else np.argsort(-np.bincount(actual, is_right), kind="stable")[:2]
     # A low threshold predicts a class that is not even likely, which is no clear case of it.

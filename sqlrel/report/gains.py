@@ -43,9 +43,9 @@ class Gains:
     reaches: list[ClassReach]
 
 
-def measure_gains(study: ScoredSample, tested: Performance, refits: Refits) -> Gains | None:
+def measure_gains(sample: ScoredSample, tested: Performance, refits: Refits) -> Gains | None:
     """None for lists, for waits, some of which were not watched to their end, and for many classes."""
-    model, classes = study.model, tested.classes
+    model, classes = sample.model, tested.classes
     if model.ranking or model.ensemble.hazard or len(classes) > _MAX_CLASSES or not model.ensemble.features:
         return None
     X = refits.X.iloc[refits.held_out]
@@ -55,7 +55,7 @@ def measure_gains(study: ScoredSample, tested: Performance, refits: Refits) -> G
     latest = _latest_full_cutoff(X[model.problem.cutoff]) if recurs else None
     rows = np.ones(len(X), dtype=bool) if latest is None else latest
     truth = (np.eye(len(classes))[tested.truth] if classes else tested.truth[:, None])[rows]
-    own, rule = tested.predicted.reshape(len(X), -1)[rows], _by_the_rule(study, tested, refits)
+    own, rule = tested.predicted.reshape(len(X), -1)[rows], _by_the_rule(sample, tested, refits)
     reaches = [
         ClassReach(
             classes[k] if classes else None,
@@ -76,11 +76,11 @@ def _latest_full_cutoff(cutoffs: pd.Series) -> np.ndarray | None:
     return (cutoffs == full.max()).to_numpy() if len(full) else None
 
 
-def _by_the_rule(study: ScoredSample, tested: Performance, refits: Refits) -> np.ndarray | None:
+def _by_the_rule(sample: ScoredSample, tested: Performance, refits: Refits) -> np.ndarray | None:
     """What the best simple rule predicts for the held-out examples, example by output."""
     if (rule := tested.rule) is None:
         return None
-    task, X, y, classes = study.estimator.task, refits.X, refits.y, tested.classes
+    task, X, y, classes = sample.estimator.task, refits.X, refits.y, tested.classes
     targets = np.column_stack([y == each for each in classes] or [y]).astype(float)
     if rule == OWN_FEATURES:
         return np.vstack([each.by_own_features.reshape(len(each.truth), -1) for each in refits.trials])

@@ -22,10 +22,10 @@ class Card:
     effect: Effect  # of its leading feature
 
 
-def leading_ideas(study: ScoredSample, class_names: Sequence[str]) -> list[Card]:
-    ideas = group_by_idea(study.model.ensemble.features, study.model.ensemble.importances)
+def leading_ideas(sample: ScoredSample, class_names: Sequence[str]) -> list[Card]:
+    ideas = group_by_idea(sample.model.ensemble.features, sample.model.ensemble.importances)
     n_shown = np.clip(sum(idea.amount >= _MIN_IMPORTANCE for idea in ideas), *_N_CARDS)
-    return [Card(idea, effect_of(study, idea.members[0], class_names)) for idea in ideas[:n_shown]]
+    return [Card(idea, effect_of(sample, idea.members[0], class_names)) for idea in ideas[:n_shown]]
 
 
 def why_missing(feature: Value) -> str:

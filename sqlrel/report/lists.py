@@ -20,13 +20,13 @@ _N_FEATURES = 12
 _N_LISTS, _N_ITEMS, _N_REASONS = 3, 5, 2
 
 
-def some_lists(study: ScoredSample) -> list[dict[str, Any]]:
+def some_lists(sample: ScoredSample) -> list[dict[str, Any]]:
     """The first items of a few examples at the latest cutoff, as rows."""
-    problem = study.model.problem
-    latest = study.X[study.X[problem.cutoff] == study.X[problem.cutoff].max()]
-    batches = ranked(study.estimator.scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
+    problem = sample.model.problem
+    latest = sample.X[sample.X[problem.cutoff] == sample.X[problem.cutoff].max()]
+    batches = ranked(sample.estimator.scorer(), latest.iloc[evenly(len(latest), _N_LISTS)], _N_ITEMS)
     keys = list(problem.candidates.key)
-    return [row for each in batches for row in as_rows(study.model, each, keys, _N_REASONS).to_pylist()]
+    return [row for each in batches for row in as_rows(sample.model, each, keys, _N_REASONS).to_pylist()]
 
 
 def source_meaning(source: CandidateSource, asked: Asked) -> str:

@@ -140,29 +140,31 @@ class Performance:
         return [self.classes[k] for k in shown], counts
 
 
-def on_training_rows(study: ScoredSample) -> Performance:
-    yardstick = yardstick_of(study.model)
-    if study.model.ranking:
+def on_training_rows(sample: ScoredSample) -> Performance:
+    yardstick = yardstick_of(sample.model)
+    if sample.model.ranking:
         found, popular = (
-            yardstick.forecast(study.estimator, study.X),
-            yardstick.guessed(study.estimator.task, study.X, study.y),
+            yardstick.forecast(sample.estimator, sample.X),
+            yardstick.guessed(sample.estimator.task, sample.X, sample.y),
         )
-        return _of_a_trial(study, Trial(yardstick.truth(study.y), found.predicted, popular, yardstick=yardstick))
-    truth, predicted = study.truth, study.predict(study.values)
+        return _of_a_trial(sample, Trial(yardstick.truth(sample.y), found.predicted, popular, yardstick=yardstick))
+    truth, predicted = sample.truth, sample.predict(sample.values)
     baseline = np.broadcast_to(yardstick.usual(truth), truth.shape)
-    if study.model.classes:
+    if sample.model.classes:
         trial = Trial(truth.argmax(axis=1), predicted, baseline, yardstick=yardstick)
     else:
-        curves = yardstick.forecast(study.estimator, study.X).curves if isinstance(yardstick, Ranges | Waits) else None
-        trial = Trial(study.y.to_numpy(float), predicted[:, 0], baseline[:, 0], None, None, curves, yardstick)
-    return _of_a_trial(study, trial)
+        curves = (
+            yardstick.forecast(sample.estimator, sample.X).curves if isinstance(yardstick, Ranges | Waits) else None
+        )
+        trial = Trial(sample.y.to_numpy(float), predicted[:, 0], baseline[:, 0], None, None, curves, yardstick)
+    return _of_a_trial(sample, trial)
 
 
-def _of_a_trial(study: ScoredSample, trial: Trial) -> Performance:
-    assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], study.model)
-    classes, is_whole = study.model.classes, not study.is_sampled
+def _of_a_trial(sample: ScoredSample, trial: Trial) -> Performance:
+    assessment = _at_threshold(score_trials("the training rows", [trial]), [trial], sample.model)
+    classes, is_whole = sample.model.classes, not sample.is_sampled
     return Performance(
-        study.model, assessment, classes, trial.truth, trial.predicted, False, is_whole, curves=trial.curves
+        sample.model, assessment, classes, trial.truth, trial.predicted, False, is_whole, curves=trial.curves
     )
 
 
@@ -202,15 +204,15 @@ def refit_on_splits(
     return Refits(X, y, splits, trials, assessment, is_sampled, is_whole)
 
 
-def on_held_out(study: ScoredSample, refits: Refits) -> Performance:
-    classes = tuple(sorted_classes(refits.y).tolist()) if study.model.classes else ()
+def on_held_out(sample: ScoredSample, refits: Refits) -> Performance:
+    classes = tuple(sorted_classes(refits.y).tolist()) if sample.model.classes else ()
     truth = np.concatenate([trial.truth for trial in refits.trials])
     predicted = np.concatenate([trial.predicted for trial in refits.trials])
-    assessment = _at_threshold(refits.assessment, refits.trials, study.model)
+    assessment = _at_threshold(refits.assessment, refits.trials, sample.model)
     curves = [trial.curves for trial in refits.trials if trial.curves is not None]
     sizes = refits.is_whole, refits.is_sampled
     return Performance(
-        study.model, assessment, classes, truth, predicted, True, *sizes, np.vstack(curves) if curves else None
+        sample.model, assessment, classes, truth, predicted, True, *sizes, np.vstack(curves) if curves else None
     )
 
 

@@ -28,7 +28,7 @@ _MOVED = 0.01  # the share of a condition's examples that rounding a limit may m
 
 @dataclass(frozen=True)
 class ShownRule:
-    """With what happened to the study's examples, whichever examples it was made from."""
+    """With what happened to the sample's examples, whichever examples it was made from."""
 
     rule: SummaryRule
     conditions: list[Range]  # with rounder limits than the rule's own
@@ -47,32 +47,32 @@ class RulesSection:
     held_out: dict[str, float]  # means over the splits; empty if there were none
 
 
-def summarize(study: ScoredSample, refits: Refits | None) -> RulesSection | None:
-    if study.model.ensemble.hazard or (len(study.model.classes) > MAX_CLASSES and not study.is_summary):
+def summarize(sample: ScoredSample, refits: Refits | None) -> RulesSection | None:
+    if sample.model.ensemble.hazard or (len(sample.model.classes) > MAX_CLASSES and not sample.is_summary):
         return None
     progress.report("Summarizing")
-    model, features = study.model, study.model.ensemble.features
-    if not study.is_summary:
-        searched = study.values[:, evenly(len(study.y), _N_SEARCHED)]
+    model, features = sample.model, sample.model.ensemble.features
+    if not sample.is_summary:
+        searched = sample.values[:, evenly(len(sample.y), _N_SEARCHED)]
         model = replace(model, ensemble=distil(model.ensemble, searched, bool(model.classes), MAX_RULES, _N_CONDITIONS))
     ensemble = model.ensemble
-    values = study.values[[features.index(feature) for feature in ensemble.features]]
+    values = sample.values[[features.index(feature) for feature in ensemble.features]]
     rules = [
-        _measured(study, rule, tree.leaves_of(values) == rule_of(ensemble.features, tree)[0])
+        _measured(sample, rule, tree.leaves_of(values) == rule_of(ensemble.features, tree)[0])
         for rule, tree in zip(summary_rules(model), ensemble.trees, strict=True)
     ]
-    held_out = _held_out(refits) if refits and not study.is_summary else {}
-    return RulesSection(rules, ensemble.base[-1], study.is_summary, held_out)
+    held_out = _held_out(refits) if refits and not sample.is_summary else {}
+    return RulesSection(rules, ensemble.base[-1], sample.is_summary, held_out)
 
 
-def _measured(study: ScoredSample, rule: SummaryRule, holds: np.ndarray) -> ShownRule:
-    classes = study.model.classes
+def _measured(sample: ScoredSample, rule: SummaryRule, holds: np.ndarray) -> ShownRule:
+    classes = sample.model.classes
     label = classes[1] if len(classes) == 2 else rule.label
-    truth = study.truth[:, classes.index(label) if classes else 0]
+    truth = sample.truth[:, classes.index(label) if classes else 0]
     actual = float(truth[holds].mean()) if holds.any() else np.nan
     amount = rule.weight if label == rule.label else -rule.weight
-    features = study.model.ensemble.features
-    conditions = [with_round_limits(each, study.values[features.index(each.value)]) for each in rule.conditions]
+    features = sample.model.ensemble.features
+    conditions = [with_round_limits(each, sample.values[features.index(each.value)]) for each in rule.conditions]
     return ShownRule(rule, conditions, label, amount, int(holds.sum()), actual, float(truth.mean()))
 
 

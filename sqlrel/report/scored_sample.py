@@ -111,7 +111,7 @@ def labelled_examples(estimator: Estimator, X: Any, y: Any) -> tuple[pd.DataFram
     return X.reset_index(drop=True), y.reset_index(drop=True)
 
 
-def study_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> ScoredSample:
+def score_sample(estimator: Estimator, X: pd.DataFrame, y: pd.Series) -> ScoredSample:
     progress.report("Computing the model's features")
     # A class too rare for the sample still gets one example.
     firsts = y.drop_duplicates().index if estimator.fitted_model().classes else []

@@ -29,15 +29,15 @@ _OFF_LEVEL = 0.1  # of the outcome's standard deviation
 _WIDE = {"roc_auc": 0.1, "mae": 0.3}  # an interval's width; for an error, as a share of it
 
 
-def find_weaknesses(study: ScoredSample, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
-    if not study.model.ensemble.features:
+def find_weaknesses(sample: ScoredSample, tested: Performance, refits: Refits, asked: Asked) -> list[str]:
+    if not sample.model.ensemble.features:
         return []
     unbeaten = [*_unbeaten_rules(tested, asked)]
-    if tested.quantile or study.model.ensemble.hazard or study.model.ranking:
+    if tested.quantile or sample.model.ensemble.hazard or sample.model.ranking:
         return unbeaten
     progress.report("Looking for weak spots")
     found = [*_missed_classes(tested, asked)] if tested.classes else [*_large_misses(tested)]
-    found += [*_worst_group(study, tested, refits), *_wrong_level(study, tested, asked), *_small_test(tested)]
+    found += [*_worst_group(sample, tested, refits), *_wrong_level(sample, tested, asked), *_small_test(tested)]
     return unbeaten + found
 
 
@@ -75,12 +75,12 @@ def _large_misses(tested: Performance) -> Iterator[str]:
         yield f"One prediction in ten was off by {number(large, 2)} or more."
 
 
-def _worst_group(study: ScoredSample, tested: Performance, refits: Refits) -> Iterator[str]:
+def _worst_group(sample: ScoredSample, tested: Performance, refits: Refits) -> Iterator[str]:
     """Among ranges of the leading features. A weight's ranges would mean nothing to the reader."""
-    ensemble, chosen = study.model.ensemble, evenly(len(tested.truth), MAX_SAMPLE)
+    ensemble, chosen = sample.model.ensemble, evenly(len(tested.truth), MAX_SAMPLE)
     ranked = (ensemble.features[i] for i in np.argsort(-np.array(ensemble.importances), kind="stable"))
     plain = [each for each in ranked if not any(isinstance(term, Weight) for term in walk(each))][:_N_FEATURES]
-    errors, values = tested.errors[chosen], study.values_of(plain, refits.X.iloc[refits.held_out[chosen]])
+    errors, values = tested.errors[chosen], sample.values_of(plain, refits.X.iloc[refits.held_out[chosen]])
     groups = [
         (_excess(errors, rows), feature, span, rows)
         for feature, own in zip(plain, values, strict=True)
@@ -108,9 +108,9 @@ def _excess(errors: np.ndarray, rows: np.ndarray) -> float:
     return float((inside.mean() - outside.mean()) / errors.std() / math.sqrt(1 / len(inside) + 1 / len(outside)))
 
 
-def _wrong_level(study: ScoredSample, tested: Performance, asked: Asked) -> Iterator[str]:
+def _wrong_level(sample: ScoredSample, tested: Performance, asked: Asked) -> Iterator[str]:
     """Whether it expects too much or too little overall. A median is not meant to match the average."""
-    if len(tested.classes) > 2 or study.model.options.get("loss") in ("absolute_error", "quantile"):
+    if len(tested.classes) > 2 or sample.model.options.get("loss") in ("absolute_error", "quantile"):
         return
     predicted = tested.predicted[:, 1] if tested.classes else tested.predicted
     gaps = predicted - tested.truth

@@ -20,7 +20,7 @@ from sqlrel.report.gains import measure_gains
 from sqlrel.report.question import Asked, ask
 from sqlrel.report.rivals import rival_named
 from sqlrel.report.rules import summarize
-from sqlrel.report.scored_sample import ScoredSample, check_database, labelled_examples, study_sample
+from sqlrel.report.scored_sample import ScoredSample, check_database, labelled_examples, score_sample
 from sqlrel.report.verdict import result_of, trust_in
 from sqlrel.report.weaknesses import find_weaknesses
 from sqlrel.task import inputs
@@ -54,16 +54,16 @@ def write_report(
         check_database(model)
         asked = ask(model.fitted_model(), class_names or {})
         X, y = labelled_examples(model, X, y)
-        study = study_sample(model, X, y)
-        refits = performance.refit_on_splits(model, X, y, folds, split) if refit and study.predicts else None
-        draft.write_text(render(_gather(study, X, refits, asked, evidence) | {"title": title}), encoding="utf-8")
+        sample = score_sample(model, X, y)
+        refits = performance.refit_on_splits(model, X, y, folds, split) if refit and sample.predicts else None
+        draft.write_text(render(_gather(sample, X, refits, asked, evidence) | {"title": title}), encoding="utf-8")
 
 
 def write_scored_report(model: Estimator, path: PathLike, X: Any, y: Any, refits: performance.Refits | None) -> None:
     """The same page, from the held-out fits that `sqlrel learn` has made already."""
     with replacing(path, FileKind.REPORT) as draft:
         X, y = labelled_examples(model, X, y)
-        shown = _gather(study_sample(model, X, y), X, refits, ask(model.fitted_model(), {}), evidence=False)
+        shown = _gather(score_sample(model, X, y), X, refits, ask(model.fitted_model(), {}), evidence=False)
         draft.write_text(render(shown | {"title": None}), encoding="utf-8")
 
 
@@ -89,29 +89,29 @@ def _check_wording(title: object, class_names: object) -> None:
 
 
 def _gather(
-    study: ScoredSample, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool
+    sample: ScoredSample, X: Any, refits: performance.Refits | None, asked: Asked, evidence: bool
 ) -> dict[str, Any]:
-    estimator, model, cautions = study.estimator, study.model, find_cautions(study)
+    estimator, model, cautions = sample.estimator, sample.model, find_cautions(sample)
     has_values = not model.ranking  # for each example, to chart and to explain
-    training = performance.on_training_rows(study) if study.predicts and (has_values or not refits) else None
-    held_out = performance.on_held_out(study, refits) if refits else None
+    training = performance.on_training_rows(sample) if sample.predicts and (has_values or not refits) else None
+    held_out = performance.on_held_out(sample, refits) if refits else None
     measured = held_out or training
-    has_reasons = has_values and study.predicts and bool(estimator.features_)
-    cards = ideas.leading_ideas(study, asked.named(model.classes)) if has_values else []
-    summary = summarize(study, refits) if has_reasons else None
+    has_reasons = has_values and sample.predicts and bool(estimator.features_)
+    cards = ideas.leading_ideas(sample, asked.named(model.classes)) if has_values else []
+    summary = summarize(sample, refits) if has_reasons else None
     dialect, cutoff = estimator.task.db.dialect, model.problem.cutoff
     described = [*(each.effect.feature for each in cards), *(each.rule for each in (summary.rules if summary else ()))]
-    as_of = _end_of_data(study) if described else None
+    as_of = _end_of_data(sample) if described else None
     return {
         "model": model,
-        "study": study,
+        "sample": sample,
         "asked": asked,
         "dates": phrases.dates(X[cutoff]) if cutoff in X else "",
         "tested_dates": phrases.dates(X[cutoff].iloc[refits.held_out]) if refits and cutoff in X else "",
         "result": result_of(model, measured, asked) if measured else None,
         "trust": trust_in(model, measured, cautions, asked),
-        "weaknesses": find_weaknesses(study, held_out, refits, asked) if held_out and refits else [],
-        "gains": measure_gains(study, held_out, refits) if held_out and refits else None,
+        "weaknesses": find_weaknesses(sample, held_out, refits, asked) if held_out and refits else [],
+        "gains": measure_gains(sample, held_out, refits) if held_out and refits else None,
         "cautions": cautions,
         "training": training,
         "held_out": held_out,
@@ -124,18 +124,18 @@ def _gather(
         "forms": {
             item: [describe_item(model, item, form, dialect, as_of) for form in ("clause", "sql")] for item in described
         },
-        "examples": explain_examples(study, asked, evidence) if has_reasons else [],
-        "lists": lists.some_lists(study) if model.ranking and evidence else [],
+        "examples": explain_examples(sample, asked, evidence) if has_reasons else [],
+        "lists": lists.some_lists(sample) if model.ranking and evidence else [],
         "evidence": evidence,
     }
 
 
-def _end_of_data(study: ScoredSample) -> Time | None:
+def _end_of_data(sample: ScoredSample) -> Time | None:
     """For entities, which have no cutoff of their own. As of now, none of an older database might pass the filter."""
-    problem = study.model.problem
+    problem = sample.model.problem
     if not problem.question.entity:
         return None
-    with study.estimator.task.db.engine.session() as session, catch_warnings(action="ignore", category=SqlrelWarning):
+    with sample.estimator.task.db.engine.session() as session, catch_warnings(action="ignore", category=SqlrelWarning):
         return end_of_data(session, problem)
 
 

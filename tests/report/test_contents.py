@@ -101,7 +101,7 @@ def test_memorised_noise_scores_well_only_on_training_rows(task):
     X, y = task.examples()
     X, y = X[["id", "income"]], X["coin"]
     model = small("ForestClassifier", task, max_tree_depth=20, min_samples_leaf=1, bootstrap=False).fit(X, y)
-    sample = scored_sample.study_sample(model, X, y)
+    sample = scored_sample.score_sample(model, X, y)
     held_out = performance.on_held_out(sample, performance.refit_on_splits(model, X, y, 2, None))
     assert performance.on_training_rows(sample).assessment.scores["roc_auc"] > 0.9
     assert held_out.assessment.scores["roc_auc"] < 0.7
@@ -126,9 +126,9 @@ def test_an_effect_counts_each_group_and_hides_those_too_small(make_db):
     """)
     task = sqlrel.Task(db, "item", "sold")
     X, y = task.examples()
-    effect = effect_of(scored_sample.study_sample(given(task, Field("size")), X, y), 0, ())
+    effect = effect_of(scored_sample.score_sample(given(task, Field("size")), X, y), 0, ())
     assert [(group.label, group.size, group.actual) for group in effect.groups] == [("0", 28, 0), ("10", 29, 1)]
-    low, high = effect_of(scored_sample.study_sample(stump(task), X, y), 0, ()).groups
+    low, high = effect_of(scored_sample.score_sample(stump(task), X, y), 0, ()).groups
     assert low.modelled < 0.2 and high.modelled > 0.8
 
 

@@ -73,8 +73,8 @@ def test_a_class_that_is_never_got_right_has_no_clear_case_and_a_mistake_is_by_t
     def chosen(threshold):
         model = Model("", None, None, (0, 1), threshold=threshold)
         chances, truth = np.array([0.1, 0.3, 0.4]), np.eye(2)[[0, 0, 1]]
-        study, asked = SimpleNamespace(model=model, truth=truth), SimpleNamespace(quoted=str)
-        return _of_classes(study, np.column_stack([1 - chances, chances]), asked)
+        sample, asked = SimpleNamespace(model=model, truth=truth), SimpleNamespace(quoted=str)
+        return _of_classes(sample, np.column_stack([1 - chances, chances]), asked)
 
     assert chosen(None) == {1: "A clear case of 0", 2: "A mistake"}
     assert chosen(0.2) == {0: "A clear case of 0", 1: "A mistake"}

@@ -19,7 +19,7 @@ from sqlrel.report.evidence import cell
 from sqlrel.report.gains import measure_gains, total_of_top
 from sqlrel.report.performance import on_held_out, refit_on_splits
 from sqlrel.report.schema_map import map_schema
-from sqlrel.report.scored_sample import study_sample
+from sqlrel.report.scored_sample import score_sample
 from tests.estimators.support import fitted, given, run_sql
 from tests.report.test_browser import FIRST_SCREENS, assert_sound
 
@@ -96,11 +96,11 @@ def test_the_classes_and_their_meaning_come_before_the_result(sizes, visit):
 def test_the_gains_table_counts_customers_at_one_cutoff(shop, tmp_path, visit):
     model = fitted(task := task_of(shop, CHURN, every="30 days"), "BoostedTreesClassifier")
     X, y = task.examples()
-    study, refits = study_sample(model, X, y), refit_on_splits(model, X, y, None, None)
+    sample, refits = score_sample(model, X, y), refit_on_splits(model, X, y, None, None)
     [trial], earlier, last = refits.trials, X.iloc[refits.held_out], (X[task.cutoff] == X[task.cutoff].max()).to_numpy()
-    tested = on_held_out(study, refits)
+    tested = on_held_out(sample, refits)
     standings = {"same as the last horizon": tested.standing}
-    gains = measure_gains(study, replace(tested, assessment=replace(tested.assessment, standings=standings)), refits)
+    gains = measure_gains(sample, replace(tested, assessment=replace(tested.assessment, standings=standings)), refits)
 
     now, [reach] = X[task.cutoff].max(), gains.reaches
     bought = run_sql(shop, f"FROM sale WHERE sold_on < '{now}' AND sold_on >= DATE '{now.date()}' - 60").customer_id

@@ -44,9 +44,9 @@ def trust(tested, *findings):
 
 def weaknesses(classes, truth, predicted, **judged):
     tested = measured(classes, truth=truth, predicted=predicted, **judged)
-    study = SimpleNamespace(model=tested.model, values_of=lambda features, X: X.to_numpy().T)
+    sample = SimpleNamespace(model=tested.model, values_of=lambda features, X: X.to_numpy().T)
     refits = SimpleNamespace(X=pd.DataFrame({"age": AGE}), held_out=np.arange(N))
-    return find_weaknesses(study, tested, refits, ASKED)
+    return find_weaknesses(sample, tested, refits, ASKED)
 
 
 @pytest.mark.parametrize("is_ranked", [True, False])
