@@ -11,21 +11,23 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from benchmarks.fleet import Fleet
 from benchmarks.markdown import header, row
-from benchmarks.meter import children_cpu
+from benchmarks.meter import Cost, timing
 from benchmarks.processes import THREAD_VARIABLES, RunFailed
 from benchmarks.shops import positive
 from benchmarks.tasks import ROOT
 
 GROWTHS = {"rows": "machines", "columns": "columns", "tables": "tables", "classes": "classes"}
 
-_SOURCE = "fleet.duckdb --threads 1"
+_THREADS = "N_THREADS"  # filled in for each run
+_SOURCE = f"fleet.duckdb --threads {_THREADS}"
 _TASK = f"{_SOURCE} --table service --target state --cutoff due_on --horizon '60 days'"
-_MODEL, _LATER = f"model.json {_SOURCE}", "model.json later.duckdb --threads 1"
-_CONNECT = "import sqlrel; db = sqlrel.connect('fleet.duckdb', threads=1)"
+_MODEL, _LATER = f"model.json {_SOURCE}", f"model.json later.duckdb --threads {_THREADS}"
+_CONNECT = f"import sqlrel; db = sqlrel.connect('fleet.duckdb', threads={_THREADS})"
 _FIT = f"{_CONNECT}; task = sqlrel.Task(db, 'service', 'state', 'due_on', horizon='60 days')"
 _LOAD = f"{_CONNECT}; model = sqlrel.load('model.json', db); X, y = model.task.examples()"
 _READ_VIEW = """import duckdb, pathlib
@@ -65,14 +67,17 @@ _COMPILING = ("fit()", "predict")
 _ALARM_STATUS = 3
 
 
-def cpu_seconds(call: str, folder: Path, **variables: str) -> float:
+def run(call: str, folder: Path, threads: int = 1, **variables: str) -> Cost:
     installed = {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1") | installed | variables
-    before = children_cpu()
-    ended = subprocess.run([sys.executable, *CALLS[call]], cwd=folder, env=environment, capture_output=True, text=True)
+    arguments = [each.replace(_THREADS, str(threads)) for each in CALLS[call]]
+    with timing() as cost:
+        ended = subprocess.run(
+            [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+        )
     if ended.returncode not in (0, _ALARM_STATUS):
         raise RunFailed(f"{call} ended with status {ended.returncode}:\n{ended.stderr}")
-    return children_cpu() - before
+    return cost
 
 
 def measure(fleet: Fleet, calls: list[str], folder: Path, is_base: bool) -> dict[str, float]:
@@ -82,11 +87,11 @@ def measure(fleet: Fleet, calls: list[str], folder: Path, is_base: bool) -> dict
     fleet.write(folder / "later.duckdb", is_later=True)
     shutil.copy(folder / "fleet.duckdb", folder / "views.duckdb")
     if is_base:  # so that no measured call compiles
-        cpu_seconds("learn --report", folder)
+        run("learn --report", folder)
     needed = ["learn"] * any("model.json" in " ".join(CALLS[call]) or call == "predictions view" for call in calls)
     needed += ["export"] * ("predictions view" in calls)
     skipped = [_READS_NO_DATA] * (not is_base) + [_NEEDS_TWO_CLASSES] * (fleet.classes != 2)
-    return {call: cpu_seconds(call, folder) for call in dict.fromkeys(needed + calls) if call not in skipped}
+    return {call: run(call, folder).cpu for call in dict.fromkeys(needed + calls) if call not in skipped}
 
 
 def show_growth(calls: list[str], base: dict[str, float], grown: dict[str, dict[str, float]]) -> None:
@@ -104,12 +109,13 @@ def show_learning(inputs: dict[str, dict[str, float]]) -> None:
             row(f"`{call}`", *(f"{each[call] / each['fit()']:.2f}" for each in inputs.values()))
 
 
-def show_first_runs(base: dict[str, float], folder: Path) -> None:
-    header("First run after installing", "CPU s", "Of that, compiling")
-    for call in (call for call in _COMPILING if call in base):
-        with tempfile.TemporaryDirectory() as empty:
-            first = cpu_seconds(call, folder, NUMBA_CACHE_DIR=empty)
-        row(f"`{call}`", f"{first:.1f}", f"{first - base[call]:.1f}")
+def show_first_runs(calls: list[str], folder: Path) -> None:
+    """In seconds on the clock, as a second core shares the compiling."""
+    header("After installing", "Threads", "First run, s", "Second run, s")
+    for call, threads in product(calls, (1, 2)):
+        with tempfile.TemporaryDirectory() as cache:
+            seconds = [run(call, folder, threads, NUMBA_CACHE_DIR=cache).wall for _ in range(2)]
+        row(f"`{call}`", str(threads), *(f"{each:.1f}" for each in seconds))
 
 
 def main() -> None:
@@ -130,8 +136,8 @@ def main() -> None:
             grown[what] = measure(larger, calls, Path(scratch, what), is_base=False)
         show_growth(calls, base, grown)
         show_learning({"base": base, **grown})
-        if options.first_run and base.keys() & set(_COMPILING):
-            show_first_runs(base, Path(scratch, "base"))
+        if options.first_run and (compiling := [call for call in _COMPILING if call in base]):
+            show_first_runs(compiling, Path(scratch, "base"))
 
 
 if __name__ == "__main__":

@@ -66,6 +66,7 @@ def test_a_fit_with_a_second_thread_has_one_helper_while_it_compiles(
     assert start().kill.call_count == start().wait.call_count == n_helpers
 
 
+@pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 def test_the_helper_compiles_every_kernel_of_the_trees_as_a_fit_calls_it(shop_task):
     program = f"import runpy; runpy.run_module({compilation._WARM_UP[-1]!r}, run_name='__main__')"
     ended = subprocess.run([sys.executable, "-c", f"{program}{TREE_KERNELS}print(signatures)"], capture_output=True)
