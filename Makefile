@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo picture mysql trino test test-engines test-full lint clean clean-kernels
+.PHONY: demo picture dbt mysql trino test test-external test-full lint clean clean-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -21,6 +21,14 @@ demo: .venv/runnable
 picture: .venv/installed demo
 	$(BIN)/python docs/picture.py build/demo/report.html docs/report.png
 
+# dbt and mypy need different versions of pathspec, so dbt has an environment of its own.
+# dbt-core 1.12 downloads its parser from outside the package index.
+dbt: build/dbt/bin/dbt
+
+build/dbt/bin/dbt:
+	$(PYTHON) -m venv build/dbt
+	build/dbt/bin/pip install --quiet "dbt-core>=1.10,<1.12" dbt-duckdb "duckdb>=2.0.1,<3"
+
 # Debian has only MariaDB. Oracle's MySQL comes from conda-forge, and the tests look for it here.
 mysql: build/mysql/bin/mysqld
 
@@ -38,11 +46,11 @@ build/trino/bin/trino-server:
 PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test: .venv/installed
-	$(PYTEST) -m "not engines"
+	$(PYTEST) -m "not external"
 
-# A sample of the exports to PostgreSQL, MariaDB, MySQL, Spark, ClickHouse, GoogleSQL and dbt, and of learning on Spark.
-test-engines: .venv/installed
-	$(PYTEST) -m engines
+# The tests that need other database engines, dbt, a browser or the public data sets.
+test-external: .venv/installed
+	$(PYTEST) -m external
 
 # Every learner on every engine and all rows, and more random cases. It takes hours.
 test-full: .venv/installed

@@ -14,7 +14,7 @@ with TemporaryDirectory() as folder:
     X, y = task.examples()  # X holds only the checkups' own columns; the forest reads the rest from the database
 
     folds = task.splitter(2)  # by time, as the checkups have different dates
-    forest = sqlrel.ForestClassifier(task, n_estimators=5, max_depth=1, random_state=0)
+    forest = sqlrel.ForestClassifier(task, n_estimators=5, max_depth=1, backend="arrays", random_state=0)
     print(f"AUC: {cross_val_score(forest, X, y, cv=folds, scoring='roc_auc').mean():.3f}")
 
     search = GridSearchCV(forest, {"aggregates": ["none", "refined"]}, cv=folds, scoring="roc_auc").fit(X, y)

@@ -10,6 +10,7 @@ from tests.estimators.support import open_task, run_sql, write_small_shop
 from tests.extent import IS_FULL
 from tests.servers import mariadb, mariadb_server, mysql, mysql_server, postgres, postgres_server, server  # noqa: F401
 
+EXTERNAL_FIXTURES = {"postgres_server", "mariadb_server", "mysql_server", "clickhouse_folder", "visit"}
 SLOW_ENGINES = {"postgres", "mariadb", "mysql", "spark", "clickhouse", "trino", "bigquery", "dbt"}
 SAMPLED_ENGINES = {"spark", "clickhouse"}
 # On ClickHouse these take the longest, and only the full run has them.
@@ -20,7 +21,7 @@ def pytest_configure(config):
     os.environ.setdefault("SOURCE_DATE_EPOCH", "1700000000")  # or two equal fits would differ across midnight
     config.addinivalue_line("markers", "sampled: half of its cases are left to make test-full")
     config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
-    config.addinivalue_line("markers", "engines: deploys to a server, Spark or dbt, and is run by make test-engines")
+    config.addinivalue_line("markers", "external: needs an engine, a browser or public data; run by make test-external")
 
 
 def _texts_given(item):
@@ -28,10 +29,16 @@ def _texts_given(item):
     return {each for each in given if isinstance(each, str)}
 
 
-def _is_in_engine_matrix(item):
+def _fixtures_of(item):
+    """`server` asks for the fixture that its parameter names."""
+    return {*item.fixturenames, *(f"{each}_server" for each in _texts_given(item) if "server" in item.fixturenames)}
+
+
+def _is_external(item):
     groups = {mark.args[0] for mark in item.iter_markers("xdist_group")}
     used = {*groups, *_texts_given(item), *item.fixturenames}
-    return item.path.parent.name == "deployment" and not SLOW_ENGINES.isdisjoint(used)
+    deploys = item.path.parent.name == "deployment" and not SLOW_ENGINES.isdisjoint(used)
+    return deploys or not EXTERNAL_FIXTURES.isdisjoint(_fixtures_of(item))
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -52,8 +59,8 @@ def pytest_collection_modifyitems(items):
         return is_new
 
     items[:] = items if IS_FULL else list(filter(is_sampled, items))
-    for item in filter(_is_in_engine_matrix, items):
-        item.add_marker("engines")
+    for item in filter(_is_external, items):
+        item.add_marker("external")
 
 
 def pytest_collection_finish():

@@ -1,4 +1,4 @@
-"""How much of the suite runs: `make test` and `make test-engines` take a sample, and `make test-full` everything."""
+"""How much of the suite runs: `make test` and `make test-external` take a sample, and `make test-full` everything."""
 
 import os
 

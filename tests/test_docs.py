@@ -19,6 +19,7 @@ import sqlglot
 import sqlrel
 from examples.shop import generate_raw_shop, write_shop
 from sqlrel.cli.main import main
+from sqlrel.estimators import ESTIMATORS
 from sqlrel.schema.file import read_schema_file
 from sqlrel.task.database import Database
 from tests.estimators.support import run_sql
@@ -45,7 +46,7 @@ table = "loan"
 target = "status IN ('B','D')"
 cutoff = "date"
 """
-SMALL = {"max_depth": 1, "n_estimators": 3, "n_features": 4, "n_rounds": 2}
+SMALL = {"max_depth": 1, "n_estimators": 3, "n_features": 4, "n_rounds": 2, "backend": "auto", "effort": "quick"}
 RECEIVERS = {"sqlrel": sqlrel, "db": Database, "task": sqlrel.Task, "model": sqlrel.BoostedTreesClassifier}
 
 
@@ -117,8 +118,8 @@ def test_the_tutorial_runs_as_written_and_prints_what_it_shows(run_page):
 )
 def test_the_code_runs(page, run_page, bank, tmp_path, monkeypatch):
     shutil.copytree(bank, tmp_path, dirs_exist_ok=True)
-    for kind in (sqlrel.BoostedTreesClassifier, sqlrel.ForestClassifier, sqlrel.RuleBoostClassifier):
-        for option in SMALL.keys() & kind.__init__.__kwdefaults__:
+    for kind in ESTIMATORS.values():
+        for option in SMALL.keys() & (kind.__init__.__kwdefaults__ or {}).keys():
             monkeypatch.setitem(kind.__init__.__kwdefaults__, option, SMALL[option])
     model = sqlrel.load("model.json", db := sqlrel.connect("bank.duckdb"))
     X, y = model.task.examples()

@@ -55,12 +55,14 @@ def loaded(request, tmp_path_factory):
     return request.param, out
 
 
+@pytest.mark.external
 def test_output_equals_the_reference_tables(loaded):
     name, out = loaded
     assert_equals_reference(name, out)
     assert list(out.parent.iterdir()) == [out]
 
 
+@pytest.mark.external
 def test_schema_files_state_the_declared_keys_and_links(loaded):
     name, out = loaded
     with duckdb.connect(str(out), read_only=True) as db:
@@ -86,6 +88,7 @@ def test_schema_files_state_the_declared_keys_and_links(loaded):
 
 
 @pytest.mark.parametrize("name", ["trains", "dsstox"])
+@pytest.mark.external
 def test_crlf_and_a_byte_order_mark_change_nothing(name, tmp_path):
     raw = copy_raw(name, tmp_path)
     for file in raw.iterdir():
@@ -112,6 +115,7 @@ def test_crlf_and_a_byte_order_mark_change_nothing(name, tmp_path):
         ("trains", "trains.pl", "short(car_12)", "short(car_13)", r"trains.pl:\d+: a second length for car_13"),
     ],
 )
+@pytest.mark.external
 def test_a_fault_names_its_file_and_line(name, file, old, new, message, tmp_path):
     raw = copy_raw(name, tmp_path)
     (raw / file).write_text((raw / file).read_text("utf-8").replace(old, new, 1), "utf-8")
@@ -121,6 +125,7 @@ def test_a_fault_names_its_file_and_line(name, file, old, new, message, tmp_path
 
 
 @pytest.mark.parametrize("file", ["trans.asc", "trans.asc.gz"])
+@pytest.mark.external
 def test_transactions_are_found_in_the_raw_folder(file, tmp_path):
     raw = copy_raw("financial", tmp_path)
     with pytest.raises(LoadError, match="--trans FILE"):
@@ -141,6 +146,7 @@ def test_the_command_exits_2_with_one_line(tmp_path):
     assert result.stderr == f"error: {tmp_path / 'trains.pl'}: No such file or directory\n"
 
 
+@pytest.mark.external
 def test_an_existing_file_is_replaced_only_on_request(tmp_path):
     out = saved(tmp_path, "precious", "out.duckdb")
     with pytest.raises(LoadError, match="--overwrite"):
@@ -216,6 +222,7 @@ def test_truncated_gzip(tmp_path):
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)])
+@pytest.mark.external
 def test_absent_data_skips_except_in_ci(ci, outcome, monkeypatch):
     monkeypatch.setenv("CI", ci)
     with pytest.raises(outcome, match="SQLREL_DATA"):
@@ -223,6 +230,7 @@ def test_absent_data_skips_except_in_ci(ci, outcome, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["mutagenesis", "financial", "f1"])
+@pytest.mark.external
 def test_a_prepared_folder_equals_the_reference(name, tmp_path):
     folder, reference = copy_raw(name, tmp_path / name).parent, require(name)
     if name == "financial":

@@ -39,6 +39,7 @@ def joined(columns):
 
 @pytest.mark.parametrize("name", UNDECLARED)
 @pytest.mark.sampled
+@pytest.mark.external
 def test_the_database_has_every_row_and_key_and_the_links_that_hold(name, tmp_path):
     out = tmp_path / "out.duckdb"
     importlib.import_module(f"loaders.{name.replace('-', '_')}").load(require(name.split("-")[0]), out)
@@ -72,6 +73,7 @@ def rewritten(change):
     ],
     ids=["absent", "cut", "short", "column", "duplicate"],
 )
+@pytest.mark.external
 def test_a_fault_names_its_file_and_leaves_no_database(damage, message, tmp_path):
     (tables := tmp_path / "tables").mkdir()
     for file in require("citeseer").glob("tables/*"):

@@ -101,6 +101,7 @@ def differing(then, later):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sampled
 def test_the_true_state_draws_no_doubt_and_each_changed_column_is_named_or_is_an_end_date(seed, tmp_path):
     world = World(seed)
     changes = [change for change in CHANGES if world.random.random() < 0.7] or CHANGES
@@ -113,6 +114,7 @@ def test_the_true_state_draws_no_doubt_and_each_changed_column_is_named_or_is_an
 
 
 @pytest.mark.parametrize("seed", range(12, 18))
+@pytest.mark.sampled
 def test_the_later_export_scores_the_same(seed, tmp_path):
     """The plan is an honest cause, and is lost where it is overwritten. Then the history must still hold it."""
     world = World(seed)

@@ -10,7 +10,7 @@ from sqlrel.findings import Severity
 from tests.checks.support import found
 from tests.datasets import files_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.external]
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 WITH_A_CUTOFF = "bitcoin effort f1 financial housing icu inspections lahman nycflights13 retail retail-demand travel"

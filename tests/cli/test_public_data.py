@@ -9,6 +9,8 @@ import sqlrel
 from tests.datasets import require
 from tests.estimators.support import assert_sql_agrees, run_sql
 
+pytestmark = pytest.mark.external
+
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 

@@ -3,10 +3,8 @@
 import json
 import os
 import subprocess
-import sys
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -19,23 +17,16 @@ from tests.deployment.agreement import assert_views_agree
 from tests.deployment.club import club_on, club_tables, club_task, estimator_of, every_function, few_features
 from tests.deployment.exporting import exists, export, with_classes
 from tests.deployment.starts import with_start
+from tests.pages import ROOT
+from tests.servers import unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
-
-# dbt and mypy need different versions of pathspec, so dbt has an environment of its own.
-# dbt-core 1.12 downloads its parser from outside the package index.
-ENVIRONMENT = Path(sys.prefix, "dbt")
-PACKAGES = ["dbt-core>=1.10,<1.12", "dbt-duckdb", "duckdb>=2.0.1,<3"]
 
 
 @pytest.fixture(scope="session")
 def dbt():
-    program = ENVIRONMENT / "bin" / "dbt"
-    if not program.exists():
-        if not os.environ.get("CI"):
-            pytest.skip(f"dbt is not in {ENVIRONMENT}; a run with CI=1 installs it there")
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
-        subprocess.run([program.with_name("pip"), "install", "--quiet", "--no-compile", *PACKAGES], check=True)
+    if not (program := ROOT / "build" / "dbt" / "bin" / "dbt").exists():
+        unavailable("dbt is not installed; run make dbt")
     return program
 
 

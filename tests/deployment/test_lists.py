@@ -1,5 +1,7 @@
 """A ranker's views on every engine, and learning one on Spark."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,6 +18,13 @@ from tests.ranking.store import WEB_TARGET, fitted, make_store, small_ranker, ta
 pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 
+@cache
+def listed_with_ties(clock, **asked):
+    store, cutoff = make_store(0, clock), moment(clock, 100)
+    model = with_every_source(task_of(store, **asked), n_estimators=2, n_features=12)  # so that many scores tie
+    return store, cutoff, model, model.list_predictions(cutoff=cutoff)
+
+
 @pytest.mark.parametrize("engine_name", [*DATABASES, SPARK, "clickhouse", BIGQUERY_IN_FULL])
 @pytest.mark.parametrize(
     ("clock", "asked"),
@@ -25,10 +34,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
         ("number", {"target": "list(product.shelf)"}),
     ],
 )
+@pytest.mark.sampled
 def test_the_view_has_pythons_lists_with_their_ties(engine, clock, asked):
-    store, cutoff = make_store(0, clock), moment(clock, 100)
-    model = with_every_source(task_of(store, **asked), n_estimators=2, n_features=12)  # so that many scores tie
-    expected = model.list_predictions(cutoff=cutoff)
+    store, cutoff, model, expected = listed_with_ties(clock, **asked)
     assert expected.duplicated(["id", "score"]).sum() > 10
     engine.load(arrow(store))
     if engine.dialect == "clickhouse" and asked.get("new_only"):  # as a view, it would read the tables too often

@@ -20,7 +20,11 @@ from tests.deployment.exporting import with_a_current_schema
 from tests.extent import IS_FULL
 
 # One process fits each model, and it is the one that has Spark.
-pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.xdist_group("spark")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"),
+    pytest.mark.xdist_group("spark"),
+    pytest.mark.external,
+]
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 LEARNERS = {

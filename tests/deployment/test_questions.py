@@ -95,6 +95,7 @@ def retail_until_yesterday():
 
 
 @pytest.mark.xdist_group("spark")
+@pytest.mark.external
 def test_views_of_a_retail_model_score_todays_recent_customers(engine):
     model, tables = retail_until_yesterday()
     engine.load(tables)

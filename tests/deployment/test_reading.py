@@ -205,6 +205,7 @@ def test_the_entity_may_be_a_parent_or_implied_or_named_in_any_language(opened, 
     assert 2500 < len(copied(db, "line")) < 4700
 
 
+@pytest.mark.external
 def test_a_model_from_a_sample_is_exact_and_scores_everyone_in_place(opened, tmp_path):
     tables = shop() | {"region": pa.table({"id": np.arange(1, 31), "size": np.arange(30) % 7})}
     tables["customer"] = tables["customer"].append_column("region_id", pa.array(np.arange(400) * 7 % 30 + 1))
@@ -307,6 +308,7 @@ def test_snowflakes_names_are_sent_as_it_lists_them():
     assert '."seen"' in recorded.sent[-1] and '"CUSTOMER"' in recorded.sent[-1]
 
 
+@pytest.mark.external
 def test_retail_is_learned_from_clickhouse_and_its_view_equals_python_on_all_rows(opened):
     tables = {path.stem: pq.read_table(path) for path in (require("retail") / "tables").glob("*.parquet")}
     engine, connection, _ = opened("clickhouse-adbc", tables)

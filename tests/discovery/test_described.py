@@ -12,6 +12,8 @@ from sqlrel.sources.catalog import read_catalog
 from tests.datasets import files_of
 from tests.discovery.support import CountingSession, discovered
 
+pytestmark = pytest.mark.external
+
 SCHEMA_FILES = sorted((Path(__file__).parents[2] / "schemas").glob("*.toml"))
 # A number that is named as a time is still measured, to learn its unit.
 UNIT_QUERIES = {"icu": 10, "nycflights13": 10, "effort": 2, "lahman": 16}

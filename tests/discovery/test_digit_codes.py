@@ -122,6 +122,7 @@ def test_a_model_does_not_read_a_phone_number_that_follows_the_target(storage, t
 
 
 @pytest.mark.parametrize("name", ["f1", "financial", "housing", "lahman"])  # those with large quantities
+@pytest.mark.external
 def test_no_public_column_is_taken_for_codes(name):
     with duckdb.connect() as connection:
         for file in files_of(name):

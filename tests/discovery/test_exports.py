@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 
 @pytest.mark.parametrize("salt", [None, "a"])
 @pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.sampled
 def test_the_structure_is_found_under_any_names(name, salt):
     export, connection = EXPORTS[name], EXPORTS[name].connect()
     restore = renamed(connection, salt) if salt else str

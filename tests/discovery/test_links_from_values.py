@@ -155,6 +155,7 @@ def test_a_tree_with_one_root_links_a_table_to_itself():
 
 
 @pytest.mark.parametrize(("language", "added"), [("English", "id"), ("German", "id")])
+@pytest.mark.external
 def test_public_sets_keep_their_links_when_renamed_or_given_row_numbers(language, added):
     results = [measure(require(name), language, added) for name in ("carcinogenesis", "chinook", "financial")]
     assert min(recall_and_precision(results)) >= 0.95

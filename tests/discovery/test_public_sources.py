@@ -9,6 +9,8 @@ import sqlrel
 from sqlrel.schema.tables import Kind
 from tests.datasets import require
 
+pytestmark = pytest.mark.external
+
 FINANCIAL_SCHEMA = Path(__file__).parents[2] / "schemas" / "financial.toml"
 
 

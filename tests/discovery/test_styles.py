@@ -24,6 +24,7 @@ def test_links_keys_and_times_are_found_in_each_style(name):
     assert times(discovery) == style.times
 
 
+@pytest.mark.external
 def test_public_sets_reach_95_percent_recall_and_precision():
     results = [measure(require(name)) for name in PUBLIC_SETS.split()]
     assert sum(len(result.true_links) for result in results) == 75

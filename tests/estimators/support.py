@@ -14,6 +14,7 @@ from sqlrel.language.terms import Attribute, Condition, Field, Step, over
 from sqlrel.models.model import Ensemble, Model
 from sqlrel.search import fit
 from sqlrel.search.plain import plain_features
+from tests.extent import IS_FULL
 
 CLASSES, THREE_CLASSES, NUMBER = "churned", "mood", "spend"
 SHOP_SCHEMA = SCHEMA.replace('cutoff = "as_of"', 'cutoff = "as_of"\noutcome = ["churned", "mood", "spend"]')
@@ -40,7 +41,9 @@ LEARNERS = [
 
 
 def small(name, task, **options):
-    return getattr(sqlrel, name)(task, **{"max_depth": 1, "random_state": 0, **_SMALL[name], **options})
+    """Outside the full run, on the quicker back end. `test_backends.py` shows that both give the same model."""
+    shared = {"max_depth": 1, "random_state": 0, **({} if IS_FULL else {"backend": "auto"})}
+    return getattr(sqlrel, name)(task, **{**shared, **_SMALL[name], **options})
 
 
 def fitted(task, name="ForestClassifier", **options):

@@ -62,7 +62,7 @@ def test_the_batched_queries_of_a_cluster_give_the_same_model(shop_task, monkeyp
 def test_which_fits_refine_in_grouped_queries(shop_task, monkeypatch, name, options, runs_sql):
     queries, cells = [], histograms.cells
     monkeypatch.setattr(histograms, "cells", lambda *given: queries.append(query := cells(*given)) or query)
-    fitted(shop_task, name, **options)
+    fitted(shop_task, name, **{"backend": getattr(sqlrel, name)(shop_task).backend, **options})
     assert any("GROUP BY" in query.sql("duckdb") for query in queries) == runs_sql
 
 

@@ -70,6 +70,7 @@ def test_kernels_equal_the_twin_however_little_memory_they_get(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(100, 20))
+@pytest.mark.sampled
 def test_rows_that_are_not_stored_or_have_another_cutoff(seed):
     world = make_world(seed)
     rows = world.examples

@@ -73,6 +73,7 @@ def test_counting_beats_truth_where_the_concept_counts():
     assert set(by_truth.transform(X).to_numpy().ravel()) == {0, 1}
 
 
+@pytest.mark.external
 def test_the_default_bias_has_the_fragments_of_one_and_two_atoms():
     rules = sqlrel.mine_rules(public_task("mutagenesis"))
     shapes = Counter(
@@ -86,6 +87,7 @@ def test_the_default_bias_has_the_fragments_of_one_and_two_atoms():
     assert shapes["bond", (0, 1, 1)] >= 3
 
 
+@pytest.mark.external
 def test_eastbound_trains_have_a_short_closed_car():
     task = public_task("trains")
     X, y = task.examples()

@@ -50,6 +50,7 @@ def test_spend_beside_one_large_customer_is_about_as_good_as_the_own_average(lar
     assert ours["mae"] <= (1.25 if largest == 100 else 1.05) * theirs["mae"]
 
 
+@pytest.mark.external
 def test_retail_spend_as_a_question_has_less_squared_error_than_the_own_average():
     db = sqlrel.connect(require("retail") / "tables")
     ours, theirs = beside_the_own_average(
@@ -59,6 +60,7 @@ def test_retail_spend_as_a_question_has_less_squared_error_than_the_own_average(
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.sampled
 def test_a_rule_that_holds_half_of_thirty_positives_is_found(seed):
     rng, n = np.random.default_rng(seed), 10_000
     buyer = np.repeat(np.arange(n), rng.integers(0, 5, n))
@@ -128,6 +130,7 @@ class Work:
         return counted
 
 
+@pytest.mark.external
 def test_a_default_fit_sends_few_queries_and_grows_few_trees(monkeypatch):
     task = sqlrel.Task(
         sqlrel.connect(require("retail") / "tables"), "customer", "count(invoice.*) = 0", horizon="30 days"

@@ -29,6 +29,7 @@ def late_shipments():
     "make", [lambda: random_labels(0), lambda: random_labels(1), late_shipments], ids=["random", "again", "northwind"]
 )
 @pytest.mark.sampled
+@pytest.mark.external
 def test_with_nothing_to_learn_it_says_so_and_keeps_no_feature(make):
     task, X, y = make()
     with warnings_given() as texts:

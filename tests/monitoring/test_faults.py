@@ -159,6 +159,7 @@ SEASONS = [
 
 
 @pytest.mark.parametrize("seed", range(60 if IS_FULL else 4))
+@pytest.mark.sampled
 def test_undisturbed_data_raises_no_alarm_and_shows_no_drift(tmp_path, seed):
     changes = SEASONS if seed % 4 > 1 else []
     shop = (prepared_shop if seed % 2 else raw_shop)(tmp_path, seed, [40, 200, 800][seed % 3])

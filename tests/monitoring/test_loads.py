@@ -98,6 +98,7 @@ HEALTHY = {
 
 
 @pytest.mark.parametrize("seed", range(len(HEALTHY) * (9 if IS_FULL else 1)))
+@pytest.mark.sampled
 def test_healthy_loads_raise_no_alarm(tmp_path, seed):
     tables = trade(list(HEALTHY.values())[seed % len(HEALTHY)], [100, 500, 2000][seed % 3], seed)
     found = sqlrel.monitor(opened(learn(tables, tmp_path / "model.json"), tables))

@@ -8,7 +8,7 @@ import sqlrel
 from tests.datasets import require
 from tests.monitoring.shops import command, quietly
 
-pytestmark = quietly
+pytestmark = [quietly, pytest.mark.external]
 
 QUESTION = ["--table", "customer", "--target", "count(invoice.*) = 0", "--horizon", "30 days"]
 QUESTION += ["--where", "count(invoice.*) > 0", "--lookback", "90 days"]

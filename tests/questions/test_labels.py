@@ -40,6 +40,7 @@ def earlier_outcomes(task):
 
 
 @pytest.mark.parametrize("seed", range((3 if IS_FULL else 1) * len(TARGETS)))
+@pytest.mark.sampled
 def test_labels_and_earlier_outcomes_are_the_twins(seed):
     twin, cutoffs = random_question(seed)
     task = task_of(twin, cutoffs=cutoffs)

@@ -7,7 +7,7 @@ import pytest
 import sqlrel
 from tests.datasets import require
 
-pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.external]
 
 RECENT = {"table": "customer", "horizon": "30 days", "where": "count(invoice.*) > 0", "lookback": "90 days"}
 DRIVERS = {"table": "drivers", "horizon": "30 days", "inclusive": True}

@@ -149,6 +149,7 @@ def test_a_model_reads_the_label_table_only_where_nothing_else_tells(is_in_the_s
     assert model.score(X, y) > 0.8
 
 
+@pytest.mark.external
 def test_one_command_learns_churn_from_the_retail_folder_and_scores_recent_customers(run, tmp_path):
     source, model = require("retail") / "tables", tmp_path / "churn.json"
     asked = ["--table", "customer", "--target", "count(invoice.*) = 0", "--horizon", "30 days"]

@@ -137,7 +137,7 @@ def test_a_wait_and_a_range_go_through_every_command(asked, metric, columns, sai
         tables["member"].to_parquet(f"{folder}/member.parquet")
         is_there = pd.to_datetime(tables["visit"]["at"]) < START + pd.Timedelta(days=days)
         tables["visit"][is_there].to_parquet(f"{folder}/visit.parquet", index=False)
-    task = f"then --table member --horizon 60days {asked}"
+    task = f"then --table member --horizon 60days --effort quick {asked}"
     assert metric in run(f"learn {task} --out m.json --report learned.html")
     assert metric in json.loads(run(f"evaluate {task} --json"))["scores"]
     assert columns in run("predict m.json now --top 3 --reasons 2").splitlines()[0]

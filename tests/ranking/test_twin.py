@@ -50,6 +50,7 @@ def test_the_labels_are_the_twins(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled
 def test_every_source_offers_the_twins_items_with_the_twins_scores(seed, monkeypatch):
     task, twin = random_case(seed)
     twin.latest, twin.most_compared = 6, 600  # so that both limits bite

@@ -68,6 +68,7 @@ def types_of(table, names):
 
 
 @pytest.mark.filterwarnings("ignore::sqlrel.errors.SqlrelWarning")
+@pytest.mark.external
 def test_financial_as_published(tmp_path):
     data = require("financial")
     for file in [*data.glob("raw/*.asc"), data / "derived" / "trans.asc.gz"]:
@@ -81,6 +82,7 @@ def test_financial_as_published(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sqlrel.errors.SqlrelWarning")
+@pytest.mark.external
 def test_formula_one_as_published():
     data = require("f1")
     tables = read_tables(data / "raw")

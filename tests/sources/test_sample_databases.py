@@ -12,7 +12,7 @@ from tests.datasets import require
 from tests.extent import IS_FULL
 from tests.sources.copies import connect_quietly, copied
 
-pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.external]
 
 SAMPLES = {
     "chinook": ("Chinook_Sqlite.sqlite", "Track", ["--target", "GenreId = 1"], 3503),

@@ -95,6 +95,7 @@ def test_postgres_types_whatever_the_servers_defaults(postgres):
 
 
 @pytest.mark.parametrize("name", ["mariadb", pytest.param("mysql", marks=on_mysql)])
+@pytest.mark.external
 def test_mysql_types_whatever_the_servers_defaults(name, request):
     server = request.getfixturevalue(name)
     samples = [sample for sample in MARIADB_TYPES if name == "mariadb" or sample[0] != "uuid"]

@@ -46,6 +46,7 @@ def along_a_feature(model, X, name):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 16))
+@pytest.mark.sampled
 def test_the_score_follows_a_column_in_python_and_in_sql(seed):
     (kind, target, options), sign, tables = LEARNERS[seed % 4], (-1) ** (seed + seed // 4), make_bank(seed % 2)
     task = bank_task(seed % 2, target=target)

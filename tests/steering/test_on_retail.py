@@ -7,7 +7,7 @@ import sqlrel
 from tests.datasets import require
 from tests.steering.test_monotone import along_a_feature
 
-pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning"), pytest.mark.external]
 
 
 def test_a_notebook_adds_drops_constrains_evaluates_and_exports_with_no_file():
