@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sqlrel.compute.bins import UNREFINED, Bins, Histogram
 from sqlrel.compute.examples import Examples
@@ -290,7 +291,8 @@ class History(ABC):
         fetched = dict(zip(joined.column_names, joined.columns, strict=True))
         columns: dict[Key, pa.ChunkedArray] = {attributes.get(name) or name: fetched[name] for name in names}
         categorical = [each for each in self.query.columns if self.is_category(each)]
-        owners, keys = self.owner_of[joined[OWNER].to_numpy()], [fetched[name] for name in order]
+        owners = pc.take(self.owner_of.astype(np.int32), joined[OWNER]).to_numpy()
+        keys = [fetched[name] for name in order]
         return arrange(
             owners, len(self._names), columns, categorical, keys, bool(order and self.query.identity), recency
         )

@@ -6,9 +6,10 @@ from sqlrel.sql.compile.histories import Instant
 from sqlrel.sql.dialect import MICROS_PER_DAY
 
 
-def hidden_until(instant: Instant, times: np.ndarray) -> np.ndarray:
-    """Per row, the last cutoff at which its time has not passed."""
-    times = np.where(np.isnan(times), -np.inf, times)
+def passed_after(instant: Instant, times: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Per row, the cutoff after which its time has passed; and whether it has also passed at that very cutoff."""
+    moments = np.fmax(times, -np.inf)  # nothing waits for a NULL
     if instant.by_day:
-        return np.nextafter((times + (not instant.inclusive)) * MICROS_PER_DAY, -np.inf)
-    return np.nextafter(times, -np.inf) if instant.inclusive else times
+        moments += not instant.inclusive
+        moments *= MICROS_PER_DAY
+    return moments, instant.by_day or instant.inclusive

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sqlrel.compute.instants import hidden_until
+from sqlrel.compute.instants import passed_after
 from sqlrel.language.terms import Path
 from sqlrel.sql.compile.histories import CUTOFF, OWNER, Instant
 from sqlrel.sql.search.history_query import MARK, HistoryQuery
@@ -42,7 +42,8 @@ class Joined:
         return Joined(self.query, asked, rows, self.is_complete)
 
     def _has_passed(self, instant: Instant, cutoffs: np.ndarray) -> np.ndarray:
-        return hidden_until(instant, self.rows[instant.column].to_numpy()) < cutoffs
+        moments, or_equal = passed_after(instant, self.rows[instant.column].to_numpy())
+        return moments <= cutoffs if or_equal else moments < cutoffs
 
 
 @dataclass

@@ -145,7 +145,7 @@ def _descending_ranks(column: pa.ChunkedArray, encode: Callable[[pa.ChunkedArray
 def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """The order of the rows by group, and where each group starts in it."""
     order, starts = np.empty(len(groups), np.int64), np.zeros(n_groups + 2, np.int64)
-    _group(groups.astype(np.int32), order, starts)
+    _group(np.require(groups, np.int32, ["C", "W"]), order, starts)
     return order, starts[:-1]
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlrel import budget, kernels
-from sqlrel.compute.instants import hidden_until
+from sqlrel.compute.instants import passed_after
 from sqlrel.compute.rows import Rows, sort_by_group
 from sqlrel.compute.sweep import Spans
 from sqlrel.kernels import larger, smaller
@@ -116,8 +116,8 @@ class Timeline:
     def _passed(self, instants: Iterable[Instant], first: np.ndarray) -> np.ndarray:
         """Per row, the first group for which all these have passed."""
         for instant in instants:
-            until = hidden_until(instant, self._rows.column(instant.column))
-            first = np.maximum(first, self._older_than(-until, False, 1.0, 0.0, False))
+            moments, or_equal = passed_after(instant, self._rows.column(instant.column))
+            first = np.maximum(first, self._older_than(-moments, False, 1.0, 0.0, or_equal))
         return first
 
     def _older_than(self, values: np.ndarray, by_day: bool, unit: float, age: float, or_equal: bool) -> np.ndarray:
@@ -161,19 +161,12 @@ class Timeline:
                     limits.append(own if is_over else np.nextafter(-own, -np.inf))
             elif not isinstance(condition.test.value, Recency):
                 first, end = self._narrowed(condition, (rows, first, end))
-        kept, order = first < end, np.arange(len(self._owner_of))
+        order = np.arange(len(self._owner_of))
         if keys:
             order, first, end = self._keyed(keys, self._rows.owners[rows], first, end)
-            kept &= first < end
-        rows, first, end = rows[kept], first[kept], end[kept]
-        is_new = np.ones(len(rows), dtype=bool)
-        if not values:
-            is_new[1:] = (np.diff(rows) != 1) | (np.diff(first) != 0) | (np.diff(end) != 0)
-        runs = np.flatnonzero(is_new)
-        sizes, by_first = np.diff(runs, append=len(rows)), sort_by_group(first[runs], len(order))[0]
-        runs, low = runs[by_first], rows[runs[by_first]]
+        low, high, first, end = _runs((rows, first, end), len(order), may_merge=not values)
         return Spans(
-            *(low, low + sizes[by_first], first[runs], end[runs], self._owners, np.argsort(order) if keys else None),
+            *(low, high, first, end, self._owners, np.argsort(order) if keys else None),
             np.array([each[low] for each in values]).reshape(len(values), len(low)),
             np.array([each[order] for each in limits]).reshape(len(limits), len(order)),
         )
@@ -270,6 +263,35 @@ def _split_pieces(
                 found[0, n], found[1, n], found[2, n] = rows[piece], low, high
             n, low, at = n + (low < high), larger(low, high + 1), at + 1
     return n
+
+
+def _runs(pieces: Pieces, n_groups: int, may_merge: bool) -> np.ndarray:
+    """The low, high, first and end of each run of rows that the same groups see, sorted by first."""
+    counts = np.zeros(n_groups, np.int64)
+    _place_runs(*pieces, may_merge, counts, np.empty((4, 0), np.int64))
+    runs = np.empty((4, counts.sum()), np.int64)
+    _place_runs(*pieces, may_merge, np.cumsum(counts) - counts, runs)
+    return runs
+
+
+@kernels.kernel
+def _place_runs(
+    rows: np.ndarray, first: np.ndarray, end: np.ndarray, may_merge: bool, places: np.ndarray, runs: np.ndarray
+) -> None:
+    """`places` has the next free one for each first group. With no room in `runs`, it only counts them there."""
+    at, last = 0, -1
+    for piece in range(len(rows)):
+        row, left, right = rows[piece], first[piece], end[piece]
+        if left >= right:
+            continue
+        if not (may_merge and last >= 0 and rows[last] + 1 == row and first[last] == left and end[last] == right):
+            at = places[left]
+            places[left] += 1
+            if runs.shape[1]:
+                runs[0, at], runs[2, at], runs[3, at] = row, left, right
+        if runs.shape[1]:
+            runs[1, at] = row + 1
+        last = piece
 
 
 @kernels.kernel
