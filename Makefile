@@ -48,7 +48,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BI
 test: .venv/installed
 	$(PYTEST) -m "not external"
 
-# The tests that need other database engines, dbt, a browser or the public data sets.
+# The tests that need other database engines, dbt, a browser, a package index or the public data sets.
 test-external: .venv/installed
 	$(PYTEST) -m external
 

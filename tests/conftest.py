@@ -21,7 +21,7 @@ def pytest_configure(config):
     os.environ.setdefault("SOURCE_DATE_EPOCH", "1700000000")  # or two equal fits would differ across midnight
     config.addinivalue_line("markers", "sampled: half of its cases are left to make test-full")
     config.addinivalue_line("markers", "full: too slow for every commit, and run by make test-full")
-    config.addinivalue_line("markers", "external: needs an engine, a browser or public data; run by make test-external")
+    config.addinivalue_line("markers", "external: needs more than Python and its packages; run by make test-external")
 
 
 def _texts_given(item):
@@ -61,6 +61,9 @@ def pytest_collection_modifyitems(items):
     items[:] = items if IS_FULL else list(filter(is_sampled, items))
     for item in filter(_is_external, items):
         item.add_marker("external")
+    for item in items:  # one worker takes a whole file, so that its fixtures and fits are made once
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
 
 
 def pytest_collection_finish():

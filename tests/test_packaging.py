@@ -6,11 +6,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import sqlrel
 
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.external
 def test_the_wheel_holds_all_of_sqlrel_and_nothing_else_and_runs(small_shop, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
     [path] = tmp_path.glob("*.whl")

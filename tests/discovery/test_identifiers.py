@@ -59,6 +59,7 @@ def with_guests(nobody, spelled="{}", parent=None):
         ("'00000000-0000-0000-0000-000000000000'::UUID", "md5({}::TEXT)::UUID"),
     ],
 )
+@pytest.mark.sampled
 def test_a_placeholder_is_nobody(nobody, spelled, parent):
     X, y = asked(with_guests(nobody, spelled, parent), "customers")
     assert (len(X), X["customer_id"].nunique()) == (120, 120)

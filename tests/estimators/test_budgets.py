@@ -76,6 +76,7 @@ def test_a_time_limit_that_is_not_reached_changes_nothing(kind, task, recwarn):
 
 @pytest.mark.parametrize("kind", [*KINDS, "FeatureLearner"])
 @pytest.mark.parametrize("limit", [1e-9, 25])
+@pytest.mark.sampled
 def test_a_time_limit_returns_the_best_model_so_far(kind, limit, task, monkeypatch, tmp_path):
     X, y = task.examples()
     clock = tick_at_every_look(monkeypatch)

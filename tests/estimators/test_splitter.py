@@ -64,6 +64,7 @@ def opened(layout, tmp_path, schema=""):
 @pytest.mark.parametrize(
     "layout", [copies, of_one_parent, of_one_grandparent, of_one_parent_over_time, overlapping, of_one_day]
 )
+@pytest.mark.sampled
 def test_noise_scores_at_chance_where_random_folds_would_flatter_it(layout, tmp_path):
     X, y = (task := opened(layout, tmp_path)).examples()
     model = sqlrel.BoostedTreesClassifier(task, random_state=0)

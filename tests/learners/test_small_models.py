@@ -66,6 +66,7 @@ def test_five_causes_among_sixty_columns_give_few_features():
 @pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 @pytest.mark.parametrize("flipped", [0, 0.05])
 @pytest.mark.parametrize("make", [planted.daughters, planted.two_condition_count, planted.windowed_sum])
+@pytest.mark.sampled
 def test_a_planted_rule_gives_at_most_five_features(make, flipped):
     concept = make()
     X, y = concept.task.examples()

@@ -92,6 +92,7 @@ def test_cutoffs_a_month_apart_keep_their_day_after_a_short_month():
 
 @pytest.mark.parametrize("clock", ["date", "timestamp"])
 @pytest.mark.parametrize("stray", [datetime(9999, 12, 31), datetime(2099, 1, 1), datetime(1900, 1, 1)])
+@pytest.mark.sampled
 def test_stray_dates_neither_end_nor_start_the_data(clock, stray):
     twin = Twin(make_market(0, clock), CHURN, "20 days")
     clean = labels_of(twin, task_of(twin))

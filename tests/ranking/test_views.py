@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sqlrel.SqlrelWarning")
 @pytest.mark.parametrize(
     ("target", "asked"), [(TARGET, {}), (WEB_TARGET, {"items": "price > 2"}), ("list(product.shelf)", {})]
 )
+@pytest.mark.sampled
 def test_the_features_view_has_pythons_values_for_every_listed_pair(target, asked):
     store, cutoff = make_store(0), moment("date", 100)
     model = with_every_source(task_of(store, target, **asked), top=8)

@@ -57,6 +57,7 @@ def sales(first, n=12):
 
 
 @pytest.mark.parametrize("write_days", [as_files, as_tables])
+@pytest.mark.sampled
 def test_a_model_of_daily_shards_scores_data_with_more_of_them(write_days, tmp_path):
     db = sqlrel.connect(first := write_days(tmp_path / "old", visits(24)))
     assert [name for name in db.schema.table_names if name.startswith("events")] == ["events", "events_params"]
